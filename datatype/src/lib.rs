@@ -1,0 +1,1 @@
+//! MPI datatypes: type maps, extents, and resumable packing.

@@ -1,0 +1,1 @@
+//! Muster's C interface, in three ABIs.

@@ -1,0 +1,1 @@
+//! MPI's process creation and connections between jobs.

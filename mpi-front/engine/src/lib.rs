@@ -1,0 +1,1 @@
+//! Muster's requests, protocols, communicators and progress.

@@ -1,0 +1,1 @@
+//! MPI's posted and unexpected message queues.

@@ -1,0 +1,1 @@
+//! MPI 5.0 for Rust, with no C library.

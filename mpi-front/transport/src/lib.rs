@@ -1,0 +1,1 @@
+//! Moves packets over shared memory, TCP and libfabric.

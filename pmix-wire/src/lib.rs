@@ -1,0 +1,1 @@
+//! The OpenPMIx and PMI wire formats, without I/O.

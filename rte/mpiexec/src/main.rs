@@ -1,0 +1,3 @@
+//! Muster's launcher.
+
+fn main() {}

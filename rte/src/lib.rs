@@ -1,0 +1,1 @@
+//! The run-time environment of an MPI job: client, server and process supervision.

@@ -1,0 +1,1 @@
+//! Shared-memory segments and job directories that are never left behind.

@@ -1,0 +1,3 @@
+//! Builds, tests and installs Muster.
+
+fn main() {}
