@@ -1,1 +1,3 @@
 //! The run-time environment of an MPI job: client, server and process supervision.
+
+pub mod launch;

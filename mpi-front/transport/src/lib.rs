@@ -1,1 +1,11 @@
 //! Moves packets over shared memory, TCP and libfabric.
+//!
+//! A transport takes a packet or says that it is full. Packets from one peer to another arrive
+//! once, whole and in order. What a packet means is the engine's business.
+
+pub mod net;
+mod network;
+mod packet;
+
+pub use network::{Directory, LinkError, Network, ProcessName};
+pub use packet::{Full, Header, Payload, Peer, Sink};

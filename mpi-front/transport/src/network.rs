@@ -1,0 +1,63 @@
+//! What the engine needs from a transport that reaches other nodes and other jobs.
+
+use std::os::fd::BorrowedFd;
+use std::time::Duration;
+
+use crate::{Full, Header, Payload, Peer, Sink};
+
+/// Names a process across all jobs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ProcessName {
+    /// A random number that the job's ranks share.
+    pub job: u64,
+    /// The rank in that job's world.
+    pub rank: u32,
+}
+
+/// Finds peers. A network asks once per peer, when it first needs to.
+pub trait Directory: Send + Sync {
+    /// The peer's name and its [`Network::card`], or why they cannot be had.
+    fn look_up(&self, peer: Peer) -> Result<(ProcessName, Vec<u8>), String>;
+    /// The local index of a process that has proved its right to connect.
+    fn identify(&self, name: ProcessName) -> Peer;
+}
+
+/// A peer cannot be reached, or went away without closing its end.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LinkError {
+    /// The peer, unless the whole network failed.
+    pub peer: Option<Peer>,
+    /// The host, the addresses tried, and the cause.
+    pub reason: String,
+}
+
+/// A transport whose links open on first use. No method but `close` blocks.
+pub trait Network: Send {
+    /// All that another process needs to reach this one, its secret included.
+    fn card(&self) -> Vec<u8>;
+
+    /// The largest payload of one packet: a multiple of 64, and at least 64 KiB.
+    fn max_payload(&self) -> usize;
+
+    /// Takes the packet, or none of it. The payload is not borrowed after the call.
+    fn send(&mut self, to: Peer, header: Header, payload: &dyn Payload) -> Result<(), Full>;
+
+    /// Delivers what has arrived and writes out what is queued. True if any bytes moved.
+    /// Each broken link is reported once.
+    fn poll(&mut self, sink: &mut dyn Sink) -> Result<bool, LinkError>;
+
+    /// Whether packets that `send` took still need `poll` to leave this process.
+    fn has_unsent(&self) -> bool;
+
+    /// A descriptor, the same for the network's life, that is readable when `poll` has work,
+    /// which includes room after [`Full`].
+    fn descriptor(&self) -> BorrowedFd<'_>;
+
+    /// Gets ready for a sleep on the descriptor, and says how long it may last: zero if there is
+    /// work already, `None` if no timer is running.
+    fn prepare_to_sleep(&mut self) -> Option<Duration>;
+
+    /// Writes out what is queued and ends every link in good order, so that no peer sees a
+    /// [`LinkError`]. Gives up after `patience`.
+    fn close(&mut self, patience: Duration);
+}

@@ -1,0 +1,1 @@
+//! Starts a job, serves its ranks and sees it to its end.
