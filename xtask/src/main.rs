@@ -1,3 +1,59 @@
 //! Builds, tests and installs Muster.
 
-fn main() {}
+mod accept;
+mod install;
+mod support;
+
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use lexopt::{Parser, prelude::*};
+
+/// A subcommand of `cargo xtask`.
+struct Task {
+    /// The name, then the arguments.
+    usage: &'static str,
+    about: &'static str,
+    run: fn(&mut Parser) -> Result<()>,
+}
+
+#[rustfmt::skip]
+const TASKS: &[Task] = &[
+    Task { usage: "install --prefix DIR", about: "Install Muster as a tree that can be moved", run: install::install },
+    Task { usage: "stage", about: "Install a development build under target/, and print its path", run: install::stage },
+
+    Task { usage: "accept [SUITE [FILTER...]]", about: "Run other people's programs; --list names the suites", run: accept::main },
+];
+
+fn help() {
+    println!("Usage: cargo xtask TASK\n");
+    for task in TASKS {
+        println!("  {:<34}{}", task.usage, task.about);
+    }
+}
+
+fn dispatch() -> Result<()> {
+    let mut arguments = Parser::from_env();
+    let name = match arguments.next()? {
+        Some(Value(name)) => name.string()?,
+        None | Some(Short('h') | Long("help")) => {
+            help();
+            return Ok(());
+        }
+        Some(other) => bail!(other.unexpected()),
+    };
+    match TASKS.iter().find(|task| task.usage.split(' ').next() == Some(&name)) {
+        Some(task) => (task.run)(&mut arguments),
+        None => bail!("there is no task `{name}`; `cargo xtask --help` lists them"),
+    }
+}
+
+fn main() -> ExitCode {
+    match dispatch() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

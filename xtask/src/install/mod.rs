@@ -1,0 +1,70 @@
+//! Lays out an installed tree. Nothing in it records where it is.
+
+use std::{
+    fs,
+    os::unix::fs::symlink,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result};
+use lexopt::{Parser, prelude::*};
+
+use crate::support::{build::Build, is_stale, process::Run, tree::Tree};
+
+pub fn install(arguments: &mut Parser) -> Result<()> {
+    let mut build = Build::RELEASE;
+    let mut prefix: Option<PathBuf> = None;
+    while let Some(argument) = arguments.next()? {
+        match argument {
+            Long("prefix") => prefix = Some(arguments.value()?.into()),
+            Long(name) => build.option(name.to_owned(), arguments)?,
+            _ => return Err(argument.unexpected().into()),
+        }
+    }
+    let tree = lay_out(&build, &prefix.context("say where to install, with --prefix DIR")?)?;
+    println!("Installed. Add {} to PATH.", tree.prefix.join("bin").display());
+    Ok(())
+}
+
+pub fn stage(arguments: &mut Parser) -> Result<()> {
+    let mut build = Build::default();
+    while let Some(argument) = arguments.next()? {
+        match argument {
+            Long(name) => build.option(name.to_owned(), arguments)?,
+            _ => return Err(argument.unexpected().into()),
+        }
+    }
+    println!("{}", staged(&build)?.prefix.display());
+    Ok(())
+}
+
+/// The tree beside cargo's own output, brought up to date.
+pub fn staged(build: &Build) -> Result<Tree> {
+    lay_out(build, &build.output().join("stage"))
+}
+
+fn lay_out(build: &Build, prefix: &Path) -> Result<Tree> {
+    let bin = prefix.join("bin");
+    fs::create_dir_all(&bin).with_context(|| format!("cannot create {}", bin.display()))?;
+    let prefix = prefix.canonicalize()?;
+    build.cargo("build")?.args(["-p", "muster-mpiexec", "-p", "muster-capi"]).run()?;
+    copy(&build.output().join("mpiexec"), &bin.join("mpiexec"))?;
+    alias("mpiexec", &bin.join("mpirun"))?;
+    Ok(Tree { prefix })
+}
+
+/// Replaces `to` with a new file, so that a job that is running from the old one is undisturbed.
+pub fn copy(from: &Path, to: &Path) -> Result<()> {
+    if is_stale(to, &[from]) {
+        _ = fs::remove_file(to);
+        fs::copy(from, to)
+            .with_context(|| format!("cannot copy {} to {}", from.display(), to.display()))?;
+    }
+    Ok(())
+}
+
+/// Makes `link` a symbolic link to `name`.
+pub fn alias(name: &str, link: &Path) -> Result<()> {
+    _ = fs::remove_file(link);
+    symlink(name, link).with_context(|| format!("cannot create {}", link.display()))
+}

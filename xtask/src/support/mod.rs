@@ -1,0 +1,53 @@
+//! What all tasks share.
+#![allow(dead_code)]
+
+pub mod build;
+pub mod cache;
+pub mod packages;
+pub mod peers;
+pub mod process;
+pub mod report;
+pub mod tree;
+
+use std::{env, ffi::OsString, fs, path::Path};
+
+use anyhow::{Context, Result};
+
+/// The root of the checkout.
+pub fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask lies inside the workspace")
+}
+
+/// Reads a text file; the error names it.
+pub fn read(path: impl AsRef<Path>) -> Result<String> {
+    let path = path.as_ref();
+    fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))
+}
+
+/// Writes a file and the folders above it. A file that is already right keeps its time stamp.
+pub fn write(path: impl AsRef<Path>, contents: impl AsRef<[u8]>) -> Result<()> {
+    let (path, contents) = (path.as_ref(), contents.as_ref());
+    if fs::read(path).is_ok_and(|old| old == contents) {
+        return Ok(());
+    }
+    path.parent()
+        .map_or(Ok(()), fs::create_dir_all)
+        .and_then(|()| fs::write(path, contents))
+        .with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Whether `output` is missing, or older than one of its inputs.
+pub fn is_stale(output: &Path, inputs: &[&Path]) -> bool {
+    let modified = |path: &Path| fs::metadata(path).and_then(|file| file.modified()).ok();
+    modified(output).is_none_or(|built| {
+        inputs.iter().any(|input| modified(input).is_none_or(|time| time > built))
+    })
+}
+
+/// `PATH`, with `folder` in front.
+pub fn path_with(folder: &Path) -> OsString {
+    let mut path = OsString::from(folder);
+    path.push(":");
+    path.push(env::var_os("PATH").unwrap_or_default());
+    path
+}

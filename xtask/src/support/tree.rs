@@ -1,0 +1,55 @@
+//! An installed Muster.
+
+use std::{
+    ffi::OsStr,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::{Result, ensure};
+
+use super::process::{Outcome, Run};
+
+#[derive(Clone, Debug)]
+pub struct Tree {
+    pub prefix: PathBuf,
+}
+
+impl Tree {
+    /// One of its programs, such as `mpicc`.
+    pub fn tool(&self, name: &str) -> Command {
+        Command::new(self.prefix.join("bin").join(name))
+    }
+
+    /// `mpiexec -n RANKS PROGRAM`
+    pub fn mpiexec(&self, ranks: u32, program: impl AsRef<OsStr>) -> Command {
+        let mut command = self.tool("mpiexec");
+        command.args(["-n", &ranks.to_string()]).arg(program);
+        command
+    }
+
+    /// Compiles one C file with `mpicc`, and returns the program, which is in `folder`.
+    pub fn compile(&self, source: &Path, folder: &Path) -> Result<PathBuf> {
+        let program = folder.join(source.file_stem().unwrap_or_default());
+        self.tool("mpicc")
+            .args(["-O1", "-pthread"])
+            .arg(source)
+            .arg("-o")
+            .arg(&program)
+            .arg("-lm")
+            .read()?;
+        Ok(program)
+    }
+}
+
+/// Runs a job to success, and proves from its log that Muster was the library of each of its ranks.
+pub fn run_on_muster(job: &mut Command, ranks: u32, seconds: u64) -> Result<Outcome> {
+    let outcome = job.env("MUSTER_LOG", "info").within(seconds)?.success()?;
+    let greets = |line: &&str| line.to_lowercase().contains("muster") && line.contains("ABI");
+    let greetings = outcome.stderr.lines().filter(greets).count();
+    ensure!(
+        greetings >= ranks as usize,
+        "only {greetings} of {ranks} ranks loaded Muster: {outcome}"
+    );
+    Ok(outcome)
+}
