@@ -1,1 +1,24 @@
 //! MPI datatypes: type maps, extents, and resumable packing.
+#![no_std]
+
+extern crate alloc;
+
+mod array;
+mod bounds;
+mod construct;
+mod copy;
+mod cursor;
+mod datatype;
+mod error;
+mod plan;
+mod primitive;
+mod recipe;
+mod signature;
+
+pub use array::{Dimension, Distribution, Order, Window};
+pub use construct::{Block, Field};
+pub use cursor::Runs;
+pub use datatype::Datatype;
+pub use error::{Error, Result};
+pub use primitive::{DataModel, Primitive};
+pub use signature::Signature;
