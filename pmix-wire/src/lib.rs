@@ -1,1 +1,11 @@
 //! The OpenPMIx and PMI wire formats, without I/O.
+#![no_std]
+#![forbid(unsafe_code)]
+
+extern crate alloc;
+
+mod error;
+pub mod pmi;
+pub mod pmix;
+
+pub use error::{Error, Result};
