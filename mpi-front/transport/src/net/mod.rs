@@ -1,1 +1,61 @@
 //! The networks: TCP and libfabric.
+
+pub mod frame;
+mod interfaces;
+mod tcp;
+
+use std::sync::Arc;
+
+use crate::{Directory, Network, ProcessName};
+
+/// Which network to use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// The kernel's TCP.
+    Tcp,
+    /// libfabric, loaded at run time.
+    Ofi,
+}
+
+/// What a network needs to know about this process.
+#[derive(Clone, Debug)]
+pub struct Config {
+    /// Which network to use.
+    pub kind: Kind,
+    /// This process.
+    pub name: ProcessName,
+    /// The host's name, for peers' error messages. It is never resolved.
+    pub host: String,
+    /// Listen on no outside address.
+    pub loopback_only: bool,
+    /// The interfaces that peers may use: names or subnets, separated by commas.
+    pub interface: Option<String>,
+}
+
+/// Starts listening. Links open on first use.
+pub fn open(config: Config, directory: Arc<dyn Directory>) -> Result<Box<dyn Network>, String> {
+    match config.kind {
+        Kind::Tcp => Ok(Box::new(tcp::Tcp::open(config, directory)?)),
+        Kind::Ofi => Err("this build has no libfabric transport".into()),
+    }
+}
+
+/// Bytes that nobody can guess.
+fn random<const N: usize>() -> std::io::Result<[u8; N]> {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).map_err(|error| std::io::Error::other(error.to_string()))?;
+    Ok(bytes)
+}
+
+/// Drops what arrives while a network closes.
+struct Discard;
+
+impl crate::Sink for Discard {
+    fn packet(&mut self, _: crate::Peer, _: crate::Header, _: &[u8]) {}
+
+    fn landing(&mut self, _: crate::Peer, _: crate::Header) -> Option<&mut [u8]> {
+        None
+    }
+
+    fn landed(&mut self, _: crate::Peer, _: crate::Header, _: usize) {}
+}

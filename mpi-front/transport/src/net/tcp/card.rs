@@ -1,0 +1,90 @@
+//! What a process publishes so that others can reach it.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+
+use super::handshake::{HostName, Secret};
+
+const TAG: &[u8] = b"tcp1";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Card {
+    pub secret: Secret,
+    pub port: u16,
+    pub host: HostName,
+    /// Outside addresses, best first. Loopback is implied.
+    pub addresses: Vec<IpAddr>,
+}
+
+impl Card {
+    pub fn encode(&self) -> Vec<u8> {
+        let host = self.host.trimmed();
+        let mut bytes =
+            [TAG, &self.secret, &self.port.to_le_bytes(), &[host.len() as u8], host].concat();
+        bytes.extend(self.addresses.iter().flat_map(|address| match address {
+            IpAddr::V4(address) => address.to_ipv6_mapped().octets(),
+            IpAddr::V6(address) => address.octets(),
+        }));
+        bytes
+    }
+
+    pub fn decode(bytes: &[u8]) -> Option<Self> {
+        let (&secret, rest) = bytes.strip_prefix(TAG)?.split_first_chunk()?;
+        let (&port, rest) = rest.split_first_chunk()?;
+        let (&host_len, rest) = rest.split_first()?;
+        let (host, rest) = rest.split_at_checked(host_len.into())?;
+        let (addresses, []) = rest.as_chunks::<16>() else { return None };
+        Some(Self {
+            secret,
+            port: u16::from_le_bytes(port),
+            host: HostName::new(host),
+            addresses: addresses.iter().map(|&ip| Ipv6Addr::from(ip).to_canonical()).collect(),
+        })
+    }
+
+    /// Where the owner of `mine` should look for this card's owner, likeliest first.
+    ///
+    /// An address that both hosts have, such as that of a container bridge, leads back to the
+    /// caller's own host. It comes last, with loopback, since two names may still be one host.
+    pub fn routes_from(&self, mine: &Card) -> Vec<SocketAddr> {
+        let (shared, distinct): (Vec<IpAddr>, _) =
+            self.addresses.iter().partition(|address| mine.addresses.contains(address));
+        let loopback = vec![Ipv4Addr::LOCALHOST.into()];
+        let order = if self.host == mine.host && distinct.is_empty() {
+            [loopback, distinct, shared]
+        } else {
+            [distinct, loopback, shared]
+        };
+        order.concat().into_iter().map(|address| SocketAddr::new(address, self.port)).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn card(host: &str, addresses: &[&str]) -> Card {
+        let addresses = addresses.iter().map(|text| text.parse().unwrap()).collect();
+        Card { secret: [7; 16], port: 9, host: HostName::new(host.as_bytes()), addresses }
+    }
+
+    fn routes(to: &Card, from: &Card) -> Vec<String> {
+        to.routes_from(from).iter().map(|route| route.ip().to_string()).collect()
+    }
+
+    #[test]
+    fn a_card_round_trips_and_a_cut_one_is_refused() {
+        let card = card("alder", &["10.0.0.1", "fd00::1"]);
+        let bytes = card.encode();
+        assert_eq!(Card::decode(&bytes), Some(card));
+        assert_eq!(Card::decode(&bytes[..bytes.len() - 1]), None);
+        assert_eq!(Card::decode(&bytes[..20]), None);
+    }
+
+    #[test]
+    fn a_bridge_address_that_both_hosts_have_comes_last() {
+        let alder = card("alder", &["172.17.0.1", "10.0.0.1"]);
+        let birch = card("birch", &["172.17.0.1", "10.0.0.2"]);
+        assert_eq!(routes(&birch, &alder), ["10.0.0.2", "127.0.0.1", "172.17.0.1"]);
+        assert_eq!(routes(&alder, &alder)[0], "127.0.0.1");
+    }
+}

@@ -1,0 +1,178 @@
+//! Calling a peer: its addresses race, with a head start for the likelier, until one is answered
+//! by the right process.
+
+use std::io;
+use std::net::SocketAddr;
+use std::time::{Duration, Instant};
+
+use super::SILENCE_LIMIT;
+use super::card::Card;
+use super::exchange::{Expected, say};
+use super::handshake::{Caller, Greeting, Hello, SealedVerdict, Secret, Verdict};
+use super::sys::{Poller, Socket, Token};
+use crate::net::random;
+use crate::{Peer, ProcessName};
+
+/// How long an address has before the next is tried too.
+const HEAD_START: Duration = Duration::from_millis(200);
+/// How long a host that took the connection has to answer it. Its process may be starved.
+const ANSWER_LIMIT: Duration = Duration::from_secs(120);
+
+struct Attempt {
+    address: SocketAddr,
+    socket: Socket,
+    greeting: Expected<Greeting>,
+}
+
+/// The one connection on which this process has introduced itself.
+struct Introduction {
+    socket: Socket,
+    hello: Hello,
+    verdict: Expected<SealedVerdict>,
+}
+
+pub struct Dial {
+    poller: Poller,
+    me: Caller,
+    peer: Peer,
+    name: ProcessName,
+    secret: Secret,
+    routes: Vec<SocketAddr>,
+    started: Instant,
+    tried: usize,
+    next_try: Instant,
+    attempts: Vec<Attempt>,
+    failures: Vec<String>,
+    introduction: Option<Introduction>,
+    /// Whether the right process has ever answered.
+    reached: bool,
+}
+
+impl Dial {
+    pub fn new(
+        poller: &Poller,
+        (me, mine): (ProcessName, &Card),
+        peer: Peer,
+        (name, card): (ProcessName, &Card),
+    ) -> Self {
+        let now = Instant::now();
+        Self {
+            poller: poller.clone(),
+            me: Caller { name: me, host: mine.host },
+            peer,
+            name,
+            secret: card.secret,
+            routes: card.routes_from(mine),
+            started: now,
+            tried: 0,
+            next_try: now,
+            attempts: Vec::new(),
+            failures: Vec::new(),
+            introduction: None,
+            reached: false,
+        }
+    }
+
+    /// Whether this call, and not one that the peer makes at the same time, becomes the link.
+    /// Each end decides alone, and they agree: a call that is given up before its introduction
+    /// never reaches the peer, and between two introductions the lower name wins.
+    pub fn prevails(&self) -> bool {
+        self.introduction.is_some() && self.me.name < self.name
+    }
+
+    /// When [`advance`](Self::advance) has another address to try.
+    pub fn next_try(&self) -> Option<Instant> {
+        (self.introduction.is_none() && self.tried < self.routes.len()).then_some(self.next_try)
+    }
+
+    /// The link once it is open, or why there will be none.
+    pub fn advance(&mut self, now: Instant) -> Result<Option<Socket>, String> {
+        if let Some(socket) = self.hear_verdict(now)? {
+            return Ok(Some(socket));
+        }
+        self.hear_greetings(now);
+        while self.next_try().is_some_and(|due| due <= now) {
+            self.try_next(now);
+        }
+        if self.introduction.is_none() && self.attempts.is_empty() && self.next_try().is_none() {
+            return Err(self.failures.join("; "));
+        }
+        let waited = now - self.started;
+        if waited > ANSWER_LIMIT || (waited > SILENCE_LIMIT && !self.is_connected()) {
+            let silent = self.attempts.iter().map(|attempt| attempt.address.to_string());
+            let silent = silent.chain(self.reached.then(|| "its process".into()));
+            let silent = silent.map(|who| format!("{who}: no answer in {} s", waited.as_secs()));
+            return Err(silent.chain(self.failures.drain(..)).collect::<Vec<_>>().join("; "));
+        }
+        Ok(None)
+    }
+
+    fn is_connected(&self) -> bool {
+        self.reached || self.attempts.iter().any(|attempt| attempt.socket.remote().is_some())
+    }
+
+    fn try_next(&mut self, now: Instant) {
+        let address = self.routes[self.tried];
+        self.tried += 1;
+        match self.poller.connect(address, Token::Link(self.peer)) {
+            Ok(socket) => {
+                self.attempts.push(Attempt { address, socket, greeting: Expected::new() });
+                self.next_try = now + HEAD_START;
+            }
+            Err(error) => self.failures.push(format!("{address}: {error}")),
+        }
+    }
+
+    fn hear_greetings(&mut self, now: Instant) {
+        for mut attempt in std::mem::take(&mut self.attempts) {
+            let failure = match attempt.greeting.read(&attempt.socket) {
+                Ok(None) => {
+                    self.attempts.push(attempt);
+                    continue;
+                }
+                Ok(Some(greeting)) if greeting.is_from(self.name) => {
+                    self.reached = true;
+                    self.attempts.clear();
+                    if self.introduce(attempt.socket, &greeting).is_err() {
+                        self.start_over(now);
+                    }
+                    return;
+                }
+                Ok(Some(_)) => "another process answered".into(),
+                Err(error) => error.to_string(),
+            };
+            self.failures.push(format!("{}: {failure}", attempt.address));
+            self.next_try = now;
+        }
+    }
+
+    fn introduce(&mut self, socket: Socket, greeting: &Greeting) -> io::Result<()> {
+        let hello = greeting.answer(&self.secret, self.me, random()?);
+        say(&socket, &hello)?;
+        self.introduction = Some(Introduction { socket, hello, verdict: Expected::new() });
+        Ok(())
+    }
+
+    fn hear_verdict(&mut self, now: Instant) -> Result<Option<Socket>, String> {
+        let Some(Introduction { socket, hello, verdict }) = &mut self.introduction else {
+            return Ok(None);
+        };
+        match verdict.read(socket).map(|it| it.map(|sealed| hello.unseal(&self.secret, sealed))) {
+            Ok(None) => {}
+            Ok(Some(Some(Verdict::Welcome))) => {
+                return Ok(self.introduction.take().map(|it| it.socket));
+            }
+            Ok(Some(None)) => return Err("the process that answered lacks the secret".into()),
+            // The peer's own call normally arrives long before this one is made again.
+            Ok(Some(Some(Verdict::Crossed))) | Err(_) => self.start_over(now),
+        }
+        Ok(None)
+    }
+
+    fn start_over(&mut self, now: Instant) {
+        self.introduction = None;
+        self.failures.clear();
+        self.tried = 0;
+        self.next_try = now + HEAD_START;
+    }
+}

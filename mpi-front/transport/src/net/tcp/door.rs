@@ -1,0 +1,125 @@
+//! The listener, and connections that have yet to prove who they are.
+
+use std::collections::VecDeque;
+use std::io;
+use std::net::{Ipv4Addr, Ipv6Addr};
+use std::time::{Duration, Instant};
+
+use super::exchange::{Expected, say};
+use super::handshake::{Caller, Greeting, Hello, Secret, Verdict};
+use super::sys::{Poller, Socket, Token};
+use crate::ProcessName;
+use crate::net::random;
+
+/// The descriptors that strangers can take from the application.
+const MAX_GUESTS: usize = 64;
+/// How long a guest keeps its place when others wait. A real caller who loses it calls again.
+const CROWDED_PATIENCE: Duration = Duration::from_millis(50);
+/// How long a guest keeps its place otherwise.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+struct Guest {
+    number: u32,
+    socket: Socket,
+    since: Instant,
+    greeting: Greeting,
+    hello: Expected<Hello>,
+}
+
+/// A guest that knows the secret, and awaits the verdict.
+pub struct Visitor {
+    pub caller: Caller,
+    socket: Socket,
+    hello: Hello,
+    secret: Secret,
+}
+
+impl Visitor {
+    pub fn answer(self, verdict: Verdict) -> io::Result<Socket> {
+        say(&self.socket, &self.hello.seal(&self.secret, verdict))?;
+        Ok(self.socket)
+    }
+}
+
+pub struct Door {
+    listener: Socket,
+    pub takes_ipv6: bool,
+    name: ProcessName,
+    secret: Secret,
+    /// Oldest first.
+    guests: VecDeque<Guest>,
+    next_number: u32,
+}
+
+impl Door {
+    pub fn open(
+        poller: &Poller,
+        name: ProcessName,
+        secret: Secret,
+        loopback_only: bool,
+    ) -> io::Result<Self> {
+        let (listener, takes_ipv6) = if loopback_only {
+            (poller.listen((Ipv4Addr::LOCALHOST, 0).into())?, false)
+        } else if let Ok(listener) = poller.listen((Ipv6Addr::UNSPECIFIED, 0).into()) {
+            (listener, true)
+        } else {
+            (poller.listen((Ipv4Addr::UNSPECIFIED, 0).into())?, false)
+        };
+        Ok(Self { listener, takes_ipv6, name, secret, guests: VecDeque::new(), next_number: 0 })
+    }
+
+    pub fn port(&self) -> io::Result<u16> {
+        self.listener.port()
+    }
+
+    /// Greets one waiting connection. Fails if this process cannot take any.
+    pub fn greet(&mut self, now: Instant) -> io::Result<()> {
+        if self.guests.len() == MAX_GUESTS {
+            self.dismiss(now, CROWDED_PATIENCE);
+            return Ok(());
+        }
+        let number = self.next_number;
+        let socket = match self.listener.accept(Token::Guest(number)) {
+            Ok(Some(socket)) => socket,
+            Ok(None) => return Ok(()),
+            Err(error) if self.guests.is_empty() => return Err(error),
+            Err(_) => {
+                self.dismiss(now, CROWDED_PATIENCE);
+                return Ok(());
+            }
+        };
+        self.next_number = number.wrapping_add(1);
+        let greeting = Greeting::new(self.name, random()?);
+        if say(&socket, &greeting).is_ok() {
+            let hello = Expected::new();
+            self.guests.push_back(Guest { number, socket, since: now, greeting, hello });
+        }
+        Ok(())
+    }
+
+    /// Reads from a guest, and hands it over once it has proved itself.
+    pub fn hear(&mut self, number: u32) -> Option<Visitor> {
+        let place = self.guests.iter().position(|guest| guest.number == number)?;
+        let guest = &mut self.guests[place];
+        let hello = guest.hello.read(&guest.socket).transpose()?;
+        let Guest { socket, greeting, .. } = self.guests.remove(place)?;
+        let hello = hello.ok()?;
+        let Some(caller) = greeting.verify(&self.secret, &hello) else {
+            log::debug!("tcp: turned away a stranger from {:?}", socket.remote());
+            return None;
+        };
+        Some(Visitor { caller, socket, hello, secret: self.secret })
+    }
+
+    pub fn has_guests(&self) -> bool {
+        !self.guests.is_empty()
+    }
+
+    pub fn dismiss_silent(&mut self, now: Instant) {
+        self.dismiss(now, PATIENCE);
+    }
+
+    fn dismiss(&mut self, now: Instant, patience: Duration) {
+        self.guests.retain(|guest| now - guest.since < patience);
+    }
+}

@@ -1,0 +1,312 @@
+//! Packets over TCP: one connection for each pair of processes that talk.
+
+mod card;
+mod dial;
+mod door;
+mod exchange;
+mod handshake;
+mod outbox;
+mod stream;
+mod sys;
+
+use std::collections::VecDeque;
+use std::fmt::Display;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use self::card::Card;
+use self::dial::Dial;
+use self::door::{Door, Visitor};
+use self::handshake::{HostName, Verdict};
+use self::outbox::Outbox;
+use self::stream::Stream;
+use self::sys::{Event, Poller, Socket, Token};
+use super::{Config, Discard, frame, interfaces, random};
+use crate::{Directory, Full, Header, LinkError, Network, Payload, Peer, ProcessName, Sink};
+
+/// A host that does not answer for this long is lost.
+const SILENCE_LIMIT: Duration = Duration::from_secs(20);
+/// How often deadlines are checked.
+const INSPECTION_INTERVAL: Duration = Duration::from_secs(2);
+/// How often a closing network looks for acknowledgements, which wake nobody.
+const CLOSING_INTERVAL: Duration = Duration::from_millis(1);
+/// What one read takes, before it is known where the bytes belong.
+const SCRATCH_LEN: usize = 32 << 10;
+/// While the latest sender keeps sending, the other sockets are looked at once in this many polls.
+const SURVEY_INTERVAL: u64 = 8;
+
+enum Link {
+    Calling(HostName, Box<(Dial, Outbox)>),
+    Open(HostName, Box<Stream>),
+    /// The peer has left, or its loss has been reported. Packets for it are dropped.
+    Ended,
+}
+
+pub struct Tcp {
+    name: ProcessName,
+    card: Card,
+    directory: Arc<dyn Directory>,
+    poller: Poller,
+    door: Door,
+    links: hashbrown::HashMap<Peer, Link>,
+    /// The latest sender is likely the next, and reading its socket unasked saves a system call.
+    latest_sender: Option<Peer>,
+    /// Every link with unsent bytes, and perhaps some that have since written them.
+    backlog: hashbrown::HashSet<Peer>,
+    errors: VecDeque<LinkError>,
+    scratch: Box<[u8]>,
+    polls: u64,
+    next_call: Option<Instant>,
+    next_inspection: Instant,
+}
+
+impl Tcp {
+    pub fn open(config: Config, directory: Arc<dyn Directory>) -> Result<Self, String> {
+        let mut addresses = Vec::new();
+        if !config.loopback_only || config.interface.is_some() {
+            addresses = interfaces::offered(config.interface.as_deref())?;
+        }
+        addresses.retain(|address| !config.loopback_only && !address.is_loopback());
+        let listen = || {
+            let (poller, secret) = (Poller::new()?, random()?);
+            let door = Door::open(&poller, config.name, secret, addresses.is_empty())?;
+            io::Result::Ok((door.port()?, poller, secret, door))
+        };
+        let (port, poller, secret, door) =
+            listen().map_err(|error| format!("cannot listen for TCP connections: {error}"))?;
+        addresses.retain(|address| address.is_ipv4() || door.takes_ipv6);
+        log::debug!("tcp: listening on port {port} of loopback and {addresses:?}");
+        Ok(Self {
+            name: config.name,
+            card: Card { secret, port, host: HostName::new(config.host.as_bytes()), addresses },
+            directory,
+            poller,
+            door,
+            links: Default::default(),
+            latest_sender: None,
+            backlog: Default::default(),
+            errors: VecDeque::new(),
+            scratch: vec![0; SCRATCH_LEN].into(),
+            polls: 0,
+            next_call: None,
+            next_inspection: Instant::now() + INSPECTION_INTERVAL,
+        })
+    }
+
+    #[cold]
+    fn call(&mut self, peer: Peer) {
+        let found = self.directory.look_up(peer).and_then(|(name, card)| {
+            Ok((name, Card::decode(&card).ok_or("it does not use the TCP transport")?))
+        });
+        match found {
+            Ok((name, card)) => {
+                let dial = Dial::new(&self.poller, (self.name, &self.card), peer, (name, &card));
+                let call = Box::new((dial, Outbox::default()));
+                self.links.insert(peer, Link::Calling(card.host, call));
+                self.advance_call(peer);
+            }
+            Err(reason) => self.fail(peer, reason),
+        }
+    }
+
+    fn advance_call(&mut self, peer: Peer) {
+        let Some(Link::Calling(host, call)) = self.links.get_mut(&peer) else { return };
+        let (host, dial) = (*host, &mut call.0);
+        match dial.advance(Instant::now()) {
+            Ok(None) => self.next_call = self.next_call.into_iter().chain(dial.next_try()).min(),
+            Ok(Some(socket)) => self.establish(peer, host, socket),
+            Err(reason) => self.fail(peer, reason),
+        }
+    }
+
+    fn admit(&mut self, visitor: Visitor) {
+        let caller = visitor.caller;
+        let peer = self.directory.identify(caller.name);
+        let verdict = match self.links.get(&peer) {
+            Some(Link::Calling(_, call)) if call.0.prevails() => Verdict::Crossed,
+            Some(Link::Open(..)) => Verdict::Crossed,
+            Some(Link::Ended) => return,
+            _ => Verdict::Welcome,
+        };
+        if let (Ok(socket), Verdict::Welcome) = (visitor.answer(verdict), verdict) {
+            self.establish(peer, caller.host, socket);
+        }
+    }
+
+    fn establish(&mut self, peer: Peer, host: HostName, socket: Socket) {
+        log::debug!("tcp: linked to peer {} on {host} at {:?}", peer.0, socket.remote());
+        let outbox = match self.links.get_mut(&peer) {
+            Some(Link::Calling(_, call)) => std::mem::take(&mut call.1),
+            _ => Outbox::default(),
+        };
+        match Stream::new(socket, peer, outbox) {
+            Ok(stream) => _ = self.links.insert(peer, Link::Open(host, Box::new(stream))),
+            Err(error) => self.fail(peer, error),
+        }
+    }
+
+    #[cold]
+    fn fail(&mut self, peer: Peer, cause: impl Display) {
+        let reason = match self.links.insert(peer, Link::Ended) {
+            Some(Link::Calling(host, _)) => format!("cannot reach host {host} over TCP: {cause}"),
+            Some(Link::Open(host, _)) => format!("lost the TCP link to host {host}: {cause}"),
+            _ => format!("cannot open a TCP link: {cause}"),
+        };
+        self.errors.push_back(LinkError { peer: Some(peer), reason });
+    }
+
+    #[inline]
+    fn receive(&mut self, peer: Peer, sink: &mut dyn Sink) -> bool {
+        let Some(Link::Open(_, stream)) = self.links.get_mut(&peer) else { return false };
+        match stream.receive(&mut self.scratch, sink) {
+            Ok(false) => return false,
+            Ok(true) if stream.has_ended() => _ = self.links.insert(peer, Link::Ended),
+            Ok(true) => self.latest_sender = Some(peer),
+            Err(error) => self.fail(peer, error),
+        }
+        true
+    }
+
+    /// Serves every socket that is ready, and the timers.
+    fn survey(&mut self, sink: &mut dyn Sink) -> io::Result<bool> {
+        let events = self.poller.ready()?;
+        for &Event { token, readable, writable } in &events {
+            match token {
+                Token::Listener => self.door.greet(Instant::now())?,
+                Token::Guest(number) => {
+                    if let Some(visitor) = self.door.hear(number) {
+                        self.admit(visitor);
+                    }
+                }
+                Token::Link(peer) => match self.links.get_mut(&peer) {
+                    Some(Link::Open(_, stream)) => {
+                        if writable {
+                            stream.flush();
+                        }
+                        if readable {
+                            self.receive(peer, sink);
+                        }
+                    }
+                    _ => self.advance_call(peer),
+                },
+            }
+        }
+        let now = Instant::now();
+        if self.next_timer() <= now {
+            self.run_timers(now);
+        }
+        Ok(!events.is_empty())
+    }
+
+    fn next_timer(&self) -> Instant {
+        self.next_call.map_or(self.next_inspection, |call| call.min(self.next_inspection))
+    }
+
+    #[cold]
+    fn run_timers(&mut self, now: Instant) {
+        self.next_call = None;
+        let inspect = self.next_inspection <= now;
+        if inspect {
+            self.next_inspection = now + INSPECTION_INTERVAL;
+            self.door.dismiss_silent(now);
+        }
+        for peer in self.links.keys().copied().collect::<Vec<_>>() {
+            self.advance_call(peer);
+            if inspect
+                && let Some(Link::Open(_, stream)) = self.links.get_mut(&peer)
+                && let Err(error) = stream.inspect()
+            {
+                self.fail(peer, error);
+            }
+        }
+    }
+}
+
+impl Link {
+    fn has_unsent(&self) -> bool {
+        match self {
+            Link::Calling(..) => true,
+            Link::Open(_, stream) => stream.has_unsent(),
+            Link::Ended => false,
+        }
+    }
+}
+
+impl Network for Tcp {
+    fn card(&self) -> Vec<u8> {
+        self.card.encode()
+    }
+
+    fn max_payload(&self) -> usize {
+        frame::MAX_PAYLOAD
+    }
+
+    fn send(&mut self, to: Peer, header: Header, payload: &dyn Payload) -> Result<(), Full> {
+        let Some(link) = self.links.get_mut(&to) else {
+            self.call(to);
+            return self.send(to, header, payload);
+        };
+        match link {
+            Link::Open(_, stream) => stream.send(header, payload, self.polls)?,
+            Link::Calling(_, call) if call.1.pending().len() >= stream::BATCH => return Err(Full),
+            Link::Calling(_, call) => call.1.push_frame(header, payload),
+            Link::Ended => {}
+        }
+        if link.has_unsent() {
+            self.backlog.insert(to);
+        }
+        Ok(())
+    }
+
+    fn poll(&mut self, sink: &mut dyn Sink) -> Result<bool, LinkError> {
+        self.polls += 1;
+        let mut moved = self.latest_sender.is_some_and(|peer| self.receive(peer, sink));
+        if !moved || !self.backlog.is_empty() || self.polls.is_multiple_of(SURVEY_INTERVAL) {
+            moved |= self.survey(sink).map_err(|error| LinkError {
+                peer: None,
+                reason: format!("cannot take TCP connections on host {}: {error}", self.card.host),
+            })?;
+            self.backlog.retain(|peer| self.links.get(peer).is_some_and(Link::has_unsent));
+        }
+        self.errors.pop_front().map_or(Ok(moved), Err)
+    }
+
+    fn has_unsent(&self) -> bool {
+        !self.backlog.is_empty()
+    }
+
+    fn descriptor(&self) -> BorrowedFd<'_> {
+        self.poller.as_fd()
+    }
+
+    fn prepare_to_sleep(&mut self) -> Option<Duration> {
+        if !self.errors.is_empty() {
+            return Some(Duration::ZERO);
+        }
+        (self.door.has_guests() || !self.links.is_empty())
+            .then(|| self.next_timer().saturating_duration_since(Instant::now()))
+    }
+
+    fn close(&mut self, patience: Duration) {
+        let start = Instant::now();
+        loop {
+            self.links.retain(|_, link| match link {
+                Link::Open(_, stream) => !stream.leave(),
+                Link::Calling(..) => true,
+                Link::Ended => false,
+            });
+            if self.links.is_empty() || start.elapsed() >= patience {
+                break;
+            }
+            self.poller.wait(CLOSING_INTERVAL);
+            if self.survey(&mut Discard).is_err() {
+                break;
+            }
+        }
+        self.links.clear();
+        self.backlog.clear();
+        self.errors.clear();
+    }
+}

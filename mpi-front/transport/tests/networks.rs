@@ -1,0 +1,232 @@
+//! Several networks in one process, joined over loopback.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use muster_transport::net::{self, Config, Kind};
+use muster_transport::{Directory, LinkError, Network, Peer, ProcessName};
+use rustix::event::{PollFd, PollFlags, Timespec};
+
+mod support;
+use support::{Inbox, Packet, packet};
+
+const PATIENCE: Duration = Duration::from_secs(60);
+
+#[derive(Default)]
+struct Cards(Mutex<Vec<Vec<u8>>>);
+
+impl Directory for Cards {
+    fn look_up(&self, peer: Peer) -> Result<(ProcessName, Vec<u8>), String> {
+        let card = self.0.lock().unwrap().get(peer.index()).cloned().ok_or("no such rank")?;
+        Ok((ProcessName { job: 1, rank: peer.0 }, card))
+    }
+
+    fn identify(&self, name: ProcessName) -> Peer {
+        Peer(name.rank)
+    }
+}
+
+struct Rank {
+    network: Box<dyn Network>,
+    inbox: Inbox,
+    errors: Vec<LinkError>,
+}
+
+impl Rank {
+    fn offer(&mut self, to: u32, (header, payload): &Packet) -> bool {
+        self.network.send(Peer(to), *header, &payload.as_slice()).is_ok()
+    }
+
+    fn poll(&mut self) -> bool {
+        self.network.poll(&mut self.inbox).map_err(|error| self.errors.push(error)).unwrap_or(true)
+    }
+}
+
+fn job(kind: Kind, size: u32) -> (Vec<Rank>, Arc<Cards>) {
+    let cards = Arc::new(Cards::default());
+    let open = |rank| {
+        let (name, host) = (ProcessName { job: 1, rank }, format!("node{rank}"));
+        let config = Config { kind, name, host, loopback_only: true, interface: None };
+        let network = net::open(config, cards.clone()).unwrap();
+        cards.0.lock().unwrap().push(network.card());
+        Rank { network, inbox: Inbox::default(), errors: Vec::new() }
+    };
+    ((0..size).map(open).collect(), cards)
+}
+
+/// Sleeps whenever nothing moves, so a lost wake-up runs into the deadline.
+fn run_until(ranks: &mut [Rank], mut done: impl FnMut(&mut [Rank]) -> bool) {
+    let start = Instant::now();
+    while !done(ranks) {
+        let left = PATIENCE.checked_sub(start.elapsed()).expect("no progress");
+        if !ranks.iter_mut().fold(false, |moved, rank| rank.poll() | moved) && !done(ranks) {
+            let naps = ranks.iter_mut().filter_map(|rank| rank.network.prepare_to_sleep());
+            let nap = Timespec::try_from(naps.fold(left, Duration::min)).unwrap();
+            let descriptors = ranks.iter().map(|rank| rank.network.descriptor());
+            let mut watched: Vec<_> =
+                descriptors.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
+            rustix::event::poll(&mut watched, Some(&nap)).unwrap();
+        }
+    }
+}
+
+fn linked_pair(kind: Kind) -> Vec<Rank> {
+    let (mut ranks, _) = job(kind, 2);
+    assert!(ranks[0].offer(1, &packet(0, 8)));
+    run_until(&mut ranks, |ranks| ranks[1].inbox.from(0).len() == 1);
+    ranks
+}
+
+fn everyone_sends_to_everyone(kind: Kind) {
+    let (mut ranks, _) = job(kind, 3);
+    let mut random = fastrand::Rng::with_seed(2);
+    let limits = [1, 100, 100, 100, 5000, 70_000, ranks[0].network.max_payload()];
+    let mut packets: Vec<_> =
+        (0..150).map(|n| packet(n, random.usize(..limits[n as usize % limits.len()]))).collect();
+    packets.push(packet(151, ranks[0].network.max_payload()));
+    let pairs = [(0, 1), (0, 2), (1, 0), (1, 2), (2, 0), (2, 1)];
+    let mut sent = [0; 6];
+    run_until(&mut ranks, |ranks| {
+        for (&(from, to), sent) in pairs.iter().zip(&mut sent) {
+            while packets.get(*sent).is_some_and(|packet| ranks[from].offer(to as u32, packet)) {
+                *sent += 1;
+            }
+        }
+        pairs.iter().all(|&(from, to)| ranks[to].inbox.from(from as u32).len() >= packets.len())
+    });
+    for (from, to) in pairs {
+        assert!(ranks[to].inbox.from(from as u32) == packets, "from {from} to {to}");
+        assert_eq!(ranks[to].errors, []);
+    }
+}
+
+fn a_stalled_receiver_stops_only_its_own_link(kind: Kind) {
+    let (mut ranks, _) = job(kind, 3);
+    assert!(ranks[0].offer(2, &packet(0, 0)));
+    run_until(&mut ranks, |ranks| ranks[2].inbox.from(0).len() == 1);
+    let large = packet(1, 60_000);
+    let taken = (0..2000).take_while(|_| ranks[0].offer(2, &large)).count();
+    assert!(taken < 2000, "the queue has no bound");
+
+    assert!(ranks[0].offer(1, &large));
+    run_until(&mut ranks[..2], |ranks| ranks[1].inbox.from(0).len() == 1);
+    run_until(&mut ranks, |ranks| ranks[2].inbox.from(0).len() == taken + 1);
+}
+
+fn closing_delivers_what_is_queued(kind: Kind) {
+    let (mut ranks, _) = job(kind, 2);
+    let packets: Vec<_> = (0..50).map(|number| packet(number, 100)).collect();
+    let mut leaver = ranks.remove(0);
+    assert!(packets.iter().all(|packet| leaver.offer(1, packet)));
+    let closing = std::thread::spawn(move || leaver.network.close(PATIENCE));
+    run_until(&mut ranks, |ranks| ranks[0].inbox.from(0).len() == packets.len());
+    while !closing.is_finished() {
+        ranks[0].poll();
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    for _ in 0..10 {
+        assert!(ranks[0].offer(0, &packets[0]));
+        ranks[0].poll();
+    }
+    assert_eq!(ranks[0].inbox.from(0), packets);
+    assert_eq!(ranks[0].errors, []);
+}
+
+fn an_unknown_peer_is_reported(kind: Kind) {
+    let (mut ranks, _) = job(kind, 1);
+    assert!(ranks[0].offer(7, &packet(0, 0)));
+    run_until(&mut ranks, |ranks| !ranks[0].errors.is_empty());
+    assert_eq!(ranks[0].errors[0].peer, Some(Peer(7)));
+    assert!(ranks[0].errors[0].reason.contains("no such rank"));
+}
+
+macro_rules! on_each_network {
+    ($($test:ident),*) => {
+        mod tcp {
+            $(#[test] fn $test() { super::$test(super::Kind::Tcp) })*
+        }
+    };
+}
+
+on_each_network!(
+    everyone_sends_to_everyone,
+    a_stalled_receiver_stops_only_its_own_link,
+    closing_delivers_what_is_queued,
+    an_unknown_peer_is_reported
+);
+
+#[test]
+fn crossed_calls_make_one_link_in_any_order() {
+    let mut random = fastrand::Rng::with_seed(3);
+    for _ in 0..200 {
+        let (mut ranks, _) = job(Kind::Tcp, 2);
+        let mut sent = [0; 2];
+        for _ in 0..24 {
+            let rank = random.usize(..2);
+            if random.u8(..3) == 0 {
+                assert!(ranks[rank].offer(1 - rank as u32, &packet(sent[rank], 8)));
+                sent[rank] += 1;
+            } else {
+                ranks[rank].poll();
+            }
+        }
+        let expected = sent.map(|count| (0..count).map(|n| packet(n, 8)).collect::<Vec<_>>());
+        run_until(&mut ranks, |ranks| {
+            assert!(ranks.iter().all(|rank| rank.errors.is_empty()));
+            ranks[1].inbox.from(0) == expected[0] && ranks[0].inbox.from(1) == expected[1]
+        });
+    }
+}
+
+#[test]
+fn a_lone_message_leaves_without_a_poll() {
+    let mut ranks = linked_pair(Kind::Tcp);
+    ranks[0].poll();
+    assert!(ranks[0].offer(1, &packet(1, 8)));
+    assert!(!ranks[0].network.has_unsent());
+    run_until(&mut ranks[1..], |ranks| ranks[0].inbox.from(0).len() == 2);
+}
+
+#[test]
+fn a_peer_that_vanishes_is_reported_once_by_host() {
+    let mut ranks = linked_pair(Kind::Tcp);
+    ranks.remove(0);
+    run_until(&mut ranks, |ranks| !ranks[0].errors.is_empty());
+    assert!(ranks[0].offer(0, &packet(0, 8)));
+    ranks[0].poll();
+    let [error] = &ranks[0].errors[..] else { panic!("{:?}", ranks[0].errors) };
+    assert_eq!(error.peer, Some(Peer(0)));
+    assert!(error.reason.contains("node0"), "{}", error.reason);
+}
+
+#[test]
+fn the_wrong_process_at_an_address_is_not_taken_for_the_peer() {
+    let (mut ranks, cards) = job(Kind::Tcp, 3);
+    cards.0.lock().unwrap().swap(1, 2);
+    assert!(ranks[0].offer(1, &packet(0, 8)));
+    run_until(&mut ranks, |ranks| !ranks[0].errors.is_empty());
+    let reason = &ranks[0].errors[0].reason;
+    assert!(reason.contains("127.0.0.1") && reason.contains("another process"), "{reason}");
+    assert_eq!(ranks[2].inbox.from(0), []);
+}
+
+#[test]
+fn strangers_neither_stall_nor_end_a_job() {
+    let (mut ranks, _) = job(Kind::Tcp, 2);
+    let card = ranks[1].network.card();
+    let port = u16::from_le_bytes([card[20], card[21]]);
+    let connect = || TcpStream::connect(("127.0.0.1", port)).unwrap();
+    let mut noisy = connect();
+    noisy.write_all(&packet(5, 4000).1).unwrap();
+    let _silent: Vec<_> = (0..100).map(|_| connect()).collect();
+    drop(connect());
+
+    assert!(ranks[0].offer(1, &packet(0, 8)));
+    run_until(&mut ranks, |ranks| ranks[1].inbox.from(0).len() == 1);
+    assert!(ranks.iter().all(|rank| rank.errors.is_empty()));
+    noisy.set_read_timeout(Some(PATIENCE)).unwrap();
+    let end = noisy.read_to_end(&mut Vec::new()).map_err(|error| error.kind());
+    assert!(matches!(end, Ok(_) | Err(std::io::ErrorKind::ConnectionReset)), "{end:?}");
+}
