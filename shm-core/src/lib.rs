@@ -1,1 +1,28 @@
-//! Rings and wake-up flags in shared memory, without an allocator or an operating system.
+//! Message rings and wake-up flags for shared memory, with no allocator and no operating system.
+//!
+//! Every shared type is `repr(C)`, fixed-width, free of pointers and valid when zeroed, so
+//! processes of any word size can map it at any address.
+//!
+//! ```
+//! use muster_shm_core::Ring;
+//!
+//! let mut ring = Ring::<8, 16>::new();
+//! let (mut producer, mut consumer) = ring.split();
+//! producer.send([7, 0, 0, 0], 5, |out| out.copy_from_slice(b"hello")).unwrap();
+//! let received = consumer.receive(|envelope, payload| (envelope[0], payload == b"hello"));
+//! assert_eq!(received.map(|taken| taken.value), Some((7, true)));
+//! ```
+
+#![no_std]
+
+mod consumer;
+mod position;
+mod producer;
+mod ring;
+mod sync;
+mod wake;
+
+pub use consumer::{Consumer, Taken};
+pub use producer::{Full, Producer, SharedProducer};
+pub use ring::{Envelope, INLINE_BYTES, LINE_BYTES, Ring};
+pub use wake::WakeFlag;

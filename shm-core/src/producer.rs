@@ -1,0 +1,113 @@
+//! The sending ends of a ring.
+
+use crate::position::Position;
+use crate::sync::Ordering;
+use crate::{Envelope, Ring};
+
+/// The ring has no room for this message, and has taken none of it. A payload beyond
+/// [`Ring::MAX_PAYLOAD`] never has room.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Full;
+
+/// The only producer of a ring. It sends with plain stores.
+pub struct Producer<'a, const CELLS: usize, const LINES: usize> {
+    ring: &'a Ring<CELLS, LINES>,
+    next: Position<CELLS, LINES>,
+    known_consumed: Position<CELLS, LINES>,
+}
+
+impl<'a, const CELLS: usize, const LINES: usize> Producer<'a, CELLS, LINES> {
+    /// # Safety
+    /// The ring never has another producer of either kind, in any process.
+    pub unsafe fn attach(ring: &'a Ring<CELLS, LINES>) -> Self {
+        Self { ring, next: Position::default(), known_consumed: Position::default() }
+    }
+
+    /// Sends `size` bytes, which `fill` writes straight into the ring.
+    #[inline(always)]
+    pub fn send(
+        &mut self,
+        envelope: Envelope,
+        size: usize,
+        fill: impl FnOnce(&mut [u8]),
+    ) -> Result<(), Full> {
+        let end = end_of(self.next, size)?;
+        if !end.spares(self.known_consumed) {
+            self.known_consumed = self.ring.consumed();
+            if !end.spares(self.known_consumed) {
+                return Err(Full);
+            }
+        }
+        // SAFETY: there is room, and nobody else produces.
+        unsafe { self.ring.write(self.next, envelope, size, fill) };
+        self.next = end;
+        Ok(())
+    }
+
+    /// Asks to be woken when there is room. Try to send once more before sleeping: if that fails
+    /// too, the consumer is sure to see [`Taken::wake_producers`](crate::Taken::wake_producers).
+    pub fn request_wake(&self) {
+        self.ring.consumer.starved.raise();
+    }
+}
+
+/// One of many producers of a ring. It reserves room with one compare-and-swap.
+#[derive(Clone, Copy)]
+pub struct SharedProducer<'a, const CELLS: usize, const LINES: usize> {
+    ring: &'a Ring<CELLS, LINES>,
+}
+
+impl<'a, const CELLS: usize, const LINES: usize> SharedProducer<'a, CELLS, LINES> {
+    /// # Safety
+    /// The ring never has a [`Producer`], in any process.
+    pub unsafe fn attach(ring: &'a Ring<CELLS, LINES>) -> Self {
+        Self { ring }
+    }
+
+    /// Sends `size` bytes, which `fill` writes straight into the ring. Later messages wait behind
+    /// this one until `fill` returns, and for ever if it panics.
+    #[inline]
+    pub fn send(
+        &self,
+        envelope: Envelope,
+        size: usize,
+        fill: impl FnOnce(&mut [u8]),
+    ) -> Result<(), Full> {
+        let line = &self.ring.producers;
+        let mut reserved = line.reserved.load(Ordering::Relaxed);
+        loop {
+            let at = Position::from_bits(reserved);
+            let end = end_of(at, size)?;
+            // Acquire and Release here pass the consumer's Release on to other producers.
+            if !end.spares(Position::from_bits(line.known_consumed.load(Ordering::Acquire))) {
+                let consumed = self.ring.consumed();
+                if !end.spares(consumed) {
+                    return Err(Full);
+                }
+                line.known_consumed.store(consumed.to_bits(), Ordering::Release);
+            }
+            let relaxed = Ordering::Relaxed;
+            match line.reserved.compare_exchange(reserved, end.to_bits(), relaxed, relaxed) {
+                Ok(_) => {
+                    // SAFETY: there is room, and the exchange gave it to this producer alone.
+                    unsafe { self.ring.write(at, envelope, size, fill) };
+                    return Ok(());
+                }
+                Err(current) => reserved = current,
+            }
+        }
+    }
+
+    /// As [`Producer::request_wake`].
+    pub fn request_wake(&self) {
+        self.ring.consumer.starved.raise();
+    }
+}
+
+#[inline(always)]
+fn end_of<const CELLS: usize, const LINES: usize>(
+    at: Position<CELLS, LINES>,
+    size: usize,
+) -> Result<Position<CELLS, LINES>, Full> {
+    if size <= Ring::<CELLS, LINES>::MAX_PAYLOAD { Ok(at.place(size).1) } else { Err(Full) }
+}

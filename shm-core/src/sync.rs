@@ -1,0 +1,61 @@
+//! The one place that knows where atomics come from: the hardware, a polyfill, or loom.
+
+use core::cell::UnsafeCell;
+use core::ops::Range;
+
+#[cfg(not(loom))]
+pub(crate) use atomic_polyfill::{AtomicU32, AtomicU64, Ordering, fence};
+#[cfg(loom)]
+pub(crate) use loom::sync::atomic::{AtomicU32, AtomicU64, Ordering, fence};
+
+// The polyfill's fallback takes a lock that other processes cannot see.
+#[cfg(all(not(loom), not(target_os = "none")))]
+mod hosted_atomics_are_native {
+    static_assertions::assert_type_eq_all!(super::AtomicU32, core::sync::atomic::AtomicU32);
+    static_assertions::assert_type_eq_all!(super::AtomicU64, core::sync::atomic::AtomicU64);
+}
+
+/// Plain shared memory, whose accesses some atomic orders. Loom watches each item.
+#[repr(C)]
+pub(crate) struct Plain<T, const N: usize> {
+    items: UnsafeCell<[T; N]>,
+    #[cfg(loom)]
+    witnesses: [loom::cell::UnsafeCell<()>; N],
+}
+
+impl<T: Copy, const N: usize> Plain<T, N> {
+    pub(crate) fn new(item: T) -> Self {
+        Self {
+            items: UnsafeCell::new([item; N]),
+            #[cfg(loom)]
+            witnesses: core::array::from_fn(|_| loom::cell::UnsafeCell::new(())),
+        }
+    }
+
+    /// # Safety
+    /// `range` is in bounds, and nobody writes to it during the call.
+    #[inline(always)]
+    pub(crate) unsafe fn read<R>(&self, range: Range<usize>, read: impl FnOnce(&[T]) -> R) -> R {
+        #[cfg(loom)]
+        self.witnesses[range.clone()].iter().for_each(|witness| witness.with(|_| ()));
+        // SAFETY: the caller vouches for the range.
+        read(unsafe { &*self.part(range) })
+    }
+
+    /// # Safety
+    /// `range` is in bounds, and nobody else touches it during the call.
+    #[inline(always)]
+    pub(crate) unsafe fn write(&self, range: Range<usize>, write: impl FnOnce(&mut [T])) {
+        #[cfg(loom)]
+        self.witnesses[range.clone()].iter().for_each(|witness| witness.with_mut(|_| ()));
+        // SAFETY: the caller vouches for the range.
+        write(unsafe { &mut *self.part(range) });
+    }
+
+    #[inline(always)]
+    fn part(&self, range: Range<usize>) -> *mut [T] {
+        debug_assert!(range.start <= range.end && range.end <= N);
+        let first = self.items.get().cast::<T>().wrapping_add(range.start);
+        core::ptr::slice_from_raw_parts_mut(first, range.end - range.start)
+    }
+}

@@ -1,0 +1,186 @@
+//! Runs the real rings under every interleaving. Build with `RUSTFLAGS="--cfg loom"`.
+#![cfg(loom)]
+
+use loom::sync::{Arc, Condvar, Mutex};
+use loom::thread;
+use muster_shm_core::{Consumer, Producer, Ring, SharedProducer, WakeFlag};
+
+type Tiny = Ring<2, 4>;
+
+/// Stays rung until it is heard, as a datagram does. Loom fails a run in which it is never rung.
+#[derive(Default)]
+struct Bell(Mutex<bool>, Condvar);
+
+impl Bell {
+    fn ring(&self) {
+        *self.0.lock().unwrap() = true;
+        self.1.notify_one();
+    }
+
+    fn wait(&self) {
+        let mut rung = self.0.lock().unwrap();
+        while !*rung {
+            rung = self.1.wait(rung).unwrap();
+        }
+        *rung = false;
+    }
+}
+
+fn check(model: fn()) {
+    let mut builder = loom::model::Builder::new();
+    builder.preemption_bound = Some(3);
+    builder.check(model);
+}
+
+fn until<T>(mut attempt: impl FnMut() -> Option<T>) -> T {
+    loop {
+        match attempt() {
+            Some(value) => return value,
+            None => thread::yield_now(),
+        }
+    }
+}
+
+fn verify(envelope: [u32; 4], payload: &[u8]) -> (u8, usize) {
+    assert!(payload.iter().all(|&byte| u32::from(byte) == envelope[0]));
+    (envelope[0] as u8, payload.len())
+}
+
+#[test]
+fn one_producer_wraps_around_a_full_ring() {
+    const SIZES: [usize; 5] = [64, 8, 64, 50, 64];
+    check(|| {
+        let ring = Arc::new(Tiny::new());
+        let theirs = ring.clone();
+        let sender = thread::spawn(move || {
+            // SAFETY: the only producer.
+            let mut producer = unsafe { Producer::attach(&theirs) };
+            for (mark, size) in (1u8..).zip(SIZES) {
+                until(|| producer.send([mark.into(); 4], size, |out| out.fill(mark)).ok());
+            }
+        });
+        // SAFETY: the only consumer.
+        let mut consumer = unsafe { Consumer::attach(&ring) };
+        for expected in (1u8..).zip(SIZES) {
+            assert_eq!(until(|| consumer.receive(verify)).value, expected);
+        }
+        sender.join().unwrap();
+    });
+}
+
+#[test]
+fn the_pool_fills_and_wraps_before_the_cells_do() {
+    const SIZES: [usize; 5] = [128, 64, 128, 128, 128];
+    check(|| {
+        let ring = Arc::new(Ring::<8, 8>::new());
+        let theirs = ring.clone();
+        let sender = thread::spawn(move || {
+            // SAFETY: the only producer.
+            let mut producer = unsafe { Producer::attach(&theirs) };
+            for (mark, size) in (1u8..).zip(SIZES) {
+                until(|| producer.send([mark.into(); 4], size, |out| out.fill(mark)).ok());
+            }
+        });
+        // SAFETY: the only consumer.
+        let mut consumer = unsafe { Consumer::attach(&ring) };
+        for expected in (1u8..).zip(SIZES) {
+            assert_eq!(until(|| consumer.receive(verify)).value, expected);
+        }
+        sender.join().unwrap();
+    });
+}
+
+#[test]
+fn several_producers_race_for_a_cell_that_is_being_freed() {
+    check(|| {
+        let ring = Arc::new(Tiny::new());
+        let send = |ring: &Tiny, mark: u8| {
+            // SAFETY: the ring has shared producers only.
+            let producer = unsafe { SharedProducer::attach(ring) };
+            producer.send([mark.into(); 4], 64, |out| out.fill(mark)).ok().map(|()| mark)
+        };
+        send(&ring, 1).unwrap();
+        let senders = [2, 3].map(|mark| {
+            let ring = ring.clone();
+            thread::spawn(move || send(&ring, mark))
+        });
+        // SAFETY: the only consumer.
+        let mut consumer = unsafe { Consumer::attach(&ring) };
+        let mut receive = || consumer.receive(verify).map(|taken| taken.value.0);
+        assert_eq!(receive(), Some(1));
+        let mut received = Vec::from_iter(receive());
+        let sent: Vec<u8> = senders.into_iter().filter_map(|s| s.join().unwrap()).collect();
+        received.extend(std::iter::from_fn(receive));
+        received.sort_unstable();
+        assert!(!sent.is_empty());
+        assert_eq!(received, sent);
+    });
+}
+
+#[test]
+fn a_sleeping_consumer_is_woken() {
+    check(|| {
+        let shared = Arc::new((Tiny::new(), WakeFlag::new(), Bell::default()));
+        let theirs = shared.clone();
+        let sender = thread::spawn(move || {
+            let (ring, asleep, bell) = &*theirs;
+            // SAFETY: the ring has shared producers only.
+            let producer = unsafe { SharedProducer::attach(ring) };
+            for mark in 1..=2u8 {
+                producer.send([mark.into(); 4], 1, |out| out.fill(mark)).unwrap();
+                if asleep.claim() {
+                    bell.ring();
+                }
+            }
+        });
+        let (ring, asleep, bell) = &*shared;
+        // SAFETY: the only consumer.
+        let mut consumer = unsafe { Consumer::attach(ring) };
+        for mark in 1..=2 {
+            while !consumer.is_ready() {
+                asleep.raise();
+                if !consumer.is_ready() {
+                    bell.wait();
+                }
+                asleep.lower();
+            }
+            assert_eq!(consumer.receive(verify).unwrap().value, (mark, 1));
+        }
+        sender.join().unwrap();
+    });
+}
+
+#[test]
+fn a_producer_that_sleeps_on_a_full_ring_is_woken() {
+    check(|| {
+        let shared = Arc::new((Ring::<4, 4>::new(), Bell::default()));
+        let theirs = shared.clone();
+        let sender = thread::spawn(move || {
+            let (ring, bell) = &*theirs;
+            // SAFETY: the only producer.
+            let mut producer = unsafe { Producer::attach(ring) };
+            for mark in 1..=5u8 {
+                let mut requested = false;
+                while producer.send([mark.into(); 4], 1, |out| out.fill(mark)).is_err() {
+                    if requested {
+                        bell.wait()
+                    } else {
+                        producer.request_wake()
+                    }
+                    requested = !requested;
+                }
+            }
+        });
+        let (ring, bell) = &*shared;
+        // SAFETY: the only consumer.
+        let mut consumer = unsafe { Consumer::attach(ring) };
+        for mark in 1..=5 {
+            let taken = until(|| consumer.receive(verify));
+            assert_eq!(taken.value, (mark, 1));
+            if taken.wake_producers {
+                bell.ring();
+            }
+        }
+        sender.join().unwrap();
+    });
+}
