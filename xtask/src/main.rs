@@ -1,8 +1,10 @@
 //! Builds, tests and installs Muster.
 
 mod accept;
+mod demo;
 mod install;
 mod support;
+mod test;
 
 use std::process::ExitCode;
 
@@ -19,6 +21,10 @@ struct Task {
 
 #[rustfmt::skip]
 const TASKS: &[Task] = &[
+    Task { usage: "demo", about: "Build an example and run it on four ranks", run: demo::main },
+    Task { usage: "test [--target TRIPLE]", about: "Run the project's own tests", run: test::everything },
+    Task { usage: "check [FILTER...]", about: "Run some C tests; takes --abi, --transport, --ranks, --large, --verbose", run: test::some },
+    Task { usage: "peers", about: "Install Open MPI, MPICH and Intel MPI in the cache", run: support::peers::install },
     Task { usage: "install --prefix DIR", about: "Install Muster as a tree that can be moved", run: install::install },
     Task { usage: "stage", about: "Install a development build under target/, and print its path", run: install::stage },
 

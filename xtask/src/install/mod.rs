@@ -1,5 +1,7 @@
 //! Lays out an installed tree. Nothing in it records where it is.
 
+mod wrappers;
+
 use std::{
     fs,
     os::unix::fs::symlink,
@@ -27,14 +29,7 @@ pub fn install(arguments: &mut Parser) -> Result<()> {
 }
 
 pub fn stage(arguments: &mut Parser) -> Result<()> {
-    let mut build = Build::default();
-    while let Some(argument) = arguments.next()? {
-        match argument {
-            Long(name) => build.option(name.to_owned(), arguments)?,
-            _ => return Err(argument.unexpected().into()),
-        }
-    }
-    println!("{}", staged(&build)?.prefix.display());
+    println!("{}", staged(&Build::from_arguments(arguments)?)?.prefix.display());
     Ok(())
 }
 
@@ -50,6 +45,8 @@ fn lay_out(build: &Build, prefix: &Path) -> Result<Tree> {
     build.cargo("build")?.args(["-p", "muster-mpiexec", "-p", "muster-capi"]).run()?;
     copy(&build.output().join("mpiexec"), &bin.join("mpiexec"))?;
     alias("mpiexec", &bin.join("mpirun"))?;
+    wrappers::C.install(&prefix)?;
+    wrappers::CXX.install(&prefix)?;
     Ok(Tree { prefix })
 }
 

@@ -17,6 +17,18 @@ pub struct Build {
 impl Build {
     pub const RELEASE: Self = Self { release: true, target: None };
 
+    /// Reads a command line that has only the options below.
+    pub fn from_arguments(arguments: &mut Parser) -> Result<Self> {
+        let mut build = Self::default();
+        while let Some(argument) = arguments.next()? {
+            match argument {
+                Long(name) => build.option(name.to_owned(), arguments)?,
+                _ => return Err(argument.unexpected().into()),
+            }
+        }
+        Ok(build)
+    }
+
     /// Takes `--release`, `--debug` or `--target TRIPLE`, and refuses any other long option.
     pub fn option(&mut self, name: String, arguments: &mut Parser) -> Result<()> {
         match name.as_str() {
@@ -52,11 +64,11 @@ impl Build {
 
     /// What the C and Fortran compilers need to build for this target.
     pub fn compiler_flags(&self) -> &'static [&'static str] {
-        if self.target.as_ref().is_some_and(|target| target.starts_with("i686")) {
-            &["-m32"]
-        } else {
-            &[]
-        }
+        if self.is_32_bit() { &["-m32"] } else { &[] }
+    }
+
+    pub fn is_32_bit(&self) -> bool {
+        self.target.as_ref().is_some_and(|target| target.starts_with("i686"))
     }
 
     /// The C compiler for this target.

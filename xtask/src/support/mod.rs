@@ -8,10 +8,19 @@ pub mod peers;
 pub mod process;
 pub mod report;
 pub mod tree;
+pub mod variants;
 
-use std::{env, ffi::OsString, fs, path::Path};
+use std::{
+    env,
+    ffi::OsString,
+    fs,
+    path::{Path, PathBuf},
+    sync::atomic::{AtomicUsize, Ordering},
+    thread,
+};
 
 use anyhow::{Context, Result};
+use walkdir::WalkDir;
 
 /// The root of the checkout.
 pub fn root() -> &'static Path {
@@ -50,4 +59,32 @@ pub fn path_with(folder: &Path) -> OsString {
     path.push(":");
     path.push(env::var_os("PATH").unwrap_or_default());
     path
+}
+
+/// The files with this extension, at any depth, in order of name.
+pub fn files_under(folder: &Path, extension: &str) -> Vec<PathBuf> {
+    let paths = WalkDir::new(folder)
+        .sort_by_file_name()
+        .into_iter()
+        .flatten()
+        .map(|entry| entry.into_path());
+    paths.filter(|path| path.extension().is_some_and(|found| found == extension)).collect()
+}
+
+/// Does `work` for each item, on a thread per core.
+pub fn in_parallel<T: Sync>(items: &[T], work: impl Fn(&T) + Sync) {
+    let next = AtomicUsize::new(0);
+    thread::scope(|scope| {
+        for _ in 0..cores() {
+            scope.spawn(|| {
+                while let Some(item) = items.get(next.fetch_add(1, Ordering::Relaxed)) {
+                    work(item);
+                }
+            });
+        }
+    });
+}
+
+pub fn cores() -> usize {
+    thread::available_parallelism().map_or(1, usize::from)
 }

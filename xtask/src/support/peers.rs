@@ -6,6 +6,7 @@ use std::{
 };
 
 use anyhow::Result;
+use lexopt::Parser;
 
 use super::{cache, packages};
 
@@ -16,6 +17,16 @@ const LEAN_UCX: &[(&str, &str)] = &[
     ("UCX_NET_DEVICES", "lo"),
     ("UCX_TLS", "self,sm"),
 ];
+
+/// `cargo xtask peers`
+pub fn install(arguments: &mut Parser) -> Result<()> {
+    if let Some(argument) = arguments.next()? {
+        return Err(argument.unexpected().into());
+    }
+    Peer::ALL
+        .into_iter()
+        .try_for_each(|peer| peer.prefix().map(|prefix| println!("{}", prefix.display())))
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Peer {

@@ -49,9 +49,14 @@ impl Report {
     /// Says why a check does not run.
     pub fn skip(&self, name: &str, reason: &str) {
         if self.selects(name) {
-            println!("skip  {name}: {reason}");
-            self.count(|tally| tally.skipped += 1);
+            self.skip_all(name, reason);
         }
+    }
+
+    /// Says why a whole group of checks does not run, whichever are selected.
+    pub fn skip_all(&self, group: &str, reason: &str) {
+        println!("skip  {group}: {reason}");
+        self.count(|tally| tally.skipped += 1);
     }
 
     fn count(&self, change: impl FnOnce(&mut Tally)) {
