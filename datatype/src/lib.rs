@@ -1,4 +1,4 @@
-//! MPI datatypes: type maps, extents, and resumable packing.
+#![doc = include_str!("../README.md")]
 #![no_std]
 
 extern crate alloc;
@@ -10,6 +10,7 @@ mod copy;
 mod cursor;
 mod datatype;
 mod error;
+mod external;
 mod plan;
 mod primitive;
 mod recipe;
