@@ -1,5 +1,9 @@
 //! Suites that need other people's software, or root.
 
+mod mpi4py;
+mod mpich;
+pub mod programs;
+
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
@@ -8,7 +12,7 @@ use tempfile::TempDir;
 
 use crate::{
     install,
-    support::{build::Build, report::Report, tree::Tree},
+    support::{build::Build, read, report::Report, root, tree::Tree},
 };
 
 struct Suite {
@@ -20,16 +24,47 @@ struct Suite {
 
 #[rustfmt::skip]
 const SUITES: &[Suite] = &[
+    Suite { name: "netpipe", about: "NetPIPE's integrity checks, built for MPICH", run: programs::netpipe },
+    Suite { name: "imb", about: "Intel's MPI benchmarks, built for Intel MPI", run: programs::imb },
+    Suite { name: "scalapack", about: "ScaLAPACK's LU tests, built for MPICH and for Open MPI", run: programs::scalapack },
+    Suite { name: "hpcc", about: "The HPC Challenge, built for Open MPI", run: programs::hpcc },
+    Suite { name: "lammps", about: "LAMMPS, built for Open MPI", run: programs::lammps },
+    Suite { name: "h5py", about: "Parallel HDF5, built for Open MPI", run: programs::h5py },
+    Suite { name: "espresso", about: "Quantum ESPRESSO, built for Open MPI's Fortran", run: programs::espresso },
+    Suite { name: "petsc", about: "PETSc, built for Open MPI's C++", run: programs::petsc },
+    Suite { name: "mpi4py", about: "mpi4py's tests, in three ABIs", run: mpi4py::run },
+    Suite { name: "mpich", about: "MPICH's C tests", run: mpich::c },
+    Suite { name: "mpich-types", about: "MPICH's C tests over generated datatypes", run: mpich::datatypes },
+    Suite { name: "mpich-large", about: "MPICH's C tests that need gigabytes", run: mpich::large },
+    Suite { name: "mpich-fortran", about: "MPICH's Fortran tests", run: mpich::fortran },
+
 ];
 
 /// What a suite works with.
-#[allow(dead_code)]
 pub struct Trial {
     /// The Muster under test.
     pub tree: Tree,
     pub report: Report,
+    /// What the report selects by.
+    pub filters: Vec<String>,
     /// An empty folder, removed afterwards.
     pub folder: TempDir,
+}
+
+/// A file under `xtask/suites`.
+pub fn fixture(name: &str) -> PathBuf {
+    root().join("xtask/suites").join(name)
+}
+
+/// The lines of a list under `xtask/suites`, less comments and blank ones.
+fn entries(name: &str) -> Result<Vec<String>> {
+    let text = read(fixture(name))?;
+    Ok(text
+        .lines()
+        .map(str::trim)
+        .filter(|line| !line.is_empty() && !line.starts_with('#'))
+        .map(String::from)
+        .collect())
 }
 
 pub fn main(arguments: &mut Parser) -> Result<()> {
@@ -39,7 +74,7 @@ pub fn main(arguments: &mut Parser) -> Result<()> {
     while let Some(argument) = arguments.next()? {
         match argument {
             Long("list") => {
-                SUITES.iter().for_each(|suite| println!("{:<12}{}", suite.name, suite.about));
+                SUITES.iter().for_each(|suite| println!("{:<16}{}", suite.name, suite.about));
                 return Ok(());
             }
             Long("prefix") => prefix = Some(std::path::absolute(arguments.value()?)?),
@@ -65,6 +100,7 @@ pub fn main(arguments: &mut Parser) -> Result<()> {
             let trial = Trial {
                 tree: tree.clone(),
                 report: Report::new(filters.to_vec()),
+                filters: filters.to_vec(),
                 folder: TempDir::new()?,
             };
             (suite.run)(&trial)?;

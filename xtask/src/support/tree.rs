@@ -1,14 +1,17 @@
 //! An installed Muster.
 
 use std::{
-    ffi::OsStr,
+    ffi::{OsStr, OsString},
     path::{Path, PathBuf},
     process::Command,
 };
 
 use anyhow::{Result, ensure};
 
-use super::process::{Outcome, Run};
+use super::{
+    path_with,
+    process::{Outcome, Run},
+};
 
 #[derive(Clone, Debug)]
 pub struct Tree {
@@ -19,6 +22,11 @@ impl Tree {
     /// One of its programs, such as `mpicc`.
     pub fn tool(&self, name: &str) -> Command {
         Command::new(self.prefix.join("bin").join(name))
+    }
+
+    /// `PATH`, with its programs in front.
+    pub fn path(&self) -> OsString {
+        path_with(&self.prefix.join("bin"))
     }
 
     /// `mpiexec -n RANKS PROGRAM`

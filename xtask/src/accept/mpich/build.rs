@@ -1,0 +1,93 @@
+//! Fetches and builds MPICH's test suite.
+
+use std::{
+    fs,
+    hash::{DefaultHasher, Hash, Hasher},
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::Result;
+
+use crate::support::{cache, cores, files_under, packages, peers::Peer, process::Run, tree::Tree};
+
+pub const FORTRAN_FOLDERS: [&str; 3] = ["f77", "f90", "f08"];
+
+pub fn source() -> Result<PathBuf> {
+    cache::entry("mpich-tests-source", |folder| {
+        let downloads = tempfile::tempdir()?;
+        packages::unpack(
+            &packages::debian_source("mpich", downloads.path())?,
+            "*/test/mpi/*",
+            folder,
+        )
+    })
+}
+
+fn configure(compiler: &Path, folder: &Path) -> Result<Command> {
+    let mut command = Command::new(source()?.join("configure"));
+    command.args(["CC", "MPICC"].map(|name| format!("{name}={}", compiler.display())));
+    command.args([
+        "MPIEXEC=false",
+        "CFLAGS=-O0 -w",
+        "--enable-strictmpi",
+        "--enable-large-tests",
+        "--disable-cxx",
+    ]);
+    command.args([
+        "--disable-maintainer-mode",
+        "--disable-dependency-tracking",
+        "--disable-shared",
+    ]);
+    command.current_dir(folder).env("MPICH_CC", "cc");
+    Ok(command)
+}
+
+fn make(top: &Path, folders: &[&str]) -> Result<()> {
+    let make = |folder: &str| {
+        let mut command = Command::new("make");
+        command
+            .args(["-s", "-k", &format!("-j{}", cores()), "-C"])
+            .arg(top.join(folder))
+            .env("MPICH_CC", "cc");
+        command
+    };
+    make("dtpools").read()?;
+    make("util").read()?;
+    // A program that does not build is reported when its turn to run comes.
+    folders.iter().try_for_each(|folder| make(folder).output().map(drop))?;
+    Ok(())
+}
+
+/// The C tests, built once with MPICH's copy of the standard ABI's header, which is independent of ours.
+/// They have no run path, so they can load no library but the one that the launcher supplies.
+pub fn c() -> Result<PathBuf> {
+    cache::entry("mpich-tests-standard", |folder| {
+        let mpich = Peer::Mpich.prefix()?;
+        let mut configure = configure(&mpich.join("bin/mpicc_abi"), folder)?;
+        configure.arg("--disable-fortran").env("LD_LIBRARY_PATH", mpich.join("lib")).read()?;
+        make(folder, &["."])
+    })
+}
+
+/// The Fortran tests, built with Muster's own compiler wrappers, anew whenever its headers change.
+pub fn fortran(tree: &Tree) -> Result<PathBuf> {
+    let mut headers = DefaultHasher::new();
+    for header in
+        ["h", "mod"].into_iter().flat_map(|extension| files_under(&tree.prefix, extension))
+    {
+        (fs::read(&header)?, header).hash(&mut headers);
+    }
+    cache::entry(&format!("mpich-tests-fortran-{:016x}", headers.finish()), |folder| {
+        let compiler = tree.prefix.join("bin/mpifort");
+        let mut configure = configure(&tree.prefix.join("bin/mpicc"), folder)?;
+        configure.args(
+            ["F77", "FC", "MPIF77", "MPIFC"].map(|name| format!("{name}={}", compiler.display())),
+        );
+        configure.args(
+            ["FFLAGS", "FCFLAGS"].map(|name| format!("{name}=-O0 -w -fallow-argument-mismatch")),
+        );
+        configure.arg("--enable-fortran=all").read()?;
+        make(folder, &[&FORTRAN_FOLDERS[..], &["errors/f77", "errors/f90"]].concat())
+    })
+}

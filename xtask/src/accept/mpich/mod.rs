@@ -1,0 +1,108 @@
+//! MPICH's test suite. Filters pick by name, as `pt2pt/` or `rma/lock`.
+//!
+//! A known failure runs only if a filter is its whole name. `MPITEST_TIMEOUT` replaces the deadline, in seconds.
+
+mod build;
+mod list;
+
+use std::{env, fs, os::unix::fs::symlink, path::Path};
+
+use anyhow::{Context, Result, ensure};
+
+use self::list::Entry;
+use super::{Trial, entries};
+use crate::support::{in_parallel, process::Run, tree::run_on_muster};
+
+/// Tests that need this much memory run one at a time.
+const LARGE_GIGABYTES: f64 = 2.0;
+const DEFAULT_SECONDS: u64 = 180;
+
+pub fn c(trial: &Trial) -> Result<()> {
+    run(trial, &build::c()?, &[""], "testlist", false)
+}
+
+pub fn datatypes(trial: &Trial) -> Result<()> {
+    run(trial, &build::c()?, &[""], "testlist.dtp", false)
+}
+
+pub fn large(trial: &Trial) -> Result<()> {
+    run(trial, &build::c()?, &[""], "testlist", true)
+}
+
+pub fn fortran(trial: &Trial) -> Result<()> {
+    run(trial, &build::fortran(&trial.tree)?, &build::FORTRAN_FOLDERS, "testlist", false)
+}
+
+fn run(trial: &Trial, top: &Path, folders: &[&str], list: &str, large: bool) -> Result<()> {
+    let mut tests = Vec::new();
+    for folder in folders {
+        tests.extend(list::entries(top, &build::source()?, Path::new(folder), list)?);
+    }
+    tests.retain(|test| !test.is_extension && (test.gigabytes >= LARGE_GIGABYTES) == large);
+    // All programs are linked alike, and a log would spoil their output, so one shows which library they load.
+    let witness = top.join(if folders == [""] { "attr/attrt" } else { "f77/attr/baseattrf" });
+    run_on_muster(&mut trial.tree.mpiexec(2, witness), 2, 60)?;
+
+    let known = entries("mpich/known-failures.txt")?;
+    let memory = rustix::system::sysinfo();
+    let gigabytes = memory.totalram as f64 * f64::from(memory.mem_unit) / 1e9;
+    let judge = |test: &Entry| {
+        let excuse =
+            known.iter().find_map(|line| line.strip_prefix(&test.program)?.strip_prefix(' '));
+        match excuse {
+            Some(reason) if !trial.filters.contains(&test.program) => {
+                trial.report.skip(&test.name(), reason.trim())
+            }
+            _ if test.gigabytes > 0.75 * gigabytes => {
+                trial.report.skip(&test.name(), "it does not fit in memory")
+            }
+            _ => trial.report.check(&test.name(), || run_test(trial, top, test)),
+        }
+    };
+    if large {
+        tests.iter().for_each(judge)
+    } else {
+        in_parallel(&tests, judge)
+    }
+    Ok(())
+}
+
+fn run_test(trial: &Trial, top: &Path, test: &Entry) -> Result<()> {
+    let program = top.join(&test.program);
+    ensure!(
+        program.exists(),
+        "it does not compile; `make` in its folder shows why: {}",
+        program.display()
+    );
+    // Tests write files where they run, and spawn their neighbours by relative names.
+    let folder = tempfile::tempdir_in(&trial.folder)?;
+    for neighbour in fs::read_dir(program.with_file_name(""))? {
+        let path = neighbour?.path();
+        if let (None, Some(name)) = (path.extension(), path.file_name()) {
+            symlink(&path, folder.path().join(name))?;
+        }
+    }
+    let seconds = match env::var("MPITEST_TIMEOUT") {
+        Ok(seconds) => seconds.parse().context("MPITEST_TIMEOUT")?,
+        Err(_) => test.seconds.unwrap_or(DEFAULT_SECONDS),
+    };
+    let mut job = trial
+        .tree
+        .mpiexec(test.ranks, Path::new(".").join(program.file_name().unwrap_or_default()));
+    job.args(&test.arguments).envs(test.environment.iter().cloned()).current_dir(&folder);
+    let outcome = job.env("MPIEXEC_TIMEOUT", seconds.to_string()).within(seconds + 10)?;
+    if test.must_fail {
+        let gave_up = test.seconds.is_none() && outcome.elapsed.as_secs() >= seconds;
+        ensure!(
+            outcome.code().is_some_and(|code| code != 0) && !gave_up,
+            "the job must fail, but {outcome}"
+        );
+        return Ok(());
+    }
+    let outcome = outcome.success()?;
+    let printed: Vec<_> =
+        outcome.stdout.lines().chain(outcome.stderr.lines()).map(str::trim).collect();
+    let is_clean = |line: &&str| line.eq_ignore_ascii_case("No Errors") || *line == "Test Passed";
+    ensure!(!printed.is_empty() && printed.iter().all(is_clean), "{outcome}");
+    Ok(())
+}

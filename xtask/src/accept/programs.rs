@@ -1,0 +1,222 @@
+//! Programs that other people built against MPICH, Open MPI or Intel MPI, run unmodified.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::{Context, Result, ensure};
+
+use super::{Trial, fixture};
+use crate::support::{
+    packages,
+    peers::Peer,
+    process::{Outcome, Run},
+    read,
+    tree::run_on_muster,
+    write,
+};
+
+const SECONDS: u64 = 300;
+/// The interpreter that Debian's Python packages are for.
+const DEBIAN_PYTHON: &str = "/usr/bin/python3";
+
+impl Trial {
+    /// A check for each number of ranks, each in an empty folder.
+    fn on_ranks(&self, name: &str, sizes: &[u32], check: impl Fn(Job) -> Result<()>) {
+        for &ranks in sizes {
+            self.report.check(&format!("{name} on {ranks} ranks"), || {
+                let folder = tempfile::tempdir_in(&self.folder)?;
+                check(Job { trial: self, ranks, folder: folder.path() })
+            });
+        }
+    }
+}
+
+struct Job<'a> {
+    trial: &'a Trial,
+    ranks: u32,
+    folder: &'a Path,
+}
+
+impl Job<'_> {
+    fn command(&self, program: impl AsRef<Path>) -> Command {
+        let mut command = self.trial.tree.mpiexec(self.ranks, program.as_ref());
+        command
+            .current_dir(self.folder)
+            .envs([("OMP_NUM_THREADS", "1"), ("OPENBLAS_NUM_THREADS", "1")]);
+        command
+    }
+
+    fn run(&self, command: &mut Command) -> Result<Outcome> {
+        run_on_muster(command, self.ranks, SECONDS)
+    }
+}
+
+/// The file of a Debian package whose path ends so.
+fn packaged_file(package: &str, ending: &str) -> Result<PathBuf> {
+    let files = Command::new("dpkg-query").args(["-L", package]).read()?;
+    files
+        .lines()
+        .find(|file| file.ends_with(ending))
+        .map(PathBuf::from)
+        .context(format!("{package} has no {ending}"))
+}
+
+/// Replaces the values on each line of an input file that has one of the labels.
+fn with_values(input: &str, changes: &[(&str, &str)]) -> String {
+    let change = |line: &str| match changes.iter().find(|(label, _)| line.contains(label)) {
+        Some((label, values)) => format!("{values} {label}\n"),
+        None => format!("{line}\n"),
+    };
+    input.lines().map(change).collect()
+}
+
+fn expect_lines(outcome: &Outcome, text: &str, expected: usize) -> Result<()> {
+    let found = outcome.stdout.matches(text).count() + outcome.stderr.matches(text).count();
+    ensure!(found == expected, "{text:?} was printed {found} times, not {expected}: {outcome}");
+    Ok(())
+}
+
+pub fn netpipe(trial: &Trial) -> Result<()> {
+    packages::apt(&["netpipe-mpich2"])?;
+    trial.on_ranks("integrity", &[2], |job| {
+        let outcome = job.run(job.command("NPmpich2").args(["-i", "-u", "65536", "-n", "10"]))?;
+        expect_lines(&outcome, "Integrity check passed", 28)
+    });
+    Ok(())
+}
+
+pub fn imb(trial: &Trial) -> Result<()> {
+    let programs = Peer::Intel.prefix()?.join("bin");
+    for (program, benchmarks) in [("IMB-MPI1", 19), ("IMB-NBC", 13), ("IMB-RMA", 26)] {
+        trial.on_ranks(program, &[2, 4], |job| {
+            let mut command = job.command(programs.join(program));
+            command.args([
+                "-msglog",
+                "2:4",
+                "-iter",
+                "3",
+                "-iter_policy",
+                "off",
+                "-npmin",
+                &job.ranks.to_string(),
+            ]);
+            expect_lines(
+                &job.run(&mut command)?.printed("All processes entering MPI_Finalize")?,
+                "# Benchmarking",
+                benchmarks,
+            )
+        });
+    }
+    Ok(())
+}
+
+pub fn scalapack(trial: &Trial) -> Result<()> {
+    packages::apt(&["scalapack-mpi-test"])?;
+    for flavour in ["mpich", "openmpi"] {
+        let program = packaged_file("scalapack-mpi-test", &format!("{flavour}-tests/xdlu"))?;
+        trial.on_ranks(&format!("xdlu for {flavour}"), &[2, 4], |job| {
+            let (rows, columns) = if job.ranks == 2 { ("1 2", "2 1") } else { ("2 4", "2 1") };
+            let grids =
+                [("number of process grids", "2"), ("values of P", rows), ("values of Q", columns)];
+            write(
+                job.folder.join("LU.dat"),
+                with_values(&read(program.with_file_name("LU.dat"))?, &grids),
+            )?;
+            job.run(&mut job.command(&program))?
+                .printed(" 120 tests completed and passed")?
+                .printed(" 0 tests completed and failed")
+                .map(drop)
+        });
+    }
+    Ok(())
+}
+
+/// Installs HPCC, and gives `folder` its input for a grid of `ranks / 2` by 2.
+pub fn prepare_hpcc(folder: &Path, ranks: u32) -> Result<()> {
+    packages::apt(&["hpcc"])?;
+    let example = read(packaged_file("hpcc", "_hpccinf.txt")?)?;
+    write(folder.join("hpccinf.txt"), with_values(&example, &[("  Ps", &(ranks / 2).to_string())]))
+}
+
+pub fn hpcc(trial: &Trial) -> Result<()> {
+    trial.on_ranks("hpcc", &[2, 4], |job| {
+        prepare_hpcc(job.folder, job.ranks)?;
+        job.run(&mut job.command("hpcc"))?;
+        let results = read(job.folder.join("hpccoutf.txt"))?;
+        ensure!(
+            results.lines().any(|line| line == "Success=1"),
+            "hpccoutf.txt lacks Success=1:\n{results}"
+        );
+        Ok(())
+    });
+    Ok(())
+}
+
+/// Installs LAMMPS, and returns the command line of its melting example.
+pub fn lammps_melt() -> Result<[String; 5]> {
+    packages::apt(&["lammps", "lammps-examples"])?;
+    let input = packaged_file("lammps-examples", "melt/in.melt")?.display().to_string();
+    Ok(["lmp", "-in", &input, "-log", "none"].map(String::from))
+}
+
+/// Checks the total energy at the last step of [`lammps_melt`].
+pub fn check_melt(outcome: &Outcome) -> Result<()> {
+    let mut rows = outcome.stdout.lines().map(|line| line.split_whitespace().collect::<Vec<_>>());
+    let energy = rows.find(|row| row.len() == 6 && row[0] == "250").map(|row| row[4]);
+    ensure!(energy == Some("-2.2812174"), "the total energy at step 250 is {energy:?}: {outcome}");
+    Ok(())
+}
+
+pub fn lammps(trial: &Trial) -> Result<()> {
+    let [program, arguments @ ..] = lammps_melt()?;
+    trial.on_ranks("melt", &[2, 4], |job| {
+        check_melt(&job.run(job.command(&program).args(&arguments))?)
+    });
+    Ok(())
+}
+
+pub fn h5py(trial: &Trial) -> Result<()> {
+    packages::apt(&["python3-h5py-mpi"])?;
+    trial.on_ranks("collective columns", &[2, 4], |job| {
+        let cells = 100_000 * u64::from(job.ranks);
+        let outcome = job.run(job.command(DEBIAN_PYTHON).arg(fixture("programs/columns.py")))?;
+        outcome.printed(&format!("{} Muster", cells * (cells - 1) / 2)).map(drop)
+    });
+    Ok(())
+}
+
+pub fn espresso(trial: &Trial) -> Result<()> {
+    packages::apt(&["quantum-espresso", "quantum-espresso-data"])?;
+    let potential = packaged_file("quantum-espresso-data", "pseudo/Si.pz-vbc.UPF")?;
+    trial.on_ranks("silicon", &[2, 4], |job| {
+        fs::copy(&potential, job.folder.join("Si.pz-vbc.UPF"))?;
+        let outcome =
+            job.run(job.command("pw.x").arg("-in").arg(fixture("programs/silicon.in")))?;
+        let converged = outcome.stdout.lines().find(|line| line.starts_with('!'));
+        ensure!(
+            converged.is_some_and(|line| line.ends_with("-15.84452726 Ry")),
+            "{converged:?}: {outcome}"
+        );
+        Ok(())
+    });
+    Ok(())
+}
+
+pub fn petsc(trial: &Trial) -> Result<()> {
+    packages::apt(&["python3-petsc4py-real"])?;
+    let versions = Command::new("dpkg-query")
+        .args(["-W", "-f=${Package}\n", "python3-petsc4py-real?*"])
+        .read()?;
+    let modules =
+        packaged_file(versions.lines().next().unwrap_or_default(), "lib/python3/dist-packages")?;
+    trial.on_ranks("poisson", &[2, 4], |job| {
+        let mut command = job.command(DEBIAN_PYTHON);
+        job.run(command.arg(fixture("programs/poisson.py")).env("PYTHONPATH", &modules))?
+            .printed("83583500.000")
+            .map(drop)
+    });
+    Ok(())
+}
