@@ -1,0 +1,232 @@
+//! The client's side of OpenPMIx.
+
+use std::net::TcpStream;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Instant;
+
+use itertools::Itertools;
+use muster_pmix_wire::pmix::{
+    self, App, EVENT_TAG, FIRST_TAG, Format, Frame, Hello, Info, Proc, Range, Reply, Request,
+    Scope, Status, Value, Welcome, keys,
+};
+use rustix::process::{getegid, geteuid};
+
+use super::detect::PmixServer;
+use super::link::{Deadline, Link};
+use super::{ATTACH_PATIENCE, Error, ErrorKind, Event, Job, Result, describe};
+use crate::extension::{LAUNCHER_KEY, REPORT_STATE, STATE_KEY};
+
+/// Marks the tags of requests whose replies nobody waits for.
+const UNAWAITED: u32 = 1 << 30;
+
+pub(super) struct Pmix {
+    pub link: Link,
+    /// Whether the server is Muster's own launcher.
+    pub is_muster: bool,
+    identity: Proc,
+    format: Format,
+    index: u32,
+    requests: AtomicU32,
+}
+
+impl Pmix {
+    pub fn attach(server: &PmixServer) -> Result<(Self, Job)> {
+        let address = server.uri.address;
+        Self::greet(server)
+            .map_err(|it| it.during(format!("attach to the PMIx server at {address}")))
+    }
+
+    fn greet(PmixServer { uri, identity, format }: &PmixServer) -> Result<(Self, Job)> {
+        let deadline = Some(Instant::now() + ATTACH_PATIENCE);
+        let socket = TcpStream::connect_timeout(&uri.address, ATTACH_PATIENCE)?;
+        socket.set_nodelay(true)?;
+        let link = Link::new(socket.into());
+        let hello = Hello::new(identity.clone(), geteuid().as_raw(), getegid().as_raw(), *format);
+        link.send(&hello.encode(), deadline)?;
+        let welcome = link.receive(deadline, |bytes| {
+            Ok(Welcome::decode(bytes).map(|(welcome, len)| (bytes.drain(..len), welcome).1))
+        });
+        let who = format_args!("rank {} of job {}", identity.rank, identity.namespace);
+        let index = match welcome {
+            Ok(Welcome::Accepted { index }) => index,
+            Ok(Welcome::Refused(why)) => {
+                return Err(Error::other(format!("it refused {who}: {why}")));
+            }
+            Err(why) => return Err(Error::other(format!("it did not admit {who}: {why}"))),
+        };
+        let (identity, requests) = (identity.clone(), AtomicU32::new(0));
+        let mut pmix = Self { link, is_muster: false, identity, format: *format, index, requests };
+
+        let Reply::JobInfo(data) = pmix.call(&Request::JobInfo, deadline)? else {
+            return Err(Error::other("it did not describe the job"));
+        };
+        let mut job = describe::job(&data.values, &pmix.identity, *format)?;
+        pmix.is_muster = Info::find(&data.values, LAUNCHER_KEY).is_some();
+        job.launcher = match pmix.is_muster {
+            true => "Muster's mpiexec (PMIx)".into(),
+            false => format!("the PMIx server {} (PMIX_SERVER_URI41 is set)", uri.server.namespace),
+        };
+        Ok((pmix, job))
+    }
+
+    /// Commits `values` and waits for the whole job, in one round trip. No data is collected:
+    /// a rank fetches only what it needs.
+    pub fn fence(&self, values: Vec<(String, Vec<u8>)>) -> Result<()> {
+        let values = values.into_iter().map(|(key, value)| Info::with_key(&key, value));
+        let commit = Request::Commit(vec![(Scope::GLOBAL, values.try_collect()?)]);
+        let procs = vec![self.identity.with_rank(Proc::WILDCARD)];
+        let fence = Request::Fence { procs, infos: Vec::new() };
+        let (commit_tag, fence_tag) = (self.next_tag(), self.next_tag());
+        let frames = [self.frame(&commit, commit_tag), self.frame(&fence, fence_tag)];
+        self.link.send(&frames.concat(), None)?;
+        self.reply(&commit, commit_tag, None)?;
+        self.reply(&fence, fence_tag, None).map(drop)
+    }
+
+    pub fn get(&self, rank: u32, key: &str) -> Result<Vec<u8>> {
+        let proc = self.identity.with_rank(rank);
+        let request = Request::Get { proc, infos: Vec::new(), key: Some(pmix_key(key)?) };
+        let Reply::Data(blocks) = self.call(&request, None)? else { return Err(not_found()) };
+        let mut blocks = blocks.iter().filter(|block| block.proc.rank == rank);
+        let value = blocks.find_map(|block| Info::find(&block.values, key)?.as_bytes());
+        value.map(Vec::from).ok_or_else(not_found)
+    }
+
+    /// Fails only if the launcher cannot be told. It may kill the rank rather than answer.
+    pub fn abort(&self, code: i32, message: &str, deadline: Deadline) -> Result<()> {
+        let request = Request::Abort { code, message: message.into(), procs: Vec::new() };
+        let tag = self.next_tag();
+        self.link.send(&self.frame(&request, tag), deadline)?;
+        let _ = self.reply(&request, tag, deadline);
+        Ok(())
+    }
+
+    pub fn finalize(&self, deadline: Deadline) -> Result<()> {
+        self.call(&Request::Finalize, deadline).map(drop)
+    }
+
+    pub fn spawn(&self, apps: Vec<App>) -> Result<()> {
+        self.call(&Request::Spawn { infos: Vec::new(), apps }, None).map(drop)
+    }
+
+    pub fn publish(&self, name: &str, value: &str) -> Result<()> {
+        let infos = vec![Info::with_key(name, value)?, session_range()];
+        self.call(&Request::Publish { uid: geteuid().as_raw(), infos }, None).map(drop)
+    }
+
+    pub fn look_up(&self, name: &str) -> Result<String> {
+        let (keys, infos) = (vec![pmix_key(name)?], vec![session_range()]);
+        match self.call(&Request::Lookup { uid: geteuid().as_raw(), keys, infos }, None)? {
+            Reply::Found(names) => names.into_iter().find_map(|name| match name.value {
+                Value::String(value) => Some(value),
+                _ => None,
+            }),
+            _ => None,
+        }
+        .ok_or_else(not_found)
+    }
+
+    pub fn unpublish(&self, name: &str) -> Result<()> {
+        // PRRTE reports success for a name that it does not know.
+        self.look_up(name)?;
+        let (keys, infos) = (vec![pmix_key(name)?], vec![session_range()]);
+        self.call(&Request::Unpublish { uid: geteuid().as_raw(), keys, infos }, None).map(drop)
+    }
+
+    pub fn poll_event(&self) -> Result<Option<Event>> {
+        let asked = self.link.poll(|bytes| self.take(bytes, None))?;
+        Ok(asked.map(|_| Event::ReportState))
+    }
+
+    pub fn report_state(&self, state: &str, deadline: Deadline) -> Result<()> {
+        let infos = vec![Info::new(STATE_KEY, state)];
+        let request = Request::Notify { code: REPORT_STATE, range: Range::LAUNCHER, infos };
+        self.link.send(&self.frame(&request, self.next_tag() | UNAWAITED), deadline)
+    }
+
+    fn call(&self, request: &Request, deadline: Deadline) -> Result<Reply> {
+        let tag = self.next_tag();
+        self.link.send(&self.frame(request, tag), deadline)?;
+        self.reply(request, tag, deadline)
+    }
+
+    fn next_tag(&self) -> u32 {
+        FIRST_TAG + self.requests.fetch_add(1, Ordering::Relaxed) % (UNAWAITED - FIRST_TAG)
+    }
+
+    fn frame(&self, request: &Request, tag: u32) -> Vec<u8> {
+        Frame { index: self.index, tag, payload: &request.encode(self.format) }.encode()
+    }
+
+    fn reply(&self, request: &Request, tag: u32, deadline: Deadline) -> Result<Reply> {
+        let payload = loop {
+            match self.link.receive(deadline, |bytes| self.take(bytes, Some(tag)))? {
+                Arrival::Reply(payload) => break payload,
+                Arrival::StateQuery => self.report_state(activity(request), deadline)?,
+            }
+        };
+        match Reply::decode(request.command(), &payload, self.format)? {
+            Reply::Status(status) if status != Status::SUCCESS => Err(status.into()),
+            reply => Ok(reply),
+        }
+    }
+
+    /// Removes the reply with the tag `wanted` or a query, and all that nobody wants before it.
+    fn take(&self, bytes: &mut Vec<u8>, wanted: Option<u32>) -> Result<Option<Arrival>> {
+        let mut start = 0;
+        while let Some((frame, len)) = Frame::decode(&bytes[start..])? {
+            let arrival = match frame.tag {
+                tag if Some(tag) == wanted => Some(Arrival::Reply(frame.payload.into())),
+                FIRST_TAG..UNAWAITED => {
+                    start += len;
+                    continue;
+                }
+                EVENT_TAG => pmix::Event::decode(frame.payload, self.format)
+                    .is_ok_and(|event| event.code == REPORT_STATE)
+                    .then_some(Arrival::StateQuery),
+                _ => None,
+            };
+            bytes.drain(start..start + len);
+            if arrival.is_some() {
+                return Ok(arrival);
+            }
+        }
+        Ok(None)
+    }
+}
+
+enum Arrival {
+    Reply(Vec<u8>),
+    StateQuery,
+}
+
+fn activity(request: &Request) -> &'static str {
+    match request {
+        Request::Fence { .. } | Request::Commit(_) => "waits for the other ranks to start MPI",
+        Request::Spawn { .. } => "waits for the launcher to spawn processes",
+        _ => "waits for an answer from the launcher",
+    }
+}
+
+fn pmix_key(key: &str) -> Result<pmix::Key> {
+    Ok(Info::with_key(key, false)?.key)
+}
+
+fn session_range() -> Info {
+    Info::new(keys::RANGE, Range::SESSION)
+}
+
+fn not_found() -> Error {
+    Status::NOT_FOUND.into()
+}
+
+impl From<Status> for Error {
+    fn from(status: Status) -> Self {
+        let kind = match status {
+            Status::NOT_FOUND => ErrorKind::NotFound,
+            Status::NOT_SUPPORTED => ErrorKind::Unsupported,
+            _ => ErrorKind::Other,
+        };
+        Self::new(kind, status)
+    }
+}

@@ -1,0 +1,123 @@
+//! What to spawn, and a launcher to do it for processes whose own launcher cannot.
+
+use std::ffi::{CStr, OsStr, OsString};
+use std::io::{BufRead, BufReader, Read};
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command};
+use std::sync::Mutex;
+
+use muster_pmix_wire::pmix::{App, Format, Info, Proc, keys};
+
+use super::detect::PmixServer;
+use super::link::{Deadline, lock};
+use super::pmix::Pmix;
+use super::{ATTACH_PATIENCE, Error, Result};
+use crate::extension::{ADOPT_FLAG, HOST_FILE_KEY, PARENT_PORT_VARIABLE, SEARCH_PATH_KEY};
+
+/// One program of a job to spawn.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Program {
+    /// The file to run.
+    pub command: OsString,
+    /// Its arguments, without its own name.
+    pub arguments: Vec<OsString>,
+    /// How many ranks run it.
+    pub count: u32,
+    /// `NAME=value` entries to add to its environment.
+    pub environment: Vec<OsString>,
+    /// Where it runs, if not in the caller's working directory.
+    pub directory: Option<PathBuf>,
+    /// The folders in which to look for it, separated by colons.
+    pub search_path: Option<String>,
+    /// The hosts to run it on, separated by commas.
+    pub hosts: Option<String>,
+    /// A file that lists the hosts to run it on.
+    pub host_file: Option<String>,
+}
+
+impl Program {
+    pub(super) fn to_app(&self, parent_port: &str) -> App {
+        let bytes = |text: &OsString| text.as_bytes().to_vec();
+        let port = OsString::from(format!("{PARENT_PORT_VARIABLE}={parent_port}"));
+        let here = std::env::current_dir().unwrap_or_default();
+        let directory = self.directory.as_ref().map(|it| here.join(it)).unwrap_or(here);
+        let directives = [
+            (SEARCH_PATH_KEY, &self.search_path),
+            (keys::HOST, &self.hosts),
+            (HOST_FILE_KEY, &self.host_file),
+        ];
+        let given = |(key, value): (_, &Option<String>)| Some(Info::new(key, value.as_deref()?));
+        App {
+            command: bytes(&self.command),
+            argv: [&self.command].into_iter().chain(&self.arguments).map(bytes).collect(),
+            environment: self.environment.iter().chain([&port]).map(bytes).collect(),
+            directory: bytes(&directory.into()),
+            count: self.count,
+            infos: directives.into_iter().filter_map(given).collect(),
+        }
+    }
+}
+
+/// Muster's mpiexec, started by this process to spawn its children and keep its published names.
+pub(super) struct OwnLauncher {
+    pub pmix: Pmix,
+    process: Mutex<Child>,
+    /// When this closes without a finalize, the launcher ends what it spawned.
+    _lifeline: UnixStream,
+}
+
+impl OwnLauncher {
+    pub fn start() -> Result<Self> {
+        let path = installed_mpiexec().unwrap_or_else(|| "mpiexec".into());
+        let action = format_args!("start Muster's launcher, {}", path.display());
+        Self::run(&path).map_err(|error| error.during(action))
+    }
+
+    fn run(path: &Path) -> Result<Self> {
+        let (lifeline, theirs) = UnixStream::pair()?;
+        let mut process =
+            Command::new(path).arg(ADOPT_FLAG).stdin(OwnedFd::from(theirs)).spawn()?;
+        match read_greeting(&lifeline).and_then(|server| Pmix::attach(&server)) {
+            Ok((pmix, _)) => Ok(Self { pmix, process: Mutex::new(process), _lifeline: lifeline }),
+            Err(error) => {
+                let _ = process.kill().and_then(|()| process.wait());
+                Err(error)
+            }
+        }
+    }
+
+    /// Waits for the spawned processes too, so that none outlives the command that the user ran.
+    pub fn finish(&self, deadline: Deadline) -> Result<()> {
+        self.pmix.finalize(deadline)?;
+        // This fails only if the program has reaped the launcher itself.
+        let _ = lock(&self.process).wait();
+        Ok(())
+    }
+}
+
+fn read_greeting(lifeline: &UnixStream) -> Result<PmixServer> {
+    lifeline.set_read_timeout(Some(ATTACH_PATIENCE))?;
+    let mut line = String::new();
+    BufReader::new(lifeline.take(1024)).read_line(&mut line)?;
+    let foreign = || Error::other("it ended, or it is another MPI's");
+    let (namespace, uri) = line.trim_end().split_once(' ').ok_or_else(foreign)?;
+    Ok(PmixServer { uri: uri.parse()?, identity: Proc::new(namespace, 0)?, format: Format::Plain })
+}
+
+/// The launcher of the installation that holds this library, in `lib` or a folder below it.
+fn installed_mpiexec() -> Option<PathBuf> {
+    let mut found = std::mem::MaybeUninit::<libc::Dl_info>::uninit();
+    // SAFETY: `dladdr` fills `found` when it succeeds, and the name lives as long as this code.
+    let library = unsafe {
+        if libc::dladdr(installed_mpiexec as *const libc::c_void, found.as_mut_ptr()) == 0 {
+            return None;
+        }
+        CStr::from_ptr(found.assume_init().dli_fname.as_ref()?)
+    };
+    let library = Path::new(OsStr::from_bytes(library.to_bytes())).canonicalize().ok()?;
+    let lib = library.ancestors().take(3).find(|folder| folder.ends_with("lib"))?;
+    Some(lib.with_file_name("bin").join("mpiexec")).filter(|path| path.is_file())
+}

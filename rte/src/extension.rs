@@ -1,0 +1,20 @@
+//! What Muster's launcher and ranks say to each other beyond the PMIx standard.
+
+use muster_pmix_wire::pmix::Status;
+
+/// In the job's description: the version of Muster's launcher. Other launchers lack the key.
+pub const LAUNCHER_KEY: &str = "muster.launcher";
+/// In the job's description: every rank's node, in the form of PMI's process mapping.
+pub const NODE_MAP_KEY: &str = "pmix.anlmap";
+/// The event that asks a rank what it is doing, and the notification that answers it.
+pub const REPORT_STATE: Status = Status(-3100);
+/// In that answer: one line of text.
+pub const STATE_KEY: &str = "muster.state";
+/// In a spawn request: a file that lists the hosts to start on.
+pub const HOST_FILE_KEY: &str = "pmix.hostfile";
+/// In a spawn request: the folders in which to look for the program.
+pub const SEARCH_PATH_KEY: &str = "pmix.prefix";
+/// In the environment of a spawned job: the port at which its parents wait.
+pub const PARENT_PORT_VARIABLE: &str = "MUSTER_PARENT_PORT";
+/// Makes the launcher serve a process that it did not start, over the socket on its input.
+pub const ADOPT_FLAG: &str = "--singleton";

@@ -1,0 +1,184 @@
+//! Every `MUSTER_*` setting, declared once. The table feeds `MPI_T` and `docs/settings.md`.
+
+use std::ffi::{OsStr, OsString};
+use std::path::PathBuf;
+use std::sync::OnceLock;
+
+use log::LevelFilter;
+
+macro_rules! settings {
+    ($($(#[doc = $doc:literal])+ $field:ident: $type:ty = $name:literal or $default:literal;)*) => {
+        /// The values of the settings in this process.
+        #[derive(Clone, Debug, PartialEq)]
+        #[non_exhaustive]
+        pub struct Settings {
+            $($(#[doc = $doc])+ pub $field: $type,)*
+        }
+
+        /// The description of each setting.
+        pub const TABLE: &[Setting] = &[$(Setting {
+            name: $name,
+            values: <$type as Value>::VALUES,
+            default: $default,
+            description: concat!($($doc),+).trim_ascii(),
+            show: |settings| settings.$field.show(),
+        }),*];
+
+        impl Settings {
+            /// The settings of a process whose variables `look_up` gives. Empty means unset.
+            pub fn read(look_up: impl Fn(&str) -> Option<OsString>) -> Result<Self, BadSetting> {
+                Ok(Self { $($field: parse($name, look_up($name), $default)?,)* })
+            }
+        }
+    };
+}
+
+settings! {
+    /// How much each rank says on standard error. `info` names its ABI, launcher and transport,
+    /// and why they were chosen.
+    log: LevelFilter = "MUSTER_LOG" or "off";
+    /// How ranks reach each other. `auto` is shared memory within a node and TCP between nodes;
+    /// `tcp` and `ofi` (libfabric) are used between all ranks.
+    transport: Transport = "MUSTER_TRANSPORT" or "auto";
+    /// The network interface for traffic between nodes. Unset, ranks use one that reaches the peer.
+    interface: Option<String> = "MUSTER_INTERFACE" or "";
+    /// The folder whose file system holds shared memory. Unset, Muster takes the first that works
+    /// of a memfd, `/dev/shm`, `TMPDIR`, `/tmp` and `/var/tmp`.
+    shm_dir: Option<PathBuf> = "MUSTER_SHM_DIR" or "";
+    /// Whether a job whose ranks all wait for each other is ended with a report.
+    deadlock: bool = "MUSTER_DEADLOCK" or "on";
+}
+
+/// One row of the [`TABLE`].
+#[derive(Clone, Copy, Debug)]
+pub struct Setting {
+    /// The environment variable.
+    pub name: &'static str,
+    /// What it accepts, in words.
+    pub values: &'static str,
+    /// Its value when unset, which may be empty.
+    pub default: &'static str,
+    /// What it does.
+    pub description: &'static str,
+    show: fn(&Settings) -> String,
+}
+
+impl Setting {
+    /// Its value in `settings`, as a user would write it.
+    pub fn value(&self, settings: &Settings) -> String {
+        (self.show)(settings)
+    }
+}
+
+/// The value of `MUSTER_TRANSPORT`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Transport {
+    /// Shared memory within a node, TCP between nodes.
+    Auto,
+    /// TCP between all ranks.
+    Tcp,
+    /// Libfabric between all ranks.
+    Ofi,
+}
+
+/// A variable holds a value that its setting does not accept.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{name} is {value:?}, but must be {values}")]
+pub struct BadSetting {
+    name: &'static str,
+    value: OsString,
+    values: &'static str,
+}
+
+/// The settings from this process's environment, which is read once.
+pub fn load() -> Result<&'static Settings, BadSetting> {
+    static LOADED: OnceLock<Result<Settings, BadSetting>> = OnceLock::new();
+    let loaded = LOADED.get_or_init(|| Settings::read(|name| std::env::var_os(name)));
+    loaded.as_ref().map_err(Clone::clone)
+}
+
+fn parse<T: Value>(
+    name: &'static str,
+    value: Option<OsString>,
+    default: &str,
+) -> Result<T, BadSetting> {
+    let value = value.filter(|value| !value.is_empty()).unwrap_or_else(|| default.into());
+    T::parse(&value).ok_or(BadSetting { name, value, values: T::VALUES })
+}
+
+/// A type that a setting can have.
+trait Value: Sized {
+    const VALUES: &'static str;
+    fn parse(text: &OsStr) -> Option<Self>;
+    fn show(&self) -> String;
+}
+
+fn word(text: &OsStr) -> Option<String> {
+    Some(text.to_str()?.trim().to_ascii_lowercase())
+}
+
+impl Value for LevelFilter {
+    const VALUES: &'static str = "off, error, warn, info, debug or trace";
+
+    fn parse(text: &OsStr) -> Option<Self> {
+        word(text)?.parse().ok()
+    }
+
+    fn show(&self) -> String {
+        self.as_str().to_ascii_lowercase()
+    }
+}
+
+impl Value for Transport {
+    const VALUES: &'static str = "auto, tcp or ofi";
+
+    fn parse(text: &OsStr) -> Option<Self> {
+        let word = word(text)?;
+        [Self::Auto, Self::Tcp, Self::Ofi].into_iter().find(|transport| transport.show() == word)
+    }
+
+    fn show(&self) -> String {
+        format!("{self:?}").to_ascii_lowercase()
+    }
+}
+
+impl Value for bool {
+    const VALUES: &'static str = "on or off";
+
+    fn parse(text: &OsStr) -> Option<Self> {
+        match word(text)?.as_str() {
+            "on" | "1" | "true" | "yes" => Some(true),
+            "off" | "0" | "false" | "no" => Some(false),
+            _ => None,
+        }
+    }
+
+    fn show(&self) -> String {
+        if *self { "on" } else { "off" }.into()
+    }
+}
+
+impl Value for Option<String> {
+    const VALUES: &'static str = "a name";
+
+    fn parse(text: &OsStr) -> Option<Self> {
+        let name = text.to_str()?.trim();
+        Some((!name.is_empty()).then(|| name.into()))
+    }
+
+    fn show(&self) -> String {
+        self.clone().unwrap_or_default()
+    }
+}
+
+impl Value for Option<PathBuf> {
+    const VALUES: &'static str = "a path";
+
+    fn parse(text: &OsStr) -> Option<Self> {
+        Some((!text.is_empty()).then(|| text.into()))
+    }
+
+    fn show(&self) -> String {
+        self.as_ref().map(|path| path.display().to_string()).unwrap_or_default()
+    }
+}
