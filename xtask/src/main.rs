@@ -1,8 +1,10 @@
 //! Builds, tests and installs Muster.
 
 mod accept;
+mod bench;
 mod demo;
 mod install;
+mod soak;
 mod support;
 mod test;
 
@@ -24,6 +26,9 @@ const TASKS: &[Task] = &[
     Task { usage: "demo", about: "Build an example and run it on four ranks", run: demo::main },
     Task { usage: "test [--target TRIPLE]", about: "Run the project's own tests", run: test::everything },
     Task { usage: "check [FILTER...]", about: "Run some C tests; takes --abi, --transport, --ranks, --large, --verbose", run: test::some },
+    Task { usage: "soak [--jobs N] [--seed N]", about: "Run jobs of random traffic, half of them with a fault", run: soak::main },
+    Task { usage: "bench [GROUP...]", about: "Time Muster beside its peers; takes --rounds, --plot", run: bench::main },
+    Task { usage: "dist", about: "Build a tarball and a Python wheel", run: install::dist::main },
     Task { usage: "peers", about: "Install Open MPI, MPICH and Intel MPI in the cache", run: support::peers::install },
     Task { usage: "install --prefix DIR", about: "Install Muster as a tree that can be moved", run: install::install },
     Task { usage: "stage", about: "Install a development build under target/, and print its path", run: install::stage },

@@ -1,5 +1,7 @@
 //! Suites that need other people's software, or root.
 
+mod installation;
+mod leaks;
 mod mpi4py;
 mod mpich;
 pub mod programs;
@@ -11,8 +13,8 @@ use lexopt::{Parser, prelude::*};
 use tempfile::TempDir;
 
 use crate::{
-    install,
-    support::{build::Build, read, report::Report, root, tree::Tree},
+    install::Subject,
+    support::{read, report::Report, root, tree::Tree},
 };
 
 struct Suite {
@@ -37,6 +39,8 @@ const SUITES: &[Suite] = &[
     Suite { name: "mpich-types", about: "MPICH's C tests over generated datatypes", run: mpich::datatypes },
     Suite { name: "mpich-large", about: "MPICH's C tests that need gigabytes", run: mpich::large },
     Suite { name: "mpich-fortran", about: "MPICH's Fortran tests", run: mpich::fortran },
+    Suite { name: "leaks", about: "Cycles of creating and freeing, and Valgrind", run: leaks::run },
+    Suite { name: "installation", about: "Every way to install Muster and to build against it", run: installation::run },
 
 ];
 
@@ -68,8 +72,7 @@ fn entries(name: &str) -> Result<Vec<String>> {
 }
 
 pub fn main(arguments: &mut Parser) -> Result<()> {
-    let mut build = Build::RELEASE;
-    let mut prefix: Option<PathBuf> = None;
+    let mut subject = Subject::default();
     let mut words = Vec::new();
     while let Some(argument) = arguments.next()? {
         match argument {
@@ -77,8 +80,7 @@ pub fn main(arguments: &mut Parser) -> Result<()> {
                 SUITES.iter().for_each(|suite| println!("{:<16}{}", suite.name, suite.about));
                 return Ok(());
             }
-            Long("prefix") => prefix = Some(std::path::absolute(arguments.value()?)?),
-            Long(name) => build.option(name.to_owned(), arguments)?,
+            Long(name) => subject.option(name.to_owned(), arguments)?,
             Value(word) => words.push(word.string()?),
             Short(_) => return Err(argument.unexpected().into()),
         }
@@ -92,7 +94,7 @@ pub fn main(arguments: &mut Parser) -> Result<()> {
         }
         None => (SUITES, &[][..]),
     };
-    let tree = prefix.map_or_else(|| install::staged(&build), |prefix| Ok(Tree { prefix }))?;
+    let tree = subject.tree()?;
     let summary = Report::default();
     for suite in suites {
         println!("== {}: {}", suite.name, suite.about);

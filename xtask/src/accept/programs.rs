@@ -18,6 +18,8 @@ use crate::support::{
     write,
 };
 
+/// Keeps numerical libraries from starting threads of their own.
+pub const ONE_THREAD: [(&str, &str); 2] = [("OMP_NUM_THREADS", "1"), ("OPENBLAS_NUM_THREADS", "1")];
 const SECONDS: u64 = 300;
 /// The interpreter that Debian's Python packages are for.
 const DEBIAN_PYTHON: &str = "/usr/bin/python3";
@@ -43,9 +45,7 @@ struct Job<'a> {
 impl Job<'_> {
     fn command(&self, program: impl AsRef<Path>) -> Command {
         let mut command = self.trial.tree.mpiexec(self.ranks, program.as_ref());
-        command
-            .current_dir(self.folder)
-            .envs([("OMP_NUM_THREADS", "1"), ("OPENBLAS_NUM_THREADS", "1")]);
+        command.current_dir(self.folder).envs(ONE_THREAD);
         command
     }
 
@@ -141,16 +141,19 @@ pub fn prepare_hpcc(folder: &Path, ranks: u32) -> Result<()> {
     write(folder.join("hpccinf.txt"), with_values(&example, &[("  Ps", &(ranks / 2).to_string())]))
 }
 
+/// Checks and removes the results, to which a later run would only append.
+pub fn check_hpcc(folder: &Path) -> Result<()> {
+    let file = folder.join("hpccoutf.txt");
+    let results = read(&file)?;
+    ensure!(results.lines().any(|line| line == "Success=1"), "HPCC did not succeed:\n{results}");
+    Ok(fs::remove_file(file)?)
+}
+
 pub fn hpcc(trial: &Trial) -> Result<()> {
     trial.on_ranks("hpcc", &[2, 4], |job| {
         prepare_hpcc(job.folder, job.ranks)?;
         job.run(&mut job.command("hpcc"))?;
-        let results = read(job.folder.join("hpccoutf.txt"))?;
-        ensure!(
-            results.lines().any(|line| line == "Success=1"),
-            "hpccoutf.txt lacks Success=1:\n{results}"
-        );
-        Ok(())
+        check_hpcc(job.folder)
     });
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! Lays out an installed tree. Nothing in it records where it is.
 
+pub mod dist;
 mod wrappers;
 
 use std::{
@@ -13,16 +14,48 @@ use lexopt::{Parser, prelude::*};
 
 use crate::support::{build::Build, is_stale, process::Run, tree::Tree};
 
-pub fn install(arguments: &mut Parser) -> Result<()> {
-    let mut build = Build::RELEASE;
-    let mut prefix: Option<PathBuf> = None;
-    while let Some(argument) = arguments.next()? {
-        match argument {
-            Long("prefix") => prefix = Some(arguments.value()?.into()),
-            Long(name) => build.option(name.to_owned(), arguments)?,
-            _ => return Err(argument.unexpected().into()),
-        }
+/// The Muster that a task works on: a release build, unless the command line says otherwise.
+pub struct Subject {
+    build: Build,
+    prefix: Option<PathBuf>,
+}
+
+impl Default for Subject {
+    fn default() -> Self {
+        Self { build: Build::RELEASE, prefix: None }
     }
+}
+
+impl Subject {
+    /// Takes `--prefix DIR` and the options of a [`Build`], and refuses any other long option.
+    pub fn option(&mut self, name: String, arguments: &mut Parser) -> Result<()> {
+        if name != "prefix" {
+            return self.build.option(name, arguments);
+        }
+        self.prefix = Some(std::path::absolute(arguments.value()?)?);
+        Ok(())
+    }
+
+    /// Reads a command line that has only those options.
+    fn from_arguments(arguments: &mut Parser) -> Result<Self> {
+        let mut subject = Self::default();
+        while let Some(argument) = arguments.next()? {
+            match argument {
+                Long(name) => subject.option(name.to_owned(), arguments)?,
+                _ => return Err(argument.unexpected().into()),
+            }
+        }
+        Ok(subject)
+    }
+
+    /// The tree that is installed at the prefix, or else the staged one.
+    pub fn tree(self) -> Result<Tree> {
+        self.prefix.map_or_else(|| staged(&self.build), |prefix| Ok(Tree { prefix }))
+    }
+}
+
+pub fn install(arguments: &mut Parser) -> Result<()> {
+    let Subject { build, prefix } = Subject::from_arguments(arguments)?;
     let tree = lay_out(&build, &prefix.context("say where to install, with --prefix DIR")?)?;
     println!("Installed. Add {} to PATH.", tree.prefix.join("bin").display());
     Ok(())

@@ -27,6 +27,11 @@ pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask lies inside the workspace")
 }
 
+/// The folder of the C tests and their `check.h`.
+pub fn c_tests() -> PathBuf {
+    root().join("mpi-front/capi/tests/c")
+}
+
 /// Reads a text file; the error names it.
 pub fn read(path: impl AsRef<Path>) -> Result<String> {
     let path = path.as_ref();

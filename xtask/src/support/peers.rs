@@ -70,7 +70,8 @@ impl Peer {
         Ok(command)
     }
 
-    fn configure(self, command: &mut Command, prefix: &Path) {
+    /// Gives a command the settings of [`Self::tool`].
+    pub fn configure(self, command: &mut Command, prefix: &Path) {
         match self {
             Self::OpenMpi => command.envs(LEAN_UCX.iter().copied()).envs([
                 ("OMPI_CC", "gcc"),

@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Result, ensure};
 
 use super::{
-    path_with,
+    c_tests, path_with,
     process::{Outcome, Run},
 };
 
@@ -40,7 +40,8 @@ impl Tree {
     pub fn compile(&self, source: &Path, folder: &Path) -> Result<PathBuf> {
         let program = folder.join(source.file_stem().unwrap_or_default());
         self.tool("mpicc")
-            .args(["-O1", "-pthread"])
+            .args(["-O1", "-pthread", "-I"])
+            .arg(c_tests())
             .arg(source)
             .arg("-o")
             .arg(&program)

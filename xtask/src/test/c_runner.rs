@@ -11,7 +11,7 @@ use anyhow::Result;
 use super::c_test::{self, CTest, Case};
 use crate::support::{
     build::Build,
-    files_under, in_parallel, is_stale,
+    c_tests, files_under, in_parallel, is_stale,
     process::Run,
     report::Report,
     tree::Tree,
@@ -37,7 +37,7 @@ struct Runner<'a> {
 }
 
 pub fn run(plan: &Plan, tree: &Tree, report: &Report) -> Result<()> {
-    let mut headers = files_under(&c_test::folder(), "h");
+    let mut headers = files_under(&c_tests(), "h");
     headers.push(tree.prefix.join("include/mpi.h"));
     let runner = Runner { plan, tree, report, headers };
     let mut tests = c_test::all()?;
@@ -127,7 +127,7 @@ impl Runner<'_> {
                 cc
             }
         };
-        compiler.args(["-std=gnu11", "-g", "-pthread", "-lm", "-I"]).arg(c_test::folder());
+        compiler.args(["-std=gnu11", "-g", "-pthread", "-lm", "-I"]).arg(c_tests());
         compiler
             .arg(format!("-DABI_{}", abi.name().to_uppercase()))
             .args(test.large.as_ref().map(|_| "-O2"));

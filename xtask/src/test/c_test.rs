@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use crate::support::{
-    files_under,
+    c_tests, files_under,
     process::Outcome,
-    read, root,
+    read,
     variants::{Abi, Named, Transport},
 };
 
@@ -35,22 +35,18 @@ pub struct Case {
     stderr: Vec<String>,
 }
 
-pub fn folder() -> PathBuf {
-    root().join("mpi-front/capi/tests/c")
-}
-
 pub fn all() -> Result<Vec<CTest>> {
     let load = |source: PathBuf| {
         CTest::parse(&source, &read(&source)?)
             .with_context(|| format!("in the head of {}", source.display()))
     };
-    files_under(&folder(), "c").into_iter().map(load).collect()
+    files_under(&c_tests(), "c").into_iter().map(load).collect()
 }
 
 impl CTest {
     fn parse(source: &Path, text: &str) -> Result<Self> {
         let mut test = Self {
-            name: source.strip_prefix(folder())?.with_extension("").display().to_string(),
+            name: source.strip_prefix(c_tests())?.with_extension("").display().to_string(),
             source: source.to_owned(),
             ranks: vec![2],
             abis: Abi::ALL.to_vec(),
@@ -123,7 +119,7 @@ mod tests {
     use super::*;
 
     fn parse(text: &str) -> Result<CTest> {
-        CTest::parse(&folder().join("p2p/ring.c"), text)
+        CTest::parse(&c_tests().join("p2p/ring.c"), text)
     }
 
     #[test]
