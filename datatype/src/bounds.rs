@@ -9,6 +9,8 @@ pub(crate) struct Bounds {
     pub lower_marker: Option<i64>,
     pub upper_marker: Option<i64>,
     pub alignment: u64,
+    /// Whether each byte of data lies above the one before.
+    pub ascending: bool,
 }
 
 pub(crate) fn narrow(wide: i128) -> Result<i64> {
@@ -21,7 +23,7 @@ fn merge<T>(a: Option<T>, b: Option<T>, both: impl Fn(T, T) -> T) -> Option<T> {
 
 impl Bounds {
     pub const EMPTY: Self =
-        Self { data: None, lower_marker: None, upper_marker: None, alignment: 1 };
+        Self { data: None, lower_marker: None, upper_marker: None, alignment: 1, ascending: true };
 
     /// The bounds of `count` copies, the first at `offset` and the others `stride` apart.
     pub fn repeat(self, offset: i64, count: u64, stride: i64) -> Result<Self> {
@@ -35,15 +37,21 @@ impl Bounds {
             lower_marker: self.lower_marker.map(down).transpose()?,
             upper_marker: self.upper_marker.map(up).transpose()?,
             alignment: self.alignment,
+            ascending: self.ascending
+                && self.data.is_none_or(|(low, high)| steps == 0 || low.saturating_add(stride) >= high),
         })
     }
 
-    pub fn union(self, other: Self) -> Self {
+    /// The bounds of this type map followed by `other`.
+    pub fn then(self, other: Self) -> Self {
         Self {
             data: merge(self.data, other.data, |a, b| (a.0.min(b.0), a.1.max(b.1))),
             lower_marker: merge(self.lower_marker, other.lower_marker, i64::min),
             upper_marker: merge(self.upper_marker, other.upper_marker, i64::max),
             alignment: self.alignment.max(other.alignment),
+            ascending: self.ascending
+                && other.ascending
+                && self.data.zip(other.data).is_none_or(|(first, second)| first.1 <= second.0),
         }
     }
 

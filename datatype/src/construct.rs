@@ -217,7 +217,7 @@ impl Builder {
         }
         let node = &*item.0;
         let bounds = node.bounds.repeat(0, length, node.extent)?.repeat(offset, count, stride)?;
-        self.bounds = self.bounds.union(bounds);
+        self.bounds = self.bounds.then(bounds);
         if node.size == 0 {
             return Ok(());
         }

@@ -92,9 +92,18 @@ impl Datatype {
 
     /// The displacements that the data of `count` elements lies between, unless they overflow.
     pub fn span(&self, count: u64) -> Option<Range<i64>> {
-        let data = Bounds { data: self.0.bounds.data, ..Bounds::EMPTY };
-        let (low, high) = data.repeat(0, count, self.extent()).ok()?.data.unwrap_or_default();
+        let (low, high) = self.data_bounds(count)?.data.unwrap_or_default();
         Some(low..high)
+    }
+
+    /// Whether each packed byte of `count` elements lies above the one before.
+    pub fn is_ascending(&self, count: u64) -> bool {
+        self.data_bounds(count).is_some_and(|bounds| bounds.ascending)
+    }
+
+    fn data_bounds(&self, count: u64) -> Option<Bounds> {
+        let data = Bounds { lower_marker: None, upper_marker: None, ..self.0.bounds };
+        data.repeat(0, count, self.extent()).ok()
     }
 
     /// The offset and length of `count` elements, if they pack as one run of bytes.

@@ -23,7 +23,8 @@ impl Datatype {
         let mut bytes = Vec::new();
         let mut put =
             |words: &[u64]| bytes.extend(words.iter().flat_map(|word| word.to_le_bytes()));
-        for (form, items) in self.steps() {
+        for (datatype, items) in self.steps() {
+            let form = &datatype.0.form;
             match *form {
                 Form::Primitive(primitive, model) => {
                     put(&[PRIMITIVE, primitive as u64, model as u64])
@@ -67,18 +68,20 @@ impl Datatype {
     /// What the same constructors give in another model, as a file view needs: displacements that
     /// count extents scale, and those that count bytes stay.
     pub fn in_model(&self, model: DataModel) -> Result<Self> {
-        self.with_primitives(|primitive| Ok(Self::primitive(primitive, model)))
+        self.with_primitives(|primitive, _| Ok(Self::primitive(primitive, model)))
     }
 
-    /// Like [`Datatype::in_model`], with `replace` giving the layout of each primitive.
+    /// Like [`Datatype::in_model`], with `replace` giving the layout of each primitive, which it
+    /// sees together with the handle that the constructor was given.
     pub fn with_primitives<E: From<Error>>(
         &self,
-        mut replace: impl FnMut(Primitive) -> core::result::Result<Self, E>,
+        mut replace: impl FnMut(Primitive, &Self) -> core::result::Result<Self, E>,
     ) -> core::result::Result<Self, E> {
         let mut types = Vec::<Self>::new();
-        for (form, items) in self.steps() {
+        for (datatype, items) in self.steps() {
+            let form = &datatype.0.form;
             types.push(match *form {
-                Form::Primitive(primitive, _) => replace(primitive)?,
+                Form::Primitive(primitive, _) => replace(primitive, datatype)?,
                 _ => Self::build(
                     form.clone(),
                     items.iter().map(|&item| types[item].clone()).collect(),
@@ -88,15 +91,15 @@ impl Datatype {
         Ok(types.pop().expect("the last step is this type"))
     }
 
-    /// The constructor calls that lead to this type, with items given as indices of earlier calls.
-    fn steps(&self) -> Vec<(&Form, Vec<usize>)> {
+    /// The distinct types that lead to this one, each with the indices of its items.
+    fn steps(&self) -> Vec<(&Self, Vec<usize>)> {
         let mut steps = Vec::new();
         let mut known = BTreeMap::new();
         let mut stack = vec![(self, Vec::new())];
         while let Some((datatype, mut items)) = stack.pop() {
             let Some(item) = datatype.0.items.get(items.len()) else {
                 known.insert(Arc::as_ptr(&datatype.0), steps.len());
-                steps.push((&datatype.0.form, items));
+                steps.push((datatype, items));
                 continue;
             };
             let index = known.get(&Arc::as_ptr(&item.0));

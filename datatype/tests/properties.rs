@@ -49,6 +49,7 @@ fn runs_resume_at_any_byte() {
         let found: Vec<_> = runs.flat_map(|(at, length)| at..at + length as i64).collect();
         assert_eq!(found, expected[offset..]);
 
+        assert_eq!(datatype.is_ascending(count), expected.is_sorted_by(|a, b| a < b));
         let contiguous = expected.windows(2).all(|pair| pair[1] == pair[0] + 1);
         assert_eq!(datatype.run(count).is_some(), contiguous);
         if let (Some(run), Some(&first)) = (datatype.run(count), expected.first()) {
