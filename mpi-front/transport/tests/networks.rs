@@ -82,7 +82,7 @@ fn linked_pair(kind: Kind) -> Vec<Rank> {
 fn everyone_sends_to_everyone(kind: Kind) {
     let (mut ranks, _) = job(kind, 3);
     let mut random = fastrand::Rng::with_seed(2);
-    let limits = [1, 100, 100, 100, 5000, 70_000, ranks[0].network.max_payload()];
+    let limits = [1, 100, 100, 100, 5000, 60_000, ranks[0].network.max_payload()];
     let mut packets: Vec<_> =
         (0..150).map(|n| packet(n, random.usize(..limits[n as usize % limits.len()]))).collect();
     packets.push(packet(151, ranks[0].network.max_payload()));
@@ -142,10 +142,20 @@ fn an_unknown_peer_is_reported(kind: Kind) {
     assert!(ranks[0].errors[0].reason.contains("no such rank"));
 }
 
+fn has_libfabric() -> bool {
+    // SAFETY: its initialisers only set libfabric up, and it is never unloaded.
+    let loaded = unsafe { libloading::Library::new("libfabric.so.1") }.map(std::mem::forget);
+    loaded.inspect_err(|error| eprintln!("skipped: {error}")).is_ok()
+}
+
 macro_rules! on_each_network {
     ($($test:ident),*) => {
         mod tcp {
             $(#[test] fn $test() { super::$test(super::Kind::Tcp) })*
+        }
+
+        mod ofi {
+            $(#[test] fn $test() { if super::has_libfabric() { super::$test(super::Kind::Ofi) } })*
         }
     };
 }

@@ -37,14 +37,11 @@ fn selects(item: &str, interface: &Interface) -> bool {
         || item.parse::<IpNet>().is_ok_and(|subnet| subnet.contains(&interface.ip()))
 }
 
-/// In Mbit/s, if the interface is hardware that Linux knows the speed of.
+/// In Mbit/s, or zero if Linux does not know. A bridge has none, since it may lead nowhere.
 fn speed(name: &str) -> Option<u32> {
     let folder = std::path::Path::new("/sys/class/net").join(name);
-    // Virtual bridges claim 10 Gbit/s.
-    if folder.join("bridge").exists() {
-        return None;
-    }
-    std::fs::read_to_string(folder.join("speed")).ok()?.trim().parse().ok()
+    let stated = || std::fs::read_to_string(folder.join("speed")).ok()?.trim().parse().ok();
+    (!folder.join("bridge").exists()).then(|| stated().unwrap_or(0))
 }
 
 #[cfg(test)]

@@ -2,6 +2,7 @@
 
 pub mod frame;
 mod interfaces;
+mod ofi;
 mod tcp;
 
 use std::sync::Arc;
@@ -36,7 +37,7 @@ pub struct Config {
 pub fn open(config: Config, directory: Arc<dyn Directory>) -> Result<Box<dyn Network>, String> {
     match config.kind {
         Kind::Tcp => Ok(Box::new(tcp::Tcp::open(config, directory)?)),
-        Kind::Ofi => Err("this build has no libfabric transport".into()),
+        Kind::Ofi => Ok(Box::new(ofi::Ofi::open(config, directory)?)),
     }
 }
 

@@ -1,0 +1,135 @@
+//! What is known of one peer, and the envelope that keeps its messages in order. No I/O.
+
+use std::collections::{HashMap, VecDeque};
+use std::time::Instant;
+
+use bytemuck::{Pod, Zeroable};
+
+use super::endpoint::Slot;
+use crate::net::frame::{Decoder, FrameError};
+use crate::{Peer, ProcessName, Sink};
+
+pub type Secret = [u8; 16];
+
+/// Precedes the one frame of a message.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Envelope {
+    /// The receiver's.
+    pub secret: Secret,
+    job: u64,
+    rank: u32,
+    pub sequence: u32,
+}
+
+impl Envelope {
+    pub fn new(secret: Secret, from: ProcessName, sequence: u32) -> Self {
+        Self { secret, job: from.job, rank: from.rank, sequence }
+    }
+
+    pub fn sender(&self) -> ProcessName {
+        ProcessName { job: self.job, rank: self.rank }
+    }
+}
+
+/// What a process publishes so that others can reach it.
+pub struct Card<'a> {
+    pub secret: Secret,
+    pub provider: &'a str,
+    pub host: &'a str,
+    pub address: &'a [u8],
+}
+
+impl<'a> Card<'a> {
+    const TAG: &'static [u8] = b"ofi1";
+
+    pub fn encode(&self) -> Vec<u8> {
+        let (provider, host) = (self.provider.as_bytes(), self.host.as_bytes());
+        [Self::TAG, &self.secret, provider, &[0], host, &[0], self.address].concat()
+    }
+
+    pub fn decode(bytes: &'a [u8]) -> Option<Self> {
+        let (&secret, rest) = bytes.strip_prefix(Self::TAG)?.split_first_chunk()?;
+        let mut fields = rest.splitn(3, |&byte| byte == 0);
+        let mut text = || str::from_utf8(fields.next()?).ok();
+        Some(Self { secret, provider: text()?, host: text()?, address: fields.next()? })
+    }
+}
+
+/// How to send to a peer.
+#[derive(Clone, Copy)]
+pub struct Route {
+    pub address: u64,
+    pub secret: Secret,
+}
+
+/// A message that the provider has not taken yet.
+pub struct Queued {
+    pub slot: Slot,
+    pub len: usize,
+    pub is_goodbye: bool,
+}
+
+pub struct Link {
+    pub host: String,
+    /// Looked up for the first send.
+    pub route: Option<Route>,
+    pub sent: u32,
+    pub queue: VecDeque<Queued>,
+    /// The capacity of the slots that are queued or posted.
+    pub held: usize,
+    /// Since when the provider has refused the front of the queue.
+    pub refused_since: Option<Instant>,
+    /// The peer has left, or is lost. Packets for it are dropped.
+    pub ended: bool,
+    pub incoming: Incoming,
+}
+
+impl Link {
+    pub fn new(peer: Peer) -> Self {
+        Self {
+            host: String::new(),
+            route: None,
+            sent: 0,
+            queue: VecDeque::new(),
+            held: 0,
+            refused_since: None,
+            ended: false,
+            incoming: Incoming { decoder: Decoder::new(peer), next: 0, early: HashMap::new() },
+        }
+    }
+}
+
+/// A provider matches messages in order, but may complete a short one before a long one.
+pub struct Incoming {
+    decoder: Decoder,
+    next: u32,
+    early: HashMap<u32, Vec<u8>>,
+}
+
+impl Incoming {
+    pub fn take(
+        &mut self,
+        sequence: u32,
+        frame: &[u8],
+        sink: &mut dyn Sink,
+    ) -> Result<(), FrameError> {
+        if sequence != self.next {
+            self.early.insert(sequence, frame.to_vec());
+            return Ok(());
+        }
+        self.decoder.feed(frame, sink)?;
+        self.next = self.next.wrapping_add(1);
+        while !self.early.is_empty()
+            && let Some(frame) = self.early.remove(&self.next)
+        {
+            self.decoder.feed(&frame, sink)?;
+            self.next = self.next.wrapping_add(1);
+        }
+        Ok(())
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.decoder.has_ended()
+    }
+}

@@ -1,0 +1,335 @@
+//! Packets over libfabric: each is one message between registered buffers.
+
+mod abi;
+mod endpoint;
+mod library;
+mod link;
+
+use std::collections::VecDeque;
+use std::io::{PipeReader, PipeWriter};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use hashbrown::{HashMap, HashSet};
+
+use self::endpoint::{Endpoint, LARGE, Refusal, Slot};
+use self::library::Library;
+use self::link::{Card, Envelope, Link, Queued, Route, Secret};
+use super::frame::{self, GOODBYE, PREFIX_LEN};
+use super::{Config, Discard, random};
+use crate::{Directory, Full, Header, LinkError, Network, Payload, Peer, ProcessName, Sink};
+
+const MAX_PAYLOAD: usize = 64 << 10;
+static_assertions::const_assert!(size_of::<Envelope>() + PREFIX_LEN + MAX_PAYLOAD <= LARGE);
+
+const POSTED_RECEIVES: usize = 32;
+/// The buffer space that one peer may hold.
+const LINK_LIMIT: usize = 512 << 10;
+/// Past this total, each peer has one message at a time, so that stalled ones starve nobody.
+const TOTAL_LIMIT: usize = 16 << 20;
+/// A provider that cannot connect says "try again" for ever.
+const REFUSAL_LIMIT: Duration = Duration::from_secs(60);
+/// A send may fail just before the goodbye that explains it is read.
+const FAILURE_GRACE: Duration = Duration::from_millis(200);
+/// The sleep when the awaited event, such as a connection's opening, wakes nobody.
+const SHORT_NAP: Duration = Duration::from_millis(1);
+/// Another thread's poll can disarm the descriptor, so no sleep is longer.
+const LONG_NAP: Duration = Duration::from_millis(100);
+
+pub struct Ofi {
+    name: ProcessName,
+    secret: Secret,
+    provider: String,
+    card: Vec<u8>,
+    directory: Arc<dyn Directory>,
+    endpoint: Endpoint,
+    /// Never readable. It stands in where the provider has no descriptor.
+    silent: (PipeReader, PipeWriter),
+    peers: HashMap<ProcessName, Peer>,
+    links: HashMap<Peer, Link>,
+    /// The peers whose queue is not empty.
+    backlog: HashSet<Peer>,
+    /// The destination of each posted send, by slot.
+    posted: HashMap<usize, Peer>,
+    held: usize,
+    unposted_receives: Vec<Slot>,
+    /// Each with the time at which to report it.
+    failures: VecDeque<(Instant, Peer, String)>,
+}
+
+impl Ofi {
+    pub fn open(config: Config, directory: Arc<dyn Directory>) -> Result<Self, String> {
+        Self::start(Library::get()?, config, directory)
+            .map_err(|cause| format!("cannot use libfabric: {cause}"))
+    }
+
+    fn start(
+        library: &'static Library,
+        config: Config,
+        directory: Arc<dyn Directory>,
+    ) -> Result<Self, String> {
+        let offer = library.choose(&config)?;
+        log::info!("libfabric: provider {offer}");
+        let provider = offer.provider();
+        let mut endpoint = Endpoint::open(offer)?;
+        let secret = random().map_err(|error| error.to_string())?;
+        let card =
+            Card { secret, provider: &provider, host: &config.host, address: &endpoint.address()? }
+                .encode();
+        let receives = (0..POSTED_RECEIVES).map(|_| endpoint.take_slot(LARGE));
+        let mut network = Self {
+            name: config.name,
+            secret,
+            provider,
+            card,
+            directory,
+            unposted_receives: receives.collect::<Result<_, _>>()?,
+            endpoint,
+            silent: std::io::pipe().map_err(|error| format!("pipe: {error}"))?,
+            peers: HashMap::new(),
+            links: HashMap::new(),
+            backlog: HashSet::new(),
+            posted: HashMap::new(),
+            held: 0,
+            failures: VecDeque::new(),
+        };
+        network.post_receives()?;
+        Ok(network)
+    }
+
+    fn link(&mut self, peer: Peer) -> &mut Link {
+        self.links.entry(peer).or_insert_with(|| Link::new(peer))
+    }
+
+    fn route(&mut self, peer: Peer) -> Result<Route, String> {
+        if let Some(route) = self.link(peer).route {
+            return Ok(route);
+        }
+        let (_, card) = self.directory.look_up(peer)?;
+        let card = Card::decode(&card).ok_or("it does not use the libfabric transport")?;
+        self.link(peer).host = card.host.into();
+        if card.provider != self.provider {
+            return Err(format!("its provider is {}, not {}", card.provider, self.provider));
+        }
+        let route = Route { address: self.endpoint.insert(card.address)?, secret: card.secret };
+        Ok(*self.link(peer).route.insert(route))
+    }
+
+    /// Queues a frame, and posts what the provider takes.
+    fn enqueue(
+        &mut self,
+        peer: Peer,
+        prefix: [u8; PREFIX_LEN],
+        payload: &dyn Payload,
+    ) -> Result<(), String> {
+        let envelope = Envelope::new(self.route(peer)?.secret, self.name, self.link(peer).sent);
+        let len = size_of::<Envelope>() + PREFIX_LEN + payload.size();
+        let slot = self.endpoint.take_slot(len)?;
+        let (front, rest) = self.endpoint.bytes(&slot)[..len].split_at_mut(size_of::<Envelope>());
+        front.copy_from_slice(bytemuck::bytes_of(&envelope));
+        rest[..PREFIX_LEN].copy_from_slice(&prefix);
+        payload.write_to(&mut rest[PREFIX_LEN..]);
+
+        let capacity = self.endpoint.capacity(&slot);
+        self.held += capacity;
+        let link = self.link(peer);
+        link.held += capacity;
+        link.sent = link.sent.wrapping_add(1);
+        link.queue.push_back(Queued { slot, len, is_goodbye: prefix == GOODBYE });
+        self.post_sends(peer);
+        Ok(())
+    }
+
+    /// True if the provider took any.
+    fn post_sends(&mut self, peer: Peer) -> bool {
+        let Some(link) = self.links.get_mut(&peer) else { return false };
+        let Some(route) = link.route else { return false };
+        let queued = link.queue.len();
+        while let Some(Queued { slot, len, is_goodbye }) = link.queue.pop_front() {
+            let index = slot.index();
+            let (slot, failure) = match self.endpoint.send(slot, len, route.address, is_goodbye) {
+                Ok(()) => {
+                    self.posted.insert(index, peer);
+                    link.refused_since = None;
+                    continue;
+                }
+                Err(Refusal::Failed(slot, cause)) => (slot, Some(cause)),
+                // Posted sends may have filled the provider's queue.
+                Err(Refusal::Busy(slot)) => {
+                    let waited = link.refused_since.get_or_insert_with(Instant::now).elapsed();
+                    let overdue = waited > REFUSAL_LIMIT && self.posted.is_empty();
+                    (slot, overdue.then(|| format!("no answer in {} s", waited.as_secs())))
+                }
+            };
+            link.queue.push_front(Queued { slot, len, is_goodbye });
+            let moved = link.queue.len() < queued;
+            self.backlog.insert(peer);
+            if let Some(cause) = failure {
+                self.fail(peer, cause);
+            }
+            return moved;
+        }
+        self.backlog.remove(&peer);
+        queued > 0
+    }
+
+    fn post_receives(&mut self) -> Result<(), String> {
+        while let Some(slot) = self.unposted_receives.pop() {
+            match self.endpoint.receive(slot) {
+                Ok(()) => {}
+                Err(Refusal::Busy(slot)) => {
+                    self.unposted_receives.push(slot);
+                    break;
+                }
+                Err(Refusal::Failed(_, cause)) => return Err(cause),
+            }
+        }
+        Ok(())
+    }
+
+    fn release(&mut self, peer: Peer, slot: Slot) {
+        let capacity = self.endpoint.capacity(&slot);
+        self.held -= capacity;
+        self.link(peer).held -= capacity;
+        self.endpoint.release(slot);
+    }
+
+    fn end(&mut self, peer: Peer) {
+        self.link(peer).ended = true;
+        self.backlog.remove(&peer);
+        while let Some(queued) = self.link(peer).queue.pop_front() {
+            self.release(peer, queued.slot);
+        }
+    }
+
+    #[cold]
+    fn fail(&mut self, peer: Peer, cause: String) {
+        let link = self.link(peer);
+        if !link.ended {
+            let reason = match link.host.as_str() {
+                "" => format!("cannot use a libfabric link: {cause}"),
+                host => format!("lost the libfabric link to host {host}: {cause}"),
+            };
+            self.failures.push_back((Instant::now() + FAILURE_GRACE, peer, reason));
+            self.end(peer);
+        }
+    }
+
+    fn deliver(&mut self, slot: &Slot, len: usize, sink: &mut dyn Sink) {
+        let message = self.endpoint.bytes(slot).get(..len).unwrap_or_default();
+        let Some((envelope, frame)) = message.split_at_checked(size_of::<Envelope>()) else {
+            return;
+        };
+        let envelope: Envelope = bytemuck::pod_read_unaligned(envelope);
+        if envelope.secret != self.secret {
+            return log::debug!("libfabric: dropped a stranger's message");
+        }
+        let sender = envelope.sender();
+        let peer = *self.peers.entry(sender).or_insert_with(|| self.directory.identify(sender));
+        let incoming = &mut self.links.entry(peer).or_insert_with(|| Link::new(peer)).incoming;
+        match incoming.take(envelope.sequence, frame, sink) {
+            Ok(()) if incoming.has_ended() => {
+                self.failures.retain(|&(_, failed, _)| failed != peer);
+                self.end(peer);
+            }
+            Ok(()) => {}
+            Err(error) => self.fail(peer, error.to_string()),
+        }
+    }
+
+    fn drive(&mut self, sink: &mut dyn Sink) -> Result<bool, String> {
+        let completions = self.endpoint.completions()?;
+        let mut moved = !completions.is_empty();
+        for (slot, outcome) in completions {
+            if let Some(peer) = self.posted.remove(&slot.index()) {
+                self.release(peer, slot);
+                if let Err(cause) = outcome {
+                    self.fail(peer, cause);
+                }
+            } else {
+                // A failed receive names no sender. If that is a peer, its send fails too.
+                self.deliver(&slot, outcome.unwrap_or(0), sink);
+                self.unposted_receives.push(slot);
+            }
+        }
+        self.post_receives()?;
+        for peer in self.backlog.iter().copied().collect::<Vec<_>>() {
+            moved |= self.post_sends(peer);
+        }
+        Ok(moved)
+    }
+}
+
+impl Network for Ofi {
+    fn card(&self) -> Vec<u8> {
+        self.card.clone()
+    }
+
+    fn max_payload(&self) -> usize {
+        MAX_PAYLOAD
+    }
+
+    fn send(&mut self, to: Peer, header: Header, payload: &dyn Payload) -> Result<(), Full> {
+        let limit = if self.held < TOTAL_LIMIT { LINK_LIMIT } else { 1 };
+        let link = self.link(to);
+        if link.ended {
+            return Ok(());
+        }
+        if link.held >= limit {
+            return Err(Full);
+        }
+        if let Err(cause) = self.enqueue(to, frame::prefix(header, payload.size()), payload) {
+            self.fail(to, cause);
+        }
+        Ok(())
+    }
+
+    fn poll(&mut self, sink: &mut dyn Sink) -> Result<bool, LinkError> {
+        let moved = self.drive(sink).map_err(|cause| LinkError {
+            peer: None,
+            reason: format!("libfabric failed: {cause}"),
+        })?;
+        match self.failures.pop_front_if(|(due, ..)| *due <= Instant::now()) {
+            Some((_, peer, reason)) => Err(LinkError { peer: Some(peer), reason }),
+            None => Ok(moved),
+        }
+    }
+
+    fn has_unsent(&self) -> bool {
+        self.held > 0
+    }
+
+    fn descriptor(&self) -> BorrowedFd<'_> {
+        self.endpoint.descriptor().unwrap_or(self.silent.0.as_fd())
+    }
+
+    fn prepare_to_sleep(&mut self) -> Option<Duration> {
+        Some(if !self.endpoint.may_sleep() {
+            Duration::ZERO
+        } else if self.backlog.is_empty() && self.endpoint.descriptor().is_some() {
+            LONG_NAP
+        } else {
+            SHORT_NAP
+        })
+    }
+
+    fn close(&mut self, patience: Duration) {
+        let start = Instant::now();
+        while self.drive(&mut Discard) == Ok(true) && start.elapsed() < patience {}
+        for peer in self.links.keys().copied().collect::<Vec<_>>() {
+            if !self.link(peer).ended {
+                _ = self.enqueue(peer, GOODBYE, &[].as_slice());
+            }
+        }
+        while self.links.values().any(|link| !link.ended && link.held > 0)
+            && start.elapsed() < patience
+        {
+            match self.drive(&mut Discard) {
+                Ok(true) => {}
+                Ok(false) => std::thread::sleep(SHORT_NAP),
+                Err(_) => break,
+            }
+        }
+    }
+}
