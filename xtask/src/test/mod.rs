@@ -3,6 +3,7 @@
 mod arrows;
 mod c_runner;
 mod c_test;
+mod symbols;
 
 use std::env::consts::ARCH;
 
@@ -76,6 +77,9 @@ fn loom() -> Result<()> {
 
 fn installed_tree(build: Build, report: &Report) -> Result<()> {
     let tree = install::staged(&build)?;
+    for &abi in Abi::ALL {
+        report.check(&format!("symbols [{}]", abi.name()), || symbols::check(&tree, abi));
+    }
     c_runner::run(&Plan { build, variants: VARIANTS.to_vec(), ..Plan::default() }, &tree, report)
 }
 

@@ -1,0 +1,65 @@
+//! Checks what the libraries export and import.
+
+use std::{collections::HashMap, path::Path, process::Command};
+
+use anyhow::{Result, ensure};
+
+use crate::support::{process::Run, read, tree::Tree, variants::Abi};
+
+/// The library lives in other people's processes, whose environment and signals are theirs.
+const FORBIDDEN_IMPORTS: [&str; 4] = ["setenv", "putenv", "unsetenv", "sigaction"];
+
+/// The beginnings of the names that a library may export, in lower case.
+fn own_prefixes(abi: Abi) -> &'static [&'static str] {
+    match abi {
+        Abi::Standard => &["mpi", "pmpi", "muster_"],
+        Abi::Mpich => &["mpi", "pmpi", "muster_"],
+        Abi::OpenMpi => &["mpi", "pmpi", "muster_", "ompi_"],
+    }
+}
+
+pub fn check(tree: &Tree, abi: Abi) -> Result<()> {
+    let symbols = dynamic_symbols(&tree.prefix.join(abi.library()))?;
+    let address = |name: &str| symbols.get(name).copied().flatten();
+
+    let header = read(tree.prefix.join("include/mpi.h"))?;
+    let declared: Vec<&str> = header.lines().filter_map(declared_function).collect();
+    ensure!(declared.len() >= 664, "mpi.h declares only {} functions", declared.len());
+    let is_whole =
+        |name: &str| address(name).is_some() && address(name) == address(&format!("P{name}"));
+    let missing: Vec<_> = declared.into_iter().filter(|name| !is_whole(name)).collect();
+    ensure!(
+        missing.is_empty(),
+        "not exported, or not at the address of their PMPI_ names: {missing:?}"
+    );
+
+    let is_own =
+        |name: &str| own_prefixes(abi).iter().any(|prefix| name.to_lowercase().starts_with(prefix));
+    let strays: Vec<_> =
+        symbols.keys().filter(|name| address(name).is_some() && !is_own(name)).collect();
+    ensure!(strays.is_empty(), "private names are exported: {strays:?}");
+
+    let imported: Vec<_> =
+        FORBIDDEN_IMPORTS.iter().filter(|&&name| symbols.contains_key(name)).collect();
+    ensure!(imported.is_empty(), "it imports {imported:?}");
+    Ok(())
+}
+
+/// The name in a line such as `int MPI_Send(...`.
+fn declared_function(line: &str) -> Option<&str> {
+    match line.split_once('(')?.0.split_whitespace().collect::<Vec<_>>()[..] {
+        [result, name] if result != "#define" && name.starts_with("MPI_") => Some(name),
+        _ => None,
+    }
+}
+
+/// Each name's address; imports have none.
+fn dynamic_symbols(library: &Path) -> Result<HashMap<String, Option<u64>>> {
+    let table = Command::new("nm").args(["--dynamic", "--portability"]).arg(library).read()?;
+    let symbol = |line: &str| {
+        let mut words = line.split_whitespace();
+        let name = words.next()?.split('@').next()?.to_owned();
+        Some((name, words.nth(1).and_then(|address| u64::from_str_radix(address, 16).ok())))
+    };
+    Ok(table.lines().filter_map(symbol).collect())
+}
