@@ -1,4 +1,4 @@
-//! The OpenPMIx and PMI wire formats, without I/O.
+#![doc = include_str!("../README.md")]
 #![no_std]
 #![forbid(unsafe_code)]
 

@@ -1,4 +1,4 @@
-//! Shared-memory segments and job directories that are never left behind.
+#![doc = include_str!("../README.md")]
 
 mod backing;
 mod directory;

@@ -3,6 +3,7 @@
 mod accept;
 mod bench;
 mod demo;
+mod fuzz;
 mod install;
 mod soak;
 mod support;
@@ -30,6 +31,7 @@ const TASKS: &[Task] = &[
     Task { usage: "bench [GROUP...]", about: "Time Muster beside its peers; takes --rounds, --plot", run: bench::main },
     Task { usage: "dist", about: "Build a tarball and a Python wheel", run: install::dist::main },
     Task { usage: "peers", about: "Install Open MPI, MPICH and Intel MPI in the cache", run: support::peers::install },
+    Task { usage: "fuzz [--seconds N] [TARGET...]", about: "Fuzz the decoders, for ten minutes each", run: fuzz::main },
     Task { usage: "install --prefix DIR", about: "Install Muster as a tree that can be moved", run: install::install },
     Task { usage: "stage", about: "Install a development build under target/, and print its path", run: install::stage },
 
