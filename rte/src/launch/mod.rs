@@ -1,1 +1,63 @@
 //! Starts a job, serves its ranks and sees it to its end.
+//!
+//! `mpiexec` is the *head*: it places ranks, joins fences, writes the output and decides how the
+//! job ended. Each host has one *node* process, which starts that host's ranks, serves them PMIx
+//! and outlives them. The head forks the local node and starts the others through ssh or srun.
+//! Either way their only *link* is a byte stream, so the launcher listens on no outside address,
+//! and each side cleans up when the other disappears.
+
+mod doctor;
+mod head;
+pub mod hosts;
+mod link;
+mod message;
+mod node;
+mod options;
+mod os;
+mod pipe;
+mod placement;
+mod signals;
+
+use std::ffi::OsString;
+use std::io::Write;
+
+use itertools::Itertools;
+use options::Action;
+
+const USAGE_STATUS: u8 = 2;
+
+/// Runs `mpiexec` with these arguments (without the program's name) and returns its exit status.
+///
+/// It forks and handles signals, so it needs a process of its own.
+pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    let show = |text: &str| u8::from(std::io::stdout().write_all(text.as_bytes()).is_err());
+    let (status, complaint) = match options::parse(arguments, &|name| std::env::var_os(name)) {
+        Ok(Action::Help) => return show(include_str!("options/help.txt")),
+        Ok(Action::Version) => {
+            return show(concat!("mpiexec (Muster) ", env!("CARGO_PKG_VERSION"), "\n"));
+        }
+        Ok(Action::Doctor) => return show(&doctor::report()),
+        Ok(Action::Daemon) => return node::serve_standard_streams(),
+        Ok(Action::Run(options)) => match head::Plan::new(*options).map(head::run) {
+            Ok(Ok(status)) => return status,
+            Ok(Err(error)) => (1, format!("cannot run the job: {error}")),
+            Err(complaint) => (USAGE_STATUS, complaint),
+        },
+        Err(complaint) => (USAGE_STATUS, complaint),
+    };
+    let _ = writeln!(std::io::stderr(), "mpiexec: {complaint}");
+    status
+}
+
+/// Spells ascending numbers as in `0-3,7`.
+fn ranges(numbers: impl IntoIterator<Item = u32>) -> String {
+    let runs = numbers.into_iter().map(|number| (number, number));
+    let runs =
+        runs.coalesce(
+            |run, next| if next.0 <= run.1 + 1 { Ok((run.0, next.1)) } else { Err((run, next)) },
+        );
+    runs.map(
+        |(first, last)| if first == last { first.to_string() } else { format!("{first}-{last}") },
+    )
+    .join(",")
+}

@@ -78,9 +78,22 @@ fn lay_out(build: &Build, prefix: &Path) -> Result<Tree> {
     build.cargo("build")?.args(["-p", "muster-mpiexec", "-p", "muster-capi"]).run()?;
     copy(&build.output().join("mpiexec"), &bin.join("mpiexec"))?;
     alias("mpiexec", &bin.join("mpirun"))?;
+    redirector(build, &prefix.join("lib/muster/redirect.so"))?;
     wrappers::C.install(&prefix)?;
     wrappers::CXX.install(&prefix)?;
     Ok(Tree { prefix })
+}
+
+/// Builds the audit library through which mpiexec overrides a program's own library path.
+fn redirector(build: &Build, library: &Path) -> Result<()> {
+    let source = crate::support::root().join("rte/mpiexec/redirect.c");
+    if is_stale(library, &[&source]) {
+        fs::create_dir_all(library.with_file_name(""))?;
+        _ = fs::remove_file(library);
+        let flags = "-O2 -shared -fPIC -nostdlib -ffreestanding -fno-stack-protector -Wl,-z,defs";
+        build.cc().args(flags.split(' ')).arg(source).arg("-o").arg(library).run()?;
+    }
+    Ok(())
 }
 
 /// Replaces `to` with a new file, so that a job that is running from the old one is undisturbed.

@@ -1,0 +1,342 @@
+//! The process that the user started: it directs the nodes, and says how the job ended.
+
+mod jobs;
+mod nodes;
+mod plan;
+mod services;
+mod streams;
+mod verdict;
+
+use std::io;
+use std::time::{Duration, Instant};
+
+use mio::{Events, Poll, Token, Waker};
+use muster_pmix_wire::pmix::Reply;
+use rustix::io::Errno;
+use signal_hook::consts::{SIGCHLD, SIGCONT, SIGINT, SIGSTOP, SIGTSTP, SIGUSR1, SIGUSR2};
+
+use super::message::{Down, Process, Session, Stream, Up};
+use super::signals::{self, Signals};
+use super::{os, pipe};
+use nodes::{LocalNode, Nodes};
+pub use plan::{Plan, allocation, this_host};
+use streams::{Progress, Streams};
+use verdict::{Fault, Mishap, Verdict};
+
+/// Smaller tokens are nodes.
+const SIGNALS: Token = Token(usize::MAX - 1);
+const STREAMS: Token = Token(usize::MAX - 2);
+
+/// After a failure, how long other ranks get to report the same, or to finish a last message.
+const SETTLING: Duration = Duration::from_millis(100);
+/// How long a rank whose connection closed gets to show its exit status.
+const STATUS_WAIT: Duration = Duration::from_millis(700);
+const SURVEY_WAIT: Duration = Duration::from_secs(1);
+/// How long ranks get to act on a fatal signal.
+const GRACE: Duration = Duration::from_secs(2);
+/// How long nodes get to confirm that their ranks are dead.
+const NODE_WAIT: Duration = Duration::from_secs(4);
+/// After a failure, how long a reader may take nothing before the rest of its stream is dropped.
+const READER_WAIT: Duration = Duration::from_millis(600);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    Running,
+    /// All ranks have exited in good order.
+    Finishing,
+    Failed(Instant),
+    Killed(Instant),
+}
+
+struct Head {
+    poll: Poll,
+    events: Events,
+    signals: Signals,
+    session: Session,
+    plan: Plan,
+    nodes: Nodes,
+    jobs: Vec<jobs::Job>,
+    /// Ranks, of all jobs, that have not exited.
+    running: usize,
+    services: services::Services,
+    streams: Streams,
+    /// When output last left.
+    last_written: Instant,
+    /// The node whose rank reads our standard input through the link.
+    input_node: Option<u32>,
+    verdict: Verdict,
+    /// Ranks that have yet to say what they are doing.
+    unsurveyed: usize,
+    time_limit: Option<(Instant, Duration)>,
+    stage: Stage,
+}
+
+/// Runs the job to its end, and returns mpiexec's exit status.
+pub fn run(plan: Plan) -> io::Result<u8> {
+    let mut head = Head::new(plan)?;
+    head.supervise()?;
+    head.conclude()?;
+    let (status, by_keyboard) =
+        (head.verdict.status(), head.verdict.mishap() == Some(&Mishap::Interrupted(SIGINT)));
+    drop(head);
+    if by_keyboard {
+        // A shell stops its loop only if the command died of the signal.
+        signal_hook::low_level::emulate_default_handler(SIGINT)?;
+    }
+    Ok(status)
+}
+
+impl Head {
+    fn new(plan: Plan) -> io::Result<Head> {
+        let local = LocalNode::fork()?;
+        os::raise_descriptor_limit();
+        let poll = Poll::new()?;
+        let mut id = [0; 8];
+        rustix::rand::getrandom(&mut id, rustix::rand::GetRandomFlags::empty())?;
+        let session = Session { id: u64::from_ne_bytes(id) };
+        Ok(Head {
+            events: Events::with_capacity(256),
+            signals: signals::watch(
+                poll.registry(),
+                SIGNALS,
+                &[SIGUSR1, SIGUSR2, SIGTSTP, SIGCHLD],
+            )?,
+            session,
+            nodes: Nodes::new(poll.registry(), local, &plan, session)?,
+            jobs: Vec::new(),
+            running: 0,
+            services: services::Services::default(),
+            streams: Streams::new(Waker::new(poll.registry(), STREAMS)?),
+            last_written: Instant::now(),
+            input_node: None,
+            verdict: Verdict::default(),
+            unsurveyed: 0,
+            time_limit: plan.options.timeout.map(|limit| (Instant::now() + limit, limit)),
+            stage: Stage::Running,
+            plan,
+            poll,
+        })
+    }
+
+    fn supervise(&mut self) -> io::Result<()> {
+        if let Some(first) = self.plan.first.take() {
+            self.start(first, None);
+        }
+        let reader =
+            self.plan.options.input_rank.and_then(|rank| self.node_of(Process { job: 0, rank }));
+        self.input_node = reader.filter(|&node| node != plan::LOCAL);
+        if self.input_node.is_some() {
+            self.streams.read()?;
+        }
+        loop {
+            let deadline = self.advance(Instant::now());
+            if self.nodes.are_done() {
+                return Ok(());
+            }
+            self.attend(deadline.into_iter().chain(self.nodes.next_beat()).min())?;
+        }
+    }
+
+    /// Moves on to the stage that is due, and says when to look again.
+    fn advance(&mut self, now: Instant) -> Option<Instant> {
+        for (node, reason) in self.nodes.beat(now) {
+            self.lose(node, &reason);
+        }
+        if let Some((_, limit)) = self
+            .time_limit
+            .take_if(|(end, _)| now >= *end && self.running > 0 && !self.verdict.has_failed())
+        {
+            self.verdict.befall(Mishap::TimedOut(limit));
+            self.presume_states();
+            self.unsurveyed = self.running;
+            self.nodes.broadcast(&Down::Survey);
+        }
+        if matches!(self.stage, Stage::Running | Stage::Finishing) && self.verdict.has_failed() {
+            self.stage = Stage::Failed(now);
+        }
+        match self.stage {
+            Stage::Running if self.running > 0 => self.time_limit.map(|(end, _)| end),
+            Stage::Running => {
+                self.stage = Stage::Finishing;
+                self.nodes.broadcast(&Down::Finish);
+                None
+            }
+            Stage::Finishing => None,
+            Stage::Failed(since) if now < since + self.reprieve() => Some(since + self.reprieve()),
+            Stage::Failed(_) => Some(self.kill(now)),
+            Stage::Killed(until) => {
+                if now >= until {
+                    self.nodes.abandon_all();
+                }
+                Some(until)
+            }
+        }
+    }
+
+    /// How long after the first failure the ranks are killed.
+    fn reprieve(&self) -> Duration {
+        match self.verdict.mishap() {
+            _ if self.running == 0 => Duration::ZERO,
+            Some(Mishap::Interrupted(_)) => GRACE,
+            Some(Mishap::TimedOut(_)) if self.unsurveyed > 0 => SURVEY_WAIT,
+            Some(_) => Duration::ZERO,
+            None if self.verdict.awaits_status() => STATUS_WAIT,
+            None => SETTLING,
+        }
+    }
+
+    fn kill(&mut self, now: Instant) -> Instant {
+        self.stage = Stage::Killed(now + NODE_WAIT);
+        self.verdict.seal();
+        self.nodes.broadcast(&Down::Kill);
+        self.nodes.abandon_unstarted();
+        now + NODE_WAIT
+    }
+
+    /// Delivers the rest of the output, then the report.
+    fn conclude(&mut self) -> io::Result<()> {
+        self.flush(&Stream::BOTH)?;
+        let host_of = |process| {
+            self.node_of(process).map_or("", |node| self.plan.hosts[node as usize].as_str())
+        };
+        let mut report = self.verdict.report(&host_of);
+        if !self.streams.is_written(Stream::Out) {
+            report.push_str(
+                "mpiexec: the last of the output is lost, because nobody was reading it\n",
+            );
+        }
+        if !report.is_empty() {
+            self.streams.write(None, Stream::Error, report.into_bytes())?;
+            self.flush(&[Stream::Error])?;
+        }
+        let until = Instant::now() + READER_WAIT;
+        while !self.nodes.reap_agents() && Instant::now() < until {
+            self.attend(Some(until))?;
+        }
+        Ok(())
+    }
+
+    /// A job that succeeded waits for its reader as any program would.
+    fn flush(&mut self, streams: &[Stream]) -> io::Result<()> {
+        self.last_written = Instant::now();
+        while !streams.iter().all(|&stream| self.streams.is_written(stream)) {
+            let deadline = self.verdict.has_failed().then_some(self.last_written + READER_WAIT);
+            if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+                break;
+            }
+            self.attend(deadline)?;
+        }
+        Ok(())
+    }
+
+    /// Waits for events and handles them.
+    fn attend(&mut self, deadline: Option<Instant>) -> io::Result<()> {
+        pipe::wait(&mut self.poll, &mut self.events, deadline)?;
+        for token in self.events.iter().map(|event| event.token()).collect::<Vec<_>>() {
+            match token {
+                SIGNALS => self
+                    .signals
+                    .pending()
+                    .collect::<Vec<_>>()
+                    .into_iter()
+                    .try_for_each(|signal| self.on_signal(signal))?,
+                STREAMS => self.on_progress(),
+                Token(node) => {
+                    let (node, mut messages) = (node as u32, Vec::new());
+                    let result = self.nodes.receive(node, &mut messages);
+                    messages.into_iter().try_for_each(|message| self.on_message(node, message))?;
+                    result.unwrap_or_else(|reason| self.lose(node, &reason));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn on_signal(&mut self, signal: i32) -> io::Result<()> {
+        match signal {
+            SIGCHLD => {}
+            SIGTSTP => {
+                self.nodes.broadcast(&Down::Signal { signal: SIGSTOP });
+                signal_hook::low_level::raise(SIGSTOP)?;
+                self.nodes.broadcast(&Down::Signal { signal: SIGCONT });
+            }
+            SIGUSR1 | SIGUSR2 => self.nodes.broadcast(&Down::Signal { signal }),
+            SIGINT if matches!(self.stage, Stage::Failed(_)) => _ = self.kill(Instant::now()),
+            _ => self.interrupt(signal),
+        }
+        Ok(())
+    }
+
+    fn interrupt(&mut self, signal: i32) {
+        if !self.verdict.has_failed() {
+            self.verdict.befall(Mishap::Interrupted(signal));
+            self.nodes.broadcast(&Down::Signal { signal });
+        }
+    }
+
+    fn on_progress(&mut self) {
+        while let Some(progress) = self.streams.progress() {
+            match progress {
+                Progress::Read(bytes) => self
+                    .input_node
+                    .into_iter()
+                    .for_each(|node| self.nodes.send(node, &Down::Input { bytes: bytes.clone() })),
+                Progress::Wrote { node, stream, bytes, error } => {
+                    self.last_written = Instant::now();
+                    node.into_iter().for_each(|node| {
+                        self.nodes.send(node, &Down::Written { stream, bytes: bytes as u32 })
+                    });
+                    match error {
+                        Some(Errno::PIPE) => self.verdict.befall(Mishap::OutputClosed),
+                        Some(error) => self.fail(format!("cannot write the job's output: {error}")),
+                        None => {}
+                    }
+                }
+            }
+        }
+    }
+
+    fn on_message(&mut self, node: u32, message: Up) -> io::Result<()> {
+        match message {
+            Up::Started { job } => self.started(job),
+            Up::CannotStart { job, status, reason } => {
+                self.cannot_start(job, node, status, &reason)
+            }
+            Up::Output { stream, bytes } => self.streams.write(Some(node), stream, bytes)?,
+            Up::InputTaken => self.streams.read()?,
+            Up::Joined { job, times } => self.joined(job, times),
+            Up::Arrived { members, count } => self.arrive(node, members, count),
+            Up::Request { ticket, from, payload } => self.answer(ticket, from, payload),
+            Up::Reply { ticket, payload } => {
+                self.nodes.send(ticket.node, &Down::Reply { ticket, payload })
+            }
+            Up::Aborted { process, code, message, ticket } => {
+                self.verdict.blame(process, Fault::Abort { code, message });
+                ticket.into_iter().for_each(|ticket| self.reply(ticket, &Reply::DONE));
+            }
+            Up::Vanished { process } => self.verdict.blame(process, Fault::Unfinalized(None)),
+            Up::Exited { process, ending, joins } => self.exited(process, ending, joins),
+            Up::State { process, state } => {
+                self.verdict.note_state(process, state);
+                self.unsurveyed = self.unsurveyed.saturating_sub(1);
+            }
+            Up::Broken { reason } => {
+                self.fail(format!("on {}: {reason}", self.plan.hosts[node as usize]))
+            }
+            Up::Interrupted { signal } => self.interrupt(signal),
+            Up::Done if self.stage == Stage::Running => {
+                self.lose(node, "it had given up waiting for mpiexec")
+            }
+            Up::Beat | Up::Done => {}
+        }
+        Ok(())
+    }
+
+    fn lose(&mut self, node: u32, reason: &str) {
+        self.fail(format!("lost host {}: {reason}", self.plan.hosts[node as usize]));
+    }
+
+    fn fail(&mut self, message: String) {
+        self.verdict.befall(Mishap::Error { status: 1, message });
+    }
+}

@@ -1,0 +1,307 @@
+//! What the head and the nodes say to each other.
+
+use std::ffi::{OsStr, OsString};
+use std::io::{self, Read, Write};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+
+use borsh::{BorshDeserialize, BorshSerialize};
+use muster_pmix_wire::pmix::{Format, Proc};
+
+/// Declares a struct, or an enum with named fields, and encodes it in the order of declaration.
+macro_rules! encoded {
+    ($(#[$meta:meta])* struct $name:ident { $($(#[$doc:meta])* $field:ident: $type:ty),* $(,)? }) => {
+        $(#[$meta])*
+        #[derive(Clone, Debug, PartialEq, Eq)]
+        pub struct $name { $($(#[$doc])* pub $field: $type),* }
+
+        impl BorshSerialize for $name {
+            fn serialize<W: Write>(&self, out: &mut W) -> io::Result<()> {
+                $(self.$field.serialize(out)?;)*
+                Ok(())
+            }
+        }
+
+        impl BorshDeserialize for $name {
+            fn deserialize_reader<R: Read>(input: &mut R) -> io::Result<Self> {
+                Ok(Self { $($field: BorshDeserialize::deserialize_reader(input)?),* })
+            }
+        }
+    };
+    ($(#[$meta:meta])* enum $name:ident {
+        $($(#[$doc:meta])* $variant:ident $({ $($field:ident: $type:ty),* })?),* $(,)?
+    }) => {
+        $(#[$meta])*
+        #[derive(Clone, Debug, PartialEq, Eq)]
+        pub enum $name { $($(#[$doc])* $variant $({ $($field: $type),* })?),* }
+
+        const _: () = {
+            enum Code { $($variant),* }
+
+            impl BorshSerialize for $name {
+                fn serialize<W: Write>(&self, out: &mut W) -> io::Result<()> {
+                    match self {
+                        $(Self::$variant $({ $($field),* })? => {
+                            (Code::$variant as u8).serialize(out)?;
+                            $($($field.serialize(out)?;)*)?
+                        })*
+                    }
+                    Ok(())
+                }
+            }
+
+            impl BorshDeserialize for $name {
+                fn deserialize_reader<R: Read>(input: &mut R) -> io::Result<Self> {
+                    let code = u8::deserialize_reader(input)?;
+                    $(if code == Code::$variant as u8 {
+                        return Ok(Self::$variant $({ $($field: BorshDeserialize::deserialize_reader(input)?),* })?);
+                    })*
+                    Err(io::Error::new(io::ErrorKind::InvalidData, concat!("unknown ", stringify!($name))))
+                }
+            }
+        };
+    };
+}
+
+/// An argument, variable or path: any bytes.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Text(pub OsString);
+
+impl<T: Into<OsString>> From<T> for Text {
+    fn from(text: T) -> Self {
+        Text(text.into())
+    }
+}
+
+impl std::ops::Deref for Text {
+    type Target = OsStr;
+
+    fn deref(&self) -> &OsStr {
+        &self.0
+    }
+}
+
+impl BorshSerialize for Text {
+    fn serialize<W: Write>(&self, out: &mut W) -> io::Result<()> {
+        self.as_bytes().serialize(out)
+    }
+}
+
+impl BorshDeserialize for Text {
+    fn deserialize_reader<R: Read>(input: &mut R) -> io::Result<Self> {
+        Ok(Text(OsString::from_vec(Vec::deserialize_reader(input)?)))
+    }
+}
+
+/// Later entries override earlier ones.
+pub type Variables = Vec<(Text, Text)>;
+
+/// Splits `NAME=VALUE`.
+pub fn assignment(text: &OsStr) -> Option<(Text, Text)> {
+    let bytes = text.as_bytes();
+    let equals = bytes.iter().position(|&byte| byte == b'=')?;
+    Some((
+        OsStr::from_bytes(&bytes[..equals]).into(),
+        OsStr::from_bytes(&bytes[equals + 1..]).into(),
+    ))
+}
+
+encoded! {
+    /// One rank. The job on the command line is number 0, and spawned jobs follow it.
+    #[derive(Copy, Hash, PartialOrd, Ord)]
+    struct Process { job: u32, rank: u32 }
+}
+
+impl Process {
+    /// In a list of members, the rank that stands for the whole job.
+    pub const EVERY_RANK: u32 = Proc::WILDCARD;
+}
+
+encoded! {
+    /// Names one run of mpiexec, and through it the PMIx namespaces of its jobs.
+    #[derive(Copy)]
+    struct Session { id: u64 }
+}
+
+impl Session {
+    pub fn name(self) -> String {
+        format!("muster-{:016x}", self.id)
+    }
+
+    pub fn namespace(self, job: u32) -> String {
+        format!("{}@{}", self.name(), job + 1)
+    }
+
+    pub fn proc(self, process: Process) -> Proc {
+        Proc::new(&self.namespace(process.job), process.rank).expect("our namespaces are short")
+    }
+
+    /// The process that PMIx knows by this name, if its namespace is of this session.
+    pub fn process(self, proc: &Proc) -> Option<Process> {
+        let (name, number) = proc.namespace.split_once('@')?;
+        let job = number.parse::<u32>().ok().filter(|_| name == self.name())?.checked_sub(1)?;
+        Some(Process { job, rank: proc.rank })
+    }
+}
+
+encoded! {
+    /// Where the reply to a rank's request goes, and in which encoding.
+    #[derive(Copy)]
+    struct Ticket { node: u32, connection: u32, tag: u32, described: bool }
+}
+
+impl Ticket {
+    pub fn format(self) -> Format {
+        if self.described { Format::Described } else { Format::Plain }
+    }
+}
+
+encoded! {
+    #[derive(Copy)]
+    enum Stream { Out, Error }
+}
+
+impl Stream {
+    pub const BOTH: [Stream; 2] = [Stream::Out, Stream::Error];
+}
+
+encoded! {
+    #[derive(Copy)]
+    enum Ending { Status { status: u8 }, Signal { signal: i32 } }
+}
+
+encoded! {
+    /// A level of the machine's processors.
+    #[derive(Copy, PartialOrd, Ord)]
+    enum Level { Thread, Core, Cache, Numa, Socket }
+}
+
+encoded! {
+    #[derive(Copy, Default)]
+    struct Binding {
+        /// What each rank is confined to.
+        to: Option<Level>,
+        /// Consecutive ranks go to different parts of this level.
+        across: Option<Level>,
+        /// Cores or threads for each rank.
+        width: Option<u32>,
+        report: bool,
+    }
+}
+
+encoded! {
+    /// How the ranks' output is presented. The patterns take `%r`, `%g` and `%h`.
+    #[derive(Default)]
+    struct Presentation {
+        out_label: Option<Text>,
+        error_label: Option<Text>,
+        out_file: Option<Text>,
+        error_file: Option<Text>,
+        /// The output ends up on a terminal, so ranks should not buffer whole blocks of it.
+        terminal: bool,
+    }
+}
+
+encoded! {
+    /// What holds for a node through all jobs.
+    struct Setup {
+        session: Session,
+        node: u32,
+        host: String,
+        /// Whether ranks start from the node's own environment.
+        inherit: bool,
+        variables: Variables,
+        keep_mpi: bool,
+        binding: Binding,
+        presentation: Presentation,
+        /// For a node on another host, how many beats of silence mean that the head is lost.
+        patience: Option<u32>,
+    }
+}
+
+encoded! {
+    #[derive(Default)]
+    struct Program {
+        command: Vec<Text>,
+        directory: Text,
+        /// Whether a host that lacks the directory may use its own default instead.
+        directory_optional: bool,
+        /// Where mpiexec was started.
+        origin: Text,
+        /// Folders searched before `PATH`.
+        search_path: Option<Text>,
+        variables: Variables,
+    }
+}
+
+encoded! {
+    /// One node's share of a job.
+    struct Launch {
+        job: u32,
+        size: u32,
+        universe: u32,
+        /// Every rank's node, in the notation of `PMI_process_mapping`.
+        mapping: String,
+        /// This node's number in the mapping.
+        node_id: u32,
+        /// None at all for a singleton, which is running already.
+        programs: Vec<Program>,
+        /// This node's ranks in ascending order, each with the index of its program.
+        ranks: Vec<(u32, u32)>,
+        input_rank: Option<u32>,
+    }
+}
+
+encoded! {
+    /// From the head to a node.
+    enum Down {
+        Setup { setup: Box<Setup> },
+        Launch { launch: Box<Launch> },
+        /// Kills what there is of a spawned job that could not start as a whole.
+        Withdraw { job: u32 },
+        /// Standard input; empty at its end.
+        Input { bytes: Vec<u8> },
+        /// This much of the node's output has left the head.
+        Written { stream: Stream, bytes: u32 },
+        /// A get for one of this node's ranks.
+        Request { ticket: Ticket, payload: Vec<u8> },
+        Reply { ticket: Ticket, payload: Vec<u8> },
+        Release { members: Vec<Process> },
+        /// Asks what each rank is doing.
+        Survey,
+        Signal { signal: i32 },
+        Beat,
+        /// Every rank has ended.
+        Finish,
+        Kill,
+    }
+}
+
+encoded! {
+    /// From a node to the head.
+    enum Up {
+        Started { job: u32 },
+        CannotStart { job: u32, status: u8, reason: String },
+        Output { stream: Stream, bytes: Vec<u8> },
+        InputTaken,
+        /// A rank has begun `MPI_Init`, for the `times`th time: a script may run several programs.
+        Joined { job: u32, times: u32 },
+        /// All `count` local members are in a fence.
+        Arrived { members: Vec<Process>, count: u32 },
+        /// A PMIx request that the node cannot answer alone.
+        Request { ticket: Ticket, from: Process, payload: Vec<u8> },
+        Reply { ticket: Ticket, payload: Vec<u8> },
+        /// The head answers the ticket, so that the rank's peers cannot report its end first.
+        Aborted { process: Process, code: i32, message: String, ticket: Option<Ticket> },
+        /// A rank's connection closed before it finalized.
+        Vanished { process: Process },
+        Exited { process: Process, ending: Ending, joins: u32 },
+        State { process: Process, state: String },
+        /// The node cannot go on.
+        Broken { reason: String },
+        /// The node itself was told to stop.
+        Interrupted { signal: i32 },
+        Beat,
+        /// The node has no process left, and has sent all output.
+        Done,
+    }
+}

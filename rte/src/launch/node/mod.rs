@@ -1,0 +1,345 @@
+//! The process that starts one host's ranks, serves them, and leaves none of them behind.
+
+mod binding;
+mod children;
+mod connections;
+mod output;
+mod pmi;
+mod pmix;
+mod program;
+pub mod redirect;
+mod server;
+
+use std::io::{self, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::time::{Duration, Instant};
+
+use mio::{Events, Interest, Poll, Token};
+use signal_hook::consts::SIGCHLD;
+
+use super::link::{BEAT, Link};
+use super::message::{Down, Ending, Launch, Process, Setup, Up};
+use super::pipe::{self, Flow, Pipe, wait};
+use super::signals::{self, Signals};
+use children::Children;
+use connections::Connections;
+use output::Output;
+use server::Server;
+
+const LINK: Token = Token(0);
+const SIGNALS: Token = Token(1);
+const LISTENER: Token = Token(2);
+const INPUT: Token = Token(3);
+const SINGLETON: Token = Token(4);
+/// Each has the tokens from here to the next.
+const CONNECTIONS: usize = 8;
+const OUTPUTS: usize = usize::MAX / 2;
+
+/// After a failure here, how long the head has to end the job before the node does.
+const HEAD_S_TURN: Duration = Duration::from_secs(1);
+/// How long a rank's background processes, such as `tee`, may keep writing after the job.
+const LINGER: Duration = Duration::from_secs(1);
+/// A process that is stuck in the kernel ignores even SIGKILL.
+const DYING: Duration = Duration::from_secs(3);
+
+pub const NOT_FOUND_STATUS: u8 = 127;
+const THE_SINGLETON: Process = Process { job: 0, rank: 0 };
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    Running,
+    /// A failure has been reported.
+    Doomed(Instant),
+    Lingering(Instant),
+    Killing(Instant),
+    /// Only messages to the head remain.
+    Done,
+}
+
+struct Node {
+    poll: Poll,
+    link: Link,
+    head_lost: bool,
+    patience: Option<u32>,
+    next_beat: Instant,
+    signals: Signals,
+    server: Server,
+    connections: Connections,
+    children: Children,
+    output: Output,
+    /// The pipe to the rank that reads standard input, unless it has mpiexec's own.
+    input: Option<Pipe>,
+    input_owed: bool,
+    /// The head is passing on a fatal signal, and decides how long ranks get to act on it.
+    interrupted: bool,
+    stage: Stage,
+}
+
+/// Runs the node that ssh or srun started.
+pub fn serve_standard_streams() -> u8 {
+    let streams = || {
+        Ok((io::stdin().as_fd().try_clone_to_owned()?, io::stdout().as_fd().try_clone_to_owned()?))
+    };
+    complain(streams().and_then(|(input, output)| run(Pipe::new(input, Some(output)))))
+}
+
+/// Runs the node that the head forked.
+pub fn serve_socket(socket: OwnedFd) -> u8 {
+    // The terminal's signals now reach only the head, and rank 0 can read the terminal freely.
+    let _ = rustix::process::setsid();
+    complain(run(Pipe::new(socket, None)))
+}
+
+fn complain(result: io::Result<()>) -> u8 {
+    let Err(error) = result else { return 0 };
+    let _ = writeln!(
+        io::stderr(),
+        "mpiexec: cannot serve ranks on {}: {error}",
+        super::head::this_host()
+    );
+    1
+}
+
+fn run(pipe: Pipe) -> io::Result<()> {
+    let mut poll = Poll::new()?;
+    let mut events = Events::with_capacity(256);
+    let mut link = Link::new(pipe);
+    link.pipe.watch(poll.registry(), LINK)?;
+    let mut orders = Vec::new();
+    while link.receive(&mut orders).map(|()| orders.is_empty())? {
+        wait(&mut poll, &mut events, None)?;
+    }
+    let Down::Setup { setup } = orders.remove(0) else {
+        return Err(io::Error::other("the head sent no set-up"));
+    };
+    let mut node = Node::new(poll, link, *setup)?;
+    orders.into_iter().for_each(|order| node.obey(order));
+    loop {
+        node.advance();
+        if node.stage == Stage::Done && (node.head_lost || node.link.pipe.is_flushed()) {
+            return Ok(());
+        }
+        let deadline = node.deadline();
+        wait(&mut node.poll, &mut events, deadline)?;
+        events.iter().for_each(|event| node.attend(event.token()));
+    }
+}
+
+impl Node {
+    fn new(poll: Poll, link: Link, setup: Setup) -> io::Result<Node> {
+        let signals = signals::watch(poll.registry(), SIGNALS, &[SIGCHLD])?;
+        let connections = Connections::listen(poll.registry(), setup.node)?;
+        Ok(Node {
+            link,
+            head_lost: false,
+            patience: setup.patience,
+            next_beat: Instant::now(),
+            signals,
+            server: Server::new(&setup),
+            children: Children::new(setup, connections.address())?,
+            connections,
+            output: Output::default(),
+            input: None,
+            input_owed: false,
+            interrupted: false,
+            stage: Stage::Running,
+            poll,
+        })
+    }
+
+    fn deadline(&self) -> Option<Instant> {
+        let stage = match self.stage {
+            Stage::Running | Stage::Done => None,
+            Stage::Doomed(until) | Stage::Lingering(until) => Some(until),
+            // An orphan that is handed to us raises no signal.
+            Stage::Killing(_) => Some(Instant::now() + Duration::from_millis(20)),
+        };
+        let start = self.children.has_queued().then(Instant::now);
+        let beat = self.patience.map(|_| self.next_beat);
+        [stage, start, beat, self.output.deadline()].into_iter().flatten().min()
+    }
+
+    fn attend(&mut self, token: Token) {
+        match token {
+            LINK => {
+                let mut orders = Vec::new();
+                let result = self.link.receive(&mut orders);
+                orders.into_iter().for_each(|order| self.obey(order));
+                if result.is_err() {
+                    self.lose_head();
+                }
+            }
+            SIGNALS => {
+                for signal in
+                    self.signals.pending().filter(|&signal| signal != SIGCHLD).collect::<Vec<_>>()
+                {
+                    self.link.send(&Up::Interrupted { signal });
+                }
+                self.reap();
+            }
+            LISTENER => self.connections.accept(self.poll.registry(), &mut self.server),
+            INPUT => {}
+            SINGLETON
+                if pipe::read_into(io::stdin().as_fd(), &mut Vec::new(), 64) == Flow::Closed =>
+            {
+                self.report_exit(THE_SINGLETON, Ending::Status { status: 0 });
+            }
+            SINGLETON => {}
+            Token(index @ OUTPUTS..) => self.output.notice(index - OUTPUTS),
+            Token(index) => self.connections.serve((index - CONNECTIONS) as u32, &mut self.server),
+        }
+    }
+
+    fn obey(&mut self, order: Down) {
+        match order {
+            Down::Launch { launch } if self.stage == Stage::Running => self.launch(&launch),
+            Down::Withdraw { job } => self.withdraw(job),
+            Down::Input { bytes } if bytes.is_empty() => self.input = None,
+            Down::Input { bytes } => {
+                self.input.iter_mut().for_each(|input| input.queue(&bytes));
+                self.input_owed = true;
+            }
+            Down::Written { stream, bytes } => self.output.credit(stream, bytes),
+            Down::Request { ticket, payload } => self.server.answer_remote_get(ticket, &payload),
+            Down::Reply { ticket, payload } => self.server.deliver(ticket, payload),
+            Down::Release { members } => self.server.release(&members),
+            Down::Survey => self.server.survey(),
+            Down::Signal { signal } => {
+                self.interrupted |= signals::FATAL.contains(&signal);
+                self.children.signal(signal);
+                // Beats stop while the head is suspended.
+                self.link.excused = signal == libc::SIGSTOP;
+            }
+            Down::Finish if self.stage == Stage::Running => {
+                self.stage = Stage::Lingering(Instant::now() + LINGER)
+            }
+            Down::Kill => self.kill(),
+            Down::Setup { .. } | Down::Launch { .. } | Down::Finish | Down::Beat => {}
+        }
+    }
+
+    fn launch(&mut self, launch: &Launch) {
+        self.server.add_job(launch);
+        let prepared =
+            if launch.programs.is_empty() { self.greet_singleton() } else { self.prepare(launch) };
+        if let Err(refusal) = prepared {
+            self.refuse(launch.job, refusal);
+        }
+    }
+
+    fn prepare(&mut self, launch: &Launch) -> Result<(), program::Refusal> {
+        let has_reader = launch.ranks.iter().any(|&(rank, _)| Some(rank) == launch.input_rank);
+        let mut input = None;
+        if has_reader && self.patience.is_some() {
+            let (reader, writer) = io::pipe()?;
+            pipe::watch(self.poll.registry(), writer.as_fd(), INPUT, Interest::WRITABLE)?;
+            (self.input, input) = (Some(Pipe::new(writer.into(), None)), Some(reader));
+        }
+        self.children.queue(launch, input)
+    }
+
+    /// Tells the program at the other end of standard input where to connect.
+    fn greet_singleton(&mut self) -> Result<(), program::Refusal> {
+        rustix::io::write(io::stdin(), self.children.contact(THE_SINGLETON.job).as_bytes())
+            .map_err(io::Error::from)?;
+        Ok(pipe::watch(self.poll.registry(), io::stdin().as_fd(), SINGLETON, Interest::READABLE)?)
+    }
+
+    fn refuse(&mut self, job: u32, refusal: program::Refusal) {
+        self.link.send(&Up::CannotStart { job, status: refusal.status, reason: refusal.reason });
+        self.withdraw(job);
+    }
+
+    fn withdraw(&mut self, job: u32) {
+        self.server.remove_job(job);
+        self.children.withdraw(job);
+    }
+
+    /// One rank at a time, so that those already running are served in between.
+    fn start_next(&mut self) {
+        let Some((process, started)) = self.children.start_next() else { return };
+        let registry = self.poll.registry();
+        let watched = started.and_then(|started| {
+            started.sources.into_iter().try_for_each(|source| self.output.add(registry, source))?;
+            if let Some(socket) = started.pmi_socket {
+                self.connections.add_pmi(registry, socket, process)?;
+            }
+            Ok(started.is_last)
+        });
+        match watched {
+            Ok(true) => self.link.send(&Up::Started { job: process.job }),
+            Ok(false) => {}
+            Err(refusal) => self.refuse(process.job, refusal),
+        }
+    }
+
+    fn reap(&mut self) {
+        for (process, ending) in self.children.reap() {
+            self.report_exit(process, ending);
+        }
+    }
+
+    fn report_exit(&mut self, process: Process, ending: Ending) {
+        self.connections.catch_up_before_loss(process, &mut self.server);
+        self.server.exited(process, ending);
+    }
+
+    fn lose_head(&mut self) {
+        self.head_lost = true;
+        self.kill();
+    }
+
+    fn kill(&mut self) {
+        if !matches!(self.stage, Stage::Killing(_) | Stage::Done) {
+            self.stage = Stage::Killing(Instant::now() + DYING);
+            self.children.kill();
+        }
+    }
+
+    /// Does all that no event announces.
+    fn advance(&mut self) {
+        self.start_next();
+        self.connections.settle(&mut self.server);
+        if let Some(singleton) = self.server.finalized_singleton() {
+            self.report_exit(singleton, Ending::Status { status: 0 });
+        }
+        self.server.news.drain(..).for_each(|news| self.link.send(&news));
+        self.output.forward(Instant::now(), &mut |output| self.link.send(&output));
+        if let Some(input) = &mut self.input {
+            input.flush();
+            if input.is_flushed() && std::mem::take(&mut self.input_owed) {
+                self.link.send(&Up::InputTaken);
+            }
+        }
+        let now = Instant::now();
+        if let Some(patience) = self.patience.filter(|_| now >= self.next_beat) {
+            self.next_beat = now + BEAT;
+            self.link.send(&Up::Beat);
+            if self.link.count_beat() > patience {
+                self.lose_head();
+            }
+        }
+        self.advance_stage(now);
+        self.link.pipe.flush();
+    }
+
+    fn advance_stage(&mut self, now: Instant) {
+        match self.stage {
+            Stage::Running if self.server.failed && !self.interrupted => {
+                self.stage = Stage::Doomed(now + HEAD_S_TURN)
+            }
+            Stage::Doomed(until) if now >= until => self.kill(),
+            Stage::Lingering(until) if now >= until || self.output.is_closed() => self.kill(),
+            _ => {}
+        }
+        let Stage::Killing(until) = self.stage else { return };
+        self.reap();
+        if self.children.sweep() || now >= until {
+            self.server.news.drain(..).for_each(|news| self.link.send(&news));
+            self.output.drain(&mut |output| self.link.send(&output));
+            self.children.remove_files(&self.server.files);
+            self.link.send(&Up::Done);
+            self.stage = Stage::Done;
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! Makes programs that were built for another MPI load Muster's libraries.
+//!
+//! `LD_LIBRARY_PATH` is enough for a program that names an MPI library and has no `DT_RPATH`.
+//! For all others, scripts and interpreters among them, a small audit library (rtld-audit(7))
+//! also renames whatever they ask the loader for. It is not used always, because auditing takes
+//! from the room that libraries have for thread-local data.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use elf::abi::{DT_NEEDED, DT_RPATH, DT_RUNPATH, SHT_DYNAMIC};
+use elf::endian::AnyEndian;
+
+use super::program::Environment;
+
+const FOLDERS: [&str; 3] = ["mpich", "openmpi", "."];
+const AUDITOR: &str = "muster/redirect.so";
+/// For the auditor: `NAME=PATH` entries, separated by colons.
+const TABLE_VARIABLE: &str = "_MUSTER_LIBRARIES";
+
+/// The folder of Muster's libraries, unless this launcher was installed alone.
+pub fn library_folder() -> Option<PathBuf> {
+    let folder = std::env::current_exe().ok()?.parent()?.parent()?.join("lib");
+    folder.join("libmpi_abi.so.1").exists().then_some(folder)
+}
+
+/// What a program's dynamic section says.
+#[derive(Default)]
+struct Linkage {
+    mpi_library: Option<String>,
+    has_rpath: bool,
+    has_runpath: bool,
+    is_foreign_class: bool,
+}
+
+fn linkage(program: &Path) -> Option<Linkage> {
+    let mut elf = elf::ElfStream::<AnyEndian, _>::open_stream(File::open(program).ok()?).ok()?;
+    let entries: Vec<_> = elf.dynamic().ok()??.iter().collect();
+    let has = |tag| entries.iter().any(|entry| entry.d_tag == tag);
+    let is_foreign_class =
+        (elf.ehdr.class == elf::file::Class::ELF64) != cfg!(target_pointer_width = "64");
+    let sections = elf.section_headers();
+    let strings = *sections
+        .get(sections.iter().find(|section| section.sh_type == SHT_DYNAMIC)?.sh_link as usize)?;
+    let strings = elf.section_data_as_strtab(&strings).ok()?;
+    let mut needed = entries
+        .iter()
+        .filter(|entry| entry.d_tag == DT_NEEDED)
+        .filter_map(|entry| strings.get(entry.d_val() as usize).ok());
+    let mpi_library = needed.find(|name| is_mpi_library(name)).map(str::to_owned);
+    Some(Linkage {
+        mpi_library,
+        has_rpath: has(DT_RPATH),
+        has_runpath: has(DT_RUNPATH),
+        is_foreign_class,
+    })
+}
+
+fn is_mpi_library(name: &str) -> bool {
+    ["libmpi.so", "libmpi_", "libmpich", "libmpifort", "libmpicxx"]
+        .iter()
+        .any(|start| name.starts_with(start))
+}
+
+/// Edits the environment of `program`, or says why it cannot run on Muster.
+pub fn apply(program: &Path, environment: &mut Environment) -> Result<(), String> {
+    let linkage = linkage(program).unwrap_or_default();
+    let Some(folder) = library_folder() else {
+        let finds_its_own = |name: &str| {
+            name.starts_with("libmpi_abi") && (linkage.has_rpath || linkage.has_runpath)
+        };
+        return match &linkage.mpi_library {
+            Some(name) if !finds_its_own(name) => Err(format!(
+                "{} needs {name}, and this mpiexec was installed without Muster's libraries: \
+                 run `cargo xtask install --prefix DIR` in Muster's source and use DIR/bin/mpiexec, or pass --keep-mpi",
+                program.display()
+            )),
+            _ => Ok(()),
+        };
+    };
+    let folders = FOLDERS.map(|name| folder.join(name).components().collect::<PathBuf>());
+    let search_path = std::env::join_paths(&folders).map_err(|_| {
+        format!("the loader cannot search {}, because of its colon", folder.display())
+    })?;
+    prepend(environment, "LD_LIBRARY_PATH", search_path);
+
+    let auditor = folder.join(AUDITOR);
+    if (linkage.mpi_library.is_none() || linkage.has_rpath)
+        && !linkage.is_foreign_class
+        && auditor.exists()
+    {
+        environment.insert(TABLE_VARIABLE.into(), table(&folders));
+        prepend(environment, "LD_AUDIT", auditor.into());
+    }
+    Ok(())
+}
+
+fn table(folders: &[PathBuf]) -> OsString {
+    let files = folders.iter().filter_map(|folder| folder.read_dir().ok()).flatten().flatten();
+    let libraries = files
+        .map(|file| (file.file_name(), file.path()))
+        .filter(|(name, _)| name.to_str().is_some_and(is_mpi_library));
+    // Those who probe for an MPI, such as mpi4py, try the bare name first.
+    let bare = (OsString::from("libmpi.so"), folders[0].join("libmpi.so.12"));
+    let entries = [bare]
+        .into_iter()
+        .chain(libraries)
+        .map(|(name, path)| [name, path.into()].join(OsStr::new("=")));
+    entries.collect::<Vec<_>>().join(OsStr::new(":"))
+}
+
+fn prepend(environment: &mut Environment, name: &str, mut first: OsString) {
+    let rest = environment.entry(name.into()).or_default();
+    if !rest.as_encoded_bytes().starts_with(first.as_encoded_bytes()) {
+        first.extend((!rest.is_empty()).then(|| [OsStr::new(":"), rest]).into_iter().flatten());
+        *rest = first;
+    }
+}
