@@ -57,16 +57,30 @@ impl Pmix {
         let (identity, requests) = (identity.clone(), AtomicU32::new(0));
         let mut pmix = Self { link, is_muster: false, identity, format: *format, index, requests };
 
-        let Reply::JobInfo(data) = pmix.call(&Request::JobInfo, deadline)? else {
-            return Err(Error::other("it did not describe the job"));
-        };
-        let mut job = describe::job(&data.values, &pmix.identity, *format)?;
-        pmix.is_muster = Info::find(&data.values, LAUNCHER_KEY).is_some();
+        let values = pmix.job_values(deadline)?;
+        let mut job = describe::job(&values, &pmix.identity, *format)?;
+        pmix.is_muster = Info::find(&values, LAUNCHER_KEY).is_some();
         job.launcher = match pmix.is_muster {
             true => "Muster's mpiexec (PMIx)".into(),
             false => format!("the PMIx server {} (PMIX_SERVER_URI41 is set)", uri.server.namespace),
         };
         Ok((pmix, job))
+    }
+
+    fn job_values(&self, deadline: Deadline) -> Result<Vec<Info>> {
+        let reply = match self.call(&Request::JobInfo, deadline) {
+            // libpmix cannot describe a job that was registered without data for each rank.
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                let (proc, key) = (self.identity.with_rank(Proc::WILDCARD), pmix_key(keys::JOB_SIZE)?);
+                self.call(&Request::Get { proc, infos: Vec::new(), key: Some(key) }, deadline)
+            }
+            reply => reply,
+        };
+        match reply? {
+            Reply::JobInfo(job) => Ok(job.values),
+            Reply::Data(blocks) => Ok(blocks.into_iter().flat_map(|block| block.values).collect()),
+            _ => Ok(Vec::new()),
+        }
     }
 
     /// Commits `values` and waits for the whole job, in one round trip. No data is collected:
