@@ -1,1 +1,35 @@
 //! Muster's requests, protocols, communicators and progress.
+//!
+//! A process has one engine behind one lock. No code from outside this crate runs under that lock,
+//! so callbacks and futures may call MPI freely.
+
+mod buffer;
+mod channel;
+mod comm;
+mod context;
+mod deadlock;
+mod error;
+mod group;
+mod process;
+mod progress;
+mod protocol;
+mod request;
+mod status;
+
+pub use buffer::{Buffer, Combine, Side};
+pub use channel::{Channel, Message, VecRequest};
+pub use comm::Comm;
+pub use context::{Context, Plane};
+pub use deadlock::{ExpectingOutsiders, allow_threads, enter, expect_outsiders};
+pub use error::{Error, ErrorClass, Result};
+pub use group::{Group, Similarity};
+pub use muster_rte::{Client, Job};
+pub use muster_transport::{Peer, ProcessName};
+pub use process::{
+    abort, alone, card, client, introduce, is_crowded, job, me, name_of, node_of, peer_named,
+    shares_memory, start, stop, transport_summary, world,
+};
+pub use progress::{block_on, counters, poll_until, progress, spawn, spawn_foreground, wait_until};
+pub use protocol::{Counters, Mode};
+pub use request::{Completer, Request};
+pub use status::Status;

@@ -6,6 +6,7 @@
 pub mod net;
 mod network;
 mod packet;
+pub mod shm;
 
 pub use network::{Directory, LinkError, Network, ProcessName};
 pub use packet::{Full, Header, Payload, Peer, Sink};

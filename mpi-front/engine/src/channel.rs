@@ -1,0 +1,203 @@
+//! Sends, receives and probes on one plane of a communicator.
+
+use std::pin::Pin;
+use std::task::{self, Poll};
+
+use muster_matching::{Envelope, Pattern};
+
+use crate::progress::{self, Engine, engine};
+use crate::protocol::{Address, Arrival, DONE, Id, Outflow, Requests, Target};
+use crate::{Buffer, Combine, Comm, Mode, Plane, Request, Status};
+
+/// One plane of a communicator. The caller checks that ranks are in range and tags not negative.
+/// `None` for a rank or a tag is a wildcard.
+#[derive(Clone, Copy, Debug)]
+pub struct Channel<'a> {
+    pub(crate) comm: &'a Comm,
+    pub(crate) plane: Plane,
+}
+
+impl Channel<'_> {
+    /// Starts a send. One that finishes at once allocates nothing.
+    #[inline]
+    pub fn send(self, buffer: &Buffer, to: u32, tag: i32, mode: Mode) -> Request {
+        self.start_send(buffer, Vec::new(), to, tag, mode)
+    }
+
+    /// Sends, and returns once `buffer` may be reused.
+    #[inline]
+    pub fn send_blocking(self, buffer: &Buffer, to: u32, tag: i32, mode: Mode) {
+        self.send(buffer, to, tag, mode).wait();
+    }
+
+    /// Starts a send that keeps its own bytes, so the request may simply be dropped.
+    pub fn send_vec(self, mut bytes: Vec<u8>, to: u32, tag: i32) -> Request {
+        // SAFETY: the send owns the vector until it completes, and a move leaves its bytes in place.
+        let buffer = unsafe { Buffer::bytes(bytes.as_mut_ptr(), bytes.len()) };
+        self.start_send(&buffer, bytes, to, tag, Mode::Standard)
+    }
+
+    #[inline(always)]
+    fn start_send(self, buffer: &Buffer, owned: Vec<u8>, to: u32, tag: i32, mode: Mode) -> Request {
+        let (to, context) = self.comm.target(to);
+        let envelope =
+            Envelope { context: context + self.plane as u32, source: self.comm.rank(), tag };
+        let address = Address { to, envelope, mode };
+        let engine = &mut *engine();
+        if engine.protocol.try_send(&mut engine.links, address, buffer) {
+            return Request(engine.once_written());
+        }
+        Request(self.queue_send(engine, address, buffer, owned))
+    }
+
+    #[inline(never)]
+    fn queue_send(
+        self,
+        engine: &mut Engine,
+        address: Address,
+        buffer: &Buffer,
+        owned: Vec<u8>,
+    ) -> Id {
+        let outflow = Outflow::new(address, self.context(), buffer.clone(), owned);
+        engine.protocol.send(&mut engine.links, outflow, self.comm.label())
+    }
+
+    /// Starts a receive.
+    #[inline]
+    pub fn receive(self, buffer: Buffer, from: Option<u32>, tag: Option<i32>) -> Request {
+        Request(self.post(&mut engine(), Target::Copy(buffer), from, tag))
+    }
+
+    /// Receives a message.
+    #[inline]
+    pub fn receive_blocking(self, buffer: Buffer, from: Option<u32>, tag: Option<i32>) -> Status {
+        let mut engine = engine();
+        let id = self.post(&mut engine, Target::Copy(buffer), from, tag);
+        progress::wait_for_request(engine, id)
+    }
+
+    /// Starts a receive of any length.
+    pub fn receive_vec(self, from: Option<u32>, tag: Option<i32>) -> VecRequest {
+        VecRequest(Request(self.post(&mut engine(), Target::Collect(Vec::new()), from, tag)))
+    }
+
+    /// Starts a receive that reduces the message into `out`, which is one run.
+    pub fn receive_combining(self, out: Buffer, from: u32, tag: i32, combine: Combine) -> Request {
+        let target = Target::Combine(out, Box::new(combine));
+        Request(self.post(&mut engine(), target, Some(from), Some(tag)))
+    }
+
+    #[inline(always)]
+    fn post(self, engine: &mut Engine, target: Target, from: Option<u32>, tag: Option<i32>) -> Id {
+        engine.protocol.receive(
+            &mut engine.links,
+            self.pattern(from, tag),
+            target,
+            self.comm.label(),
+        )
+    }
+
+    /// Makes some progress, and describes the message that a receive would get now.
+    pub fn probe(self, from: Option<u32>, tag: Option<i32>) -> Option<Status> {
+        let look = || self.peek(&mut engine(), from, tag);
+        look().or_else(|| {
+            progress::progress();
+            look()
+        })
+    }
+
+    /// Waits for a message, and describes it.
+    pub fn probe_blocking(self, from: Option<u32>, tag: Option<i32>) -> Status {
+        progress::wait_for_message(self.pattern(from, tag), |engine| self.peek(engine, from, tag))
+    }
+
+    /// Makes some progress, and sets aside the message that a receive would get now.
+    pub fn claim(self, from: Option<u32>, tag: Option<i32>) -> Option<Message> {
+        let look = || self.take(&mut engine(), from, tag);
+        look().or_else(|| {
+            progress::progress();
+            look()
+        })
+    }
+
+    /// Waits for a message, and sets it aside.
+    pub fn claim_blocking(self, from: Option<u32>, tag: Option<i32>) -> Message {
+        progress::wait_for_message(self.pattern(from, tag), |engine| self.take(engine, from, tag))
+    }
+
+    fn peek(self, engine: &mut Engine, from: Option<u32>, tag: Option<i32>) -> Option<Status> {
+        let (envelope, arrival) = engine.protocol.unexpected.peek(self.pattern(from, tag))?;
+        Some(arrival.status(*envelope))
+    }
+
+    fn take(self, engine: &mut Engine, from: Option<u32>, tag: Option<i32>) -> Option<Message> {
+        let (envelope, arrival) = engine.protocol.unexpected.take(self.pattern(from, tag))?;
+        Some(Message { envelope, arrival, label: self.comm.label() })
+    }
+
+    #[inline(always)]
+    fn context(self) -> u32 {
+        self.comm.own_context() + self.plane as u32
+    }
+
+    #[inline(always)]
+    fn pattern(self, from: Option<u32>, tag: Option<i32>) -> Pattern {
+        Pattern::new(self.context(), from, tag)
+    }
+}
+
+/// A message that only its holder can receive. Its sender may wait until it does.
+pub struct Message {
+    envelope: Envelope,
+    arrival: Arrival,
+    label: u32,
+}
+
+impl Message {
+    /// Its source, tag and size.
+    pub fn status(&self) -> Status {
+        self.arrival.status(self.envelope)
+    }
+
+    /// The label of its communicator.
+    pub fn label(&self) -> u32 {
+        self.label
+    }
+
+    /// Starts to receive it.
+    pub fn receive(self, buffer: Buffer) -> Request {
+        let Engine { protocol, links, .. } = &mut *engine();
+        let target = Target::Copy(buffer);
+        Request(protocol.receive_arrived(links, self.envelope, self.arrival, target, self.label))
+    }
+}
+
+/// A receive that gives its message as a vector. Dropping it cancels it.
+#[derive(Debug)]
+pub struct VecRequest(Request);
+
+impl VecRequest {
+    /// Whether the message has arrived. Makes no progress.
+    pub fn is_complete(&self) -> bool {
+        self.0.is_complete()
+    }
+}
+
+impl Future for VecRequest {
+    type Output = (Status, Vec<u8>);
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut task::Context<'_>) -> Poll<Self::Output> {
+        match self.0.0 {
+            DONE => Poll::Ready((Status::EMPTY, Vec::new())),
+            _ => progress::poll_request(&mut self.0.0, context, Requests::take_collected),
+        }
+    }
+}
+
+impl Drop for VecRequest {
+    fn drop(&mut self) {
+        if self.0.0 != DONE {
+            self.0.cancel();
+        }
+    }
+}

@@ -1,0 +1,211 @@
+//! Communicators: a group, and the contexts under which its members receive.
+
+use std::any::Any;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use muster_transport::Peer;
+
+use crate::process::Ties;
+use crate::{Channel, Context, Group, Plane};
+
+/// Tags that each collective call has to itself.
+const TAGS_PER_COLLECTIVE: u32 = 64;
+
+/// A communicator. Clones are the same communicator, which ends with the last of them.
+#[derive(Clone)]
+pub struct Comm(Arc<Inner>);
+
+struct Inner {
+    rank: u32,
+    context: Context,
+    label: AtomicU32,
+    collectives: AtomicU32,
+    /// Whom ranks address: the remote group of an inter-communicator, else the own group.
+    targets: Group,
+    target_contexts: OnceLock<Contexts>,
+    /// The own side of an inter-communicator.
+    local: Option<Comm>,
+    cache: OnceLock<Box<dyn Any + Send + Sync>>,
+    _ties: Option<Ties>,
+}
+
+enum Contexts {
+    /// Ranks that make their communicators in step pick the same numbers.
+    Same(u32),
+    Each(Box<[u32]>),
+}
+
+impl From<Vec<u32>> for Contexts {
+    fn from(ids: Vec<u32>) -> Self {
+        match ids.split_first() {
+            Some((&first, rest)) if rest.iter().all(|&id| id == first) => Self::Same(first),
+            _ => Self::Each(ids.into()),
+        }
+    }
+}
+
+impl Comm {
+    /// The communicator of `group`, which includes this process. `ids` has each rank's context,
+    /// or is empty if [`set_context_ids`](Self::set_context_ids) follows.
+    pub fn intra(group: Group, context: Context, ids: Vec<u32>) -> Self {
+        let comm = Self::new(group, context, None);
+        comm.set_context_ids(ids);
+        comm
+    }
+
+    /// The communicator between the members of `local`, which nothing else uses, and `remote`.
+    pub fn inter(local: Self, remote: Group, context: Context, remote_ids: Vec<u32>) -> Self {
+        let comm = Self::new(remote, context, Some(local));
+        comm.set_context_ids(remote_ids);
+        comm
+    }
+
+    /// Gives the contexts that a nonblocking constructor learns late. Sending needs them.
+    pub fn set_context_ids(&self, ids: Vec<u32>) {
+        if !ids.is_empty() {
+            assert_eq!(ids.len(), self.0.targets.peers().len());
+            self.0.target_contexts.get_or_init(|| ids.into());
+        }
+    }
+
+    /// A communicator that takes no messages to set up. All of these share one context, so their
+    /// users keep apart by tag alone.
+    pub fn bootstrap(group: Group) -> Self {
+        Self::fixed(group, Context::BOOTSTRAP)
+    }
+
+    pub(crate) fn fixed(group: Group, id: u32) -> Self {
+        let comm = Self::new(group, Context::fixed(id), None);
+        comm.0.target_contexts.get_or_init(|| Contexts::Same(id));
+        comm
+    }
+
+    fn new(targets: Group, context: Context, local: Option<Self>) -> Self {
+        let rank = local.as_ref().map(Self::rank).or_else(|| targets.rank());
+        context.set_targets(&targets);
+        Self(Arc::new(Inner {
+            rank: rank.expect("a process makes only communicators that include it"),
+            context,
+            label: AtomicU32::new(0),
+            collectives: AtomicU32::new(0),
+            _ties: Ties::to(&targets),
+            targets,
+            target_contexts: OnceLock::new(),
+            local,
+            cache: OnceLock::new(),
+        }))
+    }
+
+    /// This process's rank in its own group.
+    #[inline]
+    pub fn rank(&self) -> u32 {
+        self.0.rank
+    }
+
+    /// The size of its own group.
+    #[inline]
+    pub fn size(&self) -> u32 {
+        self.group().size()
+    }
+
+    /// Its own group.
+    #[inline]
+    pub fn group(&self) -> &Group {
+        &self.local().0.targets
+    }
+
+    /// The other side of an inter-communicator.
+    #[inline]
+    pub fn remote_group(&self) -> Option<&Group> {
+        self.is_inter().then_some(&self.0.targets)
+    }
+
+    /// How many ranks a message can go to: the size of the remote group if there is one.
+    #[inline]
+    pub fn target_count(&self) -> u32 {
+        self.0.targets.size()
+    }
+
+    /// Whether this joins two groups.
+    #[inline]
+    pub fn is_inter(&self) -> bool {
+        self.0.local.is_some()
+    }
+
+    /// An intra-communicator of the own group: this one, unless it joins two.
+    #[inline]
+    pub fn local(&self) -> &Self {
+        self.0.local.as_ref().unwrap_or(self)
+    }
+
+    /// Whether `other` is a clone of this.
+    pub fn same_as(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    /// A number that belongs to a binding, and that requests inherit. Zero at first.
+    #[inline]
+    pub fn label(&self) -> u32 {
+        self.0.label.load(Ordering::Relaxed)
+    }
+
+    /// Sets the [`label`](Self::label).
+    pub fn set_label(&self, label: u32) {
+        self.0.label.store(label, Ordering::Relaxed);
+    }
+
+    /// What reports call this communicator. Empty at first.
+    pub fn name(&self) -> String {
+        Context::record(self.0.context.id()).name
+    }
+
+    /// Sets the [`name`](Self::name).
+    pub fn set_name(&self, name: &str) {
+        self.0.context.set_name(name);
+    }
+
+    /// Sends and receives on `plane`.
+    #[inline]
+    pub fn channel(&self, plane: Plane) -> Channel<'_> {
+        Channel { comm: self, plane }
+    }
+
+    /// The first of 64 tags for the next collective call. Every rank gets the same sequence.
+    #[inline]
+    pub fn next_tag(&self) -> i32 {
+        // MPI orders the collective calls on a communicator, so this needs no locked instruction.
+        let tag = self.0.collectives.load(Ordering::Relaxed);
+        self.0.collectives.store(tag.wrapping_add(TAGS_PER_COLLECTIVE), Ordering::Relaxed);
+        (tag & i32::MAX as u32) as i32
+    }
+
+    /// What the collectives know about this communicator, worked out on first use.
+    #[inline]
+    pub fn cache<T: Any + Send + Sync>(&self, make: impl FnOnce() -> T) -> &T {
+        let cached = self.0.cache.get_or_init(|| Box::new(make()));
+        cached.downcast_ref().expect("a communicator caches one type")
+    }
+
+    #[inline(always)]
+    pub(crate) fn own_context(&self) -> u32 {
+        self.0.context.id()
+    }
+
+    /// The process that `rank` addresses, and its context.
+    #[inline(always)]
+    pub(crate) fn target(&self, rank: u32) -> (Peer, u32) {
+        let context = match self.0.target_contexts.get().expect("the communicator is not ready yet")
+        {
+            Contexts::Same(id) => *id,
+            Contexts::Each(ids) => ids[rank as usize],
+        };
+        (self.0.targets.peer(rank), context)
+    }
+}
+
+impl std::fmt::Debug for Comm {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "Comm({:?}, rank {} of {})", self.name(), self.rank(), self.size())
+    }
+}

@@ -1,0 +1,106 @@
+//! The numbers that keep communicators' messages apart.
+//!
+//! Each receiver picks its own number and tells its peers, so no agreement is ever needed.
+
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+
+use hashbrown::HashMap;
+
+use crate::Group;
+
+/// Each context has this many consecutive numbers, one for each plane.
+const STRIDE: u32 = 4;
+
+/// Kinds of traffic on one communicator that never match each other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Plane {
+    /// The application's own messages.
+    User,
+    /// The steps of collective operations.
+    Collective,
+    /// Requests to a window, a file or the like.
+    Service,
+}
+
+impl Plane {
+    pub(crate) fn of(number: u32) -> Self {
+        match number % STRIDE {
+            0 => Self::User,
+            1 => Self::Collective,
+            _ => Self::Service,
+        }
+    }
+}
+
+/// A number under which this process receives. It is free again once dropped.
+#[derive(Debug)]
+pub struct Context(u32);
+
+/// What a report needs to know about a context's communicator.
+#[derive(Clone, Default)]
+pub(crate) struct Record {
+    pub(crate) name: String,
+    pub(crate) targets: Option<Group>,
+}
+
+/// The contexts in use.
+#[derive(Default)]
+struct Table {
+    /// Numbers come round again only after a billion others, so that a message which was never
+    /// received cannot turn up in a later communicator.
+    last: u32,
+    records: HashMap<u32, Record>,
+}
+
+fn table() -> MutexGuard<'static, Table> {
+    static TABLE: LazyLock<Mutex<Table>> = LazyLock::new(Mutex::default);
+    TABLE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Context {
+    pub(crate) const WORLD: u32 = 0;
+    pub(crate) const ALONE: u32 = STRIDE;
+    pub(crate) const BOOTSTRAP: u32 = 2 * STRIDE;
+
+    /// Picks an unused number.
+    pub fn reserve() -> Self {
+        let mut table = table();
+        loop {
+            let id = table.last.wrapping_add(STRIDE);
+            table.last = id;
+            if id > Self::BOOTSTRAP && table.records.try_insert(id, Record::default()).is_ok() {
+                return Self(id);
+            }
+        }
+    }
+
+    /// One of the numbers that are the same in every process.
+    pub(crate) fn fixed(id: u32) -> Self {
+        Self(id)
+    }
+
+    /// The number to tell peers.
+    #[inline]
+    pub fn id(&self) -> u32 {
+        self.0
+    }
+
+    pub(crate) fn set_name(&self, name: &str) {
+        table().records.entry(self.0).or_default().name = name.into();
+    }
+
+    pub(crate) fn set_targets(&self, targets: &Group) {
+        table().records.entry(self.0).or_default().targets = Some(targets.clone());
+    }
+
+    /// The communicator that receives under `number`, on any plane.
+    pub(crate) fn record(number: u32) -> Record {
+        table().records.get(&(number - number % STRIDE)).cloned().unwrap_or_default()
+    }
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        table().records.remove(&self.0);
+    }
+}

@@ -1,0 +1,127 @@
+//! Says what this rank waits for.
+
+use itertools::Itertools;
+use muster_matching::{Envelope, Pattern};
+
+use super::report::RankState;
+use crate::progress::Engine;
+use crate::protocol::{Interest, Slot, Work};
+use crate::{Context, Plane, process};
+
+/// Operations, and messages that nearly fit them, that one rank's line lists.
+const MOST_LISTED: usize = 3;
+
+/// An operation that waits for a peer.
+struct Wait {
+    is_send: bool,
+    /// With this process's own number for the communicator.
+    pattern: Pattern,
+}
+
+impl Wait {
+    fn of(slot: &Slot) -> Option<Self> {
+        match &slot.work {
+            Work::Posted(receive) => Some(Self { is_send: false, pattern: receive.pattern }),
+            Work::Sending(outflow) => {
+                let rank = Context::record(outflow.own_context)
+                    .targets
+                    .and_then(|g| g.rank_of(outflow.address.to));
+                let pattern =
+                    Pattern::new(outflow.own_context, rank, Some(outflow.address.envelope.tag));
+                Some(Self { is_send: true, pattern })
+            }
+            _ => None,
+        }
+    }
+
+    fn plane(&self) -> Plane {
+        Plane::of(self.pattern.context())
+    }
+
+    fn describe(&self) -> String {
+        let (who, comm) =
+            (who(self.pattern.context(), self.pattern.source()), comm(self.pattern.context()));
+        let tag = self.pattern.tag().map_or("any tag".into(), |tag| format!("tag {tag}"));
+        match (self.plane(), self.is_send) {
+            (Plane::User, false) => format!("a message from {who} with {tag} on {comm}"),
+            (Plane::User, true) => format!("{who} to receive its message with {tag} on {comm}"),
+            (Plane::Collective, _) => format!("{who} to join the same collective on {comm}"),
+            (Plane::Service, _) => who,
+        }
+    }
+
+    /// Whether the message differs from what this receive wants in just one way.
+    fn nearly_accepts(&self, envelope: Envelope) -> bool {
+        let pattern = self.pattern;
+        let differences = [
+            pattern.context() != envelope.context,
+            pattern.source().is_some_and(|source| source != envelope.source),
+            pattern.tag().is_some_and(|tag| tag != envelope.tag),
+        ];
+        let is_comparable = !self.is_send && self.plane() == Plane::of(envelope.context);
+        is_comparable && differences.into_iter().filter(|&differs| differs).count() == 1
+    }
+}
+
+fn job_rank(context: u32, rank: u32) -> Option<u32> {
+    let peer = *Context::record(context).targets?.peers().get(rank as usize)?;
+    process::node_of(peer).map(|_| peer.0)
+}
+
+fn who(context: u32, rank: Option<u32>) -> String {
+    match rank.map(|rank| (rank, job_rank(context, rank))) {
+        None => "any rank".into(),
+        Some((rank, Some(in_job))) if in_job != rank => {
+            format!("its rank {rank} (rank {in_job} of the job)")
+        }
+        Some((rank, _)) => format!("rank {rank}"),
+    }
+}
+
+fn comm(context: u32) -> String {
+    let record = Context::record(context);
+    match record.targets {
+        _ if !record.name.is_empty() => record.name,
+        Some(group) => format!("an unnamed communicator of {} ranks", group.size()),
+        None => "a freed communicator".into(),
+    }
+}
+
+/// The state of a rank that waits in `call`.
+pub(super) fn describe(engine: &Engine, call: &str) -> RankState {
+    // A window's standing receive is no reason to wait, but a wait for one named rank is.
+    let is_telling =
+        |wait: &Wait| wait.plane() != Plane::Service || wait.pattern.source().is_some();
+    let pending = |interest| {
+        let slots = engine.protocol.requests.iter().filter(move |slot| slot.interest == interest);
+        slots.filter_map(Wait::of).filter(is_telling)
+    };
+    let probe = engine.watch.probing.map(|pattern| Wait { is_send: false, pattern });
+    let mut waits: Vec<Wait> =
+        probe.into_iter().chain(pending(Interest::Awaited)).take(MOST_LISTED + 1).collect();
+    if waits.is_empty() {
+        waits.extend(pending(Interest::Held).take(MOST_LISTED + 1));
+    }
+    let more = if waits.len() > MOST_LISTED { ", and more" } else { "" };
+    waits.truncate(MOST_LISTED);
+
+    let mut text = format!("waits in {call}");
+    if !waits.is_empty() {
+        text += &format!(" for {}{more}", waits.iter().map(Wait::describe).join(", and for "));
+    }
+    let envelopes = engine.protocol.unexpected.iter().map(|&(envelope, _)| envelope);
+    let near = envelopes.filter(|&envelope| waits.iter().any(|wait| wait.nearly_accepts(envelope)));
+    for Envelope { context, source, tag } in near.dedup().take(MOST_LISTED) {
+        let (who, comm) = (who(context, Some(source)), comm(context));
+        text += &match Plane::of(context) {
+            Plane::User => {
+                format!("; it holds an unmatched message from {who} with tag {tag} on {comm}")
+            }
+            Plane::Collective => format!("; {who} has begun another collective on {comm}"),
+            Plane::Service => continue,
+        };
+    }
+    let awaited =
+        waits.iter().filter_map(|wait| job_rank(wait.pattern.context(), wait.pattern.source()?));
+    RankState { rank: process::me().0, awaited: awaited.collect(), text }
+}

@@ -1,0 +1,207 @@
+//! Finds out that no rank can go on, with no I/O.
+//!
+//! Rank 0 sends a question down the tree of ranks. A rank passes it on, and later answers for its
+//! subtree, only while it is blocked, so a job that computes pays nothing. Counters only grow. If
+//! two waves in a row bring the same sums, nothing happened on any rank between them; and if all
+//! that was sent has arrived, nothing ever will. A third wave gathers what each rank waits for.
+
+use std::ops::Range;
+
+use super::report::RankState;
+use crate::process::tree;
+
+/// Keeps a wave's descriptions within one packet.
+const MOST_DESCRIPTION_BYTES: usize = 48 << 10;
+
+const ASK_TALLY: u8 = 0;
+const ASK_STATES: u8 = 1;
+const TALLY: u8 = 2;
+const STATES: u8 = 3;
+
+/// Sums over some ranks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Tally {
+    /// Sent less received.
+    pub(super) in_flight: u64,
+    pub(super) pulse: u64,
+}
+
+impl Tally {
+    fn add(&mut self, other: Self) {
+        self.in_flight = self.in_flight.wrapping_add(other.in_flight);
+        self.pulse = self.pulse.wrapping_add(other.pulse);
+    }
+}
+
+pub(super) struct Waves {
+    parent: Option<u32>,
+    children: Range<u32>,
+    current: Option<Wave>,
+    /// At rank 0, the last wave's result.
+    last: Option<Tally>,
+}
+
+struct Wave {
+    question: u8,
+    /// Absent until the children have been asked.
+    unanswered: Option<usize>,
+    tally: Tally,
+    states: String,
+}
+
+/// What a step asks its caller to do.
+#[derive(Default)]
+pub(super) struct Outcome {
+    pub(super) notices: Vec<(u32, Vec<u8>)>,
+    /// At rank 0: the job is deadlocked, with its ranks in these states.
+    pub(super) deadlock: Option<Vec<RankState>>,
+}
+
+impl Wave {
+    fn new(question: u8) -> Self {
+        Self { question, unanswered: None, tally: Tally::default(), states: String::new() }
+    }
+
+    fn add_states(&mut self, lines: &str) {
+        for line in lines.split_inclusive('\n') {
+            if self.states.len() + line.len() <= MOST_DESCRIPTION_BYTES {
+                self.states.push_str(line);
+            }
+        }
+    }
+}
+
+impl Waves {
+    pub(super) fn new(rank: u32, size: u32) -> Self {
+        Self {
+            parent: tree::parent(rank),
+            children: tree::children(rank, size),
+            current: None,
+            last: None,
+        }
+    }
+
+    /// At rank 0, starts a wave unless one is under way.
+    pub(super) fn launch(&mut self) {
+        if self.parent.is_none() {
+            self.current.get_or_insert_with(|| Wave::new(ASK_TALLY));
+        }
+    }
+
+    pub(super) fn is_under_way(&self) -> bool {
+        self.current.is_some()
+    }
+
+    pub(super) fn hear(&mut self, notice: &[u8]) {
+        match (notice, &mut self.current) {
+            (&[question @ (ASK_TALLY | ASK_STATES)], _) => self.current = Some(Wave::new(question)),
+            ([kind, body @ ..], Some(wave)) => {
+                wave.unanswered = wave.unanswered.map(|count| count.saturating_sub(1));
+                if let (TALLY, [in_flight, pulse]) = (*kind, body.as_chunks().0) {
+                    let [in_flight, pulse] = [*in_flight, *pulse].map(u64::from_le_bytes);
+                    wave.tally.add(Tally { in_flight, pulse });
+                } else {
+                    wave.add_states(&String::from_utf8_lossy(body));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Takes the wave as far as it can go. This rank is blocked now, with the tally `own`.
+    pub(super) fn step(&mut self, own: Tally, state: impl Fn() -> RankState) -> Outcome {
+        let mut outcome = Outcome::default();
+        while let Some(wave) = &mut self.current {
+            if wave.unanswered.is_none() {
+                wave.unanswered = Some(self.children.len());
+                outcome
+                    .notices
+                    .extend(self.children.clone().map(|child| (child, vec![wave.question])));
+                if wave.question == ASK_STATES {
+                    wave.add_states(&state().encode());
+                }
+            }
+            let Some(mut wave) = self.current.take_if(|wave| wave.unanswered == Some(0)) else {
+                break;
+            };
+            wave.tally.add(own);
+            let Tally { in_flight, pulse } = wave.tally;
+            match (self.parent, wave.question) {
+                (Some(parent), ASK_TALLY) => {
+                    let notice = [&[TALLY][..], &in_flight.to_le_bytes(), &pulse.to_le_bytes()];
+                    outcome.notices.push((parent, notice.concat()));
+                }
+                (Some(parent), _) => {
+                    outcome.notices.push((parent, [&[STATES], wave.states.as_bytes()].concat()))
+                }
+                (None, ASK_TALLY) => {
+                    if self.last.replace(wave.tally) == Some(wave.tally) && in_flight == 0 {
+                        self.current = Some(Wave::new(ASK_STATES));
+                    }
+                }
+                (None, _) => {
+                    outcome.deadlock =
+                        Some(wave.states.lines().filter_map(RankState::decode).collect())
+                }
+            }
+        }
+        outcome
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Lets the blocked ranks step until all is quiet, and gives the number of states reported.
+    fn one_wave(ranks: &mut [Waves], tally: impl Fn(u32) -> Option<Tally>) -> Option<usize> {
+        ranks[0].launch();
+        loop {
+            let mut is_quiet = true;
+            for rank in 0..ranks.len() as u32 {
+                let Some(own) = tally(rank) else { continue };
+                let state = || RankState { rank, awaited: vec![0], text: "waits".into() };
+                let outcome = ranks[rank as usize].step(own, state);
+                if let Some(states) = outcome.deadlock {
+                    return Some(states.len());
+                }
+                for (to, notice) in outcome.notices {
+                    ranks[to as usize].hear(&notice);
+                    is_quiet = false;
+                }
+            }
+            if is_quiet {
+                return None;
+            }
+        }
+    }
+
+    fn job(size: u32) -> Vec<Waves> {
+        (0..size).map(|rank| Waves::new(rank, size)).collect()
+    }
+
+    #[test]
+    fn two_equal_waves_prove_a_deadlock() {
+        for size in [1, 2, 9, 10, 100] {
+            let (mut ranks, still) = (job(size), |_| Some(Tally::default()));
+            assert_eq!(one_wave(&mut ranks, still), None);
+            assert_eq!(one_wave(&mut ranks, still), Some(size as usize));
+        }
+    }
+
+    #[test]
+    fn one_rank_that_could_go_on_prevents_a_report() {
+        let odd_ones: [fn(u64) -> Option<Tally>; 3] = [
+            |_| None,
+            |_| Some(Tally { in_flight: 1, pulse: 0 }),
+            |wave| Some(Tally { in_flight: 0, pulse: wave }),
+        ];
+        for odd_one in odd_ones {
+            let mut ranks = job(20);
+            for wave in 0..5 {
+                let tally = |rank| if rank == 17 { odd_one(wave) } else { Some(Tally::default()) };
+                assert_eq!(one_wave(&mut ranks, tally), None);
+            }
+        }
+    }
+}

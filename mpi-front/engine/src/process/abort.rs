@@ -1,0 +1,118 @@
+//! Ends the job. Every wait on the way has a deadline, and none needs the engine's lock.
+
+use std::io::Write;
+use std::sync::{OnceLock, mpsc};
+use std::time::{Duration, Instant};
+
+use itertools::Itertools;
+use muster_transport::{LinkError, Peer};
+
+use super::{CLIENT, PROCESS, job, roster};
+use crate::progress::{LOCK, os};
+use crate::protocol::{Control, Fault};
+
+/// For each step that something else could hold up.
+const STEP_TIME: Duration = Duration::from_millis(250);
+/// After this, any thread that notices an abort ends the process.
+const ABORT_TIME: Duration = Duration::from_millis(1200);
+/// A link mostly breaks because its peer died, and the launcher can say more about that.
+const LAUNCHER_S_TURN: Duration = Duration::from_secs(1);
+
+/// The code of this process's first abort, and its deadline.
+static ABORTING: OnceLock<(i32, Instant)> = OnceLock::new();
+
+/// Ends the whole job with `code`. An empty `message` stands for a plain `MPI_Abort`.
+pub fn abort(code: i32, message: &str) -> ! {
+    if ABORTING.set((code, Instant::now() + ABORT_TIME)).is_err() {
+        std::thread::sleep(ABORT_TIME);
+        os::exit_now(ABORTING.get().map_or(code, |&(first, _)| first));
+    }
+    within_step_time(|| {
+        os::flush_c_streams();
+        _ = std::io::stdout().flush();
+    });
+    match CLIENT.get() {
+        Some(client) => client.abort(code, message),
+        None if message.is_empty() => {}
+        None => say(format!("muster: {message}")),
+    }
+    // The launcher may be frozen, so the ranks are told as well.
+    if let Some(process) = PROCESS.get() {
+        process.node.announce_abort(code);
+        if process.local_ranks < job().size {
+            within_step_time(move || tell_other_nodes(code));
+        }
+    }
+    os::exit_now(code)
+}
+
+fn within_step_time(step: impl FnOnce() + Send + 'static) {
+    let (running, finished) = mpsc::channel::<()>();
+    let spawned = os::spawn_thread("muster-abort", move || {
+        step();
+        drop(running);
+    });
+    if spawned.is_ok() {
+        _ = finished.recv_timeout(STEP_TIME);
+    }
+}
+
+fn say(line: String) {
+    within_step_time(move || _ = writeln!(std::io::stderr(), "{line}"));
+}
+
+fn tell_other_nodes(code: i32) {
+    let Some(engine) = &mut *LOCK.lock() else { return };
+    let own_node = super::node_of(super::me());
+    let firsts = (0..job().size).map(Peer).unique_by(|&peer| super::node_of(peer));
+    for peer in firsts.filter(|&peer| super::node_of(peer) != own_node) {
+        engine.protocol.tell(peer, Control::Abort(code));
+    }
+    while !engine.protocol.backlogged().is_empty() || engine.links.has_unsent() {
+        engine.poll_everything();
+        std::thread::yield_now();
+    }
+}
+
+/// Ends the process if a rank of this node has aborted, or an abort of its own is stuck.
+pub(crate) fn exit_if_aborted() {
+    match ABORTING.get() {
+        Some(&(code, deadline)) if Instant::now() > deadline => os::exit_now(code),
+        Some(_) => {}
+        None => super::node().abort_code().into_iter().for_each(|code| os::exit_now(code)),
+    }
+}
+
+pub(crate) fn fail(fault: Fault) -> ! {
+    match fault {
+        Fault::Aborted(code) => {
+            super::node().announce_abort(code);
+            os::exit_now(code)
+        }
+        Fault::Garbled(peer) => {
+            abort(1, &format!("{} sent a malformed packet", roster::describe(peer)))
+        }
+    }
+}
+
+pub(crate) fn lose_launcher() -> ! {
+    if ABORTING.get().is_none() && job().rank == 0 {
+        say("muster: the launcher has gone, so the job ends".into());
+    }
+    os::exit_now(ABORTING.get().map_or(1, |&(code, _)| code))
+}
+
+/// Ends the job, unless the link led to another job that no communicator includes any more.
+pub(crate) fn lose_link(error: &LinkError) {
+    let is_harmless = |peer| super::node_of(peer).is_none() && !roster::is_tied(peer);
+    if ABORTING.get().is_some() || error.peer.is_some_and(is_harmless) {
+        return log::debug!("ignoring a broken link: {}", error.reason);
+    }
+    let deadline = Instant::now() + LAUNCHER_S_TURN;
+    while Instant::now() < deadline {
+        exit_if_aborted();
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    let whom = error.peer.map_or("the network".into(), roster::describe);
+    abort(1, &format!("lost {whom}: {}", error.reason))
+}

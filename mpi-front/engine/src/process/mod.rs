@@ -1,0 +1,118 @@
+//! This process's place in its job, from start to stop.
+
+mod abort;
+mod roster;
+mod start;
+mod stop;
+pub(crate) mod tree;
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+
+pub use abort::abort;
+pub(crate) use abort::{exit_if_aborted, fail, lose_launcher, lose_link};
+use muster_rte::settings::{Settings, Transport};
+use muster_rte::{Client, Job};
+use muster_transport::Peer;
+use muster_transport::shm::Node;
+use roster::Roster;
+pub(crate) use roster::{Ties, decode_name, encode_name, has_met_outsiders};
+pub use roster::{card, introduce, name_of, peer_named};
+pub use start::start;
+pub use stop::stop;
+
+use crate::Comm;
+
+/// Set as soon as the launcher answers, so that the rest of the start can abort.
+static CLIENT: OnceLock<Client> = OnceLock::new();
+static PROCESS: OnceLock<Process> = OnceLock::new();
+static WORLD: OnceLock<Comm> = OnceLock::new();
+static ALONE: OnceLock<Comm> = OnceLock::new();
+/// Whether the launcher still counts on this process.
+static ATTACHED: AtomicBool = AtomicBool::new(false);
+
+const NOT_STARTED: &str = "MPI has not been started";
+
+struct Process {
+    settings: &'static Settings,
+    node: &'static Node,
+    roster: Arc<Roster>,
+    local_ranks: u32,
+    cores: u32,
+}
+
+fn process() -> &'static Process {
+    PROCESS.get().expect(NOT_STARTED)
+}
+
+pub(crate) fn node() -> &'static Node {
+    process().node
+}
+
+pub(crate) fn is_attached() -> bool {
+    ATTACHED.load(Ordering::Relaxed)
+}
+
+/// The link to the launcher.
+pub fn client() -> &'static Client {
+    CLIENT.get().expect(NOT_STARTED)
+}
+
+/// What the launcher says about the job.
+pub fn job() -> &'static Job {
+    client().job()
+}
+
+/// This process.
+pub fn me() -> Peer {
+    Peer(job().rank)
+}
+
+/// The communicator of the whole job.
+#[inline]
+pub fn world() -> &'static Comm {
+    WORLD.get().expect(NOT_STARTED)
+}
+
+/// The communicator of this process alone.
+#[inline]
+pub fn alone() -> &'static Comm {
+    ALONE.get().expect(NOT_STARTED)
+}
+
+/// The node of a rank of this job. `None` for a process of another job.
+pub fn node_of(peer: Peer) -> Option<u32> {
+    job().node_of.get(peer.index()).copied()
+}
+
+/// Whether messages to `peer` go through shared memory.
+pub fn shares_memory(peer: Peer) -> bool {
+    peer == me()
+        || process().settings.transport == Transport::Auto && node_of(peer) == node_of(me())
+}
+
+/// Whether this node's ranks outnumber its cores. They all get the same answer.
+#[inline]
+pub fn is_crowded() -> bool {
+    process().local_ranks > process().cores
+}
+
+/// Which transports this rank uses, and why.
+pub fn transport_summary() -> String {
+    let Process { settings, node, local_ranks, .. } = process();
+    let (size, memory) = (job().size, node.segment().map(|segment| segment.describe()));
+    match (settings.transport, memory) {
+        _ if size == 1 => "none, because the job has one rank".into(),
+        (Transport::Tcp, _) => "tcp, because MUSTER_TRANSPORT says so".into(),
+        (Transport::Ofi, _) => "ofi, because MUSTER_TRANSPORT says so".into(),
+        (_, None) => "tcp, because no other rank is on this node".into(),
+        (_, Some(memory)) if *local_ranks == size => {
+            format!("shared memory ({memory}), because all {size} ranks are on this node")
+        }
+        (_, Some(memory)) => {
+            format!(
+                "shared memory ({memory}) for the {local_ranks} ranks on this node, and tcp for the rest"
+            )
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! Joins the job.
+
+use std::fmt::Display;
+use std::os::fd::AsRawFd;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use muster_rte::settings::{self, Settings, Transport};
+use muster_rte::{Client, cpus, logging};
+use muster_session::{Offer, Segment};
+use muster_transport::Peer;
+use muster_transport::shm::{Endpoint, Node};
+
+use super::roster::{CARD_KEY, Roster};
+use super::{ALONE, ATTACHED, CLIENT, PROCESS, Process, WORLD, process};
+use crate::deadlock::Watch;
+use crate::progress::{Engine, Helper, LOCK, Links, os};
+use crate::protocol::Protocol;
+use crate::{Comm, Context, Error, Group, Result};
+
+const JOB_KEY: &str = "muster.job";
+const SEGMENT_KEY: &str = "muster.segment";
+
+/// How long ranks that have passed the same fence wait for each other. The launcher ends the job
+/// much sooner if one has died.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+pub(super) enum Phase {
+    Fresh,
+    Running(Helper),
+    Stopped,
+    Failed(Error),
+}
+
+pub(super) fn phase() -> MutexGuard<'static, Phase> {
+    static PHASE: Mutex<Phase> = Mutex::new(Phase::Fresh);
+    PHASE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Joins the job, unless this process has already. All of the job's ranks must call it.
+///
+/// After [`stop`](super::stop), only a job that needs no network can start again.
+pub fn start() -> Result<()> {
+    let mut phase = phase();
+    match &*phase {
+        Phase::Running(_) => return Ok(()),
+        Phase::Failed(error) => return Err(error.clone()),
+        Phase::Fresh => join().inspect_err(|error| *phase = Phase::Failed(error.clone()))?,
+        Phase::Stopped if !needs_network(super::client(), process().settings) => {}
+        Phase::Stopped => {
+            return Err(Error::other("MPI cannot start again once its network has closed"));
+        }
+    }
+    let helper = Helper::start(process().local_ranks.div_ceil(process().cores));
+    *phase = Phase::Running(helper.map_err(because("cannot start a thread"))?);
+    Ok(())
+}
+
+fn join() -> Result<()> {
+    LOCK.favour_this_thread();
+    let attached = Client::attach().map_err(Error::other)?;
+    let client = CLIENT.get_or_init(|| attached);
+    ATTACHED.store(true, Ordering::Relaxed);
+    let (settings, job) = (settings::load().map_err(Error::other)?, client.job());
+    logging::start(settings, job.rank);
+
+    let is_here = |peer: &Peer| job.node_of[peer.index()] == job.node_of[job.rank as usize];
+    let members: Vec<Peer> = (0..job.size).map(Peer).filter(is_here).collect();
+    let (node, roster, network) = if needs_network(client, settings) {
+        let roster = Arc::new(Roster::new(agree_on_job_number(client)?));
+        let network = roster.open_network(settings, members.len() < job.size as usize)?;
+        client.put(CARD_KEY, &network.card());
+        (meet(client, settings, &members, roster.job())?, roster, Some(network))
+    } else {
+        let node = meet(client, settings, &members, random()?)?;
+        (node, Arc::new(Roster::new(node.job())), None)
+    };
+    let (local_ranks, cores) = (members.len() as u32, count_cores(node)? as u32);
+    PROCESS.get_or_init(|| Process { settings, node, roster, local_ranks, cores });
+
+    let places = members.iter().copied().zip(0..).filter(|&(peer, _)| super::shares_memory(peer));
+    let endpoint = Endpoint::new(node, members.clone()).expect("a node is set up once");
+    let links = Links::new(endpoint, job.size, places, network);
+    let watch = Watch::new(job.rank, job.size, settings.deadlock);
+    *LOCK.lock() = Some(Engine::new(Protocol::new(job.size), links, watch));
+
+    let fixed = |peers, context, name| {
+        let comm = Comm::fixed(Group::from_peers(peers), context);
+        comm.set_name(name);
+        comm
+    };
+    WORLD
+        .get_or_init(|| fixed((0..job.size).map(Peer).collect(), Context::WORLD, "MPI_COMM_WORLD"));
+    ALONE.get_or_init(|| fixed(vec![super::me()], Context::ALONE, "MPI_COMM_SELF"));
+    log::info!("launcher: {}", job.launcher);
+    log::info!("transport: {}", super::transport_summary());
+    log::debug!("{local_ranks} ranks share {cores} cores on {}", job.host);
+    Ok(())
+}
+
+fn needs_network(client: &Client, settings: &Settings) -> bool {
+    let job = client.job();
+    job.size > 1
+        && (settings.transport != Transport::Auto || job.node_of.iter().any(|&node| node != 0))
+}
+
+/// A network needs the number before it can make its card, which takes a fence of its own.
+fn agree_on_job_number(client: &Client) -> Result<u64> {
+    if client.job().rank == 0 {
+        client.put(JOB_KEY, &random()?.to_le_bytes());
+    }
+    client.fence().map_err(Error::other)?;
+    let bytes = client.get(0, JOB_KEY).map_err(Error::other)?;
+    bytes
+        .try_into()
+        .map(u64::from_le_bytes)
+        .map_err(|_| Error::other("rank 0 sent a malformed job number"))
+}
+
+/// Fences with the whole job, and shares the first member's segment with the others.
+fn meet(client: &Client, settings: &Settings, members: &[Peer], job: u64) -> Result<&'static Node> {
+    const FAILURE: &str = "cannot set up shared memory";
+    let place = members.partition_point(|peer| peer.0 < client.job().rank);
+    let node = if place == 0 {
+        let node = Node::create(members.len(), job, settings.shm_dir.as_deref())
+            .map_err(because(FAILURE))?;
+        let offer = node.segment().map(|_| Offer::new()).transpose().map_err(because(FAILURE))?;
+        offer.iter().for_each(|offer| client.put(SEGMENT_KEY, offer.address()));
+        client.fence().map_err(Error::other)?;
+        if let Some((offer, segment)) = offer.zip(node.segment()) {
+            offer.serve(segment, members.len() - 1, PATIENCE).map_err(because(FAILURE))?;
+        }
+        node
+    } else {
+        client.fence().map_err(Error::other)?;
+        let address = client.get(members[0].0, SEGMENT_KEY).map_err(Error::other)?;
+        let segment = Segment::fetch(&address, PATIENCE).map_err(because(FAILURE))?;
+        Node::join(segment, members.len(), place).map_err(because(FAILURE))?
+    };
+    // An abort may need the node at any moment until the process ends.
+    Ok(Box::leak(Box::new(node)))
+}
+
+/// Waits until all of the node's ranks have said which cores they may use.
+fn count_cores(node: &Node) -> Result<usize> {
+    node.check_in(cpus::usable());
+    let deadline = Instant::now() + PATIENCE;
+    while Instant::now() < deadline {
+        node.arm_doorbell();
+        if let Some(cores) = node.cores() {
+            node.disarm_doorbell();
+            return Ok(cores);
+        }
+        os::await_readable([Some(node.doorbell().as_raw_fd())], Duration::from_millis(20));
+        if super::client().poll_event() == Some(muster_rte::Event::LauncherLost) {
+            super::lose_launcher();
+        }
+    }
+    Err(Error::other("a rank of this node did not finish starting"))
+}
+
+fn random() -> Result<u64> {
+    getrandom::u64().map_err(because("cannot get random numbers"))
+}
+
+fn because<E: Display>(what: &str) -> impl Fn(E) -> Error {
+    move |cause| Error::other(format_args!("{what}: {cause}"))
+}

@@ -1,0 +1,155 @@
+//! The process's one engine, and one round of its progress.
+
+use std::ops::{Deref, DerefMut};
+
+use super::links::Links;
+use super::lock::{Guard, Lock};
+use super::sleep::Sleepers;
+use crate::deadlock::Watch;
+use crate::protocol::{Counters, DONE, Id, Protocol, Work};
+use crate::{Status, process};
+
+/// Polling the network is a system call, which would slow messages within the node if each round
+/// made one.
+const ROUNDS_PER_NETWORK_POLL: u32 = 16;
+
+pub(crate) static LOCK: Lock<Option<Engine>> = Lock::new(None);
+
+pub(crate) struct Engine {
+    pub(crate) protocol: Protocol,
+    pub(crate) links: Links,
+    pub(crate) sleepers: Sleepers,
+    pub(crate) watch: Watch,
+    /// Ranks outnumber cores, so spinning only keeps a peer from running.
+    pub(crate) crowded: bool,
+    /// Rounds since the network was last polled.
+    rounds: u32,
+    /// Sends that the network has taken but holds back, in the hope of writing several at once.
+    unwritten: Vec<Id>,
+}
+
+impl Engine {
+    pub(crate) fn new(protocol: Protocol, links: Links, watch: Watch) -> Self {
+        let (sleepers, unwritten) = Default::default();
+        Self {
+            protocol,
+            links,
+            sleepers,
+            watch,
+            crowded: process::is_crowded(),
+            rounds: 0,
+            unwritten,
+        }
+    }
+
+    /// One round of progress. True if anything moved.
+    #[inline(always)]
+    pub(crate) fn poll(&mut self) -> bool {
+        let mut moved = self.links.endpoint.poll(&mut self.protocol);
+        moved |= self.protocol.flush(&mut self.links);
+        if self.links.network.is_some() {
+            moved |= self.poll_network_if_due();
+        }
+        moved
+    }
+
+    /// A round that is sure to include the network.
+    pub(crate) fn poll_everything(&mut self) -> bool {
+        self.rounds = ROUNDS_PER_NETWORK_POLL;
+        let moved = self.poll();
+        if let Some(fault) = self.protocol.fault {
+            process::fail(fault);
+        }
+        moved
+    }
+
+    #[inline(never)]
+    fn poll_network_if_due(&mut self) -> bool {
+        self.rounds += 1;
+        let is_due =
+            self.rounds > ROUNDS_PER_NETWORK_POLL || !self.links.has_neighbours || self.crowded;
+        if !is_due && self.unwritten.is_empty() && !self.links.has_unsent() {
+            return false;
+        }
+        self.rounds = 0;
+        let mut moved = self.poll_network() || !self.unwritten.is_empty();
+        for id in self.unwritten.drain(..) {
+            self.protocol.requests.complete(id, Status::EMPTY);
+        }
+        if self.protocol.flush(&mut self.links) {
+            moved = true;
+            if self.links.has_unsent() {
+                self.poll_network();
+            }
+        }
+        moved
+    }
+
+    fn poll_network(&mut self) -> bool {
+        let Some(network) = &mut self.links.network else { return false };
+        let moved = network.poll(&mut self.protocol).unwrap_or_else(|error| {
+            process::lose_link(&error);
+            true
+        });
+        if let Some(fault) = self.protocol.fault {
+            process::fail(fault);
+        }
+        moved
+    }
+
+    /// The request for a send that a transport has taken. If the network holds the packet back,
+    /// the request lasts until the next poll, so that waiting for it writes the packet out.
+    #[inline(always)]
+    pub(crate) fn once_written(&mut self) -> Id {
+        if self.links.has_unsent() { self.hold_until_polled() } else { DONE }
+    }
+
+    #[inline(never)]
+    fn hold_until_polled(&mut self) -> Id {
+        let id = self.protocol.requests.insert(Work::Manual, 0);
+        self.unwritten.push(id);
+        id
+    }
+}
+
+/// The engine, locked.
+pub(crate) struct Locked(Guard<'static, Option<Engine>>);
+
+/// Locks the engine. The caller must not hold it already.
+#[inline(always)]
+pub(crate) fn engine() -> Locked {
+    Locked(LOCK.lock())
+}
+
+impl Deref for Locked {
+    type Target = Engine;
+
+    #[inline(always)]
+    fn deref(&self) -> &Engine {
+        self.0.as_ref().expect("MPI has not been started")
+    }
+}
+
+impl DerefMut for Locked {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut Engine {
+        self.0.as_mut().expect("MPI has not been started")
+    }
+}
+
+impl Drop for Locked {
+    /// Whatever this thread did may be what a sleeping one waits for.
+    #[inline(always)]
+    fn drop(&mut self) {
+        if let Some(engine) = &mut *self.0
+            && engine.sleepers.need_news()
+        {
+            engine.tell_sleepers();
+        }
+    }
+}
+
+/// What this process has done and holds.
+pub fn counters() -> Counters {
+    engine().protocol.counters()
+}

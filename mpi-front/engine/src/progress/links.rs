@@ -1,0 +1,102 @@
+//! Picks the transport for each peer.
+
+use std::os::fd::{AsRawFd, RawFd};
+use std::time::Duration;
+
+use muster_transport::shm::Endpoint;
+use muster_transport::{Full, Header, Network, Payload, Peer};
+
+use crate::protocol::Wire;
+
+/// Up to here, asking first would cost more than an unexpected message's extra copy.
+const SHARED_EAGER_LIMIT: usize = 16 << 10;
+/// Long messages go in chunks, so that both sides copy at once.
+const SHARED_CHUNK: usize = 16 << 10;
+/// A round trip over TCP takes as long as copying about this much.
+const NETWORK_EAGER_LIMIT: usize = 64 << 10;
+
+const ELSEWHERE: u32 = u32::MAX;
+
+pub(crate) struct Links {
+    pub(super) endpoint: Endpoint<'static>,
+    /// For each rank of the job, its place on this node if shared memory reaches it.
+    places: Box<[u32]>,
+    /// Whether shared memory reaches any rank but this one.
+    pub(super) has_neighbours: bool,
+    pub(crate) network: Option<Box<dyn Network>>,
+}
+
+impl Links {
+    /// `neighbours` are the peers to reach through `endpoint`, with their places.
+    pub(crate) fn new(
+        endpoint: Endpoint<'static>,
+        job_size: u32,
+        neighbours: impl Iterator<Item = (Peer, usize)>,
+        network: Option<Box<dyn Network>>,
+    ) -> Self {
+        let mut places = vec![ELSEWHERE; job_size as usize].into_boxed_slice();
+        neighbours.for_each(|(peer, place)| places[peer.index()] = place as u32);
+        let has_neighbours = places.iter().filter(|&&place| place != ELSEWHERE).count() > 1;
+        Self { endpoint, places, has_neighbours, network }
+    }
+
+    #[inline(always)]
+    fn place(&self, peer: Peer) -> Option<usize> {
+        self.places
+            .get(peer.index())
+            .filter(|&&place| place != ELSEWHERE)
+            .map(|&place| place as usize)
+    }
+
+    /// Whether the network holds packets that only a poll will write.
+    #[inline(always)]
+    pub(crate) fn has_unsent(&self) -> bool {
+        self.network.as_ref().is_some_and(|network| network.has_unsent())
+    }
+
+    /// Asks for a wake-up when `to` has room. A network's descriptor always tells.
+    pub(super) fn request_room(&self, to: Peer) {
+        if let Some(place) = self.place(to) {
+            self.endpoint.request_room(place);
+        }
+    }
+
+    /// What to watch during a sleep, and how long the network allows it to last.
+    pub(super) fn prepare_to_sleep(&mut self) -> (Option<RawFd>, Duration) {
+        let Some(network) = &mut self.network else { return (None, Duration::MAX) };
+        (
+            Some(network.descriptor().as_raw_fd()),
+            network.prepare_to_sleep().unwrap_or(Duration::MAX),
+        )
+    }
+
+    #[inline(never)]
+    fn send_far(&mut self, to: Peer, header: Header, payload: &dyn Payload) -> Result<(), Full> {
+        match &mut self.network {
+            Some(network) => network.send(to, header, payload),
+            None => crate::abort(1, "a message is for a process that can no longer be reached"),
+        }
+    }
+}
+
+impl Wire for Links {
+    #[inline(always)]
+    fn send(&mut self, to: Peer, header: Header, payload: &impl Payload) -> Result<(), Full> {
+        match self.place(to) {
+            Some(place) => self.endpoint.send(place, header, payload),
+            None => self.send_far(to, header, payload),
+        }
+    }
+
+    #[inline(always)]
+    fn eager_limit(&self, to: Peer) -> usize {
+        if self.place(to).is_some() { SHARED_EAGER_LIMIT } else { NETWORK_EAGER_LIMIT }
+    }
+
+    fn chunk_size(&self, to: Peer, _bytes: u64) -> usize {
+        match &self.network {
+            Some(network) if self.place(to).is_none() => network.max_payload(),
+            _ => SHARED_CHUNK,
+        }
+    }
+}

@@ -1,0 +1,19 @@
+//! Drives the protocol: the lock, the transports, waiting, tasks and the helper thread.
+
+mod engine;
+mod helper;
+mod links;
+mod lock;
+pub(crate) mod os;
+mod sleep;
+mod task;
+mod wait;
+
+pub use engine::counters;
+pub(crate) use engine::{Engine, LOCK, Locked, engine};
+pub(crate) use helper::Helper;
+pub(crate) use links::Links;
+pub(crate) use task::poll_request;
+pub use task::{block_on, spawn, spawn_foreground};
+pub use wait::{poll_until, progress, wait_until};
+pub(crate) use wait::{wait_for_message, wait_for_request};

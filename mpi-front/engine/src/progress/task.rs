@@ -1,0 +1,132 @@
+//! Runs futures. There is no executor thread: whoever makes progress polls the tasks that are due.
+
+use std::pin::pin;
+use std::task::{Context, Poll, RawWaker, RawWakerVTable, Waker};
+
+use super::{Locked, engine, progress, wait};
+use crate::protocol::{BoxedFuture, DONE, Id, Interest, Requests, Task, Work};
+use crate::{Error, ErrorClass, Request, Status};
+
+/// A waker is just its task's id, so cloning and dropping it do nothing.
+static VTABLE: RawWakerVTable =
+    RawWakerVTable::new(|id| RawWaker::new(id, &VTABLE), wake, wake, drop_nothing);
+
+fn wake(id: *const ()) {
+    engine().protocol.requests.wake(id.addr() as Id);
+}
+
+fn drop_nothing(_: *const ()) {}
+
+#[inline]
+fn waker(task: Id) -> Waker {
+    // SAFETY: the table's functions are thread-safe, and never follow the pointer.
+    unsafe { Waker::new(std::ptr::without_provenance(task as usize), &VTABLE) }
+}
+
+/// Polls `future` on this stack, making progress until it is ready.
+#[inline]
+pub fn block_on<F: Future>(future: F) -> F::Output {
+    let (mut future, waker) = (pin!(future), waker(DONE));
+    let mut seen = wait::events();
+    loop {
+        match future.as_mut().poll(&mut Context::from_waker(&waker)) {
+            Poll::Ready(output) => return output,
+            Poll::Pending => seen = wait::wait_for_event(seen),
+        }
+    }
+}
+
+/// Polls `future` now, and again whenever it is woken, on any thread that makes progress.
+pub fn spawn(future: impl Future<Output: Into<Status>> + Send + 'static) -> Request {
+    start(Box::pin(Converted(future)), false)
+}
+
+/// As [`spawn`], but only the application's threads poll it. For futures that call user code.
+pub fn spawn_foreground(future: impl Future<Output: Into<Status>> + Send + 'static) -> Request {
+    start(Box::pin(Converted(future)), true)
+}
+
+/// Converts a future's output. An `async` block would hold two copies of the future.
+struct Converted<F>(F);
+
+impl<F: Future<Output: Into<Status>>> Future for Converted<F> {
+    type Output = Status;
+
+    fn poll(self: std::pin::Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Status> {
+        // SAFETY: the field is never moved out of its pinned wrapper.
+        unsafe { self.map_unchecked_mut(|this| &mut this.0) }.poll(context).map(Into::into)
+    }
+}
+
+fn start(future: BoxedFuture, foreground: bool) -> Request {
+    let task = Task { future: None, foreground, woken: false };
+    let request = Request(engine().protocol.requests.insert(Work::Task(task), 0));
+    step(request.0, future);
+    request
+}
+
+/// Polls each task that is due, once. Also says whether any ran.
+pub(super) fn run_ready(mut locked: Locked, in_foreground: bool) -> (Locked, bool) {
+    let mut any = false;
+    for _ in 0..locked.protocol.requests.ready_tasks() {
+        if let Some((id, future)) = locked.protocol.requests.begin_poll(in_foreground) {
+            drop(locked);
+            locked = step(id, future);
+            any = true;
+        }
+    }
+    (locked, any)
+}
+
+/// Polls a task outside the lock, and drops it there too, since it may hold requests.
+fn step(id: Id, mut future: BoxedFuture) -> Locked {
+    /// Fails the task's request if its poll unwinds, so that nobody waits for it for ever.
+    struct Unwinding(Id);
+
+    impl Drop for Unwinding {
+        fn drop(&mut self) {
+            let error =
+                Error::new(ErrorClass::Intern, "a panic or an exception cut the operation short");
+            engine().protocol.requests.complete(self.0, Err::<(), _>(error).into());
+        }
+    }
+
+    let unwinding = Unwinding(id);
+    let poll = future.as_mut().poll(&mut Context::from_waker(&waker(id)));
+    std::mem::forget(unwinding);
+    let Poll::Ready(status) = poll else {
+        let mut locked = engine();
+        locked.protocol.requests.end_poll(id, future);
+        return locked;
+    };
+    drop(future);
+    let mut locked = engine();
+    locked.protocol.requests.complete(id, status);
+    locked
+}
+
+/// Polls the request `id` on behalf of a future. Once `take` succeeds, `id` becomes `DONE`.
+#[inline]
+pub(crate) fn poll_request<T>(
+    id: &mut Id,
+    context: &mut Context<'_>,
+    take: impl FnOnce(&mut Requests, Id) -> Option<T>,
+) -> Poll<T> {
+    let mut locked = engine();
+    let requests = &mut locked.protocol.requests;
+    if let Some(output) = take(requests, *id) {
+        *id = DONE;
+        return Poll::Ready(output);
+    }
+    let (slot, waker) = (requests.slot(*id), context.waker());
+    slot.interest = Interest::Awaited;
+    if std::ptr::eq(waker.vtable(), &VTABLE) {
+        slot.waiter = waker.data().addr() as Id;
+    } else {
+        // Another executor makes no progress by itself, so it is kept polling.
+        drop(locked);
+        progress();
+        waker.wake_by_ref();
+    }
+    Poll::Pending
+}

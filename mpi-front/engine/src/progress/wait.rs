@@ -1,0 +1,222 @@
+//! Waiting: spin, then yield, then sleep.
+
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::{Duration, Instant};
+
+use muster_matching::Pattern;
+
+use super::engine::LOCK;
+use super::{Engine, Locked, engine, sleep, task};
+use crate::protocol::{Id, Interest};
+use crate::{Status, deadlock};
+
+/// Rounds between looks at the clock.
+const BATCH: u32 = 256;
+/// A reply from a peer with a core of its own comes well within this.
+const SPIN_TIME: Duration = Duration::from_micros(20);
+/// Waking from a sleep takes about 50 us, which is lost in a wait longer than this.
+const YIELD_TIME: Duration = Duration::from_millis(2);
+/// The longest sleep, which is also how often the deadlock detector takes a step.
+const LONGEST_NAP: Duration = Duration::from_millis(100);
+/// The longest sleep of a wait for something that rings no doorbell.
+const POLLING_NAP: Duration = Duration::from_millis(1);
+/// The most rounds in one call of [`progress`], however much keeps arriving.
+const MOST_ROUNDS: u32 = 64;
+/// A loop of tests offers its core after this many found nothing.
+const IDLE_TESTS: u32 = 128;
+
+/// Changes while the application makes progress itself, which keeps the helper thread away.
+pub(super) static ACTIVITY: AtomicU32 = AtomicU32::new(0);
+
+#[inline(always)]
+fn note_activity() -> u32 {
+    // A lost update does no harm, and a locked instruction would.
+    let count = ACTIVITY.load(Ordering::Relaxed).wrapping_add(1);
+    ACTIVITY.store(count, Ordering::Relaxed);
+    count
+}
+
+/// How long one wait has found nothing to do.
+struct Patience {
+    idle_since: Option<Instant>,
+    /// Since when the protocol's pulse has had this value.
+    quiet_since: Option<(Instant, u64)>,
+    /// Nothing but the engine can end the wait.
+    is_blocked: bool,
+    has_slept: bool,
+}
+
+impl Patience {
+    #[inline(always)]
+    fn new(is_blocked: bool) -> Self {
+        Self { idle_since: None, quiet_since: None, is_blocked, has_slept: false }
+    }
+
+    /// Lets tasks, other threads and other processes have their turn.
+    #[inline(never)]
+    fn pause(&mut self, locked: Locked, moved: bool) -> Locked {
+        note_activity();
+        let has_tasks = locked.protocol.requests.ready_tasks() > 0;
+        if moved || has_tasks {
+            self.idle_since = None;
+            return if has_tasks { task::run_ready(locked, true).0 } else { step_aside(locked) };
+        }
+        let now = Instant::now();
+        let idle = now - *self.idle_since.get_or_insert(now);
+        if idle < SPIN_TIME && !locked.crowded {
+            return step_aside(locked);
+        }
+        if idle < YIELD_TIME {
+            drop(locked);
+            std::thread::yield_now();
+            return engine();
+        }
+        self.nap(locked, now, idle)
+    }
+
+    fn nap(&mut self, mut locked: Locked, now: Instant, idle: Duration) -> Locked {
+        let pulse = locked.protocol.pulse();
+        let quiet = self.quiet_since.filter(|&(_, seen)| seen == pulse).unwrap_or((now, pulse));
+        self.quiet_since = Some(quiet);
+        if self.is_blocked {
+            deadlock::look(&mut locked, now - quiet.0);
+        }
+        // Naps start short, for a sender that missed the doorbell's flag, and then grow.
+        let nap = (idle / 2).min(if self.is_blocked { LONGEST_NAP } else { POLLING_NAP });
+        self.has_slept = true;
+        let (locked, moved) = sleep::sleep(locked, nap, self.is_blocked);
+        if locked.protocol.pulse() != pulse {
+            self.idle_since = None;
+        } else if moved {
+            self.idle_since = Instant::now().checked_sub(YIELD_TIME);
+        }
+        task::run_ready(locked, true).0
+    }
+
+    /// How many rounds to poll before the next pause.
+    #[inline(always)]
+    fn batch(&self, engine: &Engine) -> u32 {
+        if engine.crowded || self.has_slept && self.idle_since.is_some() {
+            1
+        } else if engine.links.network.is_some() {
+            BATCH / 16
+        } else {
+            BATCH
+        }
+    }
+}
+
+/// Lets in a thread that wants the lock.
+fn step_aside(locked: Locked) -> Locked {
+    if !LOCK.is_wanted() {
+        return locked;
+    }
+    drop(locked);
+    std::thread::yield_now();
+    engine()
+}
+
+/// Makes progress until `check` gives something.
+#[inline(always)]
+fn wait<T>(mut locked: Locked, mut check: impl FnMut(&mut Engine) -> Option<T>) -> T {
+    let mut patience = Patience::new(true);
+    note_activity();
+    loop {
+        let engine = &mut *locked;
+        let mut moved = false;
+        for _ in 0..patience.batch(engine) {
+            if let Some(value) = check(engine) {
+                if patience.has_slept {
+                    sleep::hand_over(engine);
+                }
+                return value;
+            }
+            if engine.poll() {
+                moved = true;
+                if engine.protocol.requests.ready_tasks() > 0 {
+                    break;
+                }
+            } else if LOCK.is_wanted() || engine.protocol.requests.ready_tasks() > 0 {
+                break;
+            }
+        }
+        locked = patience.pause(locked, moved);
+    }
+}
+
+pub(crate) fn wait_for_request(mut locked: Locked, id: Id) -> Status {
+    locked.protocol.requests.slot(id).interest = Interest::Awaited;
+    wait(locked, |engine| engine.protocol.requests.take(id))
+}
+
+/// Waits until `check` finds a message that `pattern` accepts.
+pub(crate) fn wait_for_message<T>(
+    pattern: Pattern,
+    mut check: impl FnMut(&mut Engine) -> Option<T>,
+) -> T {
+    let mut found = None;
+    wait_for(&mut |engine| {
+        found = check(engine);
+        engine.watch.probing = found.is_none().then_some(pattern);
+        found.is_some()
+    });
+    found.expect("the wait ends when a message is found")
+}
+
+fn wait_for(check: &mut dyn FnMut(&mut Engine) -> bool) {
+    wait(engine(), |engine| check(engine).then_some(()));
+}
+
+#[inline]
+pub(super) fn events() -> u64 {
+    engine().protocol.requests.events
+}
+
+/// Waits until the count of events is no longer `seen`, and gives the new count.
+pub(super) fn wait_for_event(seen: u64) -> u64 {
+    wait(engine(), |engine| Some(engine.protocol.requests.events).filter(|&events| events != seen))
+}
+
+/// Makes progress until `condition` holds. Only a request, a task or a waker may make it true:
+/// this wait can sleep for long, and counts as blocked when deadlocks are looked for.
+#[inline]
+pub fn wait_until(mut condition: impl FnMut() -> bool) {
+    let mut seen = events();
+    while !condition() {
+        seen = wait_for_event(seen);
+    }
+}
+
+/// Makes progress until `condition` holds, whatever makes it true.
+pub fn poll_until(mut condition: impl FnMut() -> bool) {
+    let mut patience = Patience::new(false);
+    while !condition() {
+        patience.poll_and_pause();
+    }
+    if patience.has_slept {
+        sleep::hand_over(&engine());
+    }
+}
+
+impl Patience {
+    fn poll_and_pause(&mut self) {
+        let mut locked = engine();
+        let moved = locked.poll();
+        self.pause(locked, moved);
+    }
+}
+
+/// Handles what has arrived, without waiting.
+pub fn progress() {
+    let calls = note_activity();
+    let mut locked = engine();
+    let rounds = (0..MOST_ROUNDS)
+        .take_while(|&round| if round == 0 { locked.poll_everything() } else { locked.poll() });
+    let moved = rounds.count() > 0;
+    if locked.protocol.requests.ready_tasks() > 0 {
+        task::run_ready(locked, true);
+    } else if !moved && (locked.crowded || calls.is_multiple_of(IDLE_TESTS) || LOCK.is_wanted()) {
+        drop(locked);
+        std::thread::yield_now();
+    }
+}

@@ -1,0 +1,130 @@
+//! Point-to-point messaging as a state machine. It touches no socket, clock or lock.
+
+mod packet;
+mod peers;
+mod receive;
+mod requests;
+mod send;
+#[cfg(test)]
+mod tests;
+
+use muster_matching::{Posted, Unexpected};
+use muster_transport::{Full, Header, Payload, Peer};
+pub(crate) use packet::Control;
+use peers::Peers;
+pub(crate) use receive::{Arrival, Target};
+pub(crate) use requests::{BoxedFuture, DONE, Id, Interest, Requests, Slot, Task, Work};
+pub use send::Mode;
+pub(crate) use send::{Address, Outflow};
+
+/// The way out to every peer.
+pub(crate) trait Wire {
+    /// Takes the packet, or none of it.
+    fn send(&mut self, to: Peer, header: Header, payload: &impl Payload) -> Result<(), Full>;
+    /// The longest message that goes out without asking.
+    fn eager_limit(&self, to: Peer) -> usize;
+    /// The size of the packets that a message of `bytes` is cut into.
+    fn chunk_size(&self, to: Peer, bytes: u64) -> usize;
+}
+
+pub(crate) struct Protocol {
+    pub(crate) requests: Requests,
+    pub(crate) unexpected: Unexpected<Arrival>,
+    pub(crate) traffic: Traffic,
+    /// What has arrived for the deadlock detector.
+    pub(crate) notices: Vec<Vec<u8>>,
+    pub(crate) fault: Option<Fault>,
+    posted: Posted<Id>,
+    peers: Peers,
+}
+
+/// Why the job cannot go on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Fault {
+    Aborted(i32),
+    /// The peer sent a packet that makes no sense.
+    Garbled(Peer),
+}
+
+#[derive(Default)]
+pub(crate) struct Traffic {
+    /// Packets, but bytes for streamed data. Over a job, the two are equal when none is in flight.
+    pub(crate) sent: u64,
+    pub(crate) received: u64,
+    messages: u64,
+    bytes: u64,
+}
+
+impl Traffic {
+    #[inline(always)]
+    fn count_message(&mut self, bytes: u64) {
+        self.messages += 1;
+        self.bytes = self.bytes.wrapping_add(bytes);
+    }
+}
+
+/// What this process has done and holds, the library's own messages included.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Counters {
+    /// Messages sent so far.
+    pub messages_sent: u64,
+    /// Their packed bytes.
+    pub bytes_sent: u64,
+    /// Receives that now wait for a message.
+    pub posted_receives: u64,
+    /// Messages that now wait for a receive.
+    pub unexpected_messages: u64,
+    /// Operations that are pending, or whose status has not been collected.
+    pub live_requests: u64,
+}
+
+impl Protocol {
+    pub(crate) fn new(job_size: u32) -> Self {
+        Self {
+            requests: Requests::new(),
+            unexpected: Unexpected::default(),
+            traffic: Traffic::default(),
+            notices: Vec::new(),
+            fault: None,
+            posted: Posted::default(),
+            peers: Peers::new(job_size),
+        }
+    }
+
+    /// Cancels a send or a receive that has not matched. Anything else goes on.
+    pub(crate) fn cancel(&mut self, wire: &mut impl Wire, id: Id) {
+        match self.requests.slot(id).work {
+            Work::Sending(_) => self.cancel_send(id),
+            _ => self.cancel_receive(id),
+        }
+        self.flush(wire);
+    }
+
+    /// Grows with everything that happens, except the deadlock detector's own packets.
+    pub(crate) fn pulse(&self) -> u64 {
+        self.requests.events.wrapping_add(self.traffic.sent).wrapping_add(self.traffic.received)
+    }
+
+    /// Whether a send is still under way to a peer that `picks` picks.
+    pub(crate) fn is_sending_to(&self, picks: impl Fn(Peer) -> bool) -> bool {
+        self.requests
+            .iter()
+            .any(|slot| matches!(&slot.work, Work::Sending(out) if picks(out.address.to)))
+    }
+
+    /// The peers for which packets wait.
+    pub(crate) fn backlogged(&self) -> &[Peer] {
+        &self.peers.waiting
+    }
+
+    pub(crate) fn counters(&self) -> Counters {
+        Counters {
+            messages_sent: self.traffic.messages,
+            bytes_sent: self.traffic.bytes,
+            posted_receives: self.posted.count() as u64,
+            unexpected_messages: self.unexpected.count() as u64,
+            live_requests: self.requests.count() as u64,
+        }
+    }
+}

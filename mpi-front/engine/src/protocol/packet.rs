@@ -1,0 +1,121 @@
+//! The packets that engines exchange.
+//!
+//! A short message is one `Eager` packet. A long or synchronous one is an `Offer`, which the
+//! receiver answers with `Accept` once it has matched, and then a stream of `Data`.
+
+use muster_matching::Envelope;
+use muster_transport::Header;
+use smallvec::SmallVec;
+
+use super::Id;
+
+/// Words: the envelope. Payload: the message.
+pub(super) const EAGER: u8 = 0;
+/// Words: the receive's id. Payload: the next bytes of its message.
+pub(super) const DATA: u8 = 1;
+
+const OFFER: u8 = 2;
+const ACCEPT: u8 = 3;
+const WITHDRAW: u8 = 4;
+const WITHDRAWN: u8 = 5;
+const CREDIT: u8 = 6;
+const ABORT: u8 = 7;
+const NOTICE: u8 = 8;
+
+#[inline(always)]
+pub(super) fn eager(envelope: Envelope) -> Header {
+    Header { kind: EAGER, words: words(envelope) }
+}
+
+#[inline(always)]
+pub(super) fn data(receive: Id) -> Header {
+    Header { kind: DATA, words: [receive, 0, 0] }
+}
+
+#[inline(always)]
+fn words(envelope: Envelope) -> [u32; 3] {
+    [envelope.context, envelope.source, envelope.tag as u32]
+}
+
+#[inline(always)]
+pub(super) fn envelope([context, source, tag]: [u32; 3]) -> Envelope {
+    Envelope { context, source, tag: tag as i32 }
+}
+
+/// A packet that carries no user data.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Control {
+    Offer {
+        envelope: Envelope,
+        send: Id,
+        bytes: u64,
+    },
+    /// Asks for the first `bytes`, cut only at multiples of `granule`.
+    Accept {
+        send: Id,
+        receive: Id,
+        granule: u32,
+        bytes: u64,
+    },
+    /// Cancels an offer, unless it has matched.
+    Withdraw {
+        envelope: Envelope,
+        send: Id,
+    },
+    Withdrawn {
+        send: Id,
+    },
+    /// The receiver no longer buffers this much of what was sent eagerly.
+    Credit(u32),
+    /// The job ends with this code.
+    Abort(i32),
+    /// For the deadlock detector.
+    Notice(Vec<u8>),
+}
+
+impl Control {
+    pub(super) fn encode(&self) -> (Header, SmallVec<[u8; 16]>) {
+        let numbers = |numbers: &[u64]| numbers.iter().flat_map(|n| n.to_le_bytes()).collect();
+        let (kind, words, payload) = match *self {
+            Self::Offer { envelope, send, bytes } => {
+                (OFFER, words(envelope), numbers(&[send.into(), bytes]))
+            }
+            Self::Accept { send, receive, granule, bytes } => {
+                (ACCEPT, [send, receive, granule], numbers(&[bytes]))
+            }
+            Self::Withdraw { envelope, send } => {
+                (WITHDRAW, words(envelope), numbers(&[send.into()]))
+            }
+            Self::Withdrawn { send } => (WITHDRAWN, [send, 0, 0], numbers(&[])),
+            Self::Credit(amount) => (CREDIT, [amount, 0, 0], numbers(&[])),
+            Self::Abort(code) => (ABORT, [code as u32, 0, 0], numbers(&[])),
+            Self::Notice(ref bytes) => (NOTICE, [0; 3], SmallVec::from_slice(bytes)),
+        };
+        (Header { kind, words }, payload)
+    }
+
+    pub(super) fn decode(Header { kind, words }: Header, payload: &[u8]) -> Option<Self> {
+        let number =
+            |place: usize| payload.as_chunks().0.get(place).copied().map(u64::from_le_bytes);
+        let [first, second, third] = words;
+        Some(match kind {
+            OFFER => {
+                Self::Offer { envelope: envelope(words), send: number(0)? as Id, bytes: number(1)? }
+            }
+            ACCEPT => {
+                Self::Accept { send: first, receive: second, granule: third, bytes: number(0)? }
+            }
+            WITHDRAW => Self::Withdraw { envelope: envelope(words), send: number(0)? as Id },
+            WITHDRAWN => Self::Withdrawn { send: first },
+            CREDIT => Self::Credit(first),
+            ABORT => Self::Abort(first as i32),
+            NOTICE => Self::Notice(payload.into()),
+            _ => return None,
+        })
+    }
+
+    /// Whether the deadlock detector must know that this is in flight.
+    pub(super) fn is_traffic(&self) -> bool {
+        !matches!(self, Self::Notice(_))
+    }
+}

@@ -1,0 +1,121 @@
+//! What is kept for each peer: packets that wait for room, and credit for eager messages.
+//!
+//! A receiver buffers at most an allowance of each sender's unmatched eager messages. Past it, the
+//! sender offers instead and keeps the data, so a flood slows the sender and spares the receiver.
+
+use std::collections::VecDeque;
+
+use muster_transport::Peer;
+
+use super::{Control, Id};
+
+/// What a rank buffers for its whole job, unless that leaves a sender under the least allowance.
+const BUDGET: u32 = 64 << 20;
+const LEAST_ALLOWANCE: u32 = 256 << 10;
+const MOST_ALLOWANCE: u32 = 8 << 20;
+/// Between jobs, whose sizes may differ.
+const OUTSIDE_ALLOWANCE: u32 = 1 << 20;
+/// A message's place in the unexpected queue.
+const ENTRY_BYTES: u32 = 96;
+
+pub(super) enum Outgoing {
+    /// Whatever this send has to say next.
+    Send(Id),
+    Control(Control),
+}
+
+pub(super) struct Account {
+    allowance: u32,
+    /// What the peer will still buffer.
+    credit: u32,
+    /// What the peer has not yet been told is free again.
+    owed: u32,
+    pub(super) backlog: VecDeque<Outgoing>,
+}
+
+pub(super) struct Peers {
+    accounts: Vec<Account>,
+    /// Those with a backlog. Each is served in turn, so that a stalled one starves no other.
+    pub(super) waiting: Vec<Peer>,
+}
+
+impl Account {
+    fn new(allowance: u32) -> Self {
+        Self { allowance, credit: allowance, owed: 0, backlog: VecDeque::new() }
+    }
+
+    #[inline(always)]
+    pub(super) fn affords(&self, size: usize) -> bool {
+        cost(size) <= self.credit
+    }
+
+    #[inline(always)]
+    pub(super) fn spend(&mut self, size: usize) {
+        self.credit -= cost(size);
+    }
+
+    pub(super) fn refund(&mut self, amount: u32) {
+        self.credit = self.credit.saturating_add(amount);
+    }
+}
+
+#[inline(always)]
+fn cost(size: usize) -> u32 {
+    size as u32 + ENTRY_BYTES
+}
+
+impl Peers {
+    pub(super) fn new(job_size: u32) -> Self {
+        let allowance = (BUDGET / job_size).clamp(LEAST_ALLOWANCE, MOST_ALLOWANCE);
+        Self {
+            accounts: (0..job_size).map(|_| Account::new(allowance)).collect(),
+            waiting: Vec::new(),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn account(&mut self, peer: Peer) -> &mut Account {
+        if peer.index() >= self.accounts.len() {
+            self.admit(peer);
+        }
+        &mut self.accounts[peer.index()]
+    }
+
+    #[cold]
+    fn admit(&mut self, outsider: Peer) {
+        self.accounts.resize_with(outsider.index() + 1, || Account::new(OUTSIDE_ALLOWANCE));
+    }
+
+    pub(super) fn enqueue(&mut self, to: Peer, outgoing: Outgoing) {
+        let backlog = &mut self.account(to).backlog;
+        backlog.push_back(outgoing);
+        if backlog.len() == 1 {
+            self.waiting.push(to);
+        }
+    }
+
+    /// Takes back a send that has not said anything yet.
+    pub(super) fn dequeue(&mut self, to: Peer, send: Id) {
+        let backlog = &mut self.account(to).backlog;
+        backlog.retain(|outgoing| !matches!(outgoing, Outgoing::Send(id) if *id == send));
+        if backlog.is_empty() {
+            self.waiting.retain(|&peer| peer != to);
+        }
+    }
+
+    /// An eager message of `size` bytes has been received. Credit goes back in large amounts.
+    #[inline(always)]
+    pub(super) fn release(&mut self, from: Peer, size: usize) {
+        let account = self.account(from);
+        account.owed += cost(size);
+        if account.owed >= account.allowance / 4 {
+            self.repay(from);
+        }
+    }
+
+    #[cold]
+    fn repay(&mut self, to: Peer) {
+        let owed = std::mem::take(&mut self.account(to).owed);
+        self.enqueue(to, Outgoing::Control(Control::Credit(owed)));
+    }
+}

@@ -1,0 +1,304 @@
+//! The receiver's half of the protocol.
+
+use muster_matching::{Envelope, Pattern};
+use muster_transport::{Header, Peer, Sink};
+use smallvec::SmallVec;
+
+use super::{Control, Fault, Id, Protocol, Wire, Work, packet};
+use crate::{Buffer, Combine, Error, ErrorClass, Status};
+
+/// What to do with a message's bytes.
+pub(crate) enum Target {
+    Copy(Buffer),
+    Combine(Buffer, Box<Combine>),
+    /// Keeps a message of any length.
+    Collect(Vec<u8>),
+}
+
+/// A receive that has not matched.
+pub(crate) struct Receive {
+    pub(crate) pattern: Pattern,
+    target: Target,
+}
+
+/// A receive whose data is on its way.
+pub(crate) struct Inflow {
+    target: Target,
+    /// What it will be at the end.
+    status: Status,
+    received: u64,
+}
+
+/// A message that has not matched.
+pub(crate) struct Arrival {
+    pub(crate) from: Peer,
+    body: Body,
+}
+
+enum Body {
+    Eager(SmallVec<[u8; 16]>),
+    Offer { send: Id, bytes: u64 },
+}
+
+impl Arrival {
+    pub(crate) fn status(&self, envelope: Envelope) -> Status {
+        let bytes = match &self.body {
+            Body::Eager(bytes) => bytes.len() as u64,
+            Body::Offer { bytes, .. } => *bytes,
+        };
+        Status { source: envelope.source, tag: envelope.tag, bytes, ..Status::EMPTY }
+    }
+}
+
+impl Target {
+    /// Makes room for a message of `bytes`, and says how receiving it will end.
+    #[inline(always)]
+    fn admit(&mut self, envelope: Envelope, bytes: u64) -> Status {
+        let room = match self {
+            Self::Copy(buffer) | Self::Combine(buffer, _) => buffer.len(),
+            Self::Collect(vec) => make_room(vec, bytes),
+        };
+        let error = (bytes > room).then(|| truncated(envelope, bytes, room));
+        Status {
+            source: envelope.source,
+            tag: envelope.tag,
+            bytes: bytes.min(room),
+            cancelled: false,
+            error,
+        }
+    }
+
+    #[inline(always)]
+    fn write(&mut self, offset: u64, input: &[u8]) {
+        match self {
+            Self::Copy(buffer) => buffer.write(offset, input),
+            Self::Combine(buffer, combine) => combine.apply(buffer, offset, input),
+            Self::Collect(vec) => vec[offset as usize..][..input.len()].copy_from_slice(input),
+        }
+    }
+
+    /// Takes a whole message.
+    #[inline(always)]
+    fn fill(&mut self, envelope: Envelope, payload: &[u8]) -> Work {
+        let status = self.admit(envelope, payload.len() as u64);
+        self.write(0, &payload[..status.bytes as usize]);
+        self.outcome(status)
+    }
+
+    #[inline(always)]
+    fn outcome(&mut self, status: Status) -> Work {
+        match self {
+            Self::Collect(vec) => Work::Collected(status, std::mem::take(vec)),
+            _ => Work::Done(status),
+        }
+    }
+}
+
+/// Without memory for it, the message counts as truncated.
+fn make_room(vec: &mut Vec<u8>, bytes: u64) -> u64 {
+    if let Ok(len) = usize::try_from(bytes)
+        && vec.try_reserve_exact(len).is_ok()
+    {
+        vec.resize(len, 0);
+    }
+    vec.len() as u64
+}
+
+#[cold]
+fn truncated(Envelope { source, tag, .. }: Envelope, bytes: u64, room: u64) -> Error {
+    let message = format!(
+        "message truncated: rank {source} sent {bytes} bytes with tag {tag}, but the buffer holds {room}"
+    );
+    Error::new(ErrorClass::Truncate, message)
+}
+
+impl Protocol {
+    #[inline(always)]
+    pub(crate) fn receive(
+        &mut self,
+        wire: &mut impl Wire,
+        pattern: Pattern,
+        target: Target,
+        label: u32,
+    ) -> Id {
+        if let Some((envelope, arrival)) = self.unexpected.take(pattern) {
+            return self.receive_arrived(wire, envelope, arrival, target, label);
+        }
+        let id = self.requests.insert(Work::Posted(Receive { pattern, target }), label);
+        self.posted.push(pattern, id);
+        id
+    }
+
+    /// Receives a message that has left the unexpected queue.
+    #[inline(never)]
+    pub(crate) fn receive_arrived(
+        &mut self,
+        wire: &mut impl Wire,
+        envelope: Envelope,
+        Arrival { from, body }: Arrival,
+        mut target: Target,
+        label: u32,
+    ) -> Id {
+        let id = match body {
+            Body::Eager(payload) => {
+                self.peers.release(from, payload.len());
+                self.requests.insert(target.fill(envelope, &payload), label)
+            }
+            Body::Offer { send, bytes } => {
+                let id = self.requests.insert(Work::Manual, label);
+                self.accept(id, target, from, envelope, send, bytes);
+                id
+            }
+        };
+        self.flush(wire);
+        id
+    }
+
+    fn accept(
+        &mut self,
+        id: Id,
+        mut target: Target,
+        from: Peer,
+        envelope: Envelope,
+        send: Id,
+        bytes: u64,
+    ) {
+        let status = target.admit(envelope, bytes);
+        let granule = match &target {
+            Target::Combine(_, combine) => combine.kernel.element_size() as u32,
+            _ => 1,
+        };
+        self.tell(from, Control::Accept { send, receive: id, granule, bytes: status.bytes });
+        if status.bytes == 0 {
+            self.requests.settle(id, target.outcome(status));
+        } else {
+            self.requests.slot(id).work = Work::Receiving(Inflow { target, status, received: 0 });
+        }
+    }
+
+    pub(super) fn cancel_receive(&mut self, id: Id) {
+        if let Work::Posted(receive) = &self.requests.slot(id).work {
+            self.posted.withdraw(receive.pattern, |&other| other == id);
+            self.requests.complete(id, Status::CANCELLED);
+        }
+    }
+
+    #[inline(always)]
+    fn eager(&mut self, from: Peer, envelope: Envelope, payload: &[u8]) {
+        self.traffic.received += 1;
+        let Some(id) = self.posted.take(envelope) else {
+            return self.keep_eager(from, envelope, payload);
+        };
+        if let Work::Posted(receive) = &mut self.requests.slot(id).work {
+            let outcome = receive.target.fill(envelope, payload);
+            self.requests.settle(id, outcome);
+        }
+        self.peers.release(from, payload.len());
+    }
+
+    #[inline(never)]
+    fn keep_eager(&mut self, from: Peer, envelope: Envelope, payload: &[u8]) {
+        self.keep(envelope, Arrival { from, body: Body::Eager(SmallVec::from_slice(payload)) });
+    }
+
+    fn keep(&mut self, envelope: Envelope, arrival: Arrival) {
+        self.unexpected.push(envelope, arrival);
+        self.requests.events += 1;
+    }
+
+    /// Any packet but an eager one.
+    #[inline(never)]
+    fn other_packet(&mut self, from: Peer, header: Header, payload: &[u8]) {
+        let handled = if header.kind == packet::DATA {
+            self.data(header.words[0], payload)
+        } else {
+            Control::decode(header, payload).and_then(|control| self.control(from, control))
+        };
+        if handled.is_none() {
+            self.fault.get_or_insert(Fault::Garbled(from));
+        }
+    }
+
+    fn control(&mut self, from: Peer, control: Control) -> Option<()> {
+        self.traffic.received += u64::from(control.is_traffic());
+        match control {
+            Control::Offer { envelope, send, bytes } => match self.posted.take(envelope) {
+                Some(id) => {
+                    let work = std::mem::replace(&mut self.requests.slot(id).work, Work::Manual);
+                    let Work::Posted(receive) = work else { return None };
+                    self.accept(id, receive.target, from, envelope, send, bytes);
+                }
+                None => self.keep(envelope, Arrival { from, body: Body::Offer { send, bytes } }),
+            },
+            Control::Accept { send, receive, granule, bytes } => {
+                self.accepted(send, receive, granule, bytes)?
+            }
+            Control::Withdraw { envelope, send } => {
+                let exact =
+                    Pattern::new(envelope.context, Some(envelope.source), Some(envelope.tag));
+                let is_it = |arrival: &Arrival| {
+                    arrival.from == from
+                        && matches!(arrival.body, Body::Offer { send: id, .. } if id == send)
+                };
+                if self.unexpected.withdraw(exact, is_it).is_some() {
+                    self.tell(from, Control::Withdrawn { send });
+                }
+            }
+            Control::Withdrawn { send } => self.withdrawn(send)?,
+            Control::Credit(amount) => self.peers.account(from).refund(amount),
+            Control::Abort(code) => self.fault = Some(Fault::Aborted(code)),
+            Control::Notice(bytes) => self.notices.push(bytes),
+        }
+        Some(())
+    }
+
+    fn inflow(&mut self, id: Id) -> Option<&mut Inflow> {
+        match self.requests.work(id)? {
+            Work::Receiving(inflow) => Some(inflow),
+            _ => None,
+        }
+    }
+
+    fn data(&mut self, id: Id, payload: &[u8]) -> Option<()> {
+        let inflow = self.inflow(id)?;
+        (payload.len() as u64 <= inflow.status.bytes - inflow.received).then_some(())?;
+        inflow.target.write(inflow.received, payload);
+        self.count_data(id, payload.len());
+        Some(())
+    }
+
+    fn count_data(&mut self, id: Id, bytes: usize) {
+        self.traffic.received += bytes as u64;
+        let Some(inflow) = self.inflow(id) else { return };
+        inflow.received += bytes as u64;
+        if inflow.received == inflow.status.bytes {
+            let outcome =
+                inflow.target.outcome(std::mem::replace(&mut inflow.status, Status::EMPTY));
+            self.requests.settle(id, outcome);
+        }
+    }
+}
+
+impl Sink for Protocol {
+    #[inline(always)]
+    fn packet(&mut self, from: Peer, header: Header, payload: &[u8]) {
+        if header.kind == packet::EAGER {
+            self.eager(from, packet::envelope(header.words), payload);
+        } else {
+            self.other_packet(from, header, payload);
+        }
+    }
+
+    fn landing(&mut self, _: Peer, header: Header) -> Option<&mut [u8]> {
+        let inflow = self.inflow(header.words[0]).filter(|_| header.kind == packet::DATA)?;
+        match &mut inflow.target {
+            Target::Copy(buffer) => buffer.landing(inflow.received, inflow.status.bytes),
+            Target::Collect(vec) => Some(&mut vec[inflow.received as usize..]),
+            Target::Combine(..) => None,
+        }
+    }
+
+    fn landed(&mut self, _: Peer, header: Header, bytes: usize) {
+        self.count_data(header.words[0], bytes);
+    }
+}

@@ -1,0 +1,227 @@
+//! The sender's half of the protocol.
+
+use muster_matching::Envelope;
+use muster_transport::{Full, Peer};
+
+use super::peers::Outgoing;
+use super::{Control, DONE, Id, Protocol, Wire, Work, packet};
+use crate::{Buffer, Status};
+
+/// The most packets for one peer in a round of progress, so that arrivals are not kept waiting.
+const PACKETS_PER_TURN: usize = 64;
+
+/// When a send completes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// Once its buffer may be reused.
+    Standard,
+    /// Not before a receive has matched it.
+    Synchronous,
+}
+
+/// Where a message goes.
+#[derive(Clone, Copy)]
+pub(crate) struct Address {
+    pub(crate) to: Peer,
+    pub(crate) envelope: Envelope,
+    pub(crate) mode: Mode,
+}
+
+/// A send that did not finish at once.
+pub(crate) struct Outflow {
+    pub(crate) address: Address,
+    /// The sender's own number for the communicator, for reports.
+    pub(crate) own_context: u32,
+    buffer: Buffer,
+    /// The memory behind `buffer`, if the engine keeps it.
+    _owned: Vec<u8>,
+    stage: Stage,
+}
+
+enum Stage {
+    Queued,
+    Offered,
+    Withdrawing,
+    Streaming { receive: Id, sent: u64, end: u64, granule: u32 },
+}
+
+impl Outflow {
+    pub(crate) fn new(address: Address, own_context: u32, buffer: Buffer, owned: Vec<u8>) -> Self {
+        Self { address, own_context, buffer, _owned: owned, stage: Stage::Queued }
+    }
+}
+
+impl Protocol {
+    /// Sends a message if that can be done at once, which takes no request.
+    #[inline(always)]
+    pub(crate) fn try_send(
+        &mut self,
+        wire: &mut impl Wire,
+        address: Address,
+        buffer: &Buffer,
+    ) -> bool {
+        let account = self.peers.account(address.to);
+        let size = buffer.len() as usize;
+        let sent = account.backlog.is_empty()
+            && is_short(wire, address, buffer)
+            && account.affords(size)
+            && wire
+                .send(address.to, packet::eager(address.envelope), &buffer.piece(0, size))
+                .is_ok();
+        if sent {
+            account.spend(size);
+            self.traffic.sent += 1;
+            self.traffic.count_message(buffer.len());
+        }
+        sent
+    }
+
+    /// Sends a message behind whatever waits for the same peer.
+    pub(crate) fn send(&mut self, wire: &mut impl Wire, outflow: Outflow, label: u32) -> Id {
+        let to = outflow.address.to;
+        self.traffic.count_message(outflow.buffer.len());
+        let id = self.requests.insert(Work::Sending(outflow), label);
+        self.peers.enqueue(to, Outgoing::Send(id));
+        // Behind a backlog, the transport was full a moment ago.
+        if self.peers.account(to).backlog.len() == 1 {
+            self.flush(wire);
+        }
+        id
+    }
+
+    /// Queues a packet that belongs to no request.
+    pub(crate) fn tell(&mut self, to: Peer, control: Control) {
+        self.peers.enqueue(to, Outgoing::Control(control));
+    }
+
+    /// Moves backlogs into the transport. True if anything left.
+    #[inline(always)]
+    pub(crate) fn flush(&mut self, wire: &mut impl Wire) -> bool {
+        !self.peers.waiting.is_empty() && self.flush_backlogs(wire)
+    }
+
+    #[inline(never)]
+    fn flush_backlogs(&mut self, wire: &mut impl Wire) -> bool {
+        let mut moved = false;
+        let mut waiting = std::mem::take(&mut self.peers.waiting);
+        waiting.retain(|&peer| {
+            for _ in 0..PACKETS_PER_TURN {
+                if self.send_next(wire, peer).is_err() {
+                    break;
+                }
+                moved = true;
+                if self.peers.account(peer).backlog.is_empty() {
+                    return false;
+                }
+            }
+            true
+        });
+        self.peers.waiting = waiting;
+        moved
+    }
+
+    /// Sends one packet from the head of a backlog.
+    fn send_next(&mut self, wire: &mut impl Wire, to: Peer) -> Result<(), Full> {
+        let finished = match self.peers.account(to).backlog.front() {
+            Some(&Outgoing::Send(id)) => self.advance(wire, id)?,
+            Some(Outgoing::Control(control)) => {
+                send_control(wire, to, control)?;
+                self.traffic.sent += u64::from(control.is_traffic());
+                true
+            }
+            None => true,
+        };
+        if finished {
+            self.peers.account(to).backlog.pop_front();
+        }
+        Ok(())
+    }
+
+    /// Sends the next packet of a send. True if it has no more to say for now.
+    fn advance(&mut self, wire: &mut impl Wire, id: Id) -> Result<bool, Full> {
+        let Work::Sending(Outflow { address, buffer, stage, .. }) =
+            &mut self.requests.slot(id).work
+        else {
+            return Ok(true);
+        };
+        let Address { to, envelope, .. } = *address;
+        let account = self.peers.account(to);
+        let size = buffer.len() as usize;
+        if let Stage::Streaming { receive, sent, end, granule } = stage {
+            let chunk = wire.chunk_size(to, *end);
+            let size = (*end - *sent).min((chunk - chunk % *granule as usize) as u64);
+            wire.send(to, packet::data(*receive), &buffer.piece(*sent, size as usize))?;
+            self.traffic.sent += size;
+            *sent += size;
+            if sent < end {
+                return Ok(false);
+            }
+        } else if is_short(wire, *address, buffer) && account.affords(size) {
+            wire.send(to, packet::eager(envelope), &buffer.piece(0, size))?;
+            account.spend(size);
+            self.traffic.sent += 1;
+        } else {
+            send_control(wire, to, &Control::Offer { envelope, send: id, bytes: buffer.len() })?;
+            self.traffic.sent += 1;
+            *stage = Stage::Offered;
+            return Ok(true);
+        }
+        self.requests.complete(id, Status::EMPTY);
+        Ok(true)
+    }
+
+    pub(super) fn accepted(&mut self, send: Id, receive: Id, granule: u32, end: u64) -> Option<()> {
+        let outflow =
+            self.offered(send).filter(|outflow| end <= outflow.buffer.len() && granule > 0)?;
+        if end == 0 {
+            self.requests.complete(send, Status::EMPTY);
+        } else {
+            outflow.stage = Stage::Streaming { receive, sent: 0, end, granule };
+            let to = outflow.address.to;
+            self.peers.enqueue(to, Outgoing::Send(send));
+        }
+        Some(())
+    }
+
+    pub(super) fn withdrawn(&mut self, send: Id) -> Option<()> {
+        self.offered(send)?;
+        self.requests.complete(send, Status::CANCELLED);
+        Some(())
+    }
+
+    fn offered(&mut self, id: Id) -> Option<&mut Outflow> {
+        match self.requests.work(id)? {
+            Work::Sending(outflow @ Outflow { stage: Stage::Offered | Stage::Withdrawing, .. }) => {
+                Some(outflow)
+            }
+            _ => None,
+        }
+    }
+
+    pub(super) fn cancel_send(&mut self, id: Id) {
+        debug_assert_ne!(id, DONE);
+        let Work::Sending(outflow) = &mut self.requests.slot(id).work else { return };
+        let Address { to, envelope, .. } = outflow.address;
+        match outflow.stage {
+            Stage::Queued => {
+                self.peers.dequeue(to, id);
+                self.requests.complete(id, Status::CANCELLED);
+            }
+            Stage::Offered => {
+                outflow.stage = Stage::Withdrawing;
+                self.tell(to, Control::Withdraw { envelope, send: id });
+            }
+            Stage::Withdrawing | Stage::Streaming { .. } => {}
+        }
+    }
+}
+
+#[inline(always)]
+fn is_short(wire: &impl Wire, address: Address, buffer: &Buffer) -> bool {
+    address.mode == Mode::Standard && buffer.len() <= wire.eager_limit(address.to) as u64
+}
+
+fn send_control(wire: &mut impl Wire, to: Peer, control: &Control) -> Result<(), Full> {
+    let (header, payload) = control.encode();
+    wire.send(to, header, &payload.as_slice())
+}

@@ -1,0 +1,133 @@
+//! The handle to an operation in progress.
+
+use std::mem::{self, ManuallyDrop};
+use std::pin::Pin;
+use std::task::{self, Poll};
+
+use crate::Status;
+use crate::progress::{self, engine};
+use crate::protocol::{DONE, Id, Work};
+
+/// An operation in progress. If this is dropped, the operation goes on unobserved.
+#[derive(Debug)]
+pub struct Request(pub(crate) Id);
+
+/// Completes a [`Request::manual`].
+#[derive(Debug)]
+pub struct Completer(Id);
+
+impl Request {
+    /// An operation that has succeeded with nothing to tell. It takes no memory.
+    #[inline]
+    pub const fn done() -> Self {
+        Self(DONE)
+    }
+
+    /// An operation that has ended with `status`.
+    pub fn finished(status: Status) -> Self {
+        Self(engine().protocol.requests.insert(Work::Done(status), 0))
+    }
+
+    /// An operation that the caller carries out.
+    pub fn manual() -> (Self, Completer) {
+        let id = engine().protocol.requests.insert(Work::Manual, 0);
+        (Self(id), Completer(id))
+    }
+
+    /// Whether the operation has ended. Makes no progress.
+    #[inline]
+    pub fn is_complete(&self) -> bool {
+        self.0 == DONE || engine().protocol.requests.status(self.0).is_some()
+    }
+
+    /// How the operation ended, if it has. Makes no progress.
+    pub fn status(&self) -> Option<Status> {
+        engine().protocol.requests.status(self.0).cloned()
+    }
+
+    /// Makes progress until the operation ends.
+    #[inline]
+    pub fn wait(self) -> Status {
+        match self.into_raw() {
+            DONE => Status::EMPTY,
+            id => progress::wait_for_request(engine(), id),
+        }
+    }
+
+    /// Cancels a send or a receive that has not matched. It must still be waited for.
+    pub fn cancel(&self) {
+        let engine = &mut *engine();
+        engine.protocol.cancel(&mut engine.links, self.0);
+    }
+
+    /// The label of the communicator that the operation started on, or the one set since.
+    pub fn label(&self) -> u32 {
+        engine().protocol.requests.slot(self.0).label
+    }
+
+    /// Sets the [`label`](Self::label), except on [`done`](Self::done).
+    pub fn set_label(&self, label: u32) {
+        if self.0 != DONE {
+            engine().protocol.requests.slot(self.0).label = label;
+        }
+    }
+
+    /// A small number that stands for this request. It is zero for [`done`](Self::done).
+    #[inline]
+    pub fn into_raw(self) -> u32 {
+        ManuallyDrop::new(self).0
+    }
+
+    /// Whether `raw` stands for a request that has been neither waited for nor dropped.
+    #[inline]
+    pub fn exists(raw: u32) -> bool {
+        raw == DONE || engine().protocol.requests.is_held(raw)
+    }
+
+    /// # Safety
+    /// `raw` came from [`into_raw`](Self::into_raw), and no other request is made from it.
+    #[inline]
+    pub unsafe fn from_raw(raw: u32) -> Self {
+        Self(raw)
+    }
+}
+
+impl Future for Request {
+    type Output = Status;
+
+    #[inline]
+    fn poll(mut self: Pin<&mut Self>, context: &mut task::Context<'_>) -> Poll<Status> {
+        match self.0 {
+            DONE => Poll::Ready(Status::EMPTY),
+            _ => progress::poll_request(&mut self.0, context, |requests, id| requests.take(id)),
+        }
+    }
+}
+
+impl Drop for Request {
+    #[inline]
+    fn drop(&mut self) {
+        #[inline(never)]
+        fn detach(id: Id) {
+            engine().protocol.requests.detach(id);
+        }
+        if self.0 != DONE {
+            detach(self.0);
+        }
+    }
+}
+
+impl Completer {
+    /// Ends the operation with `status`.
+    pub fn complete(self, status: Status) {
+        engine().protocol.requests.complete(self.0, status);
+        mem::forget(self);
+    }
+}
+
+impl Drop for Completer {
+    /// An operation that nobody can complete any more counts as cancelled.
+    fn drop(&mut self) {
+        engine().protocol.requests.complete(self.0, Status::CANCELLED);
+    }
+}

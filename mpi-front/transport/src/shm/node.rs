@@ -1,0 +1,138 @@
+//! One rank's view of its node: the parts that any of its threads may use without a lock.
+
+use std::io;
+use std::os::fd::BorrowedFd;
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use muster_session::Segment;
+use rustix::thread::{CpuSet, sched_getaffinity};
+
+use super::doorbell::Doorbell;
+use super::layout::{CPU_WORDS, Layout, Station};
+
+/// The most ranks on one node: a cell has 16 bits for its sender.
+const MOST_RANKS: usize = 1 << 16;
+
+/// The segment that a node's ranks share, and this rank's place in it.
+pub struct Node {
+    pub(super) layout: Layout,
+    pub(super) rank: usize,
+    pub(super) has_endpoint: AtomicBool,
+    doorbell: Doorbell,
+}
+
+impl Node {
+    /// Makes the segment for `ranks` ranks of the job numbered `job`, as the first of them.
+    /// A rank that is alone takes private memory.
+    pub fn create(ranks: usize, job: u64, folder: Option<&Path>) -> io::Result<Self> {
+        let layout = if ranks == 1 {
+            Layout::private()?
+        } else {
+            let size = Layout::size(ranks).filter(|_| ranks <= MOST_RANKS);
+            let size =
+                size.ok_or(io::Error::other(format!("{ranks} ranks do not fit one node")))?;
+            Layout::shared(Segment::create(size, folder).map_err(io::Error::other)?, ranks)?
+        };
+        if let Some(segment) = layout.segment() {
+            segment.reserve(layout.essential_bytes()).map_err(io::Error::other)?;
+        }
+        layout.board().job.store(job, Ordering::Relaxed);
+        Self::settle(layout, 0)
+    }
+
+    /// Takes place `rank` in a segment from [`create`](Self::create). Each place is taken once.
+    pub fn join(segment: Segment, ranks: usize, rank: usize) -> io::Result<Self> {
+        Self::settle(Layout::shared(segment, ranks)?, rank)
+    }
+
+    fn settle(layout: Layout, rank: usize) -> io::Result<Self> {
+        let doorbell = Doorbell::new()?;
+        if layout.station(rank).doorbell.swap(doorbell.name(), Ordering::Release) != 0 {
+            return Err(io::Error::other("another process has already joined as this rank"));
+        }
+        Ok(Self { layout, rank, has_endpoint: AtomicBool::new(false), doorbell })
+    }
+
+    /// The segment, unless this rank is alone.
+    pub fn segment(&self) -> Option<&Segment> {
+        self.layout.segment()
+    }
+
+    /// The number that the node was created with.
+    pub fn job(&self) -> u64 {
+        self.layout.board().job.load(Ordering::Relaxed)
+    }
+
+    /// Tells the other ranks that this one is here, and which processors it may use. Its affinity
+    /// and its quota together allow `usable` of them.
+    pub fn check_in(&self, usable: usize) {
+        let board = self.layout.board();
+        let mask = sched_getaffinity(None).unwrap_or_default();
+        for cpu in (0..CpuSet::MAX_CPU.min(64 * CPU_WORDS)).filter(|&cpu| mask.is_set(cpu)) {
+            board.cpus[cpu / 64].fetch_or(1 << (cpu % 64), Ordering::Relaxed);
+        }
+        let quota = if usable < mask.count() as usize { usable as u32 } else { u32::MAX };
+        board.quota.fetch_max(quota, Ordering::Relaxed);
+        // Release: pairs with the Acquire in `cores`.
+        if board.present.fetch_add(1, Ordering::Release) as usize + 1 == self.layout.ranks() {
+            self.wake_all();
+        }
+    }
+
+    /// How many cores the node's ranks have between them, once all have checked in. Ranks that are
+    /// bound to a core each thus see that they do not compete.
+    pub fn cores(&self) -> Option<usize> {
+        let board = self.layout.board();
+        (board.present.load(Ordering::Acquire) as usize == self.layout.ranks()).then(|| {
+            let cpus = board.cpus.iter().map(|word| word.load(Ordering::Relaxed).count_ones());
+            cpus.sum::<u32>().min(board.quota.load(Ordering::Relaxed)).max(1) as usize
+        })
+    }
+
+    /// Tells the node's ranks that the job ends with `code`, unless one has told them already.
+    pub fn announce_abort(&self, code: i32) {
+        let (word, relaxed) = (1 << 32 | u64::from(code as u32), Ordering::Relaxed);
+        _ = self.layout.board().abort.compare_exchange(0, word, relaxed, relaxed);
+    }
+
+    /// The code of the first [`announce_abort`](Self::announce_abort).
+    pub fn abort_code(&self) -> Option<i32> {
+        let word = self.layout.board().abort.load(Ordering::Relaxed);
+        (word != 0).then_some(word as i32)
+    }
+
+    /// Asks senders to ring the doorbell. Look for work once more before sleeping on it.
+    ///
+    /// Senders on a lane do not fence, so the first sleep afterwards must be a short one.
+    pub fn arm_doorbell(&self) {
+        self.doorbell.drain();
+        self.layout.station(self.rank).asleep.raise();
+    }
+
+    /// Spares senders the ringing.
+    pub fn disarm_doorbell(&self) {
+        self.layout.station(self.rank).asleep.lower();
+    }
+
+    /// Readable once the doorbell has rung.
+    pub fn doorbell(&self) -> BorrowedFd<'_> {
+        self.doorbell.descriptor()
+    }
+
+    /// Wakes the thread of this rank that sleeps on the doorbell.
+    pub fn ring_own_doorbell(&self) {
+        self.doorbell.ring(self.doorbell.name());
+    }
+
+    #[cold]
+    pub(super) fn ring(&self, station: &Station) {
+        self.doorbell.ring(station.doorbell.load(Ordering::Acquire));
+    }
+
+    #[cold]
+    pub(super) fn wake_all(&self) {
+        let stations = (0..self.layout.ranks()).map(|rank| self.layout.station(rank));
+        stations.filter(|station| station.asleep.claim()).for_each(|station| self.ring(station));
+    }
+}
