@@ -1,0 +1,107 @@
+//! A node's ranks as endpoints in one process, each with its own mapping of the segment.
+
+use std::thread;
+use std::time::Duration;
+
+use muster_session::{Offer, Segment};
+use muster_transport::shm::{Endpoint, Node};
+use muster_transport::{Full, Header, Peer, Sink};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+const PATIENCE: Duration = Duration::from_secs(20);
+
+#[derive(Default)]
+struct Log(Vec<(Peer, Header, Vec<u8>)>);
+
+impl Sink for Log {
+    fn packet(&mut self, from: Peer, header: Header, payload: &[u8]) {
+        self.0.push((from, header, payload.into()));
+    }
+
+    fn landing(&mut self, _: Peer, _: Header) -> Option<&mut [u8]> {
+        None
+    }
+
+    fn landed(&mut self, _: Peer, _: Header, _: usize) {}
+}
+
+fn nodes(ranks: usize) -> Vec<Node> {
+    let (first, offer) = (Node::create(ranks, 7, None).unwrap(), Offer::new().unwrap());
+    let rest: Vec<_> = thread::scope(|scope| {
+        scope.spawn(|| offer.serve(first.segment().unwrap(), ranks - 1, PATIENCE).unwrap());
+        let join =
+            |rank| Node::join(Segment::fetch(offer.address(), PATIENCE).unwrap(), ranks, rank);
+        (1..ranks).map(|rank| join(rank).unwrap()).collect()
+    });
+    [first].into_iter().chain(rest).collect()
+}
+
+fn endpoints(nodes: &[Node]) -> Vec<Endpoint<'_>> {
+    let members: Vec<_> = (100..).map(Peer).take(nodes.len()).collect();
+    nodes.iter().map(|node| Endpoint::new(node, members.clone()).unwrap()).collect()
+}
+
+fn has_rung(node: &Node) -> bool {
+    let doorbell = node.doorbell();
+    poll(&mut [PollFd::new(&doorbell, PollFlags::IN)], Some(&Timespec::default())).unwrap() == 1
+}
+
+#[test]
+fn order_holds_through_the_move_to_a_lane_and_for_senders_without_one() {
+    const RANKS: usize = 12;
+    let nodes = nodes(RANKS);
+    let (mut ends, mut log) = (endpoints(&nodes), Log::default());
+    let (mut random, mut sent) = (fastrand::Rng::with_seed(3), [0; RANKS]);
+    let payload = |serial: u32| vec![serial as u8; [0, 40, 41, 5000][serial as usize % 4]];
+    for _ in 0..6000 {
+        let from = random.usize(..RANKS);
+        let header = Header { kind: 255, words: [sent[from], 0, u32::MAX] };
+        match ends[from].send(0, header, &&payload(sent[from])[..]) {
+            Ok(()) => sent[from] += 1,
+            Err(Full) => assert!(ends[0].poll(&mut log)),
+        }
+    }
+    while ends[0].poll(&mut log) {}
+    let mut received = [0; RANKS];
+    for (from, header, bytes) in log.0 {
+        let serial = &mut received[from.index() - 100];
+        assert_eq!(
+            (header, bytes),
+            (Header { kind: 255, words: [*serial, 0, u32::MAX] }, payload(*serial))
+        );
+        *serial += 1;
+    }
+    assert_eq!(received, sent);
+}
+
+#[test]
+fn packets_and_freed_room_ring_an_armed_doorbell_only() {
+    let nodes = nodes(2);
+    let mut ends = endpoints(&nodes);
+    let (header, payload) = (Header { kind: 0, words: [0; 3] }, &&[0u8; 8][..]);
+    ends[0].send(1, header, payload).unwrap();
+    assert!(!has_rung(&nodes[1]));
+    // Enough packets to try both the inbox and a lane.
+    for _ in 0..40 {
+        nodes[1].arm_doorbell();
+        assert!(!has_rung(&nodes[1]));
+        ends[0].send(1, header, payload).unwrap();
+        assert!(has_rung(&nodes[1]));
+    }
+    while ends[0].send(1, header, payload).is_ok() {}
+    nodes[0].arm_doorbell();
+    ends[0].request_room(1);
+    while ends[1].poll(&mut Log::default()) {}
+    assert!(has_rung(&nodes[0]));
+}
+
+#[test]
+fn the_first_abort_and_the_least_cores_reach_every_rank() {
+    let nodes = nodes(2);
+    nodes[0].check_in(1);
+    assert_eq!((nodes[1].job(), nodes[1].cores(), nodes[1].abort_code()), (7, None, None));
+    nodes[1].check_in(1);
+    nodes[1].announce_abort(0);
+    nodes[0].announce_abort(-5);
+    assert_eq!((nodes[0].cores(), nodes[0].abort_code()), (Some(1), Some(0)));
+}
