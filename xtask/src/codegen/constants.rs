@@ -1,0 +1,133 @@
+//! Reads `constants.txt` and `handles.txt`.
+
+use anyhow::{Context, Result, bail};
+
+use super::rows;
+
+/// A column of the tables.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Abi {
+    Standard,
+    Mpich,
+    OpenMpi,
+}
+
+impl Abi {
+    pub const ALL: [Self; 3] = [Self::Standard, Self::Mpich, Self::OpenMpi];
+}
+
+#[derive(Clone, Copy)]
+pub struct Value {
+    pub number: i64,
+    /// False if Muster chose it.
+    pub official: bool,
+}
+
+impl Value {
+    fn parse(word: &str) -> Result<Self> {
+        let digits = word.trim_matches(['(', ')']);
+        let number = match digits.strip_prefix("0x") {
+            Some(hex) => i64::from_str_radix(hex, 16),
+            None => digits.parse(),
+        };
+        let number = number.with_context(|| format!("`{word}` is not a number"))?;
+        Ok(Self { number, official: digits == word })
+    }
+}
+
+pub struct Constant {
+    pub name: String,
+    values: [Value; 3],
+}
+
+impl Constant {
+    pub fn value(&self, abi: Abi) -> Value {
+        self.values[abi as usize]
+    }
+}
+
+pub struct Family {
+    pub name: String,
+    pub bits: bool,
+    /// The column that behaviours see.
+    pub inner: Abi,
+    pub members: Vec<Constant>,
+}
+
+pub struct Handle {
+    pub name: String,
+    pub standard: Value,
+    pub mpich: Option<i64>,
+    /// The exported object, and the Fortran value.
+    pub open_mpi: Option<(String, i64)>,
+}
+
+pub struct HandleKind {
+    pub name: String,
+    pub open_mpi_size: usize,
+    /// The null handle comes first.
+    pub members: Vec<Handle>,
+    pub synonyms: Vec<(String, String)>,
+}
+
+pub struct Constants {
+    pub families: Vec<Family>,
+    pub kinds: Vec<HandleKind>,
+}
+
+impl Constants {
+    pub fn load() -> Result<Self> {
+        Ok(Self {
+            families: rows("constants.txt")?.into_iter().map(family).collect::<Result<_>>()?,
+            kinds: rows("handles.txt")?.into_iter().map(handle_kind).collect::<Result<_>>()?,
+        })
+    }
+
+    pub fn integers(&self) -> impl Iterator<Item = &Constant> {
+        self.families.iter().flat_map(|family| &family.members)
+    }
+
+    pub fn handles(&self) -> impl Iterator<Item = (&HandleKind, &Handle)> {
+        self.kinds.iter().flat_map(|kind| kind.members.iter().map(move |handle| (kind, handle)))
+    }
+}
+
+fn words(line: &str) -> Vec<&str> {
+    line.split_whitespace().collect()
+}
+
+fn family((heading, lines): (String, Vec<String>)) -> Result<Family> {
+    let (name, mark) = heading.split_once(' ').unwrap_or((&heading, ""));
+    let constant = |line: &String| {
+        let [name, standard, mpich, open_mpi] = words(line)[..] else {
+            bail!("`{line}` needs four columns");
+        };
+        let values = [Value::parse(standard)?, Value::parse(mpich)?, Value::parse(open_mpi)?];
+        Ok(Constant { name: name.into(), values })
+    };
+    Ok(Family {
+        name: name.into(),
+        bits: mark == "bits",
+        inner: if mark == "as_mpich" { Abi::Mpich } else { Abi::Standard },
+        members: lines.iter().map(constant).collect::<Result<_>>()?,
+    })
+}
+
+fn handle_kind((heading, lines): (String, Vec<String>)) -> Result<HandleKind> {
+    let (name, size) = heading.split_once(' ').context("a kind of handle needs a size")?;
+    let (mut members, mut synonyms) = (Vec::new(), Vec::new());
+    let number = |word| (word != "-").then(|| Value::parse(word).map(|v| v.number)).transpose();
+    for line in &lines {
+        match words(line)[..] {
+            [name, "=", other] => synonyms.push((name.into(), other.into())),
+            [name, standard, mpich, object, fortran] => members.push(Handle {
+                name: name.into(),
+                standard: Value::parse(standard)?,
+                mpich: number(mpich)?,
+                open_mpi: number(fortran)?.map(|value| (object.into(), value)),
+            }),
+            _ => bail!("`{line}` needs five columns"),
+        }
+    }
+    Ok(HandleKind { name: name.into(), open_mpi_size: size.parse()?, members, synonyms })
+}

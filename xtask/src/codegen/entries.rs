@@ -1,0 +1,160 @@
+//! Writes the entry points: each converts its arguments and calls a behaviour.
+
+use itertools::Itertools;
+
+use super::{
+    behaviours::Behaviours,
+    functions::{Direction, Form, Function, Parameter},
+    kinds::{Shape, Width},
+};
+
+fn rust_integer(width: Width) -> &'static str {
+    match width {
+        Width::Int => "i32",
+        Width::Aint => "isize",
+        Width::Count | Width::Offset => "i64",
+    }
+}
+
+/// The type in which C passes the argument.
+pub fn raw_type(parameter: &Parameter) -> &'static str {
+    match (parameter.shape, parameter.width()) {
+        (_, Some(width)) if parameter.is_single_input() => rust_integer(width),
+        (Shape::Handle(_), _) if parameter.is_single_input() => "RawHandle",
+        _ => "Pointer",
+    }
+}
+
+pub fn raw_result(function: &Function) -> &'static str {
+    match function.returns.as_deref() {
+        None | Some("int") => "i32",
+        Some("double") => "f64",
+        Some("aint") => "isize",
+        Some(_) => "RawHandle",
+    }
+}
+
+/// The expression that wraps the raw argument.
+fn wrapped(parameter: &Parameter) -> String {
+    let Parameter { name, shape, direction, array, large, .. } = parameter;
+    let input = parameter.is_input();
+    let by_direction = |names: [&str; 2]| names[usize::from(!input)].to_owned();
+    let wrapper = match *shape {
+        Shape::Integer(_) if *array => by_direction(["Ints", "OutInts"]),
+        Shape::Integer(_) => by_direction(["Int", "Out"]),
+        Shape::Handle(object) => match (direction, array) {
+            (Direction::In, false) => format!("Handle::<{object}>"),
+            (Direction::Out, false) => format!("OutHandle::<{object}>"),
+            (Direction::InOut, false) => format!("InOutHandle::<{object}>"),
+            (Direction::Out, true) => format!("OutHandles::<{object}>"),
+            (_, true) => format!("Handles::<{object}>"),
+        },
+        Shape::ToolHandle if input => return format!("tool_handle({name})"),
+        Shape::ToolHandle => "Out".into(),
+        Shape::Buffer | Shape::State | Shape::Pointer(_) => "Address".into(),
+        Shape::Address => "OutAddress".into(),
+        Shape::Attribute if input => return format!("Attribute::new({name})"),
+        Shape::Attribute => "OutAttribute".into(),
+        Shape::Text(_) => by_direction(["Text", "OutText"]),
+        Shape::Argv | Shape::Commands => "Texts".into(),
+        Shape::Argvs => "TextLists".into(),
+        Shape::Status if *array => "OutStatuses".into(),
+        Shape::Status if *direction == Direction::Out => "OutStatus".into(),
+        Shape::Status => "GivenStatus".into(),
+        Shape::Callback => "Callback".into(),
+    };
+    let kind = match shape {
+        Shape::Integer(integer) => integer.name.to_uppercase(),
+        Shape::ToolHandle => "AINT".into(),
+        _ => "INT".into(),
+    };
+    let limit = match shape {
+        Shape::Text(Some(limit)) => format!(".limited(Limit::{limit})"),
+        _ => String::new(),
+    };
+    format!("{wrapper}::new({name}, &Param(\"{name}\", &kind::{kind}, {large})){limit}")
+}
+
+/// The object whose error handler gets this function's errors.
+fn blame(function: &Function) -> String {
+    if function.is_tool() {
+        return "Blame::Tool".into();
+    }
+    if function.no_file {
+        return "Blame::NoFile".into();
+    }
+    let owner = |parameter: &Parameter| {
+        let (Shape::Handle(object), name) = (parameter.shape, &parameter.name) else { return None };
+        let has_handler = matches!(object, "Communicator" | "Window" | "File" | "Session");
+        match parameter.direction {
+            _ if parameter.array => None,
+            Direction::In if has_handler || object == "Errhandler" => {
+                Some(format!("Blame::{object}({name})"))
+            }
+            Direction::InOut if has_handler => {
+                Some(format!("Blame::{object}(unsafe {{ RawHandle::behind({name}) }})"))
+            }
+            _ => None,
+        }
+    };
+    function.parameters.iter().find_map(owner).unwrap_or_else(|| "Blame::Nobody".into())
+}
+
+/// The call of a behaviour that can fail.
+fn checked_call(function: &Function, behaviour: &str) -> String {
+    let mut arguments: Vec<_> =
+        function.parameters.iter().map(|p| format!("{}.take()?", wrapped(p))).collect();
+    if let Some(form) = function.form {
+        let form = match form {
+            Form::Blocking => "Form::Blocking".into(),
+            Form::Nonblocking => format!("Form::Nonblocking({})", arguments.split_off(arguments.len() - 1)[0]),
+            Form::Persistent => {
+                format!("Form::persistent({})", arguments.split_off(arguments.len() - 2).join(", "))
+            }
+        };
+        arguments.push(form);
+    }
+    let arguments = arguments.iter().map(|argument| format!("\n            {argument},")).join("");
+    format!("{behaviour}({arguments}\n        )")
+}
+
+/// The call of a behaviour that returns a value.
+fn plain_call(function: &Function, behaviour: &str, returns: &str) -> String {
+    let argument = |parameter: &Parameter| match parameter.shape {
+        Shape::Handle(_) => format!("unsafe {{ {} }}", wrapped(parameter)),
+        _ => parameter.name.clone(),
+    };
+    let arguments = function.parameters.iter().map(argument).join(", ");
+    match Shape::of(returns) {
+        Ok(Shape::Handle(object)) => format!("{behaviour}::<{object}>({arguments})"),
+        _ => format!("{behaviour}({arguments})"),
+    }
+}
+
+fn entry(function: &Function, behaviour: Option<&str>) -> String {
+    let name = &function.name;
+    let running = if function.anytime || function.is_tool() { "" } else { "running()?;\n        " };
+    let body = match (behaviour, &function.returns) {
+        (Some(behaviour), Some(returns)) => plain_call(function, behaviour, returns),
+        (Some(behaviour), None) => format!(
+            "enter(&\"{name}\", {}, || unsafe {{\n        {running}{}\n    }})",
+            blame(function),
+            checked_call(function, behaviour)
+        ),
+        (None, None) => format!("enter(&\"{name}\", {}, unwritten)", blame(function)),
+        (None, Some(_)) => format!("enter(&\"{name}\", Blame::Nobody, unwritten) as _"),
+    };
+    let parameters =
+        function.parameters.iter().map(|p| format!("{}: {}", p.name, raw_type(p))).join(", ");
+    format!(
+        "\n#[unsafe(no_mangle)]\nunsafe extern \"C-unwind\" fn {}({parameters}) -> {} {{\n    {body}\n}}\n",
+        function.symbol(),
+        raw_result(function)
+    )
+}
+
+/// The module for one chapter.
+pub fn chapter(functions: &[&Function], behaviours: &Behaviours) -> String {
+    let entries = functions.iter().map(|function| entry(function, behaviours.of(function)));
+    format!("use crate::entry::glue::*;\n{}", entries.format(""))
+}
