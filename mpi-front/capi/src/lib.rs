@@ -1,1 +1,17 @@
 //! Muster's C interface, in three ABIs.
+//!
+//! An entry point in `generated` wraps each raw argument in a type from `arguments`, and calls a
+//! behaviour in `calls`, which works on `objects`. Only `abi` knows how the ABIs differ. The crate
+//! is compiled once; `link/flavor.c` tells each shared library which ABI it speaks.
+
+mod abi;
+mod arguments;
+mod calls;
+mod entry;
+mod error;
+#[rustfmt::skip]
+#[allow(dead_code, unused_variables, unused_unsafe, clippy::undocumented_unsafe_blocks)]
+mod generated;
+mod lifetime;
+mod objects;
+mod prelude;

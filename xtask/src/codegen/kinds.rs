@@ -64,7 +64,7 @@ pub const INTEGERS: &[Integer] = &[
     Integer::new("root", [Int, Int], "Root"),
     Integer::new("tag", [Int, Int], "Tag"),
     Integer::new("keyval", [Int, Int], "Keyval"),
-    Integer::new("lock_type", [Int, Int], "LockType"),
+    Integer::new("lock_type", [Int, Int], "Locktype"),
     Integer::new("assert", [Int, Int], "Assert"),
     Integer::new("amode", [Int, Int], "Amode"),
     Integer::plain("thread_level"),

@@ -1,0 +1,238 @@
+//! Handle arguments.
+
+use std::{fmt::Display, marker::PhantomData};
+
+use super::{Nullable, Param, Pointer, Take};
+use crate::{
+    abi::{Kind, RawHandle, Sentinel},
+    prelude::*,
+};
+
+/// A handle that has not been checked.
+pub struct Handle<T> {
+    id: u32,
+    param: &'static Param,
+    object: PhantomData<T>,
+}
+
+#[cold]
+fn refuse(id: u32, kind: Kind, param: &Param, why: &dyn Display) -> Error {
+    match abi::predefined_name(id) {
+        Some(name) => param.refuse(kind.class(), name, why),
+        None => param.refuse(kind.class(), format_args!("handle {id:#x}"), why),
+    }
+}
+
+#[cold]
+fn unknown(id: u32, kind: Kind, param: &Param) -> Error {
+    refuse(id, kind, param, &format_args!("must be an existing {}", kind.noun()))
+}
+
+impl<T: Object> Handle<T> {
+    /// # Safety
+    /// See the module.
+    #[inline]
+    pub unsafe fn new(raw: RawHandle, param: &'static Param) -> Self {
+        // SAFETY: the caller's promise.
+        Self { id: unsafe { raw.id(T::KIND) }, param, object: PhantomData }
+    }
+
+    #[inline]
+    pub fn id(&self) -> u32 {
+        self.id
+    }
+
+    #[inline]
+    pub fn is_null(&self) -> bool {
+        self.id == T::KIND.null()
+    }
+
+    #[inline]
+    pub fn get(&self) -> Result<Obj<T>> {
+        Obj::from_id(self.id).ok_or_else(|| self.unknown())
+    }
+
+    #[inline]
+    pub fn optional(&self) -> Result<Option<Obj<T>>> {
+        if self.is_null() { Ok(None) } else { self.get().map(Some) }
+    }
+
+    pub fn invalid(&self, why: impl Display) -> Error {
+        refuse(self.id, T::KIND, self.param, &why)
+    }
+
+    /// The error for a handle that names no object.
+    #[inline]
+    pub fn unknown(&self) -> Error {
+        unknown(self.id, T::KIND, self.param)
+    }
+}
+
+impl<T: Object> Take<Obj<T>> for Handle<T> {
+    #[inline]
+    fn take(self) -> Result<Obj<T>> {
+        self.get()
+    }
+}
+
+impl<T: Object> Take<Option<Obj<T>>> for Handle<T> {
+    #[inline]
+    fn take(self) -> Result<Option<Obj<T>>> {
+        self.optional()
+    }
+}
+
+/// A handle that the call sets.
+pub struct OutHandle<T>(InOutHandle<T>);
+
+impl<T: Object> OutHandle<T> {
+    /// # Safety
+    /// See the module.
+    #[inline]
+    pub unsafe fn new(place: Pointer, param: &'static Param) -> Nullable<Self> {
+        Nullable::new(place, param, Self(InOutHandle { place, param, object: PhantomData }))
+    }
+
+    /// Gives the program one more reference to the object.
+    pub fn set(&self, object: Obj<T>) {
+        self.set_id(object.give_to_user());
+    }
+
+    pub fn set_null(&self) {
+        self.0.set_null();
+    }
+
+    pub fn set_optional(&self, object: Option<Obj<T>>) {
+        self.set_id(object.map_or(T::KIND.null(), Obj::give_to_user));
+    }
+
+    #[inline]
+    pub fn set_id(&self, id: u32) {
+        self.0.set_id(id);
+    }
+}
+
+/// A handle that the call reads, and may replace.
+pub struct InOutHandle<T> {
+    place: Pointer,
+    param: &'static Param,
+    object: PhantomData<T>,
+}
+
+impl<T: Object> InOutHandle<T> {
+    /// # Safety
+    /// See the module.
+    #[inline]
+    pub unsafe fn new(place: Pointer, param: &'static Param) -> Nullable<Self> {
+        Nullable::new(place, param, Self { place, param, object: PhantomData })
+    }
+
+    #[inline]
+    pub fn handle(&self) -> Handle<T> {
+        // SAFETY: the promise made to the constructor.
+        unsafe { Handle::new(RawHandle::read(self.place, 0, T::KIND), self.param) }
+    }
+
+    pub fn get(&self) -> Result<Obj<T>> {
+        self.handle().get()
+    }
+
+    pub fn invalid(&self, why: impl Display) -> Error {
+        self.handle().invalid(why)
+    }
+
+    /// Takes the program's reference away, and nulls the handle.
+    pub fn free(&self) -> Result<Obj<T>> {
+        let object = self.get()?;
+        if object.is_predefined() {
+            return Err(self.invalid("a predefined object cannot be freed"));
+        }
+        if !object.take_from_user() {
+            return Err(self.invalid("was freed already"));
+        }
+        self.set_null();
+        Ok(object)
+    }
+
+    #[inline]
+    pub fn set_null(&self) {
+        self.set_id(T::KIND.null());
+    }
+
+    #[inline]
+    fn set_id(&self, id: u32) {
+        // SAFETY: the promise made to the constructor.
+        unsafe { RawHandle::new(id).write(self.place, 0, T::KIND) }
+    }
+}
+
+/// An array of handles that the call reads. Only requests are also replaced.
+pub struct Handles<T> {
+    start: Pointer,
+    param: &'static Param,
+    object: PhantomData<T>,
+}
+
+impl<T: Object> Handles<T> {
+    /// # Safety
+    /// See the module.
+    #[inline]
+    pub unsafe fn new(start: Pointer, param: &'static Param) -> Self {
+        Self { start, param, object: PhantomData }
+    }
+
+    #[inline]
+    pub fn element(&self, index: usize) -> Result<InOutHandle<T>> {
+        self.param.require(self.start)?;
+        let place = self.start.wrapping_add(index * T::KIND.size());
+        Ok(InOutHandle { place, param: self.param, object: PhantomData })
+    }
+
+    #[inline]
+    pub fn at(&self, index: usize) -> Result<Handle<T>> {
+        Ok(self.element(index)?.handle())
+    }
+
+    pub fn read(&self, count: usize) -> Result<Vec<Obj<T>>> {
+        (0..count).map(|index| self.at(index)?.get()).collect()
+    }
+}
+
+/// An array of handles that the call sets.
+pub struct OutHandles<T>(Handles<T>);
+
+impl<T: Object> OutHandles<T> {
+    /// # Safety
+    /// See the module.
+    pub unsafe fn new(start: Pointer, param: &'static Param) -> Self {
+        Self(Handles { start, param, object: PhantomData })
+    }
+
+    pub fn set(&self, index: usize, object: Obj<T>) -> Result<()> {
+        OutHandle(self.0.element(index)?).set(object);
+        Ok(())
+    }
+
+    pub fn is_null(&self) -> bool {
+        self.0.start.is_null()
+    }
+}
+
+/// Which of a collective's three functions was called.
+pub enum Form {
+    Blocking,
+    Nonblocking(OutHandle<Request>),
+    Persistent(OutHandle<Request>),
+}
+
+impl Form {
+    /// The info argument is only checked: no hint changes a collective.
+    pub fn persistent(_hints: Option<Obj<Info>>, request: OutHandle<Request>) -> Self {
+        Self::Persistent(request)
+    }
+}
+
+/// A handle of `MPI_T`, with `usize::MAX` for `MPI_T_PVAR_ALL_HANDLES`.
+pub fn tool_handle(raw: Pointer) -> usize {
+    if raw as usize == Sentinel::AllHandles.address() { usize::MAX } else { raw as usize }
+}

@@ -1,0 +1,108 @@
+//! When MPI runs. `MPI_Init` and each session hold the engine; the last to let go stops it.
+
+use std::sync::{
+    Mutex, MutexGuard, PoisonError,
+    atomic::{AtomicBool, AtomicI32, AtomicU8, Ordering},
+};
+
+use crate::prelude::*;
+
+/// How far the World model has come.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum World {
+    Unborn,
+    Running,
+    Finalized,
+}
+
+type Hook = fn() -> Result<()>;
+
+static HOLDERS: Mutex<usize> = Mutex::new(0);
+static HOOKS: Mutex<Vec<Hook>> = Mutex::new(Vec::new());
+static RUNNING: AtomicBool = AtomicBool::new(false);
+static WORLD: AtomicU8 = AtomicU8::new(World::Unborn as u8);
+static THREAD_LEVEL: AtomicI32 = AtomicI32::new(constants::THREAD_SINGLE);
+
+/// Locks a mutex. A panic ends the job, so poison can only come from a C++ exception.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Starts the engine, or takes one more hold of it.
+pub fn acquire() -> Result<()> {
+    let mut holders = lock(&HOLDERS);
+    if *holders == 0 {
+        engine::start()?;
+        log::info!(
+            "Muster {}, {} ABI; launcher: {}; transport: {}",
+            env!("CARGO_PKG_VERSION"),
+            abi::current().name(),
+            engine::job().launcher,
+            engine::transport_summary()
+        );
+        RUNNING.store(true, Ordering::Release);
+    }
+    *holders += 1;
+    Ok(())
+}
+
+/// Gives up one hold.
+pub fn release() -> Result<()> {
+    let is_last = *lock(&HOLDERS) == 1;
+    // Hooks may call the program, and that may call MPI.
+    let hooks = if is_last { std::mem::take(&mut *lock(&HOOKS)) } else { Vec::new() };
+    let results: Vec<_> = hooks.into_iter().rev().map(|hook| hook()).collect();
+    let mut holders = lock(&HOLDERS);
+    *holders -= 1;
+    if *holders == 0 {
+        engine::stop();
+        RUNNING.store(false, Ordering::Release);
+    }
+    results.into_iter().collect()
+}
+
+/// Has `hook` run before the engine stops, ahead of those registered earlier.
+pub fn at_finalize(hook: Hook) {
+    lock(&HOOKS).push(hook);
+}
+
+#[inline]
+pub fn is_running() -> bool {
+    RUNNING.load(Ordering::Acquire)
+}
+
+/// Refuses a call that needs the engine, if that is not running.
+#[inline]
+pub fn running() -> Result<()> {
+    if is_running() { Ok(()) } else { Err(not_running()) }
+}
+
+#[cold]
+fn not_running() -> Error {
+    let when = match world() {
+        World::Finalized => "called after MPI_Finalize",
+        _ => "called before MPI_Init, and outside any session",
+    };
+    Error::new(ErrorClass::Other, when)
+}
+
+pub fn world() -> World {
+    [World::Unborn, World::Running, World::Finalized][usize::from(WORLD.load(Ordering::Acquire))]
+}
+
+pub fn set_world(state: World) {
+    WORLD.store(state as u8, Ordering::Release);
+}
+
+pub fn world_is_running() -> bool {
+    world() == World::Running
+}
+
+/// The level that `MPI_Init_thread` provided.
+pub fn thread_level() -> i32 {
+    THREAD_LEVEL.load(Ordering::Relaxed)
+}
+
+pub fn set_thread_level(level: i32) {
+    THREAD_LEVEL.store(level, Ordering::Relaxed);
+}

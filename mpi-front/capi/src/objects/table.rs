@@ -1,0 +1,306 @@
+//! Finds objects by id, from any thread and without a lock.
+//!
+//! A slot is never deallocated, so a stale handle finds an empty slot or another object, and never
+//! freed memory.
+
+use std::{
+    cell::UnsafeCell,
+    mem::MaybeUninit,
+    ops::Deref,
+    sync::{
+        Mutex, OnceLock,
+        atomic::{AtomicU32, Ordering},
+    },
+};
+
+use crate::{
+    abi::{FIRST_USER_ID, INDEX_BITS, Kind},
+    lifetime::lock,
+    prelude::{Error, ErrorClass, Result},
+};
+
+/// Something that a handle can name. `object!` supplies the kind and the table.
+pub trait Object: Send + Sync + Sized + 'static {
+    const KIND: Kind;
+
+    fn table() -> &'static Table<Self>;
+
+    /// Makes the predefined object with this id, at its first use.
+    fn predefined(_id: u32) -> Option<Self> {
+        None
+    }
+}
+
+macro_rules! object {
+    ($kind:ident) => {
+        const KIND: $crate::abi::Kind = $crate::abi::Kind::$kind;
+
+        #[inline]
+        fn table() -> &'static $crate::objects::Table<Self> {
+            static TABLE: $crate::objects::Table<$crate::objects::named::$kind> =
+                $crate::objects::Table::new();
+            &TABLE
+        }
+    };
+}
+
+pub(crate) use object;
+
+struct Slot<T> {
+    id: u32,
+    /// Counts the `Obj`s and the program's references. The value exists while it is not 0.
+    references: AtomicU32,
+    user_references: AtomicU32,
+    value: UnsafeCell<MaybeUninit<T>>,
+}
+
+// SAFETY: the value is written only while nothing refers to it, and is otherwise shared as in an `Arc`.
+unsafe impl<T: Send + Sync> Sync for Slot<T> {}
+
+impl<T> Slot<T> {
+    fn new(id: u32, value: MaybeUninit<T>) -> Self {
+        Self { id, references: 0.into(), user_references: 0.into(), value: value.into() }
+    }
+}
+
+/// Chunk `n` has `FIRST_CHUNK << n` slots.
+const FIRST_CHUNK: u32 = 16;
+const CHUNKS: usize = (INDEX_BITS - FIRST_CHUNK.ilog2()) as usize;
+
+/// The chunk of an index, and its place there.
+#[inline]
+fn position(index: u32) -> (usize, usize) {
+    let chunk = (index / FIRST_CHUNK + 1).ilog2();
+    (chunk as usize, (index - FIRST_CHUNK * ((1 << chunk) - 1)) as usize)
+}
+
+pub struct Table<T: 'static> {
+    /// By distance from the null handle.
+    predefined: [OnceLock<Box<Slot<T>>>; 256],
+    chunks: [OnceLock<Box<[Slot<T>]>>; CHUNKS],
+    vacancies: Mutex<Vacancies>,
+}
+
+struct Vacancies {
+    freed: Vec<u32>,
+    /// The first index that has never been used.
+    next: u32,
+}
+
+impl<T: Object> Table<T> {
+    pub const fn new() -> Self {
+        Self {
+            predefined: [const { OnceLock::new() }; _],
+            chunks: [const { OnceLock::new() }; _],
+            vacancies: Mutex::new(Vacancies { freed: Vec::new(), next: 0 }),
+        }
+    }
+
+    #[inline]
+    fn slot(&self, index: u32) -> Option<&Slot<T>> {
+        let (chunk, place) = position(index);
+        self.chunks.get(chunk)?.get()?.get(place)
+    }
+
+    fn vacant_slot(&self) -> Option<&Slot<T>> {
+        let mut vacancies = lock(&self.vacancies);
+        if let Some(index) = vacancies.freed.pop() {
+            return self.slot(index);
+        }
+        let index = vacancies.next;
+        let (chunk, place) = position(index);
+        let slots = self.chunks.get(chunk)?.get_or_init(|| {
+            let ids = T::KIND.first_user_id() + index..;
+            let slots = ids.map(|id| Slot::new(id, MaybeUninit::uninit()));
+            slots.take((FIRST_CHUNK as usize) << chunk).collect()
+        });
+        vacancies.next += 1;
+        Some(&slots[place])
+    }
+}
+
+/// A shared reference to an object, like an `Arc`. Predefined objects are not counted.
+pub struct Obj<T: Object>(&'static Slot<T>);
+
+impl<T: Object> Obj<T> {
+    pub fn new(value: T) -> Result<Self> {
+        let slot = T::table().vacant_slot().ok_or_else(|| {
+            Error::new(ErrorClass::NoMem, format!("every {} handle is in use", T::KIND.noun()))
+        })?;
+        // SAFETY: a vacant slot has no references, and only this thread was given it.
+        unsafe { slot.value.get().write(MaybeUninit::new(value)) };
+        // Pairs with the Acquire in `from_user_id`.
+        slot.references.store(1, Ordering::Release);
+        Ok(Self(slot))
+    }
+
+    #[inline]
+    pub fn from_id(id: u32) -> Option<Self> {
+        match T::table().predefined.get(id.wrapping_sub(T::KIND.null()) as usize) {
+            Some(cell) => cell.get().map(|slot| Self(slot)).or_else(|| Self::first_use(cell, id)),
+            None => Self::from_user_id(id),
+        }
+    }
+
+    #[cold]
+    fn first_use(cell: &'static OnceLock<Box<Slot<T>>>, id: u32) -> Option<Self> {
+        // Made outside the cell's lock, because it may look up other objects.
+        let value = T::predefined(id)?;
+        Some(Self(cell.get_or_init(|| Box::new(Slot::new(id, MaybeUninit::new(value))))))
+    }
+
+    #[inline]
+    fn from_user_id(id: u32) -> Option<Self> {
+        let slot = T::table().slot(id.checked_sub(T::KIND.first_user_id())?)?;
+        let if_alive = |count| (count > 0).then(|| count + 1);
+        slot.references.fetch_update(Ordering::Acquire, Ordering::Relaxed, if_alive).ok()?;
+        Some(Self(slot))
+    }
+
+    pub fn predefined(id: u32) -> Result<Self> {
+        Self::from_id(id).ok_or_else(|| {
+            let name = crate::abi::predefined_name(id).unwrap_or("the object");
+            Error::new(T::KIND.class(), format!("{name} does not exist now"))
+        })
+    }
+
+    /// All the objects that are not predefined.
+    pub fn live() -> Vec<Self> {
+        let used = lock(&T::table().vacancies).next;
+        (0..used).filter_map(|index| Self::from_user_id(T::KIND.first_user_id() + index)).collect()
+    }
+
+    #[inline]
+    pub fn id(&self) -> u32 {
+        self.0.id
+    }
+
+    #[inline]
+    pub fn is_predefined(&self) -> bool {
+        self.0.id < FIRST_USER_ID
+    }
+
+    /// How many handles the program has yet to free.
+    pub fn user_references(&self) -> u32 {
+        self.0.user_references.load(Ordering::Relaxed)
+    }
+
+    /// Turns this reference into one of the program's.
+    pub fn give_to_user(self) -> u32 {
+        if !self.is_predefined() {
+            self.0.user_references.fetch_add(1, Ordering::Relaxed);
+        }
+        self.into_id()
+    }
+
+    /// Drops one of the program's references, if it has any.
+    pub fn take_from_user(&self) -> bool {
+        let one_less = |count: u32| count.checked_sub(1);
+        let counter = &self.0.user_references;
+        let had_one = counter.fetch_update(Ordering::Relaxed, Ordering::Relaxed, one_less).is_ok();
+        if had_one && !self.is_predefined() {
+            drop(Self(self.0));
+        }
+        had_one
+    }
+
+    /// Leaks this reference, until `reclaim` is given the id.
+    #[inline]
+    pub fn into_id(self) -> u32 {
+        std::mem::ManuallyDrop::new(self).id()
+    }
+
+    /// # Safety
+    /// `id` must come from `into_id`, and be reclaimed once.
+    #[inline]
+    pub unsafe fn reclaim(id: u32) -> Option<Self> {
+        match id.checked_sub(T::KIND.first_user_id()) {
+            Some(index) => T::table().slot(index).map(Self),
+            None => Self::from_id(id),
+        }
+    }
+
+    #[inline(never)]
+    fn destroy(&mut self) {
+        // SAFETY: this was the last reference, and no lookup revives a slot that has none.
+        let value = unsafe { self.0.value.get().read().assume_init() };
+        lock(&T::table().vacancies).freed.push(self.0.id - T::KIND.first_user_id());
+        drop(value);
+    }
+}
+
+impl<T: Object> Deref for Obj<T> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        // SAFETY: the value exists while this reference does.
+        unsafe { (*self.0.value.get()).assume_init_ref() }
+    }
+}
+
+impl<T: Object> Clone for Obj<T> {
+    #[inline]
+    fn clone(&self) -> Self {
+        if !self.is_predefined() {
+            self.0.references.fetch_add(1, Ordering::Relaxed);
+        }
+        Self(self.0)
+    }
+}
+
+impl<T: Object> Drop for Obj<T> {
+    #[inline]
+    fn drop(&mut self) {
+        // Every use of the value happens before the last of these.
+        if !self.is_predefined() && self.0.references.fetch_sub(1, Ordering::AcqRel) == 1 {
+            self.destroy();
+        }
+    }
+}
+
+impl<T: Object> PartialEq for Obj<T> {
+    fn eq(&self, other: &Self) -> bool {
+        self.id() == other.id()
+    }
+}
+
+impl<T: Object> Eq for Obj<T> {}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+
+    struct Probe(#[expect(dead_code)] Arc<()>);
+
+    impl Object for Probe {
+        const KIND: Kind = Kind::Info;
+
+        fn table() -> &'static Table<Self> {
+            static TABLE: Table<Probe> = Table::new();
+            &TABLE
+        }
+    }
+
+    #[test]
+    fn an_object_lives_until_the_program_and_the_library_let_go() {
+        let witness = Arc::new(());
+        let cycle = || {
+            let new = |_| Obj::new(Probe(witness.clone())).unwrap().give_to_user();
+            for id in (0..500).map(new).collect::<Vec<_>>() {
+                let object = Obj::<Probe>::from_id(id).unwrap();
+                assert!(object.take_from_user());
+                assert!(!object.take_from_user());
+                assert!(Obj::from_id(id) == Some(object));
+            }
+        };
+        std::thread::scope(|scope| (0..4).for_each(|_| drop(scope.spawn(cycle))));
+        assert_eq!(Arc::strong_count(&witness), 1);
+        assert!(Obj::<Probe>::live().is_empty());
+        for id in [0, Kind::Info.first_user_id(), Kind::Errhandler.first_user_id(), u32::MAX] {
+            assert!(Obj::<Probe>::from_id(id).is_none());
+        }
+    }
+}
