@@ -15,3 +15,4 @@ mod generated;
 mod lifetime;
 mod objects;
 mod prelude;
+mod stdio;

@@ -5,7 +5,9 @@ use std::sync::{
     atomic::{AtomicBool, AtomicI32, AtomicU8, Ordering},
 };
 
-use crate::prelude::*;
+use std::time::Duration;
+
+use crate::{prelude::*, stdio};
 
 /// How far the World model has come.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -40,6 +42,9 @@ pub fn acquire() -> Result<()> {
             engine::job().launcher,
             engine::transport_summary()
         );
+        if !engine::client().is_singleton() {
+            stdio::buffer_by_line();
+        }
         RUNNING.store(true, Ordering::Release);
     }
     *holders += 1;
@@ -64,6 +69,12 @@ pub fn release() -> Result<()> {
 /// Has `hook` run before the engine stops, ahead of those registered earlier.
 pub fn at_finalize(hook: Hook) {
     lock(&HOOKS).push(hook);
+}
+
+/// Ends the job. What the program has printed goes out first, unless that takes too long.
+pub fn abort(code: i32, message: &str) -> ! {
+    stdio::flush_within(Duration::from_millis(200));
+    engine::abort(code, message)
 }
 
 #[inline]

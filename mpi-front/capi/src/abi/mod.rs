@@ -1,5 +1,6 @@
 //! How the three ABIs differ.
 
+mod callbacks;
 mod handle;
 mod status;
 mod values;

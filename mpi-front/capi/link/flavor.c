@@ -1,0 +1,77 @@
+/* What differs between the three libraries: the ABI's number, and the data that it exports.
+ * Compiled with ABI set to 0 (standard), 1 (MPICH) or 2 (Open MPI). */
+#include <stddef.h>
+
+enum { PREDEFINED_IDS = 0x300 };
+
+/* Where Fortran's special values are. They live in common blocks, which a program also defines:
+ * the loader then makes every reference mean the program's copy. */
+struct sentinels {
+    void *bottom, *in_place, *buffer_automatic, *status_ignore, *statuses_ignore, *errcodes_ignore;
+    void *unweighted, *weights_empty, *argv_null, *argvs_null;
+};
+
+#if ABI == 1
+
+/* The sizes of these blocks have varied with MPICH's version, but not the offsets. */
+_Alignas(16) int mpipriv1_[14], mpipriv2_[12], mpifcmb5_[2], mpifcmb9_[2], mpifcmba_[2];
+_Alignas(16) char mpiprivc_[2];
+
+#define STATUS_IGNORE (mpipriv1_ + 2)
+#define STATUSES_IGNORE mpipriv2_
+
+const struct sentinels muster_fortran_sentinels = {
+    mpipriv1_,     mpipriv1_ + 1, mpifcmba_, STATUS_IGNORE, STATUSES_IGNORE,
+    mpipriv2_ + 5, mpifcmb5_,     mpifcmb9_, mpiprivc_ + 1, mpiprivc_,
+};
+
+int *const MPI_UNWEIGHTED = (int *)10;
+int *const MPI_WEIGHTS_EMPTY = (int *)11;
+void *const MPI_T_PVAR_ALL_HANDLES = (void *)1;
+
+#else
+
+enum { STATUS_SIZE = ABI == 0 ? 8 : 4 + sizeof(size_t) / sizeof(int) };
+
+_Alignas(16) int mpi_fortran_bottom_, mpi_fortran_in_place_, mpi_fortran_buffer_automatic_;
+_Alignas(16) int mpi_fortran_status_ignore_[STATUS_SIZE], mpi_fortran_statuses_ignore_[STATUS_SIZE];
+_Alignas(16) int mpi_fortran_errcodes_ignore_, mpi_fortran_unweighted_, mpi_fortran_weights_empty_;
+_Alignas(16) char mpi_fortran_argv_null_, mpi_fortran_argvs_null_;
+
+#define STATUS_IGNORE mpi_fortran_status_ignore_
+#define STATUSES_IGNORE mpi_fortran_statuses_ignore_
+
+const struct sentinels muster_fortran_sentinels = {
+    &mpi_fortran_bottom_,     &mpi_fortran_in_place_,      &mpi_fortran_buffer_automatic_,
+    STATUS_IGNORE,            STATUSES_IGNORE,             &mpi_fortran_errcodes_ignore_,
+    &mpi_fortran_unweighted_, &mpi_fortran_weights_empty_, &mpi_fortran_argv_null_,
+    &mpi_fortran_argvs_null_,
+};
+
+#endif
+
+int *MPI_F_STATUS_IGNORE = STATUS_IGNORE, *MPI_F_STATUSES_IGNORE = STATUSES_IGNORE;
+void *MPI_F08_STATUS_IGNORE = STATUS_IGNORE, *MPI_F08_STATUSES_IGNORE = STATUSES_IGNORE;
+
+#if ABI == 2
+
+/* A program copies each object that it names into its own memory, so the size must be Open MPI's.
+ * objects.inc has a line OBJECT(name, id, size) for each. */
+#define OBJECT(name, id, size) _Alignas(16) unsigned name[(size) / sizeof(unsigned)] = {id};
+#include "objects.inc"
+#undef OBJECT
+
+static const void *const objects[PREDEFINED_IDS] = {
+#define OBJECT(name, id, size) [id] = name,
+#include "objects.inc"
+};
+
+#else
+#define objects NULL
+#endif
+
+/* Flavor, in abi/mod.rs. */
+const struct {
+    unsigned abi;
+    const void *const *addresses;
+} muster_flavor = {ABI, objects};

@@ -1,0 +1,11 @@
+//! The behaviours. A public function here is the C function of the same name, in lower case and
+//! less `MPI_`; `cargo xtask codegen` finds it, and writes its entry points.
+#![allow(clippy::too_many_arguments, reason = "the standard sets the parameters")]
+
+pub mod conversion;
+
+pub mod init;
+
+pub mod p2p;
+
+pub mod request;

@@ -1,0 +1,104 @@
+//! Point-to-point communication.
+
+pub mod buffering;
+pub mod exchange;
+pub mod probe;
+pub mod receive;
+pub mod send;
+
+use engine::{Buffer, Channel, Mode, Plane, Status};
+
+use crate::{arguments::NULL_PROCESS, prelude::*};
+
+/// What a receive from `MPI_PROC_NULL` gives.
+const FROM_NOBODY: Status = {
+    let mut status = Status::EMPTY;
+    status.source = NULL_PROCESS;
+    status
+};
+
+#[inline]
+fn channel(comm: &Communicator) -> Channel<'_> {
+    comm.engine.channel(Plane::User)
+}
+
+/// The checked arguments of a send.
+struct Outgoing {
+    data: Buffer,
+    /// `None` is `MPI_PROC_NULL`.
+    to: Option<u32>,
+    tag: i32,
+}
+
+impl Outgoing {
+    #[inline]
+    fn new(data: Buffer, dest: Int, tag: Int, comm: &Communicator) -> Result<Self> {
+        let is_null = dest.is(constants::PROC_NULL);
+        let to = if is_null { None } else { Some(dest.below(comm.engine.target_count())?) };
+        Ok(Self { data, to, tag: tag.to::<u32>()? as i32 })
+    }
+
+    #[inline]
+    fn start(&self, comm: &Communicator, mode: Mode) -> engine::Request {
+        self.to.map_or_else(engine::Request::done, |to| channel(comm).send(&self.data, to, self.tag, mode))
+    }
+
+    /// Sends a copy, so that the data may change at once.
+    fn start_copy(&self, comm: &Communicator) -> engine::Request {
+        self.to.map_or_else(engine::Request::done, |to| channel(comm).send_vec(self.data.to_vec(), to, self.tag))
+    }
+}
+
+/// The messages that a receive or a probe accepts; `None` is a wildcard.
+#[derive(Clone, Copy)]
+struct Pattern {
+    from: Option<u32>,
+    tag: Option<i32>,
+}
+
+impl Pattern {
+    /// Gives `None` for `MPI_PROC_NULL`.
+    #[inline]
+    fn new(source: Int, tag: Int, comm: &Communicator) -> Result<Option<Self>> {
+        let tag = if tag.is(constants::ANY_TAG) { None } else { Some(tag.to::<u32>()? as i32) };
+        Ok(if source.is(constants::PROC_NULL) {
+            None
+        } else if source.is(constants::ANY_SOURCE) {
+            Some(Self { from: None, tag })
+        } else {
+            Some(Self { from: Some(source.below(comm.engine.target_count())?), tag })
+        })
+    }
+}
+
+/// The checked arguments of a receive.
+#[derive(Clone)]
+struct Incoming {
+    space: Buffer,
+    pattern: Option<Pattern>,
+}
+
+impl Incoming {
+    #[inline]
+    fn new(space: Buffer, source: Int, tag: Int, comm: &Communicator) -> Result<Self> {
+        Ok(Self { space, pattern: Pattern::new(source, tag, comm)? })
+    }
+
+    #[inline]
+    fn start(self, comm: &Communicator) -> engine::Request {
+        match self.pattern {
+            Some(Pattern { from, tag }) => channel(comm).receive(self.space, from, tag),
+            None => engine::Request::finished(FROM_NOBODY),
+        }
+    }
+
+    #[inline]
+    fn wait(self, comm: &Communicator, out: OutStatus) -> Result<()> {
+        let status = match self.pattern {
+            Some(Pattern { from, tag }) => channel(comm).receive_blocking(self.space, from, tag),
+            None => FROM_NOBODY,
+        };
+        out.set(&status);
+        status.error.map_or(Ok(()), |error| Err(error.into()))
+    }
+}

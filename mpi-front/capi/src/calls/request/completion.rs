@@ -1,0 +1,261 @@
+//! Waiting for requests, testing them, and looking at them: for one, any, some or all.
+
+use super::Named;
+use crate::prelude::*;
+
+/// What a call does with a request that is complete.
+#[derive(Clone, Copy)]
+enum Then {
+    Free,
+    Keep,
+}
+
+/// The requests of a call.
+struct List {
+    handles: Handles<Request>,
+    count: usize,
+    then: Then,
+}
+
+/// The state of a list.
+enum Search {
+    NoneActive,
+    NoneComplete,
+    FirstComplete(usize),
+}
+
+impl List {
+    #[inline]
+    fn new(count: usize, handles: Handles<Request>, then: Then) -> Self {
+        Self { handles, count, then }
+    }
+
+    /// Whether a request is complete, or `None` if it is null or inactive.
+    #[inline]
+    fn state(&self, index: usize) -> Result<Option<bool>> {
+        Ok(Named::active(&self.handles.at(index)?)?.map(|request| request.is_complete()))
+    }
+
+    fn search(&self) -> Result<Search> {
+        let mut search = Search::NoneActive;
+        for index in 0..self.count {
+            match self.state(index)? {
+                Some(true) => return Ok(Search::FirstComplete(index)),
+                Some(false) => search = Search::NoneComplete,
+                None => {}
+            }
+        }
+        Ok(search)
+    }
+
+    fn search_after_progress(&self) -> Result<Search> {
+        engine::progress();
+        self.search()
+    }
+
+    fn search_until_complete(&self) -> Result<Search> {
+        let mut search = Ok(Search::NoneComplete);
+        engine::wait_until(|| {
+            search = self.search();
+            !matches!(search, Ok(Search::NoneComplete))
+        });
+        search
+    }
+
+    #[inline]
+    fn report(&self, index: usize, status: OutStatus) -> Result<()> {
+        report(&self.handles.element(index)?, self.then, status)
+    }
+
+    /// Reports the request that the search found, if any.
+    fn report_any(&self, search: Search, index: Out, flag: Option<Out>, status: OutStatus) -> Result<()> {
+        flag.map_or(Ok(()), |flag| flag.set(!matches!(search, Search::NoneComplete)))?;
+        match search {
+            Search::FirstComplete(first) => return index.set(first).and(self.report(first, status)),
+            Search::NoneActive => status.set_empty(),
+            Search::NoneComplete => {}
+        }
+        index.set(constants::UNDEFINED)
+    }
+
+    fn report_some(&self, search: Search, outcount: Out, indices: OutInts, statuses: OutStatuses) -> Result<()> {
+        let first = match search {
+            Search::NoneActive => return outcount.set(constants::UNDEFINED),
+            Search::NoneComplete => return outcount.set(0),
+            Search::FirstComplete(first) => first,
+        };
+        let mut reports = Reports::new(statuses, self.count)?;
+        for index in first..self.count {
+            if self.state(index)? == Some(true) {
+                indices.set(reports.count, index)?;
+                reports.add(self, index);
+            }
+        }
+        outcount.set(reports.count)?;
+        reports.result()
+    }
+
+    #[inline]
+    fn report_all(&self, statuses: OutStatuses) -> Result<()> {
+        let mut reports = Reports::new(statuses, self.count)?;
+        for index in 0..self.count {
+            // A bad handle is the call's error, not an operation's.
+            let handle = self.handles.element(index)?;
+            let request = Named::active(&handle.handle())?;
+            reports.record(index, conclude(request, &handle, self.then, reports.next()));
+        }
+        reports.result()
+    }
+
+    fn test_all(&self, flag: Out, statuses: OutStatuses) -> Result<()> {
+        engine::progress();
+        for index in 0..self.count {
+            if self.state(index)? == Some(false) {
+                return flag.set(false);
+            }
+        }
+        flag.set(true)?;
+        self.report_all(statuses)
+    }
+}
+
+/// Fills an array of statuses. Their error fields are set only if some operation failed.
+struct Reports {
+    statuses: OutStatuses,
+    count: usize,
+    first_failure: Option<Error>,
+}
+
+impl Reports {
+    #[inline]
+    fn new(statuses: OutStatuses, capacity: usize) -> Result<Self> {
+        statuses.check(capacity)?;
+        Ok(Self { statuses, count: 0, first_failure: None })
+    }
+
+    #[inline]
+    fn next(&self) -> OutStatus {
+        self.statuses.at(self.count)
+    }
+
+    fn add(&mut self, list: &List, index: usize) {
+        self.record(index, list.report(index, self.next()));
+    }
+
+    #[inline]
+    fn record(&mut self, index: usize, result: Result<()>) {
+        if result.is_err() || self.first_failure.is_some() {
+            self.record_code(index, result);
+        }
+        self.count += 1;
+    }
+
+    #[cold]
+    fn record_code(&mut self, index: usize, result: Result<()>) {
+        self.next().set_error(result.as_ref().err().map_or(constants::SUCCESS, Error::code));
+        if let (Err(mut error), None) = (result, &self.first_failure) {
+            (0..self.count).for_each(|earlier| self.statuses.at(earlier).set_error(constants::SUCCESS));
+            let message = format!("request {index} failed: {}", error.message());
+            let owner = error.take_owner().unwrap_or_default();
+            self.first_failure = Some(Error::new(ErrorClass::InStatus, message).on(owner));
+        }
+    }
+
+    #[inline]
+    fn result(self) -> Result<()> {
+        self.first_failure.map_or(Ok(()), Err)
+    }
+}
+
+#[inline]
+fn conclude(request: Option<Named>, handle: &InOutHandle<Request>, then: Then, status: OutStatus) -> Result<()> {
+    match (request, then) {
+        (Some(request), Then::Free) => request.wait(handle, status),
+        (Some(request), Then::Keep) => request.inspect(status),
+        (None, _) => {
+            status.set_empty();
+            Ok(())
+        }
+    }
+}
+
+#[inline]
+fn report(handle: &InOutHandle<Request>, then: Then, status: OutStatus) -> Result<()> {
+    conclude(Named::active(&handle.handle())?, handle, then, status)
+}
+
+/// Whether the request is complete, if need be after one round of progress.
+fn poll(request: &Option<Named>) -> bool {
+    request.as_ref().is_none_or(|request| {
+        request.is_complete() || {
+            engine::progress();
+            request.is_complete()
+        }
+    })
+}
+
+pub fn wait(request: InOutHandle<Request>, status: OutStatus) -> Result<()> {
+    report(&request, Then::Free, status)
+}
+
+pub fn test(handle: InOutHandle<Request>, flag: Out, status: OutStatus) -> Result<()> {
+    let request = Named::active(&handle.handle())?;
+    let is_complete = poll(&request);
+    flag.set(is_complete)?;
+    if is_complete { conclude(request, &handle, Then::Free, status) } else { Ok(()) }
+}
+
+pub fn request_get_status(handle: Handle<Request>, flag: Out, status: OutStatus) -> Result<()> {
+    let request = Named::active(&handle)?;
+    let is_complete = poll(&request);
+    flag.set(is_complete)?;
+    match request {
+        Some(request) if is_complete => return request.inspect(status),
+        Some(_) => {}
+        None => status.set_empty(),
+    }
+    Ok(())
+}
+
+pub fn waitany(count: usize, requests: Handles<Request>, index: Out, status: OutStatus) -> Result<()> {
+    let list = List::new(count, requests, Then::Free);
+    list.report_any(list.search_until_complete()?, index, None, status)
+}
+
+pub fn testany(count: usize, requests: Handles<Request>, index: Out, flag: Out, status: OutStatus) -> Result<()> {
+    let list = List::new(count, requests, Then::Free);
+    list.report_any(list.search_after_progress()?, index, Some(flag), status)
+}
+
+pub fn request_get_status_any(count: usize, requests: Handles<Request>, index: Out, flag: Out, status: OutStatus) -> Result<()> {
+    let list = List::new(count, requests, Then::Keep);
+    list.report_any(list.search_after_progress()?, index, Some(flag), status)
+}
+
+pub fn waitsome(count: usize, requests: Handles<Request>, outcount: Out, indices: OutInts, statuses: OutStatuses) -> Result<()> {
+    let list = List::new(count, requests, Then::Free);
+    list.report_some(list.search_until_complete()?, outcount, indices, statuses)
+}
+
+pub fn testsome(count: usize, requests: Handles<Request>, outcount: Out, indices: OutInts, statuses: OutStatuses) -> Result<()> {
+    let list = List::new(count, requests, Then::Free);
+    list.report_some(list.search_after_progress()?, outcount, indices, statuses)
+}
+
+pub fn request_get_status_some(count: usize, requests: Handles<Request>, outcount: Out, indices: OutInts, statuses: OutStatuses) -> Result<()> {
+    let list = List::new(count, requests, Then::Keep);
+    list.report_some(list.search_after_progress()?, outcount, indices, statuses)
+}
+
+/// Every operation makes progress while one is waited for, so the order does not matter.
+pub fn waitall(count: usize, requests: Handles<Request>, statuses: OutStatuses) -> Result<()> {
+    List::new(count, requests, Then::Free).report_all(statuses)
+}
+
+pub fn testall(count: usize, requests: Handles<Request>, flag: Out, statuses: OutStatuses) -> Result<()> {
+    List::new(count, requests, Then::Free).test_all(flag, statuses)
+}
+
+pub fn request_get_status_all(count: usize, requests: Handles<Request>, flag: Out, statuses: OutStatuses) -> Result<()> {
+    List::new(count, requests, Then::Keep).test_all(flag, statuses)
+}

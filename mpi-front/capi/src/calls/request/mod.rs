@@ -1,0 +1,109 @@
+//! Requests and statuses.
+
+pub mod completion;
+pub mod generalized;
+pub mod status;
+
+use generalized::Generalized;
+
+use crate::{objects::request::Direct, prelude::*};
+
+/// What a request's handle names, unless it is null.
+enum Named {
+    Direct(Direct),
+    Object(Obj<Request>),
+}
+
+impl Named {
+    #[inline]
+    fn find(handle: &Handle<Request>) -> Result<Self> {
+        match Direct::from_id(handle.id()) {
+            Some(direct) => Ok(Self::Direct(direct)),
+            None => handle.get().map(Self::Object),
+        }
+    }
+
+    /// Gives `None` for a null or inactive request.
+    #[inline]
+    fn active(handle: &Handle<Request>) -> Result<Option<Self>> {
+        if handle.is_null() {
+            return Ok(None);
+        }
+        let named = Self::find(handle)?;
+        Ok((!matches!(&named, Self::Object(request) if !request.is_active())).then_some(named))
+    }
+
+    #[inline]
+    fn is_complete(&self) -> bool {
+        match self {
+            Self::Direct(direct) => direct.operation().is_complete(),
+            Self::Object(request) => request.is_complete(),
+        }
+    }
+
+    /// Waits, reports, and frees the request unless it is persistent.
+    #[inline]
+    fn wait(self, handle: &InOutHandle<Request>, status: OutStatus) -> Result<()> {
+        match self {
+            Self::Direct(direct) => {
+                handle.set_null();
+                direct.wait(status)
+            }
+            Self::Object(request) => wait_for_object(&request, handle, status),
+        }
+    }
+
+    /// Reports a completed request, and leaves it as it is.
+    fn inspect(&self, status: OutStatus) -> Result<()> {
+        match self {
+            Self::Direct(direct) => direct.inspect(status),
+            Self::Object(request) => match request.extension::<Generalized>() {
+                Some(generalized) => generalized.query(status),
+                None => request.inspect(status),
+            },
+        }
+    }
+}
+
+fn wait_for_object(request: &Request, handle: &InOutHandle<Request>, status: OutStatus) -> Result<()> {
+    let mut result = request.wait(status);
+    if let Some(generalized) = request.extension::<Generalized>() {
+        result = generalized.query(status).and(generalized.let_go());
+    }
+    if !request.is_persistent() {
+        handle.free()?;
+    }
+    result
+}
+
+pub fn start(request: InOutHandle<Request>) -> Result<()> {
+    match Named::find(&request.handle())? {
+        Named::Direct(_) => Err(request.invalid("must be a persistent request")),
+        Named::Object(request) => request.restart(),
+    }
+}
+
+pub fn startall(count: usize, requests: Handles<Request>) -> Result<()> {
+    (0..count).try_for_each(|index| start(requests.element(index)?))
+}
+
+pub fn cancel(request: InOutHandle<Request>) -> Result<()> {
+    match Named::find(&request.handle())? {
+        Named::Direct(direct) => direct.operation().cancel(),
+        Named::Object(request) => match request.extension::<Generalized>() {
+            Some(generalized) => generalized.cancel()?,
+            None => request.cancel(),
+        },
+    }
+    Ok(())
+}
+
+/// An operation that is under way goes on.
+pub fn request_free(request: InOutHandle<Request>) -> Result<()> {
+    if let Named::Direct(direct) = Named::find(&request.handle())? {
+        request.set_null();
+        direct.claim();
+        return Ok(());
+    }
+    request.free()?.extension().map_or(Ok(()), Generalized::let_go)
+}

@@ -1,0 +1,230 @@
+//! Requests.
+//!
+//! A plain send or receive is *direct*: its handle is the engine's request, so it needs no object.
+//! Every other request is a `Request` in a table.
+
+use std::{
+    any::Any,
+    mem::ManuallyDrop,
+    sync::{Mutex, atomic::{AtomicBool, Ordering}},
+};
+
+use crate::{
+    abi::{FIRST_USER_ID, Kind},
+    lifetime::lock,
+    prelude::*,
+};
+
+type Start = Box<dyn FnMut() -> Result<engine::Request> + Send>;
+type Finish = Box<dyn FnMut(&mut engine::Status) -> Result<()> + Send>;
+
+pub struct Request {
+    owner: Owner,
+    /// From a start until a wait or a test reports the completion.
+    operation: Mutex<Option<engine::Request>>,
+    is_active: AtomicBool,
+    /// Whether `finish` has yet to see this operation.
+    is_unfinished: AtomicBool,
+    start: Option<Mutex<Start>>,
+    finish: Option<Mutex<Finish>>,
+    extension: Option<Box<dyn Any + Send + Sync>>,
+}
+
+impl Object for Request {
+    object!(Request);
+}
+
+impl Request {
+    fn with(owner: Owner, operation: Option<engine::Request>, start: Option<Start>) -> Self {
+        Self {
+            owner,
+            is_active: operation.is_some().into(),
+            is_unfinished: true.into(),
+            operation: operation.into(),
+            start: start.map(Mutex::new),
+            finish: None,
+            extension: None,
+        }
+    }
+
+    pub fn new(operation: engine::Request, owner: impl Into<Owner>) -> Self {
+        Self::with(owner.into(), Some(operation), None)
+    }
+
+    pub fn persistent(
+        owner: impl Into<Owner>,
+        start: impl FnMut() -> Result<engine::Request> + Send + 'static,
+    ) -> Self {
+        Self::with(owner.into(), None, Some(Box::new(start)))
+    }
+
+    /// Has `finish` run in the program's thread, once for each completion.
+    pub fn finishing(
+        mut self,
+        finish: impl FnMut(&mut engine::Status) -> Result<()> + Send + 'static,
+    ) -> Self {
+        self.finish = Some(Mutex::new(Box::new(finish)));
+        self
+    }
+
+    pub fn with_extension(mut self, extension: impl Any + Send + Sync) -> Self {
+        self.extension = Some(Box::new(extension));
+        self
+    }
+
+    pub fn extension<X: Any>(&self) -> Option<&X> {
+        self.extension.as_ref()?.downcast_ref()
+    }
+
+    pub fn is_active(&self) -> bool {
+        self.is_active.load(Ordering::Acquire)
+    }
+
+    pub fn is_persistent(&self) -> bool {
+        self.start.is_some()
+    }
+
+    pub fn is_complete(&self) -> bool {
+        lock(&self.operation).as_ref().is_none_or(engine::Request::is_complete)
+    }
+
+    pub fn cancel(&self) {
+        lock(&self.operation).as_ref().inspect(|operation| operation.cancel());
+    }
+
+    /// `MPI_Start`.
+    pub fn restart(&self) -> Result<()> {
+        let refuse = |why| Err(Error::new(ErrorClass::Request, why));
+        let result = match &self.start {
+            None => refuse("the request is not persistent"),
+            Some(_) if self.is_active() => refuse("the request is still active"),
+            Some(start) => lock(start)(),
+        };
+        *lock(&self.operation) = Some(result.map_err(|error| error.on(self.owner.clone()))?);
+        self.is_unfinished.store(true, Ordering::Relaxed);
+        self.is_active.store(true, Ordering::Release);
+        Ok(())
+    }
+
+    /// Runs `finish`, if it has not seen this operation.
+    fn finish(&self, status: &mut engine::Status) -> Option<Error> {
+        let finish = self.finish.as_ref()?;
+        let is_first = self.is_unfinished.swap(false, Ordering::Relaxed);
+        is_first.then(|| lock(finish)(status).err())?
+    }
+
+    fn report(&self, mut status: engine::Status, failure: Option<Error>, out: OutStatus) -> Result<()> {
+        out.set(&status);
+        let error = failure.or(status.error.take().map(Error::from));
+        error.map_or(Ok(()), |error| Err(error.on(self.owner.clone())))
+    }
+
+    /// Reports the completed operation, and keeps it to be reported again.
+    pub fn inspect(&self, out: OutStatus) -> Result<()> {
+        let status = lock(&self.operation).as_ref().and_then(engine::Request::status);
+        let mut status = status.unwrap_or(engine::Status::EMPTY);
+        let failure = self.finish(&mut status);
+        if self.finish.is_some() {
+            let error = failure.as_ref().map(|error| engine::Error::new(error.class(), error.message()));
+            let kept = engine::Status { error: error.or(status.error.clone()), ..status.clone() };
+            *lock(&self.operation) = Some(engine::Request::finished(kept));
+        }
+        self.report(status, failure, out)
+    }
+
+    /// Waits for the operation, reports it, and makes the request inactive.
+    pub fn wait(&self, out: OutStatus) -> Result<()> {
+        // The operation stays in place until it is complete, so that another thread can cancel it.
+        if self.is_persistent() && lifetime::thread_level() == constants::THREAD_MULTIPLE {
+            engine::wait_until(|| self.is_complete());
+        }
+        let operation = lock(&self.operation).take();
+        let mut status = operation.map_or(engine::Status::EMPTY, engine::Request::wait);
+        let failure = self.finish(&mut status);
+        self.is_active.store(false, Ordering::Release);
+        self.report(status, failure, out)
+    }
+}
+
+impl OutHandle<Request> {
+    pub fn start(&self, request: Request) -> Result<()> {
+        self.set(Obj::new(request)?);
+        Ok(())
+    }
+
+    /// Gives the program a direct request.
+    #[inline]
+    pub fn start_direct(&self, operation: engine::Request, comm: Obj<Communicator>) {
+        let raw = operation.into_raw();
+        if raw == DONE || comm.id() == handles::COMM_WORLD {
+            return self.set_id(ON_WORLD + raw);
+        }
+        // SAFETY: `raw` was just made, and its request is leaked again.
+        ManuallyDrop::new(unsafe { engine::Request::from_raw(raw) }).set_label(comm.into_id());
+        self.set_id(LABELLED + raw);
+    }
+}
+
+/// What the engine calls a request that finished at once.
+const DONE: u32 = 0;
+/// The first id of the direct requests that need no reference to their communicator.
+const ON_WORLD: u32 = Kind::Request.first_user_id() + FIRST_USER_ID;
+/// The first id of those whose label is a leaked reference to it.
+const LABELLED: u32 = ON_WORLD + FIRST_USER_ID;
+
+/// A direct request, borrowed from the program's handle.
+pub struct Direct {
+    operation: ManuallyDrop<engine::Request>,
+    is_labelled: bool,
+}
+
+impl Direct {
+    #[inline]
+    pub fn from_id(id: u32) -> Option<Self> {
+        let raw = id % FIRST_USER_ID;
+        let is_direct = (ON_WORLD..LABELLED + FIRST_USER_ID).contains(&id);
+        // SAFETY: the engine has such a request, and `start_direct` leaked it to the program.
+        let operation = (is_direct && engine::Request::exists(raw)).then(|| unsafe { engine::Request::from_raw(raw) })?;
+        Some(Self { operation: ManuallyDrop::new(operation), is_labelled: id >= LABELLED })
+    }
+
+    #[inline]
+    pub fn operation(&self) -> &engine::Request {
+        &self.operation
+    }
+
+    #[inline]
+    fn comm_id(&self) -> u32 {
+        if self.is_labelled { self.operation.label() } else { handles::COMM_WORLD }
+    }
+
+    /// Takes over from the handle, which the caller nulls.
+    #[inline]
+    pub fn claim(self) -> (engine::Request, Option<Obj<Communicator>>) {
+        // SAFETY: `start_direct` leaked this reference, and a request is claimed once.
+        let comm = unsafe { Obj::reclaim(self.comm_id()) };
+        (ManuallyDrop::into_inner(self.operation), comm)
+    }
+
+    #[inline]
+    pub fn wait(self, out: OutStatus) -> Result<()> {
+        let (operation, comm) = self.claim();
+        report(operation.wait(), comm, out)
+    }
+
+    /// Reports the completed operation, and keeps it to be reported again.
+    pub fn inspect(&self, out: OutStatus) -> Result<()> {
+        let status = self.operation.status().unwrap_or(engine::Status::EMPTY);
+        report(status, Obj::from_id(self.comm_id()), out)
+    }
+}
+
+/// Reports the end of a send or receive on `comm`.
+#[inline]
+pub fn report(status: engine::Status, comm: Option<Obj<Communicator>>, out: OutStatus) -> Result<()> {
+    out.set(&status);
+    match status.error {
+        None => Ok(()),
+        Some(error) => Err(Error::from(error).on(comm.map_or(Owner::None, Owner::Comm))),
+    }
+}

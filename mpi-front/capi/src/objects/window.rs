@@ -1,0 +1,9 @@
+//! Windows.
+
+use crate::prelude::*;
+
+pub struct Window { pub errhandler: HandlerSlot }
+
+impl Object for Window {
+    object!(Win);
+}

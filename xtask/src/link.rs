@@ -1,0 +1,140 @@
+//! Links the one static library into a shared library for each ABI.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    thread,
+};
+
+use anyhow::{Context, Result};
+use itertools::Itertools;
+
+use crate::{
+    codegen::{
+        self,
+        constants::{Abi, Constants},
+        functions::{self, Function},
+    },
+    install::alias,
+    support::{build::Build, is_stale, process::Run, root, write},
+};
+
+/// What Rust's standard library needs.
+pub const SYSTEM_LIBRARIES: [&str; 4] = ["-lgcc_s", "-lpthread", "-lm", "-ldl"];
+
+/// The data that `flavor.c` exports, and what the Fortran library needs.
+const OTHER_EXPORTS: &str = "MPI_*; ompi_*; mpi_fortran_*; mpipriv*; mpifcmb*; \
+                             muster_fortran_sentinels; muster_set_language;";
+
+impl Abi {
+    /// Where its libraries are, in an installed tree.
+    pub fn folder(self, prefix: &Path) -> PathBuf {
+        prefix.join(["lib", "lib/mpich", "lib/openmpi"][self as usize])
+    }
+
+    /// The name of its C library, and then other names for it.
+    pub fn library_names(self) -> &'static [&'static str] {
+        match self {
+            Self::Standard => &["libmpi_abi.so.1", "libmpi_abi.so"],
+            Self::Mpich => &["libmpi.so.12", "libmpich.so.12", "libmpi.so"],
+            Self::OpenMpi => &["libmpi.so.40", "libmpi.so"],
+        }
+    }
+
+    pub fn library(self, prefix: &Path) -> PathBuf {
+        self.folder(prefix).join(self.library_names()[0])
+    }
+}
+
+/// Each exported function, and its name in the static library.
+pub fn exported_functions(abi: Abi, functions: &[Function]) -> Vec<(String, String)> {
+    let twice = |f: &Function| ["", "P"].map(|p| (format!("{p}{}", f.name), f.symbol()));
+    let mut exports: Vec<_> = functions.iter().flat_map(twice).collect();
+    match abi {
+        Abi::Standard => {}
+        Abi::Mpich => exports.push(("MPIR_Dup_fn".into(), "muster_duplicate_attribute".into())),
+        Abi::OpenMpi => {
+            let callbacks = [("DUP", "duplicate"), ("NULL_COPY", "skip"), ("NULL_DELETE", "forget")];
+            for (object, (name, verb)) in ["", "COMM_", "TYPE_", "WIN_"].iter().cartesian_product(callbacks) {
+                exports.push((format!("OMPI_C_MPI_{object}{name}_FN"), format!("muster_{verb}_attribute")));
+            }
+        }
+    }
+    exports
+}
+
+/// A shared library that is made from a static one.
+pub struct Shared<'a> {
+    pub folder: &'a Path,
+    /// Its own name, then those of links to it.
+    pub names: &'a [&'a str],
+    /// Each exported function, and its name in the inputs.
+    pub functions: &'a [(String, String)],
+    /// More exports, as patterns of a version script.
+    pub other_exports: &'a str,
+}
+
+impl Shared<'_> {
+    /// Links it from `inputs`, which may include compiler flags.
+    pub fn link(&self, build: &Build, inputs: &[&Path]) -> Result<()> {
+        fs::create_dir_all(self.folder)?;
+        let scratch = tempfile::tempdir_in(self.folder)?;
+        let [script, map, output] = ["names.ld", "exports.map", "out"].map(|name| scratch.path().join(name));
+        // A name and its profiling twin share an address, and a tool may interpose either.
+        let assign = |(name, inner): &(String, String)| format!("EXTERN({inner}) {name} = {inner};\n");
+        write(&script, self.functions.iter().map(assign).join(""))?;
+        let names = self.functions.iter().map(|(name, _)| format!("{name};\n")).join("");
+        write(&map, format!("{{ global:\n{names}{}\nlocal: *; }};\n", self.other_exports))?;
+
+        let mut cc = build.cc();
+        cc.args(["-shared", "-fPIC", "-o"]).arg(&output).arg(&script).args(inputs);
+        cc.args(SYSTEM_LIBRARIES).arg(format!("-Wl,-soname,{}", self.names[0]));
+        cc.arg("-Xlinker").arg(format!("--version-script={}", map.display()));
+        // The helper thread may outlive a dlclose, so the code must too.
+        cc.arg("-Wl,--gc-sections,-z,defs,-z,nodelete");
+        cc.args(build.release.then_some("-Wl,--strip-debug")).read()?;
+        // Jobs that run from the old file keep it.
+        fs::rename(&output, self.folder.join(self.names[0]))?;
+        self.names[1..].iter().try_for_each(|name| alias(self.names[0], &self.folder.join(name)))
+    }
+}
+
+fn open_mpi_objects(constants: &Constants) -> String {
+    let lines = constants.handles().filter_map(|(kind, handle)| {
+        let (object, _) = handle.open_mpi.as_ref()?;
+        Some(format!("OBJECT({object}, {:#x}, {})\n", handle.standard.number, kind.open_mpi_size))
+    });
+    lines.collect()
+}
+
+/// Runs `task` for the three ABIs at once.
+pub fn for_each_abi(task: impl Fn(Abi) -> Result<()> + Sync) -> Result<()> {
+    thread::scope(|scope| {
+        let task = &task;
+        let threads = Abi::ALL.map(|abi| scope.spawn(move || task(abi)));
+        threads.into_iter().try_for_each(|thread| thread.join().ok().context("a task panicked")?)
+    })
+}
+
+/// Writes `mpi.h` and the three C libraries.
+pub fn libraries(build: &Build, prefix: &Path) -> Result<()> {
+    let (functions, constants) = (functions::load()?, Constants::load()?);
+    write(prefix.join("include/mpi.h"), codegen::header::header(&functions, &constants)?)?;
+    let includes = build.output().join("link");
+    write(includes.join("objects.inc"), open_mpi_objects(&constants))?;
+    let archive = build.output().join("libmuster_capi.a");
+    let flavor = root().join("mpi-front/capi/link/flavor.c");
+    for_each_abi(|abi| {
+        if !is_stale(&abi.library(prefix), &[&archive, &flavor]) {
+            return Ok(());
+        }
+        let library = Shared {
+            folder: &abi.folder(prefix),
+            names: abi.library_names(),
+            functions: &exported_functions(abi, &functions),
+            other_exports: OTHER_EXPORTS,
+        };
+        let column = format!("-DABI={}", abi as u32);
+        library.link(build, &[column.as_ref(), "-I".as_ref(), &includes, &flavor, &archive])
+    })
+}
