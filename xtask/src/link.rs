@@ -12,11 +12,11 @@ use itertools::Itertools;
 use crate::{
     codegen::{
         self,
-        constants::{Abi, Constants},
+        constants::Constants,
         functions::{self, Function},
     },
     install::alias,
-    support::{build::Build, is_stale, process::Run, root, write},
+    support::{build::Build, is_stale, process::Run, root, variants::{Abi, Named}, write},
 };
 
 /// What Rust's standard library needs.
@@ -26,24 +26,18 @@ pub const SYSTEM_LIBRARIES: [&str; 4] = ["-lgcc_s", "-lpthread", "-lm", "-ldl"];
 const OTHER_EXPORTS: &str = "MPI_*; ompi_*; mpi_fortran_*; mpipriv*; mpifcmb*; \
                              muster_fortran_sentinels; muster_set_language;";
 
-impl Abi {
-    /// Where its libraries are, in an installed tree.
-    pub fn folder(self, prefix: &Path) -> PathBuf {
-        prefix.join(["lib", "lib/mpich", "lib/openmpi"][self as usize])
+/// The name of an ABI's C library, and then other names for it.
+fn library_names(abi: Abi) -> &'static [&'static str] {
+    match abi {
+        Abi::Standard => &["libmpi_abi.so.1", "libmpi_abi.so"],
+        Abi::Mpich => &["libmpi.so.12", "libmpich.so.12", "libmpi.so"],
+        Abi::OpenMpi => &["libmpi.so.40", "libmpi.so"],
     }
+}
 
-    /// The name of its C library, and then other names for it.
-    pub fn library_names(self) -> &'static [&'static str] {
-        match self {
-            Self::Standard => &["libmpi_abi.so.1", "libmpi_abi.so"],
-            Self::Mpich => &["libmpi.so.12", "libmpich.so.12", "libmpi.so"],
-            Self::OpenMpi => &["libmpi.so.40", "libmpi.so"],
-        }
-    }
-
-    pub fn library(self, prefix: &Path) -> PathBuf {
-        self.folder(prefix).join(self.library_names()[0])
-    }
+/// Where an ABI's libraries are, in an installed tree.
+pub fn folder(abi: Abi, prefix: &Path) -> PathBuf {
+    prefix.join(Path::new(abi.library()).parent().unwrap_or(prefix))
 }
 
 /// Each exported function, and its name in the static library.
@@ -111,7 +105,7 @@ fn open_mpi_objects(constants: &Constants) -> String {
 pub fn for_each_abi(task: impl Fn(Abi) -> Result<()> + Sync) -> Result<()> {
     thread::scope(|scope| {
         let task = &task;
-        let threads = Abi::ALL.map(|abi| scope.spawn(move || task(abi)));
+        let threads = Abi::ALL.iter().map(|&abi| scope.spawn(move || task(abi))).collect_vec();
         threads.into_iter().try_for_each(|thread| thread.join().ok().context("a task panicked")?)
     })
 }
@@ -125,12 +119,12 @@ pub fn libraries(build: &Build, prefix: &Path) -> Result<()> {
     let archive = build.output().join("libmuster_capi.a");
     let flavor = root().join("mpi-front/capi/link/flavor.c");
     for_each_abi(|abi| {
-        if !is_stale(&abi.library(prefix), &[&archive, &flavor]) {
+        if !is_stale(&prefix.join(abi.library()), &[&archive, &flavor]) {
             return Ok(());
         }
         let library = Shared {
-            folder: &abi.folder(prefix),
-            names: abi.library_names(),
+            folder: &folder(abi, prefix),
+            names: library_names(abi),
             functions: &exported_functions(abi, &functions),
             other_exports: OTHER_EXPORTS,
         };

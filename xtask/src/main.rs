@@ -2,9 +2,11 @@
 
 mod accept;
 mod bench;
+mod codegen;
 mod demo;
 mod fuzz;
 mod install;
+mod link;
 mod soak;
 mod support;
 mod test;
@@ -27,6 +29,9 @@ const TASKS: &[Task] = &[
     Task { usage: "demo", about: "Build an example and run it on four ranks", run: demo::main },
     Task { usage: "test [--target TRIPLE]", about: "Run the project's own tests", run: test::everything },
     Task { usage: "check [FILTER...]", about: "Run some C tests; takes --abi, --transport, --ranks, --large, --verbose", run: test::some },
+    Task { usage: "codegen [--check]", about: "Generate the glue from the API tables", run: codegen::main },
+    Task { usage: "coverage", about: "List the MPI functions that are not written or not tested", run: codegen::coverage::main },
+    Task { usage: "headers", about: "Compare the API tables with the peers' headers", run: test::headers::main },
     Task { usage: "soak [--jobs N] [--seed N]", about: "Run jobs of random traffic, half of them with a fault", run: soak::main },
     Task { usage: "bench [GROUP...]", about: "Time Muster beside its peers; takes --rounds, --plot", run: bench::main },
     Task { usage: "dist", about: "Build a tarball and a Python wheel", run: install::dist::main },

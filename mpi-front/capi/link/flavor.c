@@ -13,8 +13,7 @@ struct sentinels {
 
 #if ABI == 1
 
-/* The sizes of these blocks have varied with MPICH's version, but not the offsets. */
-_Alignas(16) int mpipriv1_[14], mpipriv2_[12], mpifcmb5_[2], mpifcmb9_[2], mpifcmba_[2];
+_Alignas(16) int mpipriv1_[7], mpipriv2_[6], mpifcmb5_[1], mpifcmb9_[1], mpifcmba_[1];
 _Alignas(16) char mpiprivc_[2];
 
 #define STATUS_IGNORE (mpipriv1_ + 2)

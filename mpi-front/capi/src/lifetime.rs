@@ -42,7 +42,7 @@ pub fn acquire() -> Result<()> {
             engine::job().launcher,
             engine::transport_summary()
         );
-        if !engine::client().is_singleton() {
+        if engine::client().has_launcher() {
             stdio::buffer_by_line();
         }
         RUNNING.store(true, Ordering::Release);

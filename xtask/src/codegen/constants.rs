@@ -3,18 +3,7 @@
 use anyhow::{Context, Result, bail};
 
 use super::rows;
-
-/// A column of the tables.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Abi {
-    Standard,
-    Mpich,
-    OpenMpi,
-}
-
-impl Abi {
-    pub const ALL: [Self; 3] = [Self::Standard, Self::Mpich, Self::OpenMpi];
-}
+use crate::support::variants::Abi;
 
 #[derive(Clone, Copy)]
 pub struct Value {

@@ -18,6 +18,11 @@ fn list(title: &str, functions: &[&Function]) {
     }
 }
 
+/// `cargo xtask coverage`
+pub fn main(arguments: &mut lexopt::Parser) -> Result<()> {
+    arguments.next()?.map_or_else(report, |argument| Err(argument.unexpected().into()))
+}
+
 /// Fails unless every function is written and tested.
 pub fn report() -> Result<()> {
     let (functions, behaviours) = (functions::load()?, Behaviours::find()?);

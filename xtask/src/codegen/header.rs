@@ -5,11 +5,11 @@ use itertools::Itertools;
 
 use super::{
     api, camel_case,
-    constants::{Abi, Constants},
+    constants::Constants,
     functions::{Function, Parameter, Standing},
     kinds::{Shape, Width},
 };
-use crate::support::read;
+use crate::support::{read, variants::Abi};
 
 /// The C type of one value of a kind.
 fn element_type(parameter: &Parameter) -> String {

@@ -4,9 +4,10 @@ use itertools::Itertools;
 
 use super::{
     camel_case,
-    constants::{Abi, Constants, Family},
+    constants::{Constants, Family},
     kinds::{INTEGERS, Width},
 };
+use crate::support::variants::{Abi, Named};
 
 /// `constants.rs`: the integers, as behaviours see them.
 pub fn integers(constants: &Constants) -> String {
@@ -28,7 +29,7 @@ pub fn families(constants: &Constants) -> String {
         variants += &format!("    {name},\n");
         members += &format!("            Self::{name} => &[\n");
         for member in &family.members {
-            let values = Abi::ALL.map(|abi| member.value(abi).number);
+            let values = Abi::ALL.iter().map(|&abi| member.value(abi).number).collect_vec();
             members += &format!("                ({}, {values:?}),\n", member.name);
         }
         members += "            ],\n";

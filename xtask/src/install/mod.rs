@@ -79,6 +79,7 @@ fn lay_out(build: &Build, prefix: &Path) -> Result<Tree> {
     copy(&build.output().join("mpiexec"), &bin.join("mpiexec"))?;
     alias("mpiexec", &bin.join("mpirun"))?;
     redirector(build, &prefix.join("lib/muster/redirect.so"))?;
+    crate::link::libraries(build, &prefix)?;
     wrappers::C.install(&prefix)?;
     wrappers::CXX.install(&prefix)?;
     Ok(Tree { prefix })

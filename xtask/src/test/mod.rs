@@ -3,6 +3,7 @@
 mod arrows;
 mod c_runner;
 mod c_test;
+pub mod headers;
 mod symbols;
 
 use std::env::consts::ARCH;
@@ -12,7 +13,7 @@ use lexopt::{Parser, prelude::*};
 
 use self::c_runner::Plan;
 use crate::{
-    install,
+    codegen, install,
     support::{
         build::{Build, cargo, target_folder},
         process::Run,
@@ -51,6 +52,9 @@ pub fn everything(arguments: &mut Parser) -> Result<()> {
         }
         None => {
             report.check("dependency arrows", arrows::check);
+            report.check("generated files", || codegen::run(true));
+            report.check("coverage", codegen::coverage::report);
+            compare_headers(&report);
             report.check("Rust tests", || {
                 build.cargo("test")?.args(["--workspace", "--no-fail-fast"]).run()
             });
@@ -65,6 +69,16 @@ const PRODUCT: [&str; 3] = ["--workspace", "--exclude", "xtask"];
 
 fn can_execute(target: &str) -> bool {
     target.starts_with(ARCH) || (ARCH == "x86_64" && target.starts_with("i686"))
+}
+
+fn compare_headers(report: &Report) {
+    for &abi in Abi::ALL {
+        let name = format!("tables [{}]", abi.name());
+        match headers::peer(abi).installed() {
+            Some(_) => _ = report.check(&name, || headers::check(abi)),
+            None => report.skip(&name, "the headers are missing; `cargo xtask peers` installs them"),
+        }
+    }
 }
 
 fn loom() -> Result<()> {
