@@ -146,6 +146,11 @@ impl Client {
         &self.job
     }
 
+    /// Whether a launcher started this process.
+    pub fn has_launcher(&self) -> bool {
+        !matches!(self.protocol, Protocol::Singleton)
+    }
+
     /// Sets a value that other ranks can [`get`](Self::get) after the next fence.
     /// A key is a word of at most 32 letters, digits and dots, and is put once.
     pub fn put(&self, key: &str, value: &[u8]) {
