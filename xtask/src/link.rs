@@ -16,7 +16,14 @@ use crate::{
         functions::{self, Function},
     },
     install::alias,
-    support::{build::Build, is_stale, process::Run, root, variants::{Abi, Named}, write},
+    support::{
+        build::Build,
+        is_stale,
+        process::Run,
+        root,
+        variants::{Abi, Named},
+        write,
+    },
 };
 
 /// What Rust's standard library needs.
@@ -48,9 +55,15 @@ pub fn exported_functions(abi: Abi, functions: &[Function]) -> Vec<(String, Stri
         Abi::Standard => {}
         Abi::Mpich => exports.push(("MPIR_Dup_fn".into(), "muster_duplicate_attribute".into())),
         Abi::OpenMpi => {
-            let callbacks = [("DUP", "duplicate"), ("NULL_COPY", "skip"), ("NULL_DELETE", "forget")];
-            for (object, (name, verb)) in ["", "COMM_", "TYPE_", "WIN_"].iter().cartesian_product(callbacks) {
-                exports.push((format!("OMPI_C_MPI_{object}{name}_FN"), format!("muster_{verb}_attribute")));
+            let callbacks =
+                [("DUP", "duplicate"), ("NULL_COPY", "skip"), ("NULL_DELETE", "forget")];
+            for (object, (name, verb)) in
+                ["", "COMM_", "TYPE_", "WIN_"].iter().cartesian_product(callbacks)
+            {
+                exports.push((
+                    format!("OMPI_C_MPI_{object}{name}_FN"),
+                    format!("muster_{verb}_attribute"),
+                ));
             }
         }
     }
@@ -73,9 +86,11 @@ impl Shared<'_> {
     pub fn link(&self, build: &Build, inputs: &[&Path]) -> Result<()> {
         fs::create_dir_all(self.folder)?;
         let scratch = tempfile::tempdir_in(self.folder)?;
-        let [script, map, output] = ["names.ld", "exports.map", "out"].map(|name| scratch.path().join(name));
+        let [script, map, output] =
+            ["names.ld", "exports.map", "out"].map(|name| scratch.path().join(name));
         // A name and its profiling twin share an address, and a tool may interpose either.
-        let assign = |(name, inner): &(String, String)| format!("EXTERN({inner}) {name} = {inner};\n");
+        let assign =
+            |(name, inner): &(String, String)| format!("EXTERN({inner}) {name} = {inner};\n");
         write(&script, self.functions.iter().map(assign).join(""))?;
         let names = self.functions.iter().map(|(name, _)| format!("{name};\n")).join("");
         write(&map, format!("{{ global:\n{names}{}\nlocal: *; }};\n", self.other_exports))?;

@@ -35,13 +35,7 @@ pub fn acquire() -> Result<()> {
     let mut holders = lock(&HOLDERS);
     if *holders == 0 {
         engine::start()?;
-        log::info!(
-            "Muster {}, {} ABI; launcher: {}; transport: {}",
-            env!("CARGO_PKG_VERSION"),
-            abi::current().name(),
-            engine::job().launcher,
-            engine::transport_summary()
-        );
+        log::info!("Muster {}, {} ABI", env!("CARGO_PKG_VERSION"), abi::current().name());
         if engine::client().has_launcher() {
             stdio::buffer_by_line();
         }

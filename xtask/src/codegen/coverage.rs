@@ -37,8 +37,8 @@ pub fn report() -> Result<()> {
     for (title, standard) in [("standard ABI", true), ("other functions", false)] {
         let counted = |function: &&Function| (function.standing == Standing::Standard) == standard;
         let all = functions.iter().filter(counted).count();
-        let [written, tested] =
-            [&unwritten, &untested].map(|lacking| all - lacking.iter().copied().filter(counted).count());
+        let [written, tested] = [&unwritten, &untested]
+            .map(|lacking| all - lacking.iter().copied().filter(counted).count());
         println!("{title}: {written} of {all} written, {tested} called by a test");
     }
     ensure!(unwritten.is_empty() && untested.is_empty(), "the coverage is not complete");

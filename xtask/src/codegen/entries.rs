@@ -107,7 +107,9 @@ fn checked_call(function: &Function, behaviour: &str) -> String {
     if let Some(form) = function.form {
         let form = match form {
             Form::Blocking => "Form::Blocking".into(),
-            Form::Nonblocking => format!("Form::Nonblocking({})", arguments.split_off(arguments.len() - 1)[0]),
+            Form::Nonblocking => {
+                format!("Form::Nonblocking({})", arguments.split_off(arguments.len() - 1)[0])
+            }
             Form::Persistent => {
                 format!("Form::persistent({})", arguments.split_off(arguments.len() - 2).join(", "))
             }

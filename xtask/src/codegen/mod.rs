@@ -37,7 +37,8 @@ fn rows(table: &str) -> Result<Vec<(String, Vec<String>)>> {
         if let Some(heading) = line.strip_prefix('[') {
             sections.push((heading.trim_end_matches(']').into(), Vec::new()));
         } else if !line.is_empty() && !line.starts_with('#') {
-            let section = sections.last_mut().with_context(|| format!("`{line}` has no heading"))?;
+            let section =
+                sections.last_mut().with_context(|| format!("`{line}` has no heading"))?;
             section.1.push(line.into());
         }
     }

@@ -65,9 +65,10 @@ pub fn handles(constants: &Constants) -> String {
     let mut rows = String::new();
     for (kind, handle) in constants.handles() {
         let name = &handle.name;
-        ids += &format!("pub const {name}: u32 = {:#x};\n", handle.standard.number);
+        let id = name.strip_prefix('2').map_or(name.clone(), |rest| format!("TWO_{rest}"));
+        ids += &format!("pub const {id}: u32 = {:#x};\n", handle.standard.number);
         rows += &format!(
-            "    Predefined {{ id: {name}, name: \"MPI_{name}\", kind: Kind::{}, mpich: {}, open_mpi_fortran: {:?} }},\n",
+            "    Predefined {{ id: {id}, name: \"MPI_{name}\", kind: Kind::{}, mpich: {}, open_mpi_fortran: {:?} }},\n",
             camel_case(&kind.name),
             handle.mpich.map_or("None".into(), |value| format!("Some({value:#x})")),
             handle.open_mpi.as_ref().map(|(_, fortran)| fortran),
@@ -83,7 +84,9 @@ pub fn handles(constants: &Constants) -> String {
 
 /// `kind.rs`: what glue knows of each kind of integer.
 pub fn kinds(constants: &Constants) -> String {
-    let mut text = "use crate::{abi::Family, arguments::{Meaning, Width}, prelude::ErrorClass};\n\n".to_owned();
+    let mut text =
+        "use crate::{abi::Family, arguments::{Meaning, Width}, prelude::ErrorClass};\n\n"
+            .to_owned();
     for integer in INTEGERS {
         let family = constants.families.iter().find(|family| family.name == integer.family());
         let [plain, large] =

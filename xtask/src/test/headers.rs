@@ -11,7 +11,15 @@ use crate::{
         functions::{self, Standing},
         header::prototype,
     },
-    support::{build::Build, peers::Peer, process::Run, read, report::Report, variants::{Abi, Named}, write},
+    support::{
+        build::Build,
+        peers::Peer,
+        process::Run,
+        read,
+        report::Report,
+        variants::{Abi, Named},
+        write,
+    },
 };
 
 const PROLOGUE: &str = r#"
@@ -50,7 +58,9 @@ fn values(abi: Abi, constants: &Constants) -> String {
     });
     let handles = constants.handles().filter_map(|(_, handle)| {
         let ours = match abi {
-            Abi::Standard => handle.standard.official.then_some(handle.standard.number)?.to_string(),
+            Abi::Standard => {
+                handle.standard.official.then_some(handle.standard.number)?.to_string()
+            }
             Abi::Mpich => format!("(int){:#x}", handle.mpich?),
             Abi::OpenMpi => format!("&{}", handle.open_mpi.as_ref()?.0),
         };
@@ -72,7 +82,10 @@ fn check_open_mpi_objects(prefix: &Path, constants: &Constants) -> Result<()> {
         .collect();
     for (kind, handle) in constants.handles() {
         let Some((object, value)) = &handle.open_mpi else { continue };
-        ensure!(sizes.contains(&(object.as_str(), kind.open_mpi_size)), "{object} has another size");
+        ensure!(
+            sizes.contains(&(object.as_str(), kind.open_mpi_size)),
+            "{object} has another size"
+        );
         let line = format!("parameter (MPI_{}={value})", handle.name);
         ensure!(fortran.contains(&line), "Open MPI's Fortran headers lack `{line}`");
     }
@@ -114,7 +127,9 @@ pub fn check(abi: Abi) -> Result<()> {
     let (prototypes, checks) = (prototypes.format(""), layouts(abi) + &values(abi, &constants));
     write(
         &source,
-        format!("#include <mpi.h>\n{PROLOGUE}{prototypes}int main(void) {{\n{checks}return faults;\n}}\n"),
+        format!(
+            "#include <mpi.h>\n{PROLOGUE}{prototypes}int main(void) {{\n{checks}return faults;\n}}\n"
+        ),
     )?;
     let mut link = cc();
     if abi == Abi::OpenMpi {

@@ -76,7 +76,9 @@ fn compare_headers(report: &Report) {
         let name = format!("tables [{}]", abi.name());
         match headers::peer(abi).installed() {
             Some(_) => _ = report.check(&name, || headers::check(abi)),
-            None => report.skip(&name, "the headers are missing; `cargo xtask peers` installs them"),
+            None => {
+                report.skip(&name, "the headers are missing; `cargo xtask peers` installs them")
+            }
         }
     }
 }

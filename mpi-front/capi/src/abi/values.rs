@@ -31,7 +31,11 @@ fn import_special(family: Family, value: i64) -> i64 {
     if family.is_bits() {
         let known = pairs(family).fold(0, |known, (_, outer)| known | outer);
         let set = pairs(family).filter(|(_, outer)| value & outer != 0);
-        return if value & !known == 0 { set.map(|(inner, _)| inner).sum() } else { MEANINGLESS + value };
+        return if value & !known == 0 {
+            set.map(|(inner, _)| inner).sum()
+        } else {
+            MEANINGLESS + value
+        };
     }
     match pairs(family).find(|&(_, outer)| outer == value) {
         Some((inner, _)) => inner,

@@ -76,7 +76,8 @@ impl Address {
             return Err(Error::new(ErrorClass::Type, message));
         }
         let size = datatype.engine.size();
-        let Some(length) = count.checked_mul(size).filter(|&length| length <= i64::MAX as u64) else {
+        let Some(length) = count.checked_mul(size).filter(|&length| length <= i64::MAX as u64)
+        else {
             let message = format!("{name} cannot hold {count} elements of {size} bytes");
             return Err(Error::new(ErrorClass::Count, message));
         };

@@ -115,7 +115,15 @@ impl Callback {
             ) -> i32)
         } else {
             let (mut handle, mut keyval, mut original) = (fortran_handle(object), keyval, original);
-            call_fortran!(self, &mut handle, &mut keyval, &mut extra.ptr(), &mut original, &mut copy, &mut flag)
+            call_fortran!(
+                self,
+                &mut handle,
+                &mut keyval,
+                &mut extra.ptr(),
+                &mut original,
+                &mut copy,
+                &mut flag
+            )
         })?;
         // A plain copy of what C sees may point into the original.
         let is_same = self.is_c() && copy == original;
@@ -141,7 +149,13 @@ impl Callback {
                 extra.ptr() => Pointer
             ) -> i32)
         } else {
-            call_fortran!(self, &mut fortran_handle(object), &mut keyval, &mut value, &mut extra.ptr())
+            call_fortran!(
+                self,
+                &mut fortran_handle(object),
+                &mut keyval,
+                &mut value,
+                &mut extra.ptr()
+            )
         })
     }
 

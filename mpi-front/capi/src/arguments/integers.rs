@@ -116,7 +116,11 @@ impl Int {
     /// The value, if it lies in `0..limit`.
     #[inline]
     pub fn below(self, limit: u32) -> Result<u32> {
-        if (self.value as u64) < limit.into() { Ok(self.value as u32) } else { Err(self.outside(limit)) }
+        if (self.value as u64) < limit.into() {
+            Ok(self.value as u32)
+        } else {
+            Err(self.outside(limit))
+        }
     }
 
     #[cold]
@@ -126,7 +130,10 @@ impl Int {
 
     /// The value as the program wrote it.
     pub fn as_given(self) -> i64 {
-        self.param.meaning().family.map_or(self.value, |family| abi::export_wide(family, self.value))
+        self.param
+            .meaning()
+            .family
+            .map_or(self.value, |family| abi::export_wide(family, self.value))
     }
 
     #[cold]
@@ -177,12 +184,20 @@ impl Place {
         // SAFETY: the promise made to the wrapper's constructor.
         let stored = unsafe {
             match self.width() {
-                Width::Int => value.try_into().map(|v| self.start.cast::<i32>().add(index).write(v)),
-                Width::Aint => value.try_into().map(|v| self.start.cast::<isize>().add(index).write(v)),
-                Width::Count => value.try_into().map(|v| self.start.cast::<i64>().add(index).write(v)),
+                Width::Int => {
+                    value.try_into().map(|v| self.start.cast::<i32>().add(index).write(v))
+                }
+                Width::Aint => {
+                    value.try_into().map(|v| self.start.cast::<isize>().add(index).write(v))
+                }
+                Width::Count => {
+                    value.try_into().map(|v| self.start.cast::<i64>().add(index).write(v))
+                }
             }
         };
-        stored.map_err(|_| self.param.refuse(ErrorClass::ValueTooLarge, value, "that does not fit its type"))
+        stored.map_err(|_| {
+            self.param.refuse(ErrorClass::ValueTooLarge, value, "that does not fit its type")
+        })
     }
 
     fn is(self, sentinel: Sentinel) -> bool {
@@ -191,7 +206,11 @@ impl Place {
 
     fn check(self) -> Result<()> {
         if self.is(Sentinel::Unweighted) || self.is(Sentinel::WeightsEmpty) {
-            return Err(self.param.refuse(ErrorClass::Arg, "a special value", "must be an array here"));
+            return Err(self.param.refuse(
+                ErrorClass::Arg,
+                "a special value",
+                "must be an array here",
+            ));
         }
         self.param.require(self.start)
     }

@@ -93,7 +93,9 @@ impl OutStatuses {
     pub fn at(&self, index: usize) -> OutStatus {
         let is_array = !self.is_ignored() && !self.start.is_null();
         // SAFETY: the promise made to the constructor.
-        OutStatus(is_array.then(|| unsafe { RawStatus::new(self.start.add(index * RawStatus::size())) }))
+        OutStatus(
+            is_array.then(|| unsafe { RawStatus::new(self.start.add(index * RawStatus::size())) }),
+        )
     }
 }
 

@@ -37,12 +37,12 @@ pub const CXX_LONG_DOUBLE_COMPLEX: u32 = 0x225;
 pub const FLOAT_INT: u32 = 0x228;
 pub const DOUBLE_INT: u32 = 0x229;
 pub const LONG_INT: u32 = 0x22a;
-pub const 2INT: u32 = 0x22b;
+pub const TWO_INT: u32 = 0x22b;
 pub const SHORT_INT: u32 = 0x22c;
 pub const LONG_DOUBLE_INT: u32 = 0x22d;
-pub const 2REAL: u32 = 0x230;
-pub const 2DOUBLE_PRECISION: u32 = 0x231;
-pub const 2INTEGER: u32 = 0x232;
+pub const TWO_REAL: u32 = 0x230;
+pub const TWO_DOUBLE_PRECISION: u32 = 0x231;
+pub const TWO_INTEGER: u32 = 0x232;
 pub const C_BOOL: u32 = 0x238;
 pub const CXX_BOOL: u32 = 0x239;
 pub const WCHAR: u32 = 0x23c;
@@ -78,8 +78,8 @@ pub const COMPLEX16: u32 = 0x2e3;
 pub const COMPLEX32: u32 = 0x2eb;
 pub const LB: u32 = 0x2f0;
 pub const UB: u32 = 0x2f1;
-pub const 2COMPLEX: u32 = 0x2f2;
-pub const 2DOUBLE_COMPLEX: u32 = 0x2f3;
+pub const TWO_COMPLEX: u32 = 0x2f2;
+pub const TWO_DOUBLE_COMPLEX: u32 = 0x2f3;
 pub const OP_NULL: u32 = 0x20;
 pub const SUM: u32 = 0x21;
 pub const MIN: u32 = 0x22;
@@ -148,12 +148,12 @@ pub const ALL: &[Predefined] = &[
     Predefined { id: FLOAT_INT, name: "MPI_FLOAT_INT", kind: Kind::Datatype, mpich: Some(0x8c000000), open_mpi_fortran: Some(48) },
     Predefined { id: DOUBLE_INT, name: "MPI_DOUBLE_INT", kind: Kind::Datatype, mpich: Some(0x8c000001), open_mpi_fortran: Some(49) },
     Predefined { id: LONG_INT, name: "MPI_LONG_INT", kind: Kind::Datatype, mpich: Some(0x8c000002), open_mpi_fortran: Some(51) },
-    Predefined { id: 2INT, name: "MPI_2INT", kind: Kind::Datatype, mpich: Some(0x4c000816), open_mpi_fortran: Some(52) },
+    Predefined { id: TWO_INT, name: "MPI_2INT", kind: Kind::Datatype, mpich: Some(0x4c000816), open_mpi_fortran: Some(52) },
     Predefined { id: SHORT_INT, name: "MPI_SHORT_INT", kind: Kind::Datatype, mpich: Some(0x8c000003), open_mpi_fortran: Some(53) },
     Predefined { id: LONG_DOUBLE_INT, name: "MPI_LONG_DOUBLE_INT", kind: Kind::Datatype, mpich: Some(0x8c000004), open_mpi_fortran: Some(50) },
-    Predefined { id: 2REAL, name: "MPI_2REAL", kind: Kind::Datatype, mpich: Some(0x4c000821), open_mpi_fortran: Some(23) },
-    Predefined { id: 2DOUBLE_PRECISION, name: "MPI_2DOUBLE_PRECISION", kind: Kind::Datatype, mpich: Some(0x4c001023), open_mpi_fortran: Some(24) },
-    Predefined { id: 2INTEGER, name: "MPI_2INTEGER", kind: Kind::Datatype, mpich: Some(0x4c000820), open_mpi_fortran: Some(25) },
+    Predefined { id: TWO_REAL, name: "MPI_2REAL", kind: Kind::Datatype, mpich: Some(0x4c000821), open_mpi_fortran: Some(23) },
+    Predefined { id: TWO_DOUBLE_PRECISION, name: "MPI_2DOUBLE_PRECISION", kind: Kind::Datatype, mpich: Some(0x4c001023), open_mpi_fortran: Some(24) },
+    Predefined { id: TWO_INTEGER, name: "MPI_2INTEGER", kind: Kind::Datatype, mpich: Some(0x4c000820), open_mpi_fortran: Some(25) },
     Predefined { id: C_BOOL, name: "MPI_C_BOOL", kind: Kind::Datatype, mpich: Some(0x4c00013f), open_mpi_fortran: Some(68) },
     Predefined { id: CXX_BOOL, name: "MPI_CXX_BOOL", kind: Kind::Datatype, mpich: Some(0x4c000133), open_mpi_fortran: Some(54) },
     Predefined { id: WCHAR, name: "MPI_WCHAR", kind: Kind::Datatype, mpich: Some(0x4c00040e), open_mpi_fortran: Some(33) },
@@ -189,8 +189,8 @@ pub const ALL: &[Predefined] = &[
     Predefined { id: COMPLEX32, name: "MPI_COMPLEX32", kind: Kind::Datatype, mpich: Some(0x4c00202c), open_mpi_fortran: Some(21) },
     Predefined { id: LB, name: "MPI_LB", kind: Kind::Datatype, mpich: Some(0x4c000010), open_mpi_fortran: Some(4) },
     Predefined { id: UB, name: "MPI_UB", kind: Kind::Datatype, mpich: Some(0x4c000011), open_mpi_fortran: Some(3) },
-    Predefined { id: 2COMPLEX, name: "MPI_2COMPLEX", kind: Kind::Datatype, mpich: None, open_mpi_fortran: Some(26) },
-    Predefined { id: 2DOUBLE_COMPLEX, name: "MPI_2DOUBLE_COMPLEX", kind: Kind::Datatype, mpich: None, open_mpi_fortran: Some(27) },
+    Predefined { id: TWO_COMPLEX, name: "MPI_2COMPLEX", kind: Kind::Datatype, mpich: None, open_mpi_fortran: Some(26) },
+    Predefined { id: TWO_DOUBLE_COMPLEX, name: "MPI_2DOUBLE_COMPLEX", kind: Kind::Datatype, mpich: None, open_mpi_fortran: Some(27) },
     Predefined { id: OP_NULL, name: "MPI_OP_NULL", kind: Kind::Op, mpich: Some(0x18000000), open_mpi_fortran: Some(0) },
     Predefined { id: SUM, name: "MPI_SUM", kind: Kind::Op, mpich: Some(0x58000003), open_mpi_fortran: Some(3) },
     Predefined { id: MIN, name: "MPI_MIN", kind: Kind::Op, mpich: Some(0x58000002), open_mpi_fortran: Some(2) },

@@ -36,3 +36,8 @@ unsafe extern "C-unwind" fn muster_session_get_pset_info(session: RawHandle, pse
 unsafe extern "C-unwind" fn muster_session_init(info: RawHandle, errhandler: RawHandle, session: Pointer) -> i32 {
     enter(&"MPI_Session_init", Blame::Errhandler(errhandler), unwritten)
 }
+
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn muster_session_set_info(session: RawHandle, info: RawHandle) -> i32 {
+    enter(&"MPI_Session_set_info", Blame::Session(session), unwritten)
+}

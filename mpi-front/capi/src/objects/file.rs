@@ -2,7 +2,9 @@
 
 use crate::prelude::*;
 
-pub struct File { pub errhandler: HandlerSlot }
+pub struct File {
+    pub errhandler: HandlerSlot,
+}
 
 impl Object for File {
     object!(File);

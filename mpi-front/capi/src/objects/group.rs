@@ -2,7 +2,9 @@
 
 use crate::prelude::*;
 
-pub struct ProcessGroup { pub engine: engine::Group }
+pub struct ProcessGroup {
+    pub engine: engine::Group,
+}
 
 impl Object for ProcessGroup {
     object!(Group);

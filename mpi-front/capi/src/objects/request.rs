@@ -6,7 +6,10 @@
 use std::{
     any::Any,
     mem::ManuallyDrop,
-    sync::{Mutex, atomic::{AtomicBool, Ordering}},
+    sync::{
+        Mutex,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
 use crate::{
@@ -113,7 +116,12 @@ impl Request {
         is_first.then(|| lock(finish)(status).err())?
     }
 
-    fn report(&self, mut status: engine::Status, failure: Option<Error>, out: OutStatus) -> Result<()> {
+    fn report(
+        &self,
+        mut status: engine::Status,
+        failure: Option<Error>,
+        out: OutStatus,
+    ) -> Result<()> {
         out.set(&status);
         let error = failure.or(status.error.take().map(Error::from));
         error.map_or(Ok(()), |error| Err(error.on(self.owner.clone())))
@@ -125,7 +133,8 @@ impl Request {
         let mut status = status.unwrap_or(engine::Status::EMPTY);
         let failure = self.finish(&mut status);
         if self.finish.is_some() {
-            let error = failure.as_ref().map(|error| engine::Error::new(error.class(), error.message()));
+            let error =
+                failure.as_ref().map(|error| engine::Error::new(error.class(), error.message()));
             let kept = engine::Status { error: error.or(status.error.clone()), ..status.clone() };
             *lock(&self.operation) = Some(engine::Request::finished(kept));
         }
@@ -184,7 +193,8 @@ impl Direct {
         let raw = id % FIRST_USER_ID;
         let is_direct = (ON_WORLD..LABELLED + FIRST_USER_ID).contains(&id);
         // SAFETY: the engine has such a request, and `start_direct` leaked it to the program.
-        let operation = (is_direct && engine::Request::exists(raw)).then(|| unsafe { engine::Request::from_raw(raw) })?;
+        let operation = (is_direct && engine::Request::exists(raw))
+            .then(|| unsafe { engine::Request::from_raw(raw) })?;
         Some(Self { operation: ManuallyDrop::new(operation), is_labelled: id >= LABELLED })
     }
 
@@ -221,7 +231,11 @@ impl Direct {
 
 /// Reports the end of a send or receive on `comm`.
 #[inline]
-pub fn report(status: engine::Status, comm: Option<Obj<Communicator>>, out: OutStatus) -> Result<()> {
+pub fn report(
+    status: engine::Status,
+    comm: Option<Obj<Communicator>>,
+    out: OutStatus,
+) -> Result<()> {
     out.set(&status);
     match status.error {
         None => Ok(()),

@@ -38,7 +38,8 @@ impl Attached {
             return Ok(());
         }
         let (free, size) = (self.size - self.used, self.size);
-        let message = format!("{length} bytes do not fit: the attached buffer has {free} of {size} free");
+        let message =
+            format!("{length} bytes do not fit: the attached buffer has {free} of {size} free");
         Err(Error::new(ErrorClass::Buffer, message))
     }
 }
@@ -81,7 +82,13 @@ impl SendBuffer {
     }
 
     /// Sends a copy of `data`, or gives `None` if no buffer is attached.
-    pub fn send(&self, channel: engine::Channel, data: &engine::Buffer, to: u32, tag: i32) -> Option<Result<()>> {
+    pub fn send(
+        &self,
+        channel: engine::Channel,
+        data: &engine::Buffer,
+        to: u32,
+        tag: i32,
+    ) -> Option<Result<()>> {
         let mut attached = lock(&self.0);
         let attached = attached.as_mut()?;
         Some(attached.make_room(data.len()).map(|()| {

@@ -2,7 +2,9 @@
 
 use crate::prelude::*;
 
-pub struct Window { pub errhandler: HandlerSlot }
+pub struct Window {
+    pub errhandler: HandlerSlot,
+}
 
 impl Object for Window {
     object!(Win);

@@ -78,7 +78,12 @@ pub fn abi_set_fortran_booleans(_size: Int, _true: Address, _false: Address) -> 
     already_known()
 }
 
-pub fn abi_get_fortran_booleans(size: Int, truth: Address, falsehood: Address, is_set: Out) -> Result<()> {
+pub fn abi_get_fortran_booleans(
+    size: Int,
+    truth: Address,
+    falsehood: Address,
+    is_set: Out,
+) -> Result<()> {
     if ![1, 2, 4, 8, 16].contains(&size.get()) {
         return Err(size.invalid("must be the size of a LOGICAL: 1, 2, 4, 8 or 16"));
     }

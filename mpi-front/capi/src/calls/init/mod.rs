@@ -34,7 +34,12 @@ pub fn init(_argc: Address, _argv: Address) -> Result<()> {
     start_world(constants::THREAD_SINGLE)
 }
 
-pub fn init_thread(_argc: Address, _argv: Address, required: Int, provided: Option<Out>) -> Result<()> {
+pub fn init_thread(
+    _argc: Address,
+    _argv: Address,
+    required: Int,
+    provided: Option<Out>,
+) -> Result<()> {
     let mut levels = Family::ThreadLevel.members().iter().map(|&(level, _)| level);
     let level = levels.find(|&level| required.is(level));
     let level = level.ok_or_else(|| required.invalid("must be one of the MPI_THREAD_ levels"))?;

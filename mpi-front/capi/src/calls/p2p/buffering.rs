@@ -39,11 +39,15 @@ pub fn comm_attach_buffer(comm: Obj<Communicator>, buffer: Address, size: Int) -
     attach(&comm.send_buffer, buffer, size)
 }
 
-pub fn comm_detach_buffer(comm: Obj<Communicator>, buffer_addr: OutAddress, size: Out) -> Result<()> {
+pub fn comm_detach_buffer(
+    comm: Obj<Communicator>,
+    buffer_addr: OutAddress,
+    size: Out,
+) -> Result<()> {
     detach(&comm.send_buffer, buffer_addr, size)
 }
 
-pub fn comm_flush_buffer(comm: Obj<Communicator>, ) -> Result<()> {
+pub fn comm_flush_buffer(comm: Obj<Communicator>) -> Result<()> {
     flush(&comm.send_buffer)
 }
 
@@ -55,11 +59,15 @@ pub fn session_attach_buffer(session: Obj<Session>, buffer: Address, size: Int) 
     attach(&session.send_buffer, buffer, size)
 }
 
-pub fn session_detach_buffer(session: Obj<Session>, buffer_addr: OutAddress, size: Out) -> Result<()> {
+pub fn session_detach_buffer(
+    session: Obj<Session>,
+    buffer_addr: OutAddress,
+    size: Out,
+) -> Result<()> {
     detach(&session.send_buffer, buffer_addr, size)
 }
 
-pub fn session_flush_buffer(session: Obj<Session>, ) -> Result<()> {
+pub fn session_flush_buffer(session: Obj<Session>) -> Result<()> {
     flush(&session.send_buffer)
 }
 

@@ -5,13 +5,23 @@ use engine::Mode;
 use super::{Incoming, Outgoing};
 use crate::prelude::*;
 
-fn finish(sending: engine::Request, incoming: Incoming, comm: &Communicator, status: OutStatus) -> Result<()> {
+fn finish(
+    sending: engine::Request,
+    incoming: Incoming,
+    comm: &Communicator,
+    status: OutStatus,
+) -> Result<()> {
     let received = incoming.wait(comm, status);
     sending.wait().result()?;
     received
 }
 
-fn detach(sending: engine::Request, incoming: Incoming, comm: Obj<Communicator>, request: OutHandle<Request>) {
+fn detach(
+    sending: engine::Request,
+    incoming: Incoming,
+    comm: Obj<Communicator>,
+    request: OutHandle<Request>,
+) {
     let receiving = incoming.start(&comm);
     let both = engine::spawn(async {
         let (sent, mut received) = (sending.await, receiving.await);
@@ -21,26 +31,72 @@ fn detach(sending: engine::Request, incoming: Incoming, comm: Obj<Communicator>,
     request.start_direct(both, comm);
 }
 
-pub fn sendrecv(sendbuf: Address, sendcount: u64, sendtype: Obj<Type>, dest: Int, sendtag: Int, recvbuf: Address, recvcount: u64, recvtype: Obj<Type>, source: Int, recvtag: Int, comm: Obj<Communicator>, status: OutStatus) -> Result<()> {
+pub fn sendrecv(
+    sendbuf: Address,
+    sendcount: u64,
+    sendtype: Obj<Type>,
+    dest: Int,
+    sendtag: Int,
+    recvbuf: Address,
+    recvcount: u64,
+    recvtype: Obj<Type>,
+    source: Int,
+    recvtag: Int,
+    comm: Obj<Communicator>,
+    status: OutStatus,
+) -> Result<()> {
     let outgoing = Outgoing::new(sendbuf.buffer(sendcount, &sendtype)?, dest, sendtag, &comm)?;
     let incoming = Incoming::new(recvbuf.buffer(recvcount, &recvtype)?, source, recvtag, &comm)?;
     finish(outgoing.start(&comm, Mode::Standard), incoming, &comm, status)
 }
 
-pub fn isendrecv(sendbuf: Address, sendcount: u64, sendtype: Obj<Type>, dest: Int, sendtag: Int, recvbuf: Address, recvcount: u64, recvtype: Obj<Type>, source: Int, recvtag: Int, comm: Obj<Communicator>, request: OutHandle<Request>) -> Result<()> {
+pub fn isendrecv(
+    sendbuf: Address,
+    sendcount: u64,
+    sendtype: Obj<Type>,
+    dest: Int,
+    sendtag: Int,
+    recvbuf: Address,
+    recvcount: u64,
+    recvtype: Obj<Type>,
+    source: Int,
+    recvtag: Int,
+    comm: Obj<Communicator>,
+    request: OutHandle<Request>,
+) -> Result<()> {
     let outgoing = Outgoing::new(sendbuf.buffer(sendcount, &sendtype)?, dest, sendtag, &comm)?;
     let incoming = Incoming::new(recvbuf.buffer(recvcount, &recvtype)?, source, recvtag, &comm)?;
     detach(outgoing.start(&comm, Mode::Standard), incoming, comm, request);
     Ok(())
 }
 
-pub fn sendrecv_replace(buf: Address, count: u64, datatype: Obj<Type>, dest: Int, sendtag: Int, source: Int, recvtag: Int, comm: Obj<Communicator>, status: OutStatus) -> Result<()> {
+pub fn sendrecv_replace(
+    buf: Address,
+    count: u64,
+    datatype: Obj<Type>,
+    dest: Int,
+    sendtag: Int,
+    source: Int,
+    recvtag: Int,
+    comm: Obj<Communicator>,
+    status: OutStatus,
+) -> Result<()> {
     let outgoing = Outgoing::new(buf.buffer(count, &datatype)?, dest, sendtag, &comm)?;
     let incoming = Incoming::new(outgoing.data.clone(), source, recvtag, &comm)?;
     finish(outgoing.start_copy(&comm), incoming, &comm, status)
 }
 
-pub fn isendrecv_replace(buf: Address, count: u64, datatype: Obj<Type>, dest: Int, sendtag: Int, source: Int, recvtag: Int, comm: Obj<Communicator>, request: OutHandle<Request>) -> Result<()> {
+pub fn isendrecv_replace(
+    buf: Address,
+    count: u64,
+    datatype: Obj<Type>,
+    dest: Int,
+    sendtag: Int,
+    source: Int,
+    recvtag: Int,
+    comm: Obj<Communicator>,
+    request: OutHandle<Request>,
+) -> Result<()> {
     let outgoing = Outgoing::new(buf.buffer(count, &datatype)?, dest, sendtag, &comm)?;
     let incoming = Incoming::new(outgoing.data.clone(), source, recvtag, &comm)?;
     detach(outgoing.start_copy(&comm), incoming, comm, request);

@@ -40,12 +40,16 @@ impl Outgoing {
 
     #[inline]
     fn start(&self, comm: &Communicator, mode: Mode) -> engine::Request {
-        self.to.map_or_else(engine::Request::done, |to| channel(comm).send(&self.data, to, self.tag, mode))
+        self.to.map_or_else(engine::Request::done, |to| {
+            channel(comm).send(&self.data, to, self.tag, mode)
+        })
     }
 
     /// Sends a copy, so that the data may change at once.
     fn start_copy(&self, comm: &Communicator) -> engine::Request {
-        self.to.map_or_else(engine::Request::done, |to| channel(comm).send_vec(self.data.to_vec(), to, self.tag))
+        self.to.map_or_else(engine::Request::done, |to| {
+            channel(comm).send_vec(self.data.to_vec(), to, self.tag)
+        })
     }
 }
 

@@ -11,7 +11,13 @@ pub fn probe(source: Int, tag: Int, comm: Obj<Communicator>, status: OutStatus) 
     Ok(())
 }
 
-pub fn iprobe(source: Int, tag: Int, comm: Obj<Communicator>, flag: Out, status: OutStatus) -> Result<()> {
+pub fn iprobe(
+    source: Int,
+    tag: Int,
+    comm: Obj<Communicator>,
+    flag: Out,
+    status: OutStatus,
+) -> Result<()> {
     let found = match Pattern::new(source, tag, &comm)? {
         Some(Pattern { from, tag }) => channel(&comm).probe(from, tag),
         None => Some(FROM_NOBODY),
@@ -20,7 +26,12 @@ pub fn iprobe(source: Int, tag: Int, comm: Obj<Communicator>, flag: Out, status:
 }
 
 /// Hands over what a matched probe found; `None` comes from `MPI_PROC_NULL`.
-fn hand_over(claimed: Option<engine::Message>, comm: Obj<Communicator>, message: OutHandle<Message>, status: OutStatus) -> Result<()> {
+fn hand_over(
+    claimed: Option<engine::Message>,
+    comm: Obj<Communicator>,
+    message: OutHandle<Message>,
+    status: OutStatus,
+) -> Result<()> {
     let Some(claimed) = claimed else {
         status.set(&FROM_NOBODY);
         message.set_id(handles::MESSAGE_NO_PROC);
@@ -31,12 +42,25 @@ fn hand_over(claimed: Option<engine::Message>, comm: Obj<Communicator>, message:
     Ok(())
 }
 
-pub fn mprobe(source: Int, tag: Int, comm: Obj<Communicator>, message: OutHandle<Message>, status: OutStatus) -> Result<()> {
+pub fn mprobe(
+    source: Int,
+    tag: Int,
+    comm: Obj<Communicator>,
+    message: OutHandle<Message>,
+    status: OutStatus,
+) -> Result<()> {
     let claim = |Pattern { from, tag }| channel(&comm).claim_blocking(from, tag);
     hand_over(Pattern::new(source, tag, &comm)?.map(claim), comm, message, status)
 }
 
-pub fn improbe(source: Int, tag: Int, comm: Obj<Communicator>, flag: Out, message: OutHandle<Message>, status: OutStatus) -> Result<()> {
+pub fn improbe(
+    source: Int,
+    tag: Int,
+    comm: Obj<Communicator>,
+    flag: Out,
+    message: OutHandle<Message>,
+    status: OutStatus,
+) -> Result<()> {
     let claim = |Pattern { from, tag }| channel(&comm).claim(from, tag);
     let claimed = Pattern::new(source, tag, &comm)?.map(claim);
     if let Some(None) = claimed {

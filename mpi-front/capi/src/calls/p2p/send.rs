@@ -37,10 +37,18 @@ impl Style {
     }
 
     #[inline(always)]
-    fn blocking(self, data: engine::Buffer, dest: Int, tag: Int, comm: &Communicator) -> Result<()> {
+    fn blocking(
+        self,
+        data: engine::Buffer,
+        dest: Int,
+        tag: Int,
+        comm: &Communicator,
+    ) -> Result<()> {
         let message = Outgoing::new(data, dest, tag, comm)?;
         match (self, message.to) {
-            (Self::Plain(mode), Some(to)) => channel(comm).send_blocking(&message.data, to, message.tag, mode),
+            (Self::Plain(mode), Some(to)) => {
+                channel(comm).send_blocking(&message.data, to, message.tag, mode)
+            }
             (Self::Plain(_), None) => {}
             (Self::Buffered, _) => send_buffered(&message, comm)?,
         }
@@ -48,51 +56,134 @@ impl Style {
     }
 
     #[inline(always)]
-    fn nonblocking(self, data: engine::Buffer, dest: Int, tag: Int, comm: Obj<Communicator>, request: OutHandle<Request>) -> Result<()> {
+    fn nonblocking(
+        self,
+        data: engine::Buffer,
+        dest: Int,
+        tag: Int,
+        comm: Obj<Communicator>,
+        request: OutHandle<Request>,
+    ) -> Result<()> {
         request.start_direct(self.start(&Outgoing::new(data, dest, tag, &comm)?, &comm)?, comm);
         Ok(())
     }
 
-    fn persistent(self, data: engine::Buffer, dest: Int, tag: Int, comm: Obj<Communicator>, request: OutHandle<Request>) -> Result<()> {
+    fn persistent(
+        self,
+        data: engine::Buffer,
+        dest: Int,
+        tag: Int,
+        comm: Obj<Communicator>,
+        request: OutHandle<Request>,
+    ) -> Result<()> {
         let message = Outgoing::new(data, dest, tag, &comm)?;
         request.start(Request::persistent(comm.clone(), move || self.start(&message, &comm)))
     }
 }
 
 #[inline]
-pub fn send(buf: Address, count: u64, datatype: Obj<Type>, dest: Int, tag: Int, comm: Obj<Communicator>) -> Result<()> {
+pub fn send(
+    buf: Address,
+    count: u64,
+    datatype: Obj<Type>,
+    dest: Int,
+    tag: Int,
+    comm: Obj<Communicator>,
+) -> Result<()> {
     STANDARD.blocking(buf.buffer(count, &datatype)?, dest, tag, &comm)
 }
 
 #[inline]
-pub fn isend(buf: Address, count: u64, datatype: Obj<Type>, dest: Int, tag: Int, comm: Obj<Communicator>, request: OutHandle<Request>) -> Result<()> {
+pub fn isend(
+    buf: Address,
+    count: u64,
+    datatype: Obj<Type>,
+    dest: Int,
+    tag: Int,
+    comm: Obj<Communicator>,
+    request: OutHandle<Request>,
+) -> Result<()> {
     STANDARD.nonblocking(buf.buffer(count, &datatype)?, dest, tag, comm, request)
 }
 
-pub fn send_init(buf: Address, count: u64, datatype: Obj<Type>, dest: Int, tag: Int, comm: Obj<Communicator>, request: OutHandle<Request>) -> Result<()> {
+pub fn send_init(
+    buf: Address,
+    count: u64,
+    datatype: Obj<Type>,
+    dest: Int,
+    tag: Int,
+    comm: Obj<Communicator>,
+    request: OutHandle<Request>,
+) -> Result<()> {
     STANDARD.persistent(buf.buffer(count, &datatype)?, dest, tag, comm, request)
 }
 
-pub fn ssend(buf: Address, count: u64, datatype: Obj<Type>, dest: Int, tag: Int, comm: Obj<Communicator>) -> Result<()> {
+pub fn ssend(
+    buf: Address,
+    count: u64,
+    datatype: Obj<Type>,
+    dest: Int,
+    tag: Int,
+    comm: Obj<Communicator>,
+) -> Result<()> {
     SYNCHRONOUS.blocking(buf.buffer(count, &datatype)?, dest, tag, &comm)
 }
 
-pub fn issend(buf: Address, count: u64, datatype: Obj<Type>, dest: Int, tag: Int, comm: Obj<Communicator>, request: OutHandle<Request>) -> Result<()> {
+pub fn issend(
+    buf: Address,
+    count: u64,
+    datatype: Obj<Type>,
+    dest: Int,
+    tag: Int,
+    comm: Obj<Communicator>,
+    request: OutHandle<Request>,
+) -> Result<()> {
     SYNCHRONOUS.nonblocking(buf.buffer(count, &datatype)?, dest, tag, comm, request)
 }
 
-pub fn ssend_init(buf: Address, count: u64, datatype: Obj<Type>, dest: Int, tag: Int, comm: Obj<Communicator>, request: OutHandle<Request>) -> Result<()> {
+pub fn ssend_init(
+    buf: Address,
+    count: u64,
+    datatype: Obj<Type>,
+    dest: Int,
+    tag: Int,
+    comm: Obj<Communicator>,
+    request: OutHandle<Request>,
+) -> Result<()> {
     SYNCHRONOUS.persistent(buf.buffer(count, &datatype)?, dest, tag, comm, request)
 }
 
-pub fn bsend(buf: Address, count: u64, datatype: Obj<Type>, dest: Int, tag: Int, comm: Obj<Communicator>) -> Result<()> {
+pub fn bsend(
+    buf: Address,
+    count: u64,
+    datatype: Obj<Type>,
+    dest: Int,
+    tag: Int,
+    comm: Obj<Communicator>,
+) -> Result<()> {
     Style::Buffered.blocking(buf.buffer(count, &datatype)?, dest, tag, &comm)
 }
 
-pub fn ibsend(buf: Address, count: u64, datatype: Obj<Type>, dest: Int, tag: Int, comm: Obj<Communicator>, request: OutHandle<Request>) -> Result<()> {
+pub fn ibsend(
+    buf: Address,
+    count: u64,
+    datatype: Obj<Type>,
+    dest: Int,
+    tag: Int,
+    comm: Obj<Communicator>,
+    request: OutHandle<Request>,
+) -> Result<()> {
     Style::Buffered.nonblocking(buf.buffer(count, &datatype)?, dest, tag, comm, request)
 }
 
-pub fn bsend_init(buf: Address, count: u64, datatype: Obj<Type>, dest: Int, tag: Int, comm: Obj<Communicator>, request: OutHandle<Request>) -> Result<()> {
+pub fn bsend_init(
+    buf: Address,
+    count: u64,
+    datatype: Obj<Type>,
+    dest: Int,
+    tag: Int,
+    comm: Obj<Communicator>,
+    request: OutHandle<Request>,
+) -> Result<()> {
     Style::Buffered.persistent(buf.buffer(count, &datatype)?, dest, tag, comm, request)
 }

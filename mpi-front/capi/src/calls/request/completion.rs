@@ -68,17 +68,31 @@ impl List {
     }
 
     /// Reports the request that the search found, if any.
-    fn report_any(&self, search: Search, index: Out, flag: Option<Out>, status: OutStatus) -> Result<()> {
+    fn report_any(
+        &self,
+        search: Search,
+        index: Out,
+        flag: Option<Out>,
+        status: OutStatus,
+    ) -> Result<()> {
         flag.map_or(Ok(()), |flag| flag.set(!matches!(search, Search::NoneComplete)))?;
         match search {
-            Search::FirstComplete(first) => return index.set(first).and(self.report(first, status)),
+            Search::FirstComplete(first) => {
+                return index.set(first).and(self.report(first, status));
+            }
             Search::NoneActive => status.set_empty(),
             Search::NoneComplete => {}
         }
         index.set(constants::UNDEFINED)
     }
 
-    fn report_some(&self, search: Search, outcount: Out, indices: OutInts, statuses: OutStatuses) -> Result<()> {
+    fn report_some(
+        &self,
+        search: Search,
+        outcount: Out,
+        indices: OutInts,
+        statuses: OutStatuses,
+    ) -> Result<()> {
         let first = match search {
             Search::NoneActive => return outcount.set(constants::UNDEFINED),
             Search::NoneComplete => return outcount.set(0),
@@ -154,7 +168,8 @@ impl Reports {
     fn record_code(&mut self, index: usize, result: Result<()>) {
         self.next().set_error(result.as_ref().err().map_or(constants::SUCCESS, Error::code));
         if let (Err(mut error), None) = (result, &self.first_failure) {
-            (0..self.count).for_each(|earlier| self.statuses.at(earlier).set_error(constants::SUCCESS));
+            (0..self.count)
+                .for_each(|earlier| self.statuses.at(earlier).set_error(constants::SUCCESS));
             let message = format!("request {index} failed: {}", error.message());
             let owner = error.take_owner().unwrap_or_default();
             self.first_failure = Some(Error::new(ErrorClass::InStatus, message).on(owner));
@@ -168,7 +183,12 @@ impl Reports {
 }
 
 #[inline]
-fn conclude(request: Option<Named>, handle: &InOutHandle<Request>, then: Then, status: OutStatus) -> Result<()> {
+fn conclude(
+    request: Option<Named>,
+    handle: &InOutHandle<Request>,
+    then: Then,
+    status: OutStatus,
+) -> Result<()> {
     match (request, then) {
         (Some(request), Then::Free) => request.wait(handle, status),
         (Some(request), Then::Keep) => request.inspect(status),
@@ -217,32 +237,67 @@ pub fn request_get_status(handle: Handle<Request>, flag: Out, status: OutStatus)
     Ok(())
 }
 
-pub fn waitany(count: usize, requests: Handles<Request>, index: Out, status: OutStatus) -> Result<()> {
+pub fn waitany(
+    count: usize,
+    requests: Handles<Request>,
+    index: Out,
+    status: OutStatus,
+) -> Result<()> {
     let list = List::new(count, requests, Then::Free);
     list.report_any(list.search_until_complete()?, index, None, status)
 }
 
-pub fn testany(count: usize, requests: Handles<Request>, index: Out, flag: Out, status: OutStatus) -> Result<()> {
+pub fn testany(
+    count: usize,
+    requests: Handles<Request>,
+    index: Out,
+    flag: Out,
+    status: OutStatus,
+) -> Result<()> {
     let list = List::new(count, requests, Then::Free);
     list.report_any(list.search_after_progress()?, index, Some(flag), status)
 }
 
-pub fn request_get_status_any(count: usize, requests: Handles<Request>, index: Out, flag: Out, status: OutStatus) -> Result<()> {
+pub fn request_get_status_any(
+    count: usize,
+    requests: Handles<Request>,
+    index: Out,
+    flag: Out,
+    status: OutStatus,
+) -> Result<()> {
     let list = List::new(count, requests, Then::Keep);
     list.report_any(list.search_after_progress()?, index, Some(flag), status)
 }
 
-pub fn waitsome(count: usize, requests: Handles<Request>, outcount: Out, indices: OutInts, statuses: OutStatuses) -> Result<()> {
+pub fn waitsome(
+    count: usize,
+    requests: Handles<Request>,
+    outcount: Out,
+    indices: OutInts,
+    statuses: OutStatuses,
+) -> Result<()> {
     let list = List::new(count, requests, Then::Free);
     list.report_some(list.search_until_complete()?, outcount, indices, statuses)
 }
 
-pub fn testsome(count: usize, requests: Handles<Request>, outcount: Out, indices: OutInts, statuses: OutStatuses) -> Result<()> {
+pub fn testsome(
+    count: usize,
+    requests: Handles<Request>,
+    outcount: Out,
+    indices: OutInts,
+    statuses: OutStatuses,
+) -> Result<()> {
     let list = List::new(count, requests, Then::Free);
     list.report_some(list.search_after_progress()?, outcount, indices, statuses)
 }
 
-pub fn request_get_status_some(count: usize, requests: Handles<Request>, outcount: Out, indices: OutInts, statuses: OutStatuses) -> Result<()> {
+pub fn request_get_status_some(
+    count: usize,
+    requests: Handles<Request>,
+    outcount: Out,
+    indices: OutInts,
+    statuses: OutStatuses,
+) -> Result<()> {
     let list = List::new(count, requests, Then::Keep);
     list.report_some(list.search_after_progress()?, outcount, indices, statuses)
 }
@@ -252,10 +307,20 @@ pub fn waitall(count: usize, requests: Handles<Request>, statuses: OutStatuses) 
     List::new(count, requests, Then::Free).report_all(statuses)
 }
 
-pub fn testall(count: usize, requests: Handles<Request>, flag: Out, statuses: OutStatuses) -> Result<()> {
+pub fn testall(
+    count: usize,
+    requests: Handles<Request>,
+    flag: Out,
+    statuses: OutStatuses,
+) -> Result<()> {
     List::new(count, requests, Then::Free).test_all(flag, statuses)
 }
 
-pub fn request_get_status_all(count: usize, requests: Handles<Request>, flag: Out, statuses: OutStatuses) -> Result<()> {
+pub fn request_get_status_all(
+    count: usize,
+    requests: Handles<Request>,
+    flag: Out,
+    statuses: OutStatuses,
+) -> Result<()> {
     List::new(count, requests, Then::Keep).test_all(flag, statuses)
 }

@@ -42,9 +42,16 @@ impl Generalized {
     }
 }
 
-pub fn grequest_start(query: Callback, free: Callback, cancel: Callback, extra: Address, out: OutHandle<Request>) -> Result<()> {
+pub fn grequest_start(
+    query: Callback,
+    free: Callback,
+    cancel: Callback,
+    extra: Address,
+    out: OutHandle<Request>,
+) -> Result<()> {
     let (operation, completer) = engine::Request::manual();
-    let generalized = Generalized { query, free, cancel, extra, pending: None.into(), holders: 2.into() };
+    let generalized =
+        Generalized { query, free, cancel, extra, pending: None.into(), holders: 2.into() };
     let request = Obj::new(Request::new(operation, Owner::None).with_extension(generalized))?;
     if let Some(generalized) = request.extension::<Generalized>() {
         *lock(&generalized.pending) = Some((completer, request.clone()));

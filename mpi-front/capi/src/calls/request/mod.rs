@@ -65,7 +65,11 @@ impl Named {
     }
 }
 
-fn wait_for_object(request: &Request, handle: &InOutHandle<Request>, status: OutStatus) -> Result<()> {
+fn wait_for_object(
+    request: &Request,
+    handle: &InOutHandle<Request>,
+    status: OutStatus,
+) -> Result<()> {
     let mut result = request.wait(status);
     if let Some(generalized) = request.extension::<Generalized>() {
         result = generalized.query(status).and(generalized.let_go());

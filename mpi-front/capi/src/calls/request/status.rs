@@ -13,12 +13,15 @@ pub fn get_count(status: GivenStatus, datatype: Obj<Type>, count: Out) -> Result
 }
 
 pub fn get_elements(status: GivenStatus, datatype: Obj<Type>, count: Out) -> Result<()> {
-    set_count(count, datatype.elements(status.outcome().0));
+    set_count(count, datatype.engine.elements_in(status.outcome().0));
     Ok(())
 }
 
-pub fn status_set_elements(status: GivenStatus, datatype: Obj<Type>, count: u64) -> Result<()> {
-    status.set_outcome(datatype.bytes_of_elements(count), status.outcome().1);
+pub fn status_set_elements(status: GivenStatus, datatype: Obj<Type>, count: Int) -> Result<()> {
+    let bytes = datatype.engine.bytes_in(count.to()?);
+    let bytes =
+        bytes.ok_or_else(|| count.invalid("the datatype cannot have that many elements"))?;
+    status.set_outcome(bytes, status.outcome().1);
     Ok(())
 }
 
