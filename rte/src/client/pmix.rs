@@ -71,7 +71,8 @@ impl Pmix {
         let reply = match self.call(&Request::JobInfo, deadline) {
             // libpmix cannot describe a job that was registered without data for each rank.
             Err(error) if error.kind() == ErrorKind::NotFound => {
-                let (proc, key) = (self.identity.with_rank(Proc::WILDCARD), pmix_key(keys::JOB_SIZE)?);
+                let (proc, key) =
+                    (self.identity.with_rank(Proc::WILDCARD), pmix_key(keys::JOB_SIZE)?);
                 self.call(&Request::Get { proc, infos: Vec::new(), key: Some(key) }, deadline)
             }
             reply => reply,

@@ -206,6 +206,7 @@ impl Head {
             );
         }
         if !report.is_empty() {
+            report.insert_str(0, if self.streams.error_line_is_open { "\n" } else { "" });
             self.streams.write(None, Stream::Error, report.into_bytes())?;
             self.flush(&[Stream::Error])?;
         }

@@ -40,6 +40,8 @@ pub struct Streams {
     merged: bool,
     reader: Option<Sender<()>>,
     unwritten: [usize; 2],
+    /// What was last written where errors go did not end its line.
+    pub error_line_is_open: bool,
 }
 
 impl Streams {
@@ -56,6 +58,7 @@ impl Streams {
             merged,
             reader: None,
             unwritten: [0; 2],
+            error_line_is_open: false,
         }
     }
 
@@ -72,6 +75,9 @@ impl Streams {
             *writer = Some(sender);
         }
         self.unwritten[stream as usize] += bytes.len();
+        if self.merged || stream == Stream::Error {
+            self.error_line_is_open = !bytes.ends_with(b"\n");
+        }
         let _ = writer.as_ref().map(|writer| writer.send((node, stream, bytes)));
         Ok(())
     }

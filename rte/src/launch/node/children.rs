@@ -139,6 +139,10 @@ impl Children {
         let pmi_sockets = self.setup.keep_mpi.then(UnixStream::pair).transpose()?;
         let descriptor = pmi_sockets.as_ref().map(|(_, theirs)| theirs.as_raw_fd());
         command.envs(descriptor.map(|descriptor| ("PMI_FD", descriptor.to_string())));
+        if self.setup.keep_mpi && rank.local_size > crate::cpus::usable() {
+            // Open MPI spins without yielding, unless its launcher says this.
+            command.env("OMPI_MCA_mpi_oversubscribe", "1");
+        }
         os::prepare_rank(
             &mut command,
             &self.tripwire,
@@ -283,9 +287,5 @@ impl Children {
             os::kill_children();
         }
         !self.any_left
-    }
-
-    pub fn remove_files(&self, files: &[PathBuf]) {
-        files.iter().for_each(|file| _ = fs::remove_file(file));
     }
 }

@@ -15,6 +15,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::time::{Duration, Instant};
 
 use mio::{Events, Interest, Poll, Token};
+use muster_session::Directory;
 use signal_hook::consts::SIGCHLD;
 
 use super::link::{BEAT, Link};
@@ -67,6 +68,7 @@ struct Node {
     connections: Connections,
     children: Children,
     output: Output,
+    scratch: Option<Directory>,
     /// The pipe to the rank that reads standard input, unless it has mpiexec's own.
     input: Option<Pipe>,
     input_owed: bool,
@@ -129,13 +131,19 @@ impl Node {
     fn new(poll: Poll, link: Link, setup: Setup) -> io::Result<Node> {
         let signals = signals::watch(poll.registry(), SIGNALS, &[SIGCHLD])?;
         let connections = Connections::listen(poll.registry(), setup.node)?;
+        let places = [std::env::temp_dir(), "/tmp".into(), "/dev/shm".into()];
+        let scratch = places
+            .iter()
+            .filter(|_| setup.keep_mpi)
+            .find_map(|place| Directory::create(place).ok());
         Ok(Node {
             link,
             head_lost: false,
             patience: setup.patience,
             next_beat: Instant::now(),
             signals,
-            server: Server::new(&setup),
+            server: Server::new(&setup, scratch.as_ref().map(|scratch| scratch.path().into())),
+            scratch,
             children: Children::new(setup, connections.address())?,
             connections,
             output: Output::default(),
@@ -337,7 +345,8 @@ impl Node {
         if self.children.sweep() || now >= until {
             self.server.news.drain(..).for_each(|news| self.link.send(&news));
             self.output.drain(&mut |output| self.link.send(&output));
-            self.children.remove_files(&self.server.files);
+            self.server.files.iter().for_each(|file| _ = std::fs::remove_file(file));
+            self.scratch = None;
             self.link.send(&Up::Done);
             self.stage = Stage::Done;
         }

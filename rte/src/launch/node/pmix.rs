@@ -1,5 +1,7 @@
 //! Answers PMIx requests.
 
+use std::path::Path;
+
 use itertools::Itertools;
 use muster_pmix_wire::pmix::{
     EVENT_TAG, Event, Format, Frame, Info, JobData, Key, Proc, ProcData, Range, RankData, Reply,
@@ -175,6 +177,10 @@ impl Server {
             Info::new(NODE_MAP_KEY, job.mapping.as_str()),
             Info::new(LAUNCHER_KEY, env!("CARGO_PKG_VERSION")),
         ];
+        if let Some(scratch) = self.scratch.as_deref().and_then(Path::to_str) {
+            values.extend(["pmix.tmpdir", "pmix.nsdir"].map(|key| Info::new(key, scratch)));
+            values.push(Info::new("pmix.tdir.rmclean", true));
+        }
         if self.keep_mpi {
             let ranks = job.ranks.iter().enumerate();
             values.extend(

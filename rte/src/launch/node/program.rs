@@ -93,7 +93,9 @@ impl Resolved {
 
         let file = find(program, &directory, &environment)?;
         if !setup.keep_mpi {
-            redirect::apply(&file, &mut environment)
+            let arguments = program.command[1..].iter().map(|word| directory.join(&**word));
+            let words: Vec<_> = [file.clone()].into_iter().chain(arguments).collect();
+            redirect::apply(&words, &mut environment)
                 .map_err(|reason| Refusal { status: 1, reason })?;
         }
         Ok(Resolved { file, command: program.command.clone(), directory, environment })

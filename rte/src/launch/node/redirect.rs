@@ -2,11 +2,12 @@
 //!
 //! `LD_LIBRARY_PATH` is enough for a program that names an MPI library and has no `DT_RPATH`.
 //! For all others, scripts and interpreters among them, a small audit library (rtld-audit(7))
-//! also renames whatever they ask the loader for. It is not used always, because auditing takes
-//! from the room that libraries have for thread-local data.
+//! also renames whatever they ask the loader for. It is not used always, because under
+//! any auditor glibc has little room for libraries' thread-local data, and Valgrind reports errors.
 
 use std::ffi::{OsStr, OsString};
-use std::fs::File;
+use std::fs::{File, Metadata};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use elf::abi::{DT_NEEDED, DT_RPATH, DT_RUNPATH, SHT_DYNAMIC};
@@ -18,6 +19,9 @@ const FOLDERS: [&str; 3] = ["mpich", "openmpi", "."];
 const AUDITOR: &str = "muster/redirect.so";
 /// For the auditor: `NAME=PATH` entries, separated by colons.
 const TABLE_VARIABLE: &str = "_MUSTER_LIBRARIES";
+/// Enough for jemalloc's 2.6 kB. Every thread's stack gives up this much.
+const THREAD_LOCAL_ROOM: &str = "glibc.rtld.optional_static_tls=4096";
+const WORDS_SEARCHED: usize = 32;
 
 /// The folder of Muster's libraries, unless this launcher was installed alone.
 pub fn library_folder() -> Option<PathBuf> {
@@ -35,6 +39,8 @@ struct Linkage {
 }
 
 fn linkage(program: &Path) -> Option<Linkage> {
+    let is_program = |file: &Metadata| file.is_file() && file.mode() & 0o111 != 0;
+    program.metadata().ok().filter(is_program)?;
     let mut elf = elf::ElfStream::<AnyEndian, _>::open_stream(File::open(program).ok()?).ok()?;
     let entries: Vec<_> = elf.dynamic().ok()??.iter().collect();
     let has = |tag| entries.iter().any(|entry| entry.d_tag == tag);
@@ -63,9 +69,13 @@ fn is_mpi_library(name: &str) -> bool {
         .any(|start| name.starts_with(start))
 }
 
-/// Edits the environment of `program`, or says why it cannot run on Muster.
-pub fn apply(program: &Path, environment: &mut Environment) -> Result<(), String> {
-    let linkage = linkage(program).unwrap_or_default();
+/// Edits the environment of a command, or says why it cannot run on Muster. `words` are the
+/// program and then its arguments, among which a tool such as Valgrind has the real program.
+pub fn apply(words: &[PathBuf], environment: &mut Environment) -> Result<(), String> {
+    let mut programs =
+        words.iter().take(WORDS_SEARCHED).filter_map(|word| Some((word, linkage(word)?)));
+    let (program, linkage) = (programs.find(|(_, linkage)| linkage.mpi_library.is_some()))
+        .unwrap_or_else(|| (&words[0], linkage(&words[0]).unwrap_or_default()));
     let Some(folder) = library_folder() else {
         let finds_its_own = |name: &str| {
             name.starts_with("libmpi_abi") && (linkage.has_rpath || linkage.has_runpath)
@@ -86,10 +96,11 @@ pub fn apply(program: &Path, environment: &mut Environment) -> Result<(), String
     prepend(environment, "LD_LIBRARY_PATH", search_path);
 
     let auditor = folder.join(AUDITOR);
-    if (linkage.mpi_library.is_none() || linkage.has_rpath)
-        && !linkage.is_foreign_class
-        && auditor.exists()
-    {
+    let is_declined = environment.get(OsStr::new("LD_AUDIT")).is_some_and(|value| value.is_empty());
+    let may_help =
+        (linkage.mpi_library.is_none() || linkage.has_rpath) && !linkage.is_foreign_class;
+    if may_help && !is_declined && auditor.exists() {
+        prepend(environment, "GLIBC_TUNABLES", THREAD_LOCAL_ROOM.into());
         environment.insert(TABLE_VARIABLE.into(), table(&folders));
         prepend(environment, "LD_AUDIT", auditor.into());
     }

@@ -47,6 +47,8 @@ pub struct Server {
     /// PMI-1's store and name service, which span only this node.
     pub pmi_values: HashMap<String, String>,
     pub pmi_names: HashMap<String, String>,
+    /// Where another MPI library is told to keep its files.
+    pub scratch: Option<PathBuf>,
     /// What ranks have asked to be deleted after the job.
     pub files: Vec<PathBuf>,
     /// Something has happened here that ends the job.
@@ -58,7 +60,7 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn new(setup: &Setup) -> Server {
+    pub fn new(setup: &Setup, scratch: Option<PathBuf>) -> Server {
         Server {
             session: setup.session,
             node: setup.node,
@@ -69,6 +71,7 @@ impl Server {
             fences: HashMap::new(),
             pmi_values: HashMap::new(),
             pmi_names: HashMap::new(),
+            scratch,
             files: Vec::new(),
             failed: false,
             news: Vec::new(),

@@ -1,0 +1,101 @@
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
+
+use crate::support::*;
+
+#[test]
+fn ranks_learn_their_place_in_both_dialects() {
+    let script = "echo $PMIX_RANK$PMI_RANK$OMPI_COMM_WORLD_RANK/$PMI_SIZE$OMPI_COMM_WORLD_SIZE \
+                  $MPI_LOCALRANKID$OMPI_COMM_WORLD_LOCAL_RANK/$MPI_LOCALNRANKS$OMPI_COMM_WORLD_LOCAL_SIZE";
+    let lines = shell(&format!("{TWO_NODES} -n 3"), script).finish().lines();
+    assert_eq!(lines, "000/33 00/22|111/33 11/22|222/33 00/11");
+}
+
+#[test]
+fn each_program_has_its_own_variables_and_folder() {
+    let script = "echo $PMI_RANK $ALL $OWN $(pwd)";
+    let mut command = shell("-genv ALL all -n 1 -env OWN one -wdir /usr", script);
+    command.args([":", "-n", "2", "sh", "-c", script]).current_dir("/");
+    assert_eq!(command.finish().lines(), "0 all one /usr|1 all /|2 all /");
+}
+
+#[test]
+fn the_environment_can_be_limited_to_a_list() {
+    let mut command = shell("-n 1 -genvlist KEPT", "echo $KEPT/$DROPPED");
+    assert_eq!(command.env("KEPT", "k").env("DROPPED", "d").finish().success(), "k/\n");
+}
+
+#[test]
+fn mistakes_get_one_line_that_names_them() {
+    mpiexec("--frobnicate true").finish().fails_naming(2, "--frobnicate");
+    mpiexec("-n 8 no-such-program").finish().fails_naming(127, "no-such-program");
+    mpiexec(&format!("{TWO_NODES} no-such-program")).finish().fails_naming(127, "no-such-program");
+    mpiexec("-n 2 /etc/passwd").finish().fails_naming(126, "/etc/passwd");
+    mpiexec("-n 2 --wdir /no/such/folder true").finish().fails_naming(1, "/no/such/folder");
+    mpiexec("-n 2 --stdin 2 true").finish().fails_naming(2, "--stdin");
+    mpiexec("-n 2 -x MUSTER_TRANSPORT=pigeon true").finish().fails_naming(2, "MUSTER_TRANSPORT");
+    mpiexec("-n 2 true").env("MUSTER_DEADLOCK", "maybe").finish().fails_naming(2, "maybe");
+}
+
+#[test]
+fn a_script_in_the_current_folder_is_found() {
+    let folder = tempfile::tempdir().unwrap();
+    // Written by a child: a descriptor of ours could be inherited by another test's fork.
+    let mut write = Command::new("sh");
+    assert!(
+        write
+            .args(["-c", "echo 'echo no interpreter line' >job"])
+            .current_dir(&folder)
+            .status()
+            .unwrap()
+            .success()
+    );
+    fs::set_permissions(folder.path().join("job"), fs::Permissions::from_mode(0o755)).unwrap();
+    assert_eq!(
+        mpiexec("-n 1 job").current_dir(&folder).finish().success(),
+        "no interpreter line\n"
+    );
+}
+
+#[test]
+fn help_fits_a_screen() {
+    let help = mpiexec("--help").finish().success();
+    assert!(help.lines().count() <= 24 && help.lines().all(|line| line.len() <= 80), "{help}");
+}
+
+#[test]
+fn the_doctor_finds_what_is_wrong() {
+    let report = mpiexec("--doctor").finish().success();
+    assert!(report.contains("127.0.0.1") && !report.contains("PROBLEM"), "{report}");
+    let report = mpiexec("--doctor").env("MUSTER_SHM_DIR", "/no/such/folder").finish().success();
+    assert!(
+        report.lines().any(|line| line.contains("PROBLEM") && line.contains("/no/such/folder")),
+        "{report}"
+    );
+}
+
+#[test]
+fn ranks_are_bound_only_on_request() {
+    let script = "grep Cpus_allowed_list /proc/self/status | cut -f2";
+    let own = Command::new("sh").args(["-c", script]).finish().success();
+    assert_eq!(shell("-n 1", script).finish().success(), own);
+    let first = muster_rte::cpus::allowed()[0];
+    let bound = shell("-n 1 --bind-to hwthread --report-bindings", script).finish();
+    assert_eq!(bound.out, format!("{first}\n"));
+    bound.fails(0, &format!("rank 0 on HOST is bound to CPUs {first}"));
+}
+
+#[test]
+fn a_low_descriptor_limit_is_lifted_for_the_launcher_alone() {
+    let under = |limit: &str| {
+        Command::new("sh")
+            .args([
+                "-c",
+                &format!("ulimit {limit} 40; exec {MPIEXEC} -n 30 sh -c 'sleep 1; ulimit -n'"),
+            ])
+            .finish()
+    };
+    assert_eq!(under("-Sn").success(), "40\n".repeat(30));
+    under("-n").fails_naming(1, "ulimit -n");
+}

@@ -1,0 +1,8 @@
+//! mpiexec as its users meet it. Ranks are shell commands, or this program with a PMIx client.
+
+mod command_line;
+mod endings;
+mod hosts;
+mod services;
+mod streams;
+mod support;
