@@ -1,1 +1,28 @@
-//! MPI's collective operations.
+//! MPI's collective operations, communicator constructors and topologies.
+//!
+//! Each operation is an `async` method of [`Collective`]. The blocking form polls it on the stack,
+//! the nonblocking form spawns it, and the persistent form spawns it anew from one [`Ticket`]. A
+//! future that has been polled must be polled to its end: its transfers use memory that it owns.
+//!
+//! For a given number of ranks, a reduction has the same bits whatever the length, root, transport
+//! or placement, because every algorithm follows one tree.
+
+mod algorithms;
+mod blocks;
+mod collective;
+mod combiner;
+mod construct;
+mod link;
+mod memory;
+mod nodes;
+#[cfg(test)]
+mod simulation;
+mod team;
+pub mod topology;
+mod tree;
+mod values;
+
+pub use blocks::Blocks;
+pub use collective::{Collective, Root, Ticket};
+pub use combiner::{Combiner, UserFunction};
+pub use construct::{begin_duplicate, create_group, from_group, inter_from_groups};

@@ -1,0 +1,130 @@
+//! Long reductions: the ranks halve the vector at each level of the tree, so that each combines and
+//! moves about one vector in all, however many they are.
+//!
+//! The first levels join neighbouring ranks, so most of the data never leaves its node.
+
+use std::ops::Range;
+
+use crate::combiner::Combiner;
+use crate::memory::Span;
+use crate::team::{Batch, Link, Team};
+use crate::tree::Tree;
+
+/// Below this, the extra rounds cost more than the bytes they save.
+const LONG_BYTES: usize = 16 << 10;
+
+#[inline]
+pub(super) fn worthwhile(size: u32, len: usize, combiner: &Combiner) -> bool {
+    len >= LONG_BYTES && size > 1 && len / combiner.element_size() >= size as usize
+}
+
+/// How the vector is cut among the leaves.
+#[derive(Clone, Copy)]
+struct Cut {
+    tree: Tree,
+    elements: usize,
+    element_size: usize,
+}
+
+impl Cut {
+    fn new(size: u32, len: usize, combiner: &Combiner) -> Self {
+        let element_size = combiner.element_size();
+        Self { tree: Tree::new(size), elements: len / element_size, element_size }
+    }
+
+    /// The bytes that `leaf` answers for after so many `halvings`.
+    fn piece(self, leaf: u32, halvings: u32) -> Range<usize> {
+        let kept = (0..halvings).fold(0..self.elements, |piece, level| {
+            let middle = piece.start.midpoint(piece.end);
+            if leaf >> level & 1 == 0 { piece.start..middle } else { middle..piece.end }
+        });
+        kept.start * self.element_size..kept.end * self.element_size
+    }
+
+    fn last_piece(self, leaf: u32) -> Range<usize> {
+        self.piece(leaf, self.tree.depth())
+    }
+}
+
+/// Leaves a finished piece of the result in the `work` of each leaf's first rank, and returns the
+/// leaf if the caller is such a rank.
+async fn halve<L: Link>(
+    team: &Team<'_, L>,
+    cut: Cut,
+    input: Span<'_>,
+    work: Span<'_>,
+    combiner: &Combiner,
+) -> Option<u32> {
+    let (leaf, pair) = (cut.tree.leaf_of(team.rank), cut.tree.subtree(team.rank, 1));
+    if team.rank != pair.start {
+        team.send(&input.buffer(), pair.start).await;
+        return None;
+    }
+    let mut held = input;
+    if pair.len() == 2 {
+        team.absorb(team.rank + 1, held, work, combiner).await;
+        held = work;
+    }
+    for level in 0..cut.tree.depth() {
+        let other = leaf ^ 1 << level;
+        let partner = cut.tree.first_rank(other);
+        let sending = team.start_send(&held.slice(cut.piece(other, level + 1)).buffer(), partner);
+        let kept = cut.piece(leaf, level + 1);
+        team.absorb(partner, held.slice(kept.clone()), work.slice(kept), combiner).await;
+        team.finish(sending).await;
+        held = work;
+    }
+    Some(leaf)
+}
+
+pub(super) async fn all_reduce<L: Link>(
+    team: &Team<'_, L>,
+    input: Span<'_>,
+    output: Span<'_>,
+    combiner: &Combiner,
+) {
+    let cut = Cut::new(team.size, input.len(), combiner);
+    let Some(leaf) = halve(team, cut, input, output, combiner).await else {
+        team.receive(output.buffer(), team.rank - 1).await;
+        return;
+    };
+    for level in (0..cut.tree.depth()).rev() {
+        let other = leaf ^ 1 << level;
+        let partner = cut.tree.first_rank(other);
+        let piece = |leaf| output.slice(cut.piece(leaf, level + 1)).buffer();
+        team.send_receive(&piece(leaf), partner, piece(other), partner).await;
+    }
+    if cut.tree.subtree(team.rank, 1).len() == 2 {
+        team.send(&output.buffer(), team.rank + 1).await;
+    }
+}
+
+/// Leaves in each rank's `work` the bytes of the result that it has `wanted`.
+pub(super) async fn reduce_to<L: Link>(
+    team: &Team<'_, L>,
+    input: Span<'_>,
+    work: Span<'_>,
+    combiner: &Combiner,
+    wanted: impl Fn(u32) -> Range<usize>,
+) {
+    let cut = Cut::new(team.size, input.len(), combiner);
+    let own_leaf = halve(team, cut, input, work, combiner).await;
+    let overlap = |piece: &Range<usize>, rank| {
+        let wanted = wanted(rank);
+        let both = piece.start.max(wanted.start)..piece.end.min(wanted.end);
+        (!both.is_empty()).then(|| work.slice(both).buffer())
+    };
+    let mut open = Batch::<L>::new();
+    if !wanted(team.rank).is_empty() {
+        for leaf in (0..cut.tree.leaves()).filter(|&leaf| Some(leaf) != own_leaf) {
+            let part = overlap(&cut.last_piece(leaf), team.rank);
+            open.extend(part.map(|part| team.start_receive(part, cut.tree.first_rank(leaf))));
+        }
+    }
+    if let Some(piece) = own_leaf.map(|leaf| cut.last_piece(leaf)) {
+        for rank in (0..team.size).filter(|&rank| rank != team.rank) {
+            open.extend(overlap(&piece, rank).and_then(|part| team.start_send(&part, rank)));
+        }
+    }
+    team.finish_all(&mut open).await;
+}

@@ -1,0 +1,129 @@
+//! Collectives between the two groups of an intercommunicator. Rank 0 of each speaks for it.
+
+use muster_engine::Buffer;
+
+use super::all_to_all::exchange_pairwise;
+use super::gather::{Direction, serve_all, visit_root};
+use super::neighbor::Outgoing;
+use crate::blocks::Blocks;
+use crate::collective::Root;
+use crate::combiner::Combiner;
+use crate::memory::{Scratch, Span};
+use crate::team::{Link, Team};
+
+pub(crate) struct Sides<'a, L> {
+    pub local: Team<'a, L>,
+    pub remote: Team<'a, L>,
+}
+
+impl<L: Link> Sides<'_, L> {
+    fn speaks(&self) -> bool {
+        self.local.rank == 0
+    }
+
+    /// Gives this whole group what the other group's rank 0 sends.
+    pub async fn swap(&self, data: &Buffer, into: &Buffer) {
+        if self.speaks() {
+            self.remote.send_receive(data, 0, into.clone(), 0).await;
+        }
+        super::broadcast(&self.local, into, 0).await;
+    }
+
+    pub async fn barrier(&self) {
+        super::barrier(&self.local).await;
+        self.swap(&Scratch::token().buffer(), &Scratch::token().buffer()).await;
+    }
+
+    pub async fn broadcast(&self, data: &Buffer, root: Root) {
+        match root {
+            Root::Here => self.remote.send(data, 0).await,
+            Root::Elsewhere => {}
+            Root::Rank(root) => {
+                if self.speaks() {
+                    self.remote.receive(data.clone(), root).await;
+                }
+                super::broadcast(&self.local, data, 0).await;
+            }
+        }
+    }
+
+    pub async fn gather(&self, own: Option<&Buffer>, blocks: Option<&Blocks>, root: Root) {
+        self.rooted(own, blocks, root, Direction::Inward).await;
+    }
+
+    pub async fn scatter(&self, blocks: Option<&Blocks>, own: Option<&Buffer>, root: Root) {
+        self.rooted(own, blocks, root, Direction::Outward).await;
+    }
+
+    async fn rooted(
+        &self,
+        own: Option<&Buffer>,
+        blocks: Option<&Blocks>,
+        root: Root,
+        direction: Direction,
+    ) {
+        match (root, own, blocks) {
+            (Root::Here, _, Some(blocks)) => serve_all(&self.remote, blocks, None, direction).await,
+            (Root::Rank(root), Some(own), _) => {
+                visit_root(&self.remote, own, root, direction).await
+            }
+            _ => {}
+        }
+    }
+
+    pub async fn all_gather(&self, own: &Buffer, blocks: &Blocks) {
+        let Some((whole, _)) = blocks.as_even() else {
+            return self.exchange(Outgoing::Same(own), blocks).await;
+        };
+        let ours = Scratch::new(if self.speaks() {
+            own.len() as usize * self.local.size as usize
+        } else {
+            0
+        });
+        let places = self.speaks().then(|| Blocks::even(ours.buffer(), self.local.size));
+        super::gather(&self.local, Some(own), places.as_ref(), 0, super::Lengths::Equal).await;
+        self.swap(&ours.buffer(), whole).await;
+    }
+
+    pub async fn exchange(&self, outgoing: Outgoing<'_>, incoming: &Blocks) {
+        exchange_pairwise(&self.remote, Some(outgoing), incoming, Some(self.local.size)).await;
+    }
+
+    /// This group's reduction, at its rank 0.
+    async fn total(&self, input: Span<'_>, combiner: &Combiner) -> Scratch {
+        let total = Scratch::new(if self.speaks() { input.len() } else { 0 });
+        super::reduce(&self.local, input, self.speaks().then(|| total.span()), combiner, 0).await;
+        total
+    }
+
+    /// The contributing group's part of a reduction to `root` in the other.
+    pub async fn contribute(&self, input: Span<'_>, combiner: &Combiner, root: u32) {
+        let total = self.total(input, combiner).await;
+        if self.speaks() {
+            self.remote.send(&total.buffer(), root).await;
+        }
+    }
+
+    pub async fn all_reduce(&self, input: Span<'_>, output: &Buffer, combiner: &Combiner) {
+        let total = self.total(input, combiner).await;
+        self.swap(&total.buffer(), output).await;
+    }
+
+    pub async fn reduce_scatter(
+        &self,
+        input: Span<'_>,
+        output: &Buffer,
+        lengths: &[u64],
+        combiner: &Combiner,
+    ) {
+        let ours = self.total(input, combiner).await;
+        let theirs = Scratch::new(ours.span().len());
+        let mut shares = None;
+        if self.speaks() {
+            self.remote.send_receive(&ours.buffer(), 0, theirs.buffer(), 0).await;
+            shares = Some(Blocks::consecutive(&theirs.buffer(), lengths));
+        }
+        super::scatter(&self.local, shares.as_ref(), Some(output), 0, super::Lengths::Varying)
+            .await;
+    }
+}

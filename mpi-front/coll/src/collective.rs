@@ -1,0 +1,394 @@
+//! The operations, as the bindings call them.
+
+use muster_engine::{Buffer, Comm, Error, ErrorClass, Result};
+
+use crate::algorithms::{self, Lengths, Outgoing};
+use crate::blocks::Blocks;
+use crate::combiner::Combiner;
+use crate::link::{Kind, Step};
+use crate::memory::{Operands, Packed, Scratch};
+use crate::topology::Neighbors;
+
+/// Tags wrap around, and a persistent operation may outlive that. This bit keeps it apart.
+const PERSISTENT: i32 = 32;
+
+/// Where a rooted operation's data comes from, or goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Root {
+    /// This rank: on an intercommunicator, of the other group.
+    Rank(u32),
+    /// On an intercommunicator, the caller.
+    Here,
+    /// On an intercommunicator, another member of the caller's group.
+    Elsewhere,
+}
+
+impl From<u32> for Root {
+    fn from(rank: u32) -> Self {
+        Self::Rank(rank)
+    }
+}
+
+/// A place in a communicator's sequence of collective calls, which can be kept for later.
+#[derive(Clone)]
+pub struct Ticket {
+    comm: Comm,
+    tag: i32,
+}
+
+impl Ticket {
+    /// Takes the next place.
+    #[inline]
+    pub fn new(comm: &Comm) -> Self {
+        Self { comm: comm.clone(), tag: comm.next_tag() }
+    }
+
+    /// Takes the next place, for an operation that will run many times.
+    pub fn persistent(comm: &Comm) -> Self {
+        Self { comm: comm.clone(), tag: comm.next_tag() + PERSISTENT }
+    }
+
+    /// The call that runs in this place.
+    #[inline]
+    pub fn collective(&self) -> Collective<'_> {
+        Collective { comm: &self.comm, tag: self.tag, blocking: false }
+    }
+}
+
+/// One collective call, which may run any number of steps one after another.
+///
+/// A buffer given as `None` is in place, or is not significant on this rank.
+#[derive(Clone, Copy)]
+pub struct Collective<'a> {
+    comm: &'a Comm,
+    tag: i32,
+    blocking: bool,
+}
+
+#[inline]
+fn required<T>(buffer: Option<T>) -> Result<T> {
+    buffer.ok_or_else(|| {
+        Error::new(ErrorClass::Buffer, "this rank needs a buffer that is not in place")
+    })
+}
+
+impl<'a> Collective<'a> {
+    /// Takes the next place in `comm`'s sequence of collective calls.
+    #[inline]
+    pub fn new(comm: &'a Comm) -> Self {
+        Self { comm, tag: comm.next_tag(), blocking: false }
+    }
+
+    /// As [`new`](Self::new), for a caller that only waits for the result: its steps may wait
+    /// inside `poll`, which lets them take messages straight from the transport.
+    #[inline]
+    pub fn blocking(comm: &'a Comm) -> Self {
+        Self { blocking: true, ..Self::new(comm) }
+    }
+
+    /// The communicator.
+    #[inline]
+    pub fn comm(self) -> &'a Comm {
+        self.comm
+    }
+
+    /// The same call, within the caller's own group.
+    pub(crate) fn local(self) -> Self {
+        Self { comm: self.comm.local(), ..self }
+    }
+
+    #[inline]
+    pub(crate) fn step(self, kind: Kind) -> Step<'a> {
+        Step::new(self.comm, self.tag, kind, self.blocking)
+    }
+
+    /// The root's rank, or `None` on an intercommunicator.
+    #[inline]
+    fn intra_root(self, root: Root) -> Result<Option<u32>> {
+        let (inter, count) = (self.comm.is_inter(), self.comm.target_count());
+        match root {
+            Root::Rank(rank) if rank < count => Ok((!inter).then_some(rank)),
+            Root::Here | Root::Elsewhere if inter => Ok(None),
+            Root::Rank(rank) => Err(Error::new(
+                ErrorClass::Root,
+                format!("root is {rank}, but must be below {count}"),
+            )),
+            _ => Err(Error::new(ErrorClass::Root, "the root must be a rank")),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn intra_only(self) -> Result<()> {
+        if self.comm.is_inter() {
+            return Err(Error::new(
+                ErrorClass::Comm,
+                "this call is not defined on an intercommunicator",
+            ));
+        }
+        Ok(())
+    }
+
+    /// Returns when all ranks have called it.
+    #[inline]
+    pub async fn barrier(self) -> Result<()> {
+        let step = self.step(Kind::Barrier);
+        if self.comm.is_inter() {
+            Box::pin(step.sides().barrier()).await;
+        } else {
+            algorithms::barrier(&step.team()).await;
+        }
+        step.outcome()
+    }
+
+    /// Copies the root's `data` to all.
+    pub async fn broadcast(self, data: &Buffer, root: impl Into<Root>) -> Result<()> {
+        let (step, root) = (self.step(Kind::Broadcast), root.into());
+        match self.intra_root(root)? {
+            Some(root) => algorithms::broadcast(&step.team(), data, root).await,
+            None => step.sides().broadcast(data, root).await,
+        }
+        step.outcome()
+    }
+
+    /// Collects each rank's `own` block in the root's even `blocks`.
+    pub async fn gather(
+        self,
+        own: Option<&Buffer>,
+        blocks: Option<&Blocks>,
+        root: impl Into<Root>,
+    ) -> Result<()> {
+        self.gather_as(own, blocks, root.into(), Lengths::Equal).await
+    }
+
+    /// As [`gather`](Self::gather), with blocks of any lengths.
+    pub async fn gather_varying(
+        self,
+        own: Option<&Buffer>,
+        blocks: Option<&Blocks>,
+        root: impl Into<Root>,
+    ) -> Result<()> {
+        self.gather_as(own, blocks, root.into(), Lengths::Varying).await
+    }
+
+    async fn gather_as(
+        self,
+        own: Option<&Buffer>,
+        blocks: Option<&Blocks>,
+        root: Root,
+        lengths: Lengths,
+    ) -> Result<()> {
+        let step = self.step(Kind::Gather);
+        match self.intra_root(root)? {
+            Some(root) => {
+                algorithms::gather(&step.team(), own, self.at_root(blocks, root)?, root, lengths)
+                    .await
+            }
+            None => step.sides().gather(own, blocks, root).await,
+        }
+        step.outcome()
+    }
+
+    /// Gives each rank its `own` block of the root's even `blocks`.
+    pub async fn scatter(
+        self,
+        blocks: Option<&Blocks>,
+        own: Option<&Buffer>,
+        root: impl Into<Root>,
+    ) -> Result<()> {
+        self.scatter_as(blocks, own, root.into(), Lengths::Equal).await
+    }
+
+    /// As [`scatter`](Self::scatter), with blocks of any lengths.
+    pub async fn scatter_varying(
+        self,
+        blocks: Option<&Blocks>,
+        own: Option<&Buffer>,
+        root: impl Into<Root>,
+    ) -> Result<()> {
+        self.scatter_as(blocks, own, root.into(), Lengths::Varying).await
+    }
+
+    async fn scatter_as(
+        self,
+        blocks: Option<&Blocks>,
+        own: Option<&Buffer>,
+        root: Root,
+        lengths: Lengths,
+    ) -> Result<()> {
+        let step = self.step(Kind::Scatter);
+        match self.intra_root(root)? {
+            Some(root) => {
+                algorithms::scatter(&step.team(), self.at_root(blocks, root)?, own, root, lengths)
+                    .await
+            }
+            None => step.sides().scatter(blocks, own, root).await,
+        }
+        step.outcome()
+    }
+
+    fn at_root<T>(self, buffer: Option<T>, root: u32) -> Result<Option<T>> {
+        (self.comm.rank() == root).then(|| required(buffer)).transpose()
+    }
+
+    /// Collects each rank's `own` block in everybody's `blocks`.
+    pub async fn all_gather(self, own: Option<&Buffer>, blocks: &Blocks) -> Result<()> {
+        let step = self.step(Kind::AllGather);
+        if self.comm.is_inter() {
+            Box::pin(step.sides().all_gather(required(own)?, blocks)).await;
+        } else {
+            algorithms::all_gather(&step.team(), own, blocks).await;
+        }
+        step.outcome()
+    }
+
+    /// Sends a block to each rank, and receives one from each.
+    pub async fn all_to_all(self, outgoing: Option<&Blocks>, incoming: &Blocks) -> Result<()> {
+        let step = self.step(Kind::AllToAll);
+        if self.comm.is_inter() {
+            step.sides().exchange(Outgoing::Each(required(outgoing)?), incoming).await;
+        } else {
+            algorithms::all_to_all(&step.team(), outgoing, incoming).await;
+        }
+        step.outcome()
+    }
+
+    /// Combines all ranks' `input` in the root's `output`.
+    pub async fn reduce(
+        self,
+        input: Option<&Buffer>,
+        output: Option<&Buffer>,
+        combiner: &Combiner,
+        root: impl Into<Root>,
+    ) -> Result<()> {
+        let (step, root) = (self.step(Kind::Reduce), root.into());
+        match (self.intra_root(root)?, root) {
+            (Some(root), _) if root == self.comm.rank() => {
+                let ends = Operands::new(input, required(output)?);
+                algorithms::reduce(&step.team(), ends.input(), Some(ends.output()), combiner, root)
+                    .await;
+                ends.write_back();
+            }
+            (Some(root), _) => {
+                let input = Packed::reading(required(input)?);
+                algorithms::reduce(&step.team(), input.span(), None, combiner, root).await;
+            }
+            (None, Root::Rank(root)) => {
+                let input = Packed::reading(required(input)?);
+                Box::pin(step.sides().contribute(input.span(), combiner, root)).await;
+            }
+            (None, Root::Here) => {
+                _ = step.sides().remote.receive(required(output)?.clone(), 0).await
+            }
+            (None, Root::Elsewhere) => {}
+        }
+        step.outcome()
+    }
+
+    /// Combines all ranks' `input` in everybody's `output`.
+    #[inline]
+    pub async fn all_reduce(
+        self,
+        input: Option<&Buffer>,
+        output: &Buffer,
+        combiner: &Combiner,
+    ) -> Result<()> {
+        let step = self.step(Kind::AllReduce);
+        if self.comm.is_inter() {
+            let input = Packed::reading(required(input)?);
+            Box::pin(step.sides().all_reduce(input.span(), output, combiner)).await;
+        } else {
+            let ends = Operands::new(input, output);
+            algorithms::all_reduce(&step.team(), ends.input(), ends.output(), combiner).await;
+            ends.write_back();
+        }
+        step.outcome()
+    }
+
+    /// Combines all ranks' `input`, and shares out the result in `lengths`, which are in bytes.
+    /// `output` may be the start of `input`.
+    pub async fn reduce_scatter(
+        self,
+        input: &Buffer,
+        output: &Buffer,
+        lengths: &[u64],
+        combiner: &Combiner,
+    ) -> Result<()> {
+        let (step, input) = (self.step(Kind::ReduceScatter), Packed::reading(input));
+        if self.comm.is_inter() {
+            Box::pin(step.sides().reduce_scatter(input.span(), output, lengths, combiner)).await;
+        } else {
+            let work = Scratch::new(input.span().len());
+            let share = algorithms::reduce_scatter(
+                &step.team(),
+                input.span(),
+                work.span(),
+                lengths,
+                combiner,
+            )
+            .await;
+            output.copy_from(&work.span().slice(share).buffer());
+        }
+        step.outcome()
+    }
+
+    /// Combines the `input` of this rank and those before it.
+    pub async fn scan(
+        self,
+        input: Option<&Buffer>,
+        output: &Buffer,
+        combiner: &Combiner,
+    ) -> Result<()> {
+        self.intra_only()?;
+        let (step, ends) = (self.step(Kind::Scan), Operands::new(input, output));
+        algorithms::scan(&step.team(), ends.input(), ends.output(), combiner).await;
+        ends.write_back();
+        step.outcome()
+    }
+
+    /// Combines the `input` of the ranks before this one. Rank 0's `output` is left as it was.
+    pub async fn exclusive_scan(
+        self,
+        input: Option<&Buffer>,
+        output: &Buffer,
+        combiner: &Combiner,
+    ) -> Result<()> {
+        self.intra_only()?;
+        let (step, ends) = (self.step(Kind::ExclusiveScan), Operands::new(input, output));
+        algorithms::exclusive_scan(&step.team(), ends.input(), ends.output(), combiner).await;
+        if self.comm.rank() > 0 {
+            ends.write_back();
+        }
+        step.outcome()
+    }
+
+    /// Sends `own` to every destination, and receives a block from every source.
+    pub async fn neighbor_all_gather(
+        self,
+        neighbors: &Neighbors,
+        own: &Buffer,
+        incoming: &Blocks,
+    ) -> Result<()> {
+        self.with_neighbors(neighbors, Outgoing::Same(own), incoming).await
+    }
+
+    /// Sends a block to every destination, and receives one from every source.
+    pub async fn neighbor_all_to_all(
+        self,
+        neighbors: &Neighbors,
+        outgoing: &Blocks,
+        incoming: &Blocks,
+    ) -> Result<()> {
+        self.with_neighbors(neighbors, Outgoing::Each(outgoing), incoming).await
+    }
+
+    async fn with_neighbors(
+        self,
+        neighbors: &Neighbors,
+        outgoing: Outgoing<'_>,
+        incoming: &Blocks,
+    ) -> Result<()> {
+        let step = self.step(Kind::Neighbor);
+        algorithms::neighbor_exchange(&step.team(), neighbors, outgoing, incoming).await;
+        step.outcome()
+    }
+}

@@ -1,0 +1,133 @@
+//! The algorithms' link, on the engine.
+
+use std::sync::OnceLock;
+
+use muster_engine::{
+    Buffer, Channel, Combine, Comm, Error, Mode, Plane, Request, Result, Side, Status,
+};
+use muster_reduce::Kernel;
+
+use crate::algorithms::inter::Sides;
+use crate::memory::Span;
+use crate::nodes::Nodes;
+use crate::team::{Link, Team};
+
+/// The low bits of a tag, so that ranks in different collectives never take each other's messages.
+#[derive(Clone, Copy)]
+pub(crate) enum Kind {
+    Barrier,
+    Broadcast,
+    Gather,
+    Scatter,
+    AllGather,
+    AllToAll,
+    Reduce,
+    AllReduce,
+    ReduceScatter,
+    Scan,
+    ExclusiveScan,
+    Neighbor,
+    /// Among some of a communicator's ranks, with a tag that the user chose.
+    Subgroup,
+    /// Between the leaders of two groups, likewise.
+    Bridge,
+}
+
+/// Makes room for a [`Kind`] in a tag that is not from a communicator's sequence.
+pub(crate) fn tag_from(number: u32) -> i32 {
+    const PRIME_BELOW_2_TO_THE_25: u32 = 33_554_393;
+    (number % PRIME_BELOW_2_TO_THE_25) as i32 * 64
+}
+
+pub(crate) struct EngineLink<'a> {
+    channel: Channel<'a>,
+    tag: i32,
+    blocking: bool,
+}
+
+impl Link for EngineLink<'_> {
+    type Transfer = Request;
+
+    #[inline]
+    fn send(&self, data: &Buffer, to: u32) -> Option<Request> {
+        Some(self.channel.send(data, to, self.tag, Mode::Standard))
+            .filter(|request| !request.is_complete())
+    }
+
+    #[inline]
+    fn receive(&self, into: Buffer, from: u32) -> Request {
+        self.channel.receive(into, Some(from), Some(self.tag))
+    }
+
+    #[inline]
+    fn receive_combining(
+        &self,
+        into: Span<'_>,
+        from: u32,
+        (kernel, incoming): (Kernel, Side),
+        own: Span<'_>,
+    ) -> Request {
+        let combine = Combine { kernel, own: own.buffer(), incoming };
+        self.channel.receive_combining(into.buffer(), from, self.tag, combine)
+    }
+
+    #[inline]
+    fn receive_now(&self, into: &Buffer, from: u32) -> Option<Status> {
+        self.blocking
+            .then(|| self.channel.receive_blocking(into.clone(), Some(from), Some(self.tag)))
+    }
+}
+
+/// What one step of a collective needs for its duration.
+pub(crate) struct Step<'a> {
+    comm: &'a Comm,
+    local: EngineLink<'a>,
+    remote: EngineLink<'a>,
+    fault: OnceLock<Error>,
+}
+
+impl<'a> Step<'a> {
+    #[inline]
+    pub fn new(comm: &'a Comm, tag: i32, kind: Kind, blocking: bool) -> Self {
+        let link = |comm: &'a Comm| EngineLink {
+            channel: comm.channel(Plane::Collective),
+            tag: tag + kind as i32,
+            blocking,
+        };
+        Self { comm, local: link(comm.local()), remote: link(comm), fault: OnceLock::new() }
+    }
+
+    /// The caller's own group.
+    #[inline]
+    pub fn team(&self) -> Team<'_, EngineLink<'a>> {
+        let comm = self.comm.local();
+        Team::new(
+            &self.local,
+            comm.rank(),
+            comm.size(),
+            comm.cache(|| node_table(comm)).as_ref(),
+            &self.fault,
+        )
+    }
+
+    /// Both groups of an intercommunicator.
+    pub fn sides(&self) -> Sides<'_, EngineLink<'a>> {
+        let remote =
+            Team::new(&self.remote, self.comm.rank(), self.comm.target_count(), None, &self.fault);
+        Sides { local: self.team(), remote }
+    }
+
+    #[inline]
+    pub fn outcome(&self) -> Result<()> {
+        self.fault.get().cloned().map_or(Ok(()), Err)
+    }
+}
+
+fn node_table(comm: &Comm) -> Option<Nodes> {
+    let peers = (0..comm.size()).map(|rank| comm.group().peer(rank));
+    match peers.map(muster_engine::node_of).collect::<Option<Vec<_>>>() {
+        Some(labels) => Nodes::several(labels.into_iter()),
+        // Where jobs mix, no member knows all the nodes.
+        None => Nodes::several(0..comm.size()),
+    }
+}
