@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context, Result};
 use lexopt::Parser;
 
-use super::{Subject, copy};
+use super::{Subject, copy, copy_tree};
 use crate::support::{
     build::target_folder, packages, process::Run, read, root, tree::Tree, variants::Abi, write,
 };
@@ -24,11 +24,6 @@ pub fn main(arguments: &mut Parser) -> Result<()> {
     println!("{}", tarball(&tree, &folder)?.display());
     println!("{}", wheel(&tree, &folder)?.display());
     Ok(())
-}
-
-fn copy_tree(tree: &Tree, to: &Path) -> Result<()> {
-    fs::create_dir_all(to)?;
-    Command::new("cp").arg("-R").arg(tree.prefix.join(".")).arg(to).run()
 }
 
 pub fn tarball(tree: &Tree, folder: &Path) -> Result<PathBuf> {

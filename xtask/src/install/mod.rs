@@ -7,6 +7,7 @@ use std::{
     fs,
     os::unix::fs::symlink,
     path::{Path, PathBuf},
+    process::Command,
 };
 
 use anyhow::{Context, Result};
@@ -56,8 +57,9 @@ impl Subject {
 
 pub fn install(arguments: &mut Parser) -> Result<()> {
     let Subject { build, prefix } = Subject::from_arguments(arguments)?;
-    let tree = lay_out(&build, &prefix.context("say where to install, with --prefix DIR")?)?;
-    println!("Installed. Add {} to PATH.", tree.prefix.join("bin").display());
+    let prefix = prefix.context("say where to install, with --prefix DIR")?;
+    copy_tree(&staged(&build)?, &prefix)?;
+    println!("Installed. Add {} to PATH.", prefix.canonicalize()?.join("bin").display());
     Ok(())
 }
 
@@ -95,6 +97,13 @@ fn redirector(build: &Build, library: &Path) -> Result<()> {
         build.cc().args(flags.split(' ')).arg(source).arg("-o").arg(library).run()?;
     }
     Ok(())
+}
+
+/// Old files are unlinked, not overwritten, so that jobs that run from them are undisturbed.
+fn copy_tree(tree: &Tree, to: &Path) -> Result<()> {
+    fs::create_dir_all(to).with_context(|| format!("cannot create {}", to.display()))?;
+    let mut cp = Command::new("cp");
+    cp.args(["-R", "--remove-destination"]).arg(tree.prefix.join(".")).arg(to).run()
 }
 
 /// Replaces `to` with a new file, so that a job that is running from the old one is undisturbed.

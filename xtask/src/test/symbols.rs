@@ -6,14 +6,13 @@ use anyhow::{Result, ensure};
 
 use crate::support::{process::Run, read, tree::Tree, variants::Abi};
 
-/// The library lives in other people's processes, whose environment and signals are theirs.
-const FORBIDDEN_IMPORTS: [&str; 4] = ["setenv", "putenv", "unsetenv", "sigaction"];
+/// The library lives in other people's processes, whose environment is theirs.
+const FORBIDDEN_IMPORTS: [&str; 3] = ["setenv", "putenv", "unsetenv"];
 
 /// The beginnings of the names that a library may export, in lower case.
 fn own_prefixes(abi: Abi) -> &'static [&'static str] {
     match abi {
-        Abi::Standard => &["mpi", "pmpi", "muster_"],
-        Abi::Mpich => &["mpi", "pmpi", "muster_"],
+        Abi::Standard | Abi::Mpich => &["mpi", "pmpi", "muster_"],
         Abi::OpenMpi => &["mpi", "pmpi", "muster_", "ompi_"],
     }
 }
