@@ -1,1 +1,39 @@
 //! MPI's one-sided communication.
+//!
+//! A window is *mapped* when the library allocates it and its ranks share memory. Every operation
+//! is then a load or a store. Any other window is *served*: an origin gathers commands into
+//! batches, and a task at the target carries them out, while the application computes if need be.
+//! Either way, accumulates on a rank's part are atomic because they all hold that part's guard.
+
+mod access;
+mod combine;
+mod control;
+mod create;
+mod epoch;
+mod memory;
+mod served;
+mod synchronize;
+mod window;
+
+pub use access::Target;
+pub use create::Placement;
+pub use epoch::{Assertions, Lock};
+pub use memory::Allocation;
+pub use window::{Flavor, Part, Window};
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// Message tags on a window's own communicator.
+mod tag {
+    /// Batches and their replies.
+    pub const SERVICE: i32 = 0;
+    pub const PUT_DATA: i32 = 1;
+    pub const GET_DATA: i32 = 2;
+    pub const POST: i32 = 3;
+    pub const COMPLETE: i32 = 4;
+}
+
+#[inline]
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

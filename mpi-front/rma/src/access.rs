@@ -1,0 +1,233 @@
+//! Put, get and the atomic operations.
+
+use muster_datatype::Datatype;
+use muster_engine::{Buffer, Error, ErrorClass, Request, Result};
+use muster_reduce::Op;
+
+use crate::combine::{self, Update};
+use crate::control::Control;
+use crate::epoch::Lock;
+use crate::served::Served;
+use crate::window::{Flavor, Part, Reach, Route, Window};
+
+/// The memory at the far end of an operation.
+#[derive(Clone, Copy)]
+pub struct Target<'a> {
+    /// Whose part of the window it is in.
+    pub rank: u32,
+    /// Where it starts, in that part's units.
+    pub displacement: i64,
+    /// How many elements it has.
+    pub count: u64,
+    /// How they are laid out.
+    pub datatype: &'a Datatype,
+}
+
+/// A checked [`Target`] at another process.
+pub(crate) struct Remote<'a> {
+    pub rank: u32,
+    pub lock: Option<Lock>,
+    /// In bytes from the part's base.
+    pub offset: i64,
+    pub count: u64,
+    pub datatype: &'a Datatype,
+}
+
+enum Place<'a> {
+    Here(Buffer, &'a Control),
+    There(Remote<'a>, &'a Served),
+}
+
+impl Window {
+    /// Copies `origin` to `target`.
+    #[inline]
+    pub fn put(&self, origin: &Buffer, target: Target<'_>) -> Result<()> {
+        let len = fitting(origin.len(), "origin", target.len()?, "target")?;
+        match self.locate(target, len)? {
+            Some(Place::Here(memory, _)) => memory.copy_from(origin),
+            Some(Place::There(remote, served)) => served.put(&remote, origin),
+            None => {}
+        }
+        Ok(())
+    }
+
+    /// Copies `target` to `origin`.
+    #[inline]
+    pub fn get(&self, origin: &Buffer, target: Target<'_>) -> Result<()> {
+        let len = fitting(target.len()?, "target", origin.len(), "origin")?;
+        match self.locate(target, len)? {
+            Some(Place::Here(memory, _)) => origin.copy_from(&memory),
+            Some(Place::There(remote, served)) => served.get(&remote, origin.slice(0..len)),
+            None => {}
+        }
+        Ok(())
+    }
+
+    /// Combines `origin` into `target`, each element atomically.
+    #[inline]
+    pub fn accumulate(&self, origin: &Buffer, target: Target<'_>, op: Op) -> Result<()> {
+        self.update(origin, None, target, op)
+    }
+
+    /// Like [`accumulate`](Self::accumulate), and leaves the old values in `result`.
+    /// [`Op::NoOp`] ignores `origin`.
+    #[inline]
+    pub fn get_accumulate(
+        &self,
+        origin: &Buffer,
+        result: &Buffer,
+        target: Target<'_>,
+        op: Op,
+    ) -> Result<()> {
+        self.update(origin, Some(result), target, op)
+    }
+
+    #[inline]
+    fn update(
+        &self,
+        origin: &Buffer,
+        old: Option<&Buffer>,
+        target: Target<'_>,
+        op: Op,
+    ) -> Result<()> {
+        let len = match op {
+            Op::NoOp => target.len()?,
+            _ => fitting(origin.len(), "origin", target.len()?, "target")?,
+        };
+        if let Some(old) = old {
+            fitting(len, "target", old.len(), "result")?;
+        }
+        let Some(place) = self.locate(target, len)? else { return Ok(()) };
+        let update = Update::new(op, target.datatype.uniform_primitive())?;
+        if len != target.len()? && !update.is_whole(len) {
+            return Err(Error::new(ErrorClass::Type, "the origin's elements are not the target's"));
+        }
+        match place {
+            Place::Here(memory, control) => update.apply(control, &memory, len, origin, old),
+            Place::There(remote, served) => served.update(&remote, update, len, origin, old),
+        }
+        Ok(())
+    }
+
+    /// Atomically replaces the one element of `target` with `new` if it equals `expected`, and
+    /// leaves its old value in `result`.
+    pub fn compare_and_swap(
+        &self,
+        new: &Buffer,
+        expected: &Buffer,
+        result: &Buffer,
+        target: Target<'_>,
+    ) -> Result<()> {
+        let len = target.len()?;
+        if [new, expected, result].iter().any(|buffer| buffer.len() != len) {
+            return Err(Error::new(ErrorClass::Type, "the operands differ in size"));
+        }
+        let (new, expected) = (combine::element(new), combine::element(expected));
+        match self.locate(target, len)? {
+            Some(Place::Here(memory, control)) => {
+                result.write(0, &combine::compare_and_swap(control, &memory, &new, &expected));
+            }
+            Some(Place::There(remote, served)) => {
+                served.compare_and_swap(&remote, &new, &expected, result.clone());
+            }
+            None => {}
+        }
+        Ok(())
+    }
+
+    /// Completes when no earlier operation on `rank` needs its buffers any more.
+    pub fn request(&self, rank: u32) -> Request {
+        match &self.reach {
+            Reach::Mapped(_) => {
+                self.stay_responsive();
+                Request::done()
+            }
+            Reach::Served(served) => served.request(rank),
+        }
+    }
+
+    /// Checks an access of `len` bytes, and finds its memory unless there are none.
+    #[inline(always)]
+    fn locate<'a>(&'a self, target: Target<'a>, len: u64) -> Result<Option<Place<'a>>> {
+        let Target { rank, displacement, count, datatype } = target;
+        let part = self.part(rank)?;
+        let lock = self.epochs.access(rank)?.lock();
+        if len == 0 {
+            return Ok(None);
+        }
+        let offset = match self.flavor {
+            Flavor::Dynamic => self.check_address(target).map(|()| displacement)?,
+            _ => target.offset_in(part).ok_or_else(|| target.outside(part))?,
+        };
+        Ok(Some(match self.route(rank) {
+            Route::Direct(control) => {
+                let base = part.base.wrapping_offset(offset as isize);
+                // SAFETY: the elements lie in window memory, which is valid until `free`.
+                Place::Here(unsafe { Buffer::new(base, count, datatype) }, control)
+            }
+            Route::Remote(served) => {
+                Place::There(Remote { rank, lock, offset, count, datatype }, served)
+            }
+        }))
+    }
+
+    /// Only a rank itself knows what it has attached. Others hear of a miss when they flush.
+    fn check_address(&self, target: Target<'_>) -> Result<()> {
+        match &self.reach {
+            Reach::Served(served)
+                if target.rank == self.comm.rank()
+                    && !served.exposes(target.displacement, target.count, target.datatype) =>
+            {
+                Err(crate::served::unattached(target.rank, target.displacement))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Target<'_> {
+    #[inline]
+    fn len(&self) -> Result<u64> {
+        let len = self.datatype.packed_size(self.count);
+        len.ok_or_else(|| Error::new(ErrorClass::Count, "target_count is too large for its type"))
+    }
+
+    #[inline]
+    fn offset_in(&self, part: &Part) -> Option<i64> {
+        let offset = self.displacement.checked_mul(part.unit as i64)?;
+        let span = match self.datatype.run(self.count) {
+            Some((start, len)) => start..start.checked_add_unsigned(len)?,
+            None => self.datatype.span(self.count)?,
+        };
+        let (start, end) = (offset.checked_add(span.start)?, offset.checked_add(span.end)?);
+        (offset >= 0 && start >= 0 && end as u64 <= part.size).then_some(offset)
+    }
+
+    #[cold]
+    fn outside(&self, part: &Part) -> Error {
+        let Self { rank, displacement, count, .. } = self;
+        if *displacement < 0 {
+            let message = format!("target_disp is {displacement}, but must not be negative");
+            return Error::new(ErrorClass::Disp, message);
+        }
+        let message = format!(
+            "target_disp {displacement} (in units of {}) with target_count {count} (of extent {}) \
+             lies outside the {} bytes that rank {rank} exposes",
+            part.unit,
+            self.datatype.extent(),
+            part.size,
+        );
+        Error::new(ErrorClass::RmaRange, message)
+    }
+}
+
+/// `len`, unless the data would not fit where it is going.
+#[inline]
+fn fitting(len: u64, source: &str, room: u64, destination: &str) -> Result<u64> {
+    #[cold]
+    fn refuse(len: u64, source: &str, room: u64, destination: &str) -> Error {
+        let message = format!("the {source} has {len} bytes, but the {destination} only {room}");
+        Error::new(ErrorClass::Truncate, message)
+    }
+    if len <= room { Ok(len) } else { Err(refuse(len, source, room, destination)) }
+}

@@ -1,0 +1,150 @@
+//! Atomic updates of window memory that this process can reach.
+
+use muster_datatype::Primitive;
+use muster_engine::{Buffer, Error, ErrorClass, Result};
+use muster_reduce::{Kernel, Op};
+use smallvec::SmallVec;
+
+use crate::control::Control;
+
+/// How much is updated under one hold of the guard. It stays in the first-level cache.
+const CHUNK: usize = 16 << 10;
+
+type Scratch = SmallVec<[u8; 32]>;
+
+/// A predefined operation on one kind of element.
+#[derive(Clone, Copy)]
+pub struct Update {
+    pub op: Op,
+    pub primitive: Primitive,
+    kernel: Kernel,
+}
+
+impl Update {
+    /// `primitive` is `None` for a type of mixed elements, which can only be replaced or read.
+    #[inline]
+    pub fn new(op: Op, primitive: Option<Primitive>) -> Result<Self> {
+        let copies = matches!(op, Op::Replace | Op::NoOp);
+        primitive
+            .or(copies.then_some(Primitive::Byte))
+            .and_then(|primitive| {
+                Some(Self { op, primitive, kernel: Kernel::find(op, primitive)? })
+            })
+            .ok_or_else(|| undefined(op, primitive))
+    }
+
+    pub fn is_whole(&self, len: u64) -> bool {
+        len.is_multiple_of(self.kernel.element_size() as u64)
+    }
+
+    /// The most bytes, up to `limit`, that make whole elements.
+    #[inline]
+    pub fn whole_elements(&self, limit: usize) -> usize {
+        limit - limit % self.kernel.element_size()
+    }
+
+    /// Combines `operand` into the first `len` bytes of `target`, and leaves the old values in `old`.
+    #[inline]
+    pub fn apply(
+        &self,
+        control: &Control,
+        target: &Buffer,
+        len: u64,
+        operand: &Buffer,
+        old: Option<&Buffer>,
+    ) {
+        if len <= CHUNK as u64 {
+            return self.apply_chunk(control, target, operand, old, 0, len as usize);
+        }
+        let chunk = self.whole_elements(CHUNK);
+        for offset in (0..len).step_by(chunk) {
+            let len = (len - offset).min(chunk as u64) as usize;
+            self.apply_chunk(control, target, operand, old, offset, len);
+        }
+    }
+
+    #[inline]
+    fn apply_chunk(
+        &self,
+        control: &Control,
+        target: &Buffer,
+        operand: &Buffer,
+        old: Option<&Buffer>,
+        offset: u64,
+        len: usize,
+    ) {
+        if self.op == Op::NoOp {
+            if let Some(old) = old {
+                let range = offset..offset + len as u64;
+                control.atomically(|| old.slice(range.clone()).copy_from(&target.slice(range)));
+            }
+            return;
+        }
+        let mut staged = Scratch::new();
+        let operand = match operand.as_run() {
+            // SAFETY: a buffer's run is valid for its length. MPI forbids it to overlap the target.
+            Some(run) if old.is_none() => unsafe {
+                std::slice::from_raw_parts(run.add(offset as usize), len)
+            },
+            // Programs do pass one variable as both operand and result.
+            _ => stage(operand, offset, len, &mut staged),
+        };
+        let update = |values: &mut [u8]| {
+            if let Some(old) = old {
+                old.write(offset, values);
+            }
+            self.kernel.apply(operand, values);
+        };
+        control.atomically(|| match target.as_run() {
+            // SAFETY: as above, and the guard keeps every other legal access away.
+            Some(run) => {
+                update(unsafe { std::slice::from_raw_parts_mut(run.add(offset as usize), len) })
+            }
+            None => {
+                let mut values = Scratch::new();
+                update(stage(target, offset, len, &mut values));
+                target.write(offset, &values);
+            }
+        });
+    }
+}
+
+#[inline]
+fn stage<'a>(buffer: &Buffer, offset: u64, len: usize, scratch: &'a mut Scratch) -> &'a mut [u8] {
+    *scratch = Scratch::from_elem(0, len);
+    buffer.read(offset, scratch);
+    scratch
+}
+
+#[cold]
+fn undefined(op: Op, primitive: Option<Primitive>) -> Error {
+    match primitive {
+        Some(primitive) => {
+            Error::new(ErrorClass::Op, format!("{} is not defined for {primitive:?}", op.name()))
+        }
+        None => Error::new(ErrorClass::Type, "target_datatype must have one kind of element"),
+    }
+}
+
+/// Writes `new` to `target` if that holds `expected`, and gives the old value.
+pub fn compare_and_swap(
+    control: &Control,
+    target: &Buffer,
+    new: &[u8],
+    expected: &[u8],
+) -> Scratch {
+    let mut value = Scratch::new();
+    control.atomically(|| {
+        if stage(target, 0, new.len(), &mut value) == expected {
+            target.write(0, new);
+        }
+    });
+    value
+}
+
+/// The contents of a buffer of one element.
+pub fn element(buffer: &Buffer) -> Scratch {
+    let mut value = Scratch::new();
+    stage(buffer, 0, buffer.len() as usize, &mut value);
+    value
+}

@@ -1,0 +1,206 @@
+//! Making windows. A failure on any rank is a failure on all.
+
+use std::ptr;
+use std::time::Duration;
+
+use muster_coll::Collective;
+use muster_engine::{Comm, Error, ErrorClass, Result, block_on};
+use muster_rte::settings;
+use muster_session::{Offer, Segment};
+
+use crate::control::Control;
+use crate::memory::{Allocation, Mapping, no_memory, within_reason};
+use crate::served::Served;
+use crate::window::{Flavor, Part, Reach, Window};
+
+/// How long the ranks of a node may take to hand a segment over.
+const HANDOVER_PATIENCE: Duration = Duration::from_secs(60);
+
+/// Where the library may put a rank's part.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Placement {
+    /// The parts of a shared window need not follow each other. It holds if any rank says so.
+    pub scattered: bool,
+    /// A power of two that the part's address is a multiple of, or zero.
+    pub alignment: u32,
+}
+
+/// What each rank tells the others.
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+struct Shape {
+    size: u64,
+    unit: u64,
+    scattered: u32,
+    alignment: u32,
+}
+
+/// A window's communicator, and every rank's shape.
+struct Plan {
+    comm: Comm,
+    shapes: Vec<Shape>,
+}
+
+impl Window {
+    /// Exposes `size` bytes at `base`. Collective.
+    ///
+    /// # Safety
+    /// They must stay valid until [`free`](Self::free) has succeeded.
+    pub unsafe fn create(comm: &Comm, base: *mut u8, size: u64, unit: u64) -> Result<Self> {
+        Ok(Plan::new(comm, size, unit, Placement::default())?.serve(Flavor::Create, base, None))
+    }
+
+    /// A window to [`attach`](Self::attach) memory to. Collective.
+    pub fn dynamic(comm: &Comm) -> Result<Self> {
+        let shapes =
+            vec![Shape { size: 0, unit: 1, scattered: 0, alignment: 0 }; comm.size() as usize];
+        Ok(Plan { comm: private(comm)?, shapes }.serve(Flavor::Dynamic, ptr::null_mut(), None))
+    }
+
+    /// Allocates and exposes `size` bytes, which are not initialised. Collective.
+    pub fn allocate(comm: &Comm, size: u64, unit: u64, placement: Placement) -> Result<Self> {
+        let plan = Plan::new(comm, size, unit, Placement { scattered: true, ..placement })?;
+        if plan.all_ranks(muster_engine::shares_memory) && plan.is_mappable() {
+            let layout = plan.layout()?;
+            match plan.map(&layout) {
+                Ok(mapping) => return Ok(plan.into_mapped(Flavor::Allocate, mapping, &layout)),
+                Err(error) => log::info!("a window uses messages, not shared memory: {error}"),
+            }
+        }
+        plan.serve_allocated(Flavor::Allocate)
+    }
+
+    /// Like [`allocate`](Self::allocate), and every rank can load and store every part.
+    pub fn allocate_shared(
+        comm: &Comm,
+        size: u64,
+        unit: u64,
+        placement: Placement,
+    ) -> Result<Self> {
+        let plan = Plan::new(comm, size, unit, placement)?;
+        if comm.size() == 1 {
+            return plan.serve_allocated(Flavor::Shared);
+        }
+        let here = muster_engine::node_of(muster_engine::me());
+        if !plan
+            .all_ranks(|peer| muster_engine::node_of(peer).is_none_or(|node| Some(node) == here))
+        {
+            return Err(Error::new(ErrorClass::RmaShared, "the ranks are not all on one node"));
+        }
+        let layout = plan.layout()?;
+        let mapping = plan.map(&layout)?;
+        Ok(plan.into_mapped(Flavor::Shared, mapping, &layout))
+    }
+}
+
+fn private(comm: &Comm) -> Result<Comm> {
+    if comm.is_inter() {
+        return Err(Error::new(ErrorClass::Comm, "a window needs an intracommunicator"));
+    }
+    let private = block_on(Collective::blocking(comm).duplicate())?;
+    private.set_name(&format!("a window on {}", comm.name()));
+    Ok(private)
+}
+
+/// Where the parts lie in a segment.
+struct Layout {
+    offsets: Vec<u64>,
+    len: usize,
+}
+
+impl Plan {
+    fn new(comm: &Comm, size: u64, unit: u64, placement: Placement) -> Result<Self> {
+        let comm = private(comm)?;
+        let Placement { scattered, alignment } = placement;
+        let shape = Shape { size, unit, scattered: scattered.into(), alignment };
+        let shapes = block_on(Collective::blocking(&comm).all_gather_value(shape))?;
+        Ok(Self { comm, shapes })
+    }
+
+    fn own_rank(&self) -> usize {
+        self.comm.rank() as usize
+    }
+
+    fn all_ranks(&self, test: impl Fn(muster_engine::Peer) -> bool) -> bool {
+        (0..self.comm.size()).all(|rank| test(self.comm.group().peer(rank)))
+    }
+
+    /// A lone rank needs no segment, and a segment is aligned only to a page.
+    fn is_mappable(&self) -> bool {
+        let page = rustix::param::page_size();
+        self.shapes.len() > 1 && self.shapes.iter().all(|shape| shape.alignment as usize <= page)
+    }
+
+    fn agree<T>(&self, result: Result<T>) -> Result<T>
+    where
+        T: Send,
+    {
+        block_on(Collective::blocking(&self.comm).agree(result))
+    }
+
+    fn layout(&self) -> Result<Layout> {
+        let page = rustix::param::page_size() as u64;
+        let scattered = self.shapes.iter().any(|shape| shape.scattered != 0);
+        let mut end = (self.shapes.len() * size_of::<Control>()) as u64;
+        let mut offsets = Vec::new();
+        for shape in &self.shapes {
+            // A part on pages of its own can sit in the memory nearest to its rank.
+            if scattered || offsets.is_empty() {
+                end = end.checked_next_multiple_of(page).unwrap_or(u64::MAX);
+            }
+            offsets.push(end);
+            end = end.saturating_add(shape.size);
+        }
+        Ok(Layout { offsets, len: within_reason(end)? })
+    }
+
+    fn map(&self, layout: &Layout) -> Result<Mapping> {
+        let failed = |error: muster_session::Error| no_memory(layout.len as u64, error);
+        let controls = self.shapes.len() * size_of::<Control>();
+        let make = || {
+            let folder = settings::load().ok().and_then(|settings| settings.shm_dir.as_deref());
+            let segment = Segment::create(layout.len, folder)?;
+            segment.reserve(0..controls)?;
+            Ok((segment, Offer::new()?))
+        };
+        let made = self.agree((self.own_rank() == 0).then(make).transpose().map_err(failed))?;
+        let address = made.as_ref().map(|(_, offer)| offer.address().to_vec()).unwrap_or_default();
+        let address = block_on(Collective::blocking(&self.comm).broadcast_bytes(address, 0))?;
+        let obtain = || {
+            let segment = match made {
+                Some((segment, offer)) => {
+                    offer.serve(&segment, self.shapes.len() - 1, HANDOVER_PATIENCE)?;
+                    segment
+                }
+                None => Segment::fetch(&address, HANDOVER_PATIENCE)?,
+            };
+            let start = layout.offsets[self.own_rank()] as usize;
+            segment.reserve(start..start + self.shapes[self.own_rank()].size as usize)?;
+            Ok(segment)
+        };
+        Ok(Mapping::new(self.agree(obtain().map_err(failed))?, self.shapes.len()))
+    }
+
+    fn parts(&self, base_of: impl Fn(usize) -> *mut u8) -> Box<[Part]> {
+        let part = |(rank, &Shape { size, unit, .. })| Part { base: base_of(rank), size, unit };
+        self.shapes.iter().enumerate().map(part).collect()
+    }
+
+    fn into_mapped(self, flavor: Flavor, mapping: Mapping, layout: &Layout) -> Window {
+        let parts = self.parts(|rank| mapping.at(layout.offsets[rank]));
+        Window::new(self.comm, flavor, parts, Reach::Mapped(mapping))
+    }
+
+    fn serve_allocated(self, flavor: Flavor) -> Result<Window> {
+        let Shape { size, alignment, .. } = self.shapes[self.own_rank()];
+        let allocation = self.agree(Allocation::new(size, alignment))?;
+        Ok(self.serve(flavor, allocation.base(), Some(allocation)))
+    }
+
+    fn serve(self, flavor: Flavor, base: *mut u8, allocation: Option<Allocation>) -> Window {
+        let parts = self.parts(|rank| if rank == self.own_rank() { base } else { ptr::null_mut() });
+        let dynamic = flavor == Flavor::Dynamic;
+        let served = Served::start(self.comm.clone(), parts[self.own_rank()], allocation, dynamic);
+        Window::new(self.comm, flavor, parts, Reach::Served(served))
+    }
+}

@@ -1,0 +1,237 @@
+//! Which epochs are open at this process. No communication.
+
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU8, AtomicU32};
+
+use muster_engine::{Error, ErrorClass, Result};
+
+use crate::locked;
+
+/// The kind of a passive-target epoch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lock {
+    /// Others may hold shared locks at the same time.
+    Shared,
+    /// Nobody else holds a lock at the same time.
+    Exclusive,
+}
+
+/// The promises of a synchronisation call that save work.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Assertions {
+    /// `MPI_MODE_NOCHECK`: no lock conflicts, or the matching posts have already returned.
+    pub no_check: bool,
+    /// `MPI_MODE_NOSUCCEED`: no operation follows this fence.
+    pub no_succeed: bool,
+}
+
+/// What entitles this process to access a rank.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Permit {
+    None,
+    /// A fence or a start.
+    Active,
+    /// A lock that the caller promised needs no taking.
+    Unchecked,
+    Shared,
+    Exclusive,
+}
+
+impl Permit {
+    const ALL: [Self; 5] =
+        [Self::None, Self::Active, Self::Unchecked, Self::Shared, Self::Exclusive];
+
+    pub fn passive(lock: Lock, assertions: Assertions) -> Self {
+        match lock {
+            _ if assertions.no_check => Self::Unchecked,
+            Lock::Shared => Self::Shared,
+            Lock::Exclusive => Self::Exclusive,
+        }
+    }
+
+    /// The lock that must be held at the target.
+    #[inline]
+    pub fn lock(self) -> Option<Lock> {
+        match self {
+            Self::Shared => Some(Lock::Shared),
+            Self::Exclusive => Some(Lock::Exclusive),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    fn is_passive(self) -> bool {
+        !matches!(self, Self::None | Self::Active)
+    }
+}
+
+#[derive(Default)]
+struct PermitCell(AtomicU8);
+
+impl PermitCell {
+    #[inline]
+    fn get(&self) -> Permit {
+        *Permit::ALL.get(usize::from(self.0.load(Relaxed))).unwrap_or(&Permit::None)
+    }
+
+    fn set(&self, permit: Permit) {
+        self.0.store(permit as u8, Relaxed);
+    }
+}
+
+const NO_FENCE: u8 = 0;
+/// A fence opens an epoch only if an operation follows. Until then other epochs may start.
+const FENCE_UNUSED: u8 = 1;
+const FENCE_USED: u8 = 2;
+
+/// Operations only read this, without a lock. The application orders them against the calls that
+/// change it.
+pub struct Epochs {
+    /// From lock and start.
+    permits: Box<[PermitCell]>,
+    /// From lock_all.
+    everyone: PermitCell,
+    locks: AtomicU32,
+    fence: AtomicU8,
+    /// The targets of the open start.
+    started: Mutex<Option<Vec<u32>>>,
+}
+
+#[cold]
+pub fn out_of_order(message: impl Into<String>) -> Error {
+    Error::new(ErrorClass::RmaSync, message)
+}
+
+impl Epochs {
+    pub fn new(ranks: u32) -> Self {
+        Self {
+            permits: (0..ranks).map(|_| PermitCell::default()).collect(),
+            everyone: PermitCell::default(),
+            locks: AtomicU32::new(0),
+            fence: AtomicU8::new(NO_FENCE),
+            started: Mutex::new(None),
+        }
+    }
+
+    #[inline]
+    pub fn permit(&self, rank: u32) -> Permit {
+        match self.everyone.get() {
+            Permit::None => self.permits[rank as usize].get(),
+            permit => permit,
+        }
+    }
+
+    /// Admits an operation on `rank`.
+    #[inline]
+    pub fn access(&self, rank: u32) -> Result<Permit> {
+        match self.permit(rank) {
+            Permit::None if self.fence.load(Relaxed) == NO_FENCE => {
+                Err(out_of_order(format!("no access epoch is open for rank {rank}")))
+            }
+            Permit::None => {
+                self.fence.store(FENCE_USED, Relaxed);
+                Ok(Permit::Active)
+            }
+            permit => Ok(permit),
+        }
+    }
+
+    #[inline]
+    pub fn expect_passive(&self) -> Result<()> {
+        if self.everyone.get() == Permit::None && self.locks.load(Relaxed) == 0 {
+            return Err(out_of_order("no passive-target epoch is open"));
+        }
+        Ok(())
+    }
+
+    /// Fails if any access epoch is open.
+    pub fn expect_idle(&self) -> Result<()> {
+        self.expect_no_fence()?;
+        self.expect_no_locks()?;
+        self.expect_only_locks()
+    }
+
+    fn expect_no_fence(&self) -> Result<()> {
+        if self.fence.load(Relaxed) == FENCE_USED {
+            return Err(out_of_order("an epoch opened by MPI_Win_fence is still open"));
+        }
+        Ok(())
+    }
+
+    fn expect_no_locks(&self) -> Result<()> {
+        if self.locks.load(Relaxed) > 0 {
+            return Err(out_of_order("an epoch opened by MPI_Win_lock is still open"));
+        }
+        Ok(())
+    }
+
+    fn expect_only_locks(&self) -> Result<()> {
+        if self.everyone.get() != Permit::None {
+            return Err(out_of_order("an epoch opened by MPI_Win_lock_all is still open"));
+        }
+        if locked(&self.started).is_some() {
+            return Err(out_of_order("an epoch opened by MPI_Win_start is still open"));
+        }
+        Ok(())
+    }
+
+    pub fn fence(&self, assertions: Assertions) -> Result<()> {
+        self.expect_no_locks()?;
+        self.expect_only_locks()?;
+        self.fence.store(if assertions.no_succeed { NO_FENCE } else { FENCE_UNUSED }, Relaxed);
+        Ok(())
+    }
+
+    pub fn start(&self, targets: Vec<u32>) -> Result<()> {
+        self.expect_idle()?;
+        targets.iter().for_each(|&rank| self.permits[rank as usize].set(Permit::Active));
+        *locked(&self.started) = Some(targets);
+        Ok(())
+    }
+
+    /// Ends the open start, and gives its targets.
+    pub fn complete(&self) -> Result<Vec<u32>> {
+        let targets = locked(&self.started).take();
+        let targets = targets.ok_or_else(|| out_of_order("MPI_Win_start has not been called"))?;
+        targets.iter().for_each(|&rank| self.permits[rank as usize].set(Permit::None));
+        Ok(targets)
+    }
+
+    pub fn lock(&self, rank: u32, permit: Permit) -> Result<()> {
+        self.expect_no_fence()?;
+        self.expect_only_locks()?;
+        if self.permit(rank) != Permit::None {
+            return Err(out_of_order(format!("rank {rank} is already locked by this process")));
+        }
+        self.permits[rank as usize].set(permit);
+        self.locks.fetch_add(1, Relaxed);
+        Ok(())
+    }
+
+    pub fn unlock(&self, rank: u32) -> Result<Permit> {
+        let permit = self.permits[rank as usize].get();
+        if !permit.is_passive() {
+            return Err(out_of_order(format!("rank {rank} has not been locked by MPI_Win_lock")));
+        }
+        self.permits[rank as usize].set(Permit::None);
+        self.locks.fetch_sub(1, Relaxed);
+        Ok(permit)
+    }
+
+    pub fn lock_all(&self, permit: Permit) -> Result<()> {
+        self.expect_idle()?;
+        self.everyone.set(permit);
+        Ok(())
+    }
+
+    pub fn unlock_all(&self) -> Result<Permit> {
+        let permit = self.everyone.get();
+        if permit == Permit::None {
+            return Err(out_of_order("MPI_Win_lock_all has not been called"));
+        }
+        self.everyone.set(Permit::None);
+        Ok(permit)
+    }
+}

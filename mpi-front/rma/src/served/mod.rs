@@ -1,0 +1,87 @@
+//! Windows whose parts are private memory, reached by messages.
+//!
+//! An origin gathers the commands for one target into a batch, which leaves when it is full or the
+//! application synchronises. Lock, operations and unlock can thus share one round trip. A batch may
+//! ask for a reply, which carries fetched values and says that everything so far is complete.
+//! Large puts and gets travel beside their batch, straight between the buffers.
+
+mod origin;
+mod service;
+mod wire;
+
+use std::sync::{Arc, Mutex};
+
+use muster_datatype::Datatype;
+use muster_engine::{Channel, Comm, Error, ErrorClass, Plane, Request, spawn};
+
+use self::origin::Lane;
+pub use self::origin::{Ranks, Settle};
+use self::wire::Flags;
+use crate::control::Control;
+use crate::memory::{Allocation, Attachments};
+use crate::{Part, locked, tag};
+
+/// What the application's calls and the window's task share.
+pub struct Served {
+    comm: Comm,
+    part: Part,
+    /// Keeps the part alive for as long as it is served.
+    _allocation: Option<Allocation>,
+    pub control: Control,
+    /// Present in a dynamic window.
+    pub attachments: Option<Mutex<Attachments>>,
+    /// One for each rank that this process has accessed.
+    lanes: Mutex<hashbrown::HashMap<u32, Lane>>,
+    task: Mutex<Option<Request>>,
+}
+
+impl Served {
+    pub fn start(
+        comm: Comm,
+        part: Part,
+        allocation: Option<Allocation>,
+        dynamic: bool,
+    ) -> Arc<Self> {
+        let served = Arc::new(Self {
+            comm,
+            part,
+            _allocation: allocation,
+            control: Control::default(),
+            attachments: dynamic.then(Mutex::default),
+            lanes: Mutex::default(),
+            task: Mutex::default(),
+        });
+        let task = spawn(service::run(served.clone()));
+        *locked(&served.task) = Some(task);
+        served
+    }
+
+    /// Ends the task, once no rank has anything under way.
+    pub fn stop(&self) {
+        let task = locked(&self.task).take();
+        if let Some(task) = task {
+            self.send(vec![Flags::STOP.0], self.comm.rank());
+            task.wait();
+        }
+    }
+
+    /// Whether `count` elements at `address` may be accessed. Origins check all but dynamic windows.
+    pub fn exposes(&self, address: i64, count: u64, datatype: &Datatype) -> bool {
+        self.attachments.as_ref().is_none_or(|it| locked(it).hold(address, count, datatype))
+    }
+
+    fn channel(&self) -> Channel<'_> {
+        self.comm.channel(Plane::Service)
+    }
+
+    fn send(&self, message: Vec<u8>, to: u32) {
+        drop(self.channel().send_vec(message, to, tag::SERVICE));
+    }
+}
+
+#[cold]
+pub fn unattached(rank: u32, address: i64) -> Error {
+    let message =
+        format!("an access at {address:#x} lies outside the memory that rank {rank} attached");
+    Error::new(ErrorClass::RmaRange, message)
+}

@@ -1,0 +1,335 @@
+//! The origin's side: building batches, and waiting for their replies.
+
+use std::collections::VecDeque;
+
+use bytemuck::bytes_of;
+use muster_datatype::Datatype;
+use muster_engine::{Buffer, Completer, Mode, Request, Result, Status, progress, wait_until};
+use muster_reduce::Op;
+use smallvec::SmallVec;
+
+use super::wire::{self, Action, Command, Flags, Scatter};
+use super::{Served, unattached};
+use crate::access::Remote;
+use crate::combine::Update;
+use crate::{Lock, locked, tag};
+
+/// Longer puts and gets travel beside their batch. Up to here, two copies cost less than a message.
+const INLINE_LIMIT: u64 = 4 << 10;
+/// A batch leaves when it, or the reply that it causes, is this long.
+const BATCH_LIMIT: usize = 16 << 10;
+/// The most operand bytes in one accumulate command.
+const ACCUMULATE_LIMIT: usize = 28 << 10;
+/// A reply is requested after this many bytes, and an origin with more than a few such replies
+/// outstanding waits. That bounds what is buffered at both ends.
+const REPLY_INTERVAL: usize = 256 << 10;
+const MAX_UNANSWERED: u64 = 4;
+/// Room for a few small commands.
+const FIRST_CAPACITY: usize = 120;
+
+/// Whose operations to complete.
+#[derive(Clone, Copy)]
+pub enum Ranks {
+    One(u32),
+    All,
+}
+
+/// How far to complete them.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Settle {
+    Locally,
+    Remotely,
+    AndUnlock,
+}
+
+/// What a reply completes.
+#[derive(Default)]
+struct Awaited {
+    /// Where the fetched values go.
+    results: SmallVec<[Buffer; 1]>,
+    transfers: Vec<Request>,
+    completers: Vec<Completer>,
+}
+
+/// All that is under way towards one target. Replies are numbered from 1.
+#[derive(Default)]
+pub struct Lane {
+    batch: Vec<u8>,
+    /// The bytes that the batch fetches.
+    fetched: usize,
+    /// The load on the target since a reply was last requested.
+    load: usize,
+    /// For the reply that has not been requested yet.
+    next: Awaited,
+    awaited: VecDeque<Awaited>,
+    requested: u64,
+    answered: u64,
+    /// The reply after which every operation is complete.
+    complete_at: u64,
+    /// The reply after which no buffer is in use.
+    released_at: u64,
+    holds_lock: bool,
+    /// The datatype that the target has been told of.
+    described: Option<Datatype>,
+    refused: Option<i64>,
+}
+
+impl Lane {
+    #[inline]
+    fn batch(&mut self) -> &mut Vec<u8> {
+        if self.batch.is_empty() {
+            self.batch = Vec::with_capacity(FIRST_CAPACITY);
+            self.batch.push(Flags::default().0);
+        }
+        self.complete_at = self.requested + 1;
+        &mut self.batch
+    }
+
+    #[inline]
+    fn acquire(&mut self, lock: Lock) {
+        if !self.holds_lock {
+            self.holds_lock = true;
+            Flags::locking(lock).set_in(self.batch());
+        }
+    }
+
+    /// Adds a command for `len` bytes of `target`, from byte `skip` of its packed stream.
+    #[inline]
+    fn push(&mut self, target: &Remote<'_>, mut command: Command, skip: u64, len: u64) {
+        if let Some(lock) = target.lock {
+            self.acquire(lock);
+        }
+        (command.offset, command.len) = (target.offset, len);
+        if let Some((start, _)) = target.datatype.run(target.count) {
+            command.offset = target.offset.wrapping_add(start).wrapping_add_unsigned(skip);
+            self.batch().extend_from_slice(bytes_of(&command));
+        } else {
+            self.describe(target.datatype);
+            command.scattered = 1;
+            self.batch().extend_from_slice(bytes_of(&command));
+            self.batch.extend_from_slice(bytes_of(&Scatter { count: target.count, skip }));
+        }
+    }
+
+    fn describe(&mut self, datatype: &Datatype) {
+        if !self.described.as_ref().is_some_and(|known| known.is(datatype)) {
+            let encoded = datatype.encode();
+            let command = Command { len: encoded.len() as u64, ..command(Action::Describe) };
+            self.batch().extend_from_slice(bytes_of(&command));
+            self.batch.extend_from_slice(&encoded);
+            self.described = Some(datatype.clone());
+        }
+    }
+
+    #[inline]
+    fn fetch_into(&mut self, result: Buffer) {
+        self.fetched += result.len() as usize;
+        self.next.results.push(result);
+        self.released_at = self.requested + 1;
+    }
+
+    fn transfer(&mut self, request: Request) {
+        self.next.transfers.push(request);
+        self.load += INLINE_LIMIT as usize;
+        self.released_at = self.requested + 1;
+    }
+
+    /// Takes the batch to be sent, if there is anything to say.
+    #[inline]
+    fn seal(&mut self, needed_reply: u64) -> Option<Vec<u8>> {
+        self.load += self.batch.len() + self.fetched;
+        if needed_reply > self.requested || self.fetched > 0 || self.load >= REPLY_INTERVAL {
+            Flags::WANTS_REPLY.set_in(self.batch());
+            self.awaited.push_back(std::mem::take(&mut self.next));
+            self.requested += 1;
+            (self.fetched, self.load) = (0, 0);
+        }
+        (!self.batch.is_empty()).then(|| std::mem::take(&mut self.batch))
+    }
+}
+
+#[inline]
+fn command(action: Action) -> Command {
+    Command { action: action as u8, ..Command::default() }
+}
+
+impl Served {
+    pub fn put(&self, target: &Remote<'_>, data: &Buffer) {
+        self.issue(target.rank, data.len() > INLINE_LIMIT, |lane| {
+            if data.len() > INLINE_LIMIT {
+                lane.push(target, command(Action::PutBeside), 0, data.len());
+                lane.transfer(self.channel().send(
+                    data,
+                    target.rank,
+                    tag::PUT_DATA,
+                    Mode::Standard,
+                ));
+            } else {
+                lane.push(target, command(Action::Put), 0, data.len());
+                data.read(0, wire::extend(&mut lane.batch, data.len() as usize));
+            }
+        });
+    }
+
+    pub fn get(&self, target: &Remote<'_>, result: Buffer) {
+        let len = result.len();
+        self.issue(target.rank, len > INLINE_LIMIT, |lane| {
+            if len > INLINE_LIMIT {
+                lane.push(target, command(Action::GetBeside), 0, len);
+                lane.transfer(self.channel().receive(
+                    result,
+                    Some(target.rank),
+                    Some(tag::GET_DATA),
+                ));
+            } else {
+                lane.push(target, command(Action::Get), 0, len);
+                lane.fetch_into(result);
+            }
+        });
+    }
+
+    pub fn update(
+        &self,
+        target: &Remote<'_>,
+        update: Update,
+        len: u64,
+        operand: &Buffer,
+        old: Option<&Buffer>,
+    ) {
+        let action = if old.is_some() { Action::GetAccumulate } else { Action::Accumulate };
+        let (op, primitive) = (update.op as u8, update.primitive as u8);
+        let mut skip = 0;
+        while skip < len {
+            let piece = match len - skip {
+                rest if rest <= ACCUMULATE_LIMIT as u64 => rest,
+                _ => update.whole_elements(ACCUMULATE_LIMIT) as u64,
+            };
+            self.issue(target.rank, false, |lane| {
+                lane.push(target, Command { op, primitive, ..command(action) }, skip, piece);
+                if update.op != Op::NoOp {
+                    operand.read(skip, wire::extend(&mut lane.batch, piece as usize));
+                }
+                if let Some(old) = old {
+                    lane.fetch_into(old.slice(skip..skip + piece));
+                }
+            });
+            skip += piece;
+        }
+    }
+
+    pub fn compare_and_swap(&self, target: &Remote<'_>, new: &[u8], expected: &[u8], old: Buffer) {
+        self.issue(target.rank, false, |lane| {
+            lane.push(target, command(Action::CompareAndSwap), 0, old.len());
+            lane.batch.extend_from_slice(new);
+            lane.batch.extend_from_slice(expected);
+            lane.fetch_into(old);
+        });
+    }
+
+    /// Has the next batch take the lock, unless an earlier one did.
+    pub fn acquire(&self, rank: u32, lock: Lock) {
+        locked(&self.lanes).entry(rank).or_default().acquire(lock);
+    }
+
+    #[inline]
+    fn issue(&self, rank: u32, urgent: bool, add: impl FnOnce(&mut Lane)) {
+        let mut lanes = locked(&self.lanes);
+        let lane = lanes.entry(rank).or_default();
+        add(lane);
+        if urgent || lane.batch.len().max(lane.fetched) >= BATCH_LIMIT {
+            self.dispatch(rank, lane, 0);
+            if lane.requested - lane.answered > MAX_UNANSWERED {
+                let reply = lane.requested - MAX_UNANSWERED;
+                drop(lanes);
+                self.await_reply(rank, reply);
+            }
+        }
+    }
+
+    /// Sends the batch, and makes sure that reply number `reply` will come.
+    #[inline]
+    fn dispatch(&self, rank: u32, lane: &mut Lane, reply: u64) {
+        if let Some(batch) = lane.seal(reply) {
+            self.send(batch, rank);
+        }
+    }
+
+    #[inline]
+    fn await_reply(&self, rank: u32, reply: u64) {
+        wait_until(|| locked(&self.lanes)[&rank].answered >= reply);
+    }
+
+    /// Completes when the operations so far on `rank` have released their buffers.
+    pub fn request(&self, rank: u32) -> Request {
+        let mut lanes = locked(&self.lanes);
+        let Some(lane) = lanes.get_mut(&rank).filter(|lane| lane.released_at > lane.answered)
+        else {
+            drop(lanes);
+            progress();
+            return Request::done();
+        };
+        self.dispatch(rank, lane, lane.released_at);
+        let (request, completer) = Request::manual();
+        // The front of the queue stays there while its transfers are awaited.
+        lane.awaited[(lane.released_at - lane.answered - 1) as usize].completers.push(completer);
+        request
+    }
+
+    pub fn settle(&self, ranks: Ranks, how: Settle) -> Result<()> {
+        let mut replies = SmallVec::<[(u32, u64); 4]>::new();
+        let mut refusal = None;
+        let mut begin = |rank, lane: &mut Lane| {
+            if how == Settle::AndUnlock && std::mem::take(&mut lane.holds_lock) {
+                Flags::UNLOCK.set_in(lane.batch());
+            }
+            let reply = if how == Settle::Locally { lane.released_at } else { lane.complete_at };
+            self.dispatch(rank, lane, reply);
+            if reply > lane.answered {
+                replies.push((rank, reply));
+            }
+            refusal = refusal.or(lane.refused.take().map(|address| (rank, address)));
+        };
+        match ranks {
+            Ranks::One(rank) => {
+                _ = locked(&self.lanes).get_mut(&rank).map(|lane| begin(rank, lane))
+            }
+            Ranks::All => {
+                locked(&self.lanes).iter_mut().for_each(|(&rank, lane)| begin(rank, lane))
+            }
+        }
+        if replies.is_empty() {
+            progress();
+        }
+        for (rank, reply) in replies {
+            self.await_reply(rank, reply);
+            if self.attachments.is_some() {
+                let refused =
+                    locked(&self.lanes).get_mut(&rank).and_then(|lane| lane.refused.take());
+                refusal = refusal.or(refused.map(|address| (rank, address)));
+            }
+        }
+        refusal.map_or(Ok(()), |(rank, address)| Err(unattached(rank, address)))
+    }
+
+    /// Delivers a reply, unless transfers that it covers are still running: those are returned, to
+    /// be awaited before the next try.
+    pub(super) fn take_reply(&self, rank: u32, reply: &[u8]) -> Option<Vec<Request>> {
+        let mut lanes = locked(&self.lanes);
+        let lane = lanes.get_mut(&rank)?;
+        let transfers = &mut lane.awaited.front_mut()?.transfers;
+        if !transfers.is_empty() {
+            return Some(std::mem::take(transfers));
+        }
+        let awaited = lane.awaited.pop_front()?;
+        let mut values = &reply[1..];
+        for result in &awaited.results {
+            result.write(0, values.split_off(..result.len() as usize)?);
+        }
+        if Flags::of(reply).has(Flags::REFUSED) {
+            lane.refused = wire::take(&mut values);
+        }
+        lane.answered += 1;
+        awaited.completers.into_iter().for_each(|completer| completer.complete(Status::EMPTY));
+        None
+    }
+}

@@ -1,0 +1,228 @@
+//! The task that carries out other ranks' batches, and delivers replies to this rank's own.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use muster_datatype::{Datatype, Primitive};
+use muster_engine::{Buffer, Mode, Request};
+use muster_reduce::Op;
+
+use super::Served;
+use super::wire::{self, Action, Command, Flags, Scatter};
+use crate::combine::{self, Update};
+use crate::{Lock, locked, tag};
+
+/// Room for the flags and a few fetched values.
+const REPLY_CAPACITY: usize = 56;
+
+/// What the target remembers of one origin.
+#[derive(Default)]
+struct Origin {
+    holds: Option<Lock>,
+    /// Batches that wait for the lock which the first of them asks for.
+    parked: VecDeque<Vec<u8>>,
+    datatype: Option<Datatype>,
+    /// Large puts and gets that are under way.
+    transfers: Vec<Request>,
+    refused: Option<i64>,
+}
+
+pub async fn run(window: Arc<Served>) {
+    let mut origins = hashbrown::HashMap::<u32, Origin>::new();
+    // Those with parked batches, first come first.
+    let mut waiting = Vec::new();
+    loop {
+        let (status, message) = window.channel().receive_vec(None, Some(tag::SERVICE)).await;
+        let (rank, flags) = (status.source, Flags::of(&message));
+        if flags.has(Flags::STOP) {
+            return;
+        }
+        if flags.has(Flags::REPLY) {
+            while let Some(transfers) = window.take_reply(rank, &message) {
+                finish(transfers).await;
+            }
+            continue;
+        }
+        let origin = origins.entry(rank).or_default();
+        if !origin.parked.is_empty() {
+            origin.parked.push_back(message);
+        } else if !origin.admit(&window, flags) {
+            origin.parked.push_back(message);
+            waiting.push(rank);
+        } else {
+            origin.serve(&window, rank, &message).await;
+            if flags.has(Flags::UNLOCK) && !waiting.is_empty() {
+                resume(&window, &mut origins, &mut waiting).await;
+            }
+        }
+    }
+}
+
+/// Serves the parked batches whose lock can now be had.
+async fn resume(
+    window: &Served,
+    origins: &mut hashbrown::HashMap<u32, Origin>,
+    waiting: &mut Vec<u32>,
+) {
+    // One pass is enough: whoever unlocks during it also locked during it, after those before
+    // it in the line had their chance.
+    for rank in std::mem::take(waiting) {
+        let origin = origins.entry(rank).or_default();
+        while let Some(batch) = origin.parked.pop_front() {
+            if !origin.admit(window, Flags::of(&batch)) {
+                origin.parked.push_front(batch);
+                waiting.push(rank);
+                break;
+            }
+            origin.serve(window, rank, &batch).await;
+        }
+    }
+}
+
+async fn finish(transfers: Vec<Request>) {
+    for transfer in transfers {
+        transfer.await;
+    }
+}
+
+impl Origin {
+    /// Takes the lock that a batch asks for. False if it must wait.
+    fn admit(&mut self, window: &Served, flags: Flags) -> bool {
+        let Some(lock) = flags.lock() else { return true };
+        self.holds = window.control.try_lock(lock).then_some(lock);
+        self.holds.is_some()
+    }
+
+    async fn serve(&mut self, window: &Served, rank: u32, batch: &[u8]) {
+        let flags = Flags::of(batch);
+        let mut reply = Vec::new();
+        if flags.has(Flags::WANTS_REPLY) {
+            reply.reserve(REPLY_CAPACITY);
+            reply.push(Flags::REPLY.0);
+        }
+        let mut commands = batch.get(1..).unwrap_or_default();
+        while !commands.is_empty() {
+            if self.execute(window, rank, &mut commands, &mut reply).is_none() {
+                muster_engine::abort(
+                    1,
+                    &format!("rank {rank} of a window sent a malformed command"),
+                );
+            }
+        }
+        if !flags.has(Flags::WANTS_REPLY) {
+            return;
+        }
+        if !self.transfers.is_empty() {
+            finish(std::mem::take(&mut self.transfers)).await;
+        }
+        if let Some(lock) = self.holds.take_if(|_| flags.has(Flags::UNLOCK)) {
+            window.control.unlock(lock);
+        }
+        if let Some(address) = self.refused.take() {
+            Flags::REFUSED.set_in(&mut reply);
+            reply.extend(address.to_ne_bytes());
+        }
+        window.send(reply, rank);
+    }
+
+    /// Carries out the first of `commands`.
+    fn execute(
+        &mut self,
+        window: &Served,
+        rank: u32,
+        commands: &mut &[u8],
+        reply: &mut Vec<u8>,
+    ) -> Option<()> {
+        let command: Command = wire::take(commands)?;
+        let action = *Action::ALL.get(usize::from(command.action))?;
+        let len = usize::try_from(command.len).ok()?;
+        if action == Action::Describe {
+            self.datatype = Some(Datatype::decode(commands.split_off(..len)?).ok()?);
+            return Some(());
+        }
+        let scatter = if command.scattered == 0 { None } else { Some(wire::take(commands)?) };
+        let memory = self.memory(window, command, scatter);
+        if memory.is_none() {
+            self.refused.get_or_insert(command.offset);
+        }
+        // A refused command still takes its operands and gives its share of the reply.
+        let mut operand = || commands.split_off(..len);
+        match action {
+            Action::Describe => {}
+            Action::Put => {
+                let data = operand()?;
+                memory.inspect(|memory| memory.write(0, data));
+            }
+            Action::Get => {
+                let values = wire::extend(reply, len);
+                memory.inspect(|memory| memory.read(0, values));
+            }
+            Action::PutBeside => {
+                let memory = memory.unwrap_or_else(Buffer::empty);
+                self.transfers.push(window.channel().receive(
+                    memory,
+                    Some(rank),
+                    Some(tag::PUT_DATA),
+                ));
+            }
+            Action::GetBeside => {
+                let memory = memory.unwrap_or_else(Buffer::empty);
+                self.transfers.push(window.channel().send(
+                    &memory,
+                    rank,
+                    tag::GET_DATA,
+                    Mode::Standard,
+                ));
+            }
+            Action::Accumulate | Action::GetAccumulate => {
+                let op = *Op::ALL.get(usize::from(command.op))?;
+                let primitive = *Primitive::ALL.get(usize::from(command.primitive))?;
+                let update = Update::new(op, Some(primitive)).ok()?;
+                let operand = if op == Op::NoOp { &[] } else { operand()? };
+                let old = (action == Action::GetAccumulate).then(|| wire::extend(reply, len));
+                // SAFETY: both outlive the update, which only reads the operand.
+                let (operand, old) = unsafe {
+                    let operand = Buffer::bytes(operand.as_ptr().cast_mut(), operand.len());
+                    (operand, old.map(|old| Buffer::bytes(old.as_mut_ptr(), len)))
+                };
+                if let Some(memory) = memory {
+                    update.apply(&window.control, &memory, command.len, &operand, old.as_ref());
+                }
+            }
+            Action::CompareAndSwap => {
+                let (new, expected, old) = (operand()?, operand()?, wire::extend(reply, len));
+                if let Some(memory) = memory {
+                    old.copy_from_slice(&combine::compare_and_swap(
+                        &window.control,
+                        &memory,
+                        new,
+                        expected,
+                    ));
+                }
+            }
+        }
+        Some(())
+    }
+
+    /// The memory that a command refers to, unless the window is dynamic and lacks it.
+    #[inline]
+    fn memory(
+        &self,
+        window: &Served,
+        command: Command,
+        scatter: Option<Scatter>,
+    ) -> Option<Buffer> {
+        let Command { offset, len, .. } = command;
+        let base = window.part.base.wrapping_offset(offset as isize);
+        let Some(Scatter { count, skip }) = scatter else {
+            let attachments = window.attachments.as_ref();
+            let exposed =
+                attachments.is_none_or(|attached| locked(attached).hold_bytes(offset, len));
+            // SAFETY: the range lies in the window, as the origin or the line above has checked.
+            return exposed.then(|| unsafe { Buffer::bytes(base, len as usize) });
+        };
+        let datatype = self.datatype.as_ref().filter(|it| window.exposes(offset, count, it))?;
+        // SAFETY: as above.
+        Some(unsafe { Buffer::new(base, count, datatype) }.slice(skip..skip + len))
+    }
+}

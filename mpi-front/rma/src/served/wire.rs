@@ -1,0 +1,117 @@
+//! The messages of a served window. No I/O.
+//!
+//! A message starts with its [`Flags`]. In a batch, commands follow, each with its operands. In a
+//! reply, the fetched values follow in the order of their commands.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::Lock;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Flags(pub u8);
+
+impl Flags {
+    const LOCK_SHARED: Self = Self(1);
+    const LOCK_EXCLUSIVE: Self = Self(1 << 1);
+    /// Release the lock after the batch.
+    pub const UNLOCK: Self = Self(1 << 2);
+    pub const WANTS_REPLY: Self = Self(1 << 3);
+    pub const REPLY: Self = Self(1 << 4);
+    /// The reply ends with the address of an access that was refused.
+    pub const REFUSED: Self = Self(1 << 5);
+    /// From the rank itself: the window is being freed.
+    pub const STOP: Self = Self(1 << 6);
+
+    /// Take the lock before the batch.
+    pub fn locking(lock: Lock) -> Self {
+        match lock {
+            Lock::Shared => Self::LOCK_SHARED,
+            Lock::Exclusive => Self::LOCK_EXCLUSIVE,
+        }
+    }
+
+    pub fn lock(self) -> Option<Lock> {
+        [Lock::Shared, Lock::Exclusive].into_iter().find(|&lock| self.has(Self::locking(lock)))
+    }
+
+    #[inline]
+    pub fn of(message: &[u8]) -> Self {
+        Self(message.first().copied().unwrap_or_default())
+    }
+
+    #[inline]
+    pub fn has(self, flag: Self) -> bool {
+        self.0 & flag.0 != 0
+    }
+
+    #[inline]
+    pub fn set_in(self, message: &mut [u8]) {
+        message[0] |= self.0;
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Action {
+    /// The operand is an encoded datatype, for this origin's scattered commands from now on.
+    Describe,
+    Put,
+    Get,
+    /// The data is a message of its own.
+    PutBeside,
+    GetBeside,
+    Accumulate,
+    GetAccumulate,
+    /// The operands are the new value and the expected one.
+    CompareAndSwap,
+}
+
+impl Action {
+    pub const ALL: [Self; 8] = [
+        Self::Describe,
+        Self::Put,
+        Self::Get,
+        Self::PutBeside,
+        Self::GetBeside,
+        Self::Accumulate,
+        Self::GetAccumulate,
+        Self::CompareAndSwap,
+    ];
+}
+
+/// Packed, so that a batch with one small put shares a cache line with its envelope.
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+#[repr(C, packed)]
+pub struct Command {
+    pub action: u8,
+    /// Indices into `Op::ALL` and `Primitive::ALL`, for accumulates.
+    pub op: u8,
+    pub primitive: u8,
+    /// Nonzero if a [`Scatter`] follows. Otherwise the memory is one run.
+    pub scattered: u8,
+    /// In bytes from the part's base.
+    pub offset: i64,
+    pub len: u64,
+}
+
+/// The memory is `count` elements of the described datatype, less their first `skip` bytes.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, packed)]
+pub struct Scatter {
+    pub count: u64,
+    pub skip: u64,
+}
+
+/// Takes a value from the front of `input`.
+#[inline]
+pub fn take<T: Pod>(input: &mut &[u8]) -> Option<T> {
+    input.split_off(..size_of::<T>()).map(bytemuck::pod_read_unaligned)
+}
+
+/// Lengthens `message`, and gives the new part.
+#[inline]
+pub fn extend(message: &mut Vec<u8>, len: usize) -> &mut [u8] {
+    let start = message.len();
+    message.resize(start + len, 0);
+    &mut message[start..]
+}

@@ -1,0 +1,256 @@
+//! Opening and closing epochs.
+
+use std::sync::atomic::{Ordering, fence};
+
+use muster_coll::Collective;
+use muster_engine::{
+    Buffer, Error, ErrorClass, Group, Mode, Plane, Request, Result, block_on, poll_until, progress,
+    wait_until,
+};
+
+use crate::control::Control;
+use crate::epoch::{Assertions, Lock, Permit, out_of_order};
+use crate::served::{Ranks, Settle};
+use crate::window::{Reach, Window};
+use crate::{locked, tag};
+
+/// On a mapped window, one flush in this many also serves messages.
+const PROGRESS_INTERVAL: u32 = 256;
+/// How often a newcomer gives way before it competes with those who wait for a lock.
+const COURTESIES: u32 = 32;
+
+impl Window {
+    /// Completes every operation since the last fence, and opens the next epoch. Collective.
+    pub fn fence(&self, assertions: Assertions) -> Result<()> {
+        self.expect_unexposed()?;
+        self.epochs.fence(assertions)?;
+        let settled = self.settle(Ranks::All, Settle::Remotely);
+        block_on(Collective::blocking(&self.comm).barrier())?;
+        settled
+    }
+
+    /// Lets the ranks of `origins` access this one, until [`wait`](Self::wait).
+    pub fn post(&self, origins: &Group, assertions: Assertions) -> Result<()> {
+        self.expect_unexposed()?;
+        let origins = self.ranks_of(origins)?;
+        fence(Ordering::SeqCst);
+        if !assertions.no_check {
+            self.signal(&origins, tag::POST);
+        }
+        *locked(&self.exposure) = Some(self.expect_signals(&origins, tag::COMPLETE));
+        Ok(())
+    }
+
+    /// Opens an epoch on `targets`, once they have posted.
+    pub fn start(&self, targets: &Group, assertions: Assertions) -> Result<()> {
+        let targets = self.ranks_of(targets)?;
+        self.epochs.start(targets.clone())?;
+        if !assertions.no_check {
+            self.expect_signals(&targets, tag::POST).into_iter().for_each(|post| _ = post.wait());
+        }
+        Ok(())
+    }
+
+    /// Closes the epoch that [`start`](Self::start) opened.
+    pub fn complete(&self) -> Result<()> {
+        let targets = self.epochs.complete()?;
+        let settled = self.settle(Ranks::All, Settle::Remotely);
+        self.signal(&targets, tag::COMPLETE);
+        settled
+    }
+
+    /// Waits until the origins of [`post`](Self::post) have completed.
+    pub fn wait(&self) -> Result<()> {
+        let mut ended = Ok(false);
+        wait_until(|| {
+            if matches!(ended, Ok(false)) {
+                ended = self.end_exposure();
+            }
+            !matches!(ended, Ok(false))
+        });
+        ended.map(drop)
+    }
+
+    /// Like [`wait`](Self::wait), but says false where that would block.
+    pub fn test(&self) -> Result<bool> {
+        progress();
+        self.end_exposure()
+    }
+
+    fn end_exposure(&self) -> Result<bool> {
+        let mut exposure = locked(&self.exposure);
+        let awaited =
+            exposure.as_mut().ok_or_else(|| out_of_order("MPI_Win_post has not been called"))?;
+        while awaited.pop_if(|signal| signal.is_complete()).is_some() {}
+        Ok(exposure.take_if(|awaited| awaited.is_empty()).is_some())
+    }
+
+    fn ranks_of(&self, group: &Group) -> Result<Vec<u32>> {
+        let translate = |rank| {
+            self.group().rank_of(group.peer(rank)).ok_or_else(|| {
+                Error::new(ErrorClass::Group, format!("rank {rank} of group is not in the window"))
+            })
+        };
+        (0..group.size()).map(translate).collect()
+    }
+
+    fn signal(&self, ranks: &[u32], tag: i32) {
+        let channel = self.comm.channel(Plane::User);
+        for &rank in ranks {
+            channel.send_blocking(&Buffer::empty(), rank, tag, Mode::Standard);
+        }
+    }
+
+    fn expect_signals(&self, ranks: &[u32], tag: i32) -> Vec<Request> {
+        let channel = self.comm.channel(Plane::User);
+        ranks.iter().map(|&rank| channel.receive(Buffer::empty(), Some(rank), Some(tag))).collect()
+    }
+
+    /// Opens a passive-target epoch on `rank`. The lock of another process's private memory is
+    /// taken with the first operation or flush.
+    pub fn lock(&self, lock: Lock, rank: u32, assertions: Assertions) -> Result<()> {
+        self.part(rank)?;
+        let permit = Permit::passive(lock, assertions);
+        self.epochs.lock(rank, permit)?;
+        match (&self.reach, permit.lock()) {
+            (Reach::Mapped(mapping), Some(lock)) => {
+                acquire(std::slice::from_ref(&mapping.controls()[rank as usize]), lock);
+            }
+            (Reach::Served(served), Some(lock)) if rank == self.comm.rank() => {
+                served.acquire(rank, lock);
+                served.settle(Ranks::One(rank), Settle::Remotely)?;
+            }
+            _ => {}
+        }
+        self.sync();
+        Ok(())
+    }
+
+    /// Completes the operations on `rank`, and closes its epoch.
+    pub fn unlock(&self, rank: u32) -> Result<()> {
+        self.part(rank)?;
+        let permit = self.epochs.unlock(rank)?;
+        if let (Reach::Mapped(mapping), Some(lock)) = (&self.reach, permit.lock()) {
+            mapping.controls()[rank as usize].unlock(lock);
+        }
+        self.settle(Ranks::One(rank), Settle::AndUnlock)
+    }
+
+    /// Opens a shared passive-target epoch on every rank.
+    pub fn lock_all(&self, assertions: Assertions) -> Result<()> {
+        let permit = Permit::passive(Lock::Shared, assertions);
+        self.epochs.lock_all(permit)?;
+        match (&self.reach, permit.lock()) {
+            (Reach::Mapped(mapping), Some(lock)) => acquire(mapping.controls(), lock),
+            (Reach::Served(served), Some(lock)) => {
+                served.acquire(self.comm.rank(), lock);
+                served.settle(Ranks::One(self.comm.rank()), Settle::Remotely)?;
+            }
+            (_, None) => {}
+        }
+        self.sync();
+        Ok(())
+    }
+
+    /// Completes every operation, and closes the epoch of [`lock_all`](Self::lock_all).
+    pub fn unlock_all(&self) -> Result<()> {
+        let permit = self.epochs.unlock_all()?;
+        if let (Reach::Mapped(mapping), Some(lock)) = (&self.reach, permit.lock()) {
+            mapping.controls().iter().for_each(|control| control.unlock(lock));
+        }
+        self.settle(Ranks::All, Settle::AndUnlock)
+    }
+
+    /// Completes the operations on `rank`, here and there.
+    #[inline]
+    pub fn flush(&self, rank: u32) -> Result<()> {
+        self.part(rank)?;
+        self.epochs.expect_passive()?;
+        if let Reach::Served(served) = &self.reach
+            && let Some(lock) = self.epochs.permit(rank).lock()
+        {
+            served.acquire(rank, lock);
+        }
+        self.settle(Ranks::One(rank), Settle::Remotely)
+    }
+
+    /// Completes every operation, here and there.
+    pub fn flush_all(&self) -> Result<()> {
+        self.epochs.expect_passive()?;
+        self.settle(Ranks::All, Settle::Remotely)
+    }
+
+    /// Waits until the operations on `rank` need their buffers no more.
+    #[inline]
+    pub fn flush_local(&self, rank: u32) -> Result<()> {
+        self.part(rank)?;
+        self.epochs.expect_passive()?;
+        self.settle(Ranks::One(rank), Settle::Locally)
+    }
+
+    /// Waits until no operation needs its buffers any more.
+    pub fn flush_local_all(&self) -> Result<()> {
+        self.epochs.expect_passive()?;
+        self.settle(Ranks::All, Settle::Locally)
+    }
+
+    /// Orders this process's loads and stores against other ranks' accesses.
+    #[inline]
+    pub fn sync(&self) {
+        fence(Ordering::SeqCst);
+        self.stay_responsive();
+    }
+
+    #[inline]
+    fn settle(&self, ranks: Ranks, how: Settle) -> Result<()> {
+        match &self.reach {
+            Reach::Mapped(_) => {
+                self.sync();
+                Ok(())
+            }
+            Reach::Served(served) => {
+                fence(Ordering::SeqCst);
+                served.settle(ranks, how)
+            }
+        }
+    }
+
+    /// Programs wait for each other by flushing in a loop. That must starve neither this rank's
+    /// messages nor the rank that it waits for.
+    #[inline]
+    pub(crate) fn stay_responsive(&self) {
+        let calls = self.quiet_calls.load(Ordering::Relaxed).wrapping_add(1);
+        self.quiet_calls.store(calls, Ordering::Relaxed);
+        if calls.is_multiple_of(PROGRESS_INTERVAL)
+            || matches!(self.reach, Reach::Served(_))
+            || muster_engine::is_crowded()
+        {
+            progress();
+        }
+    }
+}
+
+/// Takes all the locks. None is held during a wait, so two callers cannot block each other.
+fn acquire(controls: &[Control], lock: Lock) {
+    // A rank that polls by locking and unlocking must let in the rank that it polls for.
+    for _ in 0..COURTESIES {
+        if !controls.iter().any(Control::has_waiters) {
+            break;
+        }
+        std::thread::yield_now();
+    }
+    let first_refusal = || {
+        let refused = controls.iter().position(|control| !control.try_lock(lock))?;
+        controls[..refused].iter().for_each(|control| control.unlock(lock));
+        Some(refused)
+    };
+    if let Some(refused) = first_refusal() {
+        let mut taken = false;
+        controls[refused].queue(|| {
+            poll_until(|| {
+                taken = taken || first_refusal().is_none();
+                taken
+            });
+        });
+    }
+}

@@ -1,0 +1,173 @@
+//! A window and its parts.
+
+use std::sync::atomic::AtomicU32;
+use std::sync::{Arc, Mutex};
+
+use muster_coll::Collective;
+use muster_engine::{Comm, Error, ErrorClass, Group, Request, Result, block_on};
+
+use crate::control::Control;
+use crate::epoch::{Epochs, out_of_order};
+use crate::locked;
+use crate::memory::{Attachments, Mapping};
+use crate::served::Served;
+
+/// How a window got its memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flavor {
+    /// From the application.
+    Create,
+    /// From the library.
+    Allocate,
+    /// From the library, for every rank to load and store.
+    Shared,
+    /// Attached piece by piece. Displacements are addresses.
+    Dynamic,
+}
+
+/// One rank's share of a window.
+#[derive(Clone, Copy, Debug)]
+pub struct Part {
+    /// Its address in this process, or null if it has none.
+    pub base: *mut u8,
+    /// Its size in bytes.
+    pub size: u64,
+    /// The bytes in one unit of displacement.
+    pub unit: u64,
+}
+
+// SAFETY: it is only an address. Whoever follows it answers for that.
+unsafe impl Send for Part {}
+// SAFETY: as above.
+unsafe impl Sync for Part {}
+
+pub(crate) enum Reach {
+    Mapped(Mapping),
+    Served(Arc<Served>),
+}
+
+/// How an operation gets to one rank's memory.
+pub(crate) enum Route<'a> {
+    Direct(&'a Control),
+    Remote(&'a Served),
+}
+
+/// Memory that the ranks of a group expose to each other.
+///
+/// An operation may use its buffers until the epoch ends, the rank is flushed, or
+/// [`request`](Self::request) completes. A window that is dropped without [`free`](Self::free)
+/// stays exposed.
+pub struct Window {
+    /// A private duplicate.
+    pub(crate) comm: Comm,
+    pub(crate) flavor: Flavor,
+    pub(crate) parts: Box<[Part]>,
+    pub(crate) reach: Reach,
+    pub(crate) epochs: Epochs,
+    /// The completions that the open post waits for.
+    pub(crate) exposure: Mutex<Option<Vec<Request>>>,
+    /// Counts calls that need no progress of their own. Updates may be lost.
+    pub(crate) quiet_calls: AtomicU32,
+}
+
+impl Window {
+    pub(crate) fn new(comm: Comm, flavor: Flavor, parts: Box<[Part]>, reach: Reach) -> Self {
+        let epochs = Epochs::new(comm.size());
+        let (exposure, quiet_calls) = Default::default();
+        Self { comm, flavor, parts, reach, epochs, exposure, quiet_calls }
+    }
+
+    /// How the window got its memory.
+    pub fn flavor(&self) -> Flavor {
+        self.flavor
+    }
+
+    /// The window's ranks.
+    #[inline]
+    pub fn group(&self) -> &Group {
+        self.comm.group()
+    }
+
+    /// The number of ranks.
+    #[inline]
+    pub fn ranks(&self) -> u32 {
+        self.parts.len() as u32
+    }
+
+    /// Every rank's share, in order.
+    pub fn parts(&self) -> &[Part] {
+        &self.parts
+    }
+
+    /// This rank's share.
+    pub fn own_part(&self) -> Part {
+        self.parts[self.comm.rank() as usize]
+    }
+
+    /// Names the window in deadlock reports.
+    pub fn set_name(&self, name: &str) {
+        self.comm.set_name(name);
+    }
+
+    /// Exposes `size` bytes at `base` in a dynamic window.
+    ///
+    /// # Safety
+    /// They must stay valid until they are detached or the window is freed.
+    pub unsafe fn attach(&self, base: *mut u8, size: u64) -> Result<()> {
+        locked(self.attachments()?).attach(base.expose_provenance(), size)
+    }
+
+    /// Withdraws the memory that was attached at `base`.
+    pub fn detach(&self, base: *const u8) -> Result<()> {
+        locked(self.attachments()?).detach(base.addr())
+    }
+
+    fn attachments(&self) -> Result<&Mutex<Attachments>> {
+        match &self.reach {
+            Reach::Served(served) => served.attachments.as_ref(),
+            Reach::Mapped(_) => None,
+        }
+        .ok_or_else(|| Error::new(ErrorClass::RmaFlavor, "the window is not dynamic"))
+    }
+
+    /// Fails if an epoch is open, as [`free`](Self::free) would.
+    pub fn expect_idle(&self) -> Result<()> {
+        self.epochs.expect_idle()?;
+        self.expect_unexposed()
+    }
+
+    pub(crate) fn expect_unexposed(&self) -> Result<()> {
+        match *locked(&self.exposure) {
+            Some(_) => Err(out_of_order("an epoch opened by MPI_Win_post is still open")),
+            None => Ok(()),
+        }
+    }
+
+    /// Waits until no rank can access this one any more. Collective, and the window's last call.
+    /// Allocated memory is released when the window is dropped.
+    pub fn free(&self) -> Result<()> {
+        self.expect_idle()?;
+        block_on(Collective::blocking(&self.comm).barrier())?;
+        if let Reach::Served(served) = &self.reach {
+            served.stop();
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub(crate) fn part(&self, rank: u32) -> Result<&Part> {
+        self.parts.get(rank as usize).ok_or_else(|| {
+            let message = format!("rank is {rank}, but the window has {} ranks", self.ranks());
+            Error::new(ErrorClass::Rank, message)
+        })
+    }
+
+    #[inline]
+    pub(crate) fn route(&self, rank: u32) -> Route<'_> {
+        match &self.reach {
+            Reach::Mapped(mapping) => Route::Direct(&mapping.controls()[rank as usize]),
+            Reach::Served(served) if rank == self.comm.rank() => Route::Direct(&served.control),
+            Reach::Served(served) => Route::Remote(served),
+        }
+    }
+}
