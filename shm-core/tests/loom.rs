@@ -90,31 +90,39 @@ fn the_pool_fills_and_wraps_before_the_cells_do() {
     });
 }
 
-#[test]
-fn several_producers_race_for_a_cell_that_is_being_freed() {
-    check(|| {
-        let ring = Arc::new(Tiny::new());
-        let send = |ring: &Tiny, mark: u8| {
-            // SAFETY: the ring has shared producers only.
-            let producer = unsafe { SharedProducer::attach(ring) };
-            producer.send([mark.into(); 4], 64, |out| out.fill(mark)).ok().map(|()| mark)
-        };
-        send(&ring, 1).unwrap();
-        let senders = [2, 3].map(|mark| {
-            let ring = ring.clone();
-            thread::spawn(move || send(&ring, mark))
-        });
-        // SAFETY: the only consumer.
-        let mut consumer = unsafe { Consumer::attach(&ring) };
-        let mut receive = || consumer.receive(verify).map(|taken| taken.value.0);
-        assert_eq!(receive(), Some(1));
-        let mut received = Vec::from_iter(receive());
-        let sent: Vec<u8> = senders.into_iter().filter_map(|s| s.join().unwrap()).collect();
-        received.extend(std::iter::from_fn(receive));
-        received.sort_unstable();
-        assert!(!sent.is_empty());
-        assert_eq!(received, sent);
+/// Two producers race for the cells that the consumer is freeing, `unread` of them.
+fn race_for_freed_cells(unread: u8) {
+    let ring = Arc::new(Tiny::new());
+    let send = |ring: &Tiny, mark: u8| {
+        // SAFETY: the ring has shared producers only.
+        let producer = unsafe { SharedProducer::attach(ring) };
+        producer.send([mark.into(); 4], 64, |out| out.fill(mark)).ok().map(|()| mark)
+    };
+    (0..unread).for_each(|mark| assert!(send(&ring, mark).is_some()));
+    let senders = [2, 3].map(|mark| {
+        let ring = ring.clone();
+        thread::spawn(move || send(&ring, mark))
     });
+    // SAFETY: the only consumer.
+    let mut consumer = unsafe { Consumer::attach(&ring) };
+    let mut receive = || consumer.receive(verify).map(|taken| taken.value.0);
+    (0..unread).for_each(|mark| assert_eq!(receive(), Some(mark)));
+    let mut received = Vec::from_iter(receive());
+    let sent: Vec<u8> = senders.into_iter().filter_map(|sender| sender.join().unwrap()).collect();
+    received.extend(std::iter::from_fn(receive));
+    received.sort_unstable();
+    assert!(sent.len() >= usize::from(2 - unread));
+    assert_eq!(received, sent);
+}
+
+#[test]
+fn several_producers_race_for_the_last_cell() {
+    check(|| race_for_freed_cells(1));
+}
+
+#[test]
+fn several_producers_share_news_of_room_in_a_full_ring() {
+    check(|| race_for_freed_cells(2));
 }
 
 #[test]
