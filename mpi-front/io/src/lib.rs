@@ -1,1 +1,26 @@
-//! MPI's file access.
+//! MPI's parallel files: views, file pointers, and independent and collective access.
+//!
+//! An access is a stretch of a view's packed stream. `view` cuts it into pieces of the file, and
+//! `storage` moves those: directly for an independent access, or through `two_phase`, which gathers
+//! the small interleaved pieces of many ranks into large ones. The first rank's `coordinator` holds
+//! the shared file pointer and the locks of atomic mode, so nothing needs the file system's locks.
+
+mod access;
+mod coordinator;
+mod file;
+mod mapping;
+mod options;
+mod storage;
+mod two_phase;
+mod view;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use access::{Access, Data, Direction, Position, zeroed};
+pub use file::{File, Seek, delete};
+pub use options::{Hints, Mode};
+pub use view::Representation;
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
