@@ -38,7 +38,9 @@ impl Bounds {
             upper_marker: self.upper_marker.map(up).transpose()?,
             alignment: self.alignment,
             ascending: self.ascending
-                && self.data.is_none_or(|(low, high)| steps == 0 || low.saturating_add(stride) >= high),
+                && self
+                    .data
+                    .is_none_or(|(low, high)| steps == 0 || low.saturating_add(stride) >= high),
         })
     }
 

@@ -4,8 +4,14 @@
 
 pub mod conversion;
 
+pub mod datatype;
+
 pub mod init;
 
+pub mod op;
+
 pub mod p2p;
+
+pub mod pack;
 
 pub mod request;

@@ -4,222 +4,586 @@ use crate::entry::glue::*;
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_get_address(location: Pointer, address: Pointer) -> i32 {
-    enter(&"MPI_Get_address", Blame::Nobody, unwritten)
+    enter(&"MPI_Get_address", Blame::Nobody, || unsafe {
+        calls::datatype::get_address(
+            Address::new(location, &Param("location", &kind::INT, false)).take()?,
+            Out::new(address, &Param("address", &kind::AINT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_type_commit(datatype: Pointer) -> i32 {
-    enter(&"MPI_Type_commit", Blame::Nobody, unwritten)
+    enter(&"MPI_Type_commit", Blame::Nobody, || unsafe {
+        running()?;
+        calls::datatype::type_commit(
+            InOutHandle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_type_contiguous(count: i32, oldtype: RawHandle, newtype: Pointer) -> i32 {
-    enter(&"MPI_Type_contiguous", Blame::Nobody, unwritten)
+    enter(&"MPI_Type_contiguous", Blame::Nobody, || unsafe {
+        running()?;
+        calls::datatype::construct::type_contiguous(
+            Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(oldtype, &Param("oldtype", &kind::INT, false)).take()?,
+            OutHandle::<Type>::new(newtype, &Param("newtype", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_type_contiguous_c(count: i64, oldtype: RawHandle, newtype: Pointer) -> i32 {
-    enter(&"MPI_Type_contiguous_c", Blame::Nobody, unwritten)
+    enter(&"MPI_Type_contiguous_c", Blame::Nobody, || unsafe {
+        running()?;
+        calls::datatype::construct::type_contiguous(
+            Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(oldtype, &Param("oldtype", &kind::INT, true)).take()?,
+            OutHandle::<Type>::new(newtype, &Param("newtype", &kind::INT, true)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_type_create_darray(size: i32, rank: i32, ndims: i32, array_of_gsizes: Pointer, array_of_distribs: Pointer, array_of_dargs: Pointer, array_of_psizes: Pointer, order: i32, oldtype: RawHandle, newtype: Pointer) -> i32 {
-    enter(&"MPI_Type_create_darray", Blame::Nobody, unwritten)
+    enter(&"MPI_Type_create_darray", Blame::Nobody, || unsafe {
+        running()?;
+        calls::datatype::construct::type_create_darray(
+            Int::new(size, &Param("size", &kind::INT, false)).take()?,
+            Int::new(rank, &Param("rank", &kind::INT, false)).take()?,
+            Int::new(ndims, &Param("ndims", &kind::INT, false)).take()?,
+            Ints::new(array_of_gsizes, &Param("array_of_gsizes", &kind::AMOUNT, false)).take()?,
+            Ints::new(array_of_distribs, &Param("array_of_distribs", &kind::DISTRIBUTION, false)).take()?,
+            Ints::new(array_of_dargs, &Param("array_of_dargs", &kind::DARG, false)).take()?,
+            Ints::new(array_of_psizes, &Param("array_of_psizes", &kind::INT, false)).take()?,
+            Int::new(order, &Param("order", &kind::ORDER, false)).take()?,
+            Handle::<Type>::new(oldtype, &Param("oldtype", &kind::INT, false)).take()?,
+            OutHandle::<Type>::new(newtype, &Param("newtype", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_type_create_darray_c(size: i32, rank: i32, ndims: i32, array_of_gsizes: Pointer, array_of_distribs: Pointer, array_of_dargs: Pointer, array_of_psizes: Pointer, order: i32, oldtype: RawHandle, newtype: Pointer) -> i32 {
-    enter(&"MPI_Type_create_darray_c", Blame::Nobody, unwritten)
+    enter(&"MPI_Type_create_darray_c", Blame::Nobody, || unsafe {
+        running()?;
+        calls::datatype::construct::type_create_darray(
+            Int::new(size, &Param("size", &kind::INT, true)).take()?,
+            Int::new(rank, &Param("rank", &kind::INT, true)).take()?,
+            Int::new(ndims, &Param("ndims", &kind::INT, true)).take()?,
+            Ints::new(array_of_gsizes, &Param("array_of_gsizes", &kind::AMOUNT, true)).take()?,
+            Ints::new(array_of_distribs, &Param("array_of_distribs", &kind::DISTRIBUTION, true)).take()?,
+            Ints::new(array_of_dargs, &Param("array_of_dargs", &kind::DARG, true)).take()?,
+            Ints::new(array_of_psizes, &Param("array_of_psizes", &kind::INT, true)).take()?,
+            Int::new(order, &Param("order", &kind::ORDER, true)).take()?,
+            Handle::<Type>::new(oldtype, &Param("oldtype", &kind::INT, true)).take()?,
+            OutHandle::<Type>::new(newtype, &Param("newtype", &kind::INT, true)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_type_create_f90_complex(p: i32, r: i32, newtype: Pointer) -> i32 {
-    enter(&"MPI_Type_create_f90_complex", Blame::Nobody, unwritten)
+    enter(&"MPI_Type_create_f90_complex", Blame::Nobody, || unsafe {
+        running()?;
+        calls::datatype::select::type_create_f90_complex(
+            Int::new(p, &Param("p", &kind::INT, false)).take()?,
+            Int::new(r, &Param("r", &kind::INT, false)).take()?,
+            OutHandle::<Type>::new(newtype, &Param("newtype", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_type_create_f90_integer(r: i32, newtype: Pointer) -> i32 {
-    enter(&"MPI_Type_create_f90_integer", Blame::Nobody, unwritten)
+    enter(&"MPI_Type_create_f90_integer", Blame::Nobody, || unsafe {
+        running()?;
+        calls::datatype::select::type_create_f90_integer(
+            Int::new(r, &Param("r", &kind::INT, false)).take()?,
+            OutHandle::<Type>::new(newtype, &Param("newtype", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_type_create_f90_real(p: i32, r: i32, newtype: Pointer) -> i32 {
-    enter(&"MPI_Type_create_f90_real", Blame::Nobody, unwritten)
+    enter(&"MPI_Type_create_f90_real", Blame::Nobody, || unsafe {
+        running()?;
+        calls::datatype::select::type_create_f90_real(
+            Int::new(p, &Param("p", &kind::INT, false)).take()?,
+            Int::new(r, &Param("r", &kind::INT, false)).take()?,
+            OutHandle::<Type>::new(newtype, &Param("newtype", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_type_create_hindexed(count: i32, array_of_blocklengths: Pointer, array_of_displacements: Pointer, oldtype: RawHandle, newtype: Pointer) -> i32 {
-    enter(&"MPI_Type_create_hindexed", Blame::Nobody, unwritten)
+    enter(&"MPI_Type_create_hindexed", Blame::Nobody, || unsafe {
+        running()?;
+        calls::datatype::construct::type_create_hindexed(
+            Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
+            Ints::new(array_of_blocklengths, &Param("array_of_blocklengths", &kind::COUNT, false)).take()?,
+            Ints::new(array_of_displacements, &Param("array_of_displacements", &kind::BYTES, false)).take()?,
+            Handle::<Type>::new(oldtype, &Param("oldtype", &kind::INT, false)).take()?,
+            OutHandle::<Type>::new(newtype, &Param("newtype", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_type_create_hindexed_c(count: i64, array_of_blocklengths: Pointer, array_of_displacements: Pointer, oldtype: RawHandle, newtype: Pointer) -> i32 {
-    enter(&"MPI_Type_create_hindexed_c", Blame::Nobody, unwritten)
+    enter(&"MPI_Type_create_hindexed_c", Blame::Nobody, || unsafe {
+        running()?;
+        calls::datatype::construct::type_create_hindexed(
+            Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
+            Ints::new(array_of_blocklengths, &Param("array_of_blocklengths", &kind::COUNT, true)).take()?,
+            Ints::new(array_of_displacements, &Param("array_of_displacements", &kind::BYTES, true)).take()?,
+            Handle::<Type>::new(oldtype, &Param("oldtype", &kind::INT, true)).take()?,
+            OutHandle::<Type>::new(newtype, &Param("newtype", &kind::INT, true)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_type_create_hindexed_block(count: i32, blocklength: i32, array_of_displacements: Pointer, oldtype: RawHandle, newtype: Pointer) -> i32 {
-    enter(&"MPI_Type_create_hindexed_block", Blame::Nobody, unwritten)
+    enter(&"MPI_Type_create_hindexed_block", Blame::Nobody, || unsafe {
+        running()?;
+        calls::datatype::construct::type_create_hindexed_block(
+            Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
+            Int::new(blocklength, &Param("blocklength", &kind::COUNT, false)).take()?,
+            Ints::new(array_of_displacements, &Param("array_of_displacements", &kind::BYTES, false)).take()?,
+            Handle::<Type>::new(oldtype, &Param("oldtype", &kind::INT, false)).take()?,
+            OutHandle::<Type>::new(newtype, &Param("newtype", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_type_create_hindexed_block_c(count: i64, blocklength: i64, array_of_displacements: Pointer, oldtype: RawHandle, newtype: Pointer) -> i32 {
-    enter(&"MPI_Type_create_hindexed_block_c", Blame::Nobody, unwritten)
+    enter(&"MPI_Type_create_hindexed_block_c", Blame::Nobody, || unsafe {
+        running()?;
+        calls::datatype::construct::type_create_hindexed_block(
+            Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
+            Int::new(blocklength, &Param("blocklength", &kind::COUNT, true)).take()?,
+            Ints::new(array_of_displacements, &Param("array_of_displacements", &kind::BYTES, true)).take()?,
+            Handle::<Type>::new(oldtype, &Param("oldtype", &kind::INT, true)).take()?,
+            OutHandle::<Type>::new(newtype, &Param("newtype", &kind::INT, true)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_type_create_hvector(count: i32, blocklength: i32, stride: isize, oldtype: RawHandle, newtype: Pointer) -> i32 {
-    enter(&"MPI_Type_create_hvector", Blame::Nobody, unwritten)
+    enter(&"MPI_Type_create_hvector", Blame::Nobody, || unsafe {
+        running()?;
+        calls::datatype::construct::type_create_hvector(
+            Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
+            Int::new(blocklength, &Param("blocklength", &kind::COUNT, false)).take()?,
+            Int::new(stride, &Param("stride", &kind::BYTES, false)).take()?,
+            Handle::<Type>::new(oldtype, &Param("oldtype", &kind::INT, false)).take()?,
+            OutHandle::<Type>::new(newtype, &Param("newtype", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_type_create_hvector_c(count: i64, blocklength: i64, stride: i64, oldtype: RawHandle, newtype: Pointer) -> i32 {
-    enter(&"MPI_Type_create_hvector_c", Blame::Nobody, unwritten)
+    enter(&"MPI_Type_create_hvector_c", Blame::Nobody, || unsafe {
+        running()?;
+        calls::datatype::construct::type_create_hvector(
+            Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
+            Int::new(blocklength, &Param("blocklength", &kind::COUNT, true)).take()?,
+            Int::new(stride, &Param("stride", &kind::BYTES, true)).take()?,
+            Handle::<Type>::new(oldtype, &Param("oldtype", &kind::INT, true)).take()?,
+            OutHandle::<Type>::new(newtype, &Param("newtype", &kind::INT, true)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_type_create_indexed_block(count: i32, blocklength: i32, array_of_displacements: Pointer, oldtype: RawHandle, newtype: Pointer) -> i32 {
-    enter(&"MPI_Type_create_indexed_block", Blame::Nobody, unwritten)
+    enter(&"MPI_Type_create_indexed_block", Blame::Nobody, || unsafe {
+        running()?;
+        calls::datatype::construct::type_create_indexed_block(
+            Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
+            Int::new(blocklength, &Param("blocklength", &kind::COUNT, false)).take()?,
+            Ints::new(array_of_displacements, &Param("array_of_displacements", &kind::AMOUNT, false)).take()?,
+            Handle::<Type>::new(oldtype, &Param("oldtype", &kind::INT, false)).take()?,
+            OutHandle::<Type>::new(newtype, &Param("newtype", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_type_create_indexed_block_c(count: i64, blocklength: i64, array_of_displacements: Pointer, oldtype: RawHandle, newtype: Pointer) -> i32 {
-    enter(&"MPI_Type_create_indexed_block_c", Blame::Nobody, unwritten)
+    enter(&"MPI_Type_create_indexed_block_c", Blame::Nobody, || unsafe {
+        running()?;
+        calls::datatype::construct::type_create_indexed_block(
+            Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
+            Int::new(blocklength, &Param("blocklength", &kind::COUNT, true)).take()?,
+            Ints::new(array_of_displacements, &Param("array_of_displacements", &kind::AMOUNT, true)).take()?,
+            Handle::<Type>::new(oldtype, &Param("oldtype", &kind::INT, true)).take()?,
+            OutHandle::<Type>::new(newtype, &Param("newtype", &kind::INT, true)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_type_create_resized(oldtype: RawHandle, lb: isize, extent: isize, newtype: Pointer) -> i32 {
-    enter(&"MPI_Type_create_resized", Blame::Nobody, unwritten)
+    enter(&"MPI_Type_create_resized", Blame::Nobody, || unsafe {
+        running()?;
+        calls::datatype::construct::type_create_resized(
+            Handle::<Type>::new(oldtype, &Param("oldtype", &kind::INT, false)).take()?,
+            Int::new(lb, &Param("lb", &kind::BYTES, false)).take()?,
+            Int::new(extent, &Param("extent", &kind::BYTES, false)).take()?,
+            OutHandle::<Type>::new(newtype, &Param("newtype", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_type_create_resized_c(oldtype: RawHandle, lb: i64, extent: i64, newtype: Pointer) -> i32 {
-    enter(&"MPI_Type_create_resized_c", Blame::Nobody, unwritten)
+    enter(&"MPI_Type_create_resized_c", Blame::Nobody, || unsafe {
+        running()?;
+        calls::datatype::construct::type_create_resized(
+            Handle::<Type>::new(oldtype, &Param("oldtype", &kind::INT, true)).take()?,
+            Int::new(lb, &Param("lb", &kind::BYTES, true)).take()?,
+            Int::new(extent, &Param("extent", &kind::BYTES, true)).take()?,
+            OutHandle::<Type>::new(newtype, &Param("newtype", &kind::INT, true)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_type_create_struct(count: i32, array_of_blocklengths: Pointer, array_of_displacements: Pointer, array_of_types: Pointer, newtype: Pointer) -> i32 {
-    enter(&"MPI_Type_create_struct", Blame::Nobody, unwritten)
+    enter(&"MPI_Type_create_struct", Blame::Nobody, || unsafe {
+        running()?;
+        calls::datatype::construct::type_create_struct(
+            Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
+            Ints::new(array_of_blocklengths, &Param("array_of_blocklengths", &kind::COUNT, false)).take()?,
+            Ints::new(array_of_displacements, &Param("array_of_displacements", &kind::BYTES, false)).take()?,
+            Handles::<Type>::new(array_of_types, &Param("array_of_types", &kind::INT, false)).take()?,
+            OutHandle::<Type>::new(newtype, &Param("newtype", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_type_create_struct_c(count: i64, array_of_blocklengths: Pointer, array_of_displacements: Pointer, array_of_types: Pointer, newtype: Pointer) -> i32 {
-    enter(&"MPI_Type_create_struct_c", Blame::Nobody, unwritten)
+    enter(&"MPI_Type_create_struct_c", Blame::Nobody, || unsafe {
+        running()?;
+        calls::datatype::construct::type_create_struct(
+            Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
+            Ints::new(array_of_blocklengths, &Param("array_of_blocklengths", &kind::COUNT, true)).take()?,
+            Ints::new(array_of_displacements, &Param("array_of_displacements", &kind::BYTES, true)).take()?,
+            Handles::<Type>::new(array_of_types, &Param("array_of_types", &kind::INT, true)).take()?,
+            OutHandle::<Type>::new(newtype, &Param("newtype", &kind::INT, true)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_type_create_subarray(ndims: i32, array_of_sizes: Pointer, array_of_subsizes: Pointer, array_of_starts: Pointer, order: i32, oldtype: RawHandle, newtype: Pointer) -> i32 {
-    enter(&"MPI_Type_create_subarray", Blame::Nobody, unwritten)
+    enter(&"MPI_Type_create_subarray", Blame::Nobody, || unsafe {
+        running()?;
+        calls::datatype::construct::type_create_subarray(
+            Int::new(ndims, &Param("ndims", &kind::INT, false)).take()?,
+            Ints::new(array_of_sizes, &Param("array_of_sizes", &kind::AMOUNT, false)).take()?,
+            Ints::new(array_of_subsizes, &Param("array_of_subsizes", &kind::AMOUNT, false)).take()?,
+            Ints::new(array_of_starts, &Param("array_of_starts", &kind::AMOUNT, false)).take()?,
+            Int::new(order, &Param("order", &kind::ORDER, false)).take()?,
+            Handle::<Type>::new(oldtype, &Param("oldtype", &kind::INT, false)).take()?,
+            OutHandle::<Type>::new(newtype, &Param("newtype", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_type_create_subarray_c(ndims: i32, array_of_sizes: Pointer, array_of_subsizes: Pointer, array_of_starts: Pointer, order: i32, oldtype: RawHandle, newtype: Pointer) -> i32 {
-    enter(&"MPI_Type_create_subarray_c", Blame::Nobody, unwritten)
+    enter(&"MPI_Type_create_subarray_c", Blame::Nobody, || unsafe {
+        running()?;
+        calls::datatype::construct::type_create_subarray(
+            Int::new(ndims, &Param("ndims", &kind::INT, true)).take()?,
+            Ints::new(array_of_sizes, &Param("array_of_sizes", &kind::AMOUNT, true)).take()?,
+            Ints::new(array_of_subsizes, &Param("array_of_subsizes", &kind::AMOUNT, true)).take()?,
+            Ints::new(array_of_starts, &Param("array_of_starts", &kind::AMOUNT, true)).take()?,
+            Int::new(order, &Param("order", &kind::ORDER, true)).take()?,
+            Handle::<Type>::new(oldtype, &Param("oldtype", &kind::INT, true)).take()?,
+            OutHandle::<Type>::new(newtype, &Param("newtype", &kind::INT, true)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_type_dup(oldtype: RawHandle, newtype: Pointer) -> i32 {
-    enter(&"MPI_Type_dup", Blame::Nobody, unwritten)
+    enter(&"MPI_Type_dup", Blame::Nobody, || unsafe {
+        running()?;
+        calls::datatype::type_dup(
+            Handle::<Type>::new(oldtype, &Param("oldtype", &kind::INT, false)).take()?,
+            OutHandle::<Type>::new(newtype, &Param("newtype", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_type_free(datatype: Pointer) -> i32 {
-    enter(&"MPI_Type_free", Blame::Nobody, unwritten)
+    enter(&"MPI_Type_free", Blame::Nobody, || unsafe {
+        running()?;
+        calls::datatype::type_free(
+            InOutHandle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_type_get_contents(datatype: RawHandle, max_integers: i32, max_addresses: i32, max_datatypes: i32, array_of_integers: Pointer, array_of_addresses: Pointer, array_of_datatypes: Pointer) -> i32 {
-    enter(&"MPI_Type_get_contents", Blame::Nobody, unwritten)
+    enter(&"MPI_Type_get_contents", Blame::Nobody, || unsafe {
+        running()?;
+        calls::datatype::contents::type_get_contents(
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Int::new(max_integers, &Param("max_integers", &kind::INT, false)).take()?,
+            Int::new(max_addresses, &Param("max_addresses", &kind::INT, false)).take()?,
+            Int::new(max_datatypes, &Param("max_datatypes", &kind::INT, false)).take()?,
+            OutInts::new(array_of_integers, &Param("array_of_integers", &kind::INT, false)).take()?,
+            OutInts::new(array_of_addresses, &Param("array_of_addresses", &kind::AINT, false)).take()?,
+            OutHandles::<Type>::new(array_of_datatypes, &Param("array_of_datatypes", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_type_get_contents_c(datatype: RawHandle, max_integers: i64, max_addresses: i64, max_large_counts: i64, max_datatypes: i64, array_of_integers: Pointer, array_of_addresses: Pointer, array_of_large_counts: Pointer, array_of_datatypes: Pointer) -> i32 {
-    enter(&"MPI_Type_get_contents_c", Blame::Nobody, unwritten)
+    enter(&"MPI_Type_get_contents_c", Blame::Nobody, || unsafe {
+        running()?;
+        calls::datatype::contents::type_get_contents_c(
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Int::new(max_integers, &Param("max_integers", &kind::LARGE, false)).take()?,
+            Int::new(max_addresses, &Param("max_addresses", &kind::LARGE, false)).take()?,
+            Int::new(max_large_counts, &Param("max_large_counts", &kind::LARGE_COUNT, false)).take()?,
+            Int::new(max_datatypes, &Param("max_datatypes", &kind::LARGE, false)).take()?,
+            OutInts::new(array_of_integers, &Param("array_of_integers", &kind::INT, false)).take()?,
+            OutInts::new(array_of_addresses, &Param("array_of_addresses", &kind::AINT, false)).take()?,
+            OutInts::new(array_of_large_counts, &Param("array_of_large_counts", &kind::LARGE_COUNT, false)).take()?,
+            OutHandles::<Type>::new(array_of_datatypes, &Param("array_of_datatypes", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_type_get_envelope(datatype: RawHandle, num_integers: Pointer, num_addresses: Pointer, num_datatypes: Pointer, combiner: Pointer) -> i32 {
-    enter(&"MPI_Type_get_envelope", Blame::Nobody, unwritten)
+    enter(&"MPI_Type_get_envelope", Blame::Nobody, || unsafe {
+        running()?;
+        calls::datatype::contents::type_get_envelope(
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Out::new(num_integers, &Param("num_integers", &kind::INT, false)).take()?,
+            Out::new(num_addresses, &Param("num_addresses", &kind::INT, false)).take()?,
+            Out::new(num_datatypes, &Param("num_datatypes", &kind::INT, false)).take()?,
+            Out::new(combiner, &Param("combiner", &kind::COMBINER, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_type_get_envelope_c(datatype: RawHandle, num_integers: Pointer, num_addresses: Pointer, num_large_counts: Pointer, num_datatypes: Pointer, combiner: Pointer) -> i32 {
-    enter(&"MPI_Type_get_envelope_c", Blame::Nobody, unwritten)
+    enter(&"MPI_Type_get_envelope_c", Blame::Nobody, || unsafe {
+        running()?;
+        calls::datatype::contents::type_get_envelope_c(
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Out::new(num_integers, &Param("num_integers", &kind::LARGE_COUNT, false)).take()?,
+            Out::new(num_addresses, &Param("num_addresses", &kind::LARGE_COUNT, false)).take()?,
+            Out::new(num_large_counts, &Param("num_large_counts", &kind::LARGE_COUNT, false)).take()?,
+            Out::new(num_datatypes, &Param("num_datatypes", &kind::LARGE_COUNT, false)).take()?,
+            Out::new(combiner, &Param("combiner", &kind::COMBINER, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_type_get_extent(datatype: RawHandle, lb: Pointer, extent: Pointer) -> i32 {
-    enter(&"MPI_Type_get_extent", Blame::Nobody, unwritten)
+    enter(&"MPI_Type_get_extent", Blame::Nobody, || unsafe {
+        running()?;
+        calls::datatype::type_get_extent(
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Out::new(lb, &Param("lb", &kind::BYTES, false)).take()?,
+            Out::new(extent, &Param("extent", &kind::BYTES, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_type_get_extent_c(datatype: RawHandle, lb: Pointer, extent: Pointer) -> i32 {
-    enter(&"MPI_Type_get_extent_c", Blame::Nobody, unwritten)
+    enter(&"MPI_Type_get_extent_c", Blame::Nobody, || unsafe {
+        running()?;
+        calls::datatype::type_get_extent(
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            Out::new(lb, &Param("lb", &kind::BYTES, true)).take()?,
+            Out::new(extent, &Param("extent", &kind::BYTES, true)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_type_get_extent_x(datatype: RawHandle, lb: Pointer, extent: Pointer) -> i32 {
-    enter(&"MPI_Type_get_extent_x", Blame::Nobody, unwritten)
+    enter(&"MPI_Type_get_extent_x", Blame::Nobody, || unsafe {
+        running()?;
+        calls::datatype::type_get_extent(
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            Out::new(lb, &Param("lb", &kind::BYTES, true)).take()?,
+            Out::new(extent, &Param("extent", &kind::BYTES, true)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_type_get_true_extent(datatype: RawHandle, true_lb: Pointer, true_extent: Pointer) -> i32 {
-    enter(&"MPI_Type_get_true_extent", Blame::Nobody, unwritten)
+    enter(&"MPI_Type_get_true_extent", Blame::Nobody, || unsafe {
+        running()?;
+        calls::datatype::type_get_true_extent(
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Out::new(true_lb, &Param("true_lb", &kind::BYTES, false)).take()?,
+            Out::new(true_extent, &Param("true_extent", &kind::BYTES, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_type_get_true_extent_c(datatype: RawHandle, true_lb: Pointer, true_extent: Pointer) -> i32 {
-    enter(&"MPI_Type_get_true_extent_c", Blame::Nobody, unwritten)
+    enter(&"MPI_Type_get_true_extent_c", Blame::Nobody, || unsafe {
+        running()?;
+        calls::datatype::type_get_true_extent(
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            Out::new(true_lb, &Param("true_lb", &kind::BYTES, true)).take()?,
+            Out::new(true_extent, &Param("true_extent", &kind::BYTES, true)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_type_get_true_extent_x(datatype: RawHandle, true_lb: Pointer, true_extent: Pointer) -> i32 {
-    enter(&"MPI_Type_get_true_extent_x", Blame::Nobody, unwritten)
+    enter(&"MPI_Type_get_true_extent_x", Blame::Nobody, || unsafe {
+        running()?;
+        calls::datatype::type_get_true_extent(
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            Out::new(true_lb, &Param("true_lb", &kind::BYTES, true)).take()?,
+            Out::new(true_extent, &Param("true_extent", &kind::BYTES, true)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_type_get_value_index(value_type: RawHandle, index_type: RawHandle, pair_type: Pointer) -> i32 {
-    enter(&"MPI_Type_get_value_index", Blame::Nobody, unwritten)
+    enter(&"MPI_Type_get_value_index", Blame::Nobody, || unsafe {
+        running()?;
+        calls::datatype::select::type_get_value_index(
+            Handle::<Type>::new(value_type, &Param("value_type", &kind::INT, false)).take()?,
+            Handle::<Type>::new(index_type, &Param("index_type", &kind::INT, false)).take()?,
+            OutHandle::<Type>::new(pair_type, &Param("pair_type", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_type_indexed(count: i32, array_of_blocklengths: Pointer, array_of_displacements: Pointer, oldtype: RawHandle, newtype: Pointer) -> i32 {
-    enter(&"MPI_Type_indexed", Blame::Nobody, unwritten)
+    enter(&"MPI_Type_indexed", Blame::Nobody, || unsafe {
+        running()?;
+        calls::datatype::construct::type_indexed(
+            Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
+            Ints::new(array_of_blocklengths, &Param("array_of_blocklengths", &kind::COUNT, false)).take()?,
+            Ints::new(array_of_displacements, &Param("array_of_displacements", &kind::AMOUNT, false)).take()?,
+            Handle::<Type>::new(oldtype, &Param("oldtype", &kind::INT, false)).take()?,
+            OutHandle::<Type>::new(newtype, &Param("newtype", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_type_indexed_c(count: i64, array_of_blocklengths: Pointer, array_of_displacements: Pointer, oldtype: RawHandle, newtype: Pointer) -> i32 {
-    enter(&"MPI_Type_indexed_c", Blame::Nobody, unwritten)
+    enter(&"MPI_Type_indexed_c", Blame::Nobody, || unsafe {
+        running()?;
+        calls::datatype::construct::type_indexed(
+            Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
+            Ints::new(array_of_blocklengths, &Param("array_of_blocklengths", &kind::COUNT, true)).take()?,
+            Ints::new(array_of_displacements, &Param("array_of_displacements", &kind::AMOUNT, true)).take()?,
+            Handle::<Type>::new(oldtype, &Param("oldtype", &kind::INT, true)).take()?,
+            OutHandle::<Type>::new(newtype, &Param("newtype", &kind::INT, true)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_type_match_size(typeclass: i32, size: i32, datatype: Pointer) -> i32 {
-    enter(&"MPI_Type_match_size", Blame::Nobody, unwritten)
+    enter(&"MPI_Type_match_size", Blame::Nobody, || unsafe {
+        running()?;
+        calls::datatype::select::type_match_size(
+            Int::new(typeclass, &Param("typeclass", &kind::TYPECLASS, false)).take()?,
+            Int::new(size, &Param("size", &kind::INT, false)).take()?,
+            OutHandle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_type_size(datatype: RawHandle, size: Pointer) -> i32 {
-    enter(&"MPI_Type_size", Blame::Nobody, unwritten)
+    enter(&"MPI_Type_size", Blame::Nobody, || unsafe {
+        running()?;
+        calls::datatype::type_size(
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Out::new(size, &Param("size", &kind::AMOUNT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_type_size_c(datatype: RawHandle, size: Pointer) -> i32 {
-    enter(&"MPI_Type_size_c", Blame::Nobody, unwritten)
+    enter(&"MPI_Type_size_c", Blame::Nobody, || unsafe {
+        running()?;
+        calls::datatype::type_size(
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            Out::new(size, &Param("size", &kind::AMOUNT, true)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_type_size_x(datatype: RawHandle, size: Pointer) -> i32 {
-    enter(&"MPI_Type_size_x", Blame::Nobody, unwritten)
+    enter(&"MPI_Type_size_x", Blame::Nobody, || unsafe {
+        running()?;
+        calls::datatype::type_size(
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            Out::new(size, &Param("size", &kind::AMOUNT, true)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_type_vector(count: i32, blocklength: i32, stride: i32, oldtype: RawHandle, newtype: Pointer) -> i32 {
-    enter(&"MPI_Type_vector", Blame::Nobody, unwritten)
+    enter(&"MPI_Type_vector", Blame::Nobody, || unsafe {
+        running()?;
+        calls::datatype::construct::type_vector(
+            Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
+            Int::new(blocklength, &Param("blocklength", &kind::COUNT, false)).take()?,
+            Int::new(stride, &Param("stride", &kind::AMOUNT, false)).take()?,
+            Handle::<Type>::new(oldtype, &Param("oldtype", &kind::INT, false)).take()?,
+            OutHandle::<Type>::new(newtype, &Param("newtype", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_type_vector_c(count: i64, blocklength: i64, stride: i64, oldtype: RawHandle, newtype: Pointer) -> i32 {
-    enter(&"MPI_Type_vector_c", Blame::Nobody, unwritten)
+    enter(&"MPI_Type_vector_c", Blame::Nobody, || unsafe {
+        running()?;
+        calls::datatype::construct::type_vector(
+            Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
+            Int::new(blocklength, &Param("blocklength", &kind::COUNT, true)).take()?,
+            Int::new(stride, &Param("stride", &kind::AMOUNT, true)).take()?,
+            Handle::<Type>::new(oldtype, &Param("oldtype", &kind::INT, true)).take()?,
+            OutHandle::<Type>::new(newtype, &Param("newtype", &kind::INT, true)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
@@ -234,35 +598,85 @@ unsafe extern "C-unwind" fn muster_aint_diff(addr1: isize, addr2: isize) -> isiz
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_address(location: Pointer, address: Pointer) -> i32 {
-    enter(&"MPI_Address", Blame::Nobody, unwritten)
+    enter(&"MPI_Address", Blame::Nobody, || unsafe {
+        calls::datatype::get_address(
+            Address::new(location, &Param("location", &kind::INT, false)).take()?,
+            Out::new(address, &Param("address", &kind::AINT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_type_extent(datatype: RawHandle, extent: Pointer) -> i32 {
-    enter(&"MPI_Type_extent", Blame::Nobody, unwritten)
+    enter(&"MPI_Type_extent", Blame::Nobody, || unsafe {
+        running()?;
+        calls::datatype::type_extent(
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Out::new(extent, &Param("extent", &kind::AINT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_type_lb(datatype: RawHandle, displacement: Pointer) -> i32 {
-    enter(&"MPI_Type_lb", Blame::Nobody, unwritten)
+    enter(&"MPI_Type_lb", Blame::Nobody, || unsafe {
+        running()?;
+        calls::datatype::type_lb(
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Out::new(displacement, &Param("displacement", &kind::AINT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_type_ub(datatype: RawHandle, displacement: Pointer) -> i32 {
-    enter(&"MPI_Type_ub", Blame::Nobody, unwritten)
+    enter(&"MPI_Type_ub", Blame::Nobody, || unsafe {
+        running()?;
+        calls::datatype::type_ub(
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Out::new(displacement, &Param("displacement", &kind::AINT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_type_hvector(count: i32, blocklength: i32, stride: isize, oldtype: RawHandle, newtype: Pointer) -> i32 {
-    enter(&"MPI_Type_hvector", Blame::Nobody, unwritten)
+    enter(&"MPI_Type_hvector", Blame::Nobody, || unsafe {
+        running()?;
+        calls::datatype::construct::type_create_hvector(
+            Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
+            Int::new(blocklength, &Param("blocklength", &kind::COUNT, false)).take()?,
+            Int::new(stride, &Param("stride", &kind::AINT, false)).take()?,
+            Handle::<Type>::new(oldtype, &Param("oldtype", &kind::INT, false)).take()?,
+            OutHandle::<Type>::new(newtype, &Param("newtype", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_type_hindexed(count: i32, array_of_blocklengths: Pointer, array_of_displacements: Pointer, oldtype: RawHandle, newtype: Pointer) -> i32 {
-    enter(&"MPI_Type_hindexed", Blame::Nobody, unwritten)
+    enter(&"MPI_Type_hindexed", Blame::Nobody, || unsafe {
+        running()?;
+        calls::datatype::construct::type_create_hindexed(
+            Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
+            Ints::new(array_of_blocklengths, &Param("array_of_blocklengths", &kind::COUNT, false)).take()?,
+            Ints::new(array_of_displacements, &Param("array_of_displacements", &kind::AINT, false)).take()?,
+            Handle::<Type>::new(oldtype, &Param("oldtype", &kind::INT, false)).take()?,
+            OutHandle::<Type>::new(newtype, &Param("newtype", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_type_struct(count: i32, array_of_blocklengths: Pointer, array_of_displacements: Pointer, array_of_types: Pointer, newtype: Pointer) -> i32 {
-    enter(&"MPI_Type_struct", Blame::Nobody, unwritten)
+    enter(&"MPI_Type_struct", Blame::Nobody, || unsafe {
+        running()?;
+        calls::datatype::construct::type_create_struct(
+            Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
+            Ints::new(array_of_blocklengths, &Param("array_of_blocklengths", &kind::COUNT, false)).take()?,
+            Ints::new(array_of_displacements, &Param("array_of_displacements", &kind::AINT, false)).take()?,
+            Handles::<Type>::new(array_of_types, &Param("array_of_types", &kind::INT, false)).take()?,
+            OutHandle::<Type>::new(newtype, &Param("newtype", &kind::INT, false)).take()?,
+        )
+    })
 }

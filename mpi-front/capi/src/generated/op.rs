@@ -4,30 +4,73 @@ use crate::entry::glue::*;
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_op_commutative(op: RawHandle, commute: Pointer) -> i32 {
-    enter(&"MPI_Op_commutative", Blame::Nobody, unwritten)
+    enter(&"MPI_Op_commutative", Blame::Nobody, || unsafe {
+        running()?;
+        calls::op::op_commutative(
+            Handle::<Operation>::new(op, &Param("op", &kind::INT, false)).take()?,
+            Out::new(commute, &Param("commute", &kind::LOGICAL, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_op_create(user_fn: Pointer, commute: i32, op: Pointer) -> i32 {
-    enter(&"MPI_Op_create", Blame::Nobody, unwritten)
+    enter(&"MPI_Op_create", Blame::Nobody, || unsafe {
+        running()?;
+        calls::op::op_create(
+            Callback::new(user_fn, &Param("user_fn", &kind::INT, false)).take()?,
+            Int::new(commute, &Param("commute", &kind::LOGICAL, false)).take()?,
+            OutHandle::<Operation>::new(op, &Param("op", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_op_create_c(user_fn: Pointer, commute: i32, op: Pointer) -> i32 {
-    enter(&"MPI_Op_create_c", Blame::Nobody, unwritten)
+    enter(&"MPI_Op_create_c", Blame::Nobody, || unsafe {
+        running()?;
+        calls::op::op_create(
+            Callback::new(user_fn, &Param("user_fn", &kind::INT, true)).take()?,
+            Int::new(commute, &Param("commute", &kind::LOGICAL, true)).take()?,
+            OutHandle::<Operation>::new(op, &Param("op", &kind::INT, true)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_op_free(op: Pointer) -> i32 {
-    enter(&"MPI_Op_free", Blame::Nobody, unwritten)
+    enter(&"MPI_Op_free", Blame::Nobody, || unsafe {
+        running()?;
+        calls::op::op_free(
+            InOutHandle::<Operation>::new(op, &Param("op", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_reduce_local(inbuf: Pointer, inoutbuf: Pointer, count: i32, datatype: RawHandle, op: RawHandle) -> i32 {
-    enter(&"MPI_Reduce_local", Blame::Nobody, unwritten)
+    enter(&"MPI_Reduce_local", Blame::Nobody, || unsafe {
+        running()?;
+        calls::op::reduce_local(
+            Address::new(inbuf, &Param("inbuf", &kind::INT, false)).take()?,
+            Address::new(inoutbuf, &Param("inoutbuf", &kind::INT, false)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Handle::<Operation>::new(op, &Param("op", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_reduce_local_c(inbuf: Pointer, inoutbuf: Pointer, count: i64, datatype: RawHandle, op: RawHandle) -> i32 {
-    enter(&"MPI_Reduce_local_c", Blame::Nobody, unwritten)
+    enter(&"MPI_Reduce_local_c", Blame::Nobody, || unsafe {
+        running()?;
+        calls::op::reduce_local(
+            Address::new(inbuf, &Param("inbuf", &kind::INT, true)).take()?,
+            Address::new(inoutbuf, &Param("inoutbuf", &kind::INT, true)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            Handle::<Operation>::new(op, &Param("op", &kind::INT, true)).take()?,
+        )
+    })
 }

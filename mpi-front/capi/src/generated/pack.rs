@@ -4,60 +4,180 @@ use crate::entry::glue::*;
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_pack(inbuf: Pointer, incount: i32, datatype: RawHandle, outbuf: Pointer, outsize: i32, position: Pointer, comm: RawHandle) -> i32 {
-    enter(&"MPI_Pack", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Pack", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::pack::pack(
+            Address::new(inbuf, &Param("inbuf", &kind::INT, false)).take()?,
+            Int::new(incount, &Param("incount", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Address::new(outbuf, &Param("outbuf", &kind::INT, false)).take()?,
+            Int::new(outsize, &Param("outsize", &kind::AMOUNT, false)).take()?,
+            Out::new(position, &Param("position", &kind::AMOUNT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_pack_c(inbuf: Pointer, incount: i64, datatype: RawHandle, outbuf: Pointer, outsize: i64, position: Pointer, comm: RawHandle) -> i32 {
-    enter(&"MPI_Pack_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Pack_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::pack::pack(
+            Address::new(inbuf, &Param("inbuf", &kind::INT, true)).take()?,
+            Int::new(incount, &Param("incount", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            Address::new(outbuf, &Param("outbuf", &kind::INT, true)).take()?,
+            Int::new(outsize, &Param("outsize", &kind::AMOUNT, true)).take()?,
+            Out::new(position, &Param("position", &kind::AMOUNT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_pack_external(datarep: Pointer, inbuf: Pointer, incount: i32, datatype: RawHandle, outbuf: Pointer, outsize: isize, position: Pointer) -> i32 {
-    enter(&"MPI_Pack_external", Blame::Nobody, unwritten)
+    enter(&"MPI_Pack_external", Blame::Nobody, || unsafe {
+        running()?;
+        calls::pack::pack_external(
+            Text::new(datarep, &Param("datarep", &kind::INT, false)).take()?,
+            Address::new(inbuf, &Param("inbuf", &kind::INT, false)).take()?,
+            Int::new(incount, &Param("incount", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Address::new(outbuf, &Param("outbuf", &kind::INT, false)).take()?,
+            Int::new(outsize, &Param("outsize", &kind::BYTES, false)).take()?,
+            Out::new(position, &Param("position", &kind::BYTES, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_pack_external_c(datarep: Pointer, inbuf: Pointer, incount: i64, datatype: RawHandle, outbuf: Pointer, outsize: i64, position: Pointer) -> i32 {
-    enter(&"MPI_Pack_external_c", Blame::Nobody, unwritten)
+    enter(&"MPI_Pack_external_c", Blame::Nobody, || unsafe {
+        running()?;
+        calls::pack::pack_external(
+            Text::new(datarep, &Param("datarep", &kind::INT, true)).take()?,
+            Address::new(inbuf, &Param("inbuf", &kind::INT, true)).take()?,
+            Int::new(incount, &Param("incount", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            Address::new(outbuf, &Param("outbuf", &kind::INT, true)).take()?,
+            Int::new(outsize, &Param("outsize", &kind::BYTES, true)).take()?,
+            Out::new(position, &Param("position", &kind::BYTES, true)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_pack_external_size(datarep: Pointer, incount: i32, datatype: RawHandle, size: Pointer) -> i32 {
-    enter(&"MPI_Pack_external_size", Blame::Nobody, unwritten)
+    enter(&"MPI_Pack_external_size", Blame::Nobody, || unsafe {
+        running()?;
+        calls::pack::pack_external_size(
+            Text::new(datarep, &Param("datarep", &kind::INT, false)).take()?,
+            Int::new(incount, &Param("incount", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Out::new(size, &Param("size", &kind::BYTES, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_pack_external_size_c(datarep: Pointer, incount: i64, datatype: RawHandle, size: Pointer) -> i32 {
-    enter(&"MPI_Pack_external_size_c", Blame::Nobody, unwritten)
+    enter(&"MPI_Pack_external_size_c", Blame::Nobody, || unsafe {
+        running()?;
+        calls::pack::pack_external_size(
+            Text::new(datarep, &Param("datarep", &kind::INT, true)).take()?,
+            Int::new(incount, &Param("incount", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            Out::new(size, &Param("size", &kind::BYTES, true)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_pack_size(incount: i32, datatype: RawHandle, comm: RawHandle, size: Pointer) -> i32 {
-    enter(&"MPI_Pack_size", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Pack_size", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::pack::pack_size(
+            Int::new(incount, &Param("incount", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Out::new(size, &Param("size", &kind::AMOUNT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_pack_size_c(incount: i64, datatype: RawHandle, comm: RawHandle, size: Pointer) -> i32 {
-    enter(&"MPI_Pack_size_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Pack_size_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::pack::pack_size(
+            Int::new(incount, &Param("incount", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Out::new(size, &Param("size", &kind::AMOUNT, true)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_unpack(inbuf: Pointer, insize: i32, position: Pointer, outbuf: Pointer, outcount: i32, datatype: RawHandle, comm: RawHandle) -> i32 {
-    enter(&"MPI_Unpack", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Unpack", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::pack::unpack(
+            Address::new(inbuf, &Param("inbuf", &kind::INT, false)).take()?,
+            Int::new(insize, &Param("insize", &kind::AMOUNT, false)).take()?,
+            Out::new(position, &Param("position", &kind::AMOUNT, false)).take()?,
+            Address::new(outbuf, &Param("outbuf", &kind::INT, false)).take()?,
+            Int::new(outcount, &Param("outcount", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_unpack_c(inbuf: Pointer, insize: i64, position: Pointer, outbuf: Pointer, outcount: i64, datatype: RawHandle, comm: RawHandle) -> i32 {
-    enter(&"MPI_Unpack_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Unpack_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::pack::unpack(
+            Address::new(inbuf, &Param("inbuf", &kind::INT, true)).take()?,
+            Int::new(insize, &Param("insize", &kind::AMOUNT, true)).take()?,
+            Out::new(position, &Param("position", &kind::AMOUNT, true)).take()?,
+            Address::new(outbuf, &Param("outbuf", &kind::INT, true)).take()?,
+            Int::new(outcount, &Param("outcount", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_unpack_external(datarep: Pointer, inbuf: Pointer, insize: isize, position: Pointer, outbuf: Pointer, outcount: i32, datatype: RawHandle) -> i32 {
-    enter(&"MPI_Unpack_external", Blame::Nobody, unwritten)
+    enter(&"MPI_Unpack_external", Blame::Nobody, || unsafe {
+        running()?;
+        calls::pack::unpack_external(
+            Text::new(datarep, &Param("datarep", &kind::INT, false)).take()?,
+            Address::new(inbuf, &Param("inbuf", &kind::INT, false)).take()?,
+            Int::new(insize, &Param("insize", &kind::BYTES, false)).take()?,
+            Out::new(position, &Param("position", &kind::BYTES, false)).take()?,
+            Address::new(outbuf, &Param("outbuf", &kind::INT, false)).take()?,
+            Int::new(outcount, &Param("outcount", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_unpack_external_c(datarep: Pointer, inbuf: Pointer, insize: i64, position: Pointer, outbuf: Pointer, outcount: i64, datatype: RawHandle) -> i32 {
-    enter(&"MPI_Unpack_external_c", Blame::Nobody, unwritten)
+    enter(&"MPI_Unpack_external_c", Blame::Nobody, || unsafe {
+        running()?;
+        calls::pack::unpack_external(
+            Text::new(datarep, &Param("datarep", &kind::INT, true)).take()?,
+            Address::new(inbuf, &Param("inbuf", &kind::INT, true)).take()?,
+            Int::new(insize, &Param("insize", &kind::BYTES, true)).take()?,
+            Out::new(position, &Param("position", &kind::BYTES, true)).take()?,
+            Address::new(outbuf, &Param("outbuf", &kind::INT, true)).take()?,
+            Int::new(outcount, &Param("outcount", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+        )
+    })
 }

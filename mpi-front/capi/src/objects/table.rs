@@ -220,12 +220,28 @@ impl<T: Object> Obj<T> {
         }
     }
 
+    /// Drops this reference, and returns the value if it was the last.
+    pub fn into_inner(self) -> Option<T> {
+        let mut this = std::mem::ManuallyDrop::new(self);
+        this.release().then(|| this.vacate())
+    }
+
+    #[inline]
+    fn release(&mut self) -> bool {
+        // Every use of the value happens before the last of these.
+        !self.is_predefined() && self.0.references.fetch_sub(1, Ordering::AcqRel) == 1
+    }
+
     #[inline(never)]
     fn destroy(&mut self) {
+        drop(self.vacate());
+    }
+
+    fn vacate(&mut self) -> T {
         // SAFETY: this was the last reference, and no lookup revives a slot that has none.
         let value = unsafe { self.0.value.get().read().assume_init() };
         lock(&T::table().vacancies).freed.push(self.0.id - T::KIND.first_user_id());
-        drop(value);
+        value
     }
 }
 
@@ -252,8 +268,7 @@ impl<T: Object> Clone for Obj<T> {
 impl<T: Object> Drop for Obj<T> {
     #[inline]
     fn drop(&mut self) {
-        // Every use of the value happens before the last of these.
-        if !self.is_predefined() && self.0.references.fetch_sub(1, Ordering::AcqRel) == 1 {
+        if self.release() {
             self.destroy();
         }
     }
