@@ -2,6 +2,8 @@
 //! less `MPI_`; `cargo xtask codegen` finds it, and writes its entry points.
 #![allow(clippy::too_many_arguments, reason = "the standard sets the parameters")]
 
+pub mod collective;
+
 pub mod conversion;
 
 pub mod datatype;
@@ -15,3 +17,5 @@ pub mod p2p;
 pub mod pack;
 
 pub mod request;
+
+pub mod topology;

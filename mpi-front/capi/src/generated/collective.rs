@@ -4,645 +4,2229 @@ use crate::entry::glue::*;
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_allgather(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, comm: RawHandle) -> i32 {
-    enter(&"MPI_Allgather", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Allgather", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::movement::allgather(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, false)).take()?,
+            Int::new(sendcount, &Param("sendcount", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, false)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, false)).take()?,
+            Int::new(recvcount, &Param("recvcount", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::Blocking,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_allgather_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, comm: RawHandle) -> i32 {
-    enter(&"MPI_Allgather_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Allgather_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::movement::allgather(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, true)).take()?,
+            Int::new(sendcount, &Param("sendcount", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, true)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, true)).take()?,
+            Int::new(recvcount, &Param("recvcount", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Form::Blocking,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_iallgather(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Iallgather", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Iallgather", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::movement::allgather(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, false)).take()?,
+            Int::new(sendcount, &Param("sendcount", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, false)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, false)).take()?,
+            Int::new(recvcount, &Param("recvcount", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::Nonblocking(OutHandle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_iallgather_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Iallgather_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Iallgather_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::movement::allgather(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, true)).take()?,
+            Int::new(sendcount, &Param("sendcount", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, true)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, true)).take()?,
+            Int::new(recvcount, &Param("recvcount", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Form::Nonblocking(OutHandle::<Request>::new(request, &Param("request", &kind::INT, true)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_allgather_init(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Allgather_init", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Allgather_init", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::movement::allgather(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, false)).take()?,
+            Int::new(sendcount, &Param("sendcount", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, false)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, false)).take()?,
+            Int::new(recvcount, &Param("recvcount", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::persistent(Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?, OutHandle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_allgather_init_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Allgather_init_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Allgather_init_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::movement::allgather(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, true)).take()?,
+            Int::new(sendcount, &Param("sendcount", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, true)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, true)).take()?,
+            Int::new(recvcount, &Param("recvcount", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Form::persistent(Handle::<Info>::new(info, &Param("info", &kind::INT, true)).take()?, OutHandle::<Request>::new(request, &Param("request", &kind::INT, true)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_allgatherv(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, comm: RawHandle) -> i32 {
-    enter(&"MPI_Allgatherv", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Allgatherv", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::movement::allgatherv(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, false)).take()?,
+            Int::new(sendcount, &Param("sendcount", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, false)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, false)).take()?,
+            Ints::new(recvcounts, &Param("recvcounts", &kind::COUNT, false)).take()?,
+            Ints::new(displs, &Param("displs", &kind::DISPLACEMENT, false)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::Blocking,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_allgatherv_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, comm: RawHandle) -> i32 {
-    enter(&"MPI_Allgatherv_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Allgatherv_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::movement::allgatherv(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, true)).take()?,
+            Int::new(sendcount, &Param("sendcount", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, true)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, true)).take()?,
+            Ints::new(recvcounts, &Param("recvcounts", &kind::COUNT, true)).take()?,
+            Ints::new(displs, &Param("displs", &kind::DISPLACEMENT, true)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Form::Blocking,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_iallgatherv(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Iallgatherv", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Iallgatherv", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::movement::allgatherv(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, false)).take()?,
+            Int::new(sendcount, &Param("sendcount", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, false)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, false)).take()?,
+            Ints::new(recvcounts, &Param("recvcounts", &kind::COUNT, false)).take()?,
+            Ints::new(displs, &Param("displs", &kind::DISPLACEMENT, false)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::Nonblocking(OutHandle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_iallgatherv_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Iallgatherv_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Iallgatherv_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::movement::allgatherv(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, true)).take()?,
+            Int::new(sendcount, &Param("sendcount", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, true)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, true)).take()?,
+            Ints::new(recvcounts, &Param("recvcounts", &kind::COUNT, true)).take()?,
+            Ints::new(displs, &Param("displs", &kind::DISPLACEMENT, true)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Form::Nonblocking(OutHandle::<Request>::new(request, &Param("request", &kind::INT, true)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_allgatherv_init(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Allgatherv_init", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Allgatherv_init", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::movement::allgatherv(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, false)).take()?,
+            Int::new(sendcount, &Param("sendcount", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, false)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, false)).take()?,
+            Ints::new(recvcounts, &Param("recvcounts", &kind::COUNT, false)).take()?,
+            Ints::new(displs, &Param("displs", &kind::DISPLACEMENT, false)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::persistent(Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?, OutHandle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_allgatherv_init_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Allgatherv_init_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Allgatherv_init_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::movement::allgatherv(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, true)).take()?,
+            Int::new(sendcount, &Param("sendcount", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, true)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, true)).take()?,
+            Ints::new(recvcounts, &Param("recvcounts", &kind::COUNT, true)).take()?,
+            Ints::new(displs, &Param("displs", &kind::DISPLACEMENT, true)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Form::persistent(Handle::<Info>::new(info, &Param("info", &kind::INT, true)).take()?, OutHandle::<Request>::new(request, &Param("request", &kind::INT, true)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_allreduce(sendbuf: Pointer, recvbuf: Pointer, count: i32, datatype: RawHandle, op: RawHandle, comm: RawHandle) -> i32 {
-    enter(&"MPI_Allreduce", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Allreduce", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::reduction::allreduce(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, false)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, false)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Handle::<Operation>::new(op, &Param("op", &kind::INT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::Blocking,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_allreduce_c(sendbuf: Pointer, recvbuf: Pointer, count: i64, datatype: RawHandle, op: RawHandle, comm: RawHandle) -> i32 {
-    enter(&"MPI_Allreduce_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Allreduce_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::reduction::allreduce(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, true)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, true)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            Handle::<Operation>::new(op, &Param("op", &kind::INT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Form::Blocking,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_iallreduce(sendbuf: Pointer, recvbuf: Pointer, count: i32, datatype: RawHandle, op: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Iallreduce", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Iallreduce", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::reduction::allreduce(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, false)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, false)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Handle::<Operation>::new(op, &Param("op", &kind::INT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::Nonblocking(OutHandle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_iallreduce_c(sendbuf: Pointer, recvbuf: Pointer, count: i64, datatype: RawHandle, op: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Iallreduce_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Iallreduce_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::reduction::allreduce(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, true)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, true)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            Handle::<Operation>::new(op, &Param("op", &kind::INT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Form::Nonblocking(OutHandle::<Request>::new(request, &Param("request", &kind::INT, true)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_allreduce_init(sendbuf: Pointer, recvbuf: Pointer, count: i32, datatype: RawHandle, op: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Allreduce_init", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Allreduce_init", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::reduction::allreduce(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, false)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, false)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Handle::<Operation>::new(op, &Param("op", &kind::INT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::persistent(Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?, OutHandle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_allreduce_init_c(sendbuf: Pointer, recvbuf: Pointer, count: i64, datatype: RawHandle, op: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Allreduce_init_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Allreduce_init_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::reduction::allreduce(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, true)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, true)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            Handle::<Operation>::new(op, &Param("op", &kind::INT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Form::persistent(Handle::<Info>::new(info, &Param("info", &kind::INT, true)).take()?, OutHandle::<Request>::new(request, &Param("request", &kind::INT, true)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_alltoall(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, comm: RawHandle) -> i32 {
-    enter(&"MPI_Alltoall", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Alltoall", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::movement::alltoall(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, false)).take()?,
+            Int::new(sendcount, &Param("sendcount", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, false)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, false)).take()?,
+            Int::new(recvcount, &Param("recvcount", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::Blocking,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_alltoall_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, comm: RawHandle) -> i32 {
-    enter(&"MPI_Alltoall_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Alltoall_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::movement::alltoall(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, true)).take()?,
+            Int::new(sendcount, &Param("sendcount", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, true)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, true)).take()?,
+            Int::new(recvcount, &Param("recvcount", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Form::Blocking,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_ialltoall(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Ialltoall", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Ialltoall", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::movement::alltoall(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, false)).take()?,
+            Int::new(sendcount, &Param("sendcount", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, false)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, false)).take()?,
+            Int::new(recvcount, &Param("recvcount", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::Nonblocking(OutHandle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_ialltoall_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Ialltoall_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Ialltoall_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::movement::alltoall(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, true)).take()?,
+            Int::new(sendcount, &Param("sendcount", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, true)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, true)).take()?,
+            Int::new(recvcount, &Param("recvcount", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Form::Nonblocking(OutHandle::<Request>::new(request, &Param("request", &kind::INT, true)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_alltoall_init(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Alltoall_init", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Alltoall_init", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::movement::alltoall(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, false)).take()?,
+            Int::new(sendcount, &Param("sendcount", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, false)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, false)).take()?,
+            Int::new(recvcount, &Param("recvcount", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::persistent(Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?, OutHandle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_alltoall_init_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Alltoall_init_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Alltoall_init_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::movement::alltoall(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, true)).take()?,
+            Int::new(sendcount, &Param("sendcount", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, true)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, true)).take()?,
+            Int::new(recvcount, &Param("recvcount", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Form::persistent(Handle::<Info>::new(info, &Param("info", &kind::INT, true)).take()?, OutHandle::<Request>::new(request, &Param("request", &kind::INT, true)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_alltoallv(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: RawHandle, comm: RawHandle) -> i32 {
-    enter(&"MPI_Alltoallv", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Alltoallv", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::movement::alltoallv(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, false)).take()?,
+            Ints::new(sendcounts, &Param("sendcounts", &kind::COUNT, false)).take()?,
+            Ints::new(sdispls, &Param("sdispls", &kind::DISPLACEMENT, false)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, false)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, false)).take()?,
+            Ints::new(recvcounts, &Param("recvcounts", &kind::COUNT, false)).take()?,
+            Ints::new(rdispls, &Param("rdispls", &kind::DISPLACEMENT, false)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::Blocking,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_alltoallv_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: RawHandle, comm: RawHandle) -> i32 {
-    enter(&"MPI_Alltoallv_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Alltoallv_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::movement::alltoallv(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, true)).take()?,
+            Ints::new(sendcounts, &Param("sendcounts", &kind::COUNT, true)).take()?,
+            Ints::new(sdispls, &Param("sdispls", &kind::DISPLACEMENT, true)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, true)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, true)).take()?,
+            Ints::new(recvcounts, &Param("recvcounts", &kind::COUNT, true)).take()?,
+            Ints::new(rdispls, &Param("rdispls", &kind::DISPLACEMENT, true)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Form::Blocking,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_ialltoallv(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Ialltoallv", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Ialltoallv", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::movement::alltoallv(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, false)).take()?,
+            Ints::new(sendcounts, &Param("sendcounts", &kind::COUNT, false)).take()?,
+            Ints::new(sdispls, &Param("sdispls", &kind::DISPLACEMENT, false)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, false)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, false)).take()?,
+            Ints::new(recvcounts, &Param("recvcounts", &kind::COUNT, false)).take()?,
+            Ints::new(rdispls, &Param("rdispls", &kind::DISPLACEMENT, false)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::Nonblocking(OutHandle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_ialltoallv_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Ialltoallv_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Ialltoallv_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::movement::alltoallv(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, true)).take()?,
+            Ints::new(sendcounts, &Param("sendcounts", &kind::COUNT, true)).take()?,
+            Ints::new(sdispls, &Param("sdispls", &kind::DISPLACEMENT, true)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, true)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, true)).take()?,
+            Ints::new(recvcounts, &Param("recvcounts", &kind::COUNT, true)).take()?,
+            Ints::new(rdispls, &Param("rdispls", &kind::DISPLACEMENT, true)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Form::Nonblocking(OutHandle::<Request>::new(request, &Param("request", &kind::INT, true)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_alltoallv_init(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Alltoallv_init", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Alltoallv_init", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::movement::alltoallv(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, false)).take()?,
+            Ints::new(sendcounts, &Param("sendcounts", &kind::COUNT, false)).take()?,
+            Ints::new(sdispls, &Param("sdispls", &kind::DISPLACEMENT, false)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, false)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, false)).take()?,
+            Ints::new(recvcounts, &Param("recvcounts", &kind::COUNT, false)).take()?,
+            Ints::new(rdispls, &Param("rdispls", &kind::DISPLACEMENT, false)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::persistent(Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?, OutHandle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_alltoallv_init_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Alltoallv_init_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Alltoallv_init_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::movement::alltoallv(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, true)).take()?,
+            Ints::new(sendcounts, &Param("sendcounts", &kind::COUNT, true)).take()?,
+            Ints::new(sdispls, &Param("sdispls", &kind::DISPLACEMENT, true)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, true)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, true)).take()?,
+            Ints::new(recvcounts, &Param("recvcounts", &kind::COUNT, true)).take()?,
+            Ints::new(rdispls, &Param("rdispls", &kind::DISPLACEMENT, true)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Form::persistent(Handle::<Info>::new(info, &Param("info", &kind::INT, true)).take()?, OutHandle::<Request>::new(request, &Param("request", &kind::INT, true)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_alltoallw(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: RawHandle) -> i32 {
-    enter(&"MPI_Alltoallw", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Alltoallw", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::movement::alltoallw(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, false)).take()?,
+            Ints::new(sendcounts, &Param("sendcounts", &kind::COUNT, false)).take()?,
+            Ints::new(sdispls, &Param("sdispls", &kind::DISPLACEMENT, false)).take()?,
+            Handles::<Type>::new(sendtypes, &Param("sendtypes", &kind::INT, false)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, false)).take()?,
+            Ints::new(recvcounts, &Param("recvcounts", &kind::COUNT, false)).take()?,
+            Ints::new(rdispls, &Param("rdispls", &kind::DISPLACEMENT, false)).take()?,
+            Handles::<Type>::new(recvtypes, &Param("recvtypes", &kind::INT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::Blocking,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_alltoallw_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: RawHandle) -> i32 {
-    enter(&"MPI_Alltoallw_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Alltoallw_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::movement::alltoallw(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, true)).take()?,
+            Ints::new(sendcounts, &Param("sendcounts", &kind::COUNT, true)).take()?,
+            Ints::new(sdispls, &Param("sdispls", &kind::DISPLACEMENT, true)).take()?,
+            Handles::<Type>::new(sendtypes, &Param("sendtypes", &kind::INT, true)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, true)).take()?,
+            Ints::new(recvcounts, &Param("recvcounts", &kind::COUNT, true)).take()?,
+            Ints::new(rdispls, &Param("rdispls", &kind::DISPLACEMENT, true)).take()?,
+            Handles::<Type>::new(recvtypes, &Param("recvtypes", &kind::INT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Form::Blocking,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_ialltoallw(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Ialltoallw", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Ialltoallw", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::movement::alltoallw(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, false)).take()?,
+            Ints::new(sendcounts, &Param("sendcounts", &kind::COUNT, false)).take()?,
+            Ints::new(sdispls, &Param("sdispls", &kind::DISPLACEMENT, false)).take()?,
+            Handles::<Type>::new(sendtypes, &Param("sendtypes", &kind::INT, false)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, false)).take()?,
+            Ints::new(recvcounts, &Param("recvcounts", &kind::COUNT, false)).take()?,
+            Ints::new(rdispls, &Param("rdispls", &kind::DISPLACEMENT, false)).take()?,
+            Handles::<Type>::new(recvtypes, &Param("recvtypes", &kind::INT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::Nonblocking(OutHandle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_ialltoallw_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Ialltoallw_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Ialltoallw_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::movement::alltoallw(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, true)).take()?,
+            Ints::new(sendcounts, &Param("sendcounts", &kind::COUNT, true)).take()?,
+            Ints::new(sdispls, &Param("sdispls", &kind::DISPLACEMENT, true)).take()?,
+            Handles::<Type>::new(sendtypes, &Param("sendtypes", &kind::INT, true)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, true)).take()?,
+            Ints::new(recvcounts, &Param("recvcounts", &kind::COUNT, true)).take()?,
+            Ints::new(rdispls, &Param("rdispls", &kind::DISPLACEMENT, true)).take()?,
+            Handles::<Type>::new(recvtypes, &Param("recvtypes", &kind::INT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Form::Nonblocking(OutHandle::<Request>::new(request, &Param("request", &kind::INT, true)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_alltoallw_init(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Alltoallw_init", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Alltoallw_init", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::movement::alltoallw(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, false)).take()?,
+            Ints::new(sendcounts, &Param("sendcounts", &kind::COUNT, false)).take()?,
+            Ints::new(sdispls, &Param("sdispls", &kind::DISPLACEMENT, false)).take()?,
+            Handles::<Type>::new(sendtypes, &Param("sendtypes", &kind::INT, false)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, false)).take()?,
+            Ints::new(recvcounts, &Param("recvcounts", &kind::COUNT, false)).take()?,
+            Ints::new(rdispls, &Param("rdispls", &kind::DISPLACEMENT, false)).take()?,
+            Handles::<Type>::new(recvtypes, &Param("recvtypes", &kind::INT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::persistent(Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?, OutHandle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_alltoallw_init_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Alltoallw_init_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Alltoallw_init_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::movement::alltoallw(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, true)).take()?,
+            Ints::new(sendcounts, &Param("sendcounts", &kind::COUNT, true)).take()?,
+            Ints::new(sdispls, &Param("sdispls", &kind::DISPLACEMENT, true)).take()?,
+            Handles::<Type>::new(sendtypes, &Param("sendtypes", &kind::INT, true)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, true)).take()?,
+            Ints::new(recvcounts, &Param("recvcounts", &kind::COUNT, true)).take()?,
+            Ints::new(rdispls, &Param("rdispls", &kind::DISPLACEMENT, true)).take()?,
+            Handles::<Type>::new(recvtypes, &Param("recvtypes", &kind::INT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Form::persistent(Handle::<Info>::new(info, &Param("info", &kind::INT, true)).take()?, OutHandle::<Request>::new(request, &Param("request", &kind::INT, true)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_barrier(comm: RawHandle) -> i32 {
-    enter(&"MPI_Barrier", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Barrier", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::movement::barrier(
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::Blocking,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_ibarrier(comm: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Ibarrier", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Ibarrier", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::movement::barrier(
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::Nonblocking(OutHandle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_barrier_init(comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Barrier_init", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Barrier_init", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::movement::barrier(
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::persistent(Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?, OutHandle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_bcast(buffer: Pointer, count: i32, datatype: RawHandle, root: i32, comm: RawHandle) -> i32 {
-    enter(&"MPI_Bcast", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Bcast", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::movement::bcast(
+            Address::new(buffer, &Param("buffer", &kind::INT, false)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Int::new(root, &Param("root", &kind::ROOT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::Blocking,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_bcast_c(buffer: Pointer, count: i64, datatype: RawHandle, root: i32, comm: RawHandle) -> i32 {
-    enter(&"MPI_Bcast_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Bcast_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::movement::bcast(
+            Address::new(buffer, &Param("buffer", &kind::INT, true)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            Int::new(root, &Param("root", &kind::ROOT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Form::Blocking,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_ibcast(buffer: Pointer, count: i32, datatype: RawHandle, root: i32, comm: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Ibcast", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Ibcast", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::movement::bcast(
+            Address::new(buffer, &Param("buffer", &kind::INT, false)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Int::new(root, &Param("root", &kind::ROOT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::Nonblocking(OutHandle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_ibcast_c(buffer: Pointer, count: i64, datatype: RawHandle, root: i32, comm: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Ibcast_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Ibcast_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::movement::bcast(
+            Address::new(buffer, &Param("buffer", &kind::INT, true)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            Int::new(root, &Param("root", &kind::ROOT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Form::Nonblocking(OutHandle::<Request>::new(request, &Param("request", &kind::INT, true)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_bcast_init(buffer: Pointer, count: i32, datatype: RawHandle, root: i32, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Bcast_init", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Bcast_init", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::movement::bcast(
+            Address::new(buffer, &Param("buffer", &kind::INT, false)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Int::new(root, &Param("root", &kind::ROOT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::persistent(Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?, OutHandle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_bcast_init_c(buffer: Pointer, count: i64, datatype: RawHandle, root: i32, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Bcast_init_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Bcast_init_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::movement::bcast(
+            Address::new(buffer, &Param("buffer", &kind::INT, true)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            Int::new(root, &Param("root", &kind::ROOT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Form::persistent(Handle::<Info>::new(info, &Param("info", &kind::INT, true)).take()?, OutHandle::<Request>::new(request, &Param("request", &kind::INT, true)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_exscan(sendbuf: Pointer, recvbuf: Pointer, count: i32, datatype: RawHandle, op: RawHandle, comm: RawHandle) -> i32 {
-    enter(&"MPI_Exscan", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Exscan", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::reduction::exscan(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, false)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, false)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Handle::<Operation>::new(op, &Param("op", &kind::INT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::Blocking,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_exscan_c(sendbuf: Pointer, recvbuf: Pointer, count: i64, datatype: RawHandle, op: RawHandle, comm: RawHandle) -> i32 {
-    enter(&"MPI_Exscan_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Exscan_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::reduction::exscan(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, true)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, true)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            Handle::<Operation>::new(op, &Param("op", &kind::INT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Form::Blocking,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_iexscan(sendbuf: Pointer, recvbuf: Pointer, count: i32, datatype: RawHandle, op: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Iexscan", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Iexscan", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::reduction::exscan(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, false)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, false)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Handle::<Operation>::new(op, &Param("op", &kind::INT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::Nonblocking(OutHandle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_iexscan_c(sendbuf: Pointer, recvbuf: Pointer, count: i64, datatype: RawHandle, op: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Iexscan_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Iexscan_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::reduction::exscan(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, true)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, true)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            Handle::<Operation>::new(op, &Param("op", &kind::INT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Form::Nonblocking(OutHandle::<Request>::new(request, &Param("request", &kind::INT, true)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_exscan_init(sendbuf: Pointer, recvbuf: Pointer, count: i32, datatype: RawHandle, op: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Exscan_init", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Exscan_init", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::reduction::exscan(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, false)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, false)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Handle::<Operation>::new(op, &Param("op", &kind::INT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::persistent(Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?, OutHandle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_exscan_init_c(sendbuf: Pointer, recvbuf: Pointer, count: i64, datatype: RawHandle, op: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Exscan_init_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Exscan_init_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::reduction::exscan(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, true)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, true)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            Handle::<Operation>::new(op, &Param("op", &kind::INT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Form::persistent(Handle::<Info>::new(info, &Param("info", &kind::INT, true)).take()?, OutHandle::<Request>::new(request, &Param("request", &kind::INT, true)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_gather(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, root: i32, comm: RawHandle) -> i32 {
-    enter(&"MPI_Gather", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Gather", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::movement::gather(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, false)).take()?,
+            Int::new(sendcount, &Param("sendcount", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, false)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, false)).take()?,
+            Int::new(recvcount, &Param("recvcount", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, false)).take()?,
+            Int::new(root, &Param("root", &kind::ROOT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::Blocking,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_gather_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, root: i32, comm: RawHandle) -> i32 {
-    enter(&"MPI_Gather_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Gather_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::movement::gather(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, true)).take()?,
+            Int::new(sendcount, &Param("sendcount", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, true)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, true)).take()?,
+            Int::new(recvcount, &Param("recvcount", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, true)).take()?,
+            Int::new(root, &Param("root", &kind::ROOT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Form::Blocking,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_igather(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, root: i32, comm: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Igather", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Igather", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::movement::gather(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, false)).take()?,
+            Int::new(sendcount, &Param("sendcount", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, false)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, false)).take()?,
+            Int::new(recvcount, &Param("recvcount", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, false)).take()?,
+            Int::new(root, &Param("root", &kind::ROOT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::Nonblocking(OutHandle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_igather_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, root: i32, comm: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Igather_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Igather_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::movement::gather(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, true)).take()?,
+            Int::new(sendcount, &Param("sendcount", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, true)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, true)).take()?,
+            Int::new(recvcount, &Param("recvcount", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, true)).take()?,
+            Int::new(root, &Param("root", &kind::ROOT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Form::Nonblocking(OutHandle::<Request>::new(request, &Param("request", &kind::INT, true)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_gather_init(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, root: i32, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Gather_init", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Gather_init", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::movement::gather(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, false)).take()?,
+            Int::new(sendcount, &Param("sendcount", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, false)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, false)).take()?,
+            Int::new(recvcount, &Param("recvcount", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, false)).take()?,
+            Int::new(root, &Param("root", &kind::ROOT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::persistent(Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?, OutHandle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_gather_init_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, root: i32, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Gather_init_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Gather_init_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::movement::gather(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, true)).take()?,
+            Int::new(sendcount, &Param("sendcount", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, true)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, true)).take()?,
+            Int::new(recvcount, &Param("recvcount", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, true)).take()?,
+            Int::new(root, &Param("root", &kind::ROOT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Form::persistent(Handle::<Info>::new(info, &Param("info", &kind::INT, true)).take()?, OutHandle::<Request>::new(request, &Param("request", &kind::INT, true)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_gatherv(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, root: i32, comm: RawHandle) -> i32 {
-    enter(&"MPI_Gatherv", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Gatherv", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::movement::gatherv(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, false)).take()?,
+            Int::new(sendcount, &Param("sendcount", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, false)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, false)).take()?,
+            Ints::new(recvcounts, &Param("recvcounts", &kind::COUNT, false)).take()?,
+            Ints::new(displs, &Param("displs", &kind::DISPLACEMENT, false)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, false)).take()?,
+            Int::new(root, &Param("root", &kind::ROOT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::Blocking,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_gatherv_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, root: i32, comm: RawHandle) -> i32 {
-    enter(&"MPI_Gatherv_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Gatherv_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::movement::gatherv(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, true)).take()?,
+            Int::new(sendcount, &Param("sendcount", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, true)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, true)).take()?,
+            Ints::new(recvcounts, &Param("recvcounts", &kind::COUNT, true)).take()?,
+            Ints::new(displs, &Param("displs", &kind::DISPLACEMENT, true)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, true)).take()?,
+            Int::new(root, &Param("root", &kind::ROOT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Form::Blocking,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_igatherv(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, root: i32, comm: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Igatherv", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Igatherv", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::movement::gatherv(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, false)).take()?,
+            Int::new(sendcount, &Param("sendcount", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, false)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, false)).take()?,
+            Ints::new(recvcounts, &Param("recvcounts", &kind::COUNT, false)).take()?,
+            Ints::new(displs, &Param("displs", &kind::DISPLACEMENT, false)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, false)).take()?,
+            Int::new(root, &Param("root", &kind::ROOT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::Nonblocking(OutHandle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_igatherv_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, root: i32, comm: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Igatherv_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Igatherv_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::movement::gatherv(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, true)).take()?,
+            Int::new(sendcount, &Param("sendcount", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, true)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, true)).take()?,
+            Ints::new(recvcounts, &Param("recvcounts", &kind::COUNT, true)).take()?,
+            Ints::new(displs, &Param("displs", &kind::DISPLACEMENT, true)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, true)).take()?,
+            Int::new(root, &Param("root", &kind::ROOT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Form::Nonblocking(OutHandle::<Request>::new(request, &Param("request", &kind::INT, true)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_gatherv_init(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, root: i32, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Gatherv_init", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Gatherv_init", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::movement::gatherv(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, false)).take()?,
+            Int::new(sendcount, &Param("sendcount", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, false)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, false)).take()?,
+            Ints::new(recvcounts, &Param("recvcounts", &kind::COUNT, false)).take()?,
+            Ints::new(displs, &Param("displs", &kind::DISPLACEMENT, false)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, false)).take()?,
+            Int::new(root, &Param("root", &kind::ROOT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::persistent(Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?, OutHandle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_gatherv_init_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, root: i32, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Gatherv_init_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Gatherv_init_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::movement::gatherv(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, true)).take()?,
+            Int::new(sendcount, &Param("sendcount", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, true)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, true)).take()?,
+            Ints::new(recvcounts, &Param("recvcounts", &kind::COUNT, true)).take()?,
+            Ints::new(displs, &Param("displs", &kind::DISPLACEMENT, true)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, true)).take()?,
+            Int::new(root, &Param("root", &kind::ROOT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Form::persistent(Handle::<Info>::new(info, &Param("info", &kind::INT, true)).take()?, OutHandle::<Request>::new(request, &Param("request", &kind::INT, true)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_neighbor_allgather(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, comm: RawHandle) -> i32 {
-    enter(&"MPI_Neighbor_allgather", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Neighbor_allgather", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::topology::neighbor::neighbor_allgather(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, false)).take()?,
+            Int::new(sendcount, &Param("sendcount", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, false)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, false)).take()?,
+            Int::new(recvcount, &Param("recvcount", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::Blocking,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_neighbor_allgather_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, comm: RawHandle) -> i32 {
-    enter(&"MPI_Neighbor_allgather_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Neighbor_allgather_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::topology::neighbor::neighbor_allgather(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, true)).take()?,
+            Int::new(sendcount, &Param("sendcount", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, true)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, true)).take()?,
+            Int::new(recvcount, &Param("recvcount", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Form::Blocking,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_ineighbor_allgather(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Ineighbor_allgather", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Ineighbor_allgather", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::topology::neighbor::neighbor_allgather(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, false)).take()?,
+            Int::new(sendcount, &Param("sendcount", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, false)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, false)).take()?,
+            Int::new(recvcount, &Param("recvcount", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::Nonblocking(OutHandle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_ineighbor_allgather_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Ineighbor_allgather_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Ineighbor_allgather_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::topology::neighbor::neighbor_allgather(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, true)).take()?,
+            Int::new(sendcount, &Param("sendcount", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, true)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, true)).take()?,
+            Int::new(recvcount, &Param("recvcount", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Form::Nonblocking(OutHandle::<Request>::new(request, &Param("request", &kind::INT, true)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_neighbor_allgather_init(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Neighbor_allgather_init", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Neighbor_allgather_init", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::topology::neighbor::neighbor_allgather(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, false)).take()?,
+            Int::new(sendcount, &Param("sendcount", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, false)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, false)).take()?,
+            Int::new(recvcount, &Param("recvcount", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::persistent(Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?, OutHandle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_neighbor_allgather_init_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Neighbor_allgather_init_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Neighbor_allgather_init_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::topology::neighbor::neighbor_allgather(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, true)).take()?,
+            Int::new(sendcount, &Param("sendcount", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, true)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, true)).take()?,
+            Int::new(recvcount, &Param("recvcount", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Form::persistent(Handle::<Info>::new(info, &Param("info", &kind::INT, true)).take()?, OutHandle::<Request>::new(request, &Param("request", &kind::INT, true)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_neighbor_allgatherv(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, comm: RawHandle) -> i32 {
-    enter(&"MPI_Neighbor_allgatherv", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Neighbor_allgatherv", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::topology::neighbor::neighbor_allgatherv(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, false)).take()?,
+            Int::new(sendcount, &Param("sendcount", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, false)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, false)).take()?,
+            Ints::new(recvcounts, &Param("recvcounts", &kind::COUNT, false)).take()?,
+            Ints::new(displs, &Param("displs", &kind::DISPLACEMENT, false)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::Blocking,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_neighbor_allgatherv_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, comm: RawHandle) -> i32 {
-    enter(&"MPI_Neighbor_allgatherv_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Neighbor_allgatherv_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::topology::neighbor::neighbor_allgatherv(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, true)).take()?,
+            Int::new(sendcount, &Param("sendcount", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, true)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, true)).take()?,
+            Ints::new(recvcounts, &Param("recvcounts", &kind::COUNT, true)).take()?,
+            Ints::new(displs, &Param("displs", &kind::DISPLACEMENT, true)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Form::Blocking,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_ineighbor_allgatherv(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Ineighbor_allgatherv", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Ineighbor_allgatherv", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::topology::neighbor::neighbor_allgatherv(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, false)).take()?,
+            Int::new(sendcount, &Param("sendcount", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, false)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, false)).take()?,
+            Ints::new(recvcounts, &Param("recvcounts", &kind::COUNT, false)).take()?,
+            Ints::new(displs, &Param("displs", &kind::DISPLACEMENT, false)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::Nonblocking(OutHandle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_ineighbor_allgatherv_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Ineighbor_allgatherv_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Ineighbor_allgatherv_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::topology::neighbor::neighbor_allgatherv(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, true)).take()?,
+            Int::new(sendcount, &Param("sendcount", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, true)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, true)).take()?,
+            Ints::new(recvcounts, &Param("recvcounts", &kind::COUNT, true)).take()?,
+            Ints::new(displs, &Param("displs", &kind::DISPLACEMENT, true)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Form::Nonblocking(OutHandle::<Request>::new(request, &Param("request", &kind::INT, true)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_neighbor_allgatherv_init(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Neighbor_allgatherv_init", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Neighbor_allgatherv_init", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::topology::neighbor::neighbor_allgatherv(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, false)).take()?,
+            Int::new(sendcount, &Param("sendcount", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, false)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, false)).take()?,
+            Ints::new(recvcounts, &Param("recvcounts", &kind::COUNT, false)).take()?,
+            Ints::new(displs, &Param("displs", &kind::DISPLACEMENT, false)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::persistent(Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?, OutHandle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_neighbor_allgatherv_init_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Neighbor_allgatherv_init_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Neighbor_allgatherv_init_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::topology::neighbor::neighbor_allgatherv(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, true)).take()?,
+            Int::new(sendcount, &Param("sendcount", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, true)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, true)).take()?,
+            Ints::new(recvcounts, &Param("recvcounts", &kind::COUNT, true)).take()?,
+            Ints::new(displs, &Param("displs", &kind::DISPLACEMENT, true)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Form::persistent(Handle::<Info>::new(info, &Param("info", &kind::INT, true)).take()?, OutHandle::<Request>::new(request, &Param("request", &kind::INT, true)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_neighbor_alltoall(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, comm: RawHandle) -> i32 {
-    enter(&"MPI_Neighbor_alltoall", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Neighbor_alltoall", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::topology::neighbor::neighbor_alltoall(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, false)).take()?,
+            Int::new(sendcount, &Param("sendcount", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, false)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, false)).take()?,
+            Int::new(recvcount, &Param("recvcount", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::Blocking,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_neighbor_alltoall_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, comm: RawHandle) -> i32 {
-    enter(&"MPI_Neighbor_alltoall_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Neighbor_alltoall_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::topology::neighbor::neighbor_alltoall(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, true)).take()?,
+            Int::new(sendcount, &Param("sendcount", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, true)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, true)).take()?,
+            Int::new(recvcount, &Param("recvcount", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Form::Blocking,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_ineighbor_alltoall(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Ineighbor_alltoall", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Ineighbor_alltoall", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::topology::neighbor::neighbor_alltoall(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, false)).take()?,
+            Int::new(sendcount, &Param("sendcount", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, false)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, false)).take()?,
+            Int::new(recvcount, &Param("recvcount", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::Nonblocking(OutHandle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_ineighbor_alltoall_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Ineighbor_alltoall_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Ineighbor_alltoall_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::topology::neighbor::neighbor_alltoall(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, true)).take()?,
+            Int::new(sendcount, &Param("sendcount", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, true)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, true)).take()?,
+            Int::new(recvcount, &Param("recvcount", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Form::Nonblocking(OutHandle::<Request>::new(request, &Param("request", &kind::INT, true)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_neighbor_alltoall_init(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Neighbor_alltoall_init", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Neighbor_alltoall_init", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::topology::neighbor::neighbor_alltoall(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, false)).take()?,
+            Int::new(sendcount, &Param("sendcount", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, false)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, false)).take()?,
+            Int::new(recvcount, &Param("recvcount", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::persistent(Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?, OutHandle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_neighbor_alltoall_init_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Neighbor_alltoall_init_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Neighbor_alltoall_init_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::topology::neighbor::neighbor_alltoall(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, true)).take()?,
+            Int::new(sendcount, &Param("sendcount", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, true)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, true)).take()?,
+            Int::new(recvcount, &Param("recvcount", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Form::persistent(Handle::<Info>::new(info, &Param("info", &kind::INT, true)).take()?, OutHandle::<Request>::new(request, &Param("request", &kind::INT, true)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_neighbor_alltoallv(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: RawHandle, comm: RawHandle) -> i32 {
-    enter(&"MPI_Neighbor_alltoallv", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Neighbor_alltoallv", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::topology::neighbor::neighbor_alltoallv(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, false)).take()?,
+            Ints::new(sendcounts, &Param("sendcounts", &kind::COUNT, false)).take()?,
+            Ints::new(sdispls, &Param("sdispls", &kind::DISPLACEMENT, false)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, false)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, false)).take()?,
+            Ints::new(recvcounts, &Param("recvcounts", &kind::COUNT, false)).take()?,
+            Ints::new(rdispls, &Param("rdispls", &kind::DISPLACEMENT, false)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::Blocking,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_neighbor_alltoallv_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: RawHandle, comm: RawHandle) -> i32 {
-    enter(&"MPI_Neighbor_alltoallv_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Neighbor_alltoallv_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::topology::neighbor::neighbor_alltoallv(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, true)).take()?,
+            Ints::new(sendcounts, &Param("sendcounts", &kind::COUNT, true)).take()?,
+            Ints::new(sdispls, &Param("sdispls", &kind::DISPLACEMENT, true)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, true)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, true)).take()?,
+            Ints::new(recvcounts, &Param("recvcounts", &kind::COUNT, true)).take()?,
+            Ints::new(rdispls, &Param("rdispls", &kind::DISPLACEMENT, true)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Form::Blocking,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_ineighbor_alltoallv(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Ineighbor_alltoallv", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Ineighbor_alltoallv", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::topology::neighbor::neighbor_alltoallv(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, false)).take()?,
+            Ints::new(sendcounts, &Param("sendcounts", &kind::COUNT, false)).take()?,
+            Ints::new(sdispls, &Param("sdispls", &kind::DISPLACEMENT, false)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, false)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, false)).take()?,
+            Ints::new(recvcounts, &Param("recvcounts", &kind::COUNT, false)).take()?,
+            Ints::new(rdispls, &Param("rdispls", &kind::DISPLACEMENT, false)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::Nonblocking(OutHandle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_ineighbor_alltoallv_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Ineighbor_alltoallv_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Ineighbor_alltoallv_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::topology::neighbor::neighbor_alltoallv(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, true)).take()?,
+            Ints::new(sendcounts, &Param("sendcounts", &kind::COUNT, true)).take()?,
+            Ints::new(sdispls, &Param("sdispls", &kind::DISPLACEMENT, true)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, true)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, true)).take()?,
+            Ints::new(recvcounts, &Param("recvcounts", &kind::COUNT, true)).take()?,
+            Ints::new(rdispls, &Param("rdispls", &kind::DISPLACEMENT, true)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Form::Nonblocking(OutHandle::<Request>::new(request, &Param("request", &kind::INT, true)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_neighbor_alltoallv_init(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Neighbor_alltoallv_init", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Neighbor_alltoallv_init", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::topology::neighbor::neighbor_alltoallv(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, false)).take()?,
+            Ints::new(sendcounts, &Param("sendcounts", &kind::COUNT, false)).take()?,
+            Ints::new(sdispls, &Param("sdispls", &kind::DISPLACEMENT, false)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, false)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, false)).take()?,
+            Ints::new(recvcounts, &Param("recvcounts", &kind::COUNT, false)).take()?,
+            Ints::new(rdispls, &Param("rdispls", &kind::DISPLACEMENT, false)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::persistent(Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?, OutHandle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_neighbor_alltoallv_init_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Neighbor_alltoallv_init_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Neighbor_alltoallv_init_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::topology::neighbor::neighbor_alltoallv(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, true)).take()?,
+            Ints::new(sendcounts, &Param("sendcounts", &kind::COUNT, true)).take()?,
+            Ints::new(sdispls, &Param("sdispls", &kind::DISPLACEMENT, true)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, true)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, true)).take()?,
+            Ints::new(recvcounts, &Param("recvcounts", &kind::COUNT, true)).take()?,
+            Ints::new(rdispls, &Param("rdispls", &kind::DISPLACEMENT, true)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Form::persistent(Handle::<Info>::new(info, &Param("info", &kind::INT, true)).take()?, OutHandle::<Request>::new(request, &Param("request", &kind::INT, true)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_neighbor_alltoallw(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: RawHandle) -> i32 {
-    enter(&"MPI_Neighbor_alltoallw", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Neighbor_alltoallw", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::topology::neighbor::neighbor_alltoallw(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, false)).take()?,
+            Ints::new(sendcounts, &Param("sendcounts", &kind::COUNT, false)).take()?,
+            Ints::new(sdispls, &Param("sdispls", &kind::AINT, false)).take()?,
+            Handles::<Type>::new(sendtypes, &Param("sendtypes", &kind::INT, false)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, false)).take()?,
+            Ints::new(recvcounts, &Param("recvcounts", &kind::COUNT, false)).take()?,
+            Ints::new(rdispls, &Param("rdispls", &kind::AINT, false)).take()?,
+            Handles::<Type>::new(recvtypes, &Param("recvtypes", &kind::INT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::Blocking,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_neighbor_alltoallw_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: RawHandle) -> i32 {
-    enter(&"MPI_Neighbor_alltoallw_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Neighbor_alltoallw_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::topology::neighbor::neighbor_alltoallw(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, true)).take()?,
+            Ints::new(sendcounts, &Param("sendcounts", &kind::COUNT, true)).take()?,
+            Ints::new(sdispls, &Param("sdispls", &kind::AINT, true)).take()?,
+            Handles::<Type>::new(sendtypes, &Param("sendtypes", &kind::INT, true)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, true)).take()?,
+            Ints::new(recvcounts, &Param("recvcounts", &kind::COUNT, true)).take()?,
+            Ints::new(rdispls, &Param("rdispls", &kind::AINT, true)).take()?,
+            Handles::<Type>::new(recvtypes, &Param("recvtypes", &kind::INT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Form::Blocking,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_ineighbor_alltoallw(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Ineighbor_alltoallw", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Ineighbor_alltoallw", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::topology::neighbor::neighbor_alltoallw(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, false)).take()?,
+            Ints::new(sendcounts, &Param("sendcounts", &kind::COUNT, false)).take()?,
+            Ints::new(sdispls, &Param("sdispls", &kind::AINT, false)).take()?,
+            Handles::<Type>::new(sendtypes, &Param("sendtypes", &kind::INT, false)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, false)).take()?,
+            Ints::new(recvcounts, &Param("recvcounts", &kind::COUNT, false)).take()?,
+            Ints::new(rdispls, &Param("rdispls", &kind::AINT, false)).take()?,
+            Handles::<Type>::new(recvtypes, &Param("recvtypes", &kind::INT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::Nonblocking(OutHandle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_ineighbor_alltoallw_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Ineighbor_alltoallw_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Ineighbor_alltoallw_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::topology::neighbor::neighbor_alltoallw(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, true)).take()?,
+            Ints::new(sendcounts, &Param("sendcounts", &kind::COUNT, true)).take()?,
+            Ints::new(sdispls, &Param("sdispls", &kind::AINT, true)).take()?,
+            Handles::<Type>::new(sendtypes, &Param("sendtypes", &kind::INT, true)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, true)).take()?,
+            Ints::new(recvcounts, &Param("recvcounts", &kind::COUNT, true)).take()?,
+            Ints::new(rdispls, &Param("rdispls", &kind::AINT, true)).take()?,
+            Handles::<Type>::new(recvtypes, &Param("recvtypes", &kind::INT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Form::Nonblocking(OutHandle::<Request>::new(request, &Param("request", &kind::INT, true)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_neighbor_alltoallw_init(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Neighbor_alltoallw_init", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Neighbor_alltoallw_init", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::topology::neighbor::neighbor_alltoallw(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, false)).take()?,
+            Ints::new(sendcounts, &Param("sendcounts", &kind::COUNT, false)).take()?,
+            Ints::new(sdispls, &Param("sdispls", &kind::AINT, false)).take()?,
+            Handles::<Type>::new(sendtypes, &Param("sendtypes", &kind::INT, false)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, false)).take()?,
+            Ints::new(recvcounts, &Param("recvcounts", &kind::COUNT, false)).take()?,
+            Ints::new(rdispls, &Param("rdispls", &kind::AINT, false)).take()?,
+            Handles::<Type>::new(recvtypes, &Param("recvtypes", &kind::INT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::persistent(Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?, OutHandle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_neighbor_alltoallw_init_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Neighbor_alltoallw_init_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Neighbor_alltoallw_init_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::topology::neighbor::neighbor_alltoallw(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, true)).take()?,
+            Ints::new(sendcounts, &Param("sendcounts", &kind::COUNT, true)).take()?,
+            Ints::new(sdispls, &Param("sdispls", &kind::AINT, true)).take()?,
+            Handles::<Type>::new(sendtypes, &Param("sendtypes", &kind::INT, true)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, true)).take()?,
+            Ints::new(recvcounts, &Param("recvcounts", &kind::COUNT, true)).take()?,
+            Ints::new(rdispls, &Param("rdispls", &kind::AINT, true)).take()?,
+            Handles::<Type>::new(recvtypes, &Param("recvtypes", &kind::INT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Form::persistent(Handle::<Info>::new(info, &Param("info", &kind::INT, true)).take()?, OutHandle::<Request>::new(request, &Param("request", &kind::INT, true)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_reduce(sendbuf: Pointer, recvbuf: Pointer, count: i32, datatype: RawHandle, op: RawHandle, root: i32, comm: RawHandle) -> i32 {
-    enter(&"MPI_Reduce", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Reduce", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::reduction::reduce(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, false)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, false)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Handle::<Operation>::new(op, &Param("op", &kind::INT, false)).take()?,
+            Int::new(root, &Param("root", &kind::ROOT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::Blocking,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_reduce_c(sendbuf: Pointer, recvbuf: Pointer, count: i64, datatype: RawHandle, op: RawHandle, root: i32, comm: RawHandle) -> i32 {
-    enter(&"MPI_Reduce_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Reduce_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::reduction::reduce(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, true)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, true)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            Handle::<Operation>::new(op, &Param("op", &kind::INT, true)).take()?,
+            Int::new(root, &Param("root", &kind::ROOT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Form::Blocking,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_ireduce(sendbuf: Pointer, recvbuf: Pointer, count: i32, datatype: RawHandle, op: RawHandle, root: i32, comm: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Ireduce", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Ireduce", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::reduction::reduce(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, false)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, false)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Handle::<Operation>::new(op, &Param("op", &kind::INT, false)).take()?,
+            Int::new(root, &Param("root", &kind::ROOT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::Nonblocking(OutHandle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_ireduce_c(sendbuf: Pointer, recvbuf: Pointer, count: i64, datatype: RawHandle, op: RawHandle, root: i32, comm: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Ireduce_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Ireduce_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::reduction::reduce(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, true)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, true)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            Handle::<Operation>::new(op, &Param("op", &kind::INT, true)).take()?,
+            Int::new(root, &Param("root", &kind::ROOT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Form::Nonblocking(OutHandle::<Request>::new(request, &Param("request", &kind::INT, true)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_reduce_init(sendbuf: Pointer, recvbuf: Pointer, count: i32, datatype: RawHandle, op: RawHandle, root: i32, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Reduce_init", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Reduce_init", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::reduction::reduce(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, false)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, false)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Handle::<Operation>::new(op, &Param("op", &kind::INT, false)).take()?,
+            Int::new(root, &Param("root", &kind::ROOT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::persistent(Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?, OutHandle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_reduce_init_c(sendbuf: Pointer, recvbuf: Pointer, count: i64, datatype: RawHandle, op: RawHandle, root: i32, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Reduce_init_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Reduce_init_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::reduction::reduce(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, true)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, true)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            Handle::<Operation>::new(op, &Param("op", &kind::INT, true)).take()?,
+            Int::new(root, &Param("root", &kind::ROOT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Form::persistent(Handle::<Info>::new(info, &Param("info", &kind::INT, true)).take()?, OutHandle::<Request>::new(request, &Param("request", &kind::INT, true)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_reduce_scatter(sendbuf: Pointer, recvbuf: Pointer, recvcounts: Pointer, datatype: RawHandle, op: RawHandle, comm: RawHandle) -> i32 {
-    enter(&"MPI_Reduce_scatter", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Reduce_scatter", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::reduction::reduce_scatter(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, false)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, false)).take()?,
+            Ints::new(recvcounts, &Param("recvcounts", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Handle::<Operation>::new(op, &Param("op", &kind::INT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::Blocking,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_reduce_scatter_c(sendbuf: Pointer, recvbuf: Pointer, recvcounts: Pointer, datatype: RawHandle, op: RawHandle, comm: RawHandle) -> i32 {
-    enter(&"MPI_Reduce_scatter_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Reduce_scatter_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::reduction::reduce_scatter(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, true)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, true)).take()?,
+            Ints::new(recvcounts, &Param("recvcounts", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            Handle::<Operation>::new(op, &Param("op", &kind::INT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Form::Blocking,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_ireduce_scatter(sendbuf: Pointer, recvbuf: Pointer, recvcounts: Pointer, datatype: RawHandle, op: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Ireduce_scatter", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Ireduce_scatter", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::reduction::reduce_scatter(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, false)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, false)).take()?,
+            Ints::new(recvcounts, &Param("recvcounts", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Handle::<Operation>::new(op, &Param("op", &kind::INT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::Nonblocking(OutHandle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_ireduce_scatter_c(sendbuf: Pointer, recvbuf: Pointer, recvcounts: Pointer, datatype: RawHandle, op: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Ireduce_scatter_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Ireduce_scatter_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::reduction::reduce_scatter(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, true)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, true)).take()?,
+            Ints::new(recvcounts, &Param("recvcounts", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            Handle::<Operation>::new(op, &Param("op", &kind::INT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Form::Nonblocking(OutHandle::<Request>::new(request, &Param("request", &kind::INT, true)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_reduce_scatter_init(sendbuf: Pointer, recvbuf: Pointer, recvcounts: Pointer, datatype: RawHandle, op: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Reduce_scatter_init", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Reduce_scatter_init", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::reduction::reduce_scatter(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, false)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, false)).take()?,
+            Ints::new(recvcounts, &Param("recvcounts", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Handle::<Operation>::new(op, &Param("op", &kind::INT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::persistent(Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?, OutHandle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_reduce_scatter_init_c(sendbuf: Pointer, recvbuf: Pointer, recvcounts: Pointer, datatype: RawHandle, op: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Reduce_scatter_init_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Reduce_scatter_init_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::reduction::reduce_scatter(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, true)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, true)).take()?,
+            Ints::new(recvcounts, &Param("recvcounts", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            Handle::<Operation>::new(op, &Param("op", &kind::INT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Form::persistent(Handle::<Info>::new(info, &Param("info", &kind::INT, true)).take()?, OutHandle::<Request>::new(request, &Param("request", &kind::INT, true)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_reduce_scatter_block(sendbuf: Pointer, recvbuf: Pointer, recvcount: i32, datatype: RawHandle, op: RawHandle, comm: RawHandle) -> i32 {
-    enter(&"MPI_Reduce_scatter_block", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Reduce_scatter_block", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::reduction::reduce_scatter_block(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, false)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, false)).take()?,
+            Int::new(recvcount, &Param("recvcount", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Handle::<Operation>::new(op, &Param("op", &kind::INT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::Blocking,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_reduce_scatter_block_c(sendbuf: Pointer, recvbuf: Pointer, recvcount: i64, datatype: RawHandle, op: RawHandle, comm: RawHandle) -> i32 {
-    enter(&"MPI_Reduce_scatter_block_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Reduce_scatter_block_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::reduction::reduce_scatter_block(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, true)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, true)).take()?,
+            Int::new(recvcount, &Param("recvcount", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            Handle::<Operation>::new(op, &Param("op", &kind::INT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Form::Blocking,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_ireduce_scatter_block(sendbuf: Pointer, recvbuf: Pointer, recvcount: i32, datatype: RawHandle, op: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Ireduce_scatter_block", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Ireduce_scatter_block", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::reduction::reduce_scatter_block(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, false)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, false)).take()?,
+            Int::new(recvcount, &Param("recvcount", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Handle::<Operation>::new(op, &Param("op", &kind::INT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::Nonblocking(OutHandle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_ireduce_scatter_block_c(sendbuf: Pointer, recvbuf: Pointer, recvcount: i64, datatype: RawHandle, op: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Ireduce_scatter_block_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Ireduce_scatter_block_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::reduction::reduce_scatter_block(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, true)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, true)).take()?,
+            Int::new(recvcount, &Param("recvcount", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            Handle::<Operation>::new(op, &Param("op", &kind::INT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Form::Nonblocking(OutHandle::<Request>::new(request, &Param("request", &kind::INT, true)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_reduce_scatter_block_init(sendbuf: Pointer, recvbuf: Pointer, recvcount: i32, datatype: RawHandle, op: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Reduce_scatter_block_init", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Reduce_scatter_block_init", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::reduction::reduce_scatter_block(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, false)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, false)).take()?,
+            Int::new(recvcount, &Param("recvcount", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Handle::<Operation>::new(op, &Param("op", &kind::INT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::persistent(Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?, OutHandle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_reduce_scatter_block_init_c(sendbuf: Pointer, recvbuf: Pointer, recvcount: i64, datatype: RawHandle, op: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Reduce_scatter_block_init_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Reduce_scatter_block_init_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::reduction::reduce_scatter_block(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, true)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, true)).take()?,
+            Int::new(recvcount, &Param("recvcount", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            Handle::<Operation>::new(op, &Param("op", &kind::INT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Form::persistent(Handle::<Info>::new(info, &Param("info", &kind::INT, true)).take()?, OutHandle::<Request>::new(request, &Param("request", &kind::INT, true)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_scan(sendbuf: Pointer, recvbuf: Pointer, count: i32, datatype: RawHandle, op: RawHandle, comm: RawHandle) -> i32 {
-    enter(&"MPI_Scan", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Scan", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::reduction::scan(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, false)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, false)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Handle::<Operation>::new(op, &Param("op", &kind::INT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::Blocking,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_scan_c(sendbuf: Pointer, recvbuf: Pointer, count: i64, datatype: RawHandle, op: RawHandle, comm: RawHandle) -> i32 {
-    enter(&"MPI_Scan_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Scan_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::reduction::scan(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, true)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, true)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            Handle::<Operation>::new(op, &Param("op", &kind::INT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Form::Blocking,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_iscan(sendbuf: Pointer, recvbuf: Pointer, count: i32, datatype: RawHandle, op: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Iscan", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Iscan", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::reduction::scan(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, false)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, false)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Handle::<Operation>::new(op, &Param("op", &kind::INT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::Nonblocking(OutHandle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_iscan_c(sendbuf: Pointer, recvbuf: Pointer, count: i64, datatype: RawHandle, op: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Iscan_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Iscan_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::reduction::scan(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, true)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, true)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            Handle::<Operation>::new(op, &Param("op", &kind::INT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Form::Nonblocking(OutHandle::<Request>::new(request, &Param("request", &kind::INT, true)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_scan_init(sendbuf: Pointer, recvbuf: Pointer, count: i32, datatype: RawHandle, op: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Scan_init", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Scan_init", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::reduction::scan(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, false)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, false)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Handle::<Operation>::new(op, &Param("op", &kind::INT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::persistent(Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?, OutHandle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_scan_init_c(sendbuf: Pointer, recvbuf: Pointer, count: i64, datatype: RawHandle, op: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Scan_init_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Scan_init_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::reduction::scan(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, true)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, true)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            Handle::<Operation>::new(op, &Param("op", &kind::INT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Form::persistent(Handle::<Info>::new(info, &Param("info", &kind::INT, true)).take()?, OutHandle::<Request>::new(request, &Param("request", &kind::INT, true)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_scatter(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, root: i32, comm: RawHandle) -> i32 {
-    enter(&"MPI_Scatter", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Scatter", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::movement::scatter(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, false)).take()?,
+            Int::new(sendcount, &Param("sendcount", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, false)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, false)).take()?,
+            Int::new(recvcount, &Param("recvcount", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, false)).take()?,
+            Int::new(root, &Param("root", &kind::ROOT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::Blocking,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_scatter_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, root: i32, comm: RawHandle) -> i32 {
-    enter(&"MPI_Scatter_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Scatter_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::movement::scatter(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, true)).take()?,
+            Int::new(sendcount, &Param("sendcount", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, true)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, true)).take()?,
+            Int::new(recvcount, &Param("recvcount", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, true)).take()?,
+            Int::new(root, &Param("root", &kind::ROOT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Form::Blocking,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_iscatter(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, root: i32, comm: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Iscatter", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Iscatter", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::movement::scatter(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, false)).take()?,
+            Int::new(sendcount, &Param("sendcount", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, false)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, false)).take()?,
+            Int::new(recvcount, &Param("recvcount", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, false)).take()?,
+            Int::new(root, &Param("root", &kind::ROOT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::Nonblocking(OutHandle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_iscatter_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, root: i32, comm: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Iscatter_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Iscatter_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::movement::scatter(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, true)).take()?,
+            Int::new(sendcount, &Param("sendcount", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, true)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, true)).take()?,
+            Int::new(recvcount, &Param("recvcount", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, true)).take()?,
+            Int::new(root, &Param("root", &kind::ROOT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Form::Nonblocking(OutHandle::<Request>::new(request, &Param("request", &kind::INT, true)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_scatter_init(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, root: i32, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Scatter_init", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Scatter_init", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::movement::scatter(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, false)).take()?,
+            Int::new(sendcount, &Param("sendcount", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, false)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, false)).take()?,
+            Int::new(recvcount, &Param("recvcount", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, false)).take()?,
+            Int::new(root, &Param("root", &kind::ROOT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::persistent(Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?, OutHandle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_scatter_init_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, root: i32, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Scatter_init_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Scatter_init_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::movement::scatter(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, true)).take()?,
+            Int::new(sendcount, &Param("sendcount", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, true)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, true)).take()?,
+            Int::new(recvcount, &Param("recvcount", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, true)).take()?,
+            Int::new(root, &Param("root", &kind::ROOT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Form::persistent(Handle::<Info>::new(info, &Param("info", &kind::INT, true)).take()?, OutHandle::<Request>::new(request, &Param("request", &kind::INT, true)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_scatterv(sendbuf: Pointer, sendcounts: Pointer, displs: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, root: i32, comm: RawHandle) -> i32 {
-    enter(&"MPI_Scatterv", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Scatterv", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::movement::scatterv(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, false)).take()?,
+            Ints::new(sendcounts, &Param("sendcounts", &kind::COUNT, false)).take()?,
+            Ints::new(displs, &Param("displs", &kind::DISPLACEMENT, false)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, false)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, false)).take()?,
+            Int::new(recvcount, &Param("recvcount", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, false)).take()?,
+            Int::new(root, &Param("root", &kind::ROOT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::Blocking,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_scatterv_c(sendbuf: Pointer, sendcounts: Pointer, displs: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, root: i32, comm: RawHandle) -> i32 {
-    enter(&"MPI_Scatterv_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Scatterv_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::movement::scatterv(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, true)).take()?,
+            Ints::new(sendcounts, &Param("sendcounts", &kind::COUNT, true)).take()?,
+            Ints::new(displs, &Param("displs", &kind::DISPLACEMENT, true)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, true)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, true)).take()?,
+            Int::new(recvcount, &Param("recvcount", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, true)).take()?,
+            Int::new(root, &Param("root", &kind::ROOT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Form::Blocking,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_iscatterv(sendbuf: Pointer, sendcounts: Pointer, displs: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, root: i32, comm: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Iscatterv", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Iscatterv", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::movement::scatterv(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, false)).take()?,
+            Ints::new(sendcounts, &Param("sendcounts", &kind::COUNT, false)).take()?,
+            Ints::new(displs, &Param("displs", &kind::DISPLACEMENT, false)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, false)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, false)).take()?,
+            Int::new(recvcount, &Param("recvcount", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, false)).take()?,
+            Int::new(root, &Param("root", &kind::ROOT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::Nonblocking(OutHandle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_iscatterv_c(sendbuf: Pointer, sendcounts: Pointer, displs: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, root: i32, comm: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Iscatterv_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Iscatterv_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::movement::scatterv(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, true)).take()?,
+            Ints::new(sendcounts, &Param("sendcounts", &kind::COUNT, true)).take()?,
+            Ints::new(displs, &Param("displs", &kind::DISPLACEMENT, true)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, true)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, true)).take()?,
+            Int::new(recvcount, &Param("recvcount", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, true)).take()?,
+            Int::new(root, &Param("root", &kind::ROOT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Form::Nonblocking(OutHandle::<Request>::new(request, &Param("request", &kind::INT, true)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_scatterv_init(sendbuf: Pointer, sendcounts: Pointer, displs: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, root: i32, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Scatterv_init", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Scatterv_init", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::movement::scatterv(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, false)).take()?,
+            Ints::new(sendcounts, &Param("sendcounts", &kind::COUNT, false)).take()?,
+            Ints::new(displs, &Param("displs", &kind::DISPLACEMENT, false)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, false)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, false)).take()?,
+            Int::new(recvcount, &Param("recvcount", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, false)).take()?,
+            Int::new(root, &Param("root", &kind::ROOT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Form::persistent(Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?, OutHandle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?),
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_scatterv_init_c(sendbuf: Pointer, sendcounts: Pointer, displs: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, root: i32, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Scatterv_init_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Scatterv_init_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::collective::movement::scatterv(
+            Address::new(sendbuf, &Param("sendbuf", &kind::INT, true)).take()?,
+            Ints::new(sendcounts, &Param("sendcounts", &kind::COUNT, true)).take()?,
+            Ints::new(displs, &Param("displs", &kind::DISPLACEMENT, true)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, true)).take()?,
+            Address::new(recvbuf, &Param("recvbuf", &kind::INT, true)).take()?,
+            Int::new(recvcount, &Param("recvcount", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, true)).take()?,
+            Int::new(root, &Param("root", &kind::ROOT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Form::persistent(Handle::<Info>::new(info, &Param("info", &kind::INT, true)).take()?, OutHandle::<Request>::new(request, &Param("request", &kind::INT, true)).take()?),
+        )
+    })
 }

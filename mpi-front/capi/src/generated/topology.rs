@@ -4,100 +4,274 @@ use crate::entry::glue::*;
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_cart_coords(comm: RawHandle, rank: i32, maxdims: i32, coords: Pointer) -> i32 {
-    enter(&"MPI_Cart_coords", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Cart_coords", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::topology::cartesian::cart_coords(
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Int::new(rank, &Param("rank", &kind::RANK, false)).take()?,
+            Int::new(maxdims, &Param("maxdims", &kind::INT, false)).take()?,
+            OutInts::new(coords, &Param("coords", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_cart_create(comm_old: RawHandle, ndims: i32, dims: Pointer, periods: Pointer, reorder: i32, comm_cart: Pointer) -> i32 {
-    enter(&"MPI_Cart_create", Blame::Communicator(comm_old), unwritten)
+    enter(&"MPI_Cart_create", Blame::Communicator(comm_old), || unsafe {
+        running()?;
+        calls::topology::cartesian::cart_create(
+            Handle::<Communicator>::new(comm_old, &Param("comm_old", &kind::INT, false)).take()?,
+            Int::new(ndims, &Param("ndims", &kind::DIMENSION, false)).take()?,
+            Ints::new(dims, &Param("dims", &kind::DIMENSION, false)).take()?,
+            Ints::new(periods, &Param("periods", &kind::LOGICAL, false)).take()?,
+            Int::new(reorder, &Param("reorder", &kind::LOGICAL, false)).take()?,
+            OutHandle::<Communicator>::new(comm_cart, &Param("comm_cart", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_cart_get(comm: RawHandle, maxdims: i32, dims: Pointer, periods: Pointer, coords: Pointer) -> i32 {
-    enter(&"MPI_Cart_get", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Cart_get", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::topology::cartesian::cart_get(
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Int::new(maxdims, &Param("maxdims", &kind::INT, false)).take()?,
+            OutInts::new(dims, &Param("dims", &kind::DIMENSION, false)).take()?,
+            OutInts::new(periods, &Param("periods", &kind::LOGICAL, false)).take()?,
+            OutInts::new(coords, &Param("coords", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_cart_map(comm: RawHandle, ndims: i32, dims: Pointer, periods: Pointer, newrank: Pointer) -> i32 {
-    enter(&"MPI_Cart_map", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Cart_map", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::topology::cartesian::cart_map(
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Int::new(ndims, &Param("ndims", &kind::DIMENSION, false)).take()?,
+            Ints::new(dims, &Param("dims", &kind::DIMENSION, false)).take()?,
+            Ints::new(periods, &Param("periods", &kind::LOGICAL, false)).take()?,
+            Out::new(newrank, &Param("newrank", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_cart_rank(comm: RawHandle, coords: Pointer, rank: Pointer) -> i32 {
-    enter(&"MPI_Cart_rank", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Cart_rank", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::topology::cartesian::cart_rank(
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Ints::new(coords, &Param("coords", &kind::INT, false)).take()?,
+            Out::new(rank, &Param("rank", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_cart_shift(comm: RawHandle, direction: i32, disp: i32, rank_source: Pointer, rank_dest: Pointer) -> i32 {
-    enter(&"MPI_Cart_shift", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Cart_shift", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::topology::cartesian::cart_shift(
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Int::new(direction, &Param("direction", &kind::INT, false)).take()?,
+            Int::new(disp, &Param("disp", &kind::INT, false)).take()?,
+            Out::new(rank_source, &Param("rank_source", &kind::RANK, false)).take()?,
+            Out::new(rank_dest, &Param("rank_dest", &kind::RANK, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_cart_sub(comm: RawHandle, remain_dims: Pointer, newcomm: Pointer) -> i32 {
-    enter(&"MPI_Cart_sub", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Cart_sub", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::topology::cartesian::cart_sub(
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Ints::new(remain_dims, &Param("remain_dims", &kind::LOGICAL, false)).take()?,
+            OutHandle::<Communicator>::new(newcomm, &Param("newcomm", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_cartdim_get(comm: RawHandle, ndims: Pointer) -> i32 {
-    enter(&"MPI_Cartdim_get", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Cartdim_get", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::topology::cartesian::cartdim_get(
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Out::new(ndims, &Param("ndims", &kind::DIMENSION, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_dims_create(nnodes: i32, ndims: i32, dims: Pointer) -> i32 {
-    enter(&"MPI_Dims_create", Blame::Nobody, unwritten)
+    enter(&"MPI_Dims_create", Blame::Nobody, || unsafe {
+        running()?;
+        calls::topology::cartesian::dims_create(
+            Int::new(nnodes, &Param("nnodes", &kind::INT, false)).take()?,
+            Int::new(ndims, &Param("ndims", &kind::DIMENSION, false)).take()?,
+            OutInts::new(dims, &Param("dims", &kind::DIMENSION, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_dist_graph_create(comm_old: RawHandle, n: i32, sources: Pointer, degrees: Pointer, destinations: Pointer, weights: Pointer, info: RawHandle, reorder: i32, comm_dist_graph: Pointer) -> i32 {
-    enter(&"MPI_Dist_graph_create", Blame::Communicator(comm_old), unwritten)
+    enter(&"MPI_Dist_graph_create", Blame::Communicator(comm_old), || unsafe {
+        running()?;
+        calls::topology::graph::dist_graph_create(
+            Handle::<Communicator>::new(comm_old, &Param("comm_old", &kind::INT, false)).take()?,
+            Int::new(n, &Param("n", &kind::INT, false)).take()?,
+            Ints::new(sources, &Param("sources", &kind::RANK, false)).take()?,
+            Ints::new(degrees, &Param("degrees", &kind::INT, false)).take()?,
+            Ints::new(destinations, &Param("destinations", &kind::RANK, false)).take()?,
+            Ints::new(weights, &Param("weights", &kind::WEIGHT, false)).take()?,
+            Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
+            Int::new(reorder, &Param("reorder", &kind::LOGICAL, false)).take()?,
+            OutHandle::<Communicator>::new(comm_dist_graph, &Param("comm_dist_graph", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_dist_graph_create_adjacent(comm_old: RawHandle, indegree: i32, sources: Pointer, sourceweights: Pointer, outdegree: i32, destinations: Pointer, destweights: Pointer, info: RawHandle, reorder: i32, comm_dist_graph: Pointer) -> i32 {
-    enter(&"MPI_Dist_graph_create_adjacent", Blame::Communicator(comm_old), unwritten)
+    enter(&"MPI_Dist_graph_create_adjacent", Blame::Communicator(comm_old), || unsafe {
+        running()?;
+        calls::topology::graph::dist_graph_create_adjacent(
+            Handle::<Communicator>::new(comm_old, &Param("comm_old", &kind::INT, false)).take()?,
+            Int::new(indegree, &Param("indegree", &kind::INT, false)).take()?,
+            Ints::new(sources, &Param("sources", &kind::RANK, false)).take()?,
+            Ints::new(sourceweights, &Param("sourceweights", &kind::WEIGHT, false)).take()?,
+            Int::new(outdegree, &Param("outdegree", &kind::INT, false)).take()?,
+            Ints::new(destinations, &Param("destinations", &kind::RANK, false)).take()?,
+            Ints::new(destweights, &Param("destweights", &kind::WEIGHT, false)).take()?,
+            Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
+            Int::new(reorder, &Param("reorder", &kind::LOGICAL, false)).take()?,
+            OutHandle::<Communicator>::new(comm_dist_graph, &Param("comm_dist_graph", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_dist_graph_neighbors(comm: RawHandle, maxindegree: i32, sources: Pointer, sourceweights: Pointer, maxoutdegree: i32, destinations: Pointer, destweights: Pointer) -> i32 {
-    enter(&"MPI_Dist_graph_neighbors", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Dist_graph_neighbors", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::topology::graph::dist_graph_neighbors(
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Int::new(maxindegree, &Param("maxindegree", &kind::INT, false)).take()?,
+            OutInts::new(sources, &Param("sources", &kind::RANK, false)).take()?,
+            OutInts::new(sourceweights, &Param("sourceweights", &kind::WEIGHT, false)).take()?,
+            Int::new(maxoutdegree, &Param("maxoutdegree", &kind::INT, false)).take()?,
+            OutInts::new(destinations, &Param("destinations", &kind::RANK, false)).take()?,
+            OutInts::new(destweights, &Param("destweights", &kind::WEIGHT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_dist_graph_neighbors_count(comm: RawHandle, indegree: Pointer, outdegree: Pointer, weighted: Pointer) -> i32 {
-    enter(&"MPI_Dist_graph_neighbors_count", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Dist_graph_neighbors_count", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::topology::graph::dist_graph_neighbors_count(
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Out::new(indegree, &Param("indegree", &kind::INT, false)).take()?,
+            Out::new(outdegree, &Param("outdegree", &kind::INT, false)).take()?,
+            Out::new(weighted, &Param("weighted", &kind::LOGICAL, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_graph_create(comm_old: RawHandle, nnodes: i32, index: Pointer, edges: Pointer, reorder: i32, comm_graph: Pointer) -> i32 {
-    enter(&"MPI_Graph_create", Blame::Communicator(comm_old), unwritten)
+    enter(&"MPI_Graph_create", Blame::Communicator(comm_old), || unsafe {
+        running()?;
+        calls::topology::graph::graph_create(
+            Handle::<Communicator>::new(comm_old, &Param("comm_old", &kind::INT, false)).take()?,
+            Int::new(nnodes, &Param("nnodes", &kind::INT, false)).take()?,
+            Ints::new(index, &Param("index", &kind::INT, false)).take()?,
+            Ints::new(edges, &Param("edges", &kind::INT, false)).take()?,
+            Int::new(reorder, &Param("reorder", &kind::LOGICAL, false)).take()?,
+            OutHandle::<Communicator>::new(comm_graph, &Param("comm_graph", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_graph_get(comm: RawHandle, maxindex: i32, maxedges: i32, index: Pointer, edges: Pointer) -> i32 {
-    enter(&"MPI_Graph_get", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Graph_get", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::topology::graph::graph_get(
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Int::new(maxindex, &Param("maxindex", &kind::INT, false)).take()?,
+            Int::new(maxedges, &Param("maxedges", &kind::INT, false)).take()?,
+            OutInts::new(index, &Param("index", &kind::INT, false)).take()?,
+            OutInts::new(edges, &Param("edges", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_graph_map(comm: RawHandle, nnodes: i32, index: Pointer, edges: Pointer, newrank: Pointer) -> i32 {
-    enter(&"MPI_Graph_map", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Graph_map", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::topology::graph::graph_map(
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Int::new(nnodes, &Param("nnodes", &kind::INT, false)).take()?,
+            Ints::new(index, &Param("index", &kind::INT, false)).take()?,
+            Ints::new(edges, &Param("edges", &kind::INT, false)).take()?,
+            Out::new(newrank, &Param("newrank", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_graph_neighbors(comm: RawHandle, rank: i32, maxneighbors: i32, neighbors: Pointer) -> i32 {
-    enter(&"MPI_Graph_neighbors", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Graph_neighbors", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::topology::graph::graph_neighbors(
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Int::new(rank, &Param("rank", &kind::RANK, false)).take()?,
+            Int::new(maxneighbors, &Param("maxneighbors", &kind::INT, false)).take()?,
+            OutInts::new(neighbors, &Param("neighbors", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_graph_neighbors_count(comm: RawHandle, rank: i32, nneighbors: Pointer) -> i32 {
-    enter(&"MPI_Graph_neighbors_count", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Graph_neighbors_count", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::topology::graph::graph_neighbors_count(
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Int::new(rank, &Param("rank", &kind::RANK, false)).take()?,
+            Out::new(nneighbors, &Param("nneighbors", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_graphdims_get(comm: RawHandle, nnodes: Pointer, nedges: Pointer) -> i32 {
-    enter(&"MPI_Graphdims_get", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Graphdims_get", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::topology::graph::graphdims_get(
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Out::new(nnodes, &Param("nnodes", &kind::INT, false)).take()?,
+            Out::new(nedges, &Param("nedges", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_topo_test(comm: RawHandle, status: Pointer) -> i32 {
-    enter(&"MPI_Topo_test", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Topo_test", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::topology::topo_test(
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Out::new(status, &Param("status", &kind::TOPOLOGY, false)).take()?,
+        )
+    })
 }

@@ -7,6 +7,7 @@ pub struct Communicator {
     pub errhandler: HandlerSlot,
     pub send_buffer: SendBuffer,
     pub session: Option<Obj<Session>>,
+    pub topology: Option<std::sync::Arc<muster_coll::topology::Topology>>,
 }
 
 impl Object for Communicator {
@@ -20,11 +21,16 @@ impl Object for Communicator {
             _ => return None,
         };
         let (errhandler, send_buffer) = Default::default();
-        Some(Self { engine, errhandler, send_buffer, session: None })
+        Some(Self { engine, errhandler, send_buffer, session: None, topology: None })
     }
 }
 
 impl Communicator {
+    pub fn derived(parent: &Self, engine: engine::Comm) -> Self {
+        let (errhandler, send_buffer) = Default::default();
+        Self { engine, errhandler, send_buffer, session: parent.session.clone(), topology: None }
+    }
+
     /// Deletes the attributes of `MPI_COMM_SELF`, then those of `MPI_COMM_WORLD`.
     pub fn finalize_world() -> Result<()> {
         Ok(())
