@@ -6,13 +6,13 @@ use std::{
     path::{Path, PathBuf},
     sync::atomic::{AtomicUsize, Ordering},
     thread,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use anyhow::{Context, Result, bail, ensure};
 use fastrand::Rng;
 use lexopt::{Parser, prelude::*};
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Signal, kill_process};
 
 use crate::{
     accept::fixture,
@@ -20,6 +20,7 @@ use crate::{
     support::{
         in_parallel,
         process::{Outcome, Run},
+        strays::{processes_in, survivors},
         tree::Tree,
         variants::{Named, Transport},
     },
@@ -27,8 +28,6 @@ use crate::{
 
 /// A job that takes longer hangs.
 const PATIENCE: Duration = Duration::from_secs(30);
-/// How long a job's processes may outlive its launcher.
-const LINGER: Duration = Duration::from_secs(3);
 /// What `traffic.c` aborts or exits with.
 const ABORT_CODE: i32 = 42;
 
@@ -163,25 +162,6 @@ impl Job<'_> {
 
     fn finished(&self, outcome: &Outcome) -> bool {
         outcome.stdout == "finished\n".repeat(self.ranks as usize)
-    }
-}
-
-/// A job's processes are those that work in its private folder.
-fn processes_in(folder: &Path) -> Vec<Pid> {
-    let all = fs::read_dir("/proc").into_iter().flatten().flatten();
-    let ours = all
-        .filter(|process| fs::read_link(process.path().join("cwd")).is_ok_and(|cwd| cwd == folder));
-    ours.filter_map(|process| Pid::from_raw(process.file_name().to_str()?.parse().ok()?)).collect()
-}
-
-fn survivors(folder: &Path) -> Vec<Pid> {
-    let deadline = Instant::now() + LINGER;
-    loop {
-        let left = processes_in(folder);
-        if left.is_empty() || Instant::now() > deadline {
-            return left;
-        }
-        thread::sleep(Duration::from_millis(10));
     }
 }
 

@@ -1,5 +1,7 @@
 //! Suites that need other people's software, or root.
 
+mod cluster;
+mod drills;
 mod installation;
 mod leaks;
 mod mpi4py;
@@ -39,6 +41,9 @@ const SUITES: &[Suite] = &[
     Suite { name: "mpich-types", about: "MPICH's C tests over generated datatypes", run: mpich::datatypes },
     Suite { name: "mpich-large", about: "MPICH's C tests that need gigabytes", run: mpich::large },
     Suite { name: "mpich-fortran", about: "MPICH's Fortran tests", run: mpich::fortran },
+    Suite { name: "drills", about: "Faults and awkward machines", run: drills::run },
+    Suite { name: "keep-mpi", about: "Open MPI and MPICH themselves, under Muster's mpiexec", run: drills::keep_mpi },
+    Suite { name: "cluster", about: "Many hosts, through ssh and through Slurm", run: cluster::run },
     Suite { name: "leaks", about: "Cycles of creating and freeing, and Valgrind", run: leaks::run },
     Suite { name: "installation", about: "Every way to install Muster and to build against it", run: installation::run },
 

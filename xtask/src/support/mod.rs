@@ -7,6 +7,8 @@ pub mod packages;
 pub mod peers;
 pub mod process;
 pub mod report;
+pub mod slurm;
+pub mod strays;
 pub mod tree;
 pub mod variants;
 

@@ -4,7 +4,7 @@ use std::{
     fmt,
     fs::File,
     io::{Read, Seek},
-    os::unix::process::CommandExt,
+    os::{fd::AsRawFd, unix::process::CommandExt},
     process::{Child, Command, ExitStatus, Stdio},
     sync::mpsc,
     thread,
@@ -83,6 +83,20 @@ impl Running {
         Pid::from_child(&self.child)
     }
 
+    /// Waits until the program has written `text` to its standard output.
+    pub fn await_output(&self, text: &str, seconds: u64) -> Result<()> {
+        let read = |file: &File| {
+            super::read(format!("/proc/self/fd/{}", file.as_raw_fd())).unwrap_or_default()
+        };
+        ensure!(
+            holds_within(seconds, || read(&self.stdout).contains(text)),
+            "`{}` never printed {text:?}\n{}",
+            self.command,
+            tail(&read(&self.stderr))
+        );
+        Ok(())
+    }
+
     /// Waits for at most `patience`, then ends the process group.
     pub fn finish(mut self, patience: Duration) -> Result<Outcome> {
         let pid = self.pid();
@@ -142,6 +156,14 @@ impl Outcome {
         Ok(self)
     }
 
+    /// Fails unless the program ended unsuccessfully, with all these words on its standard error.
+    pub fn failure(self, words: &[&str]) -> Result<Self> {
+        let is_explained = words.iter().all(|word| self.stderr.contains(word));
+        let has_failed = self.status.is_some_and(|status| !status.success());
+        ensure!(has_failed && is_explained, "expected a failure with {words:?}, but {self}");
+        Ok(self)
+    }
+
     /// Fails unless the program printed `text`, on either stream.
     pub fn printed(self, text: &str) -> Result<Self> {
         ensure!(
@@ -160,6 +182,18 @@ impl fmt::Display for Outcome {
         }
         write!(out, "{}{}", tail(&self.stdout), tail(&self.stderr))
     }
+}
+
+/// Whether a condition comes to hold before the time is up.
+pub fn holds_within(seconds: u64, mut condition: impl FnMut() -> bool) -> bool {
+    let deadline = Instant::now() + Duration::from_secs(seconds);
+    while !condition() {
+        if Instant::now() > deadline {
+            return false;
+        }
+        thread::sleep(Duration::from_millis(20));
+    }
+    true
 }
 
 fn text_of(file: &mut File) -> Result<String> {

@@ -4,6 +4,7 @@ mod arrows;
 mod c_runner;
 mod c_test;
 pub mod headers;
+mod redirection;
 mod symbols;
 
 use std::env::consts::ARCH;
@@ -95,6 +96,9 @@ fn installed_tree(build: Build, report: &Report) -> Result<()> {
     let tree = install::staged(&build)?;
     for &abi in Abi::ALL {
         report.check(&format!("symbols [{}]", abi.name()), || symbols::check(&tree, abi));
+        report.check(&format!("redirection [{}]", abi.name()), || {
+            redirection::check(&build, &tree, abi)
+        });
     }
     c_runner::run(&Plan { build, variants: VARIANTS.to_vec(), ..Plan::default() }, &tree, report)
 }
