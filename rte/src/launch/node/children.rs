@@ -138,10 +138,12 @@ impl Children {
 
         let pmi_sockets = self.setup.keep_mpi.then(UnixStream::pair).transpose()?;
         let descriptor = pmi_sockets.as_ref().map(|(_, theirs)| theirs.as_raw_fd());
-        command.envs(descriptor.map(|descriptor| ("PMI_FD", descriptor.to_string())));
-        if self.setup.keep_mpi && rank.local_size > crate::cpus::usable() {
+        if let Some(descriptor) = descriptor {
+            // MPICH will not choose between PMI and PMIx by itself.
+            command.env("PMI_FD", descriptor.to_string()).env("MPIR_CVAR_PMI_VERSION", "1");
             // Open MPI spins without yielding, unless its launcher says this.
-            command.env("OMPI_MCA_mpi_oversubscribe", "1");
+            let is_crowded = rank.local_size > crate::cpus::usable();
+            command.envs(is_crowded.then_some(("OMPI_MCA_mpi_oversubscribe", "1")));
         }
         os::prepare_rank(
             &mut command,

@@ -74,8 +74,9 @@ fn is_mpi_library(name: &str) -> bool {
 pub fn apply(words: &[PathBuf], environment: &mut Environment) -> Result<(), String> {
     let mut programs =
         words.iter().take(WORDS_SEARCHED).filter_map(|word| Some((word, linkage(word)?)));
+    let interpreter = || linkage(&words[0]).or_else(|| linkage("/bin/sh".as_ref()));
     let (program, linkage) = (programs.find(|(_, linkage)| linkage.mpi_library.is_some()))
-        .unwrap_or_else(|| (&words[0], linkage(&words[0]).unwrap_or_default()));
+        .unwrap_or_else(|| (&words[0], interpreter().unwrap_or_default()));
     let Some(folder) = library_folder() else {
         let finds_its_own = |name: &str| {
             name.starts_with("libmpi_abi") && (linkage.has_rpath || linkage.has_runpath)
