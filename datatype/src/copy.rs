@@ -4,6 +4,7 @@ use core::ptr;
 
 use crate::Datatype;
 use crate::cursor::{Cursor, Leaf};
+use crate::plan::Run;
 
 impl Datatype {
     /// Fills `out` with the packed stream of `count` elements at `base`, from byte `offset` on.
@@ -63,6 +64,10 @@ unsafe fn transfer<const PACK: bool>(
                     whole_items::<PACK>(&leaf, at(base, leaf.offset), items as usize, packed)
                 };
                 leaf.advance(items);
+            } else if let Some((start, runs)) = leaf.take_inner_runs(&mut index, room as u64) {
+                moved = (leaf.skip - start) as usize;
+                // SAFETY: likewise for these runs.
+                unsafe { each_run::<PACK>(runs, start, at(base, leaf.offset), packed) };
             } else {
                 let (offset, length) = leaf.take_run(&mut index);
                 moved = length.min(room as u64) as usize;
@@ -84,17 +89,17 @@ unsafe fn whole_items<const PACK: bool>(
 ) {
     let (size, stride) = (leaf.item_size as usize, leaf.stride as isize);
     let items = Items { memory, stride, packed, size, count };
+    #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+    let items = crate::masked::Pattern::find(leaf, count).map_or(items, |pattern| {
+        // SAFETY: the caller vouches for the items, and `find` for the processor.
+        let done = unsafe { pattern.transfer::<PACK>(memory, stride, packed, count) };
+        let memory = memory.wrapping_offset(stride.wrapping_mul(done as isize));
+        Items { memory, packed: packed.wrapping_add(done * size), count: count - done, ..items }
+    });
     // SAFETY: the caller vouches for `count` items on both sides, and each arm stays inside an item.
     unsafe {
         if !leaf.runs.is_empty() {
-            return items.each(|item, packed| {
-                let mut start = 0;
-                for run in leaf.runs {
-                    let end = run.packed_end as usize;
-                    any_length::<PACK>(at(item, run.offset), packed.add(start), end - start);
-                    start = end;
-                }
-            });
+            return items.each(|item, packed| each_run::<PACK>(leaf.runs, 0, item, packed));
         }
         match size {
             _ if stride == size as isize => exactly::<PACK>(memory, packed, count * size),
@@ -105,6 +110,22 @@ unsafe fn whole_items<const PACK: bool>(
             16 => items.fixed::<PACK, 16>(),
             _ => items.each(|item, packed| any_length::<PACK>(item, packed, size)),
         }
+    }
+}
+
+/// Moves runs of one item, the first of which begins at `start` in the item's packed stream.
+#[inline(always)]
+unsafe fn each_run<const PACK: bool>(
+    runs: &[Run],
+    mut start: u64,
+    item: *mut u8,
+    mut packed: *mut u8,
+) {
+    for run in runs {
+        let length = (run.packed_end - start) as usize;
+        // SAFETY: the caller vouches for the runs on both sides.
+        unsafe { any_length::<PACK>(at(item, run.offset), packed, length) };
+        (start, packed) = (run.packed_end, packed.wrapping_add(length));
     }
 }
 

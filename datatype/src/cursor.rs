@@ -16,7 +16,7 @@ pub(crate) struct Leaf<'a> {
     pub skip: u64,
 }
 
-impl Leaf<'_> {
+impl<'a> Leaf<'a> {
     #[inline]
     pub fn advance(&mut self, items: u64) {
         self.offset = step(self.offset, items, self.stride);
@@ -32,6 +32,20 @@ impl Leaf<'_> {
         } else {
             self.runs.partition_point(|run| run.packed_end <= self.skip)
         }
+    }
+
+    /// Steps over the whole runs from `*index` on that fit in `room`, short of the item's last. Returns
+    /// them and where they start, unless there are none.
+    #[inline]
+    pub fn take_inner_runs(&mut self, index: &mut usize, room: u64) -> Option<(u64, &'a [Run])> {
+        let (before, rest) = self.runs.split_last()?.1.split_at_checked(*index)?;
+        let start = before.last().map_or(0, |run| run.packed_end);
+        if start != self.skip {
+            return None;
+        }
+        let runs = &rest[..rest.partition_point(|run| run.packed_end - start <= room)];
+        (self.skip, *index) = (runs.last()?.packed_end, *index + runs.len());
+        Some((start, runs))
     }
 
     /// Steps over the rest of run `*index`, and returns that rest. The leaf must have an item left.

@@ -11,6 +11,8 @@ mod cursor;
 mod datatype;
 mod error;
 mod external;
+#[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+mod masked;
 mod plan;
 mod primitive;
 mod recipe;
