@@ -16,6 +16,8 @@ pub mod p2p;
 
 pub mod pack;
 
+pub mod process;
+
 pub mod request;
 
 pub mod topology;
