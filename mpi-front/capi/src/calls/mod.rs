@@ -16,8 +16,6 @@ pub mod p2p;
 
 pub mod pack;
 
-pub mod process;
-
 pub mod request;
 
 pub mod topology;

@@ -23,7 +23,7 @@ fn start_world(level: i32) -> Result<()> {
         engine::allow_threads();
     }
     lifetime::set_world(World::Running);
-    crate::calls::process::spawn::meet_parents()
+    Ok(())
 }
 
 fn world_owner() -> Owner {
