@@ -19,3 +19,5 @@ pub mod pack;
 pub mod request;
 
 pub mod topology;
+
+pub mod window;
