@@ -19,5 +19,3 @@ pub mod pack;
 pub mod request;
 
 pub mod topology;
-
-pub mod window;
