@@ -1,7 +1,7 @@
 //! Fetches and builds MPICH's test suite.
 
 use std::{
-    fs,
+    fs::{self, File},
     hash::{DefaultHasher, Hash, Hasher},
     path::{Path, PathBuf},
     process::Command,
@@ -9,7 +9,9 @@ use std::{
 
 use anyhow::Result;
 
-use crate::support::{cache, cores, files_under, packages, peers::Peer, process::Run, tree::Tree};
+use crate::support::{
+    cache, cores, files_under, packages, peers::Peer, process::Run, tree::Tree, write,
+};
 
 pub const FORTRAN_FOLDERS: [&str; 3] = ["f77", "f90", "f08"];
 
@@ -32,6 +34,7 @@ fn configure(compiler: &Path, folder: &Path) -> Result<Command> {
         "CFLAGS=-O0 -w",
         "--enable-strictmpi",
         "--enable-large-tests",
+        "--enable-threads=multiple",
         "--disable-cxx",
     ]);
     command.args([
@@ -43,34 +46,41 @@ fn configure(compiler: &Path, folder: &Path) -> Result<Command> {
     Ok(command)
 }
 
-fn make(top: &Path, folders: &[&str]) -> Result<()> {
-    let make = |folder: &str| {
-        let mut command = Command::new("make");
-        command
-            .args(["-s", "-k", &format!("-j{}", cores()), "-C"])
-            .arg(top.join(folder))
-            .env("MPICH_CC", "cc");
-        command
-    };
-    make("dtpools").read()?;
-    make("util").read()?;
-    // A program that does not build is reported when its turn to run comes.
-    folders.iter().try_for_each(|folder| make(folder).output().map(drop))?;
+fn make(folder: &Path) -> Command {
+    let mut command = Command::new("make");
+    command.args(["-s", &format!("-j{}", cores()), "-C"]).arg(folder).env("MPICH_CC", "cc");
+    command
+}
+
+fn make_libraries(top: &Path) -> Result<()> {
+    ["dtpools", "util"].iter().try_for_each(|folder| make(&top.join(folder)).read().map(drop))
+}
+
+/// Builds the programs of one folder, unless that has been done.
+/// One that does not compile is reported when its turn to run comes.
+pub fn programs(folder: &Path) -> Result<()> {
+    let log = folder.join("make.log");
+    let lock = File::open(folder)?;
+    lock.lock()?;
+    if !log.exists() {
+        eprintln!("Building {}", folder.display());
+        write(log, make(folder).args(["-k", "all-am"]).output()?.stderr)?;
+    }
     Ok(())
 }
 
-/// The C tests, built once with MPICH's copy of the standard ABI's header, which is independent of ours.
+/// The C tests, configured once for MPICH's copy of the standard ABI's header, which is independent of ours.
 /// They have no run path, so they can load no library but the one that the launcher supplies.
 pub fn c() -> Result<PathBuf> {
     cache::entry("mpich-tests-standard", |folder| {
         let mpich = Peer::Mpich.prefix()?;
         let mut configure = configure(&mpich.join("bin/mpicc_abi"), folder)?;
         configure.arg("--disable-fortran").env("LD_LIBRARY_PATH", mpich.join("lib")).read()?;
-        make(folder, &["."])
+        make_libraries(folder)
     })
 }
 
-/// The Fortran tests, built with Muster's own compiler wrappers, anew whenever its headers change.
+/// The Fortran tests, configured for Muster's own compiler wrappers, anew whenever its headers change.
 pub fn fortran(tree: &Tree) -> Result<PathBuf> {
     let mut headers = DefaultHasher::new();
     for header in
@@ -88,6 +98,6 @@ pub fn fortran(tree: &Tree) -> Result<PathBuf> {
             ["FFLAGS", "FCFLAGS"].map(|name| format!("{name}=-O0 -w -fallow-argument-mismatch")),
         );
         configure.arg("--enable-fortran=all").read()?;
-        make(folder, &[&FORTRAN_FOLDERS[..], &["errors/f77", "errors/f90"]].concat())
+        make_libraries(folder)
     })
 }

@@ -5,7 +5,7 @@
 mod build;
 mod list;
 
-use std::{env, fs, os::unix::fs::symlink, path::Path};
+use std::{collections::BTreeSet, env, fs, os::unix::fs::symlink, path::Path};
 
 use anyhow::{Context, Result, ensure};
 
@@ -41,6 +41,10 @@ fn run(trial: &Trial, top: &Path, folders: &[&str], list: &str, large: bool) -> 
     tests.retain(|test| !test.is_extension && (test.gigabytes >= LARGE_GIGABYTES) == large);
     // All programs are linked alike, and a log would spoil their output, so one shows which library they load.
     let witness = top.join(if folders == [""] { "attr/attrt" } else { "f77/attr/baseattrf" });
+    tests.retain(|test| trial.report.selects(&test.name()));
+    let programs = tests.iter().map(|test| top.join(&test.program)).chain([witness.clone()]);
+    let homes: BTreeSet<_> = programs.map(|program| program.with_file_name("")).collect();
+    homes.iter().try_for_each(|home| build::programs(home))?;
     run_on_muster(&mut trial.tree.mpiexec(2, witness), 2, 60)?;
 
     let known = entries("mpich/known-failures.txt")?;
@@ -71,8 +75,8 @@ fn run_test(trial: &Trial, top: &Path, test: &Entry) -> Result<()> {
     let program = top.join(&test.program);
     ensure!(
         program.exists(),
-        "it does not compile; `make` in its folder shows why: {}",
-        program.display()
+        "it does not compile; see {}",
+        program.with_file_name("make.log").display()
     );
     // Tests write files where they run, and spawn their neighbours by relative names.
     let folder = tempfile::tempdir_in(&trial.folder)?;
