@@ -1,0 +1,188 @@
+//! Messages from one rank to another.
+
+use muster_engine::{self as engine, Channel, Mode, Plane};
+
+use crate::element::{count_of, readable, writable, zero};
+use crate::job::enter;
+use crate::{Communicator, Element, Error, ErrorClass, Request, Result};
+
+/// What is known of a message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Status {
+    /// The sender's rank.
+    pub source: usize,
+    /// The tag that the sender gave it.
+    pub tag: u32,
+    /// Its length in elements.
+    pub len: usize,
+}
+
+impl Status {
+    #[inline]
+    pub(crate) fn new<T: Element>(status: engine::Status) -> Result<Self> {
+        let status = status.result()?;
+        Ok(Self {
+            source: status.source as usize,
+            tag: status.tag as u32,
+            len: count_of::<T>(status.bytes)?,
+        })
+    }
+}
+
+#[inline]
+pub(crate) fn check_tag(tag: u32) -> Result<i32> {
+    i32::try_from(tag)
+        .map_err(|_| Error::new(ErrorClass::Tag, format!("tag {tag} is above {}", i32::MAX)))
+}
+
+/// A receive takes `None` as its source or tag to accept any. Messages from one sender that could
+/// match the same receive arrive in the order they were sent.
+impl<Kind> Communicator<Kind> {
+    #[inline]
+    pub(crate) fn route(
+        &self,
+        call: &'static &'static str,
+        to: usize,
+        tag: u32,
+    ) -> Result<(Channel<'_>, u32, i32)> {
+        enter(call)?;
+        Ok((self.comm.channel(Plane::User), self.target(to)?, check_tag(tag)?))
+    }
+
+    #[inline]
+    pub(crate) fn pattern(
+        &self,
+        call: &'static &'static str,
+        from: impl Into<Option<usize>>,
+        tag: impl Into<Option<u32>>,
+    ) -> Result<(Channel<'_>, Option<u32>, Option<i32>)> {
+        enter(call)?;
+        let from = from.into().map(|rank| self.target(rank)).transpose()?;
+        Ok((self.comm.channel(Plane::User), from, tag.into().map(check_tag).transpose()?))
+    }
+
+    /// Sends `data`. A long message may wait for its receive.
+    ///
+    /// ```
+    /// # muster_mpi::run(|world| {
+    /// if world.rank() > 0 {
+    ///     world.send(&[1.5, 2.5], 0, 7)?;
+    /// } else {
+    ///     for _ in 1..world.size() {
+    ///         let (numbers, status) = world.receive_vec::<f64>(None, 7)?;
+    ///         println!("rank {} sent {numbers:?}", status.source);
+    ///     }
+    /// }
+    /// # Ok(()) });
+    /// ```
+    #[inline]
+    pub fn send<T: Element>(&self, data: &[T], to: usize, tag: u32) -> Result<()> {
+        let (channel, to, tag) = self.route(&"send", to, tag)?;
+        channel.send_blocking(&readable(data), to, tag, Mode::Standard);
+        Ok(())
+    }
+
+    /// Sends `data`, and returns only once its receive has begun.
+    pub fn send_synchronously<T: Element>(&self, data: &[T], to: usize, tag: u32) -> Result<()> {
+        let (channel, to, tag) = self.route(&"send_synchronously", to, tag)?;
+        channel.send_blocking(&readable(data), to, tag, Mode::Synchronous);
+        Ok(())
+    }
+
+    /// Receives into the start of `buffer`. A longer message is an error of class `Truncate`.
+    #[inline]
+    pub fn receive<T: Element>(
+        &self,
+        buffer: &mut [T],
+        from: impl Into<Option<usize>>,
+        tag: impl Into<Option<u32>>,
+    ) -> Result<Status> {
+        let (channel, from, tag) = self.pattern(&"receive", from, tag)?;
+        Status::new::<T>(channel.receive_blocking(writable(buffer), from, tag))
+    }
+
+    /// Receives a message of exactly one element.
+    pub fn receive_value<T: Element>(
+        &self,
+        from: impl Into<Option<usize>>,
+        tag: impl Into<Option<u32>>,
+    ) -> Result<(T, Status)> {
+        let mut place = [zero()];
+        match self.receive(&mut place, from, tag)? {
+            Status { len: 0, source, .. } => {
+                Err(Error::new(ErrorClass::Count, format!("rank {source} sent no value")))
+            }
+            status => Ok((place[0], status)),
+        }
+    }
+
+    /// Receives a message of any length.
+    pub fn receive_vec<T: Element>(
+        &self,
+        from: impl Into<Option<usize>>,
+        tag: impl Into<Option<u32>>,
+    ) -> Result<(Vec<T>, Status)> {
+        let (channel, from, tag) = self.pattern(&"receive_vec", from, tag)?;
+        let message = channel.claim_blocking(from, tag);
+        let len = count_of::<T>(message.status().bytes);
+        let mut values = vec![zero(); *len.as_ref().unwrap_or(&0)];
+        let status = message.receive(writable(&mut values)).wait();
+        len?;
+        Ok((values, Status::new::<T>(status)?))
+    }
+
+    /// Sends and receives at once, so that ranks in a ring need no order among them.
+    pub fn send_receive<T: Element>(
+        &self,
+        data: &[T],
+        to: usize,
+        buffer: &mut [T],
+        from: impl Into<Option<usize>>,
+        tag: u32,
+    ) -> Result<Status> {
+        let (_, from, _) = self.pattern(&"send_receive", from, None)?;
+        let (channel, to, tag) = self.route(&"send_receive", to, tag)?;
+        let sending = channel.send(&readable(data), to, tag, Mode::Standard);
+        let status = channel.receive_blocking(writable(buffer), from, Some(tag));
+        sending.wait().result()?;
+        Status::new::<T>(status)
+    }
+
+    /// Describes the message that a receive would get now, if there is one.
+    pub fn probe<T: Element>(
+        &self,
+        from: impl Into<Option<usize>>,
+        tag: impl Into<Option<u32>>,
+    ) -> Result<Option<Status>> {
+        let (channel, from, tag) = self.pattern(&"probe", from, tag)?;
+        channel.probe(from, tag).map(Status::new::<T>).transpose()
+    }
+
+    /// Starts to send `data`, which the request gives back.
+    pub fn start_send<T: Element>(
+        &self,
+        data: Vec<T>,
+        to: usize,
+        tag: u32,
+    ) -> Result<Request<Vec<T>>> {
+        let (channel, to, tag) = self.route(&"start_send", to, tag)?;
+        Ok(Request::holding(channel.send(&readable(&data), to, tag, Mode::Standard), data))
+    }
+
+    /// Starts to receive into `buffer`, which the request gives back cut to the message's length.
+    /// Dropping the request cancels the receive, unless it has a message already.
+    pub fn start_receive<T: Element>(
+        &self,
+        mut buffer: Vec<T>,
+        from: impl Into<Option<usize>>,
+        tag: impl Into<Option<u32>>,
+    ) -> Result<Request<(Vec<T>, Status)>> {
+        let (channel, from, tag) = self.pattern(&"start_receive", from, tag)?;
+        Ok(Request::cancellable(channel.receive(writable(&mut buffer), from, tag), move |status| {
+            let status = Status::new::<T>(status)?;
+            buffer.truncate(status.len);
+            Ok((buffer, status))
+        }))
+    }
+}

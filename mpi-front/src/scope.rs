@@ -1,0 +1,119 @@
+//! Operations in progress that borrow their buffers.
+
+use std::cell::RefCell;
+use std::marker::PhantomData;
+use std::ptr::NonNull;
+
+use muster_engine::{self as engine, Mode};
+
+use crate::element::{readable, writable};
+use crate::job::{enter, or_abort};
+use crate::{Communicator, Element, Intra, Result, Status};
+
+/// Starts sends and receives on borrowed slices. See [`Communicator::scope`].
+pub struct Scope<'env, Kind = Intra> {
+    comm: &'env Communicator<Kind>,
+    open: RefCell<Vec<Option<engine::Request>>>,
+    /// Invariant, so that no shorter borrow can pass for `'env`.
+    borrows: PhantomData<&'env mut &'env ()>,
+}
+
+/// A receive within a [`Scope`]. It need not be waited for.
+pub struct Arrival<'scope, 'env, T> {
+    open: &'scope RefCell<Vec<Option<engine::Request>>>,
+    index: usize,
+    buffer: NonNull<[T]>,
+    borrow: PhantomData<&'env mut [T]>,
+}
+
+impl<Kind> Communicator<Kind> {
+    /// Runs `code`, and then waits for every operation that it has started. A panic in it ends the job.
+    ///
+    /// ```
+    /// # muster_mpi::run(|world| {
+    /// let (mine, mut theirs) = ([world.rank()], [0]);
+    /// world.scope(|scope| {
+    ///     scope.receive(&mut theirs, None, 0)?;
+    ///     scope.send(&mine, (world.rank() + 1) % world.size(), 0)
+    /// })?;
+    /// assert_eq!((theirs[0] + 1) % world.size(), world.rank());
+    /// # Ok(()) });
+    /// ```
+    ///
+    /// A buffer stays borrowed to the end of the scope, whatever becomes of its [`Arrival`]:
+    ///
+    /// ```compile_fail,E0506
+    /// # muster_mpi::run(|world| {
+    /// let mut theirs = [0];
+    /// world.scope(|scope| {
+    ///     std::mem::forget(scope.receive(&mut theirs, None, 0)?);
+    ///     theirs[0] = 1;
+    ///     Ok(())
+    /// })?;
+    /// # Ok(()) });
+    /// ```
+    ///
+    /// And it must outlive the scope:
+    ///
+    /// ```compile_fail,E0597
+    /// # muster_mpi::run(|world| {
+    /// world.scope(|scope| {
+    ///     let mine = [world.rank()];
+    ///     scope.send(&mine, 0, 0)
+    /// })?;
+    /// # Ok(()) });
+    /// ```
+    pub fn scope<'env, R>(
+        &'env self,
+        code: impl FnOnce(&Scope<'env, Kind>) -> Result<R>,
+    ) -> Result<R> {
+        let scope = Scope { comm: self, open: RefCell::default(), borrows: PhantomData };
+        let mut outcome = or_abort(|| code(&scope));
+        _ = enter(&"scope");
+        let open: Vec<_> = scope.open.take().into_iter().flatten().collect();
+        if outcome.is_err() {
+            open.iter().for_each(engine::Request::cancel);
+        }
+        for request in open {
+            let ended = request.wait().result();
+            outcome = outcome.and_then(|value| ended.map(|_| value));
+        }
+        outcome
+    }
+}
+
+impl<'env, Kind> Scope<'env, Kind> {
+    /// Starts to send `data`.
+    pub fn send<T: Element>(&self, data: &'env [T], to: usize, tag: u32) -> Result<()> {
+        let (channel, to, tag) = self.comm.route(&"send", to, tag)?;
+        self.open.borrow_mut().push(Some(channel.send(&readable(data), to, tag, Mode::Standard)));
+        Ok(())
+    }
+
+    /// Starts to receive into `buffer`.
+    pub fn receive<T: Element>(
+        &self,
+        buffer: &'env mut [T],
+        from: impl Into<Option<usize>>,
+        tag: impl Into<Option<u32>>,
+    ) -> Result<Arrival<'_, 'env, T>> {
+        let (channel, from, tag) = self.comm.pattern(&"receive", from, tag)?;
+        let mut buffer = NonNull::from(buffer);
+        let mut open = self.open.borrow_mut();
+        // SAFETY: it was an exclusive borrow a moment ago.
+        open.push(Some(channel.receive(writable(unsafe { buffer.as_mut() }), from, tag)));
+        Ok(Arrival { open: &self.open, index: open.len() - 1, buffer, borrow: PhantomData })
+    }
+}
+
+impl<'env, T: Element> Arrival<'_, 'env, T> {
+    /// Waits for the message, and gives back the part of the buffer that it has filled.
+    pub fn wait(mut self) -> Result<(&'env mut [T], Status)> {
+        enter(&"wait")?;
+        let request =
+            self.open.borrow_mut()[self.index].take().expect("an arrival is waited for once");
+        let status = Status::new::<T>(request.wait())?;
+        // SAFETY: the buffer is borrowed for 'env, and the receive has let go of it.
+        Ok((&mut unsafe { self.buffer.as_mut() }[..status.len], status))
+    }
+}

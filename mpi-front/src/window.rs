@@ -1,0 +1,243 @@
+//! Memory that other ranks reach without the owner's help.
+
+use std::cell::Cell;
+use std::marker::PhantomData;
+use std::slice;
+
+use muster_datatype::Datatype;
+use muster_rma::{Assertions, Lock, Placement, Target};
+
+use crate::communicator::check_rank;
+use crate::element::{Integer, datatype, readable, writable, zero};
+use crate::job::{enter, may_close, or_abort};
+use crate::op::Atomic;
+use crate::{Communicator, Element, Error, ErrorClass, Result};
+
+/// An array on each rank, which every rank can read, write and update atomically.
+///
+/// Other ranks may change the array at any time, so there are no references into it: a rank reaches
+/// its own part as it does the others. Accesses that conflict within an epoch give unspecified values.
+/// Dropping a window is collective.
+///
+/// ```
+/// # muster_mpi::run(|world| {
+/// let mut counter = muster_mpi::Window::<u64>::new(world, 1)?;
+/// let ticket = counter.lock_all(|epoch| epoch.fetch_and_update(1, muster_mpi::op::Sum, 0, 0))?;
+/// assert!(ticket < world.size() as u64);
+/// # Ok(()) });
+/// ```
+pub struct Window<T: Element> {
+    inner: muster_rma::Window,
+    datatype: Datatype,
+    element: PhantomData<T>,
+}
+
+/// A period of access to a [`Window`]. When it ends, all its operations are complete; until then,
+/// they keep their slices borrowed:
+///
+/// ```
+/// # muster_mpi::run(|world| {
+/// let (mut window, mut seen) = (muster_mpi::Window::<u8>::new(world, 1)?, [9]);
+/// window.fence(|epoch| {
+///     epoch.get(&mut seen, 0, 0)?;
+///     Ok(())
+/// })?;
+/// assert_eq!(seen, [0]);
+/// # Ok(()) });
+/// ```
+/// ```compile_fail,E0503
+/// # muster_mpi::run(|world| {
+/// let (mut window, mut seen) = (muster_mpi::Window::<u8>::new(world, 1)?, [9]);
+/// window.fence(|epoch| {
+///     epoch.get(&mut seen, 0, 0)?;
+///     Ok(seen[0])
+/// })?;
+/// # Ok(()) });
+/// ```
+pub struct Epoch<'env, T: Element> {
+    window: &'env Window<T>,
+    /// Invariant, so that no shorter borrow can pass for `'env`; and for one thread.
+    borrows: PhantomData<Cell<&'env ()>>,
+}
+
+impl<T: Element> Window<T> {
+    /// Gives this rank `len` elements, all zero. Collective; lengths may differ.
+    pub fn new(comm: &Communicator, len: usize) -> Result<Self> {
+        enter(&"Window::new")?;
+        let (unit, size) =
+            (size_of::<T>() as u64, (len as u64).saturating_mul(size_of::<T>() as u64));
+        let inner = muster_rma::Window::allocate(&comm.comm, size, unit, Placement::default())?;
+        if size > 0 {
+            // SAFETY: these are the bytes just allocated, and no rank reaches them before the barrier.
+            unsafe { inner.own_part().base.write_bytes(0, size as usize) };
+        }
+        let window = Self { inner, datatype: datatype::<T>(), element: PhantomData };
+        comm.barrier().map(|()| window)
+    }
+
+    fn rank(&self, rank: usize) -> Result<u32> {
+        check_rank(rank, self.inner.ranks())
+    }
+
+    /// The number of elements that `rank` has.
+    pub fn len_at(&self, rank: usize) -> Result<usize> {
+        let part = self.inner.parts()[self.rank(rank)? as usize];
+        Ok((part.size / part.unit) as usize)
+    }
+
+    /// `close` must leave no operation running, even if it fails.
+    fn during<'env, R>(
+        &'env self,
+        code: impl FnOnce(&Epoch<'env, T>) -> Result<R>,
+        close: impl FnOnce() -> Result<()>,
+    ) -> Result<R> {
+        let outcome = or_abort(|| code(&Epoch { window: self, borrows: PhantomData }));
+        let closed = close();
+        outcome.and_then(|value| closed.map(|()| value))
+    }
+
+    /// An epoch that all ranks open and close together. Collective.
+    pub fn fence<'env, R>(
+        &'env mut self,
+        code: impl FnOnce(&Epoch<'env, T>) -> Result<R>,
+    ) -> Result<R> {
+        enter(&"Window::fence")?;
+        self.inner.fence(Assertions::default())?;
+        self.during(code, || {
+            self.inner.fence(Assertions { no_succeed: true, ..Assertions::default() })
+        })
+    }
+
+    /// An epoch on one `rank`, while no other rank has one there.
+    pub fn lock<'env, R>(
+        &'env mut self,
+        rank: usize,
+        code: impl FnOnce(&Epoch<'env, T>) -> Result<R>,
+    ) -> Result<R> {
+        self.locked(Lock::Exclusive, rank, code)
+    }
+
+    /// An epoch on one `rank`, while no other rank has an exclusive one there.
+    pub fn lock_shared<'env, R>(
+        &'env mut self,
+        rank: usize,
+        code: impl FnOnce(&Epoch<'env, T>) -> Result<R>,
+    ) -> Result<R> {
+        self.locked(Lock::Shared, rank, code)
+    }
+
+    fn locked<'env, R>(
+        &'env self,
+        lock: Lock,
+        rank: usize,
+        code: impl FnOnce(&Epoch<'env, T>) -> Result<R>,
+    ) -> Result<R> {
+        enter(&"Window::lock")?;
+        let rank = self.rank(rank)?;
+        self.inner.lock(lock, rank, Assertions::default())?;
+        self.during(code, || self.inner.unlock(rank))
+    }
+
+    /// A shared epoch on every rank. The others need not take part.
+    pub fn lock_all<'env, R>(
+        &'env mut self,
+        code: impl FnOnce(&Epoch<'env, T>) -> Result<R>,
+    ) -> Result<R> {
+        enter(&"Window::lock_all")?;
+        self.inner.lock_all(Assertions::default())?;
+        self.during(code, || self.inner.unlock_all())
+    }
+
+    /// A copy of all that `rank` has, taken under a shared lock.
+    pub fn to_vec(&mut self, rank: usize) -> Result<Vec<T>> {
+        let mut values = vec![zero(); self.len_at(rank)?];
+        self.lock_shared(rank, |epoch| epoch.get(&mut values, rank, 0)).map(|()| values)
+    }
+}
+
+impl<T: Element> Drop for Window<T> {
+    fn drop(&mut self) {
+        if may_close(&"Window::drop") {
+            // It fails only while an epoch is open, and none outlives its closure.
+            _ = self.inner.free();
+        }
+    }
+}
+
+impl<'env, T: Element> Epoch<'env, T> {
+    #[inline]
+    fn target(&self, rank: usize, offset: usize, len: usize) -> Result<Target<'env>> {
+        let displacement = i64::try_from(offset).map_err(|_| {
+            Error::new(ErrorClass::RmaRange, format!("offset {offset} is outside the window"))
+        })?;
+        Ok(Target {
+            rank: self.window.rank(rank)?,
+            displacement,
+            count: len as u64,
+            datatype: &self.window.datatype,
+        })
+    }
+
+    /// Copies `data` to `rank`'s array, from element `offset` on.
+    pub fn put(&self, data: &'env [T], rank: usize, offset: usize) -> Result<()> {
+        self.window.inner.put(&readable(data), self.target(rank, offset, data.len())?)
+    }
+
+    /// Fills `buffer` from `rank`'s array, from element `offset` on.
+    pub fn get(&self, buffer: &'env mut [T], rank: usize, offset: usize) -> Result<()> {
+        self.window.inner.get(&writable(buffer), self.target(rank, offset, buffer.len())?)
+    }
+
+    /// Combines `data` into `rank`'s array, each element atomically.
+    pub fn update<Op: Atomic<T>>(
+        &self,
+        data: &'env [T],
+        _: Op,
+        rank: usize,
+        offset: usize,
+    ) -> Result<()> {
+        self.window.inner.accumulate(
+            &readable(data),
+            self.target(rank, offset, data.len())?,
+            Op::OP,
+        )
+    }
+
+    /// Combines `value` into one element atomically, and returns what the element was.
+    pub fn fetch_and_update<Op: Atomic<T>>(
+        &self,
+        value: T,
+        _: Op,
+        rank: usize,
+        offset: usize,
+    ) -> Result<T> {
+        let (target, mut old) = (self.target(rank, offset, 1)?, [value]);
+        self.window.inner.get_accumulate(
+            &readable(slice::from_ref(&value)),
+            &writable(&mut old),
+            target,
+            Op::OP,
+        )?;
+        self.window.inner.request(target.rank).wait().result().map(|_| old[0])
+    }
+
+    /// Stores `new` in one element if it is `expected`, atomically, and returns what the element was.
+    pub fn compare_and_swap(&self, expected: T, new: T, rank: usize, offset: usize) -> Result<T>
+    where
+        T: Integer,
+    {
+        let (target, operands, mut old) = (self.target(rank, offset, 1)?, [new, expected], [new]);
+        self.window.inner.compare_and_swap(
+            &readable(&operands[..1]),
+            &readable(&operands[1..]),
+            &writable(&mut old),
+            target,
+        )?;
+        self.window.inner.request(target.rank).wait().result().map(|_| old[0])
+    }
+
+    /// In a locked epoch, completes the operations so far on `rank`, so that others can see them.
+    pub fn flush(&self, rank: usize) -> Result<()> {
+        self.window.inner.flush(self.window.rank(rank)?)
+    }
+}
