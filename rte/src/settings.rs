@@ -47,6 +47,9 @@ settings! {
     shm_dir: Option<PathBuf> = "MUSTER_SHM_DIR" or "";
     /// Whether a job whose ranks all wait for each other is ended with a report.
     deadlock: bool = "MUSTER_DEADLOCK" or "on";
+    /// The initial error handler: that of `MPI_COMM_WORLD` and `MPI_COMM_SELF` until the program
+    /// sets one, and that of calls before `MPI_Init`. `mpiexec -initial-errhandler` sets it.
+    errhandler: OnError = "MUSTER_ERRHANDLER" or "mpi_errors_are_fatal";
 }
 
 /// One row of the [`TABLE`].
@@ -79,6 +82,28 @@ pub enum Transport {
     Tcp,
     /// Libfabric between all ranks.
     Ofi,
+}
+
+/// The value of `MUSTER_ERRHANDLER`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnError {
+    /// `MPI_ERRORS_ARE_FATAL`.
+    Fatal,
+    /// `MPI_ERRORS_ABORT`.
+    Abort,
+    /// `MPI_ERRORS_RETURN`.
+    Return,
+}
+
+impl OnError {
+    /// How the standard spells it in an info value.
+    pub fn standard_name(self) -> &'static str {
+        match self {
+            Self::Fatal => "mpi_errors_are_fatal",
+            Self::Abort => "mpi_errors_abort",
+            Self::Return => "mpi_errors_return",
+        }
+    }
 }
 
 /// A variable holds a value that its setting does not accept.
@@ -139,6 +164,19 @@ impl Value for Transport {
 
     fn show(&self) -> String {
         format!("{self:?}").to_ascii_lowercase()
+    }
+}
+
+impl Value for OnError {
+    const VALUES: &'static str = "mpi_errors_are_fatal, mpi_errors_abort or mpi_errors_return";
+
+    fn parse(text: &OsStr) -> Option<Self> {
+        let word = word(text)?;
+        [Self::Fatal, Self::Abort, Self::Return].into_iter().find(|it| it.standard_name() == word)
+    }
+
+    fn show(&self) -> String {
+        self.standard_name().into()
     }
 }
 

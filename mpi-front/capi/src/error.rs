@@ -81,6 +81,11 @@ impl Error {
         self.0.code.unwrap_or_else(|| abi::error_code(self.0.class))
     }
 
+    /// The code, if it is one that goes back to the program unchanged.
+    pub fn given_code(&self) -> Option<i32> {
+        self.0.code
+    }
+
     pub fn with_class(mut self, class: ErrorClass) -> Self {
         (self.0.class, self.0.code) = (class, None);
         self

@@ -1,7 +1,7 @@
 //! When MPI runs. `MPI_Init` and each session hold the engine; the last to let go stops it.
 
 use std::sync::{
-    Mutex, MutexGuard, PoisonError,
+    Mutex, MutexGuard, OnceLock, PoisonError,
     atomic::{AtomicBool, AtomicI32, AtomicU8, Ordering},
 };
 
@@ -22,6 +22,7 @@ type Hook = fn() -> Result<()>;
 static HOLDERS: Mutex<usize> = Mutex::new(0);
 static HOOKS: Mutex<Vec<Hook>> = Mutex::new(Vec::new());
 static RUNNING: AtomicBool = AtomicBool::new(false);
+static HAS_THREADS: AtomicBool = AtomicBool::new(false);
 static WORLD: AtomicU8 = AtomicU8::new(World::Unborn as u8);
 static THREAD_LEVEL: AtomicI32 = AtomicI32::new(constants::THREAD_SINGLE);
 
@@ -47,6 +48,30 @@ pub fn acquire() -> Result<()> {
 
 /// Gives up one hold.
 pub fn release() -> Result<()> {
+    release_with(engine::stop)
+}
+
+/// Gives up a session's hold, but stays in the job until the process exits. Leaving is collective
+/// and final, while each rank may start and end sessions as it likes.
+pub fn release_until_exit() -> Result<()> {
+    /// The process that has joined the job, which its forked children have not.
+    static MEMBER: OnceLock<u32> = OnceLock::new();
+
+    extern "C" fn leave() {
+        if MEMBER.get() == Some(&std::process::id()) && !is_running() {
+            engine::stop();
+        }
+    }
+
+    release_with(|| {
+        if MEMBER.set(std::process::id()).is_ok() {
+            // SAFETY: the C library runs `leave` before it unloads this one.
+            unsafe { libc::atexit(leave) };
+        }
+    })
+}
+
+fn release_with(stop: fn()) -> Result<()> {
     let is_last = *lock(&HOLDERS) == 1;
     // Hooks may call the program, and that may call MPI.
     let hooks = if is_last { std::mem::take(&mut *lock(&HOOKS)) } else { Vec::new() };
@@ -54,7 +79,7 @@ pub fn release() -> Result<()> {
     let mut holders = lock(&HOLDERS);
     *holders -= 1;
     if *holders == 0 {
-        engine::stop();
+        stop();
         RUNNING.store(false, Ordering::Release);
     }
     results.into_iter().collect()
@@ -110,4 +135,14 @@ pub fn thread_level() -> i32 {
 
 pub fn set_thread_level(level: i32) {
     THREAD_LEVEL.store(level, Ordering::Relaxed);
+}
+
+/// Notes that the World model or a session has provided `MPI_THREAD_MULTIPLE`.
+pub fn allow_threads() {
+    HAS_THREADS.store(true, Ordering::Relaxed);
+    engine::allow_threads();
+}
+
+pub fn has_threads() -> bool {
+    HAS_THREADS.load(Ordering::Relaxed)
 }

@@ -14,6 +14,7 @@ pub(crate) use crate::{
     lifetime,
     objects::{
         Obj, Object,
+        attribute::Attributes,
         comm::Communicator,
         datatype::Type,
         errhandler::{Errhandler, HandlerSlot},

@@ -98,6 +98,11 @@ impl<T: Object> OutHandle<T> {
         self.set_id(object.give_to_user());
     }
 
+    /// Gives the program a new object.
+    pub fn create(&self, value: T) -> Result<()> {
+        Obj::new(value).map(|object| self.set(object))
+    }
+
     pub fn set_null(&self) {
         self.0.set_null();
     }
@@ -152,6 +157,15 @@ impl<T: Object> InOutHandle<T> {
         }
         self.set_null();
         Ok(object)
+    }
+
+    /// As `free`, but a predefined object's handle is just nulled.
+    pub fn release(&self) -> Result<()> {
+        if self.get()?.is_predefined() {
+            self.set_null();
+            return Ok(());
+        }
+        self.free().map(drop)
     }
 
     #[inline]

@@ -86,6 +86,12 @@ impl OutText {
         self.set_within(text, self.capacity)
     }
 
+    /// Writes what fits in `size` bytes, and sets that to the size which the whole would take.
+    pub fn set_sized(&self, text: impl AsRef<[u8]>, size: Out) -> Result<()> {
+        self.set_within(&text, size.get().to()?)?;
+        size.set(text.as_ref().len() + 1)
+    }
+
     /// Writes as much as fits, with a terminator, and returns the length without that.
     pub fn set_within(&self, text: impl AsRef<[u8]>, capacity: usize) -> Result<usize> {
         let Some(room) = capacity.checked_sub(1) else { return Ok(0) };

@@ -2,11 +2,23 @@
 //! less `MPI_`; `cargo xtask codegen` finds it, and writes its entry points.
 #![allow(clippy::too_many_arguments, reason = "the standard sets the parameters")]
 
+pub mod attribute;
+
 pub mod collective;
+
+pub mod comm;
 
 pub mod conversion;
 
 pub mod datatype;
+
+pub mod environment;
+
+pub mod errors;
+
+pub mod group;
+
+pub mod info;
 
 pub mod init;
 
@@ -17,5 +29,7 @@ pub mod p2p;
 pub mod pack;
 
 pub mod request;
+
+pub mod session;
 
 pub mod topology;

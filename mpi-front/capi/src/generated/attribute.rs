@@ -4,130 +4,305 @@ use crate::entry::glue::*;
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_attr_delete(comm: RawHandle, keyval: i32) -> i32 {
-    enter(&"MPI_Attr_delete", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Attr_delete", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::attribute::comm_delete_attr(
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Int::new(keyval, &Param("keyval", &kind::KEYVAL, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_attr_get(comm: RawHandle, keyval: i32, attribute_val: Pointer, flag: Pointer) -> i32 {
-    enter(&"MPI_Attr_get", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Attr_get", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::attribute::comm_get_attr(
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Int::new(keyval, &Param("keyval", &kind::KEYVAL, false)).take()?,
+            OutAttribute::new(attribute_val, &Param("attribute_val", &kind::INT, false)).take()?,
+            Out::new(flag, &Param("flag", &kind::LOGICAL, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_attr_put(comm: RawHandle, keyval: i32, attribute_val: Pointer) -> i32 {
-    enter(&"MPI_Attr_put", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Attr_put", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::attribute::comm_set_attr(
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Int::new(keyval, &Param("keyval", &kind::KEYVAL, false)).take()?,
+            Attribute::new(attribute_val).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_comm_create_keyval(comm_copy_attr_fn: Pointer, comm_delete_attr_fn: Pointer, comm_keyval: Pointer, extra_state: Pointer) -> i32 {
-    enter(&"MPI_Comm_create_keyval", Blame::Nobody, unwritten)
+    enter(&"MPI_Comm_create_keyval", Blame::Nobody, || unsafe {
+        running()?;
+        calls::attribute::comm_create_keyval(
+            Callback::new(comm_copy_attr_fn, &Param("comm_copy_attr_fn", &kind::INT, false)).take()?,
+            Callback::new(comm_delete_attr_fn, &Param("comm_delete_attr_fn", &kind::INT, false)).take()?,
+            Out::new(comm_keyval, &Param("comm_keyval", &kind::KEYVAL, false)).take()?,
+            Address::new(extra_state, &Param("extra_state", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_comm_delete_attr(comm: RawHandle, comm_keyval: i32) -> i32 {
-    enter(&"MPI_Comm_delete_attr", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Comm_delete_attr", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::attribute::comm_delete_attr(
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Int::new(comm_keyval, &Param("comm_keyval", &kind::KEYVAL, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_comm_free_keyval(comm_keyval: Pointer) -> i32 {
-    enter(&"MPI_Comm_free_keyval", Blame::Nobody, unwritten)
+    enter(&"MPI_Comm_free_keyval", Blame::Nobody, || unsafe {
+        running()?;
+        calls::attribute::comm_free_keyval(
+            Out::new(comm_keyval, &Param("comm_keyval", &kind::KEYVAL, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_comm_get_attr(comm: RawHandle, comm_keyval: i32, attribute_val: Pointer, flag: Pointer) -> i32 {
-    enter(&"MPI_Comm_get_attr", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Comm_get_attr", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::attribute::comm_get_attr(
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Int::new(comm_keyval, &Param("comm_keyval", &kind::KEYVAL, false)).take()?,
+            OutAttribute::new(attribute_val, &Param("attribute_val", &kind::INT, false)).take()?,
+            Out::new(flag, &Param("flag", &kind::LOGICAL, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_comm_get_name(comm: RawHandle, comm_name: Pointer, resultlen: Pointer) -> i32 {
-    enter(&"MPI_Comm_get_name", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Comm_get_name", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::attribute::comm_get_name(
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            OutText::new(comm_name, &Param("comm_name", &kind::INT, false)).limited(Limit::ObjectName).take()?,
+            Out::new(resultlen, &Param("resultlen", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_comm_set_attr(comm: RawHandle, comm_keyval: i32, attribute_val: Pointer) -> i32 {
-    enter(&"MPI_Comm_set_attr", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Comm_set_attr", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::attribute::comm_set_attr(
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Int::new(comm_keyval, &Param("comm_keyval", &kind::KEYVAL, false)).take()?,
+            Attribute::new(attribute_val).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_comm_set_name(comm: RawHandle, comm_name: Pointer) -> i32 {
-    enter(&"MPI_Comm_set_name", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Comm_set_name", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::attribute::comm_set_name(
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Text::new(comm_name, &Param("comm_name", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_keyval_create(copy_fn: Pointer, delete_fn: Pointer, keyval: Pointer, extra_state: Pointer) -> i32 {
-    enter(&"MPI_Keyval_create", Blame::Nobody, unwritten)
+    enter(&"MPI_Keyval_create", Blame::Nobody, || unsafe {
+        running()?;
+        calls::attribute::comm_create_keyval(
+            Callback::new(copy_fn, &Param("copy_fn", &kind::INT, false)).take()?,
+            Callback::new(delete_fn, &Param("delete_fn", &kind::INT, false)).take()?,
+            Out::new(keyval, &Param("keyval", &kind::KEYVAL, false)).take()?,
+            Address::new(extra_state, &Param("extra_state", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_keyval_free(keyval: Pointer) -> i32 {
-    enter(&"MPI_Keyval_free", Blame::Nobody, unwritten)
+    enter(&"MPI_Keyval_free", Blame::Nobody, || unsafe {
+        running()?;
+        calls::attribute::comm_free_keyval(
+            Out::new(keyval, &Param("keyval", &kind::KEYVAL, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_type_create_keyval(type_copy_attr_fn: Pointer, type_delete_attr_fn: Pointer, type_keyval: Pointer, extra_state: Pointer) -> i32 {
-    enter(&"MPI_Type_create_keyval", Blame::Nobody, unwritten)
+    enter(&"MPI_Type_create_keyval", Blame::Nobody, || unsafe {
+        running()?;
+        calls::attribute::type_create_keyval(
+            Callback::new(type_copy_attr_fn, &Param("type_copy_attr_fn", &kind::INT, false)).take()?,
+            Callback::new(type_delete_attr_fn, &Param("type_delete_attr_fn", &kind::INT, false)).take()?,
+            Out::new(type_keyval, &Param("type_keyval", &kind::KEYVAL, false)).take()?,
+            Address::new(extra_state, &Param("extra_state", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_type_delete_attr(datatype: RawHandle, type_keyval: i32) -> i32 {
-    enter(&"MPI_Type_delete_attr", Blame::Nobody, unwritten)
+    enter(&"MPI_Type_delete_attr", Blame::Nobody, || unsafe {
+        running()?;
+        calls::attribute::type_delete_attr(
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Int::new(type_keyval, &Param("type_keyval", &kind::KEYVAL, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_type_free_keyval(type_keyval: Pointer) -> i32 {
-    enter(&"MPI_Type_free_keyval", Blame::Nobody, unwritten)
+    enter(&"MPI_Type_free_keyval", Blame::Nobody, || unsafe {
+        running()?;
+        calls::attribute::type_free_keyval(
+            Out::new(type_keyval, &Param("type_keyval", &kind::KEYVAL, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_type_get_attr(datatype: RawHandle, type_keyval: i32, attribute_val: Pointer, flag: Pointer) -> i32 {
-    enter(&"MPI_Type_get_attr", Blame::Nobody, unwritten)
+    enter(&"MPI_Type_get_attr", Blame::Nobody, || unsafe {
+        running()?;
+        calls::attribute::type_get_attr(
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Int::new(type_keyval, &Param("type_keyval", &kind::KEYVAL, false)).take()?,
+            OutAttribute::new(attribute_val, &Param("attribute_val", &kind::INT, false)).take()?,
+            Out::new(flag, &Param("flag", &kind::LOGICAL, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_type_get_name(datatype: RawHandle, type_name: Pointer, resultlen: Pointer) -> i32 {
-    enter(&"MPI_Type_get_name", Blame::Nobody, unwritten)
+    enter(&"MPI_Type_get_name", Blame::Nobody, || unsafe {
+        running()?;
+        calls::attribute::type_get_name(
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            OutText::new(type_name, &Param("type_name", &kind::INT, false)).limited(Limit::ObjectName).take()?,
+            Out::new(resultlen, &Param("resultlen", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_type_set_attr(datatype: RawHandle, type_keyval: i32, attribute_val: Pointer) -> i32 {
-    enter(&"MPI_Type_set_attr", Blame::Nobody, unwritten)
+    enter(&"MPI_Type_set_attr", Blame::Nobody, || unsafe {
+        running()?;
+        calls::attribute::type_set_attr(
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Int::new(type_keyval, &Param("type_keyval", &kind::KEYVAL, false)).take()?,
+            Attribute::new(attribute_val).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_type_set_name(datatype: RawHandle, type_name: Pointer) -> i32 {
-    enter(&"MPI_Type_set_name", Blame::Nobody, unwritten)
+    enter(&"MPI_Type_set_name", Blame::Nobody, || unsafe {
+        running()?;
+        calls::attribute::type_set_name(
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Text::new(type_name, &Param("type_name", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_win_create_keyval(win_copy_attr_fn: Pointer, win_delete_attr_fn: Pointer, win_keyval: Pointer, extra_state: Pointer) -> i32 {
-    enter(&"MPI_Win_create_keyval", Blame::Nobody, unwritten)
+    enter(&"MPI_Win_create_keyval", Blame::Nobody, || unsafe {
+        running()?;
+        calls::attribute::win_create_keyval(
+            Callback::new(win_copy_attr_fn, &Param("win_copy_attr_fn", &kind::INT, false)).take()?,
+            Callback::new(win_delete_attr_fn, &Param("win_delete_attr_fn", &kind::INT, false)).take()?,
+            Out::new(win_keyval, &Param("win_keyval", &kind::KEYVAL, false)).take()?,
+            Address::new(extra_state, &Param("extra_state", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_win_delete_attr(win: RawHandle, win_keyval: i32) -> i32 {
-    enter(&"MPI_Win_delete_attr", Blame::Window(win), unwritten)
+    enter(&"MPI_Win_delete_attr", Blame::Window(win), || unsafe {
+        running()?;
+        calls::attribute::win_delete_attr(
+            Handle::<Window>::new(win, &Param("win", &kind::INT, false)).take()?,
+            Int::new(win_keyval, &Param("win_keyval", &kind::KEYVAL, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_win_free_keyval(win_keyval: Pointer) -> i32 {
-    enter(&"MPI_Win_free_keyval", Blame::Nobody, unwritten)
+    enter(&"MPI_Win_free_keyval", Blame::Nobody, || unsafe {
+        running()?;
+        calls::attribute::win_free_keyval(
+            Out::new(win_keyval, &Param("win_keyval", &kind::KEYVAL, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_win_get_attr(win: RawHandle, win_keyval: i32, attribute_val: Pointer, flag: Pointer) -> i32 {
-    enter(&"MPI_Win_get_attr", Blame::Window(win), unwritten)
+    enter(&"MPI_Win_get_attr", Blame::Window(win), || unsafe {
+        running()?;
+        calls::attribute::win_get_attr(
+            Handle::<Window>::new(win, &Param("win", &kind::INT, false)).take()?,
+            Int::new(win_keyval, &Param("win_keyval", &kind::KEYVAL, false)).take()?,
+            OutAttribute::new(attribute_val, &Param("attribute_val", &kind::INT, false)).take()?,
+            Out::new(flag, &Param("flag", &kind::LOGICAL, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_win_get_name(win: RawHandle, win_name: Pointer, resultlen: Pointer) -> i32 {
-    enter(&"MPI_Win_get_name", Blame::Window(win), unwritten)
+    enter(&"MPI_Win_get_name", Blame::Window(win), || unsafe {
+        running()?;
+        calls::attribute::win_get_name(
+            Handle::<Window>::new(win, &Param("win", &kind::INT, false)).take()?,
+            OutText::new(win_name, &Param("win_name", &kind::INT, false)).limited(Limit::ObjectName).take()?,
+            Out::new(resultlen, &Param("resultlen", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_win_set_attr(win: RawHandle, win_keyval: i32, attribute_val: Pointer) -> i32 {
-    enter(&"MPI_Win_set_attr", Blame::Window(win), unwritten)
+    enter(&"MPI_Win_set_attr", Blame::Window(win), || unsafe {
+        running()?;
+        calls::attribute::win_set_attr(
+            Handle::<Window>::new(win, &Param("win", &kind::INT, false)).take()?,
+            Int::new(win_keyval, &Param("win_keyval", &kind::KEYVAL, false)).take()?,
+            Attribute::new(attribute_val).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_win_set_name(win: RawHandle, win_name: Pointer) -> i32 {
-    enter(&"MPI_Win_set_name", Blame::Window(win), unwritten)
+    enter(&"MPI_Win_set_name", Blame::Window(win), || unsafe {
+        running()?;
+        calls::attribute::win_set_name(
+            Handle::<Window>::new(win, &Param("win", &kind::INT, false)).take()?,
+            Text::new(win_name, &Param("win_name", &kind::INT, false)).take()?,
+        )
+    })
 }

@@ -4,110 +4,268 @@ use crate::entry::glue::*;
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_comm_compare(comm1: RawHandle, comm2: RawHandle, result: Pointer) -> i32 {
-    enter(&"MPI_Comm_compare", Blame::Communicator(comm1), unwritten)
+    enter(&"MPI_Comm_compare", Blame::Communicator(comm1), || unsafe {
+        running()?;
+        calls::comm::comm_compare(
+            Handle::<Communicator>::new(comm1, &Param("comm1", &kind::INT, false)).take()?,
+            Handle::<Communicator>::new(comm2, &Param("comm2", &kind::INT, false)).take()?,
+            Out::new(result, &Param("result", &kind::COMPARISON, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_comm_create(comm: RawHandle, group: RawHandle, newcomm: Pointer) -> i32 {
-    enter(&"MPI_Comm_create", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Comm_create", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::comm::construct::comm_create(
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Handle::<ProcessGroup>::new(group, &Param("group", &kind::INT, false)).take()?,
+            OutHandle::<Communicator>::new(newcomm, &Param("newcomm", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_comm_create_from_group(group: RawHandle, stringtag: Pointer, info: RawHandle, errhandler: RawHandle, newcomm: Pointer) -> i32 {
-    enter(&"MPI_Comm_create_from_group", Blame::Errhandler(errhandler), unwritten)
+    enter(&"MPI_Comm_create_from_group", Blame::Errhandler(errhandler), || unsafe {
+        running()?;
+        calls::comm::construct::comm_create_from_group(
+            Handle::<ProcessGroup>::new(group, &Param("group", &kind::INT, false)).take()?,
+            Text::new(stringtag, &Param("stringtag", &kind::INT, false)).take()?,
+            Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
+            Handle::<Errhandler>::new(errhandler, &Param("errhandler", &kind::INT, false)).take()?,
+            OutHandle::<Communicator>::new(newcomm, &Param("newcomm", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_comm_create_group(comm: RawHandle, group: RawHandle, tag: i32, newcomm: Pointer) -> i32 {
-    enter(&"MPI_Comm_create_group", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Comm_create_group", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::comm::construct::comm_create_group(
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Handle::<ProcessGroup>::new(group, &Param("group", &kind::INT, false)).take()?,
+            Int::new(tag, &Param("tag", &kind::TAG, false)).take()?,
+            OutHandle::<Communicator>::new(newcomm, &Param("newcomm", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_comm_dup(comm: RawHandle, newcomm: Pointer) -> i32 {
-    enter(&"MPI_Comm_dup", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Comm_dup", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::comm::construct::comm_dup(
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            OutHandle::<Communicator>::new(newcomm, &Param("newcomm", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_comm_dup_with_info(comm: RawHandle, info: RawHandle, newcomm: Pointer) -> i32 {
-    enter(&"MPI_Comm_dup_with_info", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Comm_dup_with_info", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::comm::construct::comm_dup_with_info(
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
+            OutHandle::<Communicator>::new(newcomm, &Param("newcomm", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_comm_free(comm: Pointer) -> i32 {
-    enter(&"MPI_Comm_free", Blame::Communicator(unsafe { RawHandle::behind(comm) }), unwritten)
+    enter(&"MPI_Comm_free", Blame::Communicator(unsafe { RawHandle::behind(comm) }), || unsafe {
+        running()?;
+        calls::comm::comm_free(
+            InOutHandle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_comm_get_info(comm: RawHandle, info_used: Pointer) -> i32 {
-    enter(&"MPI_Comm_get_info", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Comm_get_info", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::comm::hints::comm_get_info(
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            OutHandle::<Info>::new(info_used, &Param("info_used", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_comm_group(comm: RawHandle, group: Pointer) -> i32 {
-    enter(&"MPI_Comm_group", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Comm_group", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::comm::comm_group(
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            OutHandle::<ProcessGroup>::new(group, &Param("group", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_comm_idup(comm: RawHandle, newcomm: Pointer, request: Pointer) -> i32 {
-    enter(&"MPI_Comm_idup", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Comm_idup", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::comm::construct::comm_idup(
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            OutHandle::<Communicator>::new(newcomm, &Param("newcomm", &kind::INT, false)).take()?,
+            OutHandle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_comm_idup_with_info(comm: RawHandle, info: RawHandle, newcomm: Pointer, request: Pointer) -> i32 {
-    enter(&"MPI_Comm_idup_with_info", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Comm_idup_with_info", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::comm::construct::comm_idup_with_info(
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
+            OutHandle::<Communicator>::new(newcomm, &Param("newcomm", &kind::INT, false)).take()?,
+            OutHandle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_comm_rank(comm: RawHandle, rank: Pointer) -> i32 {
-    enter(&"MPI_Comm_rank", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Comm_rank", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::comm::comm_rank(
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Out::new(rank, &Param("rank", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_comm_remote_group(comm: RawHandle, group: Pointer) -> i32 {
-    enter(&"MPI_Comm_remote_group", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Comm_remote_group", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::comm::comm_remote_group(
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            OutHandle::<ProcessGroup>::new(group, &Param("group", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_comm_remote_size(comm: RawHandle, size: Pointer) -> i32 {
-    enter(&"MPI_Comm_remote_size", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Comm_remote_size", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::comm::comm_remote_size(
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Out::new(size, &Param("size", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_comm_set_info(comm: RawHandle, info: RawHandle) -> i32 {
-    enter(&"MPI_Comm_set_info", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Comm_set_info", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::comm::hints::comm_set_info(
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_comm_size(comm: RawHandle, size: Pointer) -> i32 {
-    enter(&"MPI_Comm_size", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Comm_size", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::comm::comm_size(
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Out::new(size, &Param("size", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_comm_split(comm: RawHandle, color: i32, key: i32, newcomm: Pointer) -> i32 {
-    enter(&"MPI_Comm_split", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Comm_split", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::comm::construct::comm_split(
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Int::new(color, &Param("color", &kind::INT, false)).take()?,
+            Int::new(key, &Param("key", &kind::INT, false)).take()?,
+            OutHandle::<Communicator>::new(newcomm, &Param("newcomm", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_comm_split_type(comm: RawHandle, split_type: i32, key: i32, info: RawHandle, newcomm: Pointer) -> i32 {
-    enter(&"MPI_Comm_split_type", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Comm_split_type", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::comm::hardware::comm_split_type(
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Int::new(split_type, &Param("split_type", &kind::SPLIT_TYPE, false)).take()?,
+            Int::new(key, &Param("key", &kind::INT, false)).take()?,
+            Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
+            OutHandle::<Communicator>::new(newcomm, &Param("newcomm", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_comm_test_inter(comm: RawHandle, flag: Pointer) -> i32 {
-    enter(&"MPI_Comm_test_inter", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Comm_test_inter", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::comm::comm_test_inter(
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Out::new(flag, &Param("flag", &kind::LOGICAL, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_intercomm_create(local_comm: RawHandle, local_leader: i32, peer_comm: RawHandle, remote_leader: i32, tag: i32, newintercomm: Pointer) -> i32 {
-    enter(&"MPI_Intercomm_create", Blame::Communicator(local_comm), unwritten)
+    enter(&"MPI_Intercomm_create", Blame::Communicator(local_comm), || unsafe {
+        running()?;
+        calls::comm::construct::intercomm_create(
+            Handle::<Communicator>::new(local_comm, &Param("local_comm", &kind::INT, false)).take()?,
+            Int::new(local_leader, &Param("local_leader", &kind::RANK, false)).take()?,
+            Handle::<Communicator>::new(peer_comm, &Param("peer_comm", &kind::INT, false)).take()?,
+            Int::new(remote_leader, &Param("remote_leader", &kind::RANK, false)).take()?,
+            Int::new(tag, &Param("tag", &kind::TAG, false)).take()?,
+            OutHandle::<Communicator>::new(newintercomm, &Param("newintercomm", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_intercomm_create_from_groups(local_group: RawHandle, local_leader: i32, remote_group: RawHandle, remote_leader: i32, stringtag: Pointer, info: RawHandle, errhandler: RawHandle, newintercomm: Pointer) -> i32 {
-    enter(&"MPI_Intercomm_create_from_groups", Blame::Errhandler(errhandler), unwritten)
+    enter(&"MPI_Intercomm_create_from_groups", Blame::Errhandler(errhandler), || unsafe {
+        running()?;
+        calls::comm::construct::intercomm_create_from_groups(
+            Handle::<ProcessGroup>::new(local_group, &Param("local_group", &kind::INT, false)).take()?,
+            Int::new(local_leader, &Param("local_leader", &kind::RANK, false)).take()?,
+            Handle::<ProcessGroup>::new(remote_group, &Param("remote_group", &kind::INT, false)).take()?,
+            Int::new(remote_leader, &Param("remote_leader", &kind::RANK, false)).take()?,
+            Text::new(stringtag, &Param("stringtag", &kind::INT, false)).take()?,
+            Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
+            Handle::<Errhandler>::new(errhandler, &Param("errhandler", &kind::INT, false)).take()?,
+            OutHandle::<Communicator>::new(newintercomm, &Param("newintercomm", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_intercomm_merge(intercomm: RawHandle, high: i32, newintracomm: Pointer) -> i32 {
-    enter(&"MPI_Intercomm_merge", Blame::Communicator(intercomm), unwritten)
+    enter(&"MPI_Intercomm_merge", Blame::Communicator(intercomm), || unsafe {
+        running()?;
+        calls::comm::construct::intercomm_merge(
+            Handle::<Communicator>::new(intercomm, &Param("intercomm", &kind::INT, false)).take()?,
+            Int::new(high, &Param("high", &kind::LOGICAL, false)).take()?,
+            OutHandle::<Communicator>::new(newintracomm, &Param("newintracomm", &kind::INT, false)).take()?,
+        )
+    })
 }

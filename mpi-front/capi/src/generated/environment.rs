@@ -14,35 +14,59 @@ unsafe extern "C-unwind" fn muster_free_mem(base: Pointer) -> i32 {
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_get_hw_resource_info(hw_info: Pointer) -> i32 {
-    enter(&"MPI_Get_hw_resource_info", Blame::Nobody, unwritten)
+    enter(&"MPI_Get_hw_resource_info", Blame::Nobody, || unsafe {
+        running()?;
+        calls::comm::hardware::get_hw_resource_info(
+            OutHandle::<Info>::new(hw_info, &Param("hw_info", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_get_library_version(version: Pointer, resultlen: Pointer) -> i32 {
-    enter(&"MPI_Get_library_version", Blame::Nobody, unwritten)
+    enter(&"MPI_Get_library_version", Blame::Nobody, || unsafe {
+        calls::environment::get_library_version(
+            OutText::new(version, &Param("version", &kind::INT, false)).limited(Limit::LibraryVersionString).take()?,
+            Out::new(resultlen, &Param("resultlen", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_get_processor_name(name: Pointer, resultlen: Pointer) -> i32 {
-    enter(&"MPI_Get_processor_name", Blame::Nobody, unwritten)
+    enter(&"MPI_Get_processor_name", Blame::Nobody, || unsafe {
+        calls::environment::get_processor_name(
+            OutText::new(name, &Param("name", &kind::INT, false)).limited(Limit::ProcessorName).take()?,
+            Out::new(resultlen, &Param("resultlen", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_get_version(version: Pointer, subversion: Pointer) -> i32 {
-    enter(&"MPI_Get_version", Blame::Nobody, unwritten)
+    enter(&"MPI_Get_version", Blame::Nobody, || unsafe {
+        calls::environment::get_version(
+            Out::new(version, &Param("version", &kind::INT, false)).take()?,
+            Out::new(subversion, &Param("subversion", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_pcontrol(level: i32) -> i32 {
-    enter(&"MPI_Pcontrol", Blame::Nobody, unwritten)
+    enter(&"MPI_Pcontrol", Blame::Nobody, || unsafe {
+        calls::environment::pcontrol(
+            Int::new(level, &Param("level", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_wtick() -> f64 {
-    enter(&"MPI_Wtick", Blame::Nobody, unwritten) as _
+    calls::environment::wtick()
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_wtime() -> f64 {
-    enter(&"MPI_Wtime", Blame::Nobody, unwritten) as _
+    calls::environment::wtime()
 }

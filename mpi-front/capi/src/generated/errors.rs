@@ -4,140 +4,289 @@ use crate::entry::glue::*;
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_add_error_class(errorclass: Pointer) -> i32 {
-    enter(&"MPI_Add_error_class", Blame::Nobody, unwritten)
+    enter(&"MPI_Add_error_class", Blame::Nobody, || unsafe {
+        calls::errors::add_error_class(
+            Out::new(errorclass, &Param("errorclass", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_add_error_code(errorclass: i32, errorcode: Pointer) -> i32 {
-    enter(&"MPI_Add_error_code", Blame::Nobody, unwritten)
+    enter(&"MPI_Add_error_code", Blame::Nobody, || unsafe {
+        calls::errors::add_error_code(
+            Int::new(errorclass, &Param("errorclass", &kind::INT, false)).take()?,
+            Out::new(errorcode, &Param("errorcode", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_add_error_string(errorcode: i32, string: Pointer) -> i32 {
-    enter(&"MPI_Add_error_string", Blame::Nobody, unwritten)
+    enter(&"MPI_Add_error_string", Blame::Nobody, || unsafe {
+        calls::errors::add_error_string(
+            Int::new(errorcode, &Param("errorcode", &kind::INT, false)).take()?,
+            Text::new(string, &Param("string", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_comm_call_errhandler(comm: RawHandle, errorcode: i32) -> i32 {
-    enter(&"MPI_Comm_call_errhandler", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Comm_call_errhandler", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::errors::comm_call_errhandler(
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Int::new(errorcode, &Param("errorcode", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_comm_create_errhandler(comm_errhandler_fn: Pointer, errhandler: Pointer) -> i32 {
-    enter(&"MPI_Comm_create_errhandler", Blame::Nobody, unwritten)
+    enter(&"MPI_Comm_create_errhandler", Blame::Nobody, || unsafe {
+        calls::errors::comm_create_errhandler(
+            Callback::new(comm_errhandler_fn, &Param("comm_errhandler_fn", &kind::INT, false)).take()?,
+            OutHandle::<Errhandler>::new(errhandler, &Param("errhandler", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_comm_get_errhandler(comm: RawHandle, errhandler: Pointer) -> i32 {
-    enter(&"MPI_Comm_get_errhandler", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Comm_get_errhandler", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::errors::comm_get_errhandler(
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            OutHandle::<Errhandler>::new(errhandler, &Param("errhandler", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_comm_set_errhandler(comm: RawHandle, errhandler: RawHandle) -> i32 {
-    enter(&"MPI_Comm_set_errhandler", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Comm_set_errhandler", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::errors::comm_set_errhandler(
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Handle::<Errhandler>::new(errhandler, &Param("errhandler", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_errhandler_free(errhandler: Pointer) -> i32 {
-    enter(&"MPI_Errhandler_free", Blame::Nobody, unwritten)
+    enter(&"MPI_Errhandler_free", Blame::Nobody, || unsafe {
+        calls::errors::errhandler_free(
+            InOutHandle::<Errhandler>::new(errhandler, &Param("errhandler", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_error_class(errorcode: i32, errorclass: Pointer) -> i32 {
-    enter(&"MPI_Error_class", Blame::Nobody, unwritten)
+    enter(&"MPI_Error_class", Blame::Nobody, || unsafe {
+        calls::errors::error_class(
+            Int::new(errorcode, &Param("errorcode", &kind::INT, false)).take()?,
+            Out::new(errorclass, &Param("errorclass", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_error_string(errorcode: i32, string: Pointer, resultlen: Pointer) -> i32 {
-    enter(&"MPI_Error_string", Blame::Nobody, unwritten)
+    enter(&"MPI_Error_string", Blame::Nobody, || unsafe {
+        calls::errors::error_string(
+            Int::new(errorcode, &Param("errorcode", &kind::INT, false)).take()?,
+            OutText::new(string, &Param("string", &kind::INT, false)).limited(Limit::ErrorString).take()?,
+            Out::new(resultlen, &Param("resultlen", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_call_errhandler(fh: RawHandle, errorcode: i32) -> i32 {
-    enter(&"MPI_File_call_errhandler", Blame::File(fh), unwritten)
+    enter(&"MPI_File_call_errhandler", Blame::File(fh), || unsafe {
+        running()?;
+        calls::errors::file_call_errhandler(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, false)).take()?,
+            Int::new(errorcode, &Param("errorcode", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_create_errhandler(file_errhandler_fn: Pointer, errhandler: Pointer) -> i32 {
-    enter(&"MPI_File_create_errhandler", Blame::Nobody, unwritten)
+    enter(&"MPI_File_create_errhandler", Blame::Nobody, || unsafe {
+        calls::errors::file_create_errhandler(
+            Callback::new(file_errhandler_fn, &Param("file_errhandler_fn", &kind::INT, false)).take()?,
+            OutHandle::<Errhandler>::new(errhandler, &Param("errhandler", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_get_errhandler(file: RawHandle, errhandler: Pointer) -> i32 {
-    enter(&"MPI_File_get_errhandler", Blame::File(file), unwritten)
+    enter(&"MPI_File_get_errhandler", Blame::File(file), || unsafe {
+        running()?;
+        calls::errors::file_get_errhandler(
+            Handle::<File>::new(file, &Param("file", &kind::INT, false)).take()?,
+            OutHandle::<Errhandler>::new(errhandler, &Param("errhandler", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_set_errhandler(file: RawHandle, errhandler: RawHandle) -> i32 {
-    enter(&"MPI_File_set_errhandler", Blame::File(file), unwritten)
+    enter(&"MPI_File_set_errhandler", Blame::File(file), || unsafe {
+        running()?;
+        calls::errors::file_set_errhandler(
+            Handle::<File>::new(file, &Param("file", &kind::INT, false)).take()?,
+            Handle::<Errhandler>::new(errhandler, &Param("errhandler", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_remove_error_class(errorclass: i32) -> i32 {
-    enter(&"MPI_Remove_error_class", Blame::Nobody, unwritten)
+    enter(&"MPI_Remove_error_class", Blame::Nobody, || unsafe {
+        calls::errors::remove_error_class(
+            Int::new(errorclass, &Param("errorclass", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_remove_error_code(errorcode: i32) -> i32 {
-    enter(&"MPI_Remove_error_code", Blame::Nobody, unwritten)
+    enter(&"MPI_Remove_error_code", Blame::Nobody, || unsafe {
+        calls::errors::remove_error_code(
+            Int::new(errorcode, &Param("errorcode", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_remove_error_string(errorcode: i32) -> i32 {
-    enter(&"MPI_Remove_error_string", Blame::Nobody, unwritten)
+    enter(&"MPI_Remove_error_string", Blame::Nobody, || unsafe {
+        calls::errors::remove_error_string(
+            Int::new(errorcode, &Param("errorcode", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_session_call_errhandler(session: RawHandle, errorcode: i32) -> i32 {
-    enter(&"MPI_Session_call_errhandler", Blame::Session(session), unwritten)
+    enter(&"MPI_Session_call_errhandler", Blame::Session(session), || unsafe {
+        calls::errors::session_call_errhandler(
+            Handle::<Session>::new(session, &Param("session", &kind::INT, false)).take()?,
+            Int::new(errorcode, &Param("errorcode", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_session_create_errhandler(session_errhandler_fn: Pointer, errhandler: Pointer) -> i32 {
-    enter(&"MPI_Session_create_errhandler", Blame::Nobody, unwritten)
+    enter(&"MPI_Session_create_errhandler", Blame::Nobody, || unsafe {
+        calls::errors::session_create_errhandler(
+            Callback::new(session_errhandler_fn, &Param("session_errhandler_fn", &kind::INT, false)).take()?,
+            OutHandle::<Errhandler>::new(errhandler, &Param("errhandler", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_session_get_errhandler(session: RawHandle, errhandler: Pointer) -> i32 {
-    enter(&"MPI_Session_get_errhandler", Blame::Session(session), unwritten)
+    enter(&"MPI_Session_get_errhandler", Blame::Session(session), || unsafe {
+        running()?;
+        calls::errors::session_get_errhandler(
+            Handle::<Session>::new(session, &Param("session", &kind::INT, false)).take()?,
+            OutHandle::<Errhandler>::new(errhandler, &Param("errhandler", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_session_set_errhandler(session: RawHandle, errhandler: RawHandle) -> i32 {
-    enter(&"MPI_Session_set_errhandler", Blame::Session(session), unwritten)
+    enter(&"MPI_Session_set_errhandler", Blame::Session(session), || unsafe {
+        running()?;
+        calls::errors::session_set_errhandler(
+            Handle::<Session>::new(session, &Param("session", &kind::INT, false)).take()?,
+            Handle::<Errhandler>::new(errhandler, &Param("errhandler", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_win_call_errhandler(win: RawHandle, errorcode: i32) -> i32 {
-    enter(&"MPI_Win_call_errhandler", Blame::Window(win), unwritten)
+    enter(&"MPI_Win_call_errhandler", Blame::Window(win), || unsafe {
+        running()?;
+        calls::errors::win_call_errhandler(
+            Handle::<Window>::new(win, &Param("win", &kind::INT, false)).take()?,
+            Int::new(errorcode, &Param("errorcode", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_win_create_errhandler(win_errhandler_fn: Pointer, errhandler: Pointer) -> i32 {
-    enter(&"MPI_Win_create_errhandler", Blame::Nobody, unwritten)
+    enter(&"MPI_Win_create_errhandler", Blame::Nobody, || unsafe {
+        calls::errors::win_create_errhandler(
+            Callback::new(win_errhandler_fn, &Param("win_errhandler_fn", &kind::INT, false)).take()?,
+            OutHandle::<Errhandler>::new(errhandler, &Param("errhandler", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_win_get_errhandler(win: RawHandle, errhandler: Pointer) -> i32 {
-    enter(&"MPI_Win_get_errhandler", Blame::Window(win), unwritten)
+    enter(&"MPI_Win_get_errhandler", Blame::Window(win), || unsafe {
+        running()?;
+        calls::errors::win_get_errhandler(
+            Handle::<Window>::new(win, &Param("win", &kind::INT, false)).take()?,
+            OutHandle::<Errhandler>::new(errhandler, &Param("errhandler", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_win_set_errhandler(win: RawHandle, errhandler: RawHandle) -> i32 {
-    enter(&"MPI_Win_set_errhandler", Blame::Window(win), unwritten)
+    enter(&"MPI_Win_set_errhandler", Blame::Window(win), || unsafe {
+        running()?;
+        calls::errors::win_set_errhandler(
+            Handle::<Window>::new(win, &Param("win", &kind::INT, false)).take()?,
+            Handle::<Errhandler>::new(errhandler, &Param("errhandler", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_errhandler_create(comm_errhandler_fn: Pointer, errhandler: Pointer) -> i32 {
-    enter(&"MPI_Errhandler_create", Blame::Nobody, unwritten)
+    enter(&"MPI_Errhandler_create", Blame::Nobody, || unsafe {
+        calls::errors::comm_create_errhandler(
+            Callback::new(comm_errhandler_fn, &Param("comm_errhandler_fn", &kind::INT, false)).take()?,
+            OutHandle::<Errhandler>::new(errhandler, &Param("errhandler", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_errhandler_get(comm: RawHandle, errhandler: Pointer) -> i32 {
-    enter(&"MPI_Errhandler_get", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Errhandler_get", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::errors::comm_get_errhandler(
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            OutHandle::<Errhandler>::new(errhandler, &Param("errhandler", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_errhandler_set(comm: RawHandle, errhandler: RawHandle) -> i32 {
-    enter(&"MPI_Errhandler_set", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Errhandler_set", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::errors::comm_set_errhandler(
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Handle::<Errhandler>::new(errhandler, &Param("errhandler", &kind::INT, false)).take()?,
+        )
+    })
 }

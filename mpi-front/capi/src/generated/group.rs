@@ -4,60 +4,146 @@ use crate::entry::glue::*;
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_group_compare(group1: RawHandle, group2: RawHandle, result: Pointer) -> i32 {
-    enter(&"MPI_Group_compare", Blame::Nobody, unwritten)
+    enter(&"MPI_Group_compare", Blame::Nobody, || unsafe {
+        running()?;
+        calls::group::group_compare(
+            Handle::<ProcessGroup>::new(group1, &Param("group1", &kind::INT, false)).take()?,
+            Handle::<ProcessGroup>::new(group2, &Param("group2", &kind::INT, false)).take()?,
+            Out::new(result, &Param("result", &kind::COMPARISON, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_group_difference(group1: RawHandle, group2: RawHandle, newgroup: Pointer) -> i32 {
-    enter(&"MPI_Group_difference", Blame::Nobody, unwritten)
+    enter(&"MPI_Group_difference", Blame::Nobody, || unsafe {
+        running()?;
+        calls::group::group_difference(
+            Handle::<ProcessGroup>::new(group1, &Param("group1", &kind::INT, false)).take()?,
+            Handle::<ProcessGroup>::new(group2, &Param("group2", &kind::INT, false)).take()?,
+            OutHandle::<ProcessGroup>::new(newgroup, &Param("newgroup", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_group_excl(group: RawHandle, n: i32, ranks: Pointer, newgroup: Pointer) -> i32 {
-    enter(&"MPI_Group_excl", Blame::Nobody, unwritten)
+    enter(&"MPI_Group_excl", Blame::Nobody, || unsafe {
+        running()?;
+        calls::group::group_excl(
+            Handle::<ProcessGroup>::new(group, &Param("group", &kind::INT, false)).take()?,
+            Int::new(n, &Param("n", &kind::INT, false)).take()?,
+            Ints::new(ranks, &Param("ranks", &kind::RANK, false)).take()?,
+            OutHandle::<ProcessGroup>::new(newgroup, &Param("newgroup", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_group_free(group: Pointer) -> i32 {
-    enter(&"MPI_Group_free", Blame::Nobody, unwritten)
+    enter(&"MPI_Group_free", Blame::Nobody, || unsafe {
+        running()?;
+        calls::group::group_free(
+            InOutHandle::<ProcessGroup>::new(group, &Param("group", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_group_incl(group: RawHandle, n: i32, ranks: Pointer, newgroup: Pointer) -> i32 {
-    enter(&"MPI_Group_incl", Blame::Nobody, unwritten)
+    enter(&"MPI_Group_incl", Blame::Nobody, || unsafe {
+        running()?;
+        calls::group::group_incl(
+            Handle::<ProcessGroup>::new(group, &Param("group", &kind::INT, false)).take()?,
+            Int::new(n, &Param("n", &kind::INT, false)).take()?,
+            Ints::new(ranks, &Param("ranks", &kind::RANK, false)).take()?,
+            OutHandle::<ProcessGroup>::new(newgroup, &Param("newgroup", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_group_intersection(group1: RawHandle, group2: RawHandle, newgroup: Pointer) -> i32 {
-    enter(&"MPI_Group_intersection", Blame::Nobody, unwritten)
+    enter(&"MPI_Group_intersection", Blame::Nobody, || unsafe {
+        running()?;
+        calls::group::group_intersection(
+            Handle::<ProcessGroup>::new(group1, &Param("group1", &kind::INT, false)).take()?,
+            Handle::<ProcessGroup>::new(group2, &Param("group2", &kind::INT, false)).take()?,
+            OutHandle::<ProcessGroup>::new(newgroup, &Param("newgroup", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_group_range_excl(group: RawHandle, n: i32, ranges: Pointer, newgroup: Pointer) -> i32 {
-    enter(&"MPI_Group_range_excl", Blame::Nobody, unwritten)
+    enter(&"MPI_Group_range_excl", Blame::Nobody, || unsafe {
+        running()?;
+        calls::group::group_range_excl(
+            Handle::<ProcessGroup>::new(group, &Param("group", &kind::INT, false)).take()?,
+            Int::new(n, &Param("n", &kind::INT, false)).take()?,
+            Ints::new(ranges, &Param("ranges", &kind::RANGE, false)).take()?,
+            OutHandle::<ProcessGroup>::new(newgroup, &Param("newgroup", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_group_range_incl(group: RawHandle, n: i32, ranges: Pointer, newgroup: Pointer) -> i32 {
-    enter(&"MPI_Group_range_incl", Blame::Nobody, unwritten)
+    enter(&"MPI_Group_range_incl", Blame::Nobody, || unsafe {
+        running()?;
+        calls::group::group_range_incl(
+            Handle::<ProcessGroup>::new(group, &Param("group", &kind::INT, false)).take()?,
+            Int::new(n, &Param("n", &kind::INT, false)).take()?,
+            Ints::new(ranges, &Param("ranges", &kind::RANGE, false)).take()?,
+            OutHandle::<ProcessGroup>::new(newgroup, &Param("newgroup", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_group_rank(group: RawHandle, rank: Pointer) -> i32 {
-    enter(&"MPI_Group_rank", Blame::Nobody, unwritten)
+    enter(&"MPI_Group_rank", Blame::Nobody, || unsafe {
+        running()?;
+        calls::group::group_rank(
+            Handle::<ProcessGroup>::new(group, &Param("group", &kind::INT, false)).take()?,
+            Out::new(rank, &Param("rank", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_group_size(group: RawHandle, size: Pointer) -> i32 {
-    enter(&"MPI_Group_size", Blame::Nobody, unwritten)
+    enter(&"MPI_Group_size", Blame::Nobody, || unsafe {
+        running()?;
+        calls::group::group_size(
+            Handle::<ProcessGroup>::new(group, &Param("group", &kind::INT, false)).take()?,
+            Out::new(size, &Param("size", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_group_translate_ranks(group1: RawHandle, n: i32, ranks1: Pointer, group2: RawHandle, ranks2: Pointer) -> i32 {
-    enter(&"MPI_Group_translate_ranks", Blame::Nobody, unwritten)
+    enter(&"MPI_Group_translate_ranks", Blame::Nobody, || unsafe {
+        running()?;
+        calls::group::group_translate_ranks(
+            Handle::<ProcessGroup>::new(group1, &Param("group1", &kind::INT, false)).take()?,
+            Int::new(n, &Param("n", &kind::INT, false)).take()?,
+            Ints::new(ranks1, &Param("ranks1", &kind::RANK, false)).take()?,
+            Handle::<ProcessGroup>::new(group2, &Param("group2", &kind::INT, false)).take()?,
+            OutInts::new(ranks2, &Param("ranks2", &kind::RANK, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_group_union(group1: RawHandle, group2: RawHandle, newgroup: Pointer) -> i32 {
-    enter(&"MPI_Group_union", Blame::Nobody, unwritten)
+    enter(&"MPI_Group_union", Blame::Nobody, || unsafe {
+        running()?;
+        calls::group::group_union(
+            Handle::<ProcessGroup>::new(group1, &Param("group1", &kind::INT, false)).take()?,
+            Handle::<ProcessGroup>::new(group2, &Param("group2", &kind::INT, false)).take()?,
+            OutHandle::<ProcessGroup>::new(newgroup, &Param("newgroup", &kind::INT, false)).take()?,
+        )
+    })
 }

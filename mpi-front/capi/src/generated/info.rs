@@ -4,55 +4,119 @@ use crate::entry::glue::*;
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_info_create(info: Pointer) -> i32 {
-    enter(&"MPI_Info_create", Blame::Nobody, unwritten)
+    enter(&"MPI_Info_create", Blame::Nobody, || unsafe {
+        calls::info::info_create(
+            OutHandle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_info_create_env(argc: i32, argv: Pointer, info: Pointer) -> i32 {
-    enter(&"MPI_Info_create_env", Blame::Nobody, unwritten)
+    enter(&"MPI_Info_create_env", Blame::Nobody, || unsafe {
+        calls::info::info_create_env(
+            Int::new(argc, &Param("argc", &kind::INT, false)).take()?,
+            Texts::new(argv, &Param("argv", &kind::INT, false)).take()?,
+            OutHandle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_info_delete(info: RawHandle, key: Pointer) -> i32 {
-    enter(&"MPI_Info_delete", Blame::Nobody, unwritten)
+    enter(&"MPI_Info_delete", Blame::Nobody, || unsafe {
+        calls::info::info_delete(
+            Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
+            Text::new(key, &Param("key", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_info_dup(info: RawHandle, newinfo: Pointer) -> i32 {
-    enter(&"MPI_Info_dup", Blame::Nobody, unwritten)
+    enter(&"MPI_Info_dup", Blame::Nobody, || unsafe {
+        calls::info::info_dup(
+            Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
+            OutHandle::<Info>::new(newinfo, &Param("newinfo", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_info_free(info: Pointer) -> i32 {
-    enter(&"MPI_Info_free", Blame::Nobody, unwritten)
+    enter(&"MPI_Info_free", Blame::Nobody, || unsafe {
+        calls::info::info_free(
+            InOutHandle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_info_get(info: RawHandle, key: Pointer, valuelen: i32, value: Pointer, flag: Pointer) -> i32 {
-    enter(&"MPI_Info_get", Blame::Nobody, unwritten)
+    enter(&"MPI_Info_get", Blame::Nobody, || unsafe {
+        calls::info::info_get(
+            Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
+            Text::new(key, &Param("key", &kind::INT, false)).take()?,
+            Int::new(valuelen, &Param("valuelen", &kind::INT, false)).take()?,
+            OutText::new(value, &Param("value", &kind::INT, false)).take()?,
+            Out::new(flag, &Param("flag", &kind::LOGICAL, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_info_get_nkeys(info: RawHandle, nkeys: Pointer) -> i32 {
-    enter(&"MPI_Info_get_nkeys", Blame::Nobody, unwritten)
+    enter(&"MPI_Info_get_nkeys", Blame::Nobody, || unsafe {
+        calls::info::info_get_nkeys(
+            Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
+            Out::new(nkeys, &Param("nkeys", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_info_get_nthkey(info: RawHandle, n: i32, key: Pointer) -> i32 {
-    enter(&"MPI_Info_get_nthkey", Blame::Nobody, unwritten)
+    enter(&"MPI_Info_get_nthkey", Blame::Nobody, || unsafe {
+        calls::info::info_get_nthkey(
+            Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
+            Int::new(n, &Param("n", &kind::INT, false)).take()?,
+            OutText::new(key, &Param("key", &kind::INT, false)).limited(Limit::InfoKey).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_info_get_string(info: RawHandle, key: Pointer, buflen: Pointer, value: Pointer, flag: Pointer) -> i32 {
-    enter(&"MPI_Info_get_string", Blame::Nobody, unwritten)
+    enter(&"MPI_Info_get_string", Blame::Nobody, || unsafe {
+        calls::info::info_get_string(
+            Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
+            Text::new(key, &Param("key", &kind::INT, false)).take()?,
+            Out::new(buflen, &Param("buflen", &kind::INT, false)).take()?,
+            OutText::new(value, &Param("value", &kind::INT, false)).take()?,
+            Out::new(flag, &Param("flag", &kind::LOGICAL, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_info_get_valuelen(info: RawHandle, key: Pointer, valuelen: Pointer, flag: Pointer) -> i32 {
-    enter(&"MPI_Info_get_valuelen", Blame::Nobody, unwritten)
+    enter(&"MPI_Info_get_valuelen", Blame::Nobody, || unsafe {
+        calls::info::info_get_valuelen(
+            Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
+            Text::new(key, &Param("key", &kind::INT, false)).take()?,
+            Out::new(valuelen, &Param("valuelen", &kind::INT, false)).take()?,
+            Out::new(flag, &Param("flag", &kind::LOGICAL, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_info_set(info: RawHandle, key: Pointer, value: Pointer) -> i32 {
-    enter(&"MPI_Info_set", Blame::Nobody, unwritten)
+    enter(&"MPI_Info_set", Blame::Nobody, || unsafe {
+        calls::info::info_set(
+            Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
+            Text::new(key, &Param("key", &kind::INT, false)).take()?,
+            Text::new(value, &Param("value", &kind::INT, false)).take()?,
+        )
+    })
 }

@@ -4,40 +4,93 @@ use crate::entry::glue::*;
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_group_from_session_pset(session: RawHandle, pset_name: Pointer, newgroup: Pointer) -> i32 {
-    enter(&"MPI_Group_from_session_pset", Blame::Session(session), unwritten)
+    enter(&"MPI_Group_from_session_pset", Blame::Session(session), || unsafe {
+        running()?;
+        calls::session::group_from_session_pset(
+            Handle::<Session>::new(session, &Param("session", &kind::INT, false)).take()?,
+            Text::new(pset_name, &Param("pset_name", &kind::INT, false)).take()?,
+            OutHandle::<ProcessGroup>::new(newgroup, &Param("newgroup", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_session_finalize(session: Pointer) -> i32 {
-    enter(&"MPI_Session_finalize", Blame::Session(unsafe { RawHandle::behind(session) }), unwritten)
+    enter(&"MPI_Session_finalize", Blame::Session(unsafe { RawHandle::behind(session) }), || unsafe {
+        running()?;
+        calls::session::session_finalize(
+            InOutHandle::<Session>::new(session, &Param("session", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_session_get_info(session: RawHandle, info_used: Pointer) -> i32 {
-    enter(&"MPI_Session_get_info", Blame::Session(session), unwritten)
+    enter(&"MPI_Session_get_info", Blame::Session(session), || unsafe {
+        running()?;
+        calls::session::session_get_info(
+            Handle::<Session>::new(session, &Param("session", &kind::INT, false)).take()?,
+            OutHandle::<Info>::new(info_used, &Param("info_used", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_session_get_nth_pset(session: RawHandle, info: RawHandle, n: i32, pset_len: Pointer, pset_name: Pointer) -> i32 {
-    enter(&"MPI_Session_get_nth_pset", Blame::Session(session), unwritten)
+    enter(&"MPI_Session_get_nth_pset", Blame::Session(session), || unsafe {
+        running()?;
+        calls::session::session_get_nth_pset(
+            Handle::<Session>::new(session, &Param("session", &kind::INT, false)).take()?,
+            Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
+            Int::new(n, &Param("n", &kind::INT, false)).take()?,
+            Out::new(pset_len, &Param("pset_len", &kind::INT, false)).take()?,
+            OutText::new(pset_name, &Param("pset_name", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_session_get_num_psets(session: RawHandle, info: RawHandle, npset_names: Pointer) -> i32 {
-    enter(&"MPI_Session_get_num_psets", Blame::Session(session), unwritten)
+    enter(&"MPI_Session_get_num_psets", Blame::Session(session), || unsafe {
+        running()?;
+        calls::session::session_get_num_psets(
+            Handle::<Session>::new(session, &Param("session", &kind::INT, false)).take()?,
+            Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
+            Out::new(npset_names, &Param("npset_names", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_session_get_pset_info(session: RawHandle, pset_name: Pointer, info: Pointer) -> i32 {
-    enter(&"MPI_Session_get_pset_info", Blame::Session(session), unwritten)
+    enter(&"MPI_Session_get_pset_info", Blame::Session(session), || unsafe {
+        running()?;
+        calls::session::session_get_pset_info(
+            Handle::<Session>::new(session, &Param("session", &kind::INT, false)).take()?,
+            Text::new(pset_name, &Param("pset_name", &kind::INT, false)).take()?,
+            OutHandle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_session_init(info: RawHandle, errhandler: RawHandle, session: Pointer) -> i32 {
-    enter(&"MPI_Session_init", Blame::Errhandler(errhandler), unwritten)
+    enter(&"MPI_Session_init", Blame::Errhandler(errhandler), || unsafe {
+        calls::session::session_init(
+            Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
+            Handle::<Errhandler>::new(errhandler, &Param("errhandler", &kind::INT, false)).take()?,
+            OutHandle::<Session>::new(session, &Param("session", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_session_set_info(session: RawHandle, info: RawHandle) -> i32 {
-    enter(&"MPI_Session_set_info", Blame::Session(session), unwritten)
+    enter(&"MPI_Session_set_info", Blame::Session(session), || unsafe {
+        running()?;
+        calls::session::session_set_info(
+            Handle::<Session>::new(session, &Param("session", &kind::INT, false)).take()?,
+            Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
+        )
+    })
 }

@@ -1,5 +1,10 @@
 //! Communicators.
 
+use std::sync::Arc;
+
+use muster_coll::topology::Topology;
+
+use super::{attribute, info::memory_kinds};
 use crate::prelude::*;
 
 pub struct Communicator {
@@ -7,7 +12,10 @@ pub struct Communicator {
     pub errhandler: HandlerSlot,
     pub send_buffer: SendBuffer,
     pub session: Option<Obj<Session>>,
-    pub topology: Option<std::sync::Arc<muster_coll::topology::Topology>>,
+    pub topology: Option<Arc<Topology>>,
+    pub attributes: Attributes,
+    /// The hints that have been set.
+    pub hints: Info,
 }
 
 impl Object for Communicator {
@@ -16,23 +24,46 @@ impl Object for Communicator {
     fn predefined(id: u32) -> Option<Self> {
         let engine = match id {
             _ if !lifetime::is_running() => return None,
-            handles::COMM_WORLD => engine::world().clone(),
-            handles::COMM_SELF => engine::alone().clone(),
+            handles::COMM_WORLD => engine::world(),
+            handles::COMM_SELF => engine::alone(),
             _ => return None,
         };
-        let (errhandler, send_buffer) = Default::default();
-        Some(Self { engine, errhandler, send_buffer, session: None, topology: None })
+        Some(Self { errhandler: HandlerSlot::initial(), ..Self::new(engine.clone()) })
     }
 }
 
 impl Communicator {
-    pub fn derived(parent: &Self, engine: engine::Comm) -> Self {
-        let (errhandler, send_buffer) = Default::default();
-        Self { engine, errhandler, send_buffer, session: parent.session.clone(), topology: None }
+    /// A communicator with no parent.
+    pub fn new(engine: engine::Comm) -> Self {
+        let (errhandler, send_buffer, attributes, hints) = Default::default();
+        Self { engine, errhandler, send_buffer, session: None, topology: None, attributes, hints }
     }
 
-    /// Deletes the attributes of `MPI_COMM_SELF`, then those of `MPI_COMM_WORLD`.
-    pub fn finalize_world() -> Result<()> {
+    /// A communicator with the error handler and the session of `parent`.
+    pub fn derived(parent: &Self, engine: engine::Comm) -> Self {
+        let (errhandler, session) = (parent.errhandler.clone(), parent.session.clone());
+        Self { errhandler, session, ..Self::new(engine) }
+    }
+
+    /// The value of `mpi_memory_alloc_kinds`, for it and for its windows and files.
+    pub fn memory_kinds(&self) -> String {
+        let granted = self.session.as_ref().and_then(|it| it.provided.get(memory_kinds::KEY));
+        granted.unwrap_or_else(|| memory_kinds::DEFAULT.into())
+    }
+
+    /// What comes before a handle is freed: attributes are deleted, and buffered messages leave.
+    pub fn retire(comm: &Obj<Self>) -> Result<()> {
+        attribute::delete_all(comm)?;
+        comm.send_buffer.detach();
         Ok(())
+    }
+
+    /// Retires `MPI_COMM_SELF`, then `MPI_COMM_WORLD`.
+    pub fn finalize_world() -> Result<()> {
+        let [alone, world] = [handles::COMM_SELF, handles::COMM_WORLD].map(|id| {
+            let comm = Obj::predefined(id)?;
+            Self::retire(&comm).map_err(|error| error.on(comm))
+        });
+        alone.and(world)
     }
 }

@@ -10,6 +10,7 @@ pub struct Type {
     pub engine: Datatype,
     committed: AtomicBool,
     pub contents: Contents,
+    pub attributes: Attributes,
 }
 
 /// A constructor and its arguments, as `MPI_Type_get_contents` returns them.
@@ -60,7 +61,7 @@ impl Drop for Contents {
 
 impl Type {
     pub fn new(engine: Datatype, contents: Contents, committed: bool) -> Self {
-        Self { engine, committed: committed.into(), contents }
+        Self { engine, committed: committed.into(), contents, attributes: Attributes::default() }
     }
 
     /// A new type with the same type map and no attributes.

@@ -1,8 +1,10 @@
 //! The objects behind handles.
 
+pub mod attribute;
 pub mod comm;
 pub mod datatype;
 pub mod errhandler;
+pub mod error_codes;
 pub mod file;
 pub mod group;
 pub mod info;

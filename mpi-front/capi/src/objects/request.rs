@@ -144,7 +144,7 @@ impl Request {
     /// Waits for the operation, reports it, and makes the request inactive.
     pub fn wait(&self, out: OutStatus) -> Result<()> {
         // The operation stays in place until it is complete, so that another thread can cancel it.
-        if self.is_persistent() && lifetime::thread_level() == constants::THREAD_MULTIPLE {
+        if self.is_persistent() && lifetime::has_threads() {
             engine::wait_until(|| self.is_complete());
         }
         let operation = lock(&self.operation).take();

@@ -20,7 +20,7 @@ fn start_world(level: i32) -> Result<()> {
     lifetime::set_thread_level(level);
     lifetime::acquire()?;
     if level == constants::THREAD_MULTIPLE {
-        engine::allow_threads();
+        lifetime::allow_threads();
     }
     lifetime::set_world(World::Running);
     Ok(())
