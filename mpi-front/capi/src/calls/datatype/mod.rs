@@ -4,7 +4,7 @@ pub mod construct;
 pub mod contents;
 pub mod select;
 
-use crate::prelude::*;
+use crate::{objects::attribute, prelude::*};
 
 /// `MPI_Get_address`.
 pub fn get_address(location: Address, address: Out) -> Result<()> {
@@ -19,15 +19,19 @@ pub fn type_commit(datatype: InOutHandle<Type>) -> Result<()> {
 
 /// `MPI_Type_dup`.
 pub fn type_dup(oldtype: Obj<Type>, newtype: OutHandle<Type>) -> Result<()> {
-    newtype.set(Type::duplicate(&oldtype)?);
+    let copy = Type::duplicate(&oldtype)?;
+    attribute::copy_all(&oldtype, &copy)?;
+    newtype.set(copy);
     Ok(())
 }
 
 /// `MPI_Type_free`.
 pub fn type_free(datatype: InOutHandle<Type>) -> Result<()> {
-    if datatype.get()?.is_permanent() {
+    let object = datatype.get()?;
+    if object.is_permanent() {
         return Err(datatype.invalid("a predefined datatype cannot be freed"));
     }
+    attribute::delete_all(&object)?;
     datatype.free().map(drop)
 }
 
