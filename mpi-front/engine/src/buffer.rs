@@ -7,6 +7,11 @@ use muster_datatype::Datatype;
 use muster_reduce::Kernel;
 use muster_transport::Payload;
 
+use crate::copy::{copy, copy_past_cache};
+
+/// A message this long pushes its own beginning out of the cache.
+const CACHE_BYTES: u64 = 8 << 20;
+
 /// Bytes that pass through the stack at a time when both sides of a copy are scattered.
 const STAGE_BYTES: usize = 4096;
 
@@ -122,6 +127,15 @@ impl Buffer {
         }
     }
 
+    /// As [`write`](Self::write), for one chunk of a message of `total` bytes.
+    pub(crate) fn write_chunk(&self, offset: u64, input: &[u8], total: u64) {
+        match self.run(offset, input.len()).filter(|_| total >= CACHE_BYTES) {
+            // SAFETY: the constructor's caller rules out conflicting uses.
+            Some(run) => copy_past_cache(input, unsafe { &mut *run }),
+            None => self.write(offset, input),
+        }
+    }
+
     /// Copies as much of `source` as fits.
     #[inline]
     pub fn copy_from(&self, source: &Self) {
@@ -180,35 +194,6 @@ impl Buffer {
     #[inline(always)]
     fn check(&self, offset: u64, len: usize) {
         assert!(offset <= self.len && len as u64 <= self.len - offset);
-    }
-}
-
-/// `memmove`, without the call for the sizes that fit a cell.
-///
-/// # Safety
-/// Both pointers are valid for `len` bytes, or `len` is zero.
-#[inline(always)]
-unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
-    /// Copies the first and the last `T`, which between them cover all `len` bytes.
-    #[inline(always)]
-    unsafe fn ends<T>(from: *const u8, to: *mut u8, len: usize) {
-        let last = len - size_of::<T>();
-        // SAFETY: both `T`s lie within the `len` bytes.
-        unsafe {
-            let (head, tail) =
-                (from.cast::<T>().read_unaligned(), from.add(last).cast::<T>().read_unaligned());
-            to.cast::<T>().write_unaligned(head);
-            to.add(last).cast::<T>().write_unaligned(tail);
-        }
-    }
-    // SAFETY: the caller vouches for `len` bytes, and each arm stays within them.
-    unsafe {
-        match len {
-            8..=16 => ends::<u64>(from, to, len),
-            4..8 => ends::<u32>(from, to, len),
-            0 => {}
-            _ => ptr::copy(from, to, len),
-        }
     }
 }
 

@@ -6,7 +6,7 @@ use std::task::{self, Poll};
 use muster_matching::{Envelope, Pattern};
 
 use crate::progress::{self, Engine, engine};
-use crate::protocol::{Address, Arrival, DONE, Id, Outflow, Requests, Target};
+use crate::protocol::{Address, Arrival, DONE, GRANULE, Id, Outflow, Requests, Target};
 use crate::{Buffer, Combine, Comm, Mode, Plane, Request, Status};
 
 /// One plane of a communicator. The caller checks that ranks are in range and tags not negative.
@@ -83,6 +83,7 @@ impl Channel<'_> {
 
     /// Starts a receive that reduces the message into `out`, which is one run.
     pub fn receive_combining(self, out: Buffer, from: u32, tag: i32, combine: Combine) -> Request {
+        debug_assert!(GRANULE.is_multiple_of(combine.kernel.element_size()));
         let target = Target::Combine(out, Box::new(combine));
         Request(self.post(&mut engine(), target, Some(from), Some(tag)))
     }

@@ -7,6 +7,7 @@ mod buffer;
 mod channel;
 mod comm;
 mod context;
+mod copy;
 mod deadlock;
 mod error;
 mod group;

@@ -9,9 +9,9 @@ use muster_transport::{Full, Header, Network, Payload, Peer};
 use crate::protocol::Wire;
 
 /// Up to here, asking first would cost more than an unexpected message's extra copy.
-const SHARED_EAGER_LIMIT: usize = 16 << 10;
-/// Long messages go in chunks, so that both sides copy at once.
-const SHARED_CHUNK: usize = 16 << 10;
+const SHARED_EAGER_LIMIT: usize = 128 << 10;
+/// Longer messages go in chunks, so that both sides copy at once.
+const SHARED_UNCUT_LIMIT: usize = 4 << 10;
 /// A round trip over TCP takes as long as copying about this much.
 const NETWORK_EAGER_LIMIT: usize = 64 << 10;
 
@@ -93,10 +93,21 @@ impl Wire for Links {
         if self.place(to).is_some() { SHARED_EAGER_LIMIT } else { NETWORK_EAGER_LIMIT }
     }
 
-    fn chunk_size(&self, to: Peer, _bytes: u64) -> usize {
+    #[inline(always)]
+    fn uncut_limit(&self, to: Peer) -> usize {
+        if self.place(to).is_some() { SHARED_UNCUT_LIMIT } else { self.eager_limit(to) }
+    }
+
+    fn chunk_size(&self, to: Peer, bytes: u64) -> usize {
         match &self.network {
             Some(network) if self.place(to).is_none() => network.max_payload(),
-            _ => SHARED_CHUNK,
+            _ => shared_chunk(bytes),
         }
     }
+}
+
+/// The receiver waits for the first chunk, and each chunk costs a hand-over. Their sum is least
+/// at about the geometric mean of the message and a kibibyte.
+fn shared_chunk(bytes: u64) -> usize {
+    (32 << (bytes.max(1).ilog2().div_ceil(2))).clamp(4u64 << 10, 32 << 10) as usize
 }

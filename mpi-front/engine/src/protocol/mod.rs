@@ -2,6 +2,7 @@
 
 mod packet;
 mod peers;
+mod pieces;
 mod receive;
 mod requests;
 mod send;
@@ -17,13 +18,18 @@ pub(crate) use requests::{BoxedFuture, DONE, Id, Interest, Requests, Slot, Task,
 pub use send::Mode;
 pub(crate) use send::{Address, Outflow};
 
+/// Messages are cut at multiples of this, which splits no cache line and no element of a reduction.
+pub(crate) const GRANULE: usize = 960;
+
 /// The way out to every peer.
 pub(crate) trait Wire {
     /// Takes the packet, or none of it.
     fn send(&mut self, to: Peer, header: Header, payload: &impl Payload) -> Result<(), Full>;
     /// The longest message that goes out without asking.
     fn eager_limit(&self, to: Peer) -> usize;
-    /// The size of the packets that a message of `bytes` is cut into.
+    /// The longest message that is always one packet. It is within the eager limit.
+    fn uncut_limit(&self, to: Peer) -> usize;
+    /// The most that a packet carries of a longer message of `bytes`: [`GRANULE`] at least.
     fn chunk_size(&self, to: Peer, bytes: u64) -> usize;
 }
 

@@ -1,7 +1,8 @@
 //! The packets that engines exchange.
 //!
-//! A short message is one `Eager` packet. A long or synchronous one is an `Offer`, which the
-//! receiver answers with `Accept` once it has matched, and then a stream of `Data`.
+//! A short message is one `Eager` packet, and a middling one a `Begin` and its `Piece`s. A long or
+//! synchronous one is an `Offer`, which the receiver answers with `Accept` once it has matched, and
+//! then a stream of `Data`.
 
 use muster_matching::Envelope;
 use muster_transport::Header;
@@ -13,14 +14,17 @@ use super::Id;
 pub(super) const EAGER: u8 = 0;
 /// Words: the receive's id. Payload: the next bytes of its message.
 pub(super) const DATA: u8 = 1;
+/// Payload: the next bytes of the message that its sender has begun.
+pub(super) const PIECE: u8 = 2;
 
-const OFFER: u8 = 2;
-const ACCEPT: u8 = 3;
-const WITHDRAW: u8 = 4;
-const WITHDRAWN: u8 = 5;
-const CREDIT: u8 = 6;
-const ABORT: u8 = 7;
-const NOTICE: u8 = 8;
+const BEGIN: u8 = 3;
+const OFFER: u8 = 4;
+const ACCEPT: u8 = 5;
+const WITHDRAW: u8 = 6;
+const WITHDRAWN: u8 = 7;
+const CREDIT: u8 = 8;
+const ABORT: u8 = 9;
+const NOTICE: u8 = 10;
 
 #[inline(always)]
 pub(super) fn eager(envelope: Envelope) -> Header {
@@ -30,6 +34,10 @@ pub(super) fn eager(envelope: Envelope) -> Header {
 #[inline(always)]
 pub(super) fn data(receive: Id) -> Header {
     Header { kind: DATA, words: [receive, 0, 0] }
+}
+
+pub(super) const fn piece() -> Header {
+    Header { kind: PIECE, words: [0; 3] }
 }
 
 #[inline(always)]
@@ -45,16 +53,19 @@ pub(super) fn envelope([context, source, tag]: [u32; 3]) -> Envelope {
 /// A packet that carries no user data.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Control {
+    Begin {
+        envelope: Envelope,
+        bytes: u32,
+    },
     Offer {
         envelope: Envelope,
         send: Id,
         bytes: u64,
     },
-    /// Asks for the first `bytes`, cut only at multiples of `granule`.
+    /// Asks for the first `bytes`.
     Accept {
         send: Id,
         receive: Id,
-        granule: u32,
         bytes: u64,
     },
     /// Cancels an offer, unless it has matched.
@@ -75,13 +86,18 @@ pub(crate) enum Control {
 
 impl Control {
     pub(super) fn encode(&self) -> (Header, SmallVec<[u8; 16]>) {
-        let numbers = |numbers: &[u64]| numbers.iter().flat_map(|n| n.to_le_bytes()).collect();
+        let numbers = |numbers: &[u64]| {
+            let mut bytes = SmallVec::new();
+            numbers.iter().for_each(|number| bytes.extend_from_slice(&number.to_le_bytes()));
+            bytes
+        };
         let (kind, words, payload) = match *self {
+            Self::Begin { envelope, bytes } => (BEGIN, words(envelope), numbers(&[bytes.into()])),
             Self::Offer { envelope, send, bytes } => {
                 (OFFER, words(envelope), numbers(&[send.into(), bytes]))
             }
-            Self::Accept { send, receive, granule, bytes } => {
-                (ACCEPT, [send, receive, granule], numbers(&[bytes]))
+            Self::Accept { send, receive, bytes } => {
+                (ACCEPT, [send, receive, 0], numbers(&[bytes]))
             }
             Self::Withdraw { envelope, send } => {
                 (WITHDRAW, words(envelope), numbers(&[send.into()]))
@@ -97,14 +113,13 @@ impl Control {
     pub(super) fn decode(Header { kind, words }: Header, payload: &[u8]) -> Option<Self> {
         let number =
             |place: usize| payload.as_chunks().0.get(place).copied().map(u64::from_le_bytes);
-        let [first, second, third] = words;
+        let [first, second, _] = words;
         Some(match kind {
+            BEGIN => Self::Begin { envelope: envelope(words), bytes: number(0)? as u32 },
             OFFER => {
                 Self::Offer { envelope: envelope(words), send: number(0)? as Id, bytes: number(1)? }
             }
-            ACCEPT => {
-                Self::Accept { send: first, receive: second, granule: third, bytes: number(0)? }
-            }
+            ACCEPT => Self::Accept { send: first, receive: second, bytes: number(0)? },
             WITHDRAW => Self::Withdraw { envelope: envelope(words), send: number(0)? as Id },
             WITHDRAWN => Self::Withdrawn { send: first },
             CREDIT => Self::Credit(first),

@@ -7,6 +7,7 @@ use std::collections::VecDeque;
 
 use muster_transport::Peer;
 
+use super::pieces::Incomplete;
 use super::{Control, Id};
 
 /// What a rank buffers for its whole job, unless that leaves a sender under the least allowance.
@@ -31,6 +32,7 @@ pub(super) struct Account {
     /// What the peer has not yet been told is free again.
     owed: u32,
     pub(super) backlog: VecDeque<Outgoing>,
+    pub(super) incomplete: Option<Box<Incomplete>>,
 }
 
 pub(super) struct Peers {
@@ -41,7 +43,7 @@ pub(super) struct Peers {
 
 impl Account {
     fn new(allowance: u32) -> Self {
-        Self { allowance, credit: allowance, owed: 0, backlog: VecDeque::new() }
+        Self { allowance, credit: allowance, owed: 0, backlog: VecDeque::new(), incomplete: None }
     }
 
     #[inline(always)]

@@ -18,7 +18,7 @@ pub(crate) enum Target {
 /// A receive that has not matched.
 pub(crate) struct Receive {
     pub(crate) pattern: Pattern,
-    target: Target,
+    pub(super) target: Target,
 }
 
 /// A receive whose data is on its way.
@@ -41,6 +41,10 @@ enum Body {
 }
 
 impl Arrival {
+    pub(super) fn eager(from: Peer, payload: SmallVec<[u8; 16]>) -> Self {
+        Self { from, body: Body::Eager(payload) }
+    }
+
     pub(crate) fn status(&self, envelope: Envelope) -> Status {
         let bytes = match &self.body {
             Body::Eager(bytes) => bytes.len() as u64,
@@ -53,7 +57,7 @@ impl Arrival {
 impl Target {
     /// Makes room for a message of `bytes`, and says how receiving it will end.
     #[inline(always)]
-    fn admit(&mut self, envelope: Envelope, bytes: u64) -> Status {
+    pub(super) fn admit(&mut self, envelope: Envelope, bytes: u64) -> Status {
         let room = match self {
             Self::Copy(buffer) | Self::Combine(buffer, _) => buffer.len(),
             Self::Collect(vec) => make_room(vec, bytes),
@@ -69,7 +73,7 @@ impl Target {
     }
 
     #[inline(always)]
-    fn write(&mut self, offset: u64, input: &[u8]) {
+    pub(super) fn write(&mut self, offset: u64, input: &[u8]) {
         match self {
             Self::Copy(buffer) => buffer.write(offset, input),
             Self::Combine(buffer, combine) => combine.apply(buffer, offset, input),
@@ -86,7 +90,7 @@ impl Target {
     }
 
     #[inline(always)]
-    fn outcome(&mut self, status: Status) -> Work {
+    pub(super) fn outcome(&mut self, status: Status) -> Work {
         match self {
             Self::Collect(vec) => Work::Collected(status, std::mem::take(vec)),
             _ => Work::Done(status),
@@ -145,7 +149,7 @@ impl Protocol {
                 self.requests.insert(target.fill(envelope, &payload), label)
             }
             Body::Offer { send, bytes } => {
-                let id = self.requests.insert(Work::Manual, label);
+                let id = self.requests.insert(Work::Matched, label);
                 self.accept(id, target, from, envelope, send, bytes);
                 id
             }
@@ -164,11 +168,7 @@ impl Protocol {
         bytes: u64,
     ) {
         let status = target.admit(envelope, bytes);
-        let granule = match &target {
-            Target::Combine(_, combine) => combine.kernel.element_size() as u32,
-            _ => 1,
-        };
-        self.tell(from, Control::Accept { send, receive: id, granule, bytes: status.bytes });
+        self.tell(from, Control::Accept { send, receive: id, bytes: status.bytes });
         if status.bytes == 0 {
             self.requests.settle(id, target.outcome(status));
         } else {
@@ -198,10 +198,10 @@ impl Protocol {
 
     #[inline(never)]
     fn keep_eager(&mut self, from: Peer, envelope: Envelope, payload: &[u8]) {
-        self.keep(envelope, Arrival { from, body: Body::Eager(SmallVec::from_slice(payload)) });
+        self.keep(envelope, Arrival::eager(from, SmallVec::from_slice(payload)));
     }
 
-    fn keep(&mut self, envelope: Envelope, arrival: Arrival) {
+    pub(super) fn keep(&mut self, envelope: Envelope, arrival: Arrival) {
         self.unexpected.push(envelope, arrival);
         self.requests.events += 1;
     }
@@ -209,10 +209,10 @@ impl Protocol {
     /// Any packet but an eager one.
     #[inline(never)]
     fn other_packet(&mut self, from: Peer, header: Header, payload: &[u8]) {
-        let handled = if header.kind == packet::DATA {
-            self.data(header.words[0], payload)
-        } else {
-            Control::decode(header, payload).and_then(|control| self.control(from, control))
+        let handled = match header.kind {
+            packet::DATA => self.data(header.words[0], payload),
+            packet::PIECE => self.piece(from, payload),
+            _ => Control::decode(header, payload).and_then(|control| self.control(from, control)),
         };
         if handled.is_none() {
             self.fault.get_or_insert(Fault::Garbled(from));
@@ -222,17 +222,15 @@ impl Protocol {
     fn control(&mut self, from: Peer, control: Control) -> Option<()> {
         self.traffic.received += u64::from(control.is_traffic());
         match control {
+            Control::Begin { envelope, bytes } => self.begin(from, envelope, bytes)?,
             Control::Offer { envelope, send, bytes } => match self.posted.take(envelope) {
                 Some(id) => {
-                    let work = std::mem::replace(&mut self.requests.slot(id).work, Work::Manual);
-                    let Work::Posted(receive) = work else { return None };
-                    self.accept(id, receive.target, from, envelope, send, bytes);
+                    let target = self.requests.unpost(id)?;
+                    self.accept(id, target, from, envelope, send, bytes);
                 }
                 None => self.keep(envelope, Arrival { from, body: Body::Offer { send, bytes } }),
             },
-            Control::Accept { send, receive, granule, bytes } => {
-                self.accepted(send, receive, granule, bytes)?
-            }
+            Control::Accept { send, receive, bytes } => self.accepted(send, receive, bytes)?,
             Control::Withdraw { envelope, send } => {
                 let exact =
                     Pattern::new(envelope.context, Some(envelope.source), Some(envelope.tag));
@@ -262,7 +260,12 @@ impl Protocol {
     fn data(&mut self, id: Id, payload: &[u8]) -> Option<()> {
         let inflow = self.inflow(id)?;
         (payload.len() as u64 <= inflow.status.bytes - inflow.received).then_some(())?;
-        inflow.target.write(inflow.received, payload);
+        match &mut inflow.target {
+            Target::Copy(buffer) => {
+                buffer.write_chunk(inflow.received, payload, inflow.status.bytes)
+            }
+            target => target.write(inflow.received, payload),
+        }
         self.count_data(id, payload.len());
         Some(())
     }

@@ -5,7 +5,7 @@ use std::pin::Pin;
 
 use slab::Slab;
 
-use super::receive::{Inflow, Receive};
+use super::receive::{Inflow, Receive, Target};
 use super::send::Outflow;
 use crate::Status;
 
@@ -43,6 +43,8 @@ pub(crate) enum Interest {
 
 pub(crate) enum Work {
     Posted(Receive),
+    /// A receive whose target is with the message that it matched.
+    Matched,
     Receiving(Inflow),
     Sending(Outflow),
     Task(Task),
@@ -87,6 +89,14 @@ impl Requests {
     #[inline(always)]
     pub(super) fn work(&mut self, id: Id) -> Option<&mut Work> {
         self.slots.get_mut(id as usize).map(|slot| &mut slot.work)
+    }
+
+    /// Takes the target of a receive that has just matched.
+    pub(super) fn unpost(&mut self, id: Id) -> Option<Target> {
+        match std::mem::replace(&mut self.slot(id).work, Work::Matched) {
+            Work::Posted(receive) => Some(receive.target),
+            _ => None,
+        }
     }
 
     #[inline(always)]

@@ -1,10 +1,10 @@
 //! The sender's half of the protocol.
 
 use muster_matching::Envelope;
-use muster_transport::{Full, Peer};
+use muster_transport::{Full, Header, Peer};
 
 use super::peers::Outgoing;
-use super::{Control, DONE, Id, Protocol, Wire, Work, packet};
+use super::{Control, DONE, GRANULE, Id, Protocol, Wire, Work, packet};
 use crate::{Buffer, Status};
 
 /// The most packets for one peer in a round of progress, so that arrivals are not kept waiting.
@@ -42,7 +42,7 @@ enum Stage {
     Queued,
     Offered,
     Withdrawing,
-    Streaming { receive: Id, sent: u64, end: u64, granule: u32 },
+    Streaming { header: Header, sent: u64, end: u64 },
 }
 
 impl Outflow {
@@ -63,7 +63,7 @@ impl Protocol {
         let account = self.peers.account(address.to);
         let size = buffer.len() as usize;
         let sent = account.backlog.is_empty()
-            && is_short(wire, address, buffer)
+            && is_within(wire.uncut_limit(address.to), address, buffer)
             && account.affords(size)
             && wire
                 .send(address.to, packet::eager(address.envelope), &buffer.piece(0, size))
@@ -147,36 +147,41 @@ impl Protocol {
         let Address { to, envelope, .. } = *address;
         let account = self.peers.account(to);
         let size = buffer.len() as usize;
-        if let Stage::Streaming { receive, sent, end, granule } = stage {
-            let chunk = wire.chunk_size(to, *end);
-            let size = (*end - *sent).min((chunk - chunk % *granule as usize) as u64);
-            wire.send(to, packet::data(*receive), &buffer.piece(*sent, size as usize))?;
+        if let Stage::Streaming { header, sent, end } = stage {
+            let (left, chunk) = (*end - *sent, wire.chunk_size(to, *end) as u64);
+            let size = if left <= chunk { left } else { chunk - chunk % GRANULE as u64 };
+            wire.send(to, *header, &buffer.piece(*sent, size as usize))?;
             self.traffic.sent += size;
             *sent += size;
             if sent < end {
                 return Ok(false);
             }
-        } else if is_short(wire, *address, buffer) && account.affords(size) {
-            wire.send(to, packet::eager(envelope), &buffer.piece(0, size))?;
-            account.spend(size);
-            self.traffic.sent += 1;
-        } else {
+        } else if !is_within(wire.eager_limit(to), *address, buffer) || !account.affords(size) {
             send_control(wire, to, &Control::Offer { envelope, send: id, bytes: buffer.len() })?;
             self.traffic.sent += 1;
             *stage = Stage::Offered;
             return Ok(true);
+        } else if size <= wire.uncut_limit(to) {
+            wire.send(to, packet::eager(envelope), &buffer.piece(0, size))?;
+            account.spend(size);
+            self.traffic.sent += 1;
+        } else {
+            send_control(wire, to, &Control::Begin { envelope, bytes: size as u32 })?;
+            account.spend(size);
+            self.traffic.sent += 1;
+            *stage = Stage::Streaming { header: packet::piece(), sent: 0, end: buffer.len() };
+            return Ok(false);
         }
         self.requests.complete(id, Status::EMPTY);
         Ok(true)
     }
 
-    pub(super) fn accepted(&mut self, send: Id, receive: Id, granule: u32, end: u64) -> Option<()> {
-        let outflow =
-            self.offered(send).filter(|outflow| end <= outflow.buffer.len() && granule > 0)?;
+    pub(super) fn accepted(&mut self, send: Id, receive: Id, end: u64) -> Option<()> {
+        let outflow = self.offered(send).filter(|outflow| end <= outflow.buffer.len())?;
         if end == 0 {
             self.requests.complete(send, Status::EMPTY);
         } else {
-            outflow.stage = Stage::Streaming { receive, sent: 0, end, granule };
+            outflow.stage = Stage::Streaming { header: packet::data(receive), sent: 0, end };
             let to = outflow.address.to;
             self.peers.enqueue(to, Outgoing::Send(send));
         }
@@ -217,8 +222,8 @@ impl Protocol {
 }
 
 #[inline(always)]
-fn is_short(wire: &impl Wire, address: Address, buffer: &Buffer) -> bool {
-    address.mode == Mode::Standard && buffer.len() <= wire.eager_limit(address.to) as u64
+fn is_within(limit: usize, address: Address, buffer: &Buffer) -> bool {
+    address.mode == Mode::Standard && buffer.len() <= limit as u64
 }
 
 fn send_control(wire: &mut impl Wire, to: Peer, control: &Control) -> Result<(), Full> {

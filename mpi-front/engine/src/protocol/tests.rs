@@ -34,6 +34,10 @@ impl Wire for Queues {
         EAGER_LIMIT
     }
 
+    fn uncut_limit(&self, _: Peer) -> usize {
+        CHUNK
+    }
+
     fn chunk_size(&self, _: Peer, _: u64) -> usize {
         CHUNK
     }
@@ -121,7 +125,11 @@ fn random_traffic_arrives_whole_and_in_order() {
             match random.u8(..6) {
                 0 => {
                     let mut bytes =
-                        vec![0; [0, 8, EAGER_LIMIT, EAGER_LIMIT + 1, 9999][random.usize(..5)]];
+                        vec![
+                            0;
+                            [0, 8, CHUNK, CHUNK + 1, EAGER_LIMIT, EAGER_LIMIT + 1, 9999]
+                                [random.usize(..7)]
+                        ];
                     random.fill(&mut bytes);
                     let mode = if random.u8(..4) == 0 { Mode::Synchronous } else { Mode::Standard };
                     job.send(from, to, sent.len() as i32, mode, bytes.clone());
@@ -144,7 +152,7 @@ fn random_traffic_arrives_whole_and_in_order() {
 
 #[test]
 fn a_short_buffer_is_filled_and_no_more() {
-    for (size, room) in [(10, 4), (9000, 5000), (9000, 0)] {
+    for (size, room) in [(10, 4), (4000, 1500), (4000, 0), (9000, 5000), (9000, 0)] {
         let (mut job, mut memory) = (Job::new(2, 0), vec![0; size]);
         let receive = job.receive(1, None, None, Target::Copy(buffer_of(&mut memory[..room])));
         let send = job.send(0, 1, 7, Mode::Standard, vec![1; size]);
@@ -220,7 +228,7 @@ fn chunks_never_split_an_element_that_is_being_reduced() {
 
 #[test]
 fn a_senseless_packet_is_a_fault_and_no_panic() {
-    for kind in [packet::DATA, 2, 3, 4, 5, 200] {
+    for kind in [packet::DATA, packet::PIECE, 3, 4, 5, 6, 7, 200] {
         let mut protocol = Protocol::new(2);
         protocol.packet(Peer(1), Header { kind, words: [77; 3] }, &[1; 4]);
         assert_eq!(protocol.fault, Some(Fault::Garbled(Peer(1))), "kind {kind}");

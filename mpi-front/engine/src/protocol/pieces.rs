@@ -1,0 +1,76 @@
+//! Eager messages that come in several packets, so that both sides copy at once.
+//!
+//! Nothing else from their sender comes between the pieces. So such a message may match at any of
+//! them, and joins the unexpected queue only once it is whole.
+
+use muster_matching::Envelope;
+use muster_transport::Peer;
+
+use super::receive::{Arrival, Target};
+use super::{Id, Protocol};
+use crate::Status;
+
+/// The eager message that a peer has begun.
+pub(super) struct Incomplete {
+    envelope: Envelope,
+    bytes: usize,
+    received: usize,
+    place: Place,
+}
+
+enum Place {
+    Kept(Vec<u8>),
+    /// A receive, and how it will end.
+    Matched(Id, Target, Status),
+}
+
+impl Incomplete {
+    fn add(&mut self, piece: &[u8]) {
+        match &mut self.place {
+            Place::Kept(kept) => {
+                kept.reserve_exact(self.bytes - kept.len());
+                kept.extend_from_slice(piece);
+            }
+            Place::Matched(_, target, status) => {
+                let room = (status.bytes as usize).saturating_sub(self.received);
+                if room > 0 {
+                    target.write(self.received as u64, &piece[..piece.len().min(room)]);
+                }
+            }
+        }
+        self.received += piece.len();
+    }
+}
+
+impl Protocol {
+    pub(super) fn begin(&mut self, from: Peer, envelope: Envelope, bytes: u32) -> Option<()> {
+        let place = Place::Kept(Vec::new());
+        let message = Box::new(Incomplete { envelope, bytes: bytes as usize, received: 0, place });
+        self.peers.account(from).incomplete.replace(message).is_none().then_some(())
+    }
+
+    pub(super) fn piece(&mut self, from: Peer, piece: &[u8]) -> Option<()> {
+        let incomplete = &mut self.peers.account(from).incomplete;
+        let message = incomplete.as_mut().filter(|it| piece.len() <= it.bytes - it.received)?;
+        if let Place::Kept(kept) = &message.place
+            && let Some(id) = self.posted.take(message.envelope)
+        {
+            let mut target = self.requests.unpost(id)?;
+            let status = target.admit(message.envelope, message.bytes as u64);
+            target.write(0, &kept[..kept.len().min(status.bytes as usize)]);
+            message.place = Place::Matched(id, target, status);
+        }
+        message.add(piece);
+        self.traffic.received += piece.len() as u64;
+        if let Some(message) = incomplete.take_if(|message| message.received == message.bytes) {
+            match message.place {
+                Place::Kept(kept) => self.keep(message.envelope, Arrival::eager(from, kept.into())),
+                Place::Matched(id, mut target, status) => {
+                    self.requests.settle(id, target.outcome(status));
+                    self.peers.release(from, message.bytes);
+                }
+            }
+        }
+        Some(())
+    }
+}
