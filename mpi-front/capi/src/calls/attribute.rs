@@ -158,6 +158,7 @@ pub fn win_delete_attr(win: Obj<Window>, keyval: Int) -> Result<()> {
 }
 
 pub fn win_set_name(win: Obj<Window>, name: OsString) -> Result<()> {
+    win.engine.set_name(&name.to_string_lossy());
     set_name(&win.attributes, &name)
 }
 

@@ -33,3 +33,5 @@ pub mod request;
 pub mod session;
 
 pub mod topology;
+
+pub mod window;

@@ -4,12 +4,24 @@ use crate::entry::glue::*;
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_alloc_mem(size: isize, info: RawHandle, baseptr: Pointer) -> i32 {
-    enter(&"MPI_Alloc_mem", Blame::Nobody, unwritten)
+    enter(&"MPI_Alloc_mem", Blame::Nobody, || unsafe {
+        running()?;
+        calls::window::memory::alloc_mem(
+            Int::new(size, &Param("size", &kind::MEMORY_SIZE, false)).take()?,
+            Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
+            OutAddress::new(baseptr, &Param("baseptr", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_free_mem(base: Pointer) -> i32 {
-    enter(&"MPI_Free_mem", Blame::Nobody, unwritten)
+    enter(&"MPI_Free_mem", Blame::Nobody, || unsafe {
+        running()?;
+        calls::window::memory::free_mem(
+            Address::new(base, &Param("base", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]

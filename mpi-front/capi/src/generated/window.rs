@@ -4,240 +4,691 @@ use crate::entry::glue::*;
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_accumulate(origin_addr: Pointer, origin_count: i32, origin_datatype: RawHandle, target_rank: i32, target_disp: isize, target_count: i32, target_datatype: RawHandle, op: RawHandle, win: RawHandle) -> i32 {
-    enter(&"MPI_Accumulate", Blame::Window(win), unwritten)
+    enter(&"MPI_Accumulate", Blame::Window(win), || unsafe {
+        running()?;
+        calls::window::access::accumulate(
+            Address::new(origin_addr, &Param("origin_addr", &kind::INT, false)).take()?,
+            Int::new(origin_count, &Param("origin_count", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(origin_datatype, &Param("origin_datatype", &kind::INT, false)).take()?,
+            Int::new(target_rank, &Param("target_rank", &kind::RANK, false)).take()?,
+            Int::new(target_disp, &Param("target_disp", &kind::TARGET_DISP, false)).take()?,
+            Int::new(target_count, &Param("target_count", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(target_datatype, &Param("target_datatype", &kind::INT, false)).take()?,
+            Handle::<Operation>::new(op, &Param("op", &kind::INT, false)).take()?,
+            Handle::<Window>::new(win, &Param("win", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_accumulate_c(origin_addr: Pointer, origin_count: i64, origin_datatype: RawHandle, target_rank: i32, target_disp: isize, target_count: i64, target_datatype: RawHandle, op: RawHandle, win: RawHandle) -> i32 {
-    enter(&"MPI_Accumulate_c", Blame::Window(win), unwritten)
+    enter(&"MPI_Accumulate_c", Blame::Window(win), || unsafe {
+        running()?;
+        calls::window::access::accumulate(
+            Address::new(origin_addr, &Param("origin_addr", &kind::INT, true)).take()?,
+            Int::new(origin_count, &Param("origin_count", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(origin_datatype, &Param("origin_datatype", &kind::INT, true)).take()?,
+            Int::new(target_rank, &Param("target_rank", &kind::RANK, true)).take()?,
+            Int::new(target_disp, &Param("target_disp", &kind::TARGET_DISP, true)).take()?,
+            Int::new(target_count, &Param("target_count", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(target_datatype, &Param("target_datatype", &kind::INT, true)).take()?,
+            Handle::<Operation>::new(op, &Param("op", &kind::INT, true)).take()?,
+            Handle::<Window>::new(win, &Param("win", &kind::INT, true)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_compare_and_swap(origin_addr: Pointer, compare_addr: Pointer, result_addr: Pointer, datatype: RawHandle, target_rank: i32, target_disp: isize, win: RawHandle) -> i32 {
-    enter(&"MPI_Compare_and_swap", Blame::Window(win), unwritten)
+    enter(&"MPI_Compare_and_swap", Blame::Window(win), || unsafe {
+        running()?;
+        calls::window::access::compare_and_swap(
+            Address::new(origin_addr, &Param("origin_addr", &kind::INT, false)).take()?,
+            Address::new(compare_addr, &Param("compare_addr", &kind::INT, false)).take()?,
+            Address::new(result_addr, &Param("result_addr", &kind::INT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Int::new(target_rank, &Param("target_rank", &kind::RANK, false)).take()?,
+            Int::new(target_disp, &Param("target_disp", &kind::TARGET_DISP, false)).take()?,
+            Handle::<Window>::new(win, &Param("win", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_fetch_and_op(origin_addr: Pointer, result_addr: Pointer, datatype: RawHandle, target_rank: i32, target_disp: isize, op: RawHandle, win: RawHandle) -> i32 {
-    enter(&"MPI_Fetch_and_op", Blame::Window(win), unwritten)
+    enter(&"MPI_Fetch_and_op", Blame::Window(win), || unsafe {
+        running()?;
+        calls::window::access::fetch_and_op(
+            Address::new(origin_addr, &Param("origin_addr", &kind::INT, false)).take()?,
+            Address::new(result_addr, &Param("result_addr", &kind::INT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Int::new(target_rank, &Param("target_rank", &kind::RANK, false)).take()?,
+            Int::new(target_disp, &Param("target_disp", &kind::TARGET_DISP, false)).take()?,
+            Handle::<Operation>::new(op, &Param("op", &kind::INT, false)).take()?,
+            Handle::<Window>::new(win, &Param("win", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_get(origin_addr: Pointer, origin_count: i32, origin_datatype: RawHandle, target_rank: i32, target_disp: isize, target_count: i32, target_datatype: RawHandle, win: RawHandle) -> i32 {
-    enter(&"MPI_Get", Blame::Window(win), unwritten)
+    enter(&"MPI_Get", Blame::Window(win), || unsafe {
+        running()?;
+        calls::window::access::get(
+            Address::new(origin_addr, &Param("origin_addr", &kind::INT, false)).take()?,
+            Int::new(origin_count, &Param("origin_count", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(origin_datatype, &Param("origin_datatype", &kind::INT, false)).take()?,
+            Int::new(target_rank, &Param("target_rank", &kind::RANK, false)).take()?,
+            Int::new(target_disp, &Param("target_disp", &kind::TARGET_DISP, false)).take()?,
+            Int::new(target_count, &Param("target_count", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(target_datatype, &Param("target_datatype", &kind::INT, false)).take()?,
+            Handle::<Window>::new(win, &Param("win", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_get_c(origin_addr: Pointer, origin_count: i64, origin_datatype: RawHandle, target_rank: i32, target_disp: isize, target_count: i64, target_datatype: RawHandle, win: RawHandle) -> i32 {
-    enter(&"MPI_Get_c", Blame::Window(win), unwritten)
+    enter(&"MPI_Get_c", Blame::Window(win), || unsafe {
+        running()?;
+        calls::window::access::get(
+            Address::new(origin_addr, &Param("origin_addr", &kind::INT, true)).take()?,
+            Int::new(origin_count, &Param("origin_count", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(origin_datatype, &Param("origin_datatype", &kind::INT, true)).take()?,
+            Int::new(target_rank, &Param("target_rank", &kind::RANK, true)).take()?,
+            Int::new(target_disp, &Param("target_disp", &kind::TARGET_DISP, true)).take()?,
+            Int::new(target_count, &Param("target_count", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(target_datatype, &Param("target_datatype", &kind::INT, true)).take()?,
+            Handle::<Window>::new(win, &Param("win", &kind::INT, true)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_get_accumulate(origin_addr: Pointer, origin_count: i32, origin_datatype: RawHandle, result_addr: Pointer, result_count: i32, result_datatype: RawHandle, target_rank: i32, target_disp: isize, target_count: i32, target_datatype: RawHandle, op: RawHandle, win: RawHandle) -> i32 {
-    enter(&"MPI_Get_accumulate", Blame::Window(win), unwritten)
+    enter(&"MPI_Get_accumulate", Blame::Window(win), || unsafe {
+        running()?;
+        calls::window::access::get_accumulate(
+            Address::new(origin_addr, &Param("origin_addr", &kind::INT, false)).take()?,
+            Int::new(origin_count, &Param("origin_count", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(origin_datatype, &Param("origin_datatype", &kind::INT, false)).take()?,
+            Address::new(result_addr, &Param("result_addr", &kind::INT, false)).take()?,
+            Int::new(result_count, &Param("result_count", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(result_datatype, &Param("result_datatype", &kind::INT, false)).take()?,
+            Int::new(target_rank, &Param("target_rank", &kind::RANK, false)).take()?,
+            Int::new(target_disp, &Param("target_disp", &kind::TARGET_DISP, false)).take()?,
+            Int::new(target_count, &Param("target_count", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(target_datatype, &Param("target_datatype", &kind::INT, false)).take()?,
+            Handle::<Operation>::new(op, &Param("op", &kind::INT, false)).take()?,
+            Handle::<Window>::new(win, &Param("win", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_get_accumulate_c(origin_addr: Pointer, origin_count: i64, origin_datatype: RawHandle, result_addr: Pointer, result_count: i64, result_datatype: RawHandle, target_rank: i32, target_disp: isize, target_count: i64, target_datatype: RawHandle, op: RawHandle, win: RawHandle) -> i32 {
-    enter(&"MPI_Get_accumulate_c", Blame::Window(win), unwritten)
+    enter(&"MPI_Get_accumulate_c", Blame::Window(win), || unsafe {
+        running()?;
+        calls::window::access::get_accumulate(
+            Address::new(origin_addr, &Param("origin_addr", &kind::INT, true)).take()?,
+            Int::new(origin_count, &Param("origin_count", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(origin_datatype, &Param("origin_datatype", &kind::INT, true)).take()?,
+            Address::new(result_addr, &Param("result_addr", &kind::INT, true)).take()?,
+            Int::new(result_count, &Param("result_count", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(result_datatype, &Param("result_datatype", &kind::INT, true)).take()?,
+            Int::new(target_rank, &Param("target_rank", &kind::RANK, true)).take()?,
+            Int::new(target_disp, &Param("target_disp", &kind::TARGET_DISP, true)).take()?,
+            Int::new(target_count, &Param("target_count", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(target_datatype, &Param("target_datatype", &kind::INT, true)).take()?,
+            Handle::<Operation>::new(op, &Param("op", &kind::INT, true)).take()?,
+            Handle::<Window>::new(win, &Param("win", &kind::INT, true)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_put(origin_addr: Pointer, origin_count: i32, origin_datatype: RawHandle, target_rank: i32, target_disp: isize, target_count: i32, target_datatype: RawHandle, win: RawHandle) -> i32 {
-    enter(&"MPI_Put", Blame::Window(win), unwritten)
+    enter(&"MPI_Put", Blame::Window(win), || unsafe {
+        running()?;
+        calls::window::access::put(
+            Address::new(origin_addr, &Param("origin_addr", &kind::INT, false)).take()?,
+            Int::new(origin_count, &Param("origin_count", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(origin_datatype, &Param("origin_datatype", &kind::INT, false)).take()?,
+            Int::new(target_rank, &Param("target_rank", &kind::RANK, false)).take()?,
+            Int::new(target_disp, &Param("target_disp", &kind::TARGET_DISP, false)).take()?,
+            Int::new(target_count, &Param("target_count", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(target_datatype, &Param("target_datatype", &kind::INT, false)).take()?,
+            Handle::<Window>::new(win, &Param("win", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_put_c(origin_addr: Pointer, origin_count: i64, origin_datatype: RawHandle, target_rank: i32, target_disp: isize, target_count: i64, target_datatype: RawHandle, win: RawHandle) -> i32 {
-    enter(&"MPI_Put_c", Blame::Window(win), unwritten)
+    enter(&"MPI_Put_c", Blame::Window(win), || unsafe {
+        running()?;
+        calls::window::access::put(
+            Address::new(origin_addr, &Param("origin_addr", &kind::INT, true)).take()?,
+            Int::new(origin_count, &Param("origin_count", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(origin_datatype, &Param("origin_datatype", &kind::INT, true)).take()?,
+            Int::new(target_rank, &Param("target_rank", &kind::RANK, true)).take()?,
+            Int::new(target_disp, &Param("target_disp", &kind::TARGET_DISP, true)).take()?,
+            Int::new(target_count, &Param("target_count", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(target_datatype, &Param("target_datatype", &kind::INT, true)).take()?,
+            Handle::<Window>::new(win, &Param("win", &kind::INT, true)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_raccumulate(origin_addr: Pointer, origin_count: i32, origin_datatype: RawHandle, target_rank: i32, target_disp: isize, target_count: i32, target_datatype: RawHandle, op: RawHandle, win: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Raccumulate", Blame::Window(win), unwritten)
+    enter(&"MPI_Raccumulate", Blame::Window(win), || unsafe {
+        running()?;
+        calls::window::access::raccumulate(
+            Address::new(origin_addr, &Param("origin_addr", &kind::INT, false)).take()?,
+            Int::new(origin_count, &Param("origin_count", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(origin_datatype, &Param("origin_datatype", &kind::INT, false)).take()?,
+            Int::new(target_rank, &Param("target_rank", &kind::RANK, false)).take()?,
+            Int::new(target_disp, &Param("target_disp", &kind::TARGET_DISP, false)).take()?,
+            Int::new(target_count, &Param("target_count", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(target_datatype, &Param("target_datatype", &kind::INT, false)).take()?,
+            Handle::<Operation>::new(op, &Param("op", &kind::INT, false)).take()?,
+            Handle::<Window>::new(win, &Param("win", &kind::INT, false)).take()?,
+            OutHandle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_raccumulate_c(origin_addr: Pointer, origin_count: i64, origin_datatype: RawHandle, target_rank: i32, target_disp: isize, target_count: i64, target_datatype: RawHandle, op: RawHandle, win: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Raccumulate_c", Blame::Window(win), unwritten)
+    enter(&"MPI_Raccumulate_c", Blame::Window(win), || unsafe {
+        running()?;
+        calls::window::access::raccumulate(
+            Address::new(origin_addr, &Param("origin_addr", &kind::INT, true)).take()?,
+            Int::new(origin_count, &Param("origin_count", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(origin_datatype, &Param("origin_datatype", &kind::INT, true)).take()?,
+            Int::new(target_rank, &Param("target_rank", &kind::RANK, true)).take()?,
+            Int::new(target_disp, &Param("target_disp", &kind::TARGET_DISP, true)).take()?,
+            Int::new(target_count, &Param("target_count", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(target_datatype, &Param("target_datatype", &kind::INT, true)).take()?,
+            Handle::<Operation>::new(op, &Param("op", &kind::INT, true)).take()?,
+            Handle::<Window>::new(win, &Param("win", &kind::INT, true)).take()?,
+            OutHandle::<Request>::new(request, &Param("request", &kind::INT, true)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_rget(origin_addr: Pointer, origin_count: i32, origin_datatype: RawHandle, target_rank: i32, target_disp: isize, target_count: i32, target_datatype: RawHandle, win: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Rget", Blame::Window(win), unwritten)
+    enter(&"MPI_Rget", Blame::Window(win), || unsafe {
+        running()?;
+        calls::window::access::rget(
+            Address::new(origin_addr, &Param("origin_addr", &kind::INT, false)).take()?,
+            Int::new(origin_count, &Param("origin_count", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(origin_datatype, &Param("origin_datatype", &kind::INT, false)).take()?,
+            Int::new(target_rank, &Param("target_rank", &kind::RANK, false)).take()?,
+            Int::new(target_disp, &Param("target_disp", &kind::TARGET_DISP, false)).take()?,
+            Int::new(target_count, &Param("target_count", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(target_datatype, &Param("target_datatype", &kind::INT, false)).take()?,
+            Handle::<Window>::new(win, &Param("win", &kind::INT, false)).take()?,
+            OutHandle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_rget_c(origin_addr: Pointer, origin_count: i64, origin_datatype: RawHandle, target_rank: i32, target_disp: isize, target_count: i64, target_datatype: RawHandle, win: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Rget_c", Blame::Window(win), unwritten)
+    enter(&"MPI_Rget_c", Blame::Window(win), || unsafe {
+        running()?;
+        calls::window::access::rget(
+            Address::new(origin_addr, &Param("origin_addr", &kind::INT, true)).take()?,
+            Int::new(origin_count, &Param("origin_count", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(origin_datatype, &Param("origin_datatype", &kind::INT, true)).take()?,
+            Int::new(target_rank, &Param("target_rank", &kind::RANK, true)).take()?,
+            Int::new(target_disp, &Param("target_disp", &kind::TARGET_DISP, true)).take()?,
+            Int::new(target_count, &Param("target_count", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(target_datatype, &Param("target_datatype", &kind::INT, true)).take()?,
+            Handle::<Window>::new(win, &Param("win", &kind::INT, true)).take()?,
+            OutHandle::<Request>::new(request, &Param("request", &kind::INT, true)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_rget_accumulate(origin_addr: Pointer, origin_count: i32, origin_datatype: RawHandle, result_addr: Pointer, result_count: i32, result_datatype: RawHandle, target_rank: i32, target_disp: isize, target_count: i32, target_datatype: RawHandle, op: RawHandle, win: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Rget_accumulate", Blame::Window(win), unwritten)
+    enter(&"MPI_Rget_accumulate", Blame::Window(win), || unsafe {
+        running()?;
+        calls::window::access::rget_accumulate(
+            Address::new(origin_addr, &Param("origin_addr", &kind::INT, false)).take()?,
+            Int::new(origin_count, &Param("origin_count", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(origin_datatype, &Param("origin_datatype", &kind::INT, false)).take()?,
+            Address::new(result_addr, &Param("result_addr", &kind::INT, false)).take()?,
+            Int::new(result_count, &Param("result_count", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(result_datatype, &Param("result_datatype", &kind::INT, false)).take()?,
+            Int::new(target_rank, &Param("target_rank", &kind::RANK, false)).take()?,
+            Int::new(target_disp, &Param("target_disp", &kind::TARGET_DISP, false)).take()?,
+            Int::new(target_count, &Param("target_count", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(target_datatype, &Param("target_datatype", &kind::INT, false)).take()?,
+            Handle::<Operation>::new(op, &Param("op", &kind::INT, false)).take()?,
+            Handle::<Window>::new(win, &Param("win", &kind::INT, false)).take()?,
+            OutHandle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_rget_accumulate_c(origin_addr: Pointer, origin_count: i64, origin_datatype: RawHandle, result_addr: Pointer, result_count: i64, result_datatype: RawHandle, target_rank: i32, target_disp: isize, target_count: i64, target_datatype: RawHandle, op: RawHandle, win: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Rget_accumulate_c", Blame::Window(win), unwritten)
+    enter(&"MPI_Rget_accumulate_c", Blame::Window(win), || unsafe {
+        running()?;
+        calls::window::access::rget_accumulate(
+            Address::new(origin_addr, &Param("origin_addr", &kind::INT, true)).take()?,
+            Int::new(origin_count, &Param("origin_count", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(origin_datatype, &Param("origin_datatype", &kind::INT, true)).take()?,
+            Address::new(result_addr, &Param("result_addr", &kind::INT, true)).take()?,
+            Int::new(result_count, &Param("result_count", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(result_datatype, &Param("result_datatype", &kind::INT, true)).take()?,
+            Int::new(target_rank, &Param("target_rank", &kind::RANK, true)).take()?,
+            Int::new(target_disp, &Param("target_disp", &kind::TARGET_DISP, true)).take()?,
+            Int::new(target_count, &Param("target_count", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(target_datatype, &Param("target_datatype", &kind::INT, true)).take()?,
+            Handle::<Operation>::new(op, &Param("op", &kind::INT, true)).take()?,
+            Handle::<Window>::new(win, &Param("win", &kind::INT, true)).take()?,
+            OutHandle::<Request>::new(request, &Param("request", &kind::INT, true)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_rput(origin_addr: Pointer, origin_count: i32, origin_datatype: RawHandle, target_rank: i32, target_disp: isize, target_count: i32, target_datatype: RawHandle, win: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Rput", Blame::Window(win), unwritten)
+    enter(&"MPI_Rput", Blame::Window(win), || unsafe {
+        running()?;
+        calls::window::access::rput(
+            Address::new(origin_addr, &Param("origin_addr", &kind::INT, false)).take()?,
+            Int::new(origin_count, &Param("origin_count", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(origin_datatype, &Param("origin_datatype", &kind::INT, false)).take()?,
+            Int::new(target_rank, &Param("target_rank", &kind::RANK, false)).take()?,
+            Int::new(target_disp, &Param("target_disp", &kind::TARGET_DISP, false)).take()?,
+            Int::new(target_count, &Param("target_count", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(target_datatype, &Param("target_datatype", &kind::INT, false)).take()?,
+            Handle::<Window>::new(win, &Param("win", &kind::INT, false)).take()?,
+            OutHandle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_rput_c(origin_addr: Pointer, origin_count: i64, origin_datatype: RawHandle, target_rank: i32, target_disp: isize, target_count: i64, target_datatype: RawHandle, win: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Rput_c", Blame::Window(win), unwritten)
+    enter(&"MPI_Rput_c", Blame::Window(win), || unsafe {
+        running()?;
+        calls::window::access::rput(
+            Address::new(origin_addr, &Param("origin_addr", &kind::INT, true)).take()?,
+            Int::new(origin_count, &Param("origin_count", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(origin_datatype, &Param("origin_datatype", &kind::INT, true)).take()?,
+            Int::new(target_rank, &Param("target_rank", &kind::RANK, true)).take()?,
+            Int::new(target_disp, &Param("target_disp", &kind::TARGET_DISP, true)).take()?,
+            Int::new(target_count, &Param("target_count", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(target_datatype, &Param("target_datatype", &kind::INT, true)).take()?,
+            Handle::<Window>::new(win, &Param("win", &kind::INT, true)).take()?,
+            OutHandle::<Request>::new(request, &Param("request", &kind::INT, true)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_win_allocate(size: isize, disp_unit: i32, info: RawHandle, comm: RawHandle, baseptr: Pointer, win: Pointer) -> i32 {
-    enter(&"MPI_Win_allocate", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Win_allocate", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::window::create::win_allocate(
+            Int::new(size, &Param("size", &kind::MEMORY_SIZE, false)).take()?,
+            Int::new(disp_unit, &Param("disp_unit", &kind::DISP_UNIT, false)).take()?,
+            Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            OutAddress::new(baseptr, &Param("baseptr", &kind::INT, false)).take()?,
+            OutHandle::<Window>::new(win, &Param("win", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_win_allocate_c(size: isize, disp_unit: isize, info: RawHandle, comm: RawHandle, baseptr: Pointer, win: Pointer) -> i32 {
-    enter(&"MPI_Win_allocate_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Win_allocate_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::window::create::win_allocate(
+            Int::new(size, &Param("size", &kind::MEMORY_SIZE, true)).take()?,
+            Int::new(disp_unit, &Param("disp_unit", &kind::DISP_UNIT, true)).take()?,
+            Handle::<Info>::new(info, &Param("info", &kind::INT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            OutAddress::new(baseptr, &Param("baseptr", &kind::INT, true)).take()?,
+            OutHandle::<Window>::new(win, &Param("win", &kind::INT, true)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_win_allocate_shared(size: isize, disp_unit: i32, info: RawHandle, comm: RawHandle, baseptr: Pointer, win: Pointer) -> i32 {
-    enter(&"MPI_Win_allocate_shared", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Win_allocate_shared", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::window::create::win_allocate_shared(
+            Int::new(size, &Param("size", &kind::MEMORY_SIZE, false)).take()?,
+            Int::new(disp_unit, &Param("disp_unit", &kind::DISP_UNIT, false)).take()?,
+            Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            OutAddress::new(baseptr, &Param("baseptr", &kind::INT, false)).take()?,
+            OutHandle::<Window>::new(win, &Param("win", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_win_allocate_shared_c(size: isize, disp_unit: isize, info: RawHandle, comm: RawHandle, baseptr: Pointer, win: Pointer) -> i32 {
-    enter(&"MPI_Win_allocate_shared_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Win_allocate_shared_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::window::create::win_allocate_shared(
+            Int::new(size, &Param("size", &kind::MEMORY_SIZE, true)).take()?,
+            Int::new(disp_unit, &Param("disp_unit", &kind::DISP_UNIT, true)).take()?,
+            Handle::<Info>::new(info, &Param("info", &kind::INT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            OutAddress::new(baseptr, &Param("baseptr", &kind::INT, true)).take()?,
+            OutHandle::<Window>::new(win, &Param("win", &kind::INT, true)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_win_attach(win: RawHandle, base: Pointer, size: isize) -> i32 {
-    enter(&"MPI_Win_attach", Blame::Window(win), unwritten)
+    enter(&"MPI_Win_attach", Blame::Window(win), || unsafe {
+        running()?;
+        calls::window::memory::win_attach(
+            Handle::<Window>::new(win, &Param("win", &kind::INT, false)).take()?,
+            Address::new(base, &Param("base", &kind::INT, false)).take()?,
+            Int::new(size, &Param("size", &kind::MEMORY_SIZE, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_win_complete(win: RawHandle) -> i32 {
-    enter(&"MPI_Win_complete", Blame::Window(win), unwritten)
+    enter(&"MPI_Win_complete", Blame::Window(win), || unsafe {
+        running()?;
+        calls::window::synchronize::win_complete(
+            Handle::<Window>::new(win, &Param("win", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_win_create(base: Pointer, size: isize, disp_unit: i32, info: RawHandle, comm: RawHandle, win: Pointer) -> i32 {
-    enter(&"MPI_Win_create", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Win_create", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::window::create::win_create(
+            Address::new(base, &Param("base", &kind::INT, false)).take()?,
+            Int::new(size, &Param("size", &kind::MEMORY_SIZE, false)).take()?,
+            Int::new(disp_unit, &Param("disp_unit", &kind::DISP_UNIT, false)).take()?,
+            Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            OutHandle::<Window>::new(win, &Param("win", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_win_create_c(base: Pointer, size: isize, disp_unit: isize, info: RawHandle, comm: RawHandle, win: Pointer) -> i32 {
-    enter(&"MPI_Win_create_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Win_create_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::window::create::win_create(
+            Address::new(base, &Param("base", &kind::INT, true)).take()?,
+            Int::new(size, &Param("size", &kind::MEMORY_SIZE, true)).take()?,
+            Int::new(disp_unit, &Param("disp_unit", &kind::DISP_UNIT, true)).take()?,
+            Handle::<Info>::new(info, &Param("info", &kind::INT, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            OutHandle::<Window>::new(win, &Param("win", &kind::INT, true)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_win_create_dynamic(info: RawHandle, comm: RawHandle, win: Pointer) -> i32 {
-    enter(&"MPI_Win_create_dynamic", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Win_create_dynamic", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::window::create::win_create_dynamic(
+            Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            OutHandle::<Window>::new(win, &Param("win", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_win_detach(win: RawHandle, base: Pointer) -> i32 {
-    enter(&"MPI_Win_detach", Blame::Window(win), unwritten)
+    enter(&"MPI_Win_detach", Blame::Window(win), || unsafe {
+        running()?;
+        calls::window::memory::win_detach(
+            Handle::<Window>::new(win, &Param("win", &kind::INT, false)).take()?,
+            Address::new(base, &Param("base", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_win_fence(assert: i32, win: RawHandle) -> i32 {
-    enter(&"MPI_Win_fence", Blame::Window(win), unwritten)
+    enter(&"MPI_Win_fence", Blame::Window(win), || unsafe {
+        running()?;
+        calls::window::synchronize::win_fence(
+            Int::new(assert, &Param("assert", &kind::ASSERT, false)).take()?,
+            Handle::<Window>::new(win, &Param("win", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_win_flush(rank: i32, win: RawHandle) -> i32 {
-    enter(&"MPI_Win_flush", Blame::Window(win), unwritten)
+    enter(&"MPI_Win_flush", Blame::Window(win), || unsafe {
+        running()?;
+        calls::window::synchronize::win_flush(
+            Int::new(rank, &Param("rank", &kind::RANK, false)).take()?,
+            Handle::<Window>::new(win, &Param("win", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_win_flush_all(win: RawHandle) -> i32 {
-    enter(&"MPI_Win_flush_all", Blame::Window(win), unwritten)
+    enter(&"MPI_Win_flush_all", Blame::Window(win), || unsafe {
+        running()?;
+        calls::window::synchronize::win_flush_all(
+            Handle::<Window>::new(win, &Param("win", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_win_flush_local(rank: i32, win: RawHandle) -> i32 {
-    enter(&"MPI_Win_flush_local", Blame::Window(win), unwritten)
+    enter(&"MPI_Win_flush_local", Blame::Window(win), || unsafe {
+        running()?;
+        calls::window::synchronize::win_flush_local(
+            Int::new(rank, &Param("rank", &kind::RANK, false)).take()?,
+            Handle::<Window>::new(win, &Param("win", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_win_flush_local_all(win: RawHandle) -> i32 {
-    enter(&"MPI_Win_flush_local_all", Blame::Window(win), unwritten)
+    enter(&"MPI_Win_flush_local_all", Blame::Window(win), || unsafe {
+        running()?;
+        calls::window::synchronize::win_flush_local_all(
+            Handle::<Window>::new(win, &Param("win", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_win_free(win: Pointer) -> i32 {
-    enter(&"MPI_Win_free", Blame::Window(unsafe { RawHandle::behind(win) }), unwritten)
+    enter(&"MPI_Win_free", Blame::Window(unsafe { RawHandle::behind(win) }), || unsafe {
+        running()?;
+        calls::window::create::win_free(
+            InOutHandle::<Window>::new(win, &Param("win", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_win_get_group(win: RawHandle, group: Pointer) -> i32 {
-    enter(&"MPI_Win_get_group", Blame::Window(win), unwritten)
+    enter(&"MPI_Win_get_group", Blame::Window(win), || unsafe {
+        running()?;
+        calls::window::create::win_get_group(
+            Handle::<Window>::new(win, &Param("win", &kind::INT, false)).take()?,
+            OutHandle::<ProcessGroup>::new(group, &Param("group", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_win_get_info(win: RawHandle, info_used: Pointer) -> i32 {
-    enter(&"MPI_Win_get_info", Blame::Window(win), unwritten)
+    enter(&"MPI_Win_get_info", Blame::Window(win), || unsafe {
+        running()?;
+        calls::window::hints::win_get_info(
+            Handle::<Window>::new(win, &Param("win", &kind::INT, false)).take()?,
+            OutHandle::<Info>::new(info_used, &Param("info_used", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_win_lock(lock_type: i32, rank: i32, assert: i32, win: RawHandle) -> i32 {
-    enter(&"MPI_Win_lock", Blame::Window(win), unwritten)
+    enter(&"MPI_Win_lock", Blame::Window(win), || unsafe {
+        running()?;
+        calls::window::synchronize::win_lock(
+            Int::new(lock_type, &Param("lock_type", &kind::LOCK_TYPE, false)).take()?,
+            Int::new(rank, &Param("rank", &kind::RANK, false)).take()?,
+            Int::new(assert, &Param("assert", &kind::ASSERT, false)).take()?,
+            Handle::<Window>::new(win, &Param("win", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_win_lock_all(assert: i32, win: RawHandle) -> i32 {
-    enter(&"MPI_Win_lock_all", Blame::Window(win), unwritten)
+    enter(&"MPI_Win_lock_all", Blame::Window(win), || unsafe {
+        running()?;
+        calls::window::synchronize::win_lock_all(
+            Int::new(assert, &Param("assert", &kind::ASSERT, false)).take()?,
+            Handle::<Window>::new(win, &Param("win", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_win_post(group: RawHandle, assert: i32, win: RawHandle) -> i32 {
-    enter(&"MPI_Win_post", Blame::Window(win), unwritten)
+    enter(&"MPI_Win_post", Blame::Window(win), || unsafe {
+        running()?;
+        calls::window::synchronize::win_post(
+            Handle::<ProcessGroup>::new(group, &Param("group", &kind::INT, false)).take()?,
+            Int::new(assert, &Param("assert", &kind::ASSERT, false)).take()?,
+            Handle::<Window>::new(win, &Param("win", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_win_set_info(win: RawHandle, info: RawHandle) -> i32 {
-    enter(&"MPI_Win_set_info", Blame::Window(win), unwritten)
+    enter(&"MPI_Win_set_info", Blame::Window(win), || unsafe {
+        running()?;
+        calls::window::hints::win_set_info(
+            Handle::<Window>::new(win, &Param("win", &kind::INT, false)).take()?,
+            Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_win_shared_query(win: RawHandle, rank: i32, size: Pointer, disp_unit: Pointer, baseptr: Pointer) -> i32 {
-    enter(&"MPI_Win_shared_query", Blame::Window(win), unwritten)
+    enter(&"MPI_Win_shared_query", Blame::Window(win), || unsafe {
+        running()?;
+        calls::window::memory::win_shared_query(
+            Handle::<Window>::new(win, &Param("win", &kind::INT, false)).take()?,
+            Int::new(rank, &Param("rank", &kind::RANK, false)).take()?,
+            Out::new(size, &Param("size", &kind::MEMORY_SIZE, false)).take()?,
+            Out::new(disp_unit, &Param("disp_unit", &kind::DISP_UNIT, false)).take()?,
+            OutAddress::new(baseptr, &Param("baseptr", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_win_shared_query_c(win: RawHandle, rank: i32, size: Pointer, disp_unit: Pointer, baseptr: Pointer) -> i32 {
-    enter(&"MPI_Win_shared_query_c", Blame::Window(win), unwritten)
+    enter(&"MPI_Win_shared_query_c", Blame::Window(win), || unsafe {
+        running()?;
+        calls::window::memory::win_shared_query(
+            Handle::<Window>::new(win, &Param("win", &kind::INT, true)).take()?,
+            Int::new(rank, &Param("rank", &kind::RANK, true)).take()?,
+            Out::new(size, &Param("size", &kind::MEMORY_SIZE, true)).take()?,
+            Out::new(disp_unit, &Param("disp_unit", &kind::DISP_UNIT, true)).take()?,
+            OutAddress::new(baseptr, &Param("baseptr", &kind::INT, true)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_win_start(group: RawHandle, assert: i32, win: RawHandle) -> i32 {
-    enter(&"MPI_Win_start", Blame::Window(win), unwritten)
+    enter(&"MPI_Win_start", Blame::Window(win), || unsafe {
+        running()?;
+        calls::window::synchronize::win_start(
+            Handle::<ProcessGroup>::new(group, &Param("group", &kind::INT, false)).take()?,
+            Int::new(assert, &Param("assert", &kind::ASSERT, false)).take()?,
+            Handle::<Window>::new(win, &Param("win", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_win_sync(win: RawHandle) -> i32 {
-    enter(&"MPI_Win_sync", Blame::Window(win), unwritten)
+    enter(&"MPI_Win_sync", Blame::Window(win), || unsafe {
+        running()?;
+        calls::window::synchronize::win_sync(
+            Handle::<Window>::new(win, &Param("win", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_win_test(win: RawHandle, flag: Pointer) -> i32 {
-    enter(&"MPI_Win_test", Blame::Window(win), unwritten)
+    enter(&"MPI_Win_test", Blame::Window(win), || unsafe {
+        running()?;
+        calls::window::synchronize::win_test(
+            Handle::<Window>::new(win, &Param("win", &kind::INT, false)).take()?,
+            Out::new(flag, &Param("flag", &kind::LOGICAL, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_win_unlock(rank: i32, win: RawHandle) -> i32 {
-    enter(&"MPI_Win_unlock", Blame::Window(win), unwritten)
+    enter(&"MPI_Win_unlock", Blame::Window(win), || unsafe {
+        running()?;
+        calls::window::synchronize::win_unlock(
+            Int::new(rank, &Param("rank", &kind::RANK, false)).take()?,
+            Handle::<Window>::new(win, &Param("win", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_win_unlock_all(win: RawHandle) -> i32 {
-    enter(&"MPI_Win_unlock_all", Blame::Window(win), unwritten)
+    enter(&"MPI_Win_unlock_all", Blame::Window(win), || unsafe {
+        running()?;
+        calls::window::synchronize::win_unlock_all(
+            Handle::<Window>::new(win, &Param("win", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_win_wait(win: RawHandle) -> i32 {
-    enter(&"MPI_Win_wait", Blame::Window(win), unwritten)
+    enter(&"MPI_Win_wait", Blame::Window(win), || unsafe {
+        running()?;
+        calls::window::synchronize::win_wait(
+            Handle::<Window>::new(win, &Param("win", &kind::INT, false)).take()?,
+        )
+    })
 }

@@ -113,7 +113,12 @@ pub fn host_name() -> String {
 /// The kinds of memory that buffers may be in. Muster has only the host's.
 pub mod memory_kinds {
     pub const KEY: &str = "mpi_memory_alloc_kinds";
+    pub const ASSERTED: &str = "mpi_assert_memory_alloc_kinds";
     pub const DEFAULT: &str = "mpi,system";
+
+    pub fn are_supported(kinds: &str) -> bool {
+        kinds.split(',').all(is_supported)
+    }
 
     pub fn is_supported(kind: &str) -> bool {
         let restricted = ["mpi:alloc_mem", "mpi:win_allocate", "mpi:win_allocate_shared"];

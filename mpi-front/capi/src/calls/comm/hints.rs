@@ -11,13 +11,11 @@ const ASSERTIONS: [&str; 5] = [
     "mpi_assert_strict_persistent_collective_ordering",
 ];
 
-const ASSERTED_MEMORY: &str = "mpi_assert_memory_alloc_kinds";
-
 /// Keeps the hints that are known and well formed.
 pub(super) fn take(comm: &Communicator, info: Option<Obj<Info>>) {
     for (key, value) in info.iter().flat_map(|info| info.entries()) {
         let is_valid = match value.trim() {
-            kinds if key == ASSERTED_MEMORY => kinds.split(',').all(memory_kinds::is_supported),
+            kinds if key == memory_kinds::ASSERTED => memory_kinds::are_supported(kinds),
             "true" | "false" => ASSERTIONS.contains(&key.as_str()),
             _ => false,
         };
