@@ -30,7 +30,9 @@ pub use process::{
     abort, alone, card, client, introduce, is_crowded, job, me, name_of, node_of, peer_named,
     shares_memory, start, stop, transport_summary, world,
 };
-pub use progress::{block_on, counters, poll_until, progress, spawn, spawn_foreground, wait_until};
+pub use progress::{
+    block_on, counters, poll_for_ranks, poll_until, progress, spawn, spawn_foreground, wait_until,
+};
 pub use protocol::{Counters, Mode};
 pub use request::{Completer, Request};
 pub use status::Status;

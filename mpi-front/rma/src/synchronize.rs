@@ -4,8 +4,8 @@ use std::sync::atomic::{Ordering, fence};
 
 use muster_coll::Collective;
 use muster_engine::{
-    Buffer, Error, ErrorClass, Group, Mode, Plane, Request, Result, block_on, poll_until, progress,
-    wait_until,
+    Buffer, Error, ErrorClass, Group, Mode, Plane, Request, Result, block_on, poll_for_ranks,
+    progress, wait_until,
 };
 
 use crate::control::Control;
@@ -247,7 +247,7 @@ fn acquire(controls: &[Control], lock: Lock) {
     if let Some(refused) = first_refusal() {
         let mut taken = false;
         controls[refused].queue(|| {
-            poll_until(|| {
+            poll_for_ranks(|| {
                 taken = taken || first_refusal().is_none();
                 taken
             });

@@ -105,13 +105,16 @@ pub(crate) fn look(engine: &mut Engine, quiet: Duration) {
 /// Whether only a packet from this job could make this process do anything.
 fn is_blocked(engine: &Engine) -> bool {
     let requests = &engine.protocol.requests;
-    // The sleepers, the caller and the helper.
-    let are_all_threads_blocked =
-        || os::thread_count() == Some(engine.sleepers.blocked as usize + 2);
+    let sleepers = engine.sleepers.blocked_after(requests.events) as usize;
+    // The other two are the caller and the helper.
+    let are_all_threads_blocked = || os::thread_count() == Some(sleepers + 2);
+    // The helper may be in a long step of a task, such as a write to a file.
+    let is_running = |work: &Work| matches!(work, Work::Task(task) if task.future.is_none());
     EXPECTING.load(Ordering::Relaxed) == 0
         && !process::has_met_outsiders()
         && engine.protocol.backlogged().is_empty()
         && requests.ready_tasks() == 0
+        && !requests.iter().any(|slot| is_running(&slot.work))
         && if HAS_THREADS.load(Ordering::Relaxed) || LOCK.is_shared() {
             are_all_threads_blocked()
         } else {

@@ -15,5 +15,5 @@ pub(crate) use helper::Helper;
 pub(crate) use links::Links;
 pub(crate) use task::poll_request;
 pub use task::{block_on, spawn, spawn_foreground};
-pub use wait::{poll_until, progress, wait_until};
+pub use wait::{poll_for_ranks, poll_until, progress, wait_until};
 pub(crate) use wait::{wait_for_message, wait_for_request};

@@ -43,13 +43,21 @@ struct Patience {
     quiet_since: Option<(Instant, u64)>,
     /// Nothing but the engine can end the wait.
     is_blocked: bool,
+    /// Nothing outside the job can end the wait.
+    may_deadlock: bool,
     has_slept: bool,
 }
 
 impl Patience {
     #[inline(always)]
     fn new(is_blocked: bool) -> Self {
-        Self { idle_since: None, quiet_since: None, is_blocked, has_slept: false }
+        Self {
+            idle_since: None,
+            quiet_since: None,
+            is_blocked,
+            may_deadlock: is_blocked,
+            has_slept: false,
+        }
     }
 
     /// Lets tasks, other threads and other processes have their turn.
@@ -78,7 +86,7 @@ impl Patience {
         let pulse = locked.protocol.pulse();
         let quiet = self.quiet_since.filter(|&(_, seen)| seen == pulse).unwrap_or((now, pulse));
         self.quiet_since = Some(quiet);
-        if self.is_blocked {
+        if self.may_deadlock {
             deadlock::look(&mut locked, now - quiet.0);
         }
         // Naps start short, for a sender that missed the doorbell's flag, and then grow.
@@ -188,17 +196,29 @@ pub fn wait_until(mut condition: impl FnMut() -> bool) {
 }
 
 /// Makes progress until `condition` holds, whatever makes it true.
-pub fn poll_until(mut condition: impl FnMut() -> bool) {
-    let mut patience = Patience::new(false);
-    while !condition() {
-        patience.poll_and_pause();
-    }
-    if patience.has_slept {
-        sleep::hand_over(&engine());
-    }
+pub fn poll_until(condition: impl FnMut() -> bool) {
+    Patience::new(false).poll_until(condition);
+}
+
+/// As [`poll_until`], for a condition that only an MPI call of this job can make true, such as
+/// the release of a lock in shared memory. The wait can thus be part of a deadlock.
+pub fn poll_for_ranks(condition: impl FnMut() -> bool) {
+    Patience { may_deadlock: true, ..Patience::new(false) }.poll_until(condition);
 }
 
 impl Patience {
+    fn poll_until(mut self, mut condition: impl FnMut() -> bool) {
+        while !condition() {
+            self.poll_and_pause();
+        }
+        if self.has_slept {
+            let mut locked = engine();
+            // No packet has shown the deadlock detector that this rank went on.
+            locked.protocol.requests.events += 1;
+            sleep::hand_over(&locked);
+        }
+    }
+
     fn poll_and_pause(&mut self) {
         let mut locked = engine();
         let moved = locked.poll();

@@ -25,6 +25,18 @@ pub enum Fault {
     NeverJoined(u8),
 }
 
+impl Fault {
+    fn status(&self) -> u8 {
+        match *self {
+            // A status has only eight bits, and a code of 256 must not pass for success.
+            Fault::Abort { code, .. } => (code as u8).max(u8::from(code != 0)),
+            Fault::Signal(signal) => 128 + signal as u8,
+            Fault::Unfinalized(status) => status.unwrap_or(1).max(1),
+            Fault::NeverJoined(status) => status.max(1),
+        }
+    }
+}
+
 /// Something that ends the job and is no rank's doing.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Mishap {
@@ -103,18 +115,25 @@ impl Verdict {
         self.states.insert(process, state);
     }
 
+    /// The first fault. Ranks that hear of an abort exit with its status, and if a node was held
+    /// up, word of such an exit may have overtaken the abort.
+    fn cause(&self) -> Option<&Fault> {
+        let faults = || self.faults.iter().map(|(_, fault)| fault);
+        let first = faults().next()?;
+        let explains = |fault: &&Fault| {
+            matches!(fault, Fault::Abort { .. })
+                && *first == Fault::Unfinalized(Some(fault.status()))
+        };
+        faults().find(explains).or(Some(first))
+    }
+
     pub fn status(&self) -> u8 {
-        match (&self.mishap, self.faults.first().map(|(_, fault)| fault)) {
+        match (&self.mishap, self.cause()) {
             (Some(Mishap::Error { status, .. }), _) => *status,
             (Some(Mishap::TimedOut(_)), _) => TIMEOUT_STATUS,
             (Some(Mishap::OutputClosed), _) => 128 + libc::SIGPIPE as u8,
-            (Some(Mishap::Interrupted(signal)), _) | (None, Some(Fault::Signal(signal))) => {
-                128 + *signal as u8
-            }
-            // A status has only eight bits, and a code of 256 must not pass for success.
-            (None, Some(Fault::Abort { code, .. })) => (*code as u8).max(u8::from(*code != 0)),
-            (None, Some(Fault::Unfinalized(status))) => status.unwrap_or(1).max(1),
-            (None, Some(Fault::NeverJoined(status))) => (*status).max(1),
+            (Some(Mishap::Interrupted(signal)), _) => 128 + *signal as u8,
+            (None, Some(fault)) => fault.status(),
             (None, None) => self.status.unwrap_or(0),
         }
     }
@@ -144,7 +163,7 @@ impl Verdict {
     fn describe_faults<'a>(&self, host_of: &dyn Fn(Process) -> &'a str) -> Vec<String> {
         let mut groups = group(self.faults.iter().map(|(process, fault)| (*process, fault)));
         let is_abort = |fault: &Fault| matches!(fault, Fault::Abort { .. });
-        if groups.first().is_some_and(|(fault, _)| is_abort(fault)) {
+        if self.cause().is_some_and(is_abort) {
             groups.retain(|(fault, _)| is_abort(fault));
         } else {
             groups.truncate(1);
@@ -248,6 +267,17 @@ mod tests {
         assert_eq!(
             outcome(&verdict),
             (137, "mpiexec: rank 1 on a was killed by signal 9 (SIGKILL, Killed)\n".to_owned())
+        );
+    }
+
+    #[test]
+    fn an_exit_that_overtook_the_abort_behind_it_is_not_the_cause() {
+        let mut verdict = Verdict::default();
+        verdict.blame(rank(0), Fault::Unfinalized(Some(7)));
+        verdict.blame(rank(5), abort(7, ""));
+        assert_eq!(
+            outcome(&verdict),
+            (7, "mpiexec: rank 5 on b called MPI_Abort with code 7\n".to_owned())
         );
     }
 

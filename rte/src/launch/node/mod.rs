@@ -12,8 +12,10 @@ mod server;
 
 use std::io::{self, Write};
 use std::os::fd::{AsFd, OwnedFd};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use itertools::Itertools;
 use mio::{Events, Interest, Poll, Token};
 use muster_session::Directory;
 use signal_hook::consts::SIGCHLD;
@@ -92,6 +94,11 @@ pub fn serve_socket(socket: OwnedFd) -> u8 {
     complain(run(Pipe::new(socket, None)))
 }
 
+/// Where a job may keep a directory, best first.
+fn scratch_places() -> impl Iterator<Item = PathBuf> {
+    [std::env::temp_dir(), "/tmp".into(), "/dev/shm".into()].into_iter().unique()
+}
+
 fn complain(result: io::Result<()>) -> u8 {
     let Err(error) = result else { return 0 };
     let _ = writeln!(
@@ -131,11 +138,9 @@ impl Node {
     fn new(poll: Poll, link: Link, setup: Setup) -> io::Result<Node> {
         let signals = signals::watch(poll.registry(), SIGNALS, &[SIGCHLD])?;
         let connections = Connections::listen(poll.registry(), setup.node)?;
-        let places = [std::env::temp_dir(), "/tmp".into(), "/dev/shm".into()];
-        let scratch = places
-            .iter()
+        let scratch = scratch_places()
             .filter(|_| setup.keep_mpi)
-            .find_map(|place| Directory::create(place).ok());
+            .find_map(|place| Directory::create(&place).ok());
         Ok(Node {
             link,
             head_lost: false,
@@ -275,7 +280,11 @@ impl Node {
             Ok(started.is_last)
         });
         match watched {
-            Ok(true) => self.link.send(&Up::Started { job: process.job }),
+            Ok(true) => {
+                self.link.send(&Up::Started { job: process.job });
+                // The ranks are still loading, so this costs the job no time.
+                scratch_places().for_each(|place| Directory::reap(&place));
+            }
             Ok(false) => {}
             Err(refusal) => self.refuse(process.job, refusal),
         }

@@ -235,7 +235,7 @@ fn interference(trial: &Trial, cast: &Cast) {
                 && !site.files().is_empty(),
             "no directory was left"
         );
-        site.completes(&mut cast.job(site, "--keep-mpi -n 1 echo done 1"))
+        site.completes(&mut cast.job(site, "-n 1 $WORK hello"))
     });
 }
 
