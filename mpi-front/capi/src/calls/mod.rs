@@ -16,6 +16,8 @@ pub mod environment;
 
 pub mod errors;
 
+pub mod file;
+
 pub mod group;
 
 pub mod info;

@@ -4,430 +4,1147 @@ use crate::entry::glue::*;
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_close(fh: Pointer) -> i32 {
-    enter(&"MPI_File_close", Blame::File(unsafe { RawHandle::behind(fh) }), unwritten)
+    enter(&"MPI_File_close", Blame::File(unsafe { RawHandle::behind(fh) }), || unsafe {
+        running()?;
+        calls::file::file_close(
+            InOutHandle::<File>::new(fh, &Param("fh", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_delete(filename: Pointer, info: RawHandle) -> i32 {
-    enter(&"MPI_File_delete", Blame::NoFile, unwritten)
+    enter(&"MPI_File_delete", Blame::NoFile, || unsafe {
+        running()?;
+        calls::file::file_delete(
+            Text::new(filename, &Param("filename", &kind::INT, false)).take()?,
+            Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_get_amode(fh: RawHandle, amode: Pointer) -> i32 {
-    enter(&"MPI_File_get_amode", Blame::File(fh), unwritten)
+    enter(&"MPI_File_get_amode", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::file_get_amode(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, false)).take()?,
+            Out::new(amode, &Param("amode", &kind::AMODE, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_get_atomicity(fh: RawHandle, flag: Pointer) -> i32 {
-    enter(&"MPI_File_get_atomicity", Blame::File(fh), unwritten)
+    enter(&"MPI_File_get_atomicity", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::file_get_atomicity(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, false)).take()?,
+            Out::new(flag, &Param("flag", &kind::LOGICAL, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_get_byte_offset(fh: RawHandle, offset: i64, disp: Pointer) -> i32 {
-    enter(&"MPI_File_get_byte_offset", Blame::File(fh), unwritten)
+    enter(&"MPI_File_get_byte_offset", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::view::file_get_byte_offset(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, false)).take()?,
+            Int::new(offset, &Param("offset", &kind::OFFSET, false)).take()?,
+            Out::new(disp, &Param("disp", &kind::OFFSET, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_get_group(fh: RawHandle, group: Pointer) -> i32 {
-    enter(&"MPI_File_get_group", Blame::File(fh), unwritten)
+    enter(&"MPI_File_get_group", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::file_get_group(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, false)).take()?,
+            OutHandle::<ProcessGroup>::new(group, &Param("group", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_get_info(fh: RawHandle, info_used: Pointer) -> i32 {
-    enter(&"MPI_File_get_info", Blame::File(fh), unwritten)
+    enter(&"MPI_File_get_info", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::file_get_info(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, false)).take()?,
+            OutHandle::<Info>::new(info_used, &Param("info_used", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_get_position(fh: RawHandle, offset: Pointer) -> i32 {
-    enter(&"MPI_File_get_position", Blame::File(fh), unwritten)
+    enter(&"MPI_File_get_position", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::view::file_get_position(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, false)).take()?,
+            Out::new(offset, &Param("offset", &kind::OFFSET, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_get_position_shared(fh: RawHandle, offset: Pointer) -> i32 {
-    enter(&"MPI_File_get_position_shared", Blame::File(fh), unwritten)
+    enter(&"MPI_File_get_position_shared", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::view::file_get_position_shared(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, false)).take()?,
+            Out::new(offset, &Param("offset", &kind::OFFSET, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_get_size(fh: RawHandle, size: Pointer) -> i32 {
-    enter(&"MPI_File_get_size", Blame::File(fh), unwritten)
+    enter(&"MPI_File_get_size", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::file_get_size(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, false)).take()?,
+            Out::new(size, &Param("size", &kind::OFFSET, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_get_type_extent(fh: RawHandle, datatype: RawHandle, extent: Pointer) -> i32 {
-    enter(&"MPI_File_get_type_extent", Blame::File(fh), unwritten)
+    enter(&"MPI_File_get_type_extent", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::view::file_get_type_extent(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Out::new(extent, &Param("extent", &kind::BYTES, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_get_type_extent_c(fh: RawHandle, datatype: RawHandle, extent: Pointer) -> i32 {
-    enter(&"MPI_File_get_type_extent_c", Blame::File(fh), unwritten)
+    enter(&"MPI_File_get_type_extent_c", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::view::file_get_type_extent(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            Out::new(extent, &Param("extent", &kind::BYTES, true)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_get_view(fh: RawHandle, disp: Pointer, etype: Pointer, filetype: Pointer, datarep: Pointer) -> i32 {
-    enter(&"MPI_File_get_view", Blame::File(fh), unwritten)
+    enter(&"MPI_File_get_view", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::view::file_get_view(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, false)).take()?,
+            Out::new(disp, &Param("disp", &kind::OFFSET, false)).take()?,
+            OutHandle::<Type>::new(etype, &Param("etype", &kind::INT, false)).take()?,
+            OutHandle::<Type>::new(filetype, &Param("filetype", &kind::INT, false)).take()?,
+            OutText::new(datarep, &Param("datarep", &kind::INT, false)).limited(Limit::DatarepString).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_iread(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_File_iread", Blame::File(fh), unwritten)
+    enter(&"MPI_File_iread", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::access::file_read(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, false)).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            OutHandle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_iread_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_File_iread_c", Blame::File(fh), unwritten)
+    enter(&"MPI_File_iread_c", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::access::file_read(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, true)).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, true)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            OutHandle::<Request>::new(request, &Param("request", &kind::INT, true)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_iread_all(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_File_iread_all", Blame::File(fh), unwritten)
+    enter(&"MPI_File_iread_all", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::access::file_read_all(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, false)).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            OutHandle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_iread_all_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_File_iread_all_c", Blame::File(fh), unwritten)
+    enter(&"MPI_File_iread_all_c", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::access::file_read_all(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, true)).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, true)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            OutHandle::<Request>::new(request, &Param("request", &kind::INT, true)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_iread_at(fh: RawHandle, offset: i64, buf: Pointer, count: i32, datatype: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_File_iread_at", Blame::File(fh), unwritten)
+    enter(&"MPI_File_iread_at", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::access::file_read_at(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, false)).take()?,
+            Int::new(offset, &Param("offset", &kind::OFFSET, false)).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            OutHandle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_iread_at_c(fh: RawHandle, offset: i64, buf: Pointer, count: i64, datatype: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_File_iread_at_c", Blame::File(fh), unwritten)
+    enter(&"MPI_File_iread_at_c", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::access::file_read_at(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, true)).take()?,
+            Int::new(offset, &Param("offset", &kind::OFFSET, true)).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, true)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            OutHandle::<Request>::new(request, &Param("request", &kind::INT, true)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_iread_at_all(fh: RawHandle, offset: i64, buf: Pointer, count: i32, datatype: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_File_iread_at_all", Blame::File(fh), unwritten)
+    enter(&"MPI_File_iread_at_all", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::access::file_read_at_all(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, false)).take()?,
+            Int::new(offset, &Param("offset", &kind::OFFSET, false)).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            OutHandle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_iread_at_all_c(fh: RawHandle, offset: i64, buf: Pointer, count: i64, datatype: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_File_iread_at_all_c", Blame::File(fh), unwritten)
+    enter(&"MPI_File_iread_at_all_c", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::access::file_read_at_all(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, true)).take()?,
+            Int::new(offset, &Param("offset", &kind::OFFSET, true)).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, true)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            OutHandle::<Request>::new(request, &Param("request", &kind::INT, true)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_iread_shared(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_File_iread_shared", Blame::File(fh), unwritten)
+    enter(&"MPI_File_iread_shared", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::access::file_read_shared(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, false)).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            OutHandle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_iread_shared_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_File_iread_shared_c", Blame::File(fh), unwritten)
+    enter(&"MPI_File_iread_shared_c", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::access::file_read_shared(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, true)).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, true)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            OutHandle::<Request>::new(request, &Param("request", &kind::INT, true)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_iwrite(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_File_iwrite", Blame::File(fh), unwritten)
+    enter(&"MPI_File_iwrite", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::access::file_write(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, false)).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            OutHandle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_iwrite_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_File_iwrite_c", Blame::File(fh), unwritten)
+    enter(&"MPI_File_iwrite_c", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::access::file_write(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, true)).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, true)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            OutHandle::<Request>::new(request, &Param("request", &kind::INT, true)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_iwrite_all(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_File_iwrite_all", Blame::File(fh), unwritten)
+    enter(&"MPI_File_iwrite_all", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::access::file_write_all(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, false)).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            OutHandle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_iwrite_all_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_File_iwrite_all_c", Blame::File(fh), unwritten)
+    enter(&"MPI_File_iwrite_all_c", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::access::file_write_all(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, true)).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, true)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            OutHandle::<Request>::new(request, &Param("request", &kind::INT, true)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_iwrite_at(fh: RawHandle, offset: i64, buf: Pointer, count: i32, datatype: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_File_iwrite_at", Blame::File(fh), unwritten)
+    enter(&"MPI_File_iwrite_at", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::access::file_write_at(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, false)).take()?,
+            Int::new(offset, &Param("offset", &kind::OFFSET, false)).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            OutHandle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_iwrite_at_c(fh: RawHandle, offset: i64, buf: Pointer, count: i64, datatype: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_File_iwrite_at_c", Blame::File(fh), unwritten)
+    enter(&"MPI_File_iwrite_at_c", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::access::file_write_at(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, true)).take()?,
+            Int::new(offset, &Param("offset", &kind::OFFSET, true)).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, true)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            OutHandle::<Request>::new(request, &Param("request", &kind::INT, true)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_iwrite_at_all(fh: RawHandle, offset: i64, buf: Pointer, count: i32, datatype: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_File_iwrite_at_all", Blame::File(fh), unwritten)
+    enter(&"MPI_File_iwrite_at_all", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::access::file_write_at_all(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, false)).take()?,
+            Int::new(offset, &Param("offset", &kind::OFFSET, false)).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            OutHandle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_iwrite_at_all_c(fh: RawHandle, offset: i64, buf: Pointer, count: i64, datatype: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_File_iwrite_at_all_c", Blame::File(fh), unwritten)
+    enter(&"MPI_File_iwrite_at_all_c", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::access::file_write_at_all(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, true)).take()?,
+            Int::new(offset, &Param("offset", &kind::OFFSET, true)).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, true)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            OutHandle::<Request>::new(request, &Param("request", &kind::INT, true)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_iwrite_shared(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_File_iwrite_shared", Blame::File(fh), unwritten)
+    enter(&"MPI_File_iwrite_shared", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::access::file_write_shared(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, false)).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            OutHandle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_iwrite_shared_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_File_iwrite_shared_c", Blame::File(fh), unwritten)
+    enter(&"MPI_File_iwrite_shared_c", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::access::file_write_shared(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, true)).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, true)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            OutHandle::<Request>::new(request, &Param("request", &kind::INT, true)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_open(comm: RawHandle, filename: Pointer, amode: i32, info: RawHandle, fh: Pointer) -> i32 {
-    enter(&"MPI_File_open", Blame::NoFile, unwritten)
+    enter(&"MPI_File_open", Blame::NoFile, || unsafe {
+        running()?;
+        calls::file::file_open(
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Text::new(filename, &Param("filename", &kind::INT, false)).take()?,
+            Int::new(amode, &Param("amode", &kind::AMODE, false)).take()?,
+            Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
+            OutHandle::<File>::new(fh, &Param("fh", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_preallocate(fh: RawHandle, size: i64) -> i32 {
-    enter(&"MPI_File_preallocate", Blame::File(fh), unwritten)
+    enter(&"MPI_File_preallocate", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::file_preallocate(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, false)).take()?,
+            Int::new(size, &Param("size", &kind::OFFSET, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_read(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle, status: Pointer) -> i32 {
-    enter(&"MPI_File_read", Blame::File(fh), unwritten)
+    enter(&"MPI_File_read", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::access::file_read(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, false)).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            OutStatus::new(status, &Param("status", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_read_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle, status: Pointer) -> i32 {
-    enter(&"MPI_File_read_c", Blame::File(fh), unwritten)
+    enter(&"MPI_File_read_c", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::access::file_read(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, true)).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, true)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            OutStatus::new(status, &Param("status", &kind::INT, true)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_read_all(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle, status: Pointer) -> i32 {
-    enter(&"MPI_File_read_all", Blame::File(fh), unwritten)
+    enter(&"MPI_File_read_all", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::access::file_read_all(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, false)).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            OutStatus::new(status, &Param("status", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_read_all_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle, status: Pointer) -> i32 {
-    enter(&"MPI_File_read_all_c", Blame::File(fh), unwritten)
+    enter(&"MPI_File_read_all_c", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::access::file_read_all(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, true)).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, true)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            OutStatus::new(status, &Param("status", &kind::INT, true)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_read_all_begin(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle) -> i32 {
-    enter(&"MPI_File_read_all_begin", Blame::File(fh), unwritten)
+    enter(&"MPI_File_read_all_begin", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::access::file_read_all_begin(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, false)).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_read_all_begin_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle) -> i32 {
-    enter(&"MPI_File_read_all_begin_c", Blame::File(fh), unwritten)
+    enter(&"MPI_File_read_all_begin_c", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::access::file_read_all_begin(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, true)).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, true)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_read_all_end(fh: RawHandle, buf: Pointer, status: Pointer) -> i32 {
-    enter(&"MPI_File_read_all_end", Blame::File(fh), unwritten)
+    enter(&"MPI_File_read_all_end", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::access::file_read_all_end(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, false)).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
+            OutStatus::new(status, &Param("status", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_read_at(fh: RawHandle, offset: i64, buf: Pointer, count: i32, datatype: RawHandle, status: Pointer) -> i32 {
-    enter(&"MPI_File_read_at", Blame::File(fh), unwritten)
+    enter(&"MPI_File_read_at", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::access::file_read_at(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, false)).take()?,
+            Int::new(offset, &Param("offset", &kind::OFFSET, false)).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            OutStatus::new(status, &Param("status", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_read_at_c(fh: RawHandle, offset: i64, buf: Pointer, count: i64, datatype: RawHandle, status: Pointer) -> i32 {
-    enter(&"MPI_File_read_at_c", Blame::File(fh), unwritten)
+    enter(&"MPI_File_read_at_c", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::access::file_read_at(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, true)).take()?,
+            Int::new(offset, &Param("offset", &kind::OFFSET, true)).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, true)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            OutStatus::new(status, &Param("status", &kind::INT, true)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_read_at_all(fh: RawHandle, offset: i64, buf: Pointer, count: i32, datatype: RawHandle, status: Pointer) -> i32 {
-    enter(&"MPI_File_read_at_all", Blame::File(fh), unwritten)
+    enter(&"MPI_File_read_at_all", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::access::file_read_at_all(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, false)).take()?,
+            Int::new(offset, &Param("offset", &kind::OFFSET, false)).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            OutStatus::new(status, &Param("status", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_read_at_all_c(fh: RawHandle, offset: i64, buf: Pointer, count: i64, datatype: RawHandle, status: Pointer) -> i32 {
-    enter(&"MPI_File_read_at_all_c", Blame::File(fh), unwritten)
+    enter(&"MPI_File_read_at_all_c", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::access::file_read_at_all(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, true)).take()?,
+            Int::new(offset, &Param("offset", &kind::OFFSET, true)).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, true)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            OutStatus::new(status, &Param("status", &kind::INT, true)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_read_at_all_begin(fh: RawHandle, offset: i64, buf: Pointer, count: i32, datatype: RawHandle) -> i32 {
-    enter(&"MPI_File_read_at_all_begin", Blame::File(fh), unwritten)
+    enter(&"MPI_File_read_at_all_begin", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::access::file_read_at_all_begin(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, false)).take()?,
+            Int::new(offset, &Param("offset", &kind::OFFSET, false)).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_read_at_all_begin_c(fh: RawHandle, offset: i64, buf: Pointer, count: i64, datatype: RawHandle) -> i32 {
-    enter(&"MPI_File_read_at_all_begin_c", Blame::File(fh), unwritten)
+    enter(&"MPI_File_read_at_all_begin_c", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::access::file_read_at_all_begin(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, true)).take()?,
+            Int::new(offset, &Param("offset", &kind::OFFSET, true)).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, true)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_read_at_all_end(fh: RawHandle, buf: Pointer, status: Pointer) -> i32 {
-    enter(&"MPI_File_read_at_all_end", Blame::File(fh), unwritten)
+    enter(&"MPI_File_read_at_all_end", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::access::file_read_all_end(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, false)).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
+            OutStatus::new(status, &Param("status", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_read_ordered(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle, status: Pointer) -> i32 {
-    enter(&"MPI_File_read_ordered", Blame::File(fh), unwritten)
+    enter(&"MPI_File_read_ordered", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::access::file_read_ordered(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, false)).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            OutStatus::new(status, &Param("status", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_read_ordered_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle, status: Pointer) -> i32 {
-    enter(&"MPI_File_read_ordered_c", Blame::File(fh), unwritten)
+    enter(&"MPI_File_read_ordered_c", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::access::file_read_ordered(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, true)).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, true)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            OutStatus::new(status, &Param("status", &kind::INT, true)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_read_ordered_begin(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle) -> i32 {
-    enter(&"MPI_File_read_ordered_begin", Blame::File(fh), unwritten)
+    enter(&"MPI_File_read_ordered_begin", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::access::file_read_ordered_begin(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, false)).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_read_ordered_begin_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle) -> i32 {
-    enter(&"MPI_File_read_ordered_begin_c", Blame::File(fh), unwritten)
+    enter(&"MPI_File_read_ordered_begin_c", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::access::file_read_ordered_begin(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, true)).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, true)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_read_ordered_end(fh: RawHandle, buf: Pointer, status: Pointer) -> i32 {
-    enter(&"MPI_File_read_ordered_end", Blame::File(fh), unwritten)
+    enter(&"MPI_File_read_ordered_end", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::access::file_read_all_end(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, false)).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
+            OutStatus::new(status, &Param("status", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_read_shared(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle, status: Pointer) -> i32 {
-    enter(&"MPI_File_read_shared", Blame::File(fh), unwritten)
+    enter(&"MPI_File_read_shared", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::access::file_read_shared(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, false)).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            OutStatus::new(status, &Param("status", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_read_shared_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle, status: Pointer) -> i32 {
-    enter(&"MPI_File_read_shared_c", Blame::File(fh), unwritten)
+    enter(&"MPI_File_read_shared_c", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::access::file_read_shared(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, true)).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, true)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            OutStatus::new(status, &Param("status", &kind::INT, true)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_seek(fh: RawHandle, offset: i64, whence: i32) -> i32 {
-    enter(&"MPI_File_seek", Blame::File(fh), unwritten)
+    enter(&"MPI_File_seek", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::view::file_seek(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, false)).take()?,
+            Int::new(offset, &Param("offset", &kind::OFFSET, false)).take()?,
+            Int::new(whence, &Param("whence", &kind::WHENCE, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_seek_shared(fh: RawHandle, offset: i64, whence: i32) -> i32 {
-    enter(&"MPI_File_seek_shared", Blame::File(fh), unwritten)
+    enter(&"MPI_File_seek_shared", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::view::file_seek_shared(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, false)).take()?,
+            Int::new(offset, &Param("offset", &kind::OFFSET, false)).take()?,
+            Int::new(whence, &Param("whence", &kind::WHENCE, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_set_atomicity(fh: RawHandle, flag: i32) -> i32 {
-    enter(&"MPI_File_set_atomicity", Blame::File(fh), unwritten)
+    enter(&"MPI_File_set_atomicity", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::file_set_atomicity(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, false)).take()?,
+            Int::new(flag, &Param("flag", &kind::LOGICAL, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_set_info(fh: RawHandle, info: RawHandle) -> i32 {
-    enter(&"MPI_File_set_info", Blame::File(fh), unwritten)
+    enter(&"MPI_File_set_info", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::file_set_info(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, false)).take()?,
+            Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_set_size(fh: RawHandle, size: i64) -> i32 {
-    enter(&"MPI_File_set_size", Blame::File(fh), unwritten)
+    enter(&"MPI_File_set_size", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::file_set_size(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, false)).take()?,
+            Int::new(size, &Param("size", &kind::OFFSET, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_set_view(fh: RawHandle, disp: i64, etype: RawHandle, filetype: RawHandle, datarep: Pointer, info: RawHandle) -> i32 {
-    enter(&"MPI_File_set_view", Blame::File(fh), unwritten)
+    enter(&"MPI_File_set_view", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::view::file_set_view(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, false)).take()?,
+            Int::new(disp, &Param("disp", &kind::VIEW_DISPLACEMENT, false)).take()?,
+            Handle::<Type>::new(etype, &Param("etype", &kind::INT, false)).take()?,
+            Handle::<Type>::new(filetype, &Param("filetype", &kind::INT, false)).take()?,
+            Text::new(datarep, &Param("datarep", &kind::INT, false)).take()?,
+            Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_sync(fh: RawHandle) -> i32 {
-    enter(&"MPI_File_sync", Blame::File(fh), unwritten)
+    enter(&"MPI_File_sync", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::file_sync(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_write(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle, status: Pointer) -> i32 {
-    enter(&"MPI_File_write", Blame::File(fh), unwritten)
+    enter(&"MPI_File_write", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::access::file_write(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, false)).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            OutStatus::new(status, &Param("status", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_write_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle, status: Pointer) -> i32 {
-    enter(&"MPI_File_write_c", Blame::File(fh), unwritten)
+    enter(&"MPI_File_write_c", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::access::file_write(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, true)).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, true)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            OutStatus::new(status, &Param("status", &kind::INT, true)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_write_all(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle, status: Pointer) -> i32 {
-    enter(&"MPI_File_write_all", Blame::File(fh), unwritten)
+    enter(&"MPI_File_write_all", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::access::file_write_all(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, false)).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            OutStatus::new(status, &Param("status", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_write_all_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle, status: Pointer) -> i32 {
-    enter(&"MPI_File_write_all_c", Blame::File(fh), unwritten)
+    enter(&"MPI_File_write_all_c", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::access::file_write_all(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, true)).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, true)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            OutStatus::new(status, &Param("status", &kind::INT, true)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_write_all_begin(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle) -> i32 {
-    enter(&"MPI_File_write_all_begin", Blame::File(fh), unwritten)
+    enter(&"MPI_File_write_all_begin", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::access::file_write_all_begin(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, false)).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_write_all_begin_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle) -> i32 {
-    enter(&"MPI_File_write_all_begin_c", Blame::File(fh), unwritten)
+    enter(&"MPI_File_write_all_begin_c", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::access::file_write_all_begin(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, true)).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, true)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_write_all_end(fh: RawHandle, buf: Pointer, status: Pointer) -> i32 {
-    enter(&"MPI_File_write_all_end", Blame::File(fh), unwritten)
+    enter(&"MPI_File_write_all_end", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::access::file_write_all_end(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, false)).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
+            OutStatus::new(status, &Param("status", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_write_at(fh: RawHandle, offset: i64, buf: Pointer, count: i32, datatype: RawHandle, status: Pointer) -> i32 {
-    enter(&"MPI_File_write_at", Blame::File(fh), unwritten)
+    enter(&"MPI_File_write_at", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::access::file_write_at(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, false)).take()?,
+            Int::new(offset, &Param("offset", &kind::OFFSET, false)).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            OutStatus::new(status, &Param("status", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_write_at_c(fh: RawHandle, offset: i64, buf: Pointer, count: i64, datatype: RawHandle, status: Pointer) -> i32 {
-    enter(&"MPI_File_write_at_c", Blame::File(fh), unwritten)
+    enter(&"MPI_File_write_at_c", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::access::file_write_at(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, true)).take()?,
+            Int::new(offset, &Param("offset", &kind::OFFSET, true)).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, true)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            OutStatus::new(status, &Param("status", &kind::INT, true)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_write_at_all(fh: RawHandle, offset: i64, buf: Pointer, count: i32, datatype: RawHandle, status: Pointer) -> i32 {
-    enter(&"MPI_File_write_at_all", Blame::File(fh), unwritten)
+    enter(&"MPI_File_write_at_all", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::access::file_write_at_all(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, false)).take()?,
+            Int::new(offset, &Param("offset", &kind::OFFSET, false)).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            OutStatus::new(status, &Param("status", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_write_at_all_c(fh: RawHandle, offset: i64, buf: Pointer, count: i64, datatype: RawHandle, status: Pointer) -> i32 {
-    enter(&"MPI_File_write_at_all_c", Blame::File(fh), unwritten)
+    enter(&"MPI_File_write_at_all_c", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::access::file_write_at_all(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, true)).take()?,
+            Int::new(offset, &Param("offset", &kind::OFFSET, true)).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, true)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            OutStatus::new(status, &Param("status", &kind::INT, true)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_write_at_all_begin(fh: RawHandle, offset: i64, buf: Pointer, count: i32, datatype: RawHandle) -> i32 {
-    enter(&"MPI_File_write_at_all_begin", Blame::File(fh), unwritten)
+    enter(&"MPI_File_write_at_all_begin", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::access::file_write_at_all_begin(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, false)).take()?,
+            Int::new(offset, &Param("offset", &kind::OFFSET, false)).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_write_at_all_begin_c(fh: RawHandle, offset: i64, buf: Pointer, count: i64, datatype: RawHandle) -> i32 {
-    enter(&"MPI_File_write_at_all_begin_c", Blame::File(fh), unwritten)
+    enter(&"MPI_File_write_at_all_begin_c", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::access::file_write_at_all_begin(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, true)).take()?,
+            Int::new(offset, &Param("offset", &kind::OFFSET, true)).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, true)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_write_at_all_end(fh: RawHandle, buf: Pointer, status: Pointer) -> i32 {
-    enter(&"MPI_File_write_at_all_end", Blame::File(fh), unwritten)
+    enter(&"MPI_File_write_at_all_end", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::access::file_write_all_end(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, false)).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
+            OutStatus::new(status, &Param("status", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_write_ordered(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle, status: Pointer) -> i32 {
-    enter(&"MPI_File_write_ordered", Blame::File(fh), unwritten)
+    enter(&"MPI_File_write_ordered", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::access::file_write_ordered(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, false)).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            OutStatus::new(status, &Param("status", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_write_ordered_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle, status: Pointer) -> i32 {
-    enter(&"MPI_File_write_ordered_c", Blame::File(fh), unwritten)
+    enter(&"MPI_File_write_ordered_c", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::access::file_write_ordered(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, true)).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, true)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            OutStatus::new(status, &Param("status", &kind::INT, true)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_write_ordered_begin(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle) -> i32 {
-    enter(&"MPI_File_write_ordered_begin", Blame::File(fh), unwritten)
+    enter(&"MPI_File_write_ordered_begin", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::access::file_write_ordered_begin(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, false)).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_write_ordered_begin_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle) -> i32 {
-    enter(&"MPI_File_write_ordered_begin_c", Blame::File(fh), unwritten)
+    enter(&"MPI_File_write_ordered_begin_c", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::access::file_write_ordered_begin(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, true)).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, true)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_write_ordered_end(fh: RawHandle, buf: Pointer, status: Pointer) -> i32 {
-    enter(&"MPI_File_write_ordered_end", Blame::File(fh), unwritten)
+    enter(&"MPI_File_write_ordered_end", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::access::file_write_all_end(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, false)).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
+            OutStatus::new(status, &Param("status", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_write_shared(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle, status: Pointer) -> i32 {
-    enter(&"MPI_File_write_shared", Blame::File(fh), unwritten)
+    enter(&"MPI_File_write_shared", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::access::file_write_shared(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, false)).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            OutStatus::new(status, &Param("status", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_file_write_shared_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle, status: Pointer) -> i32 {
-    enter(&"MPI_File_write_shared_c", Blame::File(fh), unwritten)
+    enter(&"MPI_File_write_shared_c", Blame::File(fh), || unsafe {
+        running()?;
+        calls::file::access::file_write_shared(
+            Handle::<File>::new(fh, &Param("fh", &kind::INT, true)).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, true)).take()?,
+            Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            OutStatus::new(status, &Param("status", &kind::INT, true)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_register_datarep(datarep: Pointer, read_conversion_fn: Pointer, write_conversion_fn: Pointer, dtype_file_extent_fn: Pointer, extra_state: Pointer) -> i32 {
-    enter(&"MPI_Register_datarep", Blame::Nobody, unwritten)
+    enter(&"MPI_Register_datarep", Blame::NoFile, || unsafe {
+        running()?;
+        calls::file::view::register_datarep(
+            Text::new(datarep, &Param("datarep", &kind::INT, false)).take()?,
+            Callback::new(read_conversion_fn, &Param("read_conversion_fn", &kind::INT, false)).take()?,
+            Callback::new(write_conversion_fn, &Param("write_conversion_fn", &kind::INT, false)).take()?,
+            Callback::new(dtype_file_extent_fn, &Param("dtype_file_extent_fn", &kind::INT, false)).take()?,
+            Address::new(extra_state, &Param("extra_state", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_register_datarep_c(datarep: Pointer, read_conversion_fn: Pointer, write_conversion_fn: Pointer, dtype_file_extent_fn: Pointer, extra_state: Pointer) -> i32 {
-    enter(&"MPI_Register_datarep_c", Blame::Nobody, unwritten)
+    enter(&"MPI_Register_datarep_c", Blame::NoFile, || unsafe {
+        running()?;
+        calls::file::view::register_datarep(
+            Text::new(datarep, &Param("datarep", &kind::INT, true)).take()?,
+            Callback::new(read_conversion_fn, &Param("read_conversion_fn", &kind::INT, true)).take()?,
+            Callback::new(write_conversion_fn, &Param("write_conversion_fn", &kind::INT, true)).take()?,
+            Callback::new(dtype_file_extent_fn, &Param("dtype_file_extent_fn", &kind::INT, true)).take()?,
+            Address::new(extra_state, &Param("extra_state", &kind::INT, true)).take()?,
+        )
+    })
 }
