@@ -1,13 +1,16 @@
 //! The operations, as the bindings call them.
 
-use muster_engine::{Buffer, Comm, Error, ErrorClass, Result};
+use muster_engine::{Buffer, Circle, Comm, Error, ErrorClass, Meeting, Result, block_on};
 
 use crate::algorithms::{self, Lengths, Outgoing};
 use crate::blocks::Blocks;
 use crate::combiner::Combiner;
+use crate::direct::{self, Offer};
 use crate::link::{Kind, Step};
+use crate::locality::Locality;
 use crate::memory::{Operands, Packed, Scratch};
 use crate::topology::Neighbors;
+use crate::values::lend;
 
 /// Tags wrap around, and a persistent operation may outlive that. This bit keeps it apart.
 const PERSISTENT: i32 = 32;
@@ -80,7 +83,7 @@ impl<'a> Collective<'a> {
     }
 
     /// As [`new`](Self::new), for a caller that only waits for the result: its steps may wait
-    /// inside `poll`, which lets them take messages straight from the transport.
+    /// inside `poll`, and go straight through shared memory. All ranks must choose alike.
     #[inline]
     pub fn blocking(comm: &'a Comm) -> Self {
         Self { blocking: true, ..Self::new(comm) }
@@ -100,6 +103,28 @@ impl<'a> Collective<'a> {
     #[inline]
     pub(crate) fn step(self, kind: Kind) -> Step<'a> {
         Step::new(self.comm, self.tag, kind, self.blocking)
+    }
+
+    /// The way through shared memory, if it suits a call that reads `each` bytes from every rank.
+    #[inline(always)]
+    fn meeting(self, kind: Kind, each: u64) -> Result<Option<Meeting<'a>>> {
+        if !self.blocking || !direct::suits(self.comm, each) {
+            return Ok(None);
+        }
+        let circle = Locality::of(self.comm).circle(|| self.form_circle())?;
+        circle.map(|circle| circle.meet(self.tag + kind as i32)).transpose()
+    }
+
+    #[cold]
+    fn form_circle(self) -> Result<Option<Circle>> {
+        let all_gather = |desk| {
+            let (step, mut desks) = (self.step(Kind::Circle), vec![desk; self.comm.size() as usize]);
+            let blocks = Blocks::even(lend(&mut desks), self.comm.size());
+            block_on(algorithms::all_gather(&step.team(), None, &blocks));
+            step.outcome().map(|()| desks)
+        };
+        // SAFETY: all ranks come here in the same call, and no other step has messages of this kind.
+        unsafe { Circle::form(self.comm, all_gather) }
     }
 
     /// The root's rank, or `None` on an intercommunicator.
@@ -131,6 +156,10 @@ impl<'a> Collective<'a> {
     /// Returns when all ranks have called it.
     #[inline]
     pub async fn barrier(self) -> Result<()> {
+        if let Some(meeting) = self.meeting(Kind::Barrier, 0)? {
+            direct::barrier(meeting);
+            return Ok(());
+        }
         let step = self.step(Kind::Barrier);
         if self.comm.is_inter() {
             Box::pin(step.sides().barrier()).await;
@@ -232,6 +261,12 @@ impl<'a> Collective<'a> {
 
     /// Collects each rank's `own` block in everybody's `blocks`.
     pub async fn all_gather(self, own: Option<&Buffer>, blocks: &Blocks) -> Result<()> {
+        if let Some((_, each)) = blocks.as_even()
+            && let Some(meeting) = self.meeting(Kind::AllGather, each)?
+        {
+            let own = own.cloned().unwrap_or_else(|| blocks.block(self.comm.rank()));
+            return direct::exchange(meeting, self.comm, Offer::Same(&own), blocks);
+        }
         let step = self.step(Kind::AllGather);
         if self.comm.is_inter() {
             Box::pin(step.sides().all_gather(required(own)?, blocks)).await;
@@ -243,6 +278,12 @@ impl<'a> Collective<'a> {
 
     /// Sends a block to each rank, and receives one from each.
     pub async fn all_to_all(self, outgoing: Option<&Blocks>, incoming: &Blocks) -> Result<()> {
+        let offered = outgoing.unwrap_or(incoming);
+        if let Some(((_, each), (_, sent))) = incoming.as_even().zip(offered.as_even())
+            && let Some(meeting) = self.meeting(Kind::AllToAll, each)?
+        {
+            return direct::exchange(meeting, self.comm, Offer::Each(offered, sent), incoming);
+        }
         let step = self.step(Kind::AllToAll);
         if self.comm.is_inter() {
             step.sides().exchange(Outgoing::Each(required(outgoing)?), incoming).await;
@@ -292,6 +333,11 @@ impl<'a> Collective<'a> {
         output: &Buffer,
         combiner: &Combiner,
     ) -> Result<()> {
+        if let Some(kernel) = combiner.kernel()
+            && let Some(meeting) = self.meeting(Kind::AllReduce, output.len())?
+        {
+            return direct::all_reduce(meeting, self.comm, &Operands::new(input, output), kernel);
+        }
         let step = self.step(Kind::AllReduce);
         if self.comm.is_inter() {
             let input = Packed::reading(required(input)?);

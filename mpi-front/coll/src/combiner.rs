@@ -1,6 +1,5 @@
 //! A reduction operation, bound to a datatype and applied to packed elements.
 
-use std::slice;
 use std::sync::Arc;
 
 use muster_datatype::Datatype;
@@ -90,7 +89,7 @@ impl Combiner {
             return;
         }
         match &self.0 {
-            Method::Kernel(kernel) => apply_kernel(*kernel, left, right, out),
+            Method::Kernel(kernel) => left.combine(*kernel, right, out),
             Method::User(datatype, function) if out.is(left) => {
                 let copy = Scratch::new(out.len());
                 copy.span().copy_from(right);
@@ -102,21 +101,6 @@ impl Combiner {
                 apply_user(datatype, function, left, out);
             }
         }
-    }
-}
-
-#[inline]
-fn apply_kernel(kernel: Kernel, left: Span<'_>, right: Span<'_>, out: Span<'_>) {
-    // SAFETY: no transfer writes to these spans now, and only those apart from `out` are read here.
-    let read = |span: Span<'_>| unsafe { slice::from_raw_parts(span.start(), span.len()) };
-    // SAFETY: no transfer uses `out` now.
-    let result = unsafe { slice::from_raw_parts_mut(out.start(), out.len()) };
-    if out.is(right) {
-        kernel.apply(read(left), result);
-    } else if out.is(left) {
-        kernel.apply_left(result, read(right));
-    } else {
-        kernel.apply_to(read(left), read(right), result);
     }
 }
 

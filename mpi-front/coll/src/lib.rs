@@ -12,7 +12,9 @@ mod blocks;
 mod collective;
 mod combiner;
 mod construct;
+mod direct;
 mod link;
+mod locality;
 mod memory;
 mod nodes;
 #[cfg(test)]

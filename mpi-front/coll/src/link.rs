@@ -8,8 +8,8 @@ use muster_engine::{
 use muster_reduce::Kernel;
 
 use crate::algorithms::inter::Sides;
+use crate::locality::Locality;
 use crate::memory::Span;
-use crate::nodes::Nodes;
 use crate::team::{Link, Team};
 
 /// The low bits of a tag, so that ranks in different collectives never take each other's messages.
@@ -31,6 +31,8 @@ pub(crate) enum Kind {
     Subgroup,
     /// Between the leaders of two groups, likewise.
     Bridge,
+    /// The ranks tell each other their desks.
+    Circle,
 }
 
 /// Makes room for a [`Kind`] in a tag that is not from a communicator's sequence.
@@ -105,7 +107,7 @@ impl<'a> Step<'a> {
             &self.local,
             comm.rank(),
             comm.size(),
-            comm.cache(|| node_table(comm)).as_ref(),
+            Locality::of(comm).nodes.as_ref(),
             &self.fault,
         )
     }
@@ -120,14 +122,5 @@ impl<'a> Step<'a> {
     #[inline]
     pub fn outcome(&self) -> Result<()> {
         self.fault.get().cloned().map_or(Ok(()), Err)
-    }
-}
-
-fn node_table(comm: &Comm) -> Option<Nodes> {
-    let peers = (0..comm.size()).map(|rank| comm.group().peer(rank));
-    match peers.map(muster_engine::node_of).collect::<Option<Vec<_>>>() {
-        Some(labels) => Nodes::several(labels.into_iter()),
-        // Where jobs mix, no member knows all the nodes.
-        None => Nodes::several(0..comm.size()),
     }
 }

@@ -4,8 +4,10 @@ use std::cell::RefCell;
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use std::ops::Range;
+use std::slice;
 
 use muster_engine::Buffer;
+use muster_reduce::Kernel;
 
 /// How many scratch areas a thread keeps between calls.
 const KEPT_AREAS: usize = 4;
@@ -42,6 +44,12 @@ impl<'a> Span<'a> {
         Some(Self { start: buffer.as_run()?, len: buffer.len() as usize, owner: PhantomData })
     }
 
+    /// Bytes that must only be read.
+    #[inline]
+    pub fn lent(bytes: &'a [u8]) -> Self {
+        Self { start: bytes.as_ptr().cast_mut(), len: bytes.len(), owner: PhantomData }
+    }
+
     #[inline]
     pub fn len(self) -> usize {
         self.len
@@ -74,6 +82,25 @@ impl<'a> Span<'a> {
     pub fn buffer(self) -> Buffer {
         // SAFETY: the bytes live for 'a, and the algorithms await every transfer that they start.
         unsafe { Buffer::bytes(self.start, self.len) }
+    }
+
+    /// Sets `out` to `self op right`. `out` is either of them, or apart from both.
+    #[inline]
+    pub fn combine(self, kernel: Kernel, right: Span<'_>, out: Span<'_>) {
+        if out.len == 0 {
+            return;
+        }
+        // SAFETY: no transfer writes to these spans now, and only those apart from `out` are read.
+        let read = |span: Span<'_>| unsafe { slice::from_raw_parts(span.start, span.len) };
+        // SAFETY: no transfer uses `out` now.
+        let result = unsafe { slice::from_raw_parts_mut(out.start, out.len) };
+        if out.is(right) {
+            kernel.apply(read(self), result);
+        } else if out.is(self) {
+            kernel.apply_left(result, read(right));
+        } else {
+            kernel.apply_to(read(self), read(right), result);
+        }
     }
 
     #[inline]

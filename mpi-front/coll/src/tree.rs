@@ -60,6 +60,12 @@ impl Tree {
         leaf + leaf.min(self.pairs)
     }
 
+    /// The first rank of the right half, in a tree of two ranks or more.
+    #[inline]
+    pub fn middle(self) -> u32 {
+        self.first_rank(self.leaves / 2)
+    }
+
     /// The subtree around `rank`: at level 0 itself, at level 1 its leaf, then twice as many leaves.
     pub fn subtree(self, rank: u32, level: u32) -> Range<u32> {
         let Some(doublings) = level.checked_sub(1) else { return rank..rank + 1 };
@@ -109,8 +115,7 @@ pub(crate) fn fold(slots: Range<u32>, combine: &mut impl FnMut(u32, u32)) {
     if size < 2 {
         return;
     }
-    let tree = Tree::new(size);
-    let middle = slots.start + tree.first_rank(tree.leaves / 2);
+    let middle = slots.start + Tree::new(size).middle();
     fold(slots.start..middle, combine);
     fold(middle..slots.end, combine);
     combine(middle - 1, slots.end - 1);

@@ -5,6 +5,7 @@
 
 mod buffer;
 mod channel;
+mod circle;
 mod comm;
 mod context;
 mod copy;
@@ -19,12 +20,14 @@ mod status;
 
 pub use buffer::{Buffer, Combine, Side};
 pub use channel::{Channel, Message, VecRequest};
+pub use circle::{Circle, Meeting};
 pub use comm::Comm;
 pub use context::{Context, Plane};
 pub use deadlock::{ExpectingOutsiders, allow_threads, enter, expect_outsiders};
 pub use error::{Error, ErrorClass, Result};
 pub use group::{Group, Similarity};
 pub use muster_rte::{Client, Job};
+pub use muster_transport::shm::SHEET_BYTES;
 pub use muster_transport::{Peer, ProcessName};
 pub use process::{
     abort, alone, card, client, introduce, is_crowded, job, me, name_of, node_of, peer_named,

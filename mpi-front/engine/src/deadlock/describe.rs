@@ -96,9 +96,10 @@ pub(super) fn describe(engine: &Engine, call: &str) -> RankState {
         let slots = engine.protocol.requests.iter().filter(move |slot| slot.interest == interest);
         slots.filter_map(Wait::of).filter(is_telling)
     };
-    let probe = engine.watch.probing.map(|pattern| Wait { is_send: false, pattern });
+    let posts = engine.signs.iter().map(|it| Pattern::new(it.context, Some(it.post.member), None));
+    let probe = posts.chain(engine.watch.probing).map(|pattern| Wait { is_send: false, pattern });
     let mut waits: Vec<Wait> =
-        probe.into_iter().chain(pending(Interest::Awaited)).take(MOST_LISTED + 1).collect();
+        probe.chain(pending(Interest::Awaited)).take(MOST_LISTED + 1).collect();
     if waits.is_empty() {
         waits.extend(pending(Interest::Held).take(MOST_LISTED + 1));
     }
@@ -120,6 +121,10 @@ pub(super) fn describe(engine: &Engine, call: &str) -> RankState {
             Plane::Collective => format!("; {who} has begun another collective on {comm}"),
             Plane::Service => continue,
         };
+    }
+    for sign in engine.signs.iter().filter(|sign| sign.post.is_forsaken()) {
+        let (who, comm) = (who(sign.context, Some(sign.post.member)), comm(sign.context));
+        text += &format!("; {who} has begun another collective on {comm}");
     }
     let awaited =
         waits.iter().filter_map(|wait| job_rank(wait.pattern.context(), wait.pattern.source()?));

@@ -115,6 +115,7 @@ fn is_blocked(engine: &Engine) -> bool {
         && engine.protocol.backlogged().is_empty()
         && requests.ready_tasks() == 0
         && !requests.iter().any(|slot| is_running(&slot.work))
+        && !engine.signs.iter().any(|sign| sign.post.has_come())
         && if HAS_THREADS.load(Ordering::Relaxed) || LOCK.is_shared() {
             are_all_threads_blocked()
         } else {

@@ -4,6 +4,7 @@ use std::ops::{Deref, DerefMut};
 
 use super::links::Links;
 use super::lock::{Guard, Lock};
+use super::sign::Signs;
 use super::sleep::Sleepers;
 use crate::deadlock::Watch;
 use crate::protocol::{Counters, DONE, Id, Protocol, Work};
@@ -19,6 +20,7 @@ pub(crate) struct Engine {
     pub(crate) protocol: Protocol,
     pub(crate) links: Links,
     pub(crate) sleepers: Sleepers,
+    pub(crate) signs: Signs,
     pub(crate) watch: Watch,
     /// Ranks outnumber cores, so spinning only keeps a peer from running.
     pub(crate) crowded: bool,
@@ -35,6 +37,7 @@ impl Engine {
             protocol,
             links,
             sleepers,
+            signs: Signs::default(),
             watch,
             crowded: process::is_crowded(),
             rounds: 0,
@@ -56,7 +59,7 @@ impl Engine {
     /// A round that is sure to include the network.
     pub(crate) fn poll_everything(&mut self) -> bool {
         self.rounds = ROUNDS_PER_NETWORK_POLL;
-        let moved = self.poll();
+        let moved = self.poll() | self.signs.notice(&mut self.protocol.requests.events);
         if let Some(fault) = self.protocol.fault {
             process::fail(fault);
         }

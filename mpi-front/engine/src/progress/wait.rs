@@ -126,7 +126,7 @@ fn step_aside(locked: Locked) -> Locked {
 
 /// Makes progress until `check` gives something.
 #[inline(always)]
-fn wait<T>(mut locked: Locked, mut check: impl FnMut(&mut Engine) -> Option<T>) -> T {
+pub(super) fn wait<T>(mut locked: Locked, mut check: impl FnMut(&mut Engine) -> Option<T>) -> T {
     let mut patience = Patience::new(true);
     note_activity();
     loop {

@@ -1,4 +1,4 @@
-//! What a node's segment holds, and where: a board, a station for each rank, then all the rings.
+//! What a node's segment holds, and where: a board, a station for each rank, the rings, the desks.
 
 use std::io;
 use std::ops::Range;
@@ -9,12 +9,16 @@ use muster_session::Segment;
 use muster_shm_core::WakeFlag;
 use static_assertions::const_assert_eq;
 
+use super::circle::Desk;
+
 /// Cells in a ring: several windows of small messages.
 pub(super) const CELLS: usize = 512;
 /// Lines in a ring's pool: 256 KiB, which stays in a core's second-level cache.
 pub(super) const LINES: usize = 4096;
 /// Single-producer rings that a rank grants to busy senders, beside its inbox.
 pub(super) const MAX_LANES: usize = 8;
+/// Circles that a rank can be in at once.
+pub(super) const DESKS: usize = 8;
 /// Words in a mask of processors, as in glibc's `cpu_set_t`.
 pub(super) const CPU_WORDS: usize = 16;
 
@@ -39,6 +43,8 @@ pub(super) struct Station {
     pub(super) doorbell: AtomicU64,
     pub(super) asleep: WakeFlag,
     pub(super) lanes_claimed: AtomicU32,
+    /// Where the rank ran when it last looked. Kept up on crowded nodes only.
+    pub(super) processor: AtomicU32,
 }
 
 const_assert_eq!(size_of::<Board>(), 256);
@@ -59,10 +65,11 @@ pub(super) struct Layout {
 }
 
 impl Layout {
-    /// The size of the segment, of which only inboxes and granted lanes take up memory.
+    /// The size of the segment, of which only inboxes, granted lanes and claimed desks take up memory.
     pub(super) fn size(ranks: usize) -> Option<usize> {
         let rings = ranks.checked_mul(1 + lanes(ranks))?.checked_mul(size_of::<Ring>())?;
-        rings.checked_add(ring_offset(ranks, 0))
+        let desks = ranks.checked_mul(DESKS * size_of::<Desk>())?;
+        rings.checked_add(desks)?.checked_add(ring_offset(ranks, 0))
     }
 
     pub(super) fn private() -> io::Result<Self> {
@@ -116,7 +123,19 @@ impl Layout {
         unsafe { self.at(self.lane_bytes(rank, lane).start) }
     }
 
-    /// Everything but the lanes.
+    pub(super) fn desk(&self, number: usize) -> &Desk {
+        // SAFETY: `desk_bytes` checks that this is one of the desks.
+        unsafe { self.at(self.desk_bytes(number).start) }
+    }
+
+    pub(super) fn desk_bytes(&self, number: usize) -> Range<usize> {
+        assert!(self.segment().is_some() && number < self.ranks * DESKS);
+        let first = ring_offset(self.ranks, self.ranks * (1 + self.lanes()));
+        let start = first + number * size_of::<Desk>();
+        start..start + size_of::<Desk>()
+    }
+
+    /// Everything but the lanes and the desks.
     pub(super) fn essential_bytes(&self) -> Range<usize> {
         0..ring_offset(self.ranks, self.ranks)
     }

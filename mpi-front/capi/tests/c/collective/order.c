@@ -47,8 +47,9 @@ static void reproducible_sums(void)
     volatile double expected = tree_sum(), own = term(rank);
     for (int i = 0; i < LONGEST; i++)
         terms[i] = own;
-    for (int n = 0; n < LENGTH(lengths); n++) {
-        int count = lengths[n], root = n % size;
+    /* The later calls on a communicator take another way through shared memory. */
+    for (int n = 0; n < 5 * LENGTH(lengths); n++) {
+        int count = lengths[n % LENGTH(lengths)], root = n % size;
         OK(MPI_Allreduce(terms, sums, count, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD));
         check_all(sums, count, expected);
         OK(MPI_Reduce(terms, sums, count, MPI_DOUBLE, MPI_SUM, root, MPI_COMM_WORLD));

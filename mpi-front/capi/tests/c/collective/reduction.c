@@ -86,7 +86,7 @@ static void shares(struct view v, int in_place)
 /* Persistent collectives may be started in a different order on each rank, again and again. */
 static void restarts(void)
 {
-    int value, sum, most;
+    int value = 0, sum, most;
     MPI_Request requests[2];
     OK(MPI_Allreduce_init(&value, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD, MPI_INFO_NULL, requests));
     OK(MPI_Allreduce_init(&rank, &most, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD, MPI_INFO_NULL,

@@ -1,0 +1,162 @@
+//! Blocking collectives within one node, straight through shared memory.
+//!
+//! All of these need something from every rank anyway. So each rank posts its part once and reads
+//! the others' where they lie: one cache-line transfer deep, and one turn on a shared core.
+
+use std::ops::Range;
+
+use muster_engine::{Buffer, Comm, Error, ErrorClass, Meeting, Result, SHEET_BYTES, is_crowded};
+use muster_reduce::Kernel;
+
+use crate::blocks::Blocks;
+use crate::memory::{Operands, Scratch, Span};
+use crate::tree::Tree;
+
+/// Whether to go this way when each rank reads `each` bytes from every other. Longer data takes
+/// several rounds in step, which suits only a pair with a core each.
+#[inline]
+pub(crate) fn suits(comm: &Comm, each: u64) -> bool {
+    let others = u64::from(comm.size() - 1);
+    each.saturating_mul(others) <= SHEET_BYTES as u64 || others == 1 && !is_crowded()
+}
+
+#[inline]
+pub(crate) fn barrier(mut meeting: Meeting<'_>) {
+    meeting.post(0, 0, |_| {});
+    meeting.close();
+}
+
+#[inline]
+pub(crate) fn all_reduce(
+    mut meeting: Meeting<'_>,
+    comm: &Comm,
+    ends: &Operands<'_>,
+    kernel: Kernel,
+) -> Result<()> {
+    let (input, output, total) = (ends.input(), ends.output(), ends.input().len());
+    let mut start = 0;
+    loop {
+        let rest = total - start;
+        let len = if rest <= SHEET_BYTES {
+            rest
+        } else {
+            SHEET_BYTES - SHEET_BYTES % kernel.element_size()
+        };
+        let (own, out) = (input.slice(start..start + len), output.slice(start..start + len));
+        meeting.post(total as u64, len, |sheet| own.buffer().read(0, sheet));
+        meeting.close();
+        // All ranks see all lengths, so if one stops here, all do.
+        for rank in (0..comm.size()).filter(|&rank| rank != comm.rank()) {
+            let theirs = meeting.read(rank).total;
+            if theirs != total as u64 {
+                return Err(unequal(rank, theirs, total as u64));
+            }
+        }
+        let posted = |rank| Span::lent(meeting.read(rank).bytes);
+        match (comm.size(), comm.rank()) {
+            (2, 0) => own.combine(kernel, posted(1), out),
+            (2, _) => posted(0).combine(kernel, own, out),
+            (size, _) => {
+                let spare = Scratch::new(size.ilog2() as usize * len);
+                fold(&meeting, 0..size, kernel, out, spare.span());
+            }
+        }
+        start += len;
+        if start == total {
+            ends.write_back();
+            return Ok(());
+        }
+    }
+}
+
+/// Combines the posts of `ranks` along the tree, and says where the result is: in `out`, unless it
+/// is a single post. `spare` has room for a vector on each level below.
+fn fold<'a>(
+    meeting: &'a Meeting<'_>,
+    ranks: Range<u32>,
+    kernel: Kernel,
+    out: Span<'a>,
+    spare: Span<'a>,
+) -> Span<'a> {
+    if ranks.len() == 1 {
+        return Span::lent(meeting.read(ranks.start).bytes);
+    }
+    let middle = ranks.start + Tree::new(ranks.end - ranks.start).middle();
+    let left = fold(meeting, ranks.start..middle, kernel, out, spare);
+    let (next, rest) = (spare.slice(0..out.len()), spare.slice(out.len()..spare.len()));
+    left.combine(kernel, fold(meeting, middle..ranks.end, kernel, next, rest), out);
+    out
+}
+
+/// What a rank has for the others.
+#[derive(Clone, Copy)]
+pub(crate) enum Offer<'a> {
+    /// One block for all, which is its own block too.
+    Same(&'a Buffer),
+    /// Even blocks, of so many bytes.
+    Each(&'a Blocks, u64),
+}
+
+/// Fills the `incoming` blocks, which may be the offered ones. As with messages, a block that is too
+/// long is an error for its receiver alone.
+pub(crate) fn exchange(
+    mut meeting: Meeting<'_>,
+    comm: &Comm,
+    offer: Offer<'_>,
+    incoming: &Blocks,
+) -> Result<()> {
+    let (me, size) = (comm.rank(), comm.size());
+    let others = || (0..size).filter(move |&rank| rank != me);
+    let (total, parts) = match offer {
+        Offer::Same(block) => (block.len(), 1),
+        Offer::Each(_, each) => (each, size as usize - 1),
+    };
+    let block_for = |rank| match offer {
+        Offer::Same(block) => block.clone(),
+        Offer::Each(blocks, _) => blocks.block(rank),
+    };
+    let stride = (SHEET_BYTES / parts) as u64;
+    let part_of = |total: u64, start: u64| total.saturating_sub(start).min(stride);
+    let (own, own_place) = (block_for(me), incoming.block(me));
+    let mut outcome = fits(me, total, &own_place);
+    let (mut start, mut longest) = (0, total);
+    loop {
+        let len = part_of(total, start) as usize;
+        meeting.post(total, len * parts, |sheet| {
+            for (part, rank) in sheet.chunks_exact_mut(len.max(1)).zip(others()) {
+                block_for(rank).read(start, part);
+            }
+        });
+        let kept = start..start + part_of(total.min(own_place.len()), start);
+        if !kept.is_empty() && (own.as_run().is_none() || own.as_run() != own_place.as_run()) {
+            own_place.slice(kept.clone()).copy_from(&own.slice(kept));
+        }
+        meeting.close();
+        for rank in others() {
+            let (post, place) = (meeting.read(rank), incoming.block(rank));
+            let seat = if parts == 1 { 0 } else { me - u32::from(me > rank) };
+            let first = seat as usize * part_of(post.total, start) as usize;
+            let len = part_of(post.total.min(place.len()), start) as usize;
+            if len > 0 {
+                place.write(start, &post.bytes[first..first + len]);
+            }
+            longest = longest.max(post.total);
+            outcome = outcome.and_then(|()| fits(rank, post.total, &place));
+        }
+        start += stride;
+        if start >= longest {
+            return outcome;
+        }
+    }
+}
+
+#[inline]
+fn fits(from: u32, len: u64, place: &Buffer) -> Result<()> {
+    if len > place.len() { Err(unequal(from, len, place.len())) } else { Ok(()) }
+}
+
+#[cold]
+fn unequal(rank: u32, theirs: u64, ours: u64) -> Error {
+    let class = if theirs > ours { ErrorClass::Truncate } else { ErrorClass::Other };
+    Error::new(class, format!("rank {rank} has brought {theirs} bytes, where {ours} are expected"))
+}
