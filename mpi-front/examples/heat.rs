@@ -89,6 +89,21 @@ fn main() {
     });
 }
 
+#[muster_mpi::test(ranks = 4)]
+fn the_picture_is_the_same_from_one_rank(world: &Communicator) -> Result<()> {
+    let folder = tempfile::tempdir().unwrap();
+    let mut name = folder.path().to_str().unwrap().as_bytes().to_vec();
+    world.broadcast_vec(&mut name, 0)?;
+    let [shared, own] =
+        [Path::new(str::from_utf8(&name).unwrap()).join("all"), folder.path().join("one")];
+    simulate(world, Some(&shared))?;
+    simulate(&world.split(world.rank(), 0)?, Some(&own))?;
+    let picture = std::fs::read(shared).unwrap();
+    assert!(picture.starts_with(b"P5 ") && picture.len() == (SIDE + 1) * SIDE);
+    assert_eq!(picture, std::fs::read(own).unwrap());
+    world.barrier()
+}
+
 /// Four such plates, each with another hot edge, add up to one that is hot all over.
 #[muster_mpi::test(ranks = [1, 6])]
 fn the_mean_is_a_quarter_of_the_hot_edge(world: &Communicator) {

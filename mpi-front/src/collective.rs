@@ -5,11 +5,11 @@ use muster_engine::{Buffer, block_on, spawn};
 
 use crate::element::{packed_size, readable, writable, zero};
 use crate::job::enter;
-use crate::op::Operation;
+use crate::op::{Max, Min, Operation};
 use crate::{Communicator, Element, Error, ErrorClass, Request, Result};
 
 /// The length of each of `parts` equal blocks.
-pub(crate) fn block_len(len: usize, parts: u32) -> Result<usize> {
+fn block_len(len: usize, parts: u32) -> Result<usize> {
     if !len.is_multiple_of(parts as usize) {
         return Err(Error::new(
             ErrorClass::Count,
@@ -17,6 +17,14 @@ pub(crate) fn block_len(len: usize, parts: u32) -> Result<usize> {
         ));
     }
     Ok(len.checked_div(parts as usize).unwrap_or(0))
+}
+
+pub(crate) fn expect_blocks(len: usize, parts: u32, each: usize) -> Result<()> {
+    if each.checked_mul(parts as usize) != Some(len) {
+        let message = format!("{len} elements are not {parts} blocks of {each}");
+        return Err(Error::new(ErrorClass::Count, message));
+    }
+    Ok(())
 }
 
 /// Room for `parts` blocks of `len` elements.
@@ -69,6 +77,14 @@ impl<Kind> Communicator<Kind> {
             .map(|()| values)
     }
 
+    /// As [`all_gather`](Self::all_gather), into a `buffer` of the right length.
+    pub fn all_gather_into<T: Element>(&self, data: &[T], buffer: &mut [T]) -> Result<()> {
+        let parts = self.comm.target_count();
+        expect_blocks(buffer.len(), parts, data.len())?;
+        let blocks = Blocks::even(writable(buffer), parts);
+        block_on(self.collective(&"all_gather_into")?.all_gather(Some(&readable(data)), &blocks))
+    }
+
     /// Every rank's `data`, whatever their lengths.
     pub fn all_gather_varying<T: Element>(&self, data: &[T]) -> Result<Vec<Vec<T>>> {
         let all = self.collective(&"all_gather_varying")?;
@@ -79,6 +95,15 @@ impl<Kind> Communicator<Kind> {
     /// Cuts `data` into a block for each rank, and returns the blocks that the ranks had for this one.
     pub fn all_to_all<T: Element>(&self, data: &[T]) -> Result<Vec<T>> {
         exchange(self.collective(&"all_to_all")?, data)
+    }
+
+    /// As [`all_to_all`](Self::all_to_all), into a `buffer` as long as `data`.
+    pub fn all_to_all_into<T: Element>(&self, data: &[T], buffer: &mut [T]) -> Result<()> {
+        let parts = self.comm.target_count();
+        expect_blocks(buffer.len(), parts, block_len(data.len(), parts)?)?;
+        let [outgoing, incoming] =
+            [readable(data), writable(buffer)].map(|whole| Blocks::even(whole, parts));
+        block_on(self.collective(&"all_to_all_into")?.all_to_all(Some(&outgoing), &incoming))
     }
 
     /// As [`all_to_all`](Self::all_to_all), with blocks of any lengths.
@@ -102,6 +127,16 @@ impl<Kind> Communicator<Kind> {
             &op.combiner(),
         ))?;
         Ok(result[0])
+    }
+
+    /// Whether `condition` holds on every rank.
+    pub fn all(&self, condition: bool) -> Result<bool> {
+        self.all_reduce_value(u8::from(condition), Min).map(|least| least != 0)
+    }
+
+    /// Whether `condition` holds on some rank.
+    pub fn any(&self, condition: bool) -> Result<bool> {
+        self.all_reduce_value(u8::from(condition), Max).map(|greatest| greatest != 0)
     }
 
     /// Starts a [`barrier`](Self::barrier).
@@ -145,6 +180,12 @@ impl Communicator {
     pub fn broadcast<T: Element>(&self, data: &mut [T], root: usize) -> Result<()> {
         let root = self.target(root)?;
         block_on(self.collective(&"broadcast")?.broadcast(&writable(data), root))
+    }
+
+    /// The root's `value`.
+    pub fn broadcast_value<T: Element>(&self, value: T, root: usize) -> Result<T> {
+        let mut place = [value];
+        self.broadcast(&mut place, root).map(|()| place[0])
     }
 
     /// Copies the root's `data` over everybody's, whatever their lengths.
@@ -197,23 +238,10 @@ impl Communicator {
         root: usize,
     ) -> Result<()> {
         if self.rank() == root {
-            self.expect_blocks_like(data, buffer)?;
+            expect_blocks(data.len(), self.comm.size(), buffer.len())?;
         }
         let blocks = Blocks::even(readable(data), self.comm.size());
         block_on(all.scatter(Some(&blocks), Some(&writable(buffer)), self.target(root)?))
-    }
-
-    fn expect_blocks_like<T>(&self, data: &[T], block: &[T]) -> Result<()> {
-        if block_len(data.len(), self.comm.size())? != block.len() {
-            let message = format!(
-                "{} elements are not {} blocks of {}",
-                data.len(),
-                self.size(),
-                block.len()
-            );
-            return Err(Error::new(ErrorClass::Count, message));
-        }
-        Ok(())
     }
 
     /// This rank's block of the root's `blocks`, whatever their lengths. The others' `blocks` are ignored.

@@ -3,13 +3,14 @@
 use std::any::TypeId;
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::mem::offset_of;
 
 use muster_datatype::{Datatype, Field, Primitive};
 use muster_engine::Buffer;
 
 use crate::{Error, ErrorClass, Result};
 
-/// A type that can be sent: a number, an array of elements, or a struct that derives this trait.
+/// A type that can be sent: a number, an array or tuple of elements, or a struct that derives this trait.
 ///
 /// A struct travels as its fields in the order of declaration, without padding, whatever its `repr`.
 ///
@@ -33,6 +34,10 @@ use crate::{Error, ErrorClass, Result};
 ///
 /// # Safety
 /// Only the derive macro implements this trait.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be sent",
+    note = "numbers can, and so can arrays, tuples and `#[derive(Element)]` structs of them"
+)]
 pub unsafe trait Element: Copy + Send + Sync + 'static {
     #[doc(hidden)]
     const PACKING: Packing;
@@ -42,7 +47,7 @@ pub unsafe trait Element: Copy + Send + Sync + 'static {
 }
 
 /// How an element's memory compares with its packed form.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub struct Packing {
     size: usize,
     /// The packed form is the first `size` bytes of the memory.
@@ -63,6 +68,7 @@ impl Packing {
 }
 
 /// Where an element's numbers lie.
+#[derive(Debug)]
 pub struct Layout(Datatype);
 
 const FITS: &str = "a Rust type's layout fits in 64 bits";
@@ -83,11 +89,14 @@ impl Layout {
     }
 }
 
-/// A built-in integer or floating-point type.
-pub trait Number: Element {
-    /// The library's name for it.
+/// Seals [`Number`], since no other crate can name it.
+pub trait Uniform {
+    /// What the type consists of.
     const PRIMITIVE: Primitive;
 }
+
+/// A built-in integer or floating-point type, or an array of them, which combines place by place.
+pub trait Number: Element + Uniform {}
 
 /// A built-in integer type.
 pub trait Integer: Number {}
@@ -105,7 +114,9 @@ macro_rules! numbers {
             }
         }
 
-        impl Number for $number {
+        impl Number for $number {}
+
+        impl Uniform for $number {
             const PRIMITIVE: Primitive = { use Primitive::*; $primitive };
         }
 
@@ -128,6 +139,27 @@ unsafe impl<T: Element, const N: usize> Element for [T; N] {
         Layout(T::layout().0.contiguous(N as u64).expect(FITS))
     }
 }
+
+impl<T: Number, const N: usize> Number for [T; N] {}
+
+impl<T: Number, const N: usize> Uniform for [T; N] {
+    const PRIMITIVE: Primitive = T::PRIMITIVE;
+}
+
+macro_rules! tuples {
+    ($(($($field:ident $index:tt),*))*) => {$(
+        // SAFETY: any bits are valid in each field, and the layout lists each at its own offset.
+        unsafe impl<$($field: Element),*> Element for ($($field,)*) {
+            const PACKING: Packing = Packing::EMPTY$(.then::<$field>(offset_of!(Self, $index)))*;
+
+            fn layout() -> Layout {
+                Layout::of_struct::<Self>(&[$((offset_of!(Self, $index), $field::layout())),*])
+            }
+        }
+    )*};
+}
+
+tuples! { (A 0, B 1) (A 0, B 1, C 2) (A 0, B 1, C 2, D 3) }
 
 const fn is_packed<T: Element>() -> bool {
     T::PACKING.in_order && T::PACKING.size == size_of::<T>()

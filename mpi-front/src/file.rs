@@ -1,5 +1,6 @@
 //! One file that many ranks read and write.
 
+use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Range;
 use std::path::Path;
@@ -22,6 +23,12 @@ pub struct File<T: Element> {
     packed: Datatype,
     closed: bool,
     element: PhantomData<T>,
+}
+
+impl<T: Element> fmt::Debug for File<T> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("File").finish_non_exhaustive()
+    }
 }
 
 fn bad_shape(error: muster_datatype::Error) -> Error {

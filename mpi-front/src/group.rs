@@ -4,8 +4,17 @@ use crate::Result;
 use crate::communicator::check_rank;
 
 /// An ordered set of processes, from which [`subset`](crate::Communicator::subset) makes a communicator.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Group(pub(crate) muster_engine::Group);
+
+/// The same members in the same order.
+impl PartialEq for Group {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.peers() == other.0.peers()
+    }
+}
+
+impl Eq for Group {}
 
 impl Group {
     /// The number of members.

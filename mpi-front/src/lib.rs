@@ -22,6 +22,8 @@
 //! | Read and write one file together | [`File`] |
 //! | Test on several ranks | [`macro@test`] |
 
+#![warn(missing_debug_implementations)]
+
 mod collective;
 mod communicator;
 mod element;
@@ -60,6 +62,10 @@ pub use request::Request;
 pub use scope::{Arrival, Scope};
 pub use topology::{Dimension, Grid, Neighborhood};
 pub use window::{Epoch, Window};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/rust.md")]
+struct Guide;
 
 /// For the macros alone.
 #[doc(hidden)]

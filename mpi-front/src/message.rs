@@ -83,6 +83,12 @@ impl<Kind> Communicator<Kind> {
         Ok(())
     }
 
+    /// Sends a message of one element.
+    #[inline]
+    pub fn send_value<T: Element>(&self, value: T, to: usize, tag: u32) -> Result<()> {
+        self.send(&[value], to, tag)
+    }
+
     /// Sends `data`, and returns only once its receive has begun.
     pub fn send_synchronously<T: Element>(&self, data: &[T], to: usize, tag: u32) -> Result<()> {
         let (channel, to, tag) = self.route(&"send_synchronously", to, tag)?;
@@ -149,13 +155,23 @@ impl<Kind> Communicator<Kind> {
         Status::new::<T>(status)
     }
 
-    /// Describes the message that a receive would get now, if there is one.
+    /// Waits for a message, and describes it without receiving it.
     pub fn probe<T: Element>(
         &self,
         from: impl Into<Option<usize>>,
         tag: impl Into<Option<u32>>,
-    ) -> Result<Option<Status>> {
+    ) -> Result<Status> {
         let (channel, from, tag) = self.pattern(&"probe", from, tag)?;
+        Status::new::<T>(channel.probe_blocking(from, tag))
+    }
+
+    /// Describes the message that a receive would get now, if there is one.
+    pub fn try_probe<T: Element>(
+        &self,
+        from: impl Into<Option<usize>>,
+        tag: impl Into<Option<u32>>,
+    ) -> Result<Option<Status>> {
+        let (channel, from, tag) = self.pattern(&"try_probe", from, tag)?;
         channel.probe(from, tag).map(Status::new::<T>).transpose()
     }
 

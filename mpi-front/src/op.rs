@@ -22,19 +22,28 @@ use muster_coll::Combiner;
 use muster_reduce::{Kernel, Op};
 
 use crate::Element;
-use crate::element::{Integer, Number, datatype};
+use crate::element::datatype;
+pub use crate::element::{Integer, Number};
 use crate::job::or_abort;
 
-/// A way to combine two values of type `T`.
-pub trait Operation<T: Element> {
-    #[doc(hidden)]
-    fn combiner(self) -> Combiner;
-}
+/// A way to combine two values of type `T`: one of this module's, or a closure.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot combine values of type `{T}`",
+    note = "a closure `|left: {T}, right: {T}| ...` can"
+)]
+pub trait Operation<T: Element>: sealed::Combines<T> {}
 
 /// An operation that a [`Window`](crate::Window) can apply atomically.
-pub trait Atomic<T: Element> {
-    #[doc(hidden)]
-    const OP: Op;
+pub trait Atomic<T: Element>: sealed::Predefined {}
+
+mod sealed {
+    pub trait Combines<T> {
+        fn combiner(self) -> super::Combiner;
+    }
+
+    pub trait Predefined {
+        const OP: super::Op;
+    }
 }
 
 macro_rules! predefined {
@@ -43,14 +52,18 @@ macro_rules! predefined {
         #[derive(Clone, Copy, Debug)]
         pub struct $name;
 
-        impl<T: $kind> Operation<T> for $name {
+        impl<T: $kind> Operation<T> for $name {}
+
+        impl<T: $kind> sealed::Combines<T> for $name {
             #[inline]
             fn combiner(self) -> Combiner {
                 Kernel::find(Op::$name, T::PRIMITIVE).expect("there is a kernel for every number").into()
             }
         }
 
-        impl<T: $kind> Atomic<T> for $name {
+        impl<T: $kind> Atomic<T> for $name {}
+
+        impl sealed::Predefined for $name {
             const OP: Op = Op::$name;
         }
     )*};
@@ -77,11 +90,15 @@ predefined! {
 #[derive(Clone, Copy, Debug)]
 pub struct Replace;
 
-impl<T: Number> Atomic<T> for Replace {
+impl<T: Number> Atomic<T> for Replace {}
+
+impl sealed::Predefined for Replace {
     const OP: Op = Op::Replace;
 }
 
-impl<T: Element, F: Fn(T, T) -> T + Send + Sync + 'static> Operation<T> for F {
+impl<T: Element, F: Fn(T, T) -> T + Send + Sync + 'static> Operation<T> for F {}
+
+impl<T: Element, F: Fn(T, T) -> T + Send + Sync + 'static> sealed::Combines<T> for F {
     fn combiner(self) -> Combiner {
         let on_each = move |input: *const u8, in_out: *mut u8, count: u64| {
             or_abort(|| {

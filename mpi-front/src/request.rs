@@ -1,5 +1,6 @@
 //! Operations in progress that own their buffers.
 
+use std::fmt;
 use std::mem::{self, ManuallyDrop};
 
 use muster_engine as engine;
@@ -37,6 +38,12 @@ pub struct Request<T: 'static> {
     /// Never dropped while the operation runs.
     finish: Option<ManuallyDrop<Finish<T>>>,
     cancel_on_drop: bool,
+}
+
+impl<T> fmt::Debug for Request<T> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Request").finish_non_exhaustive()
+    }
 }
 
 impl<T: 'static> Request<T> {

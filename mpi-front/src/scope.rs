@@ -11,6 +11,7 @@ use crate::job::{enter, or_abort};
 use crate::{Communicator, Element, Intra, Result, Status};
 
 /// Starts sends and receives on borrowed slices. See [`Communicator::scope`].
+#[derive(Debug)]
 pub struct Scope<'env, Kind = Intra> {
     comm: &'env Communicator<Kind>,
     open: RefCell<Vec<Option<engine::Request>>>,
@@ -19,6 +20,7 @@ pub struct Scope<'env, Kind = Intra> {
 }
 
 /// A receive within a [`Scope`]. It need not be waited for.
+#[derive(Debug)]
 pub struct Arrival<'scope, 'env, T> {
     open: &'scope RefCell<Vec<Option<engine::Request>>>,
     index: usize,

@@ -6,9 +6,9 @@ use muster_coll::Blocks;
 use muster_coll::topology::{self, Cartesian, Distributed, Edge, Neighbors};
 use muster_engine::block_on;
 
-use crate::collective::{block_len, room};
+use crate::collective::{expect_blocks, room};
 use crate::element::readable;
-use crate::{Communicator, Element, Error, ErrorClass, Result};
+use crate::{Communicator, Element, Result};
 
 /// The tag of [`Grid::shift`]'s messages, which have a communicator to themselves.
 const SHIFT_TAG: u32 = 0;
@@ -98,12 +98,7 @@ impl Neighborhood {
     /// source. A block from beyond a grid's edge is zero. Collective.
     pub fn neighbor_all_to_all<T: Element>(&self, data: &[T], len: usize) -> Result<Vec<T>> {
         let parts = self.neighbors.out_degree();
-        if block_len(data.len(), parts)? != len && parts > 0 {
-            return Err(Error::new(
-                ErrorClass::Count,
-                format!("{} elements are not {parts} blocks of {len}", data.len()),
-            ));
-        }
+        expect_blocks(data.len(), parts, len)?;
         let ((values, incoming), outgoing) =
             (room(len, self.neighbors.in_degree()), Blocks::even(readable(data), parts));
         let all = self.collective(&"neighbor_all_to_all")?;

@@ -1,6 +1,7 @@
 //! Memory that other ranks reach without the owner's help.
 
 use std::cell::Cell;
+use std::fmt;
 use std::marker::PhantomData;
 use std::slice;
 
@@ -54,10 +55,17 @@ pub struct Window<T: Element> {
 /// })?;
 /// # Ok(()) });
 /// ```
+#[derive(Debug)]
 pub struct Epoch<'env, T: Element> {
     window: &'env Window<T>,
     /// Invariant, so that no shorter borrow can pass for `'env`; and for one thread.
     borrows: PhantomData<Cell<&'env ()>>,
+}
+
+impl<T: Element> fmt::Debug for Window<T> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Window").finish_non_exhaustive()
+    }
 }
 
 impl<T: Element> Window<T> {

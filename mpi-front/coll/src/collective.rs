@@ -118,7 +118,8 @@ impl<'a> Collective<'a> {
     #[cold]
     fn form_circle(self) -> Result<Option<Circle>> {
         let all_gather = |desk| {
-            let (step, mut desks) = (self.step(Kind::Circle), vec![desk; self.comm.size() as usize]);
+            let (step, mut desks) =
+                (self.step(Kind::Circle), vec![desk; self.comm.size() as usize]);
             let blocks = Blocks::even(lend(&mut desks), self.comm.size());
             block_on(algorithms::all_gather(&step.team(), None, &blocks));
             step.outcome().map(|()| desks)

@@ -15,6 +15,14 @@ fn data_moves(world: &Communicator) -> Result<()> {
     world.scatter(if rank == root { &all } else { &[] }, &mut one, root)?;
     assert_eq!(one, [reading(rank)]);
     assert_eq!(world.all_to_all(&all)?, vec![reading(rank); size]);
+    assert_eq!(world.broadcast_value(reading(rank), root)?, reading(root));
+
+    let mut buffer = vec![reading(99); size];
+    world.all_to_all_into(&all, &mut buffer)?;
+    assert_eq!(buffer, vec![reading(rank); size]);
+    world.all_gather_into(&one, &mut buffer)?;
+    assert_eq!(buffer, all);
+    assert_eq!(class_of(world.all_gather_into(&one, &mut buffer[1..])), Some(ErrorClass::Count));
 
     let ragged: Vec<_> = (0..size).map(|len| all[..len].to_vec()).collect();
     let mut own = world.scatter_varying(&ragged, root)?;
@@ -33,6 +41,10 @@ fn data_combines(world: &Communicator) -> Result<()> {
     assert_eq!(world.reduce(&[1_u8 << rank], BitOr, 2)?, (rank == 2).then(|| vec![31]));
     assert_eq!(world.reduce_scatter(&[0, 1, 2, 3, 4].map(|n| n + rank), Max)?, [rank + 4]);
     assert_eq!(world.exclusive_scan(-(rank as i128), Min)?, (rank > 0).then(|| 1 - rank as i128));
+    assert_eq!(world.all_reduce_value([rank as f64, 0.5], Sum)?, [10.0, 2.5]);
+    assert_eq!(world.all_reduce_value((rank as u8 % 3, rank), std::cmp::max)?, (2, 2));
+    assert_eq!([world.all(rank < 5)?, world.all(rank < 4)?], [true, false]);
+    assert_eq!([world.any(rank > 3)?, world.any(rank > 4)?], [true, false]);
     let mut counts = [1, rank];
     world.scan(&mut counts, Sum)?;
     assert_eq!(counts, [rank + 1, rank * (rank + 1) / 2]);
@@ -81,7 +93,7 @@ fn groups_part_and_meet(world: &Communicator) -> Result<()> {
     assert_eq!(world.group().difference(&chosen).intersection(&half.group()).size(), 1);
     let gathered = world.subset(&chosen)?.map(|few| few.all_gather(&[rank])).transpose()?;
     assert_eq!(gathered, chosen.rank().map(|_| vec![3, 0, 4]));
-    assert_eq!(world.split_by_node()?.size(), 5);
+    assert!(world.split_by_node()?.group() == world.group() && chosen != world.group());
     Ok(())
 }
 
@@ -105,5 +117,18 @@ fn neighbors_in_grids_and_graphs(world: &Communicator) -> Result<()> {
         world.graph(&[], &[0][..usize::from(rank % 4 == 1)])
     }?;
     assert_eq!(star.neighbor_all_gather(&[rank])?, if rank == 0 { vec![5, 1] } else { vec![] });
+    Ok(())
+}
+
+#[muster_mpi::test(ranks = 3)]
+fn busy_communicators_of_one_node_need_no_messages(world: &Communicator) -> Result<()> {
+    // More than a rank has desks, so each must give its own back.
+    for _ in 0..12 {
+        let copy = world.duplicate()?;
+        (0..10).try_for_each(|_| copy.barrier())?;
+        let before = muster_engine::counters().messages_sent;
+        assert_eq!((copy.all_reduce_value(1, Sum)?, copy.all_gather(&[7])?), (3, vec![7; 3]));
+        assert_eq!(muster_engine::counters().messages_sent, before);
+    }
     Ok(())
 }

@@ -7,6 +7,7 @@ fn a_struct_travels_as_its_fields_in_order(world: &Communicator) -> Result<()> {
     let sent: Vec<_> = (0..30_000).map(reading).collect();
     if world.rank() == 0 {
         world.send(&sent, 1, 5)?;
+        world.send_value((1_u8, 2_u32, 3_u8), 1, 7)?;
         return world.send_synchronously(&sent[3..4], 1, 6);
     }
     let (received, status) = world.receive_vec::<Reading<f64>>(None, None)?;
@@ -14,6 +15,7 @@ fn a_struct_travels_as_its_fields_in_order(world: &Communicator) -> Result<()> {
     assert_eq!((status.source, status.tag, status.len), (0, 5, 30_000));
     let expected = [&[3][..], &1.5_f64.to_ne_bytes(), &1_u16.to_ne_bytes(), &3_u16.to_ne_bytes()];
     assert_eq!(world.receive_vec::<u8>(0, 6)?.0, expected.concat());
+    assert_eq!(world.receive_vec::<u8>(0, 7)?.0, [&[1][..], &2_u32.to_ne_bytes(), &[3]].concat());
     Ok(())
 }
 
@@ -27,8 +29,10 @@ fn mistakes_are_errors_and_the_job_goes_on(world: &Communicator) -> Result<()> {
     assert_eq!(class_of(world.receive(&mut [0_u8; 2], 0, 0)), Some(ErrorClass::Truncate));
     assert_eq!(class_of(world.receive_vec::<u16>(0, 0)), Some(ErrorClass::Type));
     assert_eq!(class_of(world.receive_value::<u8>(0, 0)), Some(ErrorClass::Count));
+    assert_eq!(world.probe::<u8>(None, None)?.len, 1);
+    assert_eq!(world.try_probe::<u8>(0, 0)?.map(|status| status.len), Some(1));
     assert_eq!(world.receive_value::<u8>(0, 0)?.0, 7);
-    assert_eq!(world.probe::<u8>(None, None)?, None);
+    assert_eq!(world.try_probe::<u8>(None, None)?, None);
     Ok(())
 }
 

@@ -216,7 +216,10 @@ impl<'a> Circle<'a> {
         let sheet = self.sheet(member as usize);
         let len = sheet.head.len.load(Ordering::Relaxed) as usize;
         // SAFETY: the owner leaves the sheet alone until this member posts again, which takes `&mut`.
-        Post { total: sheet.head.total.load(Ordering::Relaxed), bytes: unsafe { &*sheet.text(len) } }
+        Post {
+            total: sheet.head.total.load(Ordering::Relaxed),
+            bytes: unsafe { &*sheet.text(len) },
+        }
     }
 
     /// Whether a member that has yet to post was last seen on this rank's processor. If none was,
