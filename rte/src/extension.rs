@@ -16,5 +16,7 @@ pub const HOST_FILE_KEY: &str = "pmix.hostfile";
 pub const SEARCH_PATH_KEY: &str = "pmix.prefix";
 /// In the environment of a spawned job: the port at which its parents wait.
 pub const PARENT_PORT_VARIABLE: &str = "MUSTER_PARENT_PORT";
+/// In the environment of a spawned job: the value of `MPI_APPNUM` that its parents chose.
+pub const APP_NUMBER_VARIABLE: &str = "MUSTER_APP_NUMBER";
 /// Makes the launcher serve a process that it did not start, over the socket on its input.
 pub const ADOPT_FLAG: &str = "--singleton";

@@ -8,6 +8,8 @@ pub const SESSION_ARRAY: &str = "pmix.ssn.arr";
 pub const SESSION_ID: &str = "pmix.session.id";
 /// Slots in the session.
 pub const UNIVERSE_SIZE: &str = "pmix.univ.size";
+/// The number of nodes, of the job or of the session whose infos hold it.
+pub const NODE_COUNT: &str = "pmix.num.nodes";
 /// Infos about the job.
 pub const JOB_ARRAY: &str = "pmix.job.arr";
 /// Infos about one node; the key repeats.

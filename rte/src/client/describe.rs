@@ -34,6 +34,8 @@ pub(super) fn job(values: &[Info], identity: &Proc, format: Format) -> Result<Jo
         number(&own, keys::APP_NUMBER).or(number(values, keys::APP_NUMBER)).unwrap_or(0);
     job.universe_size =
         anywhere(keys::UNIVERSE_SIZE, keys::SESSION_ARRAY).unwrap_or(size).max(size);
+    let mut sessions = arrays(values, keys::SESSION_ARRAY);
+    job.session_nodes = sessions.find_map(|infos| number(infos, keys::NODE_COUNT)).unwrap_or(1);
     let mut named = [own_node.unwrap_or_default(), &own, values].into_iter();
     if let Some(host) = named.find_map(|infos| Info::find(infos, keys::HOST_NAME)?.as_str()) {
         job.host = host.into();

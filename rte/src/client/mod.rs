@@ -23,7 +23,7 @@ use self::pmi::Pmi;
 use self::pmix::Pmix;
 use self::spawn::OwnLauncher;
 pub use self::spawn::Program;
-use crate::extension::PARENT_PORT_VARIABLE;
+use crate::extension::{APP_NUMBER_VARIABLE, PARENT_PORT_VARIABLE};
 
 /// How long a launcher may take to admit a rank, and to let it go.
 const ATTACH_PATIENCE: Duration = Duration::from_secs(9);
@@ -46,6 +46,8 @@ pub struct Job {
     pub app_number: u32,
     /// How many processes the launcher has room for.
     pub universe_size: u32,
+    /// How many nodes the launcher is known to have, for this job and for those that it spawns.
+    pub session_nodes: u32,
     /// The name of this rank's node.
     pub host: String,
     /// Each rank's node. Nodes are numbered from 0, in the order of their first ranks.
@@ -64,6 +66,7 @@ impl Job {
             size: 1,
             app_number: 0,
             universe_size: 1,
+            session_nodes: 1,
             host: rustix::system::uname().nodename().to_string_lossy().into(),
             node_of: vec![0],
             launcher: "no launcher (no PMIx or PMI variable is set)".into(),
@@ -119,7 +122,9 @@ impl Client {
             Launcher::Pmix(server) => {
                 let (pmix, job) = Pmix::attach(&server)?;
                 let parent_port = environment.get(PARENT_PORT_VARIABLE);
-                (Protocol::Pmix(pmix), Job { parent_port, ..job })
+                let chosen = parent_port.as_ref().and(environment.get(APP_NUMBER_VARIABLE));
+                let app_number = chosen.and_then(|it| it.parse().ok()).unwrap_or(job.app_number);
+                (Protocol::Pmix(pmix), Job { parent_port, app_number, ..job })
             }
             Launcher::Pmi(server) => {
                 Pmi::attach(&server).map(|(it, job)| (Protocol::Pmi(it), job))?
@@ -132,6 +137,10 @@ impl Client {
             true => describe::renumber(client.exchange_hosts()?),
             false => describe::renumber(&client.job.node_of),
         };
+        let allocated = environment.get("SLURM_JOB_NUM_NODES").and_then(|it| it.parse().ok());
+        let Job { node_of, session_nodes, .. } = &mut client.job;
+        *session_nodes =
+            node_of.iter().map(|node| node + 1).chain(allocated).fold(*session_nodes, u32::max);
         Ok(client)
     }
 
@@ -273,6 +282,16 @@ impl Client {
             .filter(|outcome| !matches!(outcome, Err(it) if it.kind() == ErrorKind::Unsupported))
             .unwrap_or_else(|| self.own_launcher()?.pmix.spawn(apps()))
             .map_err(|error| error.during(format_args!("spawn {}", itertools::join(names, ", "))))
+    }
+
+    /// Fails if the launcher that this process started for [`spawn`](Self::spawn) has ended, which
+    /// it does when a spawned job fails. Any other launcher ends this job too.
+    pub fn check_spawned(&self) -> Result<()> {
+        let launcher = lock(&self.own_launcher).clone();
+        match launcher.map(|launcher| launcher.pmix.poll_event()) {
+            Some(Err(_)) => Err(Error::other("the spawned job has failed")),
+            _ => Ok(()),
+        }
     }
 
     /// Publishes `value` under `name`, for all jobs of this launcher.

@@ -15,7 +15,9 @@ use super::detect::PmixServer;
 use super::link::{Deadline, lock};
 use super::pmix::Pmix;
 use super::{ATTACH_PATIENCE, Error, Result};
-use crate::extension::{ADOPT_FLAG, HOST_FILE_KEY, PARENT_PORT_VARIABLE, SEARCH_PATH_KEY};
+use crate::extension::{
+    ADOPT_FLAG, APP_NUMBER_VARIABLE, HOST_FILE_KEY, PARENT_PORT_VARIABLE, SEARCH_PATH_KEY,
+};
 
 /// One program of a job to spawn.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -36,12 +38,16 @@ pub struct Program {
     pub hosts: Option<String>,
     /// A file that lists the hosts to run it on.
     pub host_file: Option<String>,
+    /// Its [`Job::app_number`](super::Job::app_number), if not its place in the list.
+    pub app_number: Option<u32>,
 }
 
 impl Program {
     pub(super) fn to_app(&self, parent_port: &str) -> App {
         let bytes = |text: &OsString| text.as_bytes().to_vec();
-        let port = OsString::from(format!("{PARENT_PORT_VARIABLE}={parent_port}"));
+        let app_number = self.app_number.map(|number| number.to_string()).unwrap_or_default();
+        let ours = [(PARENT_PORT_VARIABLE, parent_port), (APP_NUMBER_VARIABLE, &app_number)]
+            .map(|(name, value)| OsString::from(format!("{name}={value}")));
         let here = std::env::current_dir().unwrap_or_default();
         let directory = self.directory.as_ref().map(|it| here.join(it)).unwrap_or(here);
         let directives = [
@@ -53,7 +59,7 @@ impl Program {
         App {
             command: bytes(&self.command),
             argv: [&self.command].into_iter().chain(&self.arguments).map(bytes).collect(),
-            environment: self.environment.iter().chain([&port]).map(bytes).collect(),
+            environment: self.environment.iter().chain(&ours).map(bytes).collect(),
             directory: bytes(&directory.into()),
             count: self.count,
             infos: directives.into_iter().filter_map(given).collect(),

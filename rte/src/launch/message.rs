@@ -239,6 +239,8 @@ encoded! {
         job: u32,
         size: u32,
         universe: u32,
+        /// How many hosts a spawned job could be placed on.
+        session_nodes: u32,
         /// Every rank's node, in the notation of `PMI_process_mapping`.
         mapping: String,
         /// This node's number in the mapping.

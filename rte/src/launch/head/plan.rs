@@ -199,6 +199,7 @@ impl Plan {
             job,
             size,
             universe: self.options.universe.unwrap_or(slots(&pool).max(size)),
+            session_nodes: pool.len() as u32,
             mapping: String::new(),
             node_id: 0,
             programs: segments.iter().map(|segment| self.program(segment)).collect(),

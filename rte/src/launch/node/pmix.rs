@@ -170,9 +170,14 @@ impl Server {
             Info::new(keys::LOCAL_SIZE, job.ranks.len() as u32),
             Info::new(keys::LOCAL_PEERS, job.ranks.iter().map(|(rank, _)| rank).join(",")),
         ];
+        let session = vec![
+            Info::new(keys::SESSION_ID, 0_u32),
+            Info::new(keys::NODE_COUNT, job.session_nodes),
+        ];
         let mut values = vec![
             Info::new(keys::JOB_SIZE, job.size),
             Info::new(keys::UNIVERSE_SIZE, job.universe),
+            Info::new(keys::SESSION_ARRAY, session),
             Info::new(keys::NODE_ARRAY, node),
             Info::new(NODE_MAP_KEY, job.mapping.as_str()),
             Info::new(LAUNCHER_KEY, env!("CARGO_PKG_VERSION")),
