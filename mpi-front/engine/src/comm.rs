@@ -171,6 +171,11 @@ impl Comm {
         Channel { comm: self, plane }
     }
 
+    /// Whether one of the application's sends or receives on it may be incomplete.
+    pub fn has_pending_messages(&self) -> bool {
+        crate::progress::engine().protocol.is_busy_on(self.own_context() + Plane::User as u32)
+    }
+
     /// The first of 64 tags for the next collective call. Every rank gets the same sequence.
     #[inline]
     pub fn next_tag(&self) -> i32 {

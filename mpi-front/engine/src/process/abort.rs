@@ -1,7 +1,7 @@
 //! Ends the job. Every wait on the way has a deadline, and none needs the engine's lock.
 
 use std::io::Write;
-use std::sync::{OnceLock, mpsc};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 
 use itertools::Itertools;
@@ -17,6 +17,9 @@ const STEP_TIME: Duration = Duration::from_millis(250);
 const ABORT_TIME: Duration = Duration::from_millis(1200);
 /// A link mostly breaks because its peer died, and the launcher can say more about that.
 const LAUNCHER_S_TURN: Duration = Duration::from_secs(1);
+/// A process of another job is free to end once it has left a disconnect, which this one may still
+/// be in.
+const PARTING_TIME: Duration = Duration::from_secs(3);
 
 /// The code of this process's first abort, and its deadline.
 static ABORTING: OnceLock<(i32, Instant)> = OnceLock::new();
@@ -102,17 +105,37 @@ pub(crate) fn lose_launcher() -> ! {
     os::exit_now(ABORTING.get().map_or(1, |&(code, _)| code))
 }
 
-/// Ends the job, unless the link led to another job that no communicator includes any more.
+/// Ends the job. A link to another job is left for [`end_if_outsider_is_missed`] to judge.
 pub(crate) fn lose_link(error: &LinkError) {
-    let is_harmless = |peer| super::node_of(peer).is_none() && !roster::is_tied(peer);
-    if ABORTING.get().is_some() || error.peer.is_some_and(is_harmless) {
+    if ABORTING.get().is_some() {
         return log::debug!("ignoring a broken link: {}", error.reason);
+    }
+    let whom = error.peer.map_or("the network".into(), roster::describe);
+    let message = format!("lost {whom}: {}", error.reason);
+    if let Some(peer) = error.peer.filter(|&peer| super::node_of(peer).is_none()) {
+        log::debug!("{message}");
+        return lost_outsiders().push((peer, Instant::now() + PARTING_TIME, message));
     }
     let deadline = Instant::now() + LAUNCHER_S_TURN;
     while Instant::now() < deadline {
         exit_if_aborted();
         std::thread::sleep(Duration::from_millis(10));
     }
-    let whom = error.peer.map_or("the network".into(), roster::describe);
-    abort(1, &format!("lost {whom}: {}", error.reason))
+    abort(1, &message)
+}
+
+/// Ends the job if a communicator still includes a process of another job that was lost.
+pub(crate) fn end_if_outsider_is_missed() {
+    let mut lost = lost_outsiders();
+    lost.retain(|&(peer, ..)| roster::is_tied(peer));
+    if let Some((.., message)) = lost.first().filter(|(_, due, _)| *due <= Instant::now()).cloned()
+    {
+        drop(lost);
+        abort(1, &message)
+    }
+}
+
+fn lost_outsiders() -> MutexGuard<'static, Vec<(Peer, Instant, String)>> {
+    static LOST: Mutex<Vec<(Peer, Instant, String)>> = Mutex::new(Vec::new());
+    LOST.lock().unwrap_or_else(PoisonError::into_inner)
 }

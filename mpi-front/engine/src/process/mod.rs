@@ -10,7 +10,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 pub use abort::abort;
-pub(crate) use abort::{exit_if_aborted, fail, lose_launcher, lose_link};
+pub(crate) use abort::{
+    end_if_outsider_is_missed, exit_if_aborted, fail, lose_launcher, lose_link,
+};
 use muster_rte::settings::{Settings, Transport};
 use muster_rte::{Client, Job};
 use muster_transport::Peer;

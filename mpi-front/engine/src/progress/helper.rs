@@ -65,6 +65,7 @@ fn run(stop: RawFd, tick: Duration) {
             return;
         }
         process::exit_if_aborted();
+        process::end_if_outsider_is_missed();
         let before = std::mem::replace(&mut activity, ACTIVITY.load(Ordering::Relaxed));
         if before != activity || SLEEPING.load(Ordering::Relaxed) > 0 || LOCK.is_held() {
             last_active = Instant::now();

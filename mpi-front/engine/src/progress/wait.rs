@@ -226,6 +226,11 @@ impl Patience {
     }
 }
 
+/// Makes progress until the network has handed all completed sends to the system.
+pub fn flush() {
+    poll_until(|| !engine().links.has_unsent());
+}
+
 /// Handles what has arrived, without waiting.
 pub fn progress() {
     let calls = note_activity();

@@ -119,6 +119,15 @@ impl Protocol {
             .any(|slot| matches!(&slot.work, Work::Sending(out) if picks(out.address.to)))
     }
 
+    /// Whether a send or a receive is pending on a context, or any message is half received.
+    pub(crate) fn is_busy_on(&self, context: u32) -> bool {
+        self.requests.iter().any(|slot| match &slot.work {
+            Work::Sending(out) => out.own_context == context,
+            Work::Posted(receive) => receive.pattern.context() == context,
+            work => matches!(work, Work::Receiving(_)),
+        })
+    }
+
     /// The peers for which packets wait.
     pub(crate) fn backlogged(&self) -> &[Peer] {
         &self.peers.waiting
