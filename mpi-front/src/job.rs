@@ -26,7 +26,7 @@ pub fn run<T>(program: impl FnOnce(&Communicator) -> Result<T, Box<dyn AnyError>
         !STARTED.swap(true, Ordering::Relaxed),
         "a process can call `muster_mpi::run` only once"
     );
-    if let Err(error) = engine::start() {
+    if let Err(error) = engine::start().and_then(|()| muster_dynamic::meet_parents()) {
         eprintln!("muster: {error}");
         std::process::exit(1);
     }

@@ -19,7 +19,8 @@ fn allowed(name: &str) -> Option<&'static [&'static str]> {
         "reduce" => &["datatype"],
         "transport" => &["shm-core", "session"],
         "engine" => BELOW_ENGINE,
-        "coll" | "dynamic" | "rma" | "io" => ON_ENGINE,
+        "dynamic" => &["rte", "transport", "engine", "coll"],
+        "coll" | "rma" | "io" => ON_ENGINE,
         "mpi" | "capi" | "fortran" => FRONT_END,
         _ => return None,
     })

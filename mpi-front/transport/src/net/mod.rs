@@ -41,6 +41,12 @@ pub fn open(config: Config, directory: Arc<dyn Directory>) -> Result<Box<dyn Net
     }
 }
 
+/// A card of the TCP network without as many of its least promising addresses as it takes to fit
+/// in `len` bytes, which must be at least 103.
+pub fn shorten_tcp_card(card: &[u8], len: usize) -> &[u8] {
+    &card[..card.len() - card.len().saturating_sub(len).next_multiple_of(tcp::ADDRESS_LEN)]
+}
+
 /// Bytes that nobody can guess.
 fn random<const N: usize>() -> std::io::Result<[u8; N]> {
     let mut bytes = [0; N];

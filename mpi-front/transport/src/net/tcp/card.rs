@@ -5,6 +5,8 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use super::handshake::{HostName, Secret};
 
 const TAG: &[u8] = b"tcp1";
+/// An encoded card ends with its addresses, of this many bytes each.
+pub const ADDRESS_LEN: usize = 16;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Card {
@@ -32,7 +34,7 @@ impl Card {
         let (&port, rest) = rest.split_first_chunk()?;
         let (&host_len, rest) = rest.split_first()?;
         let (host, rest) = rest.split_at_checked(host_len.into())?;
-        let (addresses, []) = rest.as_chunks::<16>() else { return None };
+        let (addresses, []) = rest.as_chunks::<ADDRESS_LEN>() else { return None };
         Some(Self {
             secret,
             port: u16::from_le_bytes(port),

@@ -16,6 +16,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+pub(super) use self::card::ADDRESS_LEN;
 use self::card::Card;
 use self::dial::Dial;
 use self::door::{Door, Visitor};
