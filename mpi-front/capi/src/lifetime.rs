@@ -36,6 +36,7 @@ pub fn acquire() -> Result<()> {
     let mut holders = lock(&HOLDERS);
     if *holders == 0 {
         engine::start()?;
+        muster_dynamic::meet_parents()?;
         log::info!("Muster {}, {} ABI", env!("CARGO_PKG_VERSION"), abi::current().name());
         if engine::client().has_launcher() {
             stdio::buffer_by_line();

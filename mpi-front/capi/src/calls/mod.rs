@@ -30,6 +30,8 @@ pub mod p2p;
 
 pub mod pack;
 
+pub mod process;
+
 pub mod request;
 
 pub mod session;

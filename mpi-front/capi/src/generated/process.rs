@@ -4,60 +4,151 @@ use crate::entry::glue::*;
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_close_port(port_name: Pointer) -> i32 {
-    enter(&"MPI_Close_port", Blame::Nobody, unwritten)
+    enter(&"MPI_Close_port", Blame::Nobody, || unsafe {
+        running()?;
+        calls::process::port::close_port(
+            Text::new(port_name, &Param("port_name", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_comm_accept(port_name: Pointer, info: RawHandle, root: i32, comm: RawHandle, newcomm: Pointer) -> i32 {
-    enter(&"MPI_Comm_accept", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Comm_accept", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::process::port::comm_accept(
+            Text::new(port_name, &Param("port_name", &kind::INT, false)).take()?,
+            Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
+            Int::new(root, &Param("root", &kind::ROOT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            OutHandle::<Communicator>::new(newcomm, &Param("newcomm", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_comm_connect(port_name: Pointer, info: RawHandle, root: i32, comm: RawHandle, newcomm: Pointer) -> i32 {
-    enter(&"MPI_Comm_connect", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Comm_connect", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::process::port::comm_connect(
+            Text::new(port_name, &Param("port_name", &kind::INT, false)).take()?,
+            Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
+            Int::new(root, &Param("root", &kind::ROOT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            OutHandle::<Communicator>::new(newcomm, &Param("newcomm", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_comm_disconnect(comm: Pointer) -> i32 {
-    enter(&"MPI_Comm_disconnect", Blame::Communicator(unsafe { RawHandle::behind(comm) }), unwritten)
+    enter(&"MPI_Comm_disconnect", Blame::Communicator(unsafe { RawHandle::behind(comm) }), || unsafe {
+        running()?;
+        calls::process::port::comm_disconnect(
+            InOutHandle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_comm_get_parent(parent: Pointer) -> i32 {
-    enter(&"MPI_Comm_get_parent", Blame::Nobody, unwritten)
+    enter(&"MPI_Comm_get_parent", Blame::Nobody, || unsafe {
+        running()?;
+        calls::process::spawn::comm_get_parent(
+            OutHandle::<Communicator>::new(parent, &Param("parent", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_comm_join(fd: i32, intercomm: Pointer) -> i32 {
-    enter(&"MPI_Comm_join", Blame::Nobody, unwritten)
+    enter(&"MPI_Comm_join", Blame::Nobody, || unsafe {
+        running()?;
+        calls::process::port::comm_join(
+            Int::new(fd, &Param("fd", &kind::INT, false)).take()?,
+            OutHandle::<Communicator>::new(intercomm, &Param("intercomm", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_comm_spawn(command: Pointer, argv: Pointer, maxprocs: i32, info: RawHandle, root: i32, comm: RawHandle, intercomm: Pointer, array_of_errcodes: Pointer) -> i32 {
-    enter(&"MPI_Comm_spawn", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Comm_spawn", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::process::spawn::comm_spawn(
+            Text::new(command, &Param("command", &kind::INT, false)).take()?,
+            Texts::new(argv, &Param("argv", &kind::INT, false)).take()?,
+            Int::new(maxprocs, &Param("maxprocs", &kind::INT, false)).take()?,
+            Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
+            Int::new(root, &Param("root", &kind::ROOT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            OutHandle::<Communicator>::new(intercomm, &Param("intercomm", &kind::INT, false)).take()?,
+            OutInts::new(array_of_errcodes, &Param("array_of_errcodes", &kind::ERRCODE, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_comm_spawn_multiple(count: i32, array_of_commands: Pointer, array_of_argv: Pointer, array_of_maxprocs: Pointer, array_of_info: Pointer, root: i32, comm: RawHandle, intercomm: Pointer, array_of_errcodes: Pointer) -> i32 {
-    enter(&"MPI_Comm_spawn_multiple", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Comm_spawn_multiple", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::process::spawn::comm_spawn_multiple(
+            Int::new(count, &Param("count", &kind::LENGTH, false)).take()?,
+            Texts::new(array_of_commands, &Param("array_of_commands", &kind::INT, false)).take()?,
+            TextLists::new(array_of_argv, &Param("array_of_argv", &kind::INT, false)).take()?,
+            Ints::new(array_of_maxprocs, &Param("array_of_maxprocs", &kind::INT, false)).take()?,
+            Handles::<Info>::new(array_of_info, &Param("array_of_info", &kind::INT, false)).take()?,
+            Int::new(root, &Param("root", &kind::ROOT, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            OutHandle::<Communicator>::new(intercomm, &Param("intercomm", &kind::INT, false)).take()?,
+            OutInts::new(array_of_errcodes, &Param("array_of_errcodes", &kind::ERRCODE, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_lookup_name(service_name: Pointer, info: RawHandle, port_name: Pointer) -> i32 {
-    enter(&"MPI_Lookup_name", Blame::Nobody, unwritten)
+    enter(&"MPI_Lookup_name", Blame::Nobody, || unsafe {
+        running()?;
+        calls::process::port::lookup_name(
+            Text::new(service_name, &Param("service_name", &kind::INT, false)).take()?,
+            Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
+            OutText::new(port_name, &Param("port_name", &kind::INT, false)).limited(Limit::PortName).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_open_port(info: RawHandle, port_name: Pointer) -> i32 {
-    enter(&"MPI_Open_port", Blame::Nobody, unwritten)
+    enter(&"MPI_Open_port", Blame::Nobody, || unsafe {
+        running()?;
+        calls::process::port::open_port(
+            Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
+            OutText::new(port_name, &Param("port_name", &kind::INT, false)).limited(Limit::PortName).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_publish_name(service_name: Pointer, info: RawHandle, port_name: Pointer) -> i32 {
-    enter(&"MPI_Publish_name", Blame::Nobody, unwritten)
+    enter(&"MPI_Publish_name", Blame::Nobody, || unsafe {
+        running()?;
+        calls::process::port::publish_name(
+            Text::new(service_name, &Param("service_name", &kind::INT, false)).take()?,
+            Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
+            Text::new(port_name, &Param("port_name", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_unpublish_name(service_name: Pointer, info: RawHandle, port_name: Pointer) -> i32 {
-    enter(&"MPI_Unpublish_name", Blame::Nobody, unwritten)
+    enter(&"MPI_Unpublish_name", Blame::Nobody, || unsafe {
+        running()?;
+        calls::process::port::unpublish_name(
+            Text::new(service_name, &Param("service_name", &kind::INT, false)).take()?,
+            Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
+            Text::new(port_name, &Param("port_name", &kind::INT, false)).take()?,
+        )
+    })
 }
