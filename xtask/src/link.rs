@@ -13,7 +13,7 @@ use crate::{
     codegen::{
         self,
         constants::Constants,
-        functions::{self, Function},
+        functions::{self, Form, Function},
     },
     install::alias,
     support::{
@@ -55,6 +55,10 @@ pub fn exported_functions(abi: Abi, functions: &[Function]) -> Vec<(String, Stri
         Abi::Standard => {}
         Abi::Mpich => exports.push(("MPIR_Dup_fn".into(), "muster_duplicate_attribute".into())),
         Abi::OpenMpi => {
+            // Open MPI 4 had the persistent collectives as an extension.
+            let persistent = functions.iter().filter(|f| f.form == Some(Form::Persistent));
+            let early = persistent.filter(|f| f.name.ends_with("_init"));
+            exports.extend(early.map(|f| (f.name.replace("MPI_", "MPIX_"), f.symbol())));
             let callbacks =
                 [("DUP", "duplicate"), ("NULL_COPY", "skip"), ("NULL_DELETE", "forget")];
             for (object, (name, verb)) in

@@ -1,6 +1,11 @@
 //! What every entry point does around its behaviour.
 
-use crate::{abi::RawHandle, objects::errhandler, prelude::*};
+use crate::{
+    abi::RawHandle,
+    calls::tool::event::Event,
+    objects::{errhandler, error_codes},
+    prelude::*,
+};
 
 /// The names that generated entry points use.
 pub mod glue {
@@ -88,7 +93,9 @@ fn fail(function: &'static str, blame: Blame, mut error: Error) -> i32 {
         Blame::Tool => abi::export(Family::ToolError, constants::T_ERR_INVALID),
         _ => {
             let owner = error.take_owner().unwrap_or_else(|| blame.owner());
-            errhandler::raise(function, owner, error)
+            let code = error_codes::code_for(function, &error);
+            Event::ErrorRaised.raise([code, error_codes::class_of(code).unwrap_or(code)]);
+            errhandler::invoke(function, owner, code)
         }
     }
 }

@@ -20,6 +20,8 @@ pub enum Plane {
     Collective,
     /// Requests to a window, a file or the like.
     Service,
+    /// The messages that match partitioned sends with their receives.
+    Partitioned,
 }
 
 impl Plane {
@@ -27,7 +29,8 @@ impl Plane {
         match number % STRIDE {
             0 => Self::User,
             1 => Self::Collective,
-            _ => Self::Service,
+            2 => Self::Service,
+            _ => Self::Partitioned,
         }
     }
 }
@@ -83,6 +86,11 @@ impl Context {
     #[inline]
     pub fn id(&self) -> u32 {
         self.0
+    }
+
+    /// A tag that no other live context has, and that is above those which services use.
+    pub(crate) fn as_tag(&self) -> i32 {
+        ((1 << 30) | (self.0 / STRIDE)) as i32
     }
 
     pub(crate) fn set_name(&self, name: &str) {

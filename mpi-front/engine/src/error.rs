@@ -16,6 +16,14 @@ impl Error {
         Self(Box::new((class, message.into())))
     }
 
+    #[cold]
+    pub(crate) fn truncated(source: u32, tag: i32, bytes: u64, room: u64) -> Self {
+        let message = format!(
+            "message truncated: rank {source} sent {bytes} bytes with tag {tag}, but the buffer holds {room}"
+        );
+        Self::new(ErrorClass::Truncate, message)
+    }
+
     /// The standard's class for this error.
     pub fn class(&self) -> ErrorClass {
         self.0.0

@@ -12,6 +12,7 @@ mod copy;
 mod deadlock;
 mod error;
 mod group;
+mod partitioned;
 mod process;
 mod progress;
 mod protocol;
@@ -29,6 +30,7 @@ pub use group::{Group, Similarity};
 pub use muster_rte::{Client, Job};
 pub use muster_transport::shm::SHEET_BYTES;
 pub use muster_transport::{Peer, ProcessName};
+pub use partitioned::{PartitionedReceive, PartitionedSend, Partitioning};
 pub use process::{
     abort, alone, card, client, introduce, is_crowded, job, me, name_of, node_of, peer_named,
     shares_memory, start, stop, transport_summary, world,

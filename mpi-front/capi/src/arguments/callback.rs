@@ -159,21 +159,8 @@ impl Callback {
         })
     }
 
-    /// An `MPI_Comm_errhandler_function`, or its kin.
-    pub fn handle_error(&self, owner: &Owner, mut code: i32) {
-        let id = match owner {
-            Owner::Comm(comm) => comm.id(),
-            Owner::Window(window) => window.id(),
-            Owner::File(file) => file.id(),
-            Owner::Session(session) => session.id(),
-            Owner::NoFile => handles::FILE_NULL,
-            Owner::None | Owner::Handler(_) => handles::COMM_NULL,
-        };
-        self.handle_error_of(id, &mut code);
-    }
-
-    /// As `handle_error`, for the object or null handle with this id.
-    pub fn handle_error_of(&self, id: u32, code: &mut i32) {
+    /// An `MPI_Comm_errhandler_function` or its kin, for the object or null handle with this id.
+    pub fn handle_error(&self, id: u32, code: &mut i32) {
         type Handler = unsafe extern "C-unwind" fn(&mut usize, &mut i32, ...);
         if !self.is_null() {
             // SAFETY: the program passed a handler. Both peers end the optional arguments with null.
@@ -234,6 +221,33 @@ impl Callback {
             call_fortran!(self, &mut fortran_handle(datatype), &mut extent, &mut extra.ptr())
         })?;
         Ok(extent as i64)
+    }
+
+    /// An `MPI_T_event_cb_function`.
+    pub fn handle_event(&self, instance: usize, registration: usize, safety: i32, data: Address) {
+        if !self.is_null() {
+            call!(self, (instance => usize, registration => usize, safety => i32, data.ptr() => Pointer));
+        }
+    }
+
+    /// An `MPI_T_event_dropped_cb_function`, for the only source.
+    pub fn report_dropped_events(
+        &self,
+        count: i64,
+        registration: usize,
+        safety: i32,
+        data: Address,
+    ) {
+        if !self.is_null() {
+            call!(self, (count => i64, registration => usize, 0 => i32, safety => i32, data.ptr() => Pointer));
+        }
+    }
+
+    /// An `MPI_T_event_free_cb_function`.
+    pub fn free_event(&self, registration: usize, safety: i32, data: Address) {
+        if !self.is_null() {
+            call!(self, (registration => usize, safety => i32, data.ptr() => Pointer));
+        }
     }
 
     /// An `MPI_Grequest_query_function`.

@@ -103,6 +103,12 @@ impl Int {
         self.value == constant.into()
     }
 
+    /// The value, if it is one of the constants of the parameter's family.
+    pub fn member(self) -> Option<i32> {
+        let members = self.param.meaning().family?.members().iter();
+        members.map(|&(member, _)| member).find(|&member| self.is(member))
+    }
+
     /// Whether it came through a large-count function.
     pub fn is_large(self) -> bool {
         self.param.is_large()

@@ -16,6 +16,8 @@ pub mod environment;
 
 pub mod errors;
 
+pub mod extension;
+
 pub mod file;
 
 pub mod group;
@@ -32,9 +34,13 @@ pub mod pack;
 
 pub mod process;
 
+pub mod partitioned;
+
 pub mod request;
 
 pub mod session;
+
+pub mod tool;
 
 pub mod topology;
 

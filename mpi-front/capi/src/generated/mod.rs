@@ -25,4 +25,5 @@ mod process;
 mod window;
 mod file;
 mod tool;
+mod extension;
 mod conversion;

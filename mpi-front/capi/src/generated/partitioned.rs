@@ -4,40 +4,119 @@ use crate::entry::glue::*;
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_parrived(request: RawHandle, partition: i32, flag: Pointer) -> i32 {
-    enter(&"MPI_Parrived", Blame::Nobody, unwritten)
+    enter(&"MPI_Parrived", Blame::Nobody, || unsafe {
+        running()?;
+        calls::partitioned::parrived(
+            Handle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?,
+            Int::new(partition, &Param("partition", &kind::INT, false)).take()?,
+            Out::new(flag, &Param("flag", &kind::LOGICAL, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_pready(partition: i32, request: RawHandle) -> i32 {
-    enter(&"MPI_Pready", Blame::Nobody, unwritten)
+    enter(&"MPI_Pready", Blame::Nobody, || unsafe {
+        running()?;
+        calls::partitioned::pready(
+            Int::new(partition, &Param("partition", &kind::INT, false)).take()?,
+            Handle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_pready_list(length: i32, array_of_partitions: Pointer, request: RawHandle) -> i32 {
-    enter(&"MPI_Pready_list", Blame::Nobody, unwritten)
+    enter(&"MPI_Pready_list", Blame::Nobody, || unsafe {
+        running()?;
+        calls::partitioned::pready_list(
+            Int::new(length, &Param("length", &kind::INT, false)).take()?,
+            Ints::new(array_of_partitions, &Param("array_of_partitions", &kind::INT, false)).take()?,
+            Handle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_pready_range(partition_low: i32, partition_high: i32, request: RawHandle) -> i32 {
-    enter(&"MPI_Pready_range", Blame::Nobody, unwritten)
+    enter(&"MPI_Pready_range", Blame::Nobody, || unsafe {
+        running()?;
+        calls::partitioned::pready_range(
+            Int::new(partition_low, &Param("partition_low", &kind::INT, false)).take()?,
+            Int::new(partition_high, &Param("partition_high", &kind::INT, false)).take()?,
+            Handle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_precv_init(buf: Pointer, partitions: i32, count: i64, datatype: RawHandle, source: i32, tag: i32, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Precv_init", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Precv_init", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::partitioned::precv_init(
+            Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
+            Int::new(partitions, &Param("partitions", &kind::INT, false)).take()?,
+            Int::new(count, &Param("count", &kind::LARGE_COUNT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Int::new(source, &Param("source", &kind::RANK, false)).take()?,
+            Int::new(tag, &Param("tag", &kind::TAG, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
+            OutHandle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_precv_init_c(buf: Pointer, partitions: i32, count: i64, datatype: RawHandle, source: i32, tag: i32, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Precv_init_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Precv_init_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::partitioned::precv_init(
+            Address::new(buf, &Param("buf", &kind::INT, true)).take()?,
+            Int::new(partitions, &Param("partitions", &kind::INT, true)).take()?,
+            Int::new(count, &Param("count", &kind::LARGE_COUNT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            Int::new(source, &Param("source", &kind::RANK, true)).take()?,
+            Int::new(tag, &Param("tag", &kind::TAG, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Handle::<Info>::new(info, &Param("info", &kind::INT, true)).take()?,
+            OutHandle::<Request>::new(request, &Param("request", &kind::INT, true)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_psend_init(buf: Pointer, partitions: i32, count: i64, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Psend_init", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Psend_init", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::partitioned::psend_init(
+            Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
+            Int::new(partitions, &Param("partitions", &kind::INT, false)).take()?,
+            Int::new(count, &Param("count", &kind::LARGE_COUNT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Int::new(dest, &Param("dest", &kind::RANK, false)).take()?,
+            Int::new(tag, &Param("tag", &kind::TAG, false)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
+            OutHandle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_psend_init_c(buf: Pointer, partitions: i32, count: i64, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
-    enter(&"MPI_Psend_init_c", Blame::Communicator(comm), unwritten)
+    enter(&"MPI_Psend_init_c", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::partitioned::psend_init(
+            Address::new(buf, &Param("buf", &kind::INT, true)).take()?,
+            Int::new(partitions, &Param("partitions", &kind::INT, true)).take()?,
+            Int::new(count, &Param("count", &kind::LARGE_COUNT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            Int::new(dest, &Param("dest", &kind::RANK, true)).take()?,
+            Int::new(tag, &Param("tag", &kind::TAG, true)).take()?,
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
+            Handle::<Info>::new(info, &Param("info", &kind::INT, true)).take()?,
+            OutHandle::<Request>::new(request, &Param("request", &kind::INT, true)).take()?,
+        )
+    })
 }

@@ -4,255 +4,568 @@ use crate::entry::glue::*;
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_t_category_changed(update_number: Pointer) -> i32 {
-    enter(&"MPI_T_category_changed", Blame::Tool, unwritten)
+    enter(&"MPI_T_category_changed", Blame::Tool, || unsafe {
+        calls::tool::category::t_category_changed(
+            Out::new(update_number, &Param("update_number", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_t_category_get_categories(cat_index: i32, len: i32, indices: Pointer) -> i32 {
-    enter(&"MPI_T_category_get_categories", Blame::Tool, unwritten)
+    enter(&"MPI_T_category_get_categories", Blame::Tool, || unsafe {
+        calls::tool::category::t_category_get_categories(
+            Int::new(cat_index, &Param("cat_index", &kind::INT, false)).take()?,
+            Int::new(len, &Param("len", &kind::INT, false)).take()?,
+            OutInts::new(indices, &Param("indices", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_t_category_get_cvars(cat_index: i32, len: i32, indices: Pointer) -> i32 {
-    enter(&"MPI_T_category_get_cvars", Blame::Tool, unwritten)
+    enter(&"MPI_T_category_get_cvars", Blame::Tool, || unsafe {
+        calls::tool::category::t_category_get_cvars(
+            Int::new(cat_index, &Param("cat_index", &kind::INT, false)).take()?,
+            Int::new(len, &Param("len", &kind::INT, false)).take()?,
+            OutInts::new(indices, &Param("indices", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_t_category_get_events(cat_index: i32, len: i32, indices: Pointer) -> i32 {
-    enter(&"MPI_T_category_get_events", Blame::Tool, unwritten)
+    enter(&"MPI_T_category_get_events", Blame::Tool, || unsafe {
+        calls::tool::category::t_category_get_events(
+            Int::new(cat_index, &Param("cat_index", &kind::INT, false)).take()?,
+            Int::new(len, &Param("len", &kind::INT, false)).take()?,
+            OutInts::new(indices, &Param("indices", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_t_category_get_index(name: Pointer, cat_index: Pointer) -> i32 {
-    enter(&"MPI_T_category_get_index", Blame::Tool, unwritten)
+    enter(&"MPI_T_category_get_index", Blame::Tool, || unsafe {
+        calls::tool::category::t_category_get_index(
+            Text::new(name, &Param("name", &kind::INT, false)).take()?,
+            Out::new(cat_index, &Param("cat_index", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_t_category_get_info(cat_index: i32, name: Pointer, name_len: Pointer, desc: Pointer, desc_len: Pointer, num_cvars: Pointer, num_pvars: Pointer, num_categories: Pointer) -> i32 {
-    enter(&"MPI_T_category_get_info", Blame::Tool, unwritten)
+    enter(&"MPI_T_category_get_info", Blame::Tool, || unsafe {
+        calls::tool::category::t_category_get_info(
+            Int::new(cat_index, &Param("cat_index", &kind::INT, false)).take()?,
+            OutText::new(name, &Param("name", &kind::INT, false)).take()?,
+            Out::new(name_len, &Param("name_len", &kind::INT, false)).take()?,
+            OutText::new(desc, &Param("desc", &kind::INT, false)).take()?,
+            Out::new(desc_len, &Param("desc_len", &kind::INT, false)).take()?,
+            Out::new(num_cvars, &Param("num_cvars", &kind::INT, false)).take()?,
+            Out::new(num_pvars, &Param("num_pvars", &kind::INT, false)).take()?,
+            Out::new(num_categories, &Param("num_categories", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_t_category_get_num(num_cat: Pointer) -> i32 {
-    enter(&"MPI_T_category_get_num", Blame::Tool, unwritten)
+    enter(&"MPI_T_category_get_num", Blame::Tool, || unsafe {
+        calls::tool::category::t_category_get_num(
+            Out::new(num_cat, &Param("num_cat", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_t_category_get_num_events(cat_index: i32, num_events: Pointer) -> i32 {
-    enter(&"MPI_T_category_get_num_events", Blame::Tool, unwritten)
+    enter(&"MPI_T_category_get_num_events", Blame::Tool, || unsafe {
+        calls::tool::category::t_category_get_num_events(
+            Int::new(cat_index, &Param("cat_index", &kind::INT, false)).take()?,
+            Out::new(num_events, &Param("num_events", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_t_category_get_pvars(cat_index: i32, len: i32, indices: Pointer) -> i32 {
-    enter(&"MPI_T_category_get_pvars", Blame::Tool, unwritten)
+    enter(&"MPI_T_category_get_pvars", Blame::Tool, || unsafe {
+        calls::tool::category::t_category_get_pvars(
+            Int::new(cat_index, &Param("cat_index", &kind::INT, false)).take()?,
+            Int::new(len, &Param("len", &kind::INT, false)).take()?,
+            OutInts::new(indices, &Param("indices", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_t_cvar_get_index(name: Pointer, cvar_index: Pointer) -> i32 {
-    enter(&"MPI_T_cvar_get_index", Blame::Tool, unwritten)
+    enter(&"MPI_T_cvar_get_index", Blame::Tool, || unsafe {
+        calls::tool::control::t_cvar_get_index(
+            Text::new(name, &Param("name", &kind::INT, false)).take()?,
+            Out::new(cvar_index, &Param("cvar_index", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_t_cvar_get_info(cvar_index: i32, name: Pointer, name_len: Pointer, verbosity: Pointer, datatype: Pointer, enumtype: Pointer, desc: Pointer, desc_len: Pointer, bind: Pointer, scope: Pointer) -> i32 {
-    enter(&"MPI_T_cvar_get_info", Blame::Tool, unwritten)
+    enter(&"MPI_T_cvar_get_info", Blame::Tool, || unsafe {
+        calls::tool::control::t_cvar_get_info(
+            Int::new(cvar_index, &Param("cvar_index", &kind::INT, false)).take()?,
+            OutText::new(name, &Param("name", &kind::INT, false)).take()?,
+            Out::new(name_len, &Param("name_len", &kind::INT, false)).take()?,
+            Out::new(verbosity, &Param("verbosity", &kind::VERBOSITY, false)).take()?,
+            OutHandle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Out::new(enumtype, &Param("enumtype", &kind::AINT, false)).take()?,
+            OutText::new(desc, &Param("desc", &kind::INT, false)).take()?,
+            Out::new(desc_len, &Param("desc_len", &kind::INT, false)).take()?,
+            Out::new(bind, &Param("bind", &kind::BIND, false)).take()?,
+            Out::new(scope, &Param("scope", &kind::SCOPE, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_t_cvar_get_num(num_cvar: Pointer) -> i32 {
-    enter(&"MPI_T_cvar_get_num", Blame::Tool, unwritten)
+    enter(&"MPI_T_cvar_get_num", Blame::Tool, || unsafe {
+        calls::tool::control::t_cvar_get_num(
+            Out::new(num_cvar, &Param("num_cvar", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_t_cvar_handle_alloc(cvar_index: i32, obj_handle: Pointer, handle: Pointer, count: Pointer) -> i32 {
-    enter(&"MPI_T_cvar_handle_alloc", Blame::Tool, unwritten)
+    enter(&"MPI_T_cvar_handle_alloc", Blame::Tool, || unsafe {
+        calls::tool::control::t_cvar_handle_alloc(
+            Int::new(cvar_index, &Param("cvar_index", &kind::INT, false)).take()?,
+            Address::new(obj_handle, &Param("obj_handle", &kind::INT, false)).take()?,
+            Out::new(handle, &Param("handle", &kind::AINT, false)).take()?,
+            Out::new(count, &Param("count", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_t_cvar_handle_free(handle: Pointer) -> i32 {
-    enter(&"MPI_T_cvar_handle_free", Blame::Tool, unwritten)
+    enter(&"MPI_T_cvar_handle_free", Blame::Tool, || unsafe {
+        calls::tool::control::t_cvar_handle_free(
+            Out::new(handle, &Param("handle", &kind::AINT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_t_cvar_read(handle: Pointer, buf: Pointer) -> i32 {
-    enter(&"MPI_T_cvar_read", Blame::Tool, unwritten)
+    enter(&"MPI_T_cvar_read", Blame::Tool, || unsafe {
+        calls::tool::control::t_cvar_read(
+            tool_handle(handle).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_t_cvar_write(handle: Pointer, buf: Pointer) -> i32 {
-    enter(&"MPI_T_cvar_write", Blame::Tool, unwritten)
+    enter(&"MPI_T_cvar_write", Blame::Tool, || unsafe {
+        calls::tool::control::t_cvar_write(
+            tool_handle(handle).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_t_enum_get_info(enumtype: Pointer, num: Pointer, name: Pointer, name_len: Pointer) -> i32 {
-    enter(&"MPI_T_enum_get_info", Blame::Tool, unwritten)
+    enter(&"MPI_T_enum_get_info", Blame::Tool, || unsafe {
+        calls::tool::event::t_enum_get_info(
+            tool_handle(enumtype).take()?,
+            Out::new(num, &Param("num", &kind::INT, false)).take()?,
+            OutText::new(name, &Param("name", &kind::INT, false)).take()?,
+            Out::new(name_len, &Param("name_len", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_t_enum_get_item(enumtype: Pointer, index: i32, value: Pointer, name: Pointer, name_len: Pointer) -> i32 {
-    enter(&"MPI_T_enum_get_item", Blame::Tool, unwritten)
+    enter(&"MPI_T_enum_get_item", Blame::Tool, || unsafe {
+        calls::tool::event::t_enum_get_item(
+            tool_handle(enumtype).take()?,
+            Int::new(index, &Param("index", &kind::INT, false)).take()?,
+            Out::new(value, &Param("value", &kind::INT, false)).take()?,
+            OutText::new(name, &Param("name", &kind::INT, false)).take()?,
+            Out::new(name_len, &Param("name_len", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_t_event_callback_get_info(event_registration: Pointer, cb_safety: i32, info_used: Pointer) -> i32 {
-    enter(&"MPI_T_event_callback_get_info", Blame::Tool, unwritten)
+    enter(&"MPI_T_event_callback_get_info", Blame::Tool, || unsafe {
+        calls::tool::event::t_event_callback_get_info(
+            tool_handle(event_registration).take()?,
+            Int::new(cb_safety, &Param("cb_safety", &kind::CB_SAFETY, false)).take()?,
+            OutHandle::<Info>::new(info_used, &Param("info_used", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_t_event_callback_set_info(event_registration: Pointer, cb_safety: i32, info: RawHandle) -> i32 {
-    enter(&"MPI_T_event_callback_set_info", Blame::Tool, unwritten)
+    enter(&"MPI_T_event_callback_set_info", Blame::Tool, || unsafe {
+        calls::tool::event::t_event_callback_set_info(
+            tool_handle(event_registration).take()?,
+            Int::new(cb_safety, &Param("cb_safety", &kind::CB_SAFETY, false)).take()?,
+            Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_t_event_copy(event_instance: Pointer, buffer: Pointer) -> i32 {
-    enter(&"MPI_T_event_copy", Blame::Tool, unwritten)
+    enter(&"MPI_T_event_copy", Blame::Tool, || unsafe {
+        calls::tool::event::t_event_copy(
+            tool_handle(event_instance).take()?,
+            Address::new(buffer, &Param("buffer", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_t_event_get_index(name: Pointer, event_index: Pointer) -> i32 {
-    enter(&"MPI_T_event_get_index", Blame::Tool, unwritten)
+    enter(&"MPI_T_event_get_index", Blame::Tool, || unsafe {
+        calls::tool::event::t_event_get_index(
+            Text::new(name, &Param("name", &kind::INT, false)).take()?,
+            Out::new(event_index, &Param("event_index", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_t_event_get_info(event_index: i32, name: Pointer, name_len: Pointer, verbosity: Pointer, array_of_datatypes: Pointer, array_of_displacements: Pointer, num_elements: Pointer, enumtype: Pointer, info: Pointer, desc: Pointer, desc_len: Pointer, bind: Pointer) -> i32 {
-    enter(&"MPI_T_event_get_info", Blame::Tool, unwritten)
+    enter(&"MPI_T_event_get_info", Blame::Tool, || unsafe {
+        calls::tool::event::t_event_get_info(
+            Int::new(event_index, &Param("event_index", &kind::INT, false)).take()?,
+            OutText::new(name, &Param("name", &kind::INT, false)).take()?,
+            Out::new(name_len, &Param("name_len", &kind::INT, false)).take()?,
+            Out::new(verbosity, &Param("verbosity", &kind::VERBOSITY, false)).take()?,
+            OutHandles::<Type>::new(array_of_datatypes, &Param("array_of_datatypes", &kind::INT, false)).take()?,
+            OutInts::new(array_of_displacements, &Param("array_of_displacements", &kind::AINT, false)).take()?,
+            Out::new(num_elements, &Param("num_elements", &kind::INT, false)).take()?,
+            Out::new(enumtype, &Param("enumtype", &kind::AINT, false)).take()?,
+            OutHandle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
+            OutText::new(desc, &Param("desc", &kind::INT, false)).take()?,
+            Out::new(desc_len, &Param("desc_len", &kind::INT, false)).take()?,
+            Out::new(bind, &Param("bind", &kind::BIND, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_t_event_get_num(num_events: Pointer) -> i32 {
-    enter(&"MPI_T_event_get_num", Blame::Tool, unwritten)
+    enter(&"MPI_T_event_get_num", Blame::Tool, || unsafe {
+        calls::tool::event::t_event_get_num(
+            Out::new(num_events, &Param("num_events", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_t_event_get_source(event_instance: Pointer, source_index: Pointer) -> i32 {
-    enter(&"MPI_T_event_get_source", Blame::Tool, unwritten)
+    enter(&"MPI_T_event_get_source", Blame::Tool, || unsafe {
+        calls::tool::event::t_event_get_source(
+            tool_handle(event_instance).take()?,
+            Out::new(source_index, &Param("source_index", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_t_event_get_timestamp(event_instance: Pointer, event_timestamp: Pointer) -> i32 {
-    enter(&"MPI_T_event_get_timestamp", Blame::Tool, unwritten)
+    enter(&"MPI_T_event_get_timestamp", Blame::Tool, || unsafe {
+        calls::tool::event::t_event_get_timestamp(
+            tool_handle(event_instance).take()?,
+            Out::new(event_timestamp, &Param("event_timestamp", &kind::LARGE, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_t_event_handle_alloc(event_index: i32, obj_handle: Pointer, info: RawHandle, event_registration: Pointer) -> i32 {
-    enter(&"MPI_T_event_handle_alloc", Blame::Tool, unwritten)
+    enter(&"MPI_T_event_handle_alloc", Blame::Tool, || unsafe {
+        calls::tool::event::t_event_handle_alloc(
+            Int::new(event_index, &Param("event_index", &kind::INT, false)).take()?,
+            Address::new(obj_handle, &Param("obj_handle", &kind::INT, false)).take()?,
+            Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
+            Out::new(event_registration, &Param("event_registration", &kind::AINT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_t_event_handle_free(event_registration: Pointer, user_data: Pointer, free_cb_function: Pointer) -> i32 {
-    enter(&"MPI_T_event_handle_free", Blame::Tool, unwritten)
+    enter(&"MPI_T_event_handle_free", Blame::Tool, || unsafe {
+        calls::tool::event::t_event_handle_free(
+            tool_handle(event_registration).take()?,
+            Address::new(user_data, &Param("user_data", &kind::INT, false)).take()?,
+            Callback::new(free_cb_function, &Param("free_cb_function", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_t_event_handle_get_info(event_registration: Pointer, info_used: Pointer) -> i32 {
-    enter(&"MPI_T_event_handle_get_info", Blame::Tool, unwritten)
+    enter(&"MPI_T_event_handle_get_info", Blame::Tool, || unsafe {
+        calls::tool::event::t_event_handle_get_info(
+            tool_handle(event_registration).take()?,
+            OutHandle::<Info>::new(info_used, &Param("info_used", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_t_event_handle_set_info(event_registration: Pointer, info: RawHandle) -> i32 {
-    enter(&"MPI_T_event_handle_set_info", Blame::Tool, unwritten)
+    enter(&"MPI_T_event_handle_set_info", Blame::Tool, || unsafe {
+        calls::tool::event::t_event_handle_set_info(
+            tool_handle(event_registration).take()?,
+            Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_t_event_read(event_instance: Pointer, element_index: i32, buffer: Pointer) -> i32 {
-    enter(&"MPI_T_event_read", Blame::Tool, unwritten)
+    enter(&"MPI_T_event_read", Blame::Tool, || unsafe {
+        calls::tool::event::t_event_read(
+            tool_handle(event_instance).take()?,
+            Int::new(element_index, &Param("element_index", &kind::INT, false)).take()?,
+            Address::new(buffer, &Param("buffer", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_t_event_register_callback(event_registration: Pointer, cb_safety: i32, info: RawHandle, user_data: Pointer, event_cb_function: Pointer) -> i32 {
-    enter(&"MPI_T_event_register_callback", Blame::Tool, unwritten)
+    enter(&"MPI_T_event_register_callback", Blame::Tool, || unsafe {
+        calls::tool::event::t_event_register_callback(
+            tool_handle(event_registration).take()?,
+            Int::new(cb_safety, &Param("cb_safety", &kind::CB_SAFETY, false)).take()?,
+            Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
+            Address::new(user_data, &Param("user_data", &kind::INT, false)).take()?,
+            Callback::new(event_cb_function, &Param("event_cb_function", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_t_event_set_dropped_handler(event_registration: Pointer, dropped_cb_function: Pointer) -> i32 {
-    enter(&"MPI_T_event_set_dropped_handler", Blame::Tool, unwritten)
+    enter(&"MPI_T_event_set_dropped_handler", Blame::Tool, || unsafe {
+        calls::tool::event::t_event_set_dropped_handler(
+            tool_handle(event_registration).take()?,
+            Callback::new(dropped_cb_function, &Param("dropped_cb_function", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_t_finalize() -> i32 {
-    enter(&"MPI_T_finalize", Blame::Tool, unwritten)
+    enter(&"MPI_T_finalize", Blame::Tool, || unsafe {
+        calls::tool::t_finalize(
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_t_init_thread(required: i32, provided: Pointer) -> i32 {
-    enter(&"MPI_T_init_thread", Blame::Tool, unwritten)
+    enter(&"MPI_T_init_thread", Blame::Tool, || unsafe {
+        calls::tool::t_init_thread(
+            Int::new(required, &Param("required", &kind::THREAD_LEVEL, false)).take()?,
+            Out::new(provided, &Param("provided", &kind::THREAD_LEVEL, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_t_pvar_get_index(name: Pointer, var_class: i32, pvar_index: Pointer) -> i32 {
-    enter(&"MPI_T_pvar_get_index", Blame::Tool, unwritten)
+    enter(&"MPI_T_pvar_get_index", Blame::Tool, || unsafe {
+        calls::tool::performance::t_pvar_get_index(
+            Text::new(name, &Param("name", &kind::INT, false)).take()?,
+            Int::new(var_class, &Param("var_class", &kind::PVAR_CLASS, false)).take()?,
+            Out::new(pvar_index, &Param("pvar_index", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_t_pvar_get_info(pvar_index: i32, name: Pointer, name_len: Pointer, verbosity: Pointer, var_class: Pointer, datatype: Pointer, enumtype: Pointer, desc: Pointer, desc_len: Pointer, bind: Pointer, readonly: Pointer, continuous: Pointer, atomic: Pointer) -> i32 {
-    enter(&"MPI_T_pvar_get_info", Blame::Tool, unwritten)
+    enter(&"MPI_T_pvar_get_info", Blame::Tool, || unsafe {
+        calls::tool::performance::t_pvar_get_info(
+            Int::new(pvar_index, &Param("pvar_index", &kind::INT, false)).take()?,
+            OutText::new(name, &Param("name", &kind::INT, false)).take()?,
+            Out::new(name_len, &Param("name_len", &kind::INT, false)).take()?,
+            Out::new(verbosity, &Param("verbosity", &kind::VERBOSITY, false)).take()?,
+            Out::new(var_class, &Param("var_class", &kind::PVAR_CLASS, false)).take()?,
+            OutHandle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Out::new(enumtype, &Param("enumtype", &kind::AINT, false)).take()?,
+            OutText::new(desc, &Param("desc", &kind::INT, false)).take()?,
+            Out::new(desc_len, &Param("desc_len", &kind::INT, false)).take()?,
+            Out::new(bind, &Param("bind", &kind::BIND, false)).take()?,
+            Out::new(readonly, &Param("readonly", &kind::INT, false)).take()?,
+            Out::new(continuous, &Param("continuous", &kind::INT, false)).take()?,
+            Out::new(atomic, &Param("atomic", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_t_pvar_get_num(num_pvar: Pointer) -> i32 {
-    enter(&"MPI_T_pvar_get_num", Blame::Tool, unwritten)
+    enter(&"MPI_T_pvar_get_num", Blame::Tool, || unsafe {
+        calls::tool::performance::t_pvar_get_num(
+            Out::new(num_pvar, &Param("num_pvar", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_t_pvar_handle_alloc(session: Pointer, pvar_index: i32, obj_handle: Pointer, handle: Pointer, count: Pointer) -> i32 {
-    enter(&"MPI_T_pvar_handle_alloc", Blame::Tool, unwritten)
+    enter(&"MPI_T_pvar_handle_alloc", Blame::Tool, || unsafe {
+        calls::tool::performance::t_pvar_handle_alloc(
+            tool_handle(session).take()?,
+            Int::new(pvar_index, &Param("pvar_index", &kind::INT, false)).take()?,
+            Address::new(obj_handle, &Param("obj_handle", &kind::INT, false)).take()?,
+            Out::new(handle, &Param("handle", &kind::AINT, false)).take()?,
+            Out::new(count, &Param("count", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_t_pvar_handle_free(session: Pointer, handle: Pointer) -> i32 {
-    enter(&"MPI_T_pvar_handle_free", Blame::Tool, unwritten)
+    enter(&"MPI_T_pvar_handle_free", Blame::Tool, || unsafe {
+        calls::tool::performance::t_pvar_handle_free(
+            tool_handle(session).take()?,
+            Out::new(handle, &Param("handle", &kind::AINT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_t_pvar_read(session: Pointer, handle: Pointer, buf: Pointer) -> i32 {
-    enter(&"MPI_T_pvar_read", Blame::Tool, unwritten)
+    enter(&"MPI_T_pvar_read", Blame::Tool, || unsafe {
+        calls::tool::performance::t_pvar_read(
+            tool_handle(session).take()?,
+            tool_handle(handle).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_t_pvar_readreset(session: Pointer, handle: Pointer, buf: Pointer) -> i32 {
-    enter(&"MPI_T_pvar_readreset", Blame::Tool, unwritten)
+    enter(&"MPI_T_pvar_readreset", Blame::Tool, || unsafe {
+        calls::tool::performance::t_pvar_readreset(
+            tool_handle(session).take()?,
+            tool_handle(handle).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_t_pvar_reset(session: Pointer, handle: Pointer) -> i32 {
-    enter(&"MPI_T_pvar_reset", Blame::Tool, unwritten)
+    enter(&"MPI_T_pvar_reset", Blame::Tool, || unsafe {
+        calls::tool::performance::t_pvar_reset(
+            tool_handle(session).take()?,
+            tool_handle(handle).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_t_pvar_session_create(session: Pointer) -> i32 {
-    enter(&"MPI_T_pvar_session_create", Blame::Tool, unwritten)
+    enter(&"MPI_T_pvar_session_create", Blame::Tool, || unsafe {
+        calls::tool::performance::t_pvar_session_create(
+            Out::new(session, &Param("session", &kind::AINT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_t_pvar_session_free(session: Pointer) -> i32 {
-    enter(&"MPI_T_pvar_session_free", Blame::Tool, unwritten)
+    enter(&"MPI_T_pvar_session_free", Blame::Tool, || unsafe {
+        calls::tool::performance::t_pvar_session_free(
+            Out::new(session, &Param("session", &kind::AINT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_t_pvar_start(session: Pointer, handle: Pointer) -> i32 {
-    enter(&"MPI_T_pvar_start", Blame::Tool, unwritten)
+    enter(&"MPI_T_pvar_start", Blame::Tool, || unsafe {
+        calls::tool::performance::t_pvar_start(
+            tool_handle(session).take()?,
+            tool_handle(handle).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_t_pvar_stop(session: Pointer, handle: Pointer) -> i32 {
-    enter(&"MPI_T_pvar_stop", Blame::Tool, unwritten)
+    enter(&"MPI_T_pvar_stop", Blame::Tool, || unsafe {
+        calls::tool::performance::t_pvar_stop(
+            tool_handle(session).take()?,
+            tool_handle(handle).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_t_pvar_write(session: Pointer, handle: Pointer, buf: Pointer) -> i32 {
-    enter(&"MPI_T_pvar_write", Blame::Tool, unwritten)
+    enter(&"MPI_T_pvar_write", Blame::Tool, || unsafe {
+        calls::tool::performance::t_pvar_write(
+            tool_handle(session).take()?,
+            tool_handle(handle).take()?,
+            Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_t_source_get_info(source_index: i32, name: Pointer, name_len: Pointer, desc: Pointer, desc_len: Pointer, ordering: Pointer, ticks_per_second: Pointer, max_ticks: Pointer, info: Pointer) -> i32 {
-    enter(&"MPI_T_source_get_info", Blame::Tool, unwritten)
+    enter(&"MPI_T_source_get_info", Blame::Tool, || unsafe {
+        calls::tool::event::t_source_get_info(
+            Int::new(source_index, &Param("source_index", &kind::INT, false)).take()?,
+            OutText::new(name, &Param("name", &kind::INT, false)).take()?,
+            Out::new(name_len, &Param("name_len", &kind::INT, false)).take()?,
+            OutText::new(desc, &Param("desc", &kind::INT, false)).take()?,
+            Out::new(desc_len, &Param("desc_len", &kind::INT, false)).take()?,
+            Out::new(ordering, &Param("ordering", &kind::SOURCE_ORDER, false)).take()?,
+            Out::new(ticks_per_second, &Param("ticks_per_second", &kind::LARGE, false)).take()?,
+            Out::new(max_ticks, &Param("max_ticks", &kind::LARGE, false)).take()?,
+            OutHandle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_t_source_get_num(num_sources: Pointer) -> i32 {
-    enter(&"MPI_T_source_get_num", Blame::Tool, unwritten)
+    enter(&"MPI_T_source_get_num", Blame::Tool, || unsafe {
+        calls::tool::event::t_source_get_num(
+            Out::new(num_sources, &Param("num_sources", &kind::INT, false)).take()?,
+        )
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_t_source_get_timestamp(source_index: i32, timestamp: Pointer) -> i32 {
-    enter(&"MPI_T_source_get_timestamp", Blame::Tool, unwritten)
+    enter(&"MPI_T_source_get_timestamp", Blame::Tool, || unsafe {
+        calls::tool::event::t_source_get_timestamp(
+            Int::new(source_index, &Param("source_index", &kind::INT, false)).take()?,
+            Out::new(timestamp, &Param("timestamp", &kind::LARGE, false)).take()?,
+        )
+    })
 }

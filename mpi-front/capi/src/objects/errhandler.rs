@@ -123,7 +123,7 @@ pub fn invoke(function: &str, owner: Owner, mut code: i32) -> i32 {
         Errhandler::Fatal => end_job(function, code),
         Errhandler::Return => {}
         Errhandler::User(kind, callback) => {
-            callback.handle_error_of(id.unwrap_or(kind.null()), &mut code);
+            callback.handle_error(id.unwrap_or(kind.null()), &mut code);
         }
     }
     code
@@ -139,13 +139,4 @@ fn end_job(function: &str, code: i32) -> ! {
         text => format!("{function}: error code {code}: {text}"),
     };
     lifetime::abort(class.unwrap_or_else(|| abi::error_code(ErrorClass::Other)), &message)
-}
-
-/// Gives an error to its owner's handler, and returns its code.
-pub fn raise(function: &'static str, owner: Owner, error: Error) -> i32 {
-    let code = error.given_code().unwrap_or_else(|| {
-        let text = format!("{function}: {} ({})", error.message(), error.class().name());
-        error_codes::record(error.class(), text)
-    });
-    invoke(function, owner, code)
 }

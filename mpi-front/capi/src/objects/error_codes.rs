@@ -26,8 +26,18 @@ struct Addition {
 
 static ADDITIONS: Mutex<BTreeMap<i32, Addition>> = Mutex::new(BTreeMap::new());
 
+/// What `MPIX_Comm_revoke` returns. mpi4py takes this value to mean that a function is absent.
+pub const NO_REVOKING: i32 = 0xAAAA_AAAA_u32 as i32;
+
+/// The code that `function` returns for `error`.
+pub fn code_for(function: &str, error: &Error) -> i32 {
+    error.given_code().unwrap_or_else(|| {
+        record(error.class(), format!("{function}: {} ({})", error.message(), error.class().name()))
+    })
+}
+
 /// A code of `class` whose string is `text`, until the code comes round again.
-pub fn record(class: ErrorClass, text: String) -> i32 {
+fn record(class: ErrorClass, text: String) -> i32 {
     let mut failures = lock(&FAILURES);
     let serial = failures.next_serial;
     failures.next_serial =
@@ -51,6 +61,8 @@ fn is_predefined(code: i32) -> bool {
 pub fn class_of(code: i32) -> Option<i32> {
     if is_predefined(code) {
         Some(code)
+    } else if code == NO_REVOKING {
+        Some(abi::error_code(ErrorClass::UnsupportedOperation))
     } else if lock(&FAILURES).texts.contains_key(&code) {
         Some(code % CLASS_SPAN)
     } else {
@@ -67,6 +79,7 @@ pub fn text_of(code: i32) -> Option<OsString> {
     }
     match code {
         constants::SUCCESS => Some("no error (MPI_SUCCESS)".into()),
+        NO_REVOKING => Some("Muster has no fault tolerance, so it cannot revoke".into()),
         _ if code == abi::last_error_code() => Some("the last code (MPI_ERR_LASTCODE)".into()),
         _ if abi::is_tool_error(code) => Some(tool_meaning(code).into()),
         _ => lock(&ADDITIONS).get(&code).map(|addition| addition.text.clone().unwrap_or_default()),

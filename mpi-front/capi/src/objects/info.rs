@@ -31,7 +31,6 @@ impl Info {
                 info.set("argv", arguments.join(OsStr::new(" ")));
             }
         }
-        info.set("host", host_name());
         if let Ok(folder) = std::env::current_dir() {
             info.set("wdir", folder);
         }
@@ -39,14 +38,24 @@ impl Info {
             info.set("mpi_initial_errhandler", settings.errhandler.standard_name());
         }
         info.set(memory_kinds::KEY, memory_kinds::DEFAULT);
+        info.describe_job();
+        info
+    }
+
+    /// Brings `MPI_INFO_ENV` up to date, in case the program has used it before MPI started.
+    pub fn refresh_environment() {
+        Obj::<Self>::from_id(handles::INFO_ENV).inspect(|info| info.describe_job());
+    }
+
+    fn describe_job(&self) {
+        self.set("host", host_name());
         if lifetime::is_running() {
-            info.set("maxprocs", engine::job().size.to_string());
+            self.set("maxprocs", engine::job().size.to_string());
         }
         if lifetime::world_is_running() {
             let level = THREAD_LEVELS.iter().find(|(level, _)| *level == lifetime::thread_level());
-            level.inspect(|(_, name)| info.set("thread_level", name));
+            level.inspect(|(_, name)| self.set("thread_level", name));
         }
-        info
     }
 
     pub fn get_os(&self, key: impl AsRef<OsStr>) -> Option<OsString> {

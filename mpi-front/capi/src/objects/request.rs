@@ -79,6 +79,10 @@ impl Request {
         self.extension.as_ref()?.downcast_ref()
     }
 
+    pub fn owner(&self) -> Owner {
+        self.owner.clone()
+    }
+
     pub fn is_active(&self) -> bool {
         self.is_active.load(Ordering::Acquire)
     }

@@ -46,6 +46,7 @@ impl Wait {
             (Plane::User, false) => format!("a message from {who} with {tag} on {comm}"),
             (Plane::User, true) => format!("{who} to receive its message with {tag} on {comm}"),
             (Plane::Collective, _) => format!("{who} to join the same collective on {comm}"),
+            (Plane::Partitioned, _) => format!("{who} to call MPI_Psend_init with {tag} on {comm}"),
             (Plane::Service, _) => who,
         }
     }
@@ -115,7 +116,7 @@ pub(super) fn describe(engine: &Engine, call: &str) -> RankState {
     for Envelope { context, source, tag } in near.dedup().take(MOST_LISTED) {
         let (who, comm) = (who(context, Some(source)), comm(context));
         text += &match Plane::of(context) {
-            Plane::User => {
+            Plane::User | Plane::Partitioned => {
                 format!("; it holds an unmatched message from {who} with tag {tag} on {comm}")
             }
             Plane::Collective => format!("; {who} has begun another collective on {comm}"),

@@ -152,7 +152,7 @@ impl Drop for Locked {
     }
 }
 
-/// What this process has done and holds.
+/// What this process has done and holds. All are zero before it starts.
 pub fn counters() -> Counters {
-    engine().protocol.counters()
+    LOCK.lock().as_ref().map(|engine| engine.protocol.counters()).unwrap_or_default()
 }

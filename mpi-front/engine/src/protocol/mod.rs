@@ -70,7 +70,7 @@ impl Traffic {
 }
 
 /// What this process has done and holds, the library's own messages included.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Counters {
     /// Messages sent so far.

@@ -5,7 +5,7 @@ use muster_transport::{Header, Peer, Sink};
 use smallvec::SmallVec;
 
 use super::{Control, Fault, Id, Protocol, Wire, Work, packet};
-use crate::{Buffer, Combine, Error, ErrorClass, Status};
+use crate::{Buffer, Combine, Error, Status};
 
 /// What to do with a message's bytes.
 pub(crate) enum Target {
@@ -62,7 +62,8 @@ impl Target {
             Self::Copy(buffer) | Self::Combine(buffer, _) => buffer.len(),
             Self::Collect(vec) => make_room(vec, bytes),
         };
-        let error = (bytes > room).then(|| truncated(envelope, bytes, room));
+        let error =
+            (bytes > room).then(|| Error::truncated(envelope.source, envelope.tag, bytes, room));
         Status {
             source: envelope.source,
             tag: envelope.tag,
@@ -106,14 +107,6 @@ fn make_room(vec: &mut Vec<u8>, bytes: u64) -> u64 {
         vec.resize(len, 0);
     }
     vec.len() as u64
-}
-
-#[cold]
-fn truncated(Envelope { source, tag, .. }: Envelope, bytes: u64, room: u64) -> Error {
-    let message = format!(
-        "message truncated: rank {source} sent {bytes} bytes with tag {tag}, but the buffer holds {room}"
-    );
-    Error::new(ErrorClass::Truncate, message)
 }
 
 impl Protocol {

@@ -23,11 +23,16 @@ fn start_world(level: i32) -> Result<()> {
         lifetime::allow_threads();
     }
     lifetime::set_world(World::Running);
+    Info::refresh_environment();
     Ok(())
 }
 
 fn world_owner() -> Owner {
     Obj::from_id(handles::COMM_WORLD).map_or(Owner::None, Owner::Comm)
+}
+
+pub(super) fn thread_level(required: Int) -> Result<i32> {
+    required.member().ok_or_else(|| required.invalid("must be one of the MPI_THREAD_ levels"))
 }
 
 pub fn init(_argc: Address, _argv: Address) -> Result<()> {
@@ -40,9 +45,7 @@ pub fn init_thread(
     required: Int,
     provided: Option<Out>,
 ) -> Result<()> {
-    let mut levels = Family::ThreadLevel.members().iter().map(|&(level, _)| level);
-    let level = levels.find(|&level| required.is(level));
-    let level = level.ok_or_else(|| required.invalid("must be one of the MPI_THREAD_ levels"))?;
+    let level = thread_level(required)?;
     start_world(level)?;
     provided.map_or(Ok(()), |provided| provided.set(level))
 }

@@ -11,7 +11,7 @@ use engine::{Buffer, Channel, Mode, Plane, Status};
 use crate::{arguments::NULL_PROCESS, prelude::*};
 
 /// What a receive from `MPI_PROC_NULL` gives.
-const FROM_NOBODY: Status = {
+pub(super) const FROM_NOBODY: Status = {
     let mut status = Status::EMPTY;
     status.source = NULL_PROCESS;
     status
