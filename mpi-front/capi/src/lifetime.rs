@@ -5,8 +5,6 @@ use std::sync::{
     atomic::{AtomicBool, AtomicI32, AtomicU8, Ordering},
 };
 
-use std::time::Duration;
-
 use crate::{prelude::*, stdio};
 
 /// How far the World model has come.
@@ -89,12 +87,6 @@ fn release_with(stop: fn()) -> Result<()> {
 /// Has `hook` run before the engine stops, ahead of those registered earlier.
 pub fn at_finalize(hook: Hook) {
     lock(&HOOKS).push(hook);
-}
-
-/// Ends the job. What the program has printed goes out first, unless that takes too long.
-pub fn abort(code: i32, message: &str) -> ! {
-    stdio::flush_within(Duration::from_millis(200));
-    engine::abort(code, message)
 }
 
 #[inline]

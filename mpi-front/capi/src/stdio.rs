@@ -1,6 +1,6 @@
 //! The C library's output streams, which belong to the program.
 
-use std::{ptr, sync::mpsc, thread, time::Duration};
+use std::ptr;
 
 unsafe extern "C" {
     static stdout: *mut libc::FILE;
@@ -17,12 +17,4 @@ pub fn buffer_by_line() {
             libc::setvbuf(stdout, ptr::null_mut(), libc::_IOLBF, 0);
         }
     }
-}
-
-/// Flushes every stream, from another thread, because a stream may be locked or its pipe full.
-pub fn flush_within(patience: Duration) {
-    let (done, flushed) = mpsc::channel();
-    // SAFETY: null asks for every stream.
-    _ = thread::Builder::new().spawn(move || done.send(unsafe { libc::fflush(ptr::null_mut()) }));
-    _ = flushed.recv_timeout(patience);
 }

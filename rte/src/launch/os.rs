@@ -15,8 +15,6 @@ use rustix::pty::OpenptFlags;
 use rustix::termios;
 use rustix::thread::CpuSet;
 
-use super::message::Level;
-
 /// Runs `body` in a forked child, which exits with the status that it returns.
 pub fn fork(body: impl FnOnce() -> u8) -> io::Result<Pid> {
     // SAFETY: the launcher has started no thread yet, so the child inherits no held lock.
@@ -151,24 +149,6 @@ pub fn pseudo_terminal() -> io::Result<(OwnedFd, OwnedFd)> {
     modes.make_raw();
     termios::tcsetattr(&theirs, termios::OptionalActions::Now, &modes)?;
     Ok((ours, theirs))
-}
-
-/// A name that CPUs share when they are in the same part of a level.
-pub fn cpu_group(cpu: usize, level: Level) -> String {
-    let folder = format!("/sys/devices/system/cpu/cpu{cpu}");
-    let read = |file: &str| fs::read_to_string(format!("{folder}/{file}")).ok();
-    match level {
-        Level::Thread => cpu.to_string(),
-        Level::Core => read("topology/thread_siblings_list").unwrap_or_else(|| cpu.to_string()),
-        Level::Cache => {
-            read("cache/index3/shared_cpu_list").unwrap_or_else(|| cpu_group(cpu, Level::Socket))
-        }
-        Level::Numa => (fs::read_dir(&folder).into_iter().flatten().flatten())
-            .filter_map(|entry| entry.file_name().into_string().ok())
-            .find(|name| name.starts_with("node"))
-            .unwrap_or_default(),
-        Level::Socket => read("topology/physical_package_id").unwrap_or_default(),
-    }
 }
 
 /// The user who owns the TCP socket on this host that is connected from `source` to `destination`.

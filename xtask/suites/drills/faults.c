@@ -3,6 +3,7 @@
 #include "scenarios.h"
 
 #include <signal.h>
+#include <sys/resource.h>
 #include <time.h>
 
 /* The rank that misbehaves: on a cluster, one that is far from mpiexec. */
@@ -68,6 +69,30 @@ static void killed(void)
 {
     single_out();
     raise(SIGKILL);
+}
+
+static void crashed(void)
+{
+    single_out();
+    CHECK_EQ(setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}), 0);
+    raise(SIGSEGV);
+}
+
+static void abort_on_signal(int signal)
+{
+    (void)signal;
+    abort_now(NULL);
+}
+
+/* The signal finds the culprit inside MPI, as a rule with the library's lock held. */
+static void abort_in_handler(void)
+{
+    single_out();
+    signal(SIGALRM, abort_on_signal);
+    ualarm(10000, 0);
+    for (;;)
+        OK(MPI_Sendrecv(NULL, 0, MPI_INT, rank, 0, NULL, 0, MPI_INT, rank, 0, MPI_COMM_WORLD,
+                        MPI_STATUS_IGNORE));
 }
 
 static void no_finalize(void)
@@ -157,6 +182,7 @@ int main(int argc, char **argv)
         SCENARIO(deadlock),       SCENARIO(mismatched_collectives),
         SCENARIO(stuck_outside),  SCENARIO(linger),
         SCENARIO(slow_rank),      SCENARIO(threaded_slow_sender),
+        SCENARIO(crashed),        SCENARIO(abort_in_handler),
     };
     CHECK(argc > 1);
     return play(scenarios, LENGTH(scenarios), argv[1]);

@@ -138,5 +138,5 @@ fn end_job(function: &str, code: i32) -> ! {
         text if text.is_empty() => format!("{function}: error code {code}"),
         text => format!("{function}: error code {code}: {text}"),
     };
-    lifetime::abort(class.unwrap_or_else(|| abi::error_code(ErrorClass::Other)), &message)
+    engine::abort(class.unwrap_or_else(|| abi::error_code(ErrorClass::Other)), &message)
 }

@@ -36,7 +36,7 @@ pub fn abort(code: i32, message: &str) -> ! {
     });
     match CLIENT.get() {
         Some(client) => client.abort(code, message),
-        None if message.is_empty() => {}
+        None if message.is_empty() => say(format!("muster: called MPI_Abort with code {code}")),
         None => say(format!("muster: {message}")),
     }
     // The launcher may be frozen, so the ranks are told as well.

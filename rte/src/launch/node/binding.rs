@@ -2,7 +2,20 @@
 
 use itertools::Itertools;
 
+use crate::cpus::{self, Part};
 use crate::launch::message::{Binding, Level};
+
+/// The part of this machine that holds `cpu`. Where Linux does not know the level, a near one.
+pub fn part_of(cpu: usize, level: Level) -> Option<u32> {
+    let parts: &[Part] = match level {
+        Level::Thread => &[Part::Thread],
+        Level::Core => &[Part::Core, Part::Thread],
+        Level::Cache => &[Part::Cache(3), Part::Package],
+        Level::Numa => &[Part::Numa],
+        Level::Socket => &[Part::Package],
+    };
+    parts.iter().find_map(|&part| cpus::part_of(cpu, part))
+}
 
 /// The CPUs of a node's `index`th rank, if it is to be bound. CPUs with the same `group` share a
 /// part of that level.
@@ -10,7 +23,7 @@ pub fn cpus_of(
     index: usize,
     binding: Binding,
     allowed: &[usize],
-    group: &dyn Fn(usize, Level) -> String,
+    group: &dyn Fn(usize, Level) -> Option<u32>,
 ) -> Option<Vec<usize>> {
     let to = binding.to.or(binding.width.map(|_| Level::Core))?;
     let split = |cpus: &[usize], level| -> Vec<Vec<usize>> {
@@ -50,9 +63,9 @@ mod tests {
         allowed: std::ops::Range<usize>,
     ) -> String {
         let group = |cpu: usize, level| match level {
-            Level::Thread => cpu.to_string(),
-            Level::Core => (cpu % 8).to_string(),
-            _ => (cpu % 8 / 4).to_string(),
+            Level::Thread => Some(cpu as u32),
+            Level::Core => Some(cpu as u32 % 8),
+            _ => Some(cpu as u32 % 8 / 4),
         };
         let binding = Binding { to, across, width, report: false };
         let allowed: Vec<_> = allowed.collect();

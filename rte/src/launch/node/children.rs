@@ -187,7 +187,7 @@ impl Children {
                 rank.local_rank,
                 self.setup.binding,
                 &self.allowed_cpus,
-                &os::cpu_group,
+                &binding::part_of,
             )
         })?
     }

@@ -1,9 +1,19 @@
 //! Answers PMI-1, which MPICH speaks when it is left on its own library.
 
+use std::path::PathBuf;
+
 use muster_pmix_wire::pmi::{MAPPING_KEY, Message, Version};
 
 use super::server::{Caller, Server};
 use crate::launch::message::Process;
+
+/// The files that MPICH 5 removes only in `MPI_Finalize`. It names them by the FNV-1a hash of the
+/// job's name, and by the node.
+fn mpich_segments(namespace: &str) -> impl Iterator<Item = PathBuf> {
+    let mix = |hash: u32, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193);
+    let hash = namespace.bytes().fold(0x811c_9dc5, mix);
+    ["shm", "vci"].into_iter().map(move |kind| format!("/dev/shm/mpich_{kind}_{hash:x}_0").into())
+}
 
 impl Server {
     pub fn answer_pmi(&mut self, from: Process, connection: u32, request: &Message) {
@@ -29,7 +39,9 @@ impl Server {
             "get_appnum" => success("appnum").with("appnum", rank.program),
             "get_universe_size" => success("universe_size").with("size", job.universe),
             "get_my_kvsname" => {
-                success("my_kvsname").with("kvsname", self.session.namespace(from.job))
+                let namespace = self.session.namespace(from.job);
+                self.files.extend(mpich_segments(&namespace).filter(|_| from.rank == 0));
+                success("my_kvsname").with("kvsname", namespace)
             }
             "put" => {
                 self.pmi_values.insert(field("key"), field("value"));

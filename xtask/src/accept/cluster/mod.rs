@@ -23,6 +23,9 @@ use crate::support::{
 /// mpiexec's own limit for a silent host, and time to end the job.
 const LOSS_SECONDS: u64 = 15 + 3;
 
+/// The same for the link between two ranks.
+const LINK_SECONDS: u64 = 22 + 3;
+
 struct Cluster<'a> {
     trial: &'a Trial,
     cast: &'a Cast,
@@ -170,6 +173,15 @@ impl Cluster<'_> {
             let has_emptied = holds_within(3, || network::users("h3").is_empty());
             network::plug("h3", true)?;
             ensure!(has_emptied, "the host that was cut off kept its ranks");
+            outcome
+        });
+        // Both hosts still reach mpiexec, but h2's packets for h3 go astray.
+        self.check("link_broken", || {
+            let job = self.ready("-H h2:2,h3:2 $FAULTS linger")?;
+            let neighbour = format!("{} dev eth0", network::address("h3"));
+            network::ip("h2", &format!("neighbour replace {neighbour} lladdr 02:00:00:00:00:01"))?;
+            let outcome = self.fails(job, LINK_SECONDS, &["lost rank", "h2", "h3"]);
+            network::ip("h2", &format!("neighbour delete {neighbour}"))?;
             outcome
         });
         self.check("host_absent", || {

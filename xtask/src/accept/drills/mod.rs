@@ -20,6 +20,9 @@ use crate::support::{
 /// Two seconds after the fault, which comes 0.3 s after "ready".
 const PROMPTLY: u64 = 3;
 
+/// Confines the command that follows it.
+const ON_ONE_CPU: &str = "taskset -c \"$(taskset -pc $$ | sed 's/.*: //; s/[,-].*//')\"";
+
 /// A name, mpiexec's arguments, its status, and words of its report.
 #[rustfmt::skip]
 const FAILURES: &[(&str, &str, i32, &[&str])] = &[
@@ -28,8 +31,10 @@ const FAILURES: &[(&str, &str, i32, &[&str])] = &[
     ("abort/four_threads", "-n 4 $FAULTS threaded_abort", 7, &["rank 3 on", "MPI_Abort"]),
     ("abort/output_flood", "-n 4 $FAULTS abort_in_flood", 7, &["rank 3 on", "MPI_Abort"]),
     ("abort/behind_scripts", "-n 4 sh -c '$FAULTS abort_one; sleep 100'", 7, &["rank 3 on", "MPI_Abort"]),
+    ("abort/in_signal_handler", "-n 4 $FAULTS abort_in_handler", 7, &["rank 3 on", "MPI_Abort"]),
     ("abort/fatal_error", "-n 4 $FAULTS bad_rank", 6, &["MPI_Send", "32"]),
     ("death/killed", "-n 4 $FAULTS killed", 137, &["rank 3 on", "SIGKILL"]),
+    ("death/crashed", "-n 4 $FAULTS crashed", 139, &["rank 3 on", "SIGSEGV"]),
     ("death/no_finalize", "-n 4 $FAULTS no_finalize", 1, &["rank 3 on", "MPI_Finalize"]),
     ("death/all_exit", "-n 4 $FAULTS all_exit", 3, &["status 3", "MPI_Finalize"]),
     ("death/before_init", "-n 4 sh -c 'test $PMI_RANK = 2 && echo ready || exec $WORK hello'", 1, &["rank 2 on", "MPI_Init"]),
@@ -56,7 +61,6 @@ const MACHINES: &[(&str, &str)] = &[
     ("chosen_folder", "MUSTER_SHM_DIR=$TMPDIR $MPIEXEC -n 4 $WORK ordinary"),
     ("few_descriptors", "ulimit -n 48; $MPIEXEC -n 8 $WORK ordinary"),
     ("no_name_and_no_network", "hostname nameless.invalid; unshare --net sh -ec 'ip link set lo up; $MPIEXEC -n 4 $WORK ordinary'"),
-    ("eight_ranks_on_one_cpu", "taskset -c \"$(taskset -pc $$ | sed 's/.*: //; s/[,-].*//')\" $MPIEXEC -n 8 $WORK thousand_sums"),
 ];
 
 /// The same, over each transport.
@@ -112,6 +116,11 @@ fn expect_status(outcome: Outcome, status: i32) -> Result<Outcome> {
     Ok(outcome)
 }
 
+fn said_once(outcome: Outcome) -> Result<Outcome> {
+    ensure!(outcome.stderr.lines().count() == 1, "the cause is not named just once: {outcome}");
+    Ok(outcome)
+}
+
 pub fn run(trial: &Trial) -> Result<()> {
     let cast = Cast::new(trial)?;
     for (layout, flags) in LAYOUTS {
@@ -122,10 +131,7 @@ pub fn run(trial: &Trial) -> Result<()> {
                     site.ends(site.ready(&mut job(site, arguments))?, PROMPTLY)?.failure(words)?,
                     *status,
                 )?;
-                ensure!(
-                    outcome.stderr.lines().count() == 1,
-                    "the cause is not named just once: {outcome}"
-                );
+                let outcome = said_once(outcome)?;
                 if arguments.contains("abort_one") {
                     outcome.printed("last words")
                 } else {
@@ -173,6 +179,7 @@ pub fn run(trial: &Trial) -> Result<()> {
         Ok(())
     });
     unprivileged(trial, &cast);
+    confinement(trial, &cast);
     interference(trial, &cast);
     Ok(())
 }
@@ -191,6 +198,32 @@ fn unprivileged(trial: &Trial, cast: &Cast) {
     });
 }
 
+/// Machines that leave Muster little, or nothing, to work with.
+fn confinement(trial: &Trial, cast: &Cast) {
+    let run =
+        |site: &Site, script: &str| site.ends(cast.introduce(site.shell(script)).start()?, 60);
+    let quota = "mount -t tmpfs tmpfs /sys/fs/cgroup; mkdir /sys/fs/cgroup/cpu
+        echo 100000 100000 | tee /sys/fs/cgroup/cpu.max >/sys/fs/cgroup/cpu/cpu.max;";
+    for (name, limit) in [("one_cpu_quota", quota), ("one_cpu_set", ON_ONE_CPU)] {
+        drill(trial, &format!("machine/{name}"), |site| {
+            // Ranks that know they share a core yield it instead of spinning.
+            run(site, &format!("{limit} $MPIEXEC -n 2 -x MUSTER_LOG=debug $WORK ordinary"))?
+                .success()?
+                .printed("2 ranks share 1 cores")
+        });
+    }
+    drill(trial, "machine/eight_ranks_on_one_cpu", |site| {
+        run(site, &format!("{ON_ONE_CPU} $MPIEXEC -n 8 $WORK thousand_sums"))?.success()
+    });
+    drill(trial, "machine/nowhere_to_share", |site| {
+        let script =
+            "for folder in /dev/shm /tmp /var/tmp; do mount --bind -o ro $folder $folder; done
+            TMPDIR=/proc/missing $MPIEXEC -n 4 $WORK hello no_memfd";
+        let places = ["memfd", "/dev/shm", "/proc/missing", "/var/tmp"];
+        said_once(run(site, script)?.failure(&places)?)
+    });
+}
+
 /// Faults that strike the launcher too.
 fn interference(trial: &Trial, cast: &Cast) {
     let ranks_end = |site: &Site| {
@@ -200,14 +233,17 @@ fn interference(trial: &Trial, cast: &Cast) {
         );
         Ok(())
     };
-    drill(trial, "abort/launcher_stopped", |site| {
-        let job = site.ready(&mut cast.job(site, "-n 4 $FAULTS abort_one"))?;
-        let launcher = site.running(&cast.mpiexec);
-        send(&launcher, Signal::STOP);
-        ranks_end(site)?;
-        send(&launcher, Signal::CONT);
-        expect_status(site.ends(job, PROMPTLY)?, 7)
-    });
+    for (layout, flags) in LAYOUTS {
+        drill(trial, &format!("abort/launcher_stopped [{layout}]"), |site| {
+            let job =
+                site.ready(&mut cast.job(site, &format!("{flags} -n 4 $FAULTS abort_one")))?;
+            let launcher = site.running(&cast.mpiexec);
+            send(&launcher, Signal::STOP);
+            ranks_end(site)?;
+            send(&launcher, Signal::CONT);
+            expect_status(site.ends(job, PROMPTLY)?.failure(&["rank 3 on", "MPI_Abort"])?, 7)
+        });
+    }
     drill(trial, "abort/output_blocked", |site| {
         let script = "mkfifo unread; exec 3<>unread; echo ready; exec $MPIEXEC -n 4 $FAULTS abort_in_flood >&3";
         let job = site.ready(&mut cast.introduce(site.shell(script)))?;

@@ -79,5 +79,5 @@ pub fn is_thread_main(flag: Out) -> Result<()> {
 
 /// Ends the whole job, whatever the communicator.
 pub fn abort(_comm: Handle<Communicator>, errorcode: i32) -> Result<()> {
-    lifetime::abort(errorcode, &format!("MPI_Abort was called with code {errorcode}"))
+    engine::abort(errorcode, "")
 }

@@ -5,7 +5,7 @@
 // case: abort
 // status: 42
 // stdout: last words
-// stderr: MPI_Abort was called with code 42
+// stderr: called MPI_Abort with code 42
 // case: rank
 // status: 6
 // stderr: MPI_Send
