@@ -1,6 +1,7 @@
 //! Fetches and builds MPICH's test suite.
 
 use std::{
+    ffi::OsStr,
     fs::{self, File},
     hash::{DefaultHasher, Hash, Hasher},
     path::{Path, PathBuf},
@@ -56,15 +57,15 @@ fn make_libraries(top: &Path) -> Result<()> {
     ["dtpools", "util"].iter().try_for_each(|folder| make(&top.join(folder)).read().map(drop))
 }
 
-/// Builds the programs of one folder, unless that has been done.
-/// One that does not compile is reported when its turn to run comes.
-pub fn programs(folder: &Path) -> Result<()> {
+/// Builds the programs of one folder, unless that has been done, and the `listed` ones that its
+/// makefile leaves out. One that does not compile is reported when its turn to run comes.
+pub fn programs(folder: &Path, listed: &[&OsStr]) -> Result<()> {
     let log = folder.join("make.log");
     let lock = File::open(folder)?;
     lock.lock()?;
-    if !log.exists() {
+    if !log.exists() || listed.iter().any(|name| !folder.join(name).exists()) {
         eprintln!("Building {}", folder.display());
-        write(log, make(folder).args(["-k", "all-am"]).output()?.stderr)?;
+        write(log, make(folder).args(["-k", "all-am"]).args(listed).output()?.stderr)?;
     }
     Ok(())
 }

@@ -5,7 +5,7 @@
 mod build;
 mod list;
 
-use std::{collections::BTreeSet, env, fs, os::unix::fs::symlink, path::Path};
+use std::{collections::BTreeMap, env, fs, os::unix::fs::symlink, path::Path};
 
 use anyhow::{Context, Result, ensure};
 
@@ -42,9 +42,13 @@ fn run(trial: &Trial, top: &Path, folders: &[&str], list: &str, large: bool) -> 
     // All programs are linked alike, and a log would spoil their output, so one shows which library they load.
     let witness = top.join(if folders == [""] { "attr/attrt" } else { "f77/attr/baseattrf" });
     tests.retain(|test| trial.report.selects(&test.name()));
-    let programs = tests.iter().map(|test| top.join(&test.program)).chain([witness.clone()]);
-    let homes: BTreeSet<_> = programs.map(|program| program.with_file_name("")).collect();
-    homes.iter().try_for_each(|home| build::programs(home))?;
+    let programs: Vec<_> =
+        tests.iter().map(|test| top.join(&test.program)).chain([witness.clone()]).collect();
+    let mut homes = BTreeMap::<_, Vec<_>>::new();
+    for program in &programs {
+        homes.entry(program.with_file_name("")).or_default().extend(program.file_name());
+    }
+    homes.iter().try_for_each(|(home, listed)| build::programs(home, listed))?;
     run_on_muster(&mut trial.tree.mpiexec(2, witness), 2, 60)?;
 
     let known = entries("mpich/known-failures.txt")?;
