@@ -195,7 +195,9 @@ impl File {
         filetype: &Datatype,
         representation: Representation,
     ) -> Result<()> {
-        let view = self.agree(View::new(displacement, etype, filetype, representation))?;
+        let view = View::new(displacement, etype, filetype, representation)
+            .and_then(|view| view.check_order(self.0.mode.write).map(|()| view));
+        let view = self.agree(view)?;
         self.0.coordinator.set_pointer(0);
         block_on(self.collective().barrier())?;
         let mut state = lock(&self.0.state);

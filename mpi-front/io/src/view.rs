@@ -5,6 +5,9 @@ use std::ops::Range;
 use muster_datatype::{DataModel, Datatype, Primitive, Runs};
 use muster_engine::{Error, ErrorClass, Result};
 
+/// A small description can give a type more runs than could ever be walked.
+const CHECKED_RUNS: usize = 1 << 20;
+
 /// How values are stored in a file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Representation {
@@ -78,6 +81,18 @@ impl View {
         let displacement = i64::try_from(displacement)
             .map_err(|_| out_of_range(format_args!("displacement {displacement}")))?;
         Ok(Self { displacement, unit, filetype, representation })
+    }
+
+    /// Refuses a filetype that starts below zero or goes backwards, or overlaps itself if `writable`.
+    pub fn check_order(&self, writable: bool) -> Result<()> {
+        let starts = || self.filetype.runs(1, 0).take(CHECKED_RUNS).map(|(offset, _)| offset);
+        let fault = match self.filetype.is_ascending(1) {
+            _ if self.filetype.true_lower_bound() < 0 => "has a negative displacement",
+            false if !starts().is_sorted() => "has displacements that decrease",
+            false if writable => "overlaps itself, which only MPI_MODE_RDONLY allows",
+            _ => return Ok(()),
+        };
+        Err(Error::new(ErrorClass::Io, format!("the filetype {fault}")))
     }
 
     /// The number of etypes in `bytes`.

@@ -588,12 +588,12 @@ unsafe extern "C-unwind" fn muster_type_vector_c(count: i64, blocklength: i64, s
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_aint_add(base: isize, disp: isize) -> isize {
-    enter(&"MPI_Aint_add", Blame::Nobody, unwritten) as _
+    calls::datatype::aint_add(base, disp)
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_aint_diff(addr1: isize, addr2: isize) -> isize {
-    enter(&"MPI_Aint_diff", Blame::Nobody, unwritten) as _
+    calls::datatype::aint_diff(addr1, addr2)
 }
 
 #[unsafe(no_mangle)]

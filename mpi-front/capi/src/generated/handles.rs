@@ -13,13 +13,13 @@ pub const PACKED: u32 = 0x207;
 pub const SHORT: u32 = 0x208;
 pub const INT: u32 = 0x209;
 pub const LONG: u32 = 0x20a;
-pub const LONG_LONG: u32 = 0x20b;
+pub const LONG_LONG_INT: u32 = 0x20b;
 pub const UNSIGNED_SHORT: u32 = 0x20c;
 pub const UNSIGNED: u32 = 0x20d;
 pub const UNSIGNED_LONG: u32 = 0x20e;
 pub const UNSIGNED_LONG_LONG: u32 = 0x20f;
 pub const FLOAT: u32 = 0x210;
-pub const C_FLOAT_COMPLEX: u32 = 0x212;
+pub const C_COMPLEX: u32 = 0x212;
 pub const CXX_FLOAT_COMPLEX: u32 = 0x213;
 pub const DOUBLE: u32 = 0x214;
 pub const C_DOUBLE_COMPLEX: u32 = 0x216;
@@ -109,8 +109,8 @@ pub const ERRORS_ARE_FATAL: u32 = 0x141;
 pub const ERRORS_ABORT: u32 = 0x142;
 pub const ERRORS_RETURN: u32 = 0x143;
 pub const REQUEST_NULL: u32 = 0x180;
-pub const LONG_LONG_INT: u32 = LONG_LONG;
-pub const C_COMPLEX: u32 = C_FLOAT_COMPLEX;
+pub const LONG_LONG: u32 = LONG_LONG_INT;
+pub const C_FLOAT_COMPLEX: u32 = C_COMPLEX;
 
 pub const ALL: &[Predefined] = &[
     Predefined { id: COMM_NULL, name: "MPI_COMM_NULL", kind: Kind::Comm, mpich: Some(0x4000000), open_mpi_fortran: Some(2) },
@@ -124,13 +124,13 @@ pub const ALL: &[Predefined] = &[
     Predefined { id: SHORT, name: "MPI_SHORT", kind: Kind::Datatype, mpich: Some(0x4c000203), open_mpi_fortran: Some(37) },
     Predefined { id: INT, name: "MPI_INT", kind: Kind::Datatype, mpich: Some(0x4c000405), open_mpi_fortran: Some(39) },
     Predefined { id: LONG, name: "MPI_LONG", kind: Kind::Datatype, mpich: Some(0x4c000807), open_mpi_fortran: Some(41) },
-    Predefined { id: LONG_LONG, name: "MPI_LONG_LONG", kind: Kind::Datatype, mpich: Some(0x4c000809), open_mpi_fortran: Some(43) },
+    Predefined { id: LONG_LONG_INT, name: "MPI_LONG_LONG_INT", kind: Kind::Datatype, mpich: Some(0x4c000809), open_mpi_fortran: Some(43) },
     Predefined { id: UNSIGNED_SHORT, name: "MPI_UNSIGNED_SHORT", kind: Kind::Datatype, mpich: Some(0x4c000204), open_mpi_fortran: Some(38) },
     Predefined { id: UNSIGNED, name: "MPI_UNSIGNED", kind: Kind::Datatype, mpich: Some(0x4c000406), open_mpi_fortran: Some(40) },
     Predefined { id: UNSIGNED_LONG, name: "MPI_UNSIGNED_LONG", kind: Kind::Datatype, mpich: Some(0x4c000808), open_mpi_fortran: Some(42) },
     Predefined { id: UNSIGNED_LONG_LONG, name: "MPI_UNSIGNED_LONG_LONG", kind: Kind::Datatype, mpich: Some(0x4c000819), open_mpi_fortran: Some(44) },
     Predefined { id: FLOAT, name: "MPI_FLOAT", kind: Kind::Datatype, mpich: Some(0x4c00040a), open_mpi_fortran: Some(45) },
-    Predefined { id: C_FLOAT_COMPLEX, name: "MPI_C_FLOAT_COMPLEX", kind: Kind::Datatype, mpich: Some(0x4c000840), open_mpi_fortran: Some(69) },
+    Predefined { id: C_COMPLEX, name: "MPI_C_COMPLEX", kind: Kind::Datatype, mpich: Some(0x4c000840), open_mpi_fortran: Some(69) },
     Predefined { id: CXX_FLOAT_COMPLEX, name: "MPI_CXX_FLOAT_COMPLEX", kind: Kind::Datatype, mpich: Some(0x4c000834), open_mpi_fortran: Some(55) },
     Predefined { id: DOUBLE, name: "MPI_DOUBLE", kind: Kind::Datatype, mpich: Some(0x4c00080b), open_mpi_fortran: Some(46) },
     Predefined { id: C_DOUBLE_COMPLEX, name: "MPI_C_DOUBLE_COMPLEX", kind: Kind::Datatype, mpich: Some(0x4c001041), open_mpi_fortran: Some(70) },

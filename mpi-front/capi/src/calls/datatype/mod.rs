@@ -11,6 +11,16 @@ pub fn get_address(location: Address, address: Out) -> Result<()> {
     address.set(location.ptr() as isize)
 }
 
+/// `MPI_Aint_add`.
+pub fn aint_add(base: isize, displacement: isize) -> isize {
+    base.wrapping_add(displacement)
+}
+
+/// `MPI_Aint_diff`.
+pub fn aint_diff(first: isize, second: isize) -> isize {
+    first.wrapping_sub(second)
+}
+
 /// `MPI_Type_commit`. A type is ready for use as soon as it is made, so this only permits that.
 pub fn type_commit(datatype: InOutHandle<Type>) -> Result<()> {
     datatype.get()?.commit();

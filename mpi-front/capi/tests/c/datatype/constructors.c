@@ -72,6 +72,8 @@ static void absolute_addresses(void)
     MPI_Datatype type;
     OK(MPI_Get_address(&far, &addresses[0]));
     OK(MPI_Get_address(&near, &addresses[1]));
+    CHECK_EQ(MPI_Aint_add(addresses[0], 4), (MPI_Aint)(&far + 1));
+    CHECK_EQ(MPI_Aint_diff((MPI_Aint)found, (MPI_Aint)(found + 2)), -8);
     OK(MPI_Type_create_struct(2, INTS(1, 1), addresses, (MPI_Datatype[]){MPI_INT, MPI_INT}, &type));
     OK(MPI_Type_commit(&type));
     OK(MPI_Sendrecv(MPI_BOTTOM, 1, type, 0, 0, found, 2, MPI_INT, 0, 0, MPI_COMM_SELF, MPI_STATUS_IGNORE));

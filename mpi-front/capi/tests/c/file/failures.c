@@ -17,15 +17,30 @@ static int try_open(const char *name, int amode)
     return code;
 }
 
+/* Views two ints, with these displacements. */
+static int try_view(MPI_File file, int first, int second)
+{
+    MPI_Datatype type;
+    OK(MPI_Type_create_indexed_block(2, 1, (int[]){first, second}, MPI_INT, &type));
+    OK(MPI_Type_commit(&type));
+    int code = MPI_File_set_view(file, 0, MPI_INT, type, "native", MPI_INFO_NULL);
+    OK(MPI_Type_free(&type));
+    return code;
+}
+
 static void opening(void)
 {
     MPI_File file = open_file("present", MPI_MODE_CREATE | MPI_MODE_WRONLY);
     CHECK_CLASS(MPI_File_read(file, data, 1, MPI_INT, &status), MPI_ERR_ACCESS);
+    CHECK_CLASS(try_view(file, 1, 1), MPI_ERR_IO);
     OK(MPI_File_close(&file));
     CHECK_CLASS(MPI_File_close(&file), MPI_ERR_FILE);
     file = open_file("present", MPI_MODE_RDONLY);
     CHECK_CLASS(MPI_File_write_all(file, data, 1, MPI_INT, &status), MPI_ERR_READ_ONLY);
     CHECK_CLASS(MPI_File_set_size(file, 1), MPI_ERR_READ_ONLY);
+    OK(try_view(file, 1, 1));
+    CHECK_CLASS(try_view(file, 1, 0), MPI_ERR_IO);
+    CHECK_CLASS(try_view(file, -1, 0), MPI_ERR_IO);
     OK(MPI_File_close(&file));
 
     CHECK_CLASS(try_open("absent", MPI_MODE_RDONLY), MPI_ERR_NO_SUCH_FILE);
