@@ -90,7 +90,9 @@ pub fn netpipe(trial: &Trial) -> Result<()> {
 
 pub fn imb(trial: &Trial) -> Result<()> {
     let programs = Peer::Intel.prefix()?.join("bin");
-    for (program, benchmarks) in [("IMB-MPI1", 19), ("IMB-NBC", 13), ("IMB-RMA", 26)] {
+    // How many sections Intel MPI itself prints, on two ranks and on four.
+    let sections = [("IMB-MPI1", 19, 19), ("IMB-NBC", 13, 13), ("IMB-RMA", 26, 22)];
+    for (program, on_two, on_four) in sections {
         trial.on_ranks(program, &[2, 4], |job| {
             let mut command = job.command(programs.join(program));
             command.args([
@@ -106,7 +108,7 @@ pub fn imb(trial: &Trial) -> Result<()> {
             expect_lines(
                 &job.run(&mut command)?.printed("All processes entering MPI_Finalize")?,
                 "# Benchmarking",
-                benchmarks,
+                if job.ranks == 2 { on_two } else { on_four },
             )
         });
     }
