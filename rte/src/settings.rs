@@ -38,7 +38,8 @@ settings! {
     /// and why they were chosen.
     log: LevelFilter = "MUSTER_LOG" or "off";
     /// How ranks reach each other. `auto` is shared memory within a node and TCP between nodes;
-    /// `tcp` and `ofi` (libfabric) are used between all ranks.
+    /// `tcp` is used between all ranks. `ofi` is libfabric between nodes, or between all ranks if
+    /// the job has one node.
     transport: Transport = "MUSTER_TRANSPORT" or "auto";
     /// The network interface for traffic between nodes. Unset, ranks use one that reaches the peer.
     interface: Option<String> = "MUSTER_INTERFACE" or "";
@@ -80,7 +81,7 @@ pub enum Transport {
     Auto,
     /// TCP between all ranks.
     Tcp,
-    /// Libfabric between all ranks.
+    /// Libfabric between nodes, or between all the ranks of a one-node job.
     Ofi,
 }
 

@@ -42,6 +42,12 @@ pub trait Network: Send {
     /// Takes the packet, or none of it. The payload is not borrowed after the call.
     fn send(&mut self, to: Peer, header: Header, payload: &dyn Payload) -> Result<(), Full>;
 
+    /// As [`send`](Self::send), but after [`Full`] the next packet for `to` must be this one again.
+    /// So the network can write it bit by bit from where it lies, and keep none of it.
+    fn send_chunk(&mut self, to: Peer, header: Header, payload: &dyn Payload) -> Result<(), Full> {
+        self.send(to, header, payload)
+    }
+
     /// Delivers what has arrived and writes out what is queued. True if any bytes moved.
     /// Each broken link is reported once.
     fn poll(&mut self, sink: &mut dyn Sink) -> Result<bool, LinkError>;

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use muster_transport::net::{self, Config, Kind};
-use muster_transport::{Directory, LinkError, Network, Peer, ProcessName};
+use muster_transport::{Directory, LinkError, Network, Payload, Peer, ProcessName};
 use rustix::event::{PollFd, PollFlags, Timespec};
 
 mod support;
@@ -197,6 +197,44 @@ fn a_lone_message_leaves_without_a_poll() {
     assert!(ranks[0].offer(1, &packet(1, 8)));
     assert!(!ranks[0].network.has_unsent());
     run_until(&mut ranks[1..], |ranks| ranks[0].inbox.from(0).len() == 2);
+}
+
+/// A payload that is not one run.
+struct Scattered<'a>(&'a [u8]);
+
+impl Payload for Scattered<'_> {
+    fn size(&self) -> usize {
+        self.0.len()
+    }
+
+    fn write_to(&self, out: &mut [u8]) {
+        out.copy_from_slice(self.0);
+    }
+
+    fn as_slice(&self) -> Option<&[u8]> {
+        None
+    }
+}
+
+#[test]
+fn chunks_that_were_taken_arrive_without_their_sender() {
+    for is_scattered in [false, true] {
+        let mut ranks = linked_pair(Kind::Tcp);
+        let chunk = packet(1, ranks[0].network.max_payload() - 1);
+        let (run, scattered) = (chunk.1.as_slice(), Scattered(&chunk.1));
+        let payload: &dyn Payload = if is_scattered { &scattered } else { &run };
+        let offer = |rank: &mut Rank| rank.network.send_chunk(Peer(1), chunk.0, payload).is_ok();
+        let taken = (0..2000).take_while(|_| offer(&mut ranks[0])).count();
+        run_until(&mut ranks[1..], |ranks| ranks[0].inbox.from(0).len() == 1 + taken);
+
+        let mut is_taken = false;
+        run_until(&mut ranks, |ranks| {
+            is_taken = is_taken || offer(&mut ranks[0]);
+            is_taken
+        });
+        run_until(&mut ranks[1..], |ranks| ranks[0].inbox.from(0).len() == 2 + taken);
+        assert!(ranks[1].inbox.from(0)[1..].iter().all(|arrived| *arrived == chunk));
+    }
 }
 
 #[test]

@@ -89,8 +89,16 @@ pub fn node_of(peer: Peer) -> Option<u32> {
 
 /// Whether messages to `peer` go through shared memory.
 pub fn shares_memory(peer: Peer) -> bool {
-    peer == me()
-        || process().settings.transport == Transport::Auto && node_of(peer) == node_of(me())
+    peer == me() || uses_shared_memory() && node_of(peer) == node_of(me())
+}
+
+/// On one node, the only reason to ask for libfabric is to use it there.
+fn uses_shared_memory() -> bool {
+    match process().settings.transport {
+        Transport::Auto => true,
+        Transport::Tcp => false,
+        Transport::Ofi => process().local_ranks < job().size,
+    }
 }
 
 /// Whether this node's ranks outnumber its cores. They all get the same answer.
@@ -103,18 +111,16 @@ pub fn is_crowded() -> bool {
 pub fn transport_summary() -> String {
     let Process { settings, node, local_ranks, .. } = process();
     let (size, memory) = (job().size, node.segment().map(|segment| segment.describe()));
-    match (settings.transport, memory) {
+    let network = if settings.transport == Transport::Ofi { "ofi" } else { "tcp" };
+    match memory {
         _ if size == 1 => "none, because the job has one rank".into(),
-        (Transport::Tcp, _) => "tcp, because MUSTER_TRANSPORT says so".into(),
-        (Transport::Ofi, _) => "ofi, because MUSTER_TRANSPORT says so".into(),
-        (_, None) => "tcp, because no other rank is on this node".into(),
-        (_, Some(memory)) if *local_ranks == size => {
+        _ if !uses_shared_memory() => format!("{network}, because MUSTER_TRANSPORT says so"),
+        None => format!("{network}, because no other rank is on this node"),
+        Some(memory) if *local_ranks == size => {
             format!("shared memory ({memory}), because all {size} ranks are on this node")
         }
-        (_, Some(memory)) => {
-            format!(
-                "shared memory ({memory}) for the {local_ranks} ranks on this node, and tcp for the rest"
-            )
-        }
+        Some(memory) => format!(
+            "shared memory ({memory}) for the {local_ranks} ranks on this node, and {network} for the rest"
+        ),
     }
 }

@@ -89,6 +89,14 @@ impl Wire for Links {
     }
 
     #[inline(always)]
+    fn send_chunk(&mut self, to: Peer, header: Header, payload: &impl Payload) -> Result<(), Full> {
+        match (self.place(to), &mut self.network) {
+            (None, Some(network)) => network.send_chunk(to, header, payload),
+            _ => self.send(to, header, payload),
+        }
+    }
+
+    #[inline(always)]
     fn eager_limit(&self, to: Peer) -> usize {
         if self.place(to).is_some() { SHARED_EAGER_LIMIT } else { NETWORK_EAGER_LIMIT }
     }

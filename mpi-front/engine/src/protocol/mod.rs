@@ -25,6 +25,11 @@ pub(crate) const GRANULE: usize = 960;
 pub(crate) trait Wire {
     /// Takes the packet, or none of it.
     fn send(&mut self, to: Peer, header: Header, payload: &impl Payload) -> Result<(), Full>;
+    /// As [`send`](Self::send), but a packet that is refused must be the next one for `to`.
+    #[inline(always)]
+    fn send_chunk(&mut self, to: Peer, header: Header, payload: &impl Payload) -> Result<(), Full> {
+        self.send(to, header, payload)
+    }
     /// The longest message that goes out without asking.
     fn eager_limit(&self, to: Peer) -> usize;
     /// The longest message that is always one packet. It is within the eager limit.

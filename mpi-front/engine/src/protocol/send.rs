@@ -150,7 +150,7 @@ impl Protocol {
         if let Stage::Streaming { header, sent, end } = stage {
             let (left, chunk) = (*end - *sent, wire.chunk_size(to, *end) as u64);
             let size = if left <= chunk { left } else { chunk - chunk % GRANULE as u64 };
-            wire.send(to, *header, &buffer.piece(*sent, size as usize))?;
+            wire.send_chunk(to, *header, &buffer.piece(*sent, size as usize))?;
             self.traffic.sent += size;
             *sent += size;
             if sent < end {

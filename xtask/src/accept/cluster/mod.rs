@@ -105,36 +105,38 @@ impl Cluster<'_> {
         });
     }
 
-    fn interfaces(&self) {
-        self.check("docker_bridge", || {
-            for host in ["h7", "h8"] {
+    /// What holds for each network. It notices a broken link within `patience` seconds.
+    fn links(&self, transport: &str, patience: u64) {
+        let name = |check: &str| format!("{transport}/{check}");
+        let forced = format!("-x MUSTER_TRANSPORT={transport} -x FI_PROVIDER=tcp");
+        self.check(&name("docker_bridge"), || {
+            let hosts = ["h7", "h8"];
+            for host in hosts {
                 network::ip(host, "link add docker0 type bridge; address add 172.17.0.1/16 dev docker0; link set docker0 up")?;
                 network::ip(host, "link add inside type veth peer name outside; link set outside master docker0 up; link set inside up")?;
             }
-            self.job("-H h7:2,h8:2 $WORK ordinary").within(15)?.success()
+            let outcome = self.job(&format!("-H h7:2,h8:2 {forced} $WORK ordinary")).within(60);
+            hosts.iter().try_for_each(|host| network::ip(host, "link delete inside; link delete docker0"))?;
+            outcome?.success()
         });
-        self.check("named_interface", || {
-            self.completes("-H h1,h2 -iface eth0 $WORK hello")?;
-            self.fails(self.job("-H h1,h2 -iface eth9 $WORK hello").start()?, 15, &["eth9"])
+        self.check(&name("named_interface"), || {
+            let hello = |interface| format!("-H h1,h2 {forced} -iface {interface} $WORK hello");
+            self.completes(&hello("eth0"))?;
+            self.fails(self.job(&hello("eth9")).start()?, 15, &["eth9"])
         });
-        self.check("one_host_listens_on_loopback", || {
-            let _job = self.ready("-n 2 -x MUSTER_TRANSPORT=tcp $FAULTS linger")?;
+        self.check(&name("one_host_listens_on_loopback"), || {
+            let _job = self.ready(&format!("-n 2 {forced} $FAULTS linger"))?;
             let addresses = listeners("h1")?;
-            ensure!(
-                addresses.len() >= 3
-                    && addresses
-                        .iter()
-                        .all(|at| at.starts_with("127.0.0.1:") || at.starts_with("[::1]:")),
-                "{addresses:?}"
-            );
+            let is_loopback = |at: &String| at.starts_with("127.0.0.1:") || at.starts_with("[::1]:");
+            ensure!(addresses.len() >= 3 && addresses.iter().all(is_loopback), "{addresses:?}");
             Ok(())
         });
-        self.check("strangers", || {
-            let job = self.ready("-H h1:2,h2:2 $FAULTS linger")?;
+        self.check(&name("strangers"), || {
+            let job = self.ready(&format!("-H h1:2,h2:2 {forced} $FAULTS linger"))?;
             let addresses = listeners("h2")?;
             let ports: Vec<_> = addresses.iter().filter(|at| !at.starts_with("127.")).filter_map(|at| at.rsplit(':').next()).collect();
             ensure!(ports.len() >= 2, "the ranks do not listen: {addresses:?}");
-            let visit = "for port; do exec {silent}<>/dev/tcp/$0/$port; seq 999 >/dev/tcp/$0/$port; done; echo ready; sleep 100";
+            let visit = "for port; do exec {silent}<>/dev/tcp/$0/$port; seq 999 >/dev/tcp/$0/$port; done; sleep 1; echo ready; sleep 100";
             let strangers = network::shell("h3", "exec bash -ec \"$0\" \"$@\"").args([visit, &network::address("h2")]).args(ports).start()?;
             strangers.await_output("ready", 10)?;
             let stop = self.trial.folder.path().join("stop");
@@ -142,6 +144,15 @@ impl Cluster<'_> {
             let outcome = job.finish(Duration::from_secs(5));
             std::fs::remove_file(stop)?;
             outcome?.success()
+        });
+        // Both hosts still reach mpiexec, so only the ranks can tell.
+        self.check(&name("link_broken"), || {
+            let job = self.ready(&format!("-H h2:2,h3:2 {forced} $FAULTS linger"))?;
+            let neighbour = format!("{} dev eth0", network::address("h3"));
+            network::ip("h2", &format!("neighbour replace {neighbour} lladdr 02:00:00:00:00:01"))?;
+            let outcome = self.fails(job, patience + 3, &["lost rank", "link to host h"]);
+            network::ip("h2", &format!("neighbour delete {neighbour}"))?;
+            outcome
         });
     }
 
@@ -265,7 +276,8 @@ pub fn run(trial: &Trial) -> Result<()> {
     if is_wanted("slurm") {
         let cluster = Cluster { trial, cast: &cast, network: Network::start(trial.folder.path())? };
         cluster.successes();
-        cluster.interfaces();
+        cluster.links("tcp", 25);
+        cluster.links("ofi", 70);
         cluster.failures();
         cluster.scale();
     }

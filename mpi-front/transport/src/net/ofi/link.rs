@@ -1,7 +1,6 @@
 //! What is known of one peer, and the envelope that keeps its messages in order. No I/O.
 
 use std::collections::{HashMap, VecDeque};
-use std::time::Instant;
 
 use bytemuck::{Pod, Zeroable};
 
@@ -78,8 +77,8 @@ pub struct Link {
     pub queue: VecDeque<Queued>,
     /// The capacity of the slots that are queued or posted.
     pub held: usize,
-    /// Since when the provider has refused the front of the queue.
-    pub refused_since: Option<Instant>,
+    /// This process's beats since the peer was last heard.
+    pub silent_beats: u32,
     /// The peer has left, or is lost. Packets for it are dropped.
     pub ended: bool,
     pub incoming: Incoming,
@@ -93,7 +92,7 @@ impl Link {
             sent: 0,
             queue: VecDeque::new(),
             held: 0,
-            refused_since: None,
+            silent_beats: 0,
             ended: false,
             incoming: Incoming { decoder: Decoder::new(peer), next: 0, early: HashMap::new() },
         }

@@ -28,8 +28,10 @@ const POSTED_RECEIVES: usize = 32;
 const LINK_LIMIT: usize = 512 << 10;
 /// Past this total, each peer has one message at a time, so that stalled ones starve nobody.
 const TOTAL_LIMIT: usize = 16 << 20;
-/// A provider that cannot connect says "try again" for ever.
-const REFUSAL_LIMIT: Duration = Duration::from_secs(60);
+/// Providers may never report a broken link, so linked processes show each other that they live.
+const BEAT_INTERVAL: Duration = Duration::from_secs(5);
+/// A peer that is silent for this many beats is lost. Beats stop while the whole job is suspended.
+const SILENT_BEATS: u32 = 12;
 /// A send may fail just before the goodbye that explains it is read.
 const FAILURE_GRACE: Duration = Duration::from_millis(200);
 /// The sleep when the awaited event, such as a connection's opening, wakes nobody.
@@ -53,6 +55,7 @@ pub struct Ofi {
     /// The destination of each posted send, by slot.
     posted: HashMap<usize, Peer>,
     held: usize,
+    next_beat: Instant,
     unposted_receives: Vec<Slot>,
     /// Each with the time at which to report it.
     failures: VecDeque<(Instant, Peer, String)>,
@@ -92,6 +95,7 @@ impl Ofi {
             backlog: HashSet::new(),
             posted: HashMap::new(),
             held: 0,
+            next_beat: Instant::now() + BEAT_INTERVAL,
             failures: VecDeque::new(),
         };
         network.post_receives()?;
@@ -116,20 +120,15 @@ impl Ofi {
         Ok(*self.link(peer).route.insert(route))
     }
 
-    /// Queues a frame, and posts what the provider takes.
-    fn enqueue(
-        &mut self,
-        peer: Peer,
-        prefix: [u8; PREFIX_LEN],
-        payload: &dyn Payload,
-    ) -> Result<(), String> {
+    /// Queues a frame, and posts what the provider takes. A beat has no prefix and no payload.
+    fn enqueue(&mut self, peer: Peer, prefix: &[u8], payload: &dyn Payload) -> Result<(), String> {
         let envelope = Envelope::new(self.route(peer)?.secret, self.name, self.link(peer).sent);
-        let len = size_of::<Envelope>() + PREFIX_LEN + payload.size();
+        let len = size_of::<Envelope>() + prefix.len() + payload.size();
         let slot = self.endpoint.take_slot(len)?;
         let (front, rest) = self.endpoint.bytes(&slot)[..len].split_at_mut(size_of::<Envelope>());
         front.copy_from_slice(bytemuck::bytes_of(&envelope));
-        rest[..PREFIX_LEN].copy_from_slice(&prefix);
-        payload.write_to(&mut rest[PREFIX_LEN..]);
+        rest[..prefix.len()].copy_from_slice(prefix);
+        payload.write_to(&mut rest[prefix.len()..]);
 
         let capacity = self.endpoint.capacity(&slot);
         self.held += capacity;
@@ -151,16 +150,10 @@ impl Ofi {
             let (slot, failure) = match self.endpoint.send(slot, len, route.address, is_goodbye) {
                 Ok(()) => {
                     self.posted.insert(index, peer);
-                    link.refused_since = None;
                     continue;
                 }
                 Err(Refusal::Failed(slot, cause)) => (slot, Some(cause)),
-                // Posted sends may have filled the provider's queue.
-                Err(Refusal::Busy(slot)) => {
-                    let waited = link.refused_since.get_or_insert_with(Instant::now).elapsed();
-                    let overdue = waited > REFUSAL_LIMIT && self.posted.is_empty();
-                    (slot, overdue.then(|| format!("no answer in {} s", waited.as_secs())))
-                }
+                Err(Refusal::Busy(slot)) => (slot, None),
             };
             link.queue.push_front(Queued { slot, len, is_goodbye });
             let moved = link.queue.len() < queued;
@@ -227,7 +220,9 @@ impl Ofi {
         }
         let sender = envelope.sender();
         let peer = *self.peers.entry(sender).or_insert_with(|| self.directory.identify(sender));
-        let incoming = &mut self.links.entry(peer).or_insert_with(|| Link::new(peer)).incoming;
+        let Link { incoming, silent_beats, .. } =
+            self.links.entry(peer).or_insert_with(|| Link::new(peer));
+        *silent_beats = 0;
         match incoming.take(envelope.sequence, frame, sink) {
             Ok(()) if incoming.has_ended() => {
                 self.failures.retain(|&(_, failed, _)| failed != peer);
@@ -235,6 +230,25 @@ impl Ofi {
             }
             Ok(()) => {}
             Err(error) => self.fail(peer, error.to_string()),
+        }
+    }
+
+    fn open_links(&self) -> Vec<Peer> {
+        self.links.iter().filter(|(_, link)| !link.ended).map(|(&peer, _)| peer).collect()
+    }
+
+    #[cold]
+    fn beat(&mut self) {
+        for peer in self.open_links() {
+            let link = self.link(peer);
+            link.silent_beats += 1;
+            if link.silent_beats > SILENT_BEATS {
+                let silence = BEAT_INTERVAL * SILENT_BEATS;
+                self.fail(peer, format!("no answer in {} s", silence.as_secs()));
+            } else if link.held == 0 {
+                // The card of another job's process may not have come yet.
+                _ = self.enqueue(peer, &[], &[].as_slice());
+            }
         }
     }
 
@@ -279,7 +293,7 @@ impl Network for Ofi {
         if link.held >= limit {
             return Err(Full);
         }
-        if let Err(cause) = self.enqueue(to, frame::prefix(header, payload.size()), payload) {
+        if let Err(cause) = self.enqueue(to, &frame::prefix(header, payload.size()), payload) {
             self.fail(to, cause);
         }
         Ok(())
@@ -290,7 +304,12 @@ impl Network for Ofi {
             peer: None,
             reason: format!("libfabric failed: {cause}"),
         })?;
-        match self.failures.pop_front_if(|(due, ..)| *due <= Instant::now()) {
+        let now = Instant::now();
+        if self.next_beat <= now {
+            self.next_beat = now + BEAT_INTERVAL;
+            self.beat();
+        }
+        match self.failures.pop_front_if(|(due, ..)| *due <= now) {
             Some((_, peer, reason)) => Err(LinkError { peer: Some(peer), reason }),
             None => Ok(moved),
         }
@@ -317,10 +336,8 @@ impl Network for Ofi {
     fn close(&mut self, patience: Duration) {
         let start = Instant::now();
         while self.drive(&mut Discard) == Ok(true) && start.elapsed() < patience {}
-        for peer in self.links.keys().copied().collect::<Vec<_>>() {
-            if !self.link(peer).ended {
-                _ = self.enqueue(peer, GOODBYE, &[].as_slice());
-            }
+        for peer in self.open_links() {
+            _ = self.enqueue(peer, &GOODBYE, &[].as_slice());
         }
         while self.links.values().any(|link| !link.ended && link.held > 0)
             && start.elapsed() < patience

@@ -261,6 +261,13 @@ impl Network for Tcp {
         Ok(())
     }
 
+    fn send_chunk(&mut self, to: Peer, header: Header, payload: &dyn Payload) -> Result<(), Full> {
+        match self.links.get_mut(&to) {
+            Some(Link::Open(_, stream)) => stream.send_chunk(header, payload),
+            _ => self.send(to, header, payload),
+        }
+    }
+
     fn poll(&mut self, sink: &mut dyn Sink) -> Result<bool, LinkError> {
         self.polls += 1;
         let mut moved = self.latest_sender.is_some_and(|peer| self.receive(peer, sink));

@@ -37,6 +37,8 @@ pub struct Stream {
     decoder: Decoder,
     outbox: Outbox,
     burst: Burst,
+    /// How much of a chunk's frame has been written, or put in the outbox, while it was refused.
+    begun: usize,
     /// Whether the poller reports room: always when the outbox has bytes, and after [`Full`].
     wants_room: bool,
     /// Why writing stopped. Reading decides whether it is a fault: a goodbye may still be unread.
@@ -55,6 +57,7 @@ impl Stream {
             decoder: Decoder::new(peer),
             outbox,
             burst: Burst { sends: 0, poll: 0, latest: Instant::now() },
+            begun: 0,
             wants_room: false,
             write_error: None,
             leaving: false,
@@ -94,31 +97,62 @@ impl Stream {
     }
 
     fn send_large(&mut self, header: Header, payload: &dyn Payload) -> Result<(), Full> {
-        if self.has_unsent() {
-            self.flush();
-            if self.has_unsent() {
-                return Err(Full);
-            }
-        }
+        self.make_way()?;
         let Some(body) = payload.as_slice() else {
             self.outbox.push_frame(header, payload);
             self.flush();
             return Ok(());
         };
         let prefix = frame::prefix(header, body.len());
-        match self.socket.write_both(&prefix, body) {
-            Ok(Some(written)) => {
-                self.outbox.push(&prefix[written.min(PREFIX_LEN)..]);
-                self.outbox.push(&body[written.saturating_sub(PREFIX_LEN)..]);
-                self.want_room(self.has_unsent());
-            }
-            Ok(None) => {
-                self.want_room(true);
-                return Err(Full);
-            }
-            Err(error) => self.stop_writing(error),
-        }
+        let written = self.write_frame(&prefix, body, 0);
+        beyond(written, &prefix, body).into_iter().for_each(|rest| self.outbox.push(rest));
         Ok(())
+    }
+
+    /// Refuses a chunk until the kernel has all of it. Its sender may then go and compute.
+    pub fn send_chunk(&mut self, header: Header, payload: &dyn Payload) -> Result<(), Full> {
+        self.make_way()?;
+        let len = PREFIX_LEN + payload.size();
+        match payload.as_slice() {
+            Some(body) => {
+                self.begun += self.write_frame(&frame::prefix(header, body.len()), body, self.begun);
+            }
+            None if self.begun == 0 => {
+                self.outbox.push_frame(header, payload);
+                self.begun = len;
+                self.flush();
+            }
+            None => {}
+        }
+        if self.begun < len || self.has_unsent() {
+            return Err(Full);
+        }
+        self.begun = 0;
+        Ok(())
+    }
+
+    /// Empties the outbox, unless the kernel has no room.
+    fn make_way(&mut self) -> Result<(), Full> {
+        if self.has_unsent() {
+            self.flush();
+        }
+        if self.wants_room { Err(Full) } else { Ok(()) }
+    }
+
+    /// Writes a frame from byte `start`, and says how many bytes need no more writing.
+    fn write_frame(&mut self, prefix: &[u8], body: &[u8], start: usize) -> usize {
+        let [first, second] = beyond(start, prefix, body);
+        let len = first.len() + second.len();
+        match self.socket.write_both(first, second) {
+            Ok(written) => {
+                self.want_room(written != Some(len));
+                written.unwrap_or(0)
+            }
+            Err(error) => {
+                self.stop_writing(error);
+                len
+            }
+        }
     }
 
     /// Writes as much of the outbox as the kernel takes.
@@ -191,10 +225,19 @@ impl Stream {
 
     /// Says goodbye, once. True when the peer's kernel has that and all before it.
     pub fn leave(&mut self) -> bool {
+        // In the middle of a frame, the goodbye would pass for data. The peer must see a break.
+        if self.begun > 0 {
+            return true;
+        }
         if !std::mem::replace(&mut self.leaving, true) {
             self.outbox.push(&GOODBYE);
             self.flush();
         }
         self.socket.is_delivered()
     }
+}
+
+/// What follows the first `start` bytes of a frame.
+fn beyond<'a>(start: usize, prefix: &'a [u8], body: &'a [u8]) -> [&'a [u8]; 2] {
+    [&prefix[start.min(PREFIX_LEN)..], &body[start.saturating_sub(PREFIX_LEN)..]]
 }
