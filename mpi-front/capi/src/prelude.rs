@@ -13,7 +13,7 @@ pub(crate) use crate::{
     generated::{constants, handles},
     lifetime,
     objects::{
-        Obj, Object,
+        Lent, Obj, Object,
         attribute::Attributes,
         comm::Communicator,
         datatype::Type,

@@ -21,7 +21,7 @@ impl Channel<'_> {
     /// Starts a send. One that finishes at once allocates nothing.
     #[inline]
     pub fn send(self, buffer: &Buffer, to: u32, tag: i32, mode: Mode) -> Request {
-        self.start_send(buffer, Vec::new(), to, tag, mode)
+        self.start_send(buffer, Vec::new, to, tag, mode)
     }
 
     /// Sends, and returns once `buffer` may be reused.
@@ -34,11 +34,27 @@ impl Channel<'_> {
     pub fn send_vec(self, mut bytes: Vec<u8>, to: u32, tag: i32) -> Request {
         // SAFETY: the send owns the vector until it completes, and a move leaves its bytes in place.
         let buffer = unsafe { Buffer::bytes(bytes.as_mut_ptr(), bytes.len()) };
-        self.start_send(&buffer, bytes, to, tag, Mode::Standard)
+        self.start_send(&buffer, || bytes, to, tag, Mode::Standard)
+    }
+
+    /// Sends `bytes`, and leaves the vector empty. It keeps its memory if they leave at once.
+    #[inline]
+    pub fn send_draining(self, bytes: &mut Vec<u8>, to: u32, tag: i32) {
+        // SAFETY: a send that does not finish here takes the vector, whose bytes stay in place.
+        let buffer = unsafe { Buffer::bytes(bytes.as_mut_ptr(), bytes.len()) };
+        drop(self.start_send(&buffer, || std::mem::take(bytes), to, tag, Mode::Standard));
+        bytes.clear();
     }
 
     #[inline(always)]
-    fn start_send(self, buffer: &Buffer, owned: Vec<u8>, to: u32, tag: i32, mode: Mode) -> Request {
+    fn start_send(
+        self,
+        buffer: &Buffer,
+        owned: impl FnOnce() -> Vec<u8>,
+        to: u32,
+        tag: i32,
+        mode: Mode,
+    ) -> Request {
         let (to, context) = self.comm.target(to);
         let envelope =
             Envelope { context: context + self.plane as u32, source: self.comm.rank(), tag };
@@ -47,7 +63,7 @@ impl Channel<'_> {
         if engine.protocol.try_send(&mut engine.links, address, buffer) {
             return Request(engine.once_written());
         }
-        Request(self.queue_send(engine, address, buffer, owned))
+        Request(self.queue_send(engine, address, buffer, owned()))
     }
 
     #[inline(never)]
@@ -78,7 +94,19 @@ impl Channel<'_> {
 
     /// Starts a receive of any length.
     pub fn receive_vec(self, from: Option<u32>, tag: Option<i32>) -> VecRequest {
-        VecRequest(Request(self.post(&mut engine(), Target::Collect(Vec::new()), from, tag)))
+        self.receive_reusing(Vec::new(), from, tag)
+    }
+
+    /// As [`receive_vec`](Self::receive_vec), in the memory of `spare` if that is large enough.
+    #[inline]
+    pub fn receive_reusing(
+        self,
+        mut spare: Vec<u8>,
+        from: Option<u32>,
+        tag: Option<i32>,
+    ) -> VecRequest {
+        spare.clear();
+        VecRequest(Request(self.post(&mut engine(), Target::Collect(spare), from, tag)))
     }
 
     /// Starts a receive that reduces the message into `out`, which is one run.

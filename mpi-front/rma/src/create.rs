@@ -9,7 +9,7 @@ use muster_rte::settings;
 use muster_session::{Offer, Segment};
 
 use crate::control::Control;
-use crate::memory::{Allocation, Mapping, no_memory, within_reason};
+use crate::memory::{Allocation, Mapping, addressable, expect_room, no_memory};
 use crate::served::Served;
 use crate::window::{Flavor, Part, Reach, Window};
 
@@ -60,6 +60,7 @@ impl Window {
     /// Allocates and exposes `size` bytes, which are not initialised. Collective.
     pub fn allocate(comm: &Comm, size: u64, unit: u64, placement: Placement) -> Result<Self> {
         let plan = Plan::new(comm, size, unit, Placement { scattered: true, ..placement })?;
+        plan.expect_room()?;
         if plan.all_ranks(muster_engine::shares_memory) && plan.is_mappable() {
             let layout = plan.layout()?;
             match plan.map(&layout) {
@@ -81,16 +82,20 @@ impl Window {
         if comm.size() == 1 {
             return plan.serve_allocated(Flavor::Shared);
         }
-        let here = muster_engine::node_of(muster_engine::me());
-        if !plan
-            .all_ranks(|peer| muster_engine::node_of(peer).is_none_or(|node| Some(node) == here))
-        {
+        if !plan.all_ranks(may_be_here) {
             return Err(Error::new(ErrorClass::RmaShared, "the ranks are not all on one node"));
         }
+        plan.expect_room()?;
         let layout = plan.layout()?;
         let mapping = plan.map(&layout)?;
         Ok(plan.into_mapped(Flavor::Shared, mapping, &layout))
     }
+}
+
+/// The node of another job's process is not known.
+fn may_be_here(peer: muster_engine::Peer) -> bool {
+    muster_engine::node_of(peer)
+        .is_none_or(|node| Some(node) == muster_engine::node_of(muster_engine::me()))
 }
 
 fn private(comm: &Comm) -> Result<Comm> {
@@ -138,6 +143,13 @@ impl Plan {
         block_on(Collective::blocking(&self.comm).agree(result))
     }
 
+    /// Fails on every rank unless each node can hold all its parts at once.
+    fn expect_room(&self) -> Result<()> {
+        let parts = self.comm.group().peers().iter().zip(&self.shapes);
+        let here = parts.filter(|&(&peer, _)| may_be_here(peer));
+        self.agree(expect_room(here.fold(0, |sum, (_, shape)| shape.size.saturating_add(sum))))
+    }
+
     fn layout(&self) -> Result<Layout> {
         let page = rustix::param::page_size() as u64;
         let scattered = self.shapes.iter().any(|shape| shape.scattered != 0);
@@ -151,7 +163,7 @@ impl Plan {
             offsets.push(end);
             end = end.saturating_add(shape.size);
         }
-        Ok(Layout { offsets, len: within_reason(end)? })
+        Ok(Layout { offsets, len: addressable(end)? })
     }
 
     fn map(&self, layout: &Layout) -> Result<Mapping> {

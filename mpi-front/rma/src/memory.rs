@@ -13,20 +13,25 @@ use crate::control::Control;
 /// Keeps an allocation off its neighbours' cache lines.
 const LEAST_ALIGNMENT: usize = 64;
 
+/// Finding out how much memory is free takes about as long as touching this much.
+const CHECKED_SIZE: u64 = 1 << 20;
+
 pub fn no_memory(size: u64, cause: impl std::fmt::Display) -> Error {
     Error::new(ErrorClass::NoMem, format!("cannot allocate {size} bytes: {cause}"))
 }
 
-/// `size` as a length, unless it could never be backed. The kernel may promise more, and then
-/// ends the process that uses it.
-pub fn within_reason(size: u64) -> Result<usize> {
-    let system = rustix::system::sysinfo();
-    let units = u128::from(system.totalram) + u128::from(system.totalswap);
-    let limit = (units * u128::from(system.mem_unit)).min(isize::MAX as u128);
-    if u128::from(size) > limit {
-        return Err(no_memory(size, format_args!("this machine allows {limit}")));
+/// `size` as a length, unless an address space is too small for it.
+pub fn addressable(size: u64) -> Result<usize> {
+    isize::try_from(size).map(isize::cast_unsigned).map_err(|_| no_memory(size, "it is too large"))
+}
+
+/// Fails if the node, or the control group, cannot back `size` more bytes. The kernel may promise
+/// them all the same, and then ends the process that uses them.
+pub fn expect_room(size: u64) -> Result<()> {
+    match (size >= CHECKED_SIZE).then(muster_session::limits::available_memory).flatten() {
+        Some(free) if free < size => Err(no_memory(size, format_args!("{free} are available"))),
+        _ => Ok(()),
     }
-    Ok(size as usize)
 }
 
 /// Memory that only this process sees.
@@ -44,7 +49,8 @@ impl Allocation {
     /// `size` bytes, not initialised, at a multiple of `alignment`: zero or a power of two.
     pub fn new(size: u64, alignment: u32) -> Result<Self> {
         let alignment = LEAST_ALIGNMENT.max(alignment as usize);
-        let layout = Layout::from_size_align(within_reason(size)?.max(1), alignment)
+        expect_room(size)?;
+        let layout = Layout::from_size_align(addressable(size)?.max(1), alignment)
             .map_err(|error| no_memory(size, error))?;
         // SAFETY: the size is not zero.
         let base = NonNull::new(unsafe { alloc::alloc(layout) });

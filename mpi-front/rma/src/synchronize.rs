@@ -117,8 +117,7 @@ impl Window {
                 acquire(std::slice::from_ref(&mapping.controls()[rank as usize]), lock);
             }
             (Reach::Served(served), Some(lock)) if rank == self.comm.rank() => {
-                served.acquire(rank, lock);
-                served.settle(Ranks::One(rank), Settle::Remotely)?;
+                served.settle(Ranks::One(rank), Settle::Holding(lock))?;
             }
             _ => {}
         }
@@ -143,8 +142,7 @@ impl Window {
         match (&self.reach, permit.lock()) {
             (Reach::Mapped(mapping), Some(lock)) => acquire(mapping.controls(), lock),
             (Reach::Served(served), Some(lock)) => {
-                served.acquire(self.comm.rank(), lock);
-                served.settle(Ranks::One(self.comm.rank()), Settle::Remotely)?;
+                served.settle(Ranks::One(self.comm.rank()), Settle::Holding(lock))?;
             }
             (_, None) => {}
         }
@@ -166,12 +164,8 @@ impl Window {
     pub fn flush(&self, rank: u32) -> Result<()> {
         self.part(rank)?;
         self.epochs.expect_passive()?;
-        if let Reach::Served(served) = &self.reach
-            && let Some(lock) = self.epochs.permit(rank).lock()
-        {
-            served.acquire(rank, lock);
-        }
-        self.settle(Ranks::One(rank), Settle::Remotely)
+        let how = self.epochs.permit(rank).lock().map_or(Settle::Remotely, Settle::Holding);
+        self.settle(Ranks::One(rank), how)
     }
 
     /// Completes every operation, here and there.

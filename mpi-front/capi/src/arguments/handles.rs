@@ -75,6 +75,14 @@ impl<T: Object> Take<Obj<T>> for Handle<T> {
     }
 }
 
+impl Take<Lent<Window>> for Handle<Window> {
+    #[inline]
+    fn take(self) -> Result<Lent<Window>> {
+        // SAFETY: a process may free a window only once it has finished its calls on it.
+        unsafe { Lent::from_id(self.id) }.ok_or_else(|| self.unknown())
+    }
+}
+
 impl<T: Object> Take<Option<Obj<T>>> for Handle<T> {
     #[inline]
     fn take(self) -> Result<Option<Obj<T>>> {

@@ -18,7 +18,7 @@ mod table;
 pub mod window;
 
 pub(crate) use table::object;
-pub use table::{Obj, Object, Table};
+pub use table::{Lent, Obj, Object, Table};
 
 /// Each object type under the name of its kind, because a `static` cannot mention `Self`.
 pub mod named {

@@ -5,7 +5,7 @@
 
 use std::{
     cell::UnsafeCell,
-    mem::MaybeUninit,
+    mem::{ManuallyDrop, MaybeUninit},
     ops::Deref,
     sync::{
         Mutex, OnceLock,
@@ -207,7 +207,7 @@ impl<T: Object> Obj<T> {
     /// Leaks this reference, until `reclaim` is given the id.
     #[inline]
     pub fn into_id(self) -> u32 {
-        std::mem::ManuallyDrop::new(self).id()
+        ManuallyDrop::new(self).id()
     }
 
     /// # Safety
@@ -222,7 +222,7 @@ impl<T: Object> Obj<T> {
 
     /// Drops this reference, and returns the value if it was the last.
     pub fn into_inner(self) -> Option<T> {
-        let mut this = std::mem::ManuallyDrop::new(self);
+        let mut this = ManuallyDrop::new(self);
         this.release().then(|| this.vacate())
     }
 
@@ -242,6 +242,42 @@ impl<T: Object> Obj<T> {
         let value = unsafe { self.0.value.get().read().assume_init() };
         lock(&T::table().vacancies).freed.push(self.0.id - T::KIND.first_user_id());
         value
+    }
+}
+
+/// An object for the length of one call, without the two locked instructions that count an [`Obj`].
+pub struct Lent<T: Object>(ManuallyDrop<Obj<T>>);
+
+impl<T: Object> Lent<T> {
+    /// # Safety
+    /// The object is not freed while this exists.
+    #[inline]
+    pub unsafe fn from_id(id: u32) -> Option<Self> {
+        let object = match id.checked_sub(T::KIND.first_user_id()) {
+            // Pairs with the Release in `Obj::new`.
+            Some(index) => T::table()
+                .slot(index)
+                .filter(|it| it.references.load(Ordering::Acquire) > 0)
+                .map(Obj),
+            None => Obj::from_id(id),
+        };
+        object.map(|object| Self(ManuallyDrop::new(object)))
+    }
+}
+
+impl<T: Object> Deref for Lent<T> {
+    type Target = Obj<T>;
+
+    #[inline]
+    fn deref(&self) -> &Obj<T> {
+        &self.0
+    }
+}
+
+impl<T: Object> Clone for Lent<T> {
+    #[inline]
+    fn clone(&self) -> Self {
+        Self(ManuallyDrop::new(Obj(self.0.0)))
     }
 }
 

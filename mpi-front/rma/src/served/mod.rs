@@ -9,6 +9,7 @@ mod origin;
 mod service;
 mod wire;
 
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex};
 
 use muster_datatype::Datatype;
@@ -21,6 +22,9 @@ use crate::control::Control;
 use crate::memory::{Allocation, Attachments};
 use crate::{Part, locked, tag};
 
+/// Allocating costs a short message a fifth of its time. A long one's memory is not worth keeping.
+const KEPT_CAPACITY: usize = 256;
+
 /// What the application's calls and the window's task share.
 pub struct Served {
     comm: Comm,
@@ -32,6 +36,8 @@ pub struct Served {
     pub attachments: Option<Mutex<Attachments>>,
     /// One for each rank that this process has accessed.
     lanes: Mutex<hashbrown::HashMap<u32, Lane>>,
+    /// The replies taken from all ranks. It changes only under the lock of `lanes`.
+    replies: AtomicU64,
     task: Mutex<Option<Request>>,
 }
 
@@ -49,6 +55,7 @@ impl Served {
             control: Control::default(),
             attachments: dynamic.then(Mutex::default),
             lanes: Mutex::default(),
+            replies: AtomicU64::new(0),
             task: Mutex::default(),
         });
         let task = spawn(service::run(served.clone()));
@@ -60,7 +67,7 @@ impl Served {
     pub fn stop(&self) {
         let task = locked(&self.task).take();
         if let Some(task) = task {
-            self.send(vec![Flags::STOP.0], self.comm.rank());
+            self.send(&mut vec![Flags::STOP.0], self.comm.rank());
             task.wait();
         }
     }
@@ -74,8 +81,18 @@ impl Served {
         self.comm.channel(Plane::Service)
     }
 
-    fn send(&self, message: Vec<u8>, to: u32) {
-        drop(self.channel().send_vec(message, to, tag::SERVICE));
+    /// Leaves `message` empty, with the memory for another if it was short.
+    #[inline]
+    fn send(&self, message: &mut Vec<u8>, to: u32) {
+        self.channel().send_draining(message, to, tag::SERVICE);
+        trim(message);
+    }
+}
+
+#[inline]
+fn trim(spare: &mut Vec<u8>) {
+    if spare.capacity() > KEPT_CAPACITY {
+        *spare = Vec::new();
     }
 }
 

@@ -1,6 +1,7 @@
 //! The origin's side: building batches, and waiting for their replies.
 
 use std::collections::VecDeque;
+use std::sync::atomic::Ordering::Relaxed;
 
 use bytemuck::bytes_of;
 use muster_datatype::Datatype;
@@ -24,8 +25,6 @@ const ACCUMULATE_LIMIT: usize = 28 << 10;
 /// outstanding waits. That bounds what is buffered at both ends.
 const REPLY_INTERVAL: usize = 256 << 10;
 const MAX_UNANSWERED: u64 = 4;
-/// Room for a few small commands.
-const FIRST_CAPACITY: usize = 120;
 
 /// Whose operations to complete.
 #[derive(Clone, Copy)]
@@ -39,6 +38,8 @@ pub enum Ranks {
 pub enum Settle {
     Locally,
     Remotely,
+    /// Remotely, having taken this lock even if no operation has needed it.
+    Holding(Lock),
     AndUnlock,
 }
 
@@ -78,7 +79,6 @@ impl Lane {
     #[inline]
     fn batch(&mut self) -> &mut Vec<u8> {
         if self.batch.is_empty() {
-            self.batch = Vec::with_capacity(FIRST_CAPACITY);
             self.batch.push(Flags::default().0);
         }
         self.complete_at = self.requested + 1;
@@ -134,9 +134,9 @@ impl Lane {
         self.released_at = self.requested + 1;
     }
 
-    /// Takes the batch to be sent, if there is anything to say.
+    /// Finishes the batch, which stays empty if there is nothing to say.
     #[inline]
-    fn seal(&mut self, needed_reply: u64) -> Option<Vec<u8>> {
+    fn seal(&mut self, needed_reply: u64) {
         self.load += self.batch.len() + self.fetched;
         if needed_reply > self.requested || self.fetched > 0 || self.load >= REPLY_INTERVAL {
             Flags::WANTS_REPLY.set_in(self.batch());
@@ -144,7 +144,6 @@ impl Lane {
             self.requested += 1;
             (self.fetched, self.load) = (0, 0);
         }
-        (!self.batch.is_empty()).then(|| std::mem::take(&mut self.batch))
     }
 }
 
@@ -226,11 +225,6 @@ impl Served {
         });
     }
 
-    /// Has the next batch take the lock, unless an earlier one did.
-    pub fn acquire(&self, rank: u32, lock: Lock) {
-        locked(&self.lanes).entry(rank).or_default().acquire(lock);
-    }
-
     #[inline]
     fn issue(&self, rank: u32, urgent: bool, add: impl FnOnce(&mut Lane)) {
         let mut lanes = locked(&self.lanes);
@@ -239,9 +233,9 @@ impl Served {
         if urgent || lane.batch.len().max(lane.fetched) >= BATCH_LIMIT {
             self.dispatch(rank, lane, 0);
             if lane.requested - lane.answered > MAX_UNANSWERED {
-                let reply = lane.requested - MAX_UNANSWERED;
+                let (reply, seen) = (lane.requested - MAX_UNANSWERED, self.replies.load(Relaxed));
                 drop(lanes);
-                self.await_reply(rank, reply);
+                self.await_reply(rank, reply, seen);
             }
         }
     }
@@ -249,14 +243,18 @@ impl Served {
     /// Sends the batch, and makes sure that reply number `reply` will come.
     #[inline]
     fn dispatch(&self, rank: u32, lane: &mut Lane, reply: u64) {
-        if let Some(batch) = lane.seal(reply) {
-            self.send(batch, rank);
+        lane.seal(reply);
+        if !lane.batch.is_empty() {
+            self.send(&mut lane.batch, rank);
         }
     }
 
+    /// The reply had not come when the count of all replies was `seen`.
     #[inline]
-    fn await_reply(&self, rank: u32, reply: u64) {
-        wait_until(|| locked(&self.lanes)[&rank].answered >= reply);
+    fn await_reply(&self, rank: u32, reply: u64, seen: u64) {
+        wait_until(|| {
+            self.replies.load(Relaxed) != seen && locked(&self.lanes)[&rank].answered >= reply
+        });
     }
 
     /// Completes when the operations so far on `rank` have released their buffers.
@@ -275,40 +273,67 @@ impl Served {
         request
     }
 
+    /// Completes the operations on `ranks`.
+    #[inline]
     pub fn settle(&self, ranks: Ranks, how: Settle) -> Result<()> {
-        let mut replies = SmallVec::<[(u32, u64); 4]>::new();
-        let mut refusal = None;
-        let mut begin = |rank, lane: &mut Lane| {
-            if how == Settle::AndUnlock && std::mem::take(&mut lane.holds_lock) {
-                Flags::UNLOCK.set_in(lane.batch());
-            }
-            let reply = if how == Settle::Locally { lane.released_at } else { lane.complete_at };
-            self.dispatch(rank, lane, reply);
-            if reply > lane.answered {
-                replies.push((rank, reply));
-            }
-            refusal = refusal.or(lane.refused.take().map(|address| (rank, address)));
-        };
         match ranks {
-            Ranks::One(rank) => {
-                _ = locked(&self.lanes).get_mut(&rank).map(|lane| begin(rank, lane))
-            }
-            Ranks::All => {
-                locked(&self.lanes).iter_mut().for_each(|(&rank, lane)| begin(rank, lane))
-            }
+            Ranks::One(rank) => self.settle_one(rank, how),
+            Ranks::All => self.settle_all(how),
         }
+        self.take_refusal(ranks)
+    }
+
+    fn settle_one(&self, rank: u32, how: Settle) {
+        let mut lanes = locked(&self.lanes);
+        let reply = self.begin_settling(rank, lanes.entry(rank).or_default(), how);
+        let seen = self.replies.load(Relaxed);
+        drop(lanes);
+        match reply {
+            Some(reply) => self.await_reply(rank, reply, seen),
+            None => progress(),
+        }
+    }
+
+    fn settle_all(&self, how: Settle) {
+        let mut lanes = locked(&self.lanes);
+        let begin = |(&rank, lane)| Some((rank, self.begin_settling(rank, lane, how)?));
+        let replies: SmallVec<[_; 4]> = lanes.iter_mut().filter_map(begin).collect();
+        let seen = self.replies.load(Relaxed);
+        drop(lanes);
         if replies.is_empty() {
             progress();
         }
-        for (rank, reply) in replies {
-            self.await_reply(rank, reply);
-            if self.attachments.is_some() {
-                let refused =
-                    locked(&self.lanes).get_mut(&rank).and_then(|lane| lane.refused.take());
-                refusal = refusal.or(refused.map(|address| (rank, address)));
+        replies.into_iter().for_each(|(rank, reply)| self.await_reply(rank, reply, seen));
+    }
+
+    /// Sends the batch, and gives the reply to wait for, if any.
+    #[inline]
+    fn begin_settling(&self, rank: u32, lane: &mut Lane, how: Settle) -> Option<u64> {
+        match how {
+            Settle::Holding(lock) => lane.acquire(lock),
+            Settle::AndUnlock if std::mem::take(&mut lane.holds_lock) => {
+                Flags::UNLOCK.set_in(lane.batch());
             }
+            _ => {}
         }
-        refusal.map_or(Ok(()), |(rank, address)| Err(unattached(rank, address)))
+        let reply = if how == Settle::Locally { lane.released_at } else { lane.complete_at };
+        self.dispatch(rank, lane, reply);
+        (reply > lane.answered).then_some(reply)
+    }
+
+    /// Fails if one of `ranks` has refused an access, which only a dynamic window's can.
+    #[inline]
+    fn take_refusal(&self, ranks: Ranks) -> Result<()> {
+        if self.attachments.is_none() {
+            return Ok(());
+        }
+        let take = |(&rank, lane): (&u32, &mut Lane)| Some(unattached(rank, lane.refused.take()?));
+        let mut lanes = locked(&self.lanes);
+        let refusal = match ranks {
+            Ranks::One(rank) => lanes.get_key_value_mut(&rank).and_then(take),
+            Ranks::All => lanes.iter_mut().filter_map(take).reduce(|first, _| first),
+        };
+        refusal.map_or(Ok(()), Err)
     }
 
     /// Delivers a reply, unless transfers that it covers are still running: those are returned, to
@@ -329,6 +354,7 @@ impl Served {
             lane.refused = wire::take(&mut values);
         }
         lane.answered += 1;
+        self.replies.store(self.replies.load(Relaxed) + 1, Relaxed);
         awaited.completers.into_iter().for_each(|completer| completer.complete(Status::EMPTY));
         None
     }

@@ -12,9 +12,6 @@ use super::wire::{self, Action, Command, Flags, Scatter};
 use crate::combine::{self, Update};
 use crate::{Lock, locked, tag};
 
-/// Room for the flags and a few fetched values.
-const REPLY_CAPACITY: usize = 56;
-
 /// What the target remembers of one origin.
 #[derive(Default)]
 struct Origin {
@@ -25,14 +22,20 @@ struct Origin {
     /// Large puts and gets that are under way.
     transfers: Vec<Request>,
     refused: Option<i64>,
+    /// Memory for the next reply.
+    reply: Vec<u8>,
 }
 
 pub async fn run(window: Arc<Served>) {
     let mut origins = hashbrown::HashMap::<u32, Origin>::new();
     // Those with parked batches, first come first.
     let mut waiting = Vec::new();
+    let mut message = Vec::new();
     loop {
-        let (status, message) = window.channel().receive_vec(None, Some(tag::SERVICE)).await;
+        let status;
+        super::trim(&mut message);
+        (status, message) =
+            window.channel().receive_reusing(message, None, Some(tag::SERVICE)).await;
         let (rank, flags) = (status.source, Flags::of(&message));
         if flags.has(Flags::STOP) {
             return;
@@ -45,9 +48,9 @@ pub async fn run(window: Arc<Served>) {
         }
         let origin = origins.entry(rank).or_default();
         if !origin.parked.is_empty() {
-            origin.parked.push_back(message);
+            origin.parked.push_back(std::mem::take(&mut message));
         } else if !origin.admit(&window, flags) {
-            origin.parked.push_back(message);
+            origin.parked.push_back(std::mem::take(&mut message));
             waiting.push(rank);
         } else {
             origin.serve(&window, rank, &message).await;
@@ -95,9 +98,8 @@ impl Origin {
 
     async fn serve(&mut self, window: &Served, rank: u32, batch: &[u8]) {
         let flags = Flags::of(batch);
-        let mut reply = Vec::new();
+        let mut reply = std::mem::take(&mut self.reply);
         if flags.has(Flags::WANTS_REPLY) {
-            reply.reserve(REPLY_CAPACITY);
             reply.push(Flags::REPLY.0);
         }
         let mut commands = batch.get(1..).unwrap_or_default();
@@ -122,7 +124,8 @@ impl Origin {
             Flags::REFUSED.set_in(&mut reply);
             reply.extend(address.to_ne_bytes());
         }
-        window.send(reply, rank);
+        window.send(&mut reply, rank);
+        self.reply = reply;
     }
 
     /// Carries out the first of `commands`.

@@ -34,24 +34,24 @@ fn expect_alike(name: &str, datatype: &Type, target: &Type) -> Result<()> {
     }
 }
 
-fn start(win: Obj<Window>, rank: Int, request: OutHandle<Request>) -> Result<()> {
+fn start(win: Lent<Window>, rank: Int, request: OutHandle<Request>) -> Result<()> {
     let operation = rank_in(&win, rank)?.map_or(engine::Request::done(), |rank| win.engine.request(rank));
-    request.start(Request::new(operation, &win))
+    request.start(Request::new(operation, &*win))
 }
 
 #[inline]
-pub fn put(origin_addr: Address, origin_count: u64, origin_datatype: Obj<Type>, target_rank: Int, target_disp: i64, target_count: u64, target_datatype: Obj<Type>, win: Obj<Window>) -> Result<()> {
+pub fn put(origin_addr: Address, origin_count: u64, origin_datatype: Obj<Type>, target_rank: Int, target_disp: i64, target_count: u64, target_datatype: Obj<Type>, win: Lent<Window>) -> Result<()> {
     let Some(target) = target(&win, target_rank, target_disp, target_count, &target_datatype)? else { return Ok(()) };
     Ok(win.engine.put(&origin_addr.buffer(origin_count, &origin_datatype)?, target)?)
 }
 
 #[inline]
-pub fn get(origin_addr: Address, origin_count: u64, origin_datatype: Obj<Type>, target_rank: Int, target_disp: i64, target_count: u64, target_datatype: Obj<Type>, win: Obj<Window>) -> Result<()> {
+pub fn get(origin_addr: Address, origin_count: u64, origin_datatype: Obj<Type>, target_rank: Int, target_disp: i64, target_count: u64, target_datatype: Obj<Type>, win: Lent<Window>) -> Result<()> {
     let Some(target) = target(&win, target_rank, target_disp, target_count, &target_datatype)? else { return Ok(()) };
     Ok(win.engine.get(&origin_addr.buffer(origin_count, &origin_datatype)?, target)?)
 }
 
-pub fn accumulate(origin_addr: Address, origin_count: u64, origin_datatype: Obj<Type>, target_rank: Int, target_disp: i64, target_count: u64, target_datatype: Obj<Type>, op: Obj<Operation>, win: Obj<Window>) -> Result<()> {
+pub fn accumulate(origin_addr: Address, origin_count: u64, origin_datatype: Obj<Type>, target_rank: Int, target_disp: i64, target_count: u64, target_datatype: Obj<Type>, op: Obj<Operation>, win: Lent<Window>) -> Result<()> {
     let op = predefined(&op)?;
     if op == Op::NoOp {
         return Err(Error::new(ErrorClass::Op, "op is MPI_NO_OP, but must change the target"));
@@ -61,7 +61,7 @@ pub fn accumulate(origin_addr: Address, origin_count: u64, origin_datatype: Obj<
     Ok(win.engine.accumulate(&origin_addr.buffer(origin_count, &origin_datatype)?, target, op)?)
 }
 
-pub fn get_accumulate(origin_addr: Address, origin_count: Int, origin_datatype: Handle<Type>, result_addr: Address, result_count: u64, result_datatype: Obj<Type>, target_rank: Int, target_disp: i64, target_count: u64, target_datatype: Obj<Type>, op: Obj<Operation>, win: Obj<Window>) -> Result<()> {
+pub fn get_accumulate(origin_addr: Address, origin_count: Int, origin_datatype: Handle<Type>, result_addr: Address, result_count: u64, result_datatype: Obj<Type>, target_rank: Int, target_disp: i64, target_count: u64, target_datatype: Obj<Type>, op: Obj<Operation>, win: Lent<Window>) -> Result<()> {
     let op = predefined(&op)?;
     let Some(target) = target(&win, target_rank, target_disp, target_count, &target_datatype)? else { return Ok(()) };
     let origin = if op == Op::NoOp {
@@ -77,14 +77,14 @@ pub fn get_accumulate(origin_addr: Address, origin_count: Int, origin_datatype: 
 }
 
 #[inline]
-pub fn fetch_and_op(origin_addr: Address, result_addr: Address, datatype: Obj<Type>, target_rank: Int, target_disp: i64, op: Obj<Operation>, win: Obj<Window>) -> Result<()> {
+pub fn fetch_and_op(origin_addr: Address, result_addr: Address, datatype: Obj<Type>, target_rank: Int, target_disp: i64, op: Obj<Operation>, win: Lent<Window>) -> Result<()> {
     let op = predefined(&op)?;
     let Some(target) = target(&win, target_rank, target_disp, 1, &datatype)? else { return Ok(()) };
     let origin = origin_addr.buffer((op != Op::NoOp).into(), &datatype)?;
     Ok(win.engine.get_accumulate(&origin, &result_addr.buffer(1, &datatype)?, target, op)?)
 }
 
-pub fn compare_and_swap(origin_addr: Address, compare_addr: Address, result_addr: Address, datatype: Obj<Type>, target_rank: Int, target_disp: i64, win: Obj<Window>) -> Result<()> {
+pub fn compare_and_swap(origin_addr: Address, compare_addr: Address, result_addr: Address, datatype: Obj<Type>, target_rank: Int, target_disp: i64, win: Lent<Window>) -> Result<()> {
     let is_comparable = |primitive: Primitive| {
         let has = |op| Kernel::find(op, primitive).is_some();
         datatype.engine.size() == primitive.size(DataModel::NATIVE) as u64
@@ -98,22 +98,22 @@ pub fn compare_and_swap(origin_addr: Address, compare_addr: Address, result_addr
     Ok(win.engine.compare_and_swap(&new?, &expected?, &result?, target)?)
 }
 
-pub fn rput(origin_addr: Address, origin_count: u64, origin_datatype: Obj<Type>, target_rank: Int, target_disp: i64, target_count: u64, target_datatype: Obj<Type>, win: Obj<Window>, request: OutHandle<Request>) -> Result<()> {
+pub fn rput(origin_addr: Address, origin_count: u64, origin_datatype: Obj<Type>, target_rank: Int, target_disp: i64, target_count: u64, target_datatype: Obj<Type>, win: Lent<Window>, request: OutHandle<Request>) -> Result<()> {
     put(origin_addr, origin_count, origin_datatype, target_rank, target_disp, target_count, target_datatype, win.clone())?;
     start(win, target_rank, request)
 }
 
-pub fn rget(origin_addr: Address, origin_count: u64, origin_datatype: Obj<Type>, target_rank: Int, target_disp: i64, target_count: u64, target_datatype: Obj<Type>, win: Obj<Window>, request: OutHandle<Request>) -> Result<()> {
+pub fn rget(origin_addr: Address, origin_count: u64, origin_datatype: Obj<Type>, target_rank: Int, target_disp: i64, target_count: u64, target_datatype: Obj<Type>, win: Lent<Window>, request: OutHandle<Request>) -> Result<()> {
     get(origin_addr, origin_count, origin_datatype, target_rank, target_disp, target_count, target_datatype, win.clone())?;
     start(win, target_rank, request)
 }
 
-pub fn raccumulate(origin_addr: Address, origin_count: u64, origin_datatype: Obj<Type>, target_rank: Int, target_disp: i64, target_count: u64, target_datatype: Obj<Type>, op: Obj<Operation>, win: Obj<Window>, request: OutHandle<Request>) -> Result<()> {
+pub fn raccumulate(origin_addr: Address, origin_count: u64, origin_datatype: Obj<Type>, target_rank: Int, target_disp: i64, target_count: u64, target_datatype: Obj<Type>, op: Obj<Operation>, win: Lent<Window>, request: OutHandle<Request>) -> Result<()> {
     accumulate(origin_addr, origin_count, origin_datatype, target_rank, target_disp, target_count, target_datatype, op, win.clone())?;
     start(win, target_rank, request)
 }
 
-pub fn rget_accumulate(origin_addr: Address, origin_count: Int, origin_datatype: Handle<Type>, result_addr: Address, result_count: u64, result_datatype: Obj<Type>, target_rank: Int, target_disp: i64, target_count: u64, target_datatype: Obj<Type>, op: Obj<Operation>, win: Obj<Window>, request: OutHandle<Request>) -> Result<()> {
+pub fn rget_accumulate(origin_addr: Address, origin_count: Int, origin_datatype: Handle<Type>, result_addr: Address, result_count: u64, result_datatype: Obj<Type>, target_rank: Int, target_disp: i64, target_count: u64, target_datatype: Obj<Type>, op: Obj<Operation>, win: Lent<Window>, request: OutHandle<Request>) -> Result<()> {
     get_accumulate(origin_addr, origin_count, origin_datatype, result_addr, result_count, result_datatype, target_rank, target_disp, target_count, target_datatype, op, win.clone())?;
     start(win, target_rank, request)
 }

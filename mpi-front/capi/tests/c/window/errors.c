@@ -1,6 +1,7 @@
 // Misuse of a window gives the standard's error class, and the window goes on working.
 #include "flavors.h"
 #include <stdint.h>
+#include <sys/sysinfo.h>
 
 static int value = 7;
 
@@ -73,6 +74,13 @@ static void bad_windows(void)
     CHECK_CLASS(MPI_Win_create(&value, 4, 0, MPI_INFO_NULL, MPI_COMM_WORLD, &win), MPI_ERR_DISP);
     CHECK_CLASS(MPI_Win_allocate(rank ? vast : 8, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &base, &win), MPI_ERR_NO_MEM);
     CHECK_CLASS(MPI_Win_allocate_shared(rank ? vast : 8, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &base, &win), MPI_ERR_NO_MEM);
+    if (sizeof(MPI_Aint) == 8) {
+        /* Each part might fit, but not both. */
+        struct sysinfo machine;
+        CHECK_EQ(sysinfo(&machine), 0);
+        MPI_Aint most = (MPI_Aint)(0.55 * (machine.totalram + machine.totalswap) * machine.mem_unit);
+        CHECK_CLASS(MPI_Win_allocate(most, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &base, &win), MPI_ERR_NO_MEM);
+    }
     CHECK_CLASS(MPI_Alloc_mem(vast, MPI_INFO_NULL, &base), MPI_ERR_NO_MEM);
     CHECK_CLASS(MPI_Free_mem(&value), MPI_ERR_BASE);
 

@@ -115,7 +115,8 @@ impl Stream {
         let len = PREFIX_LEN + payload.size();
         match payload.as_slice() {
             Some(body) => {
-                self.begun += self.write_frame(&frame::prefix(header, body.len()), body, self.begun);
+                self.begun +=
+                    self.write_frame(&frame::prefix(header, body.len()), body, self.begun);
             }
             None if self.begun == 0 => {
                 self.outbox.push_frame(header, payload);
