@@ -95,14 +95,14 @@ impl Window {
     }
 
     fn signal(&self, ranks: &[u32], tag: i32) {
-        let channel = self.comm.channel(Plane::User);
+        let channel = self.comm.channel(Plane::Service);
         for &rank in ranks {
             channel.send_blocking(&Buffer::empty(), rank, tag, Mode::Standard);
         }
     }
 
     fn expect_signals(&self, ranks: &[u32], tag: i32) -> Vec<Request> {
-        let channel = self.comm.channel(Plane::User);
+        let channel = self.comm.channel(Plane::Service);
         ranks.iter().map(|&rank| channel.receive(Buffer::empty(), Some(rank), Some(tag))).collect()
     }
 

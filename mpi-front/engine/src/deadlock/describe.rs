@@ -59,7 +59,10 @@ impl Wait {
             pattern.source().is_some_and(|source| source != envelope.source),
             pattern.tag().is_some_and(|tag| tag != envelope.tag),
         ];
-        let is_comparable = !self.is_send && self.plane() == Plane::of(envelope.context);
+        // Other members' messages for the same collective are no mistake.
+        let is_expected = self.plane() == Plane::Collective && differences[1];
+        let is_comparable =
+            !self.is_send && !is_expected && self.plane() == Plane::of(envelope.context);
         is_comparable && differences.into_iter().filter(|&differs| differs).count() == 1
     }
 }
@@ -107,7 +110,7 @@ pub(super) fn describe(engine: &Engine, call: &str) -> RankState {
     let more = if waits.len() > MOST_LISTED { ", and more" } else { "" };
     waits.truncate(MOST_LISTED);
 
-    let mut text = format!("waits in {call}");
+    let mut text = format!("in {call}");
     if !waits.is_empty() {
         text += &format!(" for {}{more}", waits.iter().map(Wait::describe).join(", and for "));
     }
@@ -129,5 +132,5 @@ pub(super) fn describe(engine: &Engine, call: &str) -> RankState {
     }
     let awaited =
         waits.iter().filter_map(|wait| job_rank(wait.pattern.context(), wait.pattern.source()?));
-    RankState { rank: process::me().0, awaited: awaited.collect(), text }
+    RankState::new(process::me().0, awaited.collect(), text)
 }

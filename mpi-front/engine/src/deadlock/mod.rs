@@ -45,7 +45,8 @@ pub fn allow_threads() {
 #[must_use]
 pub struct ExpectingOutsiders(());
 
-/// Says that something outside the job, such as a client of an open port, could end a wait.
+/// Says that something other than a packet of this job could end a wait: a client of an open
+/// port, or whatever completes a generalized request.
 pub fn expect_outsiders() -> ExpectingOutsiders {
     EXPECTING.fetch_add(1, Ordering::Relaxed);
     ExpectingOutsiders(())
@@ -95,7 +96,7 @@ pub(crate) fn look(engine: &mut Engine, quiet: Duration) {
     let outcome = waves.step(own, || describe::describe(engine, last_call()));
     engine.watch.waves = waves;
     if let Some(states) = outcome.deadlock {
-        process::abort(1, &report::report(states, process::job().size));
+        process::abort(1, &states.report(process::job().size));
     }
     for (rank, notice) in outcome.notices {
         engine.protocol.tell(Peer(rank), Control::Notice(notice));
@@ -106,6 +107,7 @@ pub(crate) fn look(engine: &mut Engine, quiet: Duration) {
 fn is_blocked(engine: &Engine) -> bool {
     let requests = &engine.protocol.requests;
     let sleepers = engine.sleepers.blocked_after(requests.events) as usize;
+    let has_threads = HAS_THREADS.load(Ordering::Relaxed) || LOCK.is_shared();
     // The other two are the caller and the helper.
     let are_all_threads_blocked = || os::thread_count() == Some(sleepers + 2);
     // The helper may be in a long step of a task, such as a write to a file.
@@ -116,18 +118,13 @@ fn is_blocked(engine: &Engine) -> bool {
         && requests.ready_tasks() == 0
         && !requests.iter().any(|slot| is_running(&slot.work))
         && !engine.signs.iter().any(|sign| sign.post.has_come())
-        && if HAS_THREADS.load(Ordering::Relaxed) || LOCK.is_shared() {
-            are_all_threads_blocked()
-        } else {
-            // Any thread, or a signal handler, might complete a generalized request.
-            !requests.iter().any(|slot| matches!(slot.work, Work::Manual))
-        }
+        && (!has_threads || are_all_threads_blocked())
 }
 
 /// One line on what this rank is doing. It `is_away` if it has not made progress of late.
 pub(crate) fn state(engine: &Engine, is_away: bool) -> String {
     if engine.sleepers.any() {
-        describe::describe(engine, last_call()).text
+        format!("waits {}", describe::describe(engine, last_call()).text)
     } else if is_away {
         format!("is outside MPI, last in {}", last_call())
     } else {

@@ -4,87 +4,165 @@ use std::fmt::Write;
 
 use hashbrown::HashMap;
 use itertools::Itertools;
+use rangemap::RangeInclusiveSet;
 
-/// Ranks that a report describes in full.
-const MOST_LINES: usize = 24;
+/// Rows that a report shows.
+const MOST_ROWS: usize = 24;
+/// Keeps a table within one packet.
+const MOST_BYTES: usize = 48 << 10;
 
-/// What one rank waits for.
+/// What some ranks all wait for.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct RankState {
-    pub(super) rank: u32,
+    ranks: RangeInclusiveSet<u32>,
     /// Ranks of the job.
-    pub(super) awaited: Vec<u32>,
+    awaited: Vec<u32>,
+    /// What follows "waits".
     pub(super) text: String,
 }
 
 impl RankState {
-    pub(super) fn encode(&self) -> String {
-        format!(
-            "{}\t{}\t{}\n",
-            self.rank,
-            self.awaited.iter().join(","),
-            self.text.replace('\n', " ")
-        )
+    pub(super) fn new(rank: u32, awaited: Vec<u32>, text: String) -> Self {
+        Self { ranks: [rank..=rank].into(), awaited, text: text.replace('\n', " ") }
     }
 
-    pub(super) fn decode(line: &str) -> Option<Self> {
-        let (rank, awaited, text) = line.splitn(3, '\t').collect_tuple()?;
+    fn count(&self) -> u32 {
+        self.ranks.iter().map(|run| run.end() - run.start() + 1).sum()
+    }
+
+    fn first(&self) -> u32 {
+        self.ranks.first().map_or(0, |run| *run.start())
+    }
+
+    /// Such as `0-3,7`.
+    fn spell_ranks(&self) -> String {
+        let spell = |(first, last): (u32, u32)| [first, last].iter().dedup().join("-");
+        self.ranks.iter().map(|run| spell(run.clone().into_inner())).join(",")
+    }
+
+    fn encode(&self) -> String {
+        format!("{}\t{}\t{}\n", self.spell_ranks(), self.awaited.iter().join(","), self.text)
+    }
+
+    fn decode(line: &str) -> Option<Self> {
+        let run = |run: &str| {
+            let (first, last) = run.split_once('-').unwrap_or((run, run));
+            Some(first.parse().ok()?..=last.parse().ok()?).filter(|run| !run.is_empty())
+        };
+        let (ranks, awaited, text) = line.splitn(3, '\t').collect_tuple()?;
         let awaited = awaited.split(',').filter_map(|rank| rank.parse().ok()).collect();
-        Some(Self { rank: rank.parse().ok()?, awaited, text: text.into() })
+        Some(Self {
+            ranks: ranks.split(',').map(run).collect::<Option<_>>()?,
+            awaited,
+            text: text.into(),
+        })
     }
 }
 
-pub(super) fn report(mut states: Vec<RankState>, size: u32) -> String {
-    states.sort_by_key(|state| state.rank);
-    let cycle = find_cycle(&states);
-    states.sort_by_key(|state| !cycle.contains(&state.rank));
-    states.truncate(MOST_LINES);
+/// A row for each different state. In a large job, the few ranks that differ thus stand out.
+#[derive(Default)]
+pub(super) struct Table(Vec<RankState>);
 
-    let mut report =
-        "deadlock: every rank is blocked in MPI, and no message is on its way".to_owned();
-    for state in &states {
-        _ = write!(report, "\n  rank {} {}", state.rank, state.text);
-    }
-    if states.len() < size as usize {
-        _ = write!(report, "\n  and {} more ranks", size as usize - states.len());
-    }
-    if let Some(first) = cycle.first() {
-        let shown = cycle.iter().take(MOST_LINES).map(|rank| format!("rank {rank} -> ")).join("");
-        let more = if cycle.len() > MOST_LINES { "... -> " } else { "" };
-        _ = write!(report, "\n  wait cycle: {shown}{more}rank {first}");
-    }
-    report + "\n  (MUSTER_DEADLOCK=off turns this check off)"
-}
-
-/// Some ranks that each wait for the next, and the last for the first.
-fn find_cycle(states: &[RankState]) -> Vec<u32> {
-    let mut edges: HashMap<u32, &[u32]> =
-        states.iter().map(|state| (state.rank, &state.awaited[..])).collect();
-    for start in states {
-        let mut path = vec![start.rank];
-        while let Some(rank) = path.last() {
-            // Each edge is followed once, so a rank that led nowhere is a dead end from then on.
-            match edges.get_mut(rank).and_then(|rest| rest.split_off_first()) {
-                Some(next) => match path.iter().position(|rank| rank == next) {
-                    Some(place) => return path.split_off(place),
-                    None => path.push(*next),
-                },
-                None => _ = path.pop(),
-            }
+impl Table {
+    pub(super) fn add(&mut self, state: RankState) {
+        match self.0.iter_mut().find(|row| row.text == state.text && row.awaited == state.awaited) {
+            Some(row) => row.ranks.extend(state.ranks),
+            None => self.0.push(state),
         }
     }
-    Vec::new()
+
+    /// Adds the rows of an [`encode`](Self::encode)d table.
+    pub(super) fn merge(&mut self, bytes: &[u8]) {
+        String::from_utf8_lossy(bytes)
+            .lines()
+            .filter_map(RankState::decode)
+            .for_each(|row| self.add(row));
+    }
+
+    /// As many rows as fit.
+    pub(super) fn encode(&self) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        for line in self.0.iter().map(RankState::encode) {
+            if bytes.len() + line.len() <= MOST_BYTES {
+                bytes.extend(line.bytes());
+            }
+        }
+        bytes
+    }
+
+    /// The number of ranks that it describes.
+    pub(super) fn ranks(&self) -> u32 {
+        self.0.iter().map(RankState::count).sum()
+    }
+
+    /// The cycle's rows come first, then the rarest.
+    pub(super) fn report(mut self, size: u32) -> String {
+        self.0.sort_by_key(RankState::first);
+        let cycle = self.find_cycle();
+        self.0.sort_by_cached_key(|row| {
+            let place = cycle.iter().position(|rank| row.ranks.contains(rank));
+            (place.unwrap_or(usize::MAX), row.count())
+        });
+        self.0.truncate(MOST_ROWS);
+
+        let mut report =
+            "deadlock: every rank is blocked in MPI, and no message is on its way".to_owned();
+        for row in &self.0 {
+            let (noun, verb) = if row.count() == 1 { ("rank", "waits") } else { ("ranks", "wait") };
+            _ = write!(report, "\n  {noun} {} {verb} {}", row.spell_ranks(), row.text);
+        }
+        if self.ranks() < size {
+            _ = write!(report, "\n  and {} more ranks", size - self.ranks());
+        }
+        if let Some(first) = cycle.first() {
+            let shown =
+                cycle.iter().take(MOST_ROWS).map(|rank| format!("rank {rank} -> ")).join("");
+            let more = if cycle.len() > MOST_ROWS { "... -> " } else { "" };
+            _ = write!(report, "\n  wait cycle: {shown}{more}rank {first}");
+        }
+        report + "\n  (MUSTER_DEADLOCK=off turns this check off)"
+    }
+
+    /// Some ranks that each wait for the next, and the last for the first.
+    fn find_cycle(&self) -> Vec<u32> {
+        let mut edges = HashMap::<u32, &[u32]>::new();
+        for row in &self.0 {
+            edges.extend(row.ranks.iter().cloned().flatten().map(|rank| (rank, &row.awaited[..])));
+        }
+        for start in &self.0 {
+            let mut path = vec![start.first()];
+            while let Some(rank) = path.last() {
+                // Each edge is followed once, so a rank that led nowhere is a dead end from then on.
+                match edges.get_mut(rank).and_then(|rest| rest.split_off_first()) {
+                    Some(next) => match path.iter().position(|rank| rank == next) {
+                        Some(place) => return path.split_off(place),
+                        None => path.push(*next),
+                    },
+                    None => _ = path.pop(),
+                }
+            }
+        }
+        Vec::new()
+    }
 }
 
 #[test]
-fn the_cycle_comes_first() {
-    let state =
-        |rank, awaited: &[u32]| RankState { rank, awaited: awaited.into(), text: "waits".into() };
-    let states = vec![state(3, &[2]), state(0, &[1, 2]), state(1, &[]), state(2, &[3])];
-    assert_eq!(RankState::decode(states[1].encode().trim_end()).as_ref(), Some(&states[1]));
-    let report = report(states, 5);
+fn the_cycle_comes_first_and_equal_states_share_a_row() {
+    let (mut far, mut table) = (Table::default(), Table::default());
+    let state = |rank, awaited: &[u32]| RankState::new(rank, awaited.into(), "here".into());
+    [1, 4, 5, 6, 8].into_iter().for_each(|rank| far.add(state(rank, &[])));
+    for state in [state(3, &[2]), state(0, &[1, 2]), state(9, &[]), state(2, &[3])] {
+        table.add(state);
+    }
+    table.merge(&far.encode());
+    let report = table.report(11);
     let lines: Vec<_> = report.lines().map(str::trim).skip(1).take(6).collect();
-    let ranks = ["rank 2 waits", "rank 3 waits", "rank 0 waits", "rank 1 waits"];
-    assert_eq!(lines[..4], ranks);
-    assert_eq!(lines[4..], ["and 1 more ranks", "wait cycle: rank 2 -> rank 3 -> rank 2"]);
+    let rows = [
+        "rank 2 waits here",
+        "rank 3 waits here",
+        "rank 0 waits here",
+        "ranks 1,4-6,8-9 wait here",
+    ];
+    assert_eq!(lines[..4], rows);
+    assert_eq!(lines[4..], ["and 2 more ranks", "wait cycle: rank 2 -> rank 3 -> rank 2"]);
 }

@@ -7,11 +7,8 @@
 
 use std::ops::Range;
 
-use super::report::RankState;
+use super::report::{RankState, Table};
 use crate::process::tree;
-
-/// Keeps a wave's descriptions within one packet.
-const MOST_DESCRIPTION_BYTES: usize = 48 << 10;
 
 const ASK_TALLY: u8 = 0;
 const ASK_STATES: u8 = 1;
@@ -46,7 +43,7 @@ struct Wave {
     /// Absent until the children have been asked.
     unanswered: Option<usize>,
     tally: Tally,
-    states: String,
+    states: Table,
 }
 
 /// What a step asks its caller to do.
@@ -54,20 +51,12 @@ struct Wave {
 pub(super) struct Outcome {
     pub(super) notices: Vec<(u32, Vec<u8>)>,
     /// At rank 0: the job is deadlocked, with its ranks in these states.
-    pub(super) deadlock: Option<Vec<RankState>>,
+    pub(super) deadlock: Option<Table>,
 }
 
 impl Wave {
     fn new(question: u8) -> Self {
-        Self { question, unanswered: None, tally: Tally::default(), states: String::new() }
-    }
-
-    fn add_states(&mut self, lines: &str) {
-        for line in lines.split_inclusive('\n') {
-            if self.states.len() + line.len() <= MOST_DESCRIPTION_BYTES {
-                self.states.push_str(line);
-            }
-        }
+        Self { question, unanswered: None, tally: Tally::default(), states: Table::default() }
     }
 }
 
@@ -101,7 +90,7 @@ impl Waves {
                     let [in_flight, pulse] = [*in_flight, *pulse].map(u64::from_le_bytes);
                     wave.tally.add(Tally { in_flight, pulse });
                 } else {
-                    wave.add_states(&String::from_utf8_lossy(body));
+                    wave.states.merge(body);
                 }
             }
             _ => {}
@@ -118,7 +107,7 @@ impl Waves {
                     .notices
                     .extend(self.children.clone().map(|child| (child, vec![wave.question])));
                 if wave.question == ASK_STATES {
-                    wave.add_states(&state().encode());
+                    wave.states.add(state());
                 }
             }
             let Some(mut wave) = self.current.take_if(|wave| wave.unanswered == Some(0)) else {
@@ -131,18 +120,15 @@ impl Waves {
                     let notice = [&[TALLY][..], &in_flight.to_le_bytes(), &pulse.to_le_bytes()];
                     outcome.notices.push((parent, notice.concat()));
                 }
-                (Some(parent), _) => {
-                    outcome.notices.push((parent, [&[STATES], wave.states.as_bytes()].concat()))
-                }
+                (Some(parent), _) => outcome
+                    .notices
+                    .push((parent, [&[STATES][..], &wave.states.encode()[..]].concat())),
                 (None, ASK_TALLY) => {
                     if self.last.replace(wave.tally) == Some(wave.tally) && in_flight == 0 {
                         self.current = Some(Wave::new(ASK_STATES));
                     }
                 }
-                (None, _) => {
-                    outcome.deadlock =
-                        Some(wave.states.lines().filter_map(RankState::decode).collect())
-                }
+                (None, _) => outcome.deadlock = Some(wave.states),
             }
         }
         outcome
@@ -160,10 +146,10 @@ mod tests {
             let mut is_quiet = true;
             for rank in 0..ranks.len() as u32 {
                 let Some(own) = tally(rank) else { continue };
-                let state = || RankState { rank, awaited: vec![0], text: "waits".into() };
+                let state = || RankState::new(rank, vec![0], "in MPI_Recv".into());
                 let outcome = ranks[rank as usize].step(own, state);
                 if let Some(states) = outcome.deadlock {
-                    return Some(states.len());
+                    return Some(states.ranks() as usize);
                 }
                 for (to, notice) in outcome.notices {
                     ranks[to as usize].hear(&notice);

@@ -88,14 +88,18 @@ fn ranks_are_bound_only_on_request() {
 
 #[test]
 fn a_low_descriptor_limit_is_lifted_for_the_launcher_alone() {
-    let under = |limit: &str| {
+    let under = |limit: &str, flags: &str| {
         Command::new("sh")
             .args([
                 "-c",
-                &format!("ulimit {limit} 40; exec {MPIEXEC} -n 30 sh -c 'sleep 1; ulimit -n'"),
+                &format!(
+                    "ulimit {limit} 40; exec {MPIEXEC} {flags} -n 30 sh -c 'sleep 1; ulimit -n'"
+                ),
             ])
             .finish()
     };
-    assert_eq!(under("-Sn").success(), "40\n".repeat(30));
-    under("-n").fails_naming(1, "ulimit -n");
+    assert_eq!(under("-Sn", "").success(), "40\n".repeat(30));
+    assert_eq!(under("-n", "").success(), "40\n".repeat(30));
+    // Labels need a pipe for each rank.
+    under("-n", "-l").fails_naming(1, "ulimit -n");
 }

@@ -23,6 +23,9 @@ use crate::launch::message::{Ending, Launch, Process, Setup, Stream, Text};
 use crate::launch::os::{self, Inheritance, Tripwire};
 use crate::launch::ranges;
 
+/// What the node holds for itself, and for the rank that it is starting.
+const OWN_DESCRIPTORS: usize = 20;
+
 struct Queued {
     process: Process,
     program: Rc<Resolved>,
@@ -51,6 +54,8 @@ pub struct Children {
     running: HashMap<Pid, Process>,
     /// Output files that have been emptied already, and may be shared.
     opened: HashSet<PathBuf>,
+    /// The streams' pipes, while ranks that have to share them are being started.
+    shared: [Option<File>; 2],
     killed: bool,
     /// The last look found any child at all.
     any_left: bool,
@@ -69,6 +74,7 @@ impl Children {
             queued: VecDeque::new(),
             running: HashMap::new(),
             opened: HashSet::new(),
+            shared: Default::default(),
             killed: false,
             any_left: false,
         })
@@ -106,7 +112,10 @@ impl Children {
     }
 
     pub fn start_next(&mut self) -> Option<(Process, Result<Started, Refusal>)> {
-        let rank = self.queued.pop_front()?;
+        let Some(rank) = self.queued.pop_front() else {
+            self.shared = Default::default();
+            return None;
+        };
         Some((rank.process, self.start(rank)))
     }
 
@@ -214,6 +223,9 @@ impl Children {
                     Refusal::of(format_args!("cannot write {}", path.display()), &error)
                 });
         }
+        if let Some(shared) = &self.shared[stream as usize] {
+            return Ok(shared.try_clone()?);
+        }
         let terminal = (presentation.terminal && stream == Stream::Out)
             .then(os::pseudo_terminal)
             .and_then(Result::ok);
@@ -226,7 +238,18 @@ impl Children {
             stream,
             label.as_ref().map(|label| self.expand(label, process)).unwrap_or_default(),
         ));
-        Ok(theirs.into())
+        let theirs = File::from(theirs);
+        if label.is_none() && self.lacks_descriptors() {
+            self.shared[stream as usize] = Some(theirs.try_clone()?);
+        }
+        Ok(theirs)
+    }
+
+    /// Whether the limit forbids a connection and two pipes for each rank. With shared pipes, only
+    /// lines that are written at once stay whole, but the job runs.
+    fn lacks_descriptors(&self) -> bool {
+        let needed = 3 * (self.running.len() + self.queued.len() + 1) + OWN_DESCRIPTORS;
+        self.descriptor_limit.maximum.is_some_and(|limit| limit < needed as u64)
     }
 
     fn expand(&self, pattern: &Text, process: Process) -> Vec<u8> {

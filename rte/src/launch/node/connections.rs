@@ -10,6 +10,7 @@ use muster_pmix_wire::pmi::{Message, Version};
 use muster_pmix_wire::pmix::{Format, Frame, Hello, Status, Welcome};
 use socket2::{Domain, Socket, Type};
 
+use super::program::Refusal;
 use super::server::{Caller, Server};
 use super::{CONNECTIONS, LISTENER};
 use crate::launch::message::{Process, Ticket, Up};
@@ -100,7 +101,7 @@ impl Connections {
                 Err(_) if self.evict_stranger(server) => {}
                 Err(error) => {
                     return server.news.push(Up::Broken {
-                        reason: format!("cannot accept a rank's connection: {error}"),
+                        reason: Refusal::of("cannot accept a rank's connection", &error).reason,
                     });
                 }
             }

@@ -60,6 +60,7 @@ const MACHINES: &[(&str, &str)] = &[
         $MPIEXEC -n 4 $WORK ordinary no_memfd; rmdir \"$TMPDIR\""),
     ("chosen_folder", "MUSTER_SHM_DIR=$TMPDIR $MPIEXEC -n 4 $WORK ordinary"),
     ("few_descriptors", "ulimit -n 48; $MPIEXEC -n 8 $WORK ordinary"),
+    ("fewer_descriptors_than_pipes", "ulimit -n 64; $MPIEXEC -n 32 $WORK ordinary"),
     ("no_name_and_no_network", "hostname nameless.invalid; unshare --net sh -ec 'ip link set lo up; $MPIEXEC -n 4 $WORK ordinary'"),
 ];
 

@@ -13,7 +13,7 @@ pub struct Generalized {
     cancel: Callback,
     extra: Address,
     /// Until completion. The reference keeps the handle valid after `MPI_Request_free`.
-    pending: Mutex<Option<(engine::Completer, Obj<Request>)>>,
+    pending: Mutex<Option<(engine::Completer, Obj<Request>, engine::ExpectingOutsiders)>>,
     /// The completion and the handle: when both are gone, `free` is called.
     holders: AtomicU8,
 }
@@ -54,7 +54,8 @@ pub fn grequest_start(
         Generalized { query, free, cancel, extra, pending: None.into(), holders: 2.into() };
     let request = Obj::new(Request::new(operation, Owner::None).with_extension(generalized))?;
     if let Some(generalized) = request.extension::<Generalized>() {
-        *lock(&generalized.pending) = Some((completer, request.clone()));
+        *lock(&generalized.pending) =
+            Some((completer, request.clone(), engine::expect_outsiders()));
     }
     out.set(request);
     Ok(())
@@ -64,7 +65,7 @@ pub fn grequest_complete(handle: Handle<Request>) -> Result<()> {
     let refuse = || handle.invalid("must be a generalized request that is not complete");
     let request = handle.get().map_err(|_| refuse())?;
     let generalized = request.extension::<Generalized>().ok_or_else(refuse)?;
-    let (completer, _) = lock(&generalized.pending).take().ok_or_else(refuse)?;
+    let (completer, _, _expecting) = lock(&generalized.pending).take().ok_or_else(refuse)?;
     // This comes first, so that a thread that is waiting is the one to call `free`.
     let freed = generalized.let_go();
     completer.complete(engine::Status::EMPTY);

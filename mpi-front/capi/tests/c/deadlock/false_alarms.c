@@ -5,6 +5,8 @@
 // case: slow_thread
 // case: slow_lock_holder
 // case: slow_operation
+// case: generalized_request
+// stderr: MPI_Abort
 // case: open_port
 // stderr: MPI_Abort
 // case: switched_off
@@ -89,6 +91,31 @@ static void switched_off(void)
     OK(MPI_Recv(NULL, 0, MPI_INT, 1 - rank, 0, WORLD, MPI_STATUS_IGNORE));
 }
 
+static int query(void *state, MPI_Status *status)
+{
+    (void)state, (void)status;
+    return MPI_SUCCESS;
+}
+
+static int release(void *state)
+{
+    return query(state, NULL);
+}
+
+static int cancel(void *state, int is_complete)
+{
+    (void)is_complete;
+    return query(state, NULL);
+}
+
+static void generalized_request(void)
+{
+    MPI_Request request;
+    if (rank == 1)
+        OK(MPI_Grequest_start(query, release, cancel, NULL, &request));
+    switched_off();
+}
+
 static void open_port(void)
 {
     char port[MPI_MAX_PORT_NAME];
@@ -107,6 +134,7 @@ int main(int argc, char **argv)
     CASE(slow_thread);
     CASE(slow_lock_holder);
     CASE(slow_operation);
+    CASE(generalized_request);
     CASE(open_port);
     CASE(switched_off);
     OK(MPI_Barrier(WORLD));

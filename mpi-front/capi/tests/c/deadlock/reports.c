@@ -15,6 +15,12 @@
 // status: 1
 // stderr: rank 1 waits in MPI_Send for rank 0 to receive its message with tag 3 on MPI_COMM_WORLD
 // stderr: wait cycle: rank 0 -> rank 1 -> rank 0
+// case: buffered
+// status: 1
+// stderr: rank 0 waits in MPI_Buffer_detach for rank 1 to receive its message with tag 4
+// case: exposure
+// status: 1
+// stderr: rank 0 waits in MPI_Win_wait for rank 1
 // case: requests
 // status: 1
 // stderr: waits in MPI_Waitall for a message from its rank 0 (rank 1 of the job) with tag 8
@@ -65,6 +71,27 @@ static void both_send(void)
 {
     static char data[16 << 20];
     OK(MPI_Send(data, sizeof data, MPI_BYTE, 1 - rank, 3, WORLD));
+}
+
+static void buffered(void)
+{
+    static char data[1 << 20], room[2 << 20];
+    void *address;
+    int length;
+    OK(MPI_Buffer_attach(room, sizeof room));
+    OK(MPI_Bsend(data, sizeof data, MPI_BYTE, 1 - rank, 4, WORLD));
+    OK(MPI_Buffer_detach(&address, &length));
+}
+
+static void exposure(void)
+{
+    MPI_Group all, other;
+    MPI_Win window;
+    OK(MPI_Comm_group(WORLD, &all));
+    OK(MPI_Group_excl(all, 1, &rank, &other));
+    OK(MPI_Win_create(NULL, 0, 1, MPI_INFO_NULL, WORLD, &window));
+    OK(MPI_Win_post(other, 0, window));
+    OK(MPI_Win_wait(window));
 }
 
 static void requests(void)
@@ -121,6 +148,8 @@ int main(int argc, char **argv)
     CASE(wrong_tag);
     CASE(wrong_communicator);
     CASE(both_send);
+    CASE(buffered);
+    CASE(exposure);
     CASE(requests);
     CASE(collectives);
     CASE(lock);
