@@ -5,11 +5,12 @@
 
 use std::ops::Range;
 
-use muster_engine::{Buffer, Comm, Error, ErrorClass, Meeting, Result, SHEET_BYTES, is_crowded};
+use muster_engine::{Buffer, Comm, Meeting, Result, SHEET_BYTES, is_crowded};
 use muster_reduce::Kernel;
 
 use crate::blocks::Blocks;
 use crate::memory::{Operands, Scratch, Span};
+use crate::team::unequal;
 use crate::tree::Tree;
 
 /// Whether to go this way when each rank reads `each` bytes from every other. Longer data takes
@@ -153,10 +154,4 @@ pub(crate) fn exchange(
 #[inline]
 fn fits(from: u32, len: u64, place: &Buffer) -> Result<()> {
     if len > place.len() { Err(unequal(from, len, place.len())) } else { Ok(()) }
-}
-
-#[cold]
-fn unequal(rank: u32, theirs: u64, ours: u64) -> Error {
-    let class = if theirs > ours { ErrorClass::Truncate } else { ErrorClass::Other };
-    Error::new(class, format!("rank {rank} has brought {theirs} bytes, where {ours} are expected"))
 }

@@ -103,6 +103,11 @@ impl<'a> Span<'a> {
         }
     }
 
+    pub fn clear(self) {
+        // SAFETY: the run is live, and no transfer uses it now.
+        unsafe { self.start.write_bytes(0, self.len) };
+    }
+
     #[inline]
     pub fn copy_from(self, source: Span<'_>) {
         if !self.is(source) {

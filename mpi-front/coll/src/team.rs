@@ -173,6 +173,22 @@ impl<'a, L: Link> Team<'a, L> {
         }
     }
 
+    /// Receives a reduction's operand, none of which may be missing.
+    #[inline]
+    pub async fn receive_operand(&self, into: Span<'_>, from: u32) {
+        let arrived = self.receive(into.buffer(), from).await;
+        self.expect_all(into, arrived, from);
+    }
+
+    #[inline]
+    fn expect_all(&self, operand: Span<'_>, arrived: u64, from: u32) {
+        if arrived < operand.len() as u64 {
+            // What stands in for the rest goes on to the user's operation, and to other ranks.
+            operand.slice(arrived as usize..operand.len()).clear();
+            self.fail(unequal(self.address(from), arrived, operand.len() as u64));
+        }
+    }
+
     #[inline]
     pub async fn send_receive(&self, data: &Buffer, to: u32, into: Buffer, from: u32) {
         let sending = self.start_send(data, to);
@@ -184,13 +200,12 @@ impl<'a, L: Link> Team<'a, L> {
     pub async fn absorb(&self, from: u32, own: Span<'_>, out: Span<'_>, combiner: &Combiner) {
         let side = if from < self.rank { Side::Left } else { Side::Right };
         if let Some(kernel) = combiner.kernel() {
-            self.checked(
-                self.link.receive_combining(out, self.address(from), (kernel, side), own).await,
-            );
-            return;
+            let status =
+                self.link.receive_combining(out, self.address(from), (kernel, side), own).await;
+            return self.expect_all(out, self.checked(status), from);
         }
         let incoming = Scratch::new(out.len());
-        self.receive(incoming.buffer(), from).await;
+        self.receive_operand(incoming.span(), from).await;
         match side {
             Side::Left => combiner.combine(incoming.span(), own, out),
             Side::Right => combiner.combine(own, incoming.span(), out),
@@ -207,4 +222,10 @@ impl<'a, L: Link> Team<'a, L> {
         let message = format!("a block of {} bytes does not fit in {}", data.len(), into.len());
         self.fail(Error::new(ErrorClass::Truncate, message));
     }
+}
+
+#[cold]
+pub(crate) fn unequal(rank: u32, theirs: u64, ours: u64) -> Error {
+    let class = if theirs > ours { ErrorClass::Truncate } else { ErrorClass::Other };
+    Error::new(class, format!("rank {rank} has brought {theirs} bytes, where {ours} are expected"))
 }

@@ -104,7 +104,7 @@ async fn trade<L: Link>(
     slots.slot(seat, len).copy_from(task.input);
     for distance in 1..count {
         let other = wrap(seat + count - distance);
-        team.receive(slots.slot(other, len).buffer(), rank_at(other)).await;
+        team.receive_operand(slots.slot(other, len), rank_at(other)).await;
     }
     team.finish_all(&mut sends).await;
     if let Some(combiner) = task.combiner {

@@ -17,7 +17,7 @@ async fn shift<L: Link>(
     let sending = later.and_then(|rank| team.start_send(&run.buffer(), rank));
     let earlier = team.rank.checked_sub(distance);
     if let Some(rank) = earlier {
-        team.receive(arrived.buffer(), rank).await;
+        team.receive_operand(arrived, rank).await;
     }
     team.finish(sending).await;
     earlier.is_some()

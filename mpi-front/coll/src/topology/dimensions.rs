@@ -3,7 +3,8 @@
 use muster_engine::{Error, ErrorClass, Result};
 
 /// Replaces the zeros in `lens` so that the product is `ranks`. The new values do not increase,
-/// and the largest is as close to the smallest as it can be.
+/// and the largest is as close to the smallest as it can be. Among such shapes, the one with the
+/// longest short sides wins.
 pub fn balance_dimensions(ranks: u32, lens: &mut [u32]) -> Result<()> {
     let fixed =
         lens.iter().filter(|&&len| len > 0).fold(1, |product, &len| len.saturating_mul(product));
@@ -44,8 +45,20 @@ struct Search {
 }
 
 impl Search {
-    fn improves(&self, largest: u32, smallest: u32) -> bool {
-        self.best.as_ref().is_none_or(|(spread, _)| largest - smallest < *spread)
+    fn may_improve(&self, largest: u32, smallest: u32) -> bool {
+        self.best.as_ref().is_none_or(|(spread, _)| largest - smallest <= *spread)
+    }
+
+    /// Keeps the chosen factors if they are the best so far.
+    fn consider(&mut self, spread: u32) {
+        let is_better = self.best.as_ref().is_none_or(|(least, factors)| {
+            // Fewer factors leave more sides of 1.
+            let order = least.cmp(&spread).then(self.chosen.len().cmp(&factors.len()));
+            order.then_with(|| self.chosen.iter().rev().cmp(factors.iter().rev())).is_gt()
+        });
+        if is_better {
+            self.best = Some((spread, self.chosen.clone()));
+        }
     }
 
     fn extend(&mut self, rest: u32) {
@@ -54,10 +67,7 @@ impl Search {
         if rest == 1 {
             let (largest, smallest) =
                 (largest.unwrap_or(1), last.filter(|_| slots == 0).unwrap_or(1));
-            if self.improves(largest, smallest) {
-                self.best = Some((largest - smallest, self.chosen.clone()));
-            }
-            return;
+            return self.consider(largest - smallest);
         }
         for index in 0..self.divisors.len() {
             let factor = self.divisors[index];
@@ -68,7 +78,7 @@ impl Search {
             let smallest_at_best = if slots > 1 { factor.min(rest / factor) } else { factor };
             if enough
                 && rest.is_multiple_of(factor)
-                && self.improves(largest.unwrap_or(factor), smallest_at_best)
+                && self.may_improve(largest.unwrap_or(factor), smallest_at_best)
             {
                 self.chosen.push(factor);
                 self.extend(rest / factor);
@@ -91,6 +101,8 @@ mod tests {
         assert_eq!(balanced(6, [0, 3, 0]), Some([2, 3, 1]));
         assert_eq!(balanced(7, [0, 0]), Some([7, 1]));
         assert_eq!(balanced(72, [0, 0]), Some([9, 8]));
+        assert_eq!(balanced(5040, [0; 3]), Some([21, 16, 15]));
+        assert_eq!(balanced(134_064, [0; 5]), Some([19, 14, 9, 8, 7]));
         assert_eq!(balanced(1, []), Some([]));
         assert_eq!(balanced(i32::MAX as u32, [0; 3]), Some([i32::MAX as u32, 1, 1]));
         assert_eq!(balanced(2_095_133_040, [0; 40]).map(|lens| lens[0]), Some(19));

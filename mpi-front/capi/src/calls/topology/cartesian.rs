@@ -43,6 +43,7 @@ pub fn cart_create(
     _reorder: bool,
     comm_cart: OutHandle<Communicator>,
 ) -> Result<()> {
+    comm_cart.set_null();
     create(
         &comm_old,
         describe(&comm_old, ndims, dims, periods)?.map(Topology::Cartesian),

@@ -38,6 +38,7 @@ pub fn graph_create(
     _reorder: bool,
     comm_graph: OutHandle<Communicator>,
 ) -> Result<()> {
+    comm_graph.set_null();
     create(
         &comm_old,
         describe(&comm_old, nnodes, index, edges)?.map(Topology::Graph),
@@ -133,6 +134,7 @@ pub fn dist_graph_create_adjacent(
     _reorder: bool,
     comm_dist_graph: OutHandle<Communicator>,
 ) -> Result<()> {
+    comm_dist_graph.set_null();
     let size = ground(&comm_old)?.size();
     let incoming = read_edges(indegree, &sources, &sourceweights, size)?;
     let outgoing = read_edges(outdegree, &destinations, &destweights, size)?;
@@ -156,6 +158,7 @@ pub fn dist_graph_create(
     _reorder: bool,
     comm_dist_graph: OutHandle<Communicator>,
 ) -> Result<()> {
+    comm_dist_graph.set_null();
     let comm = ground(&comm_old)?;
     let mut starts = Vec::new();
     for (source, degree) in sources.read::<Int>(n)?.into_iter().zip(degrees.read(n)?) {

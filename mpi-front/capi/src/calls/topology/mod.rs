@@ -36,7 +36,7 @@ fn create(
     out: OutHandle<Communicator>,
 ) -> Result<()> {
     let made =
-        block_on(Collective::new(&parent.engine).split(topology.as_ref().map(|_| color), 0))?;
+        block_on(Collective::blocking(&parent.engine).split(topology.as_ref().map(|_| color), 0))?;
     let comm = made.map(|engine| {
         let mut comm = Communicator::derived(parent, engine);
         comm.topology = topology.map(Arc::new);

@@ -34,6 +34,10 @@ int main(void)
     CHECK_CLASS(MPI_Bcast(out, 1 + rank, MPI_INT, 0, world), rank ? MPI_ERR_OTHER : MPI_SUCCESS);
     CHECK_CLASS(MPI_Allgather(out, 2, MPI_INT, in, 1, MPI_INT, world), MPI_ERR_TRUNCATE);
     CHECK_EQ(in[2], 0);
+    CHECK_CLASS(MPI_Allreduce(out, in, 1 + rank, MPI_INT, MPI_SUM, world),
+                rank ? MPI_ERR_OTHER : MPI_ERR_TRUNCATE);
+    CHECK_CLASS(MPI_Reduce(out, in, 2 - rank, MPI_INT, MPI_SUM, 0, world),
+                rank ? MPI_SUCCESS : MPI_ERR_OTHER);
 
     if (rank == 0)
         OK(MPI_Gatherv(MPI_IN_PLACE, -1, MPI_DATATYPE_NULL, in, (int[]){1, 1}, places, MPI_INT, 0,

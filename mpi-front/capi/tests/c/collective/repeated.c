@@ -96,9 +96,8 @@ static void blocks_that_do_not_fit(void)
     CHECK_CLASS(MPI_Allgather(out, 2, MPI_INT, in, 1, MPI_INT, MPI_COMM_WORLD), MPI_ERR_TRUNCATE);
     CHECK_CLASS(MPI_Alltoall(out, 2, MPI_INT, in, 1, MPI_INT, MPI_COMM_WORLD), MPI_ERR_TRUNCATE);
     CHECK_EQ(in[size], -1);
-    int code = MPI_Allreduce(out, in, rank == 0 ? 1 : 2, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
-    if (rank == 0)
-        CHECK_CLASS(code, MPI_ERR_TRUNCATE);
+    CHECK_CLASS(MPI_Allreduce(out, in, rank == 0 ? 1 : 2, MPI_INT, MPI_SUM, MPI_COMM_WORLD),
+                rank == 0 ? MPI_ERR_TRUNCATE : MPI_ERR_OTHER);
 }
 
 int main(void)

@@ -20,6 +20,7 @@ static void grid(void)
     CHECK_INTS(dims, 2, 3);
     CHECK_CLASS(MPI_Dims_create(7, 2, (int[]){0, 3}), MPI_ERR_DIMS);
     CHECK_CLASS(MPI_Cart_create(MPI_COMM_WORLD, 2, (int[]){3, 3}, periods, 0, &made), MPI_ERR_ARG);
+    CHECK(made == MPI_COMM_NULL);
     CHECK_CLASS(MPI_Cartdim_get(MPI_COMM_WORLD, &number), MPI_ERR_TOPOLOGY);
     OK(MPI_Cart_map(MPI_COMM_WORLD, 2, dims, periods, &number));
     CHECK_EQ(number, rank < 6 ? rank : MPI_UNDEFINED);
