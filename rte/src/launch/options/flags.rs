@@ -100,7 +100,8 @@ impl Parser<'_> {
                 }
             }
 
-            "iface" => self.interface()?,
+            "initial-errhandler" => self.setting("MUSTER_ERRHANDLER")?,
+            "iface" => self.setting("MUSTER_INTERFACE")?,
             "launcher" | "bootstrap" => {
                 self.options.remote.starter = Some(match self.text()?.as_str() {
                     "ssh" | "rsh" => Starter::Ssh,
@@ -162,16 +163,16 @@ impl Parser<'_> {
         self.options.presentation.error_label = Some(error.into());
     }
 
-    fn interface(&mut self) -> Result<(), String> {
-        let name = self.value()?;
-        self.options.variables.push(("MUSTER_INTERFACE".into(), name.into()));
+    fn setting(&mut self, name: &str) -> Result<(), String> {
+        let value = self.value()?;
+        self.options.variables.push((name.into(), value.into()));
         Ok(())
     }
 
     /// `--mca KEY VALUE`. Keys that mean nothing here are passed on, for `--keep-mpi`.
     fn component_setting(&mut self, flag: &str) -> Result<(), String> {
         match self.text()?.as_str() {
-            "btl_tcp_if_include" => self.interface()?,
+            "btl_tcp_if_include" => self.setting("MUSTER_INTERFACE")?,
             "plm_rsh_agent" | "plm_ssh_agent" | "orte_rsh_agent" => {
                 // Of alternatives such as "ssh : rsh", the first.
                 self.options.remote.agent =

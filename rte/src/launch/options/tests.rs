@@ -34,6 +34,7 @@ fn the_dialects_agree() {
         same(&["-x K=V=W a", "-genv K V=W a", "-genv K=V=W a"]).variables,
         [("K".into(), "V=W".into())]
     );
+    same(&["-initial-errhandler mpi_errors_return a", "-x MUSTER_ERRHANDLER=mpi_errors_return a"]);
     assert_eq!(
         same(&["-iface eth1 a", "--mca btl_tcp_if_include eth1 a"]).variables[0].1,
         "eth1".into()
