@@ -102,8 +102,17 @@ fn blame(function: &Function) -> String {
 
 /// The call of a behaviour that can fail.
 fn checked_call(function: &Function, behaviour: &str) -> String {
-    let mut arguments: Vec<_> =
-        function.parameters.iter().map(|p| format!("{}.take()?", wrapped(p))).collect();
+    let argument = |(index, parameter)| match &function.parameters[..=index] {
+        [.., count, datatype]
+            if function.chapter == "p2p"
+                && count.kind == "count"
+                && datatype.kind == "datatype" =>
+        {
+            format!("{}.of_message({} == 0).take()?", wrapped(parameter), count.name)
+        }
+        _ => format!("{}.take()?", wrapped(parameter)),
+    };
+    let mut arguments: Vec<_> = function.parameters.iter().enumerate().map(argument).collect();
     if let Some(form) = function.form {
         let form = match form {
             Form::Blocking => "Form::Blocking".into(),

@@ -68,6 +68,14 @@ impl<T: Object> Handle<T> {
     }
 }
 
+impl Handle<Type> {
+    /// MPICH lets a message of no elements have no datatype, and programs rely on that.
+    #[inline]
+    pub fn of_message(self, is_empty: bool) -> Self {
+        if self.is_null() && is_empty { Self { id: handles::BYTE, ..self } } else { self }
+    }
+}
+
 impl<T: Object> Take<Obj<T>> for Handle<T> {
     #[inline]
     fn take(self) -> Result<Obj<T>> {

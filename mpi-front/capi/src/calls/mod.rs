@@ -32,9 +32,9 @@ pub mod p2p;
 
 pub mod pack;
 
-pub mod process;
-
 pub mod partitioned;
+
+pub mod process;
 
 pub mod request;
 

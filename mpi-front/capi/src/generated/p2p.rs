@@ -9,7 +9,7 @@ unsafe extern "C-unwind" fn muster_bsend(buf: Pointer, count: i32, datatype: Raw
         calls::p2p::send::bsend(
             Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
             Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
-            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).of_message(count == 0).take()?,
             Int::new(dest, &Param("dest", &kind::RANK, false)).take()?,
             Int::new(tag, &Param("tag", &kind::TAG, false)).take()?,
             Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
@@ -24,7 +24,7 @@ unsafe extern "C-unwind" fn muster_bsend_c(buf: Pointer, count: i64, datatype: R
         calls::p2p::send::bsend(
             Address::new(buf, &Param("buf", &kind::INT, true)).take()?,
             Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
-            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).of_message(count == 0).take()?,
             Int::new(dest, &Param("dest", &kind::RANK, true)).take()?,
             Int::new(tag, &Param("tag", &kind::TAG, true)).take()?,
             Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
@@ -39,7 +39,7 @@ unsafe extern "C-unwind" fn muster_bsend_init(buf: Pointer, count: i32, datatype
         calls::p2p::send::bsend_init(
             Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
             Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
-            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).of_message(count == 0).take()?,
             Int::new(dest, &Param("dest", &kind::RANK, false)).take()?,
             Int::new(tag, &Param("tag", &kind::TAG, false)).take()?,
             Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
@@ -55,7 +55,7 @@ unsafe extern "C-unwind" fn muster_bsend_init_c(buf: Pointer, count: i64, dataty
         calls::p2p::send::bsend_init(
             Address::new(buf, &Param("buf", &kind::INT, true)).take()?,
             Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
-            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).of_message(count == 0).take()?,
             Int::new(dest, &Param("dest", &kind::RANK, true)).take()?,
             Int::new(tag, &Param("tag", &kind::TAG, true)).take()?,
             Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
@@ -203,7 +203,7 @@ unsafe extern "C-unwind" fn muster_ibsend(buf: Pointer, count: i32, datatype: Ra
         calls::p2p::send::ibsend(
             Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
             Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
-            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).of_message(count == 0).take()?,
             Int::new(dest, &Param("dest", &kind::RANK, false)).take()?,
             Int::new(tag, &Param("tag", &kind::TAG, false)).take()?,
             Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
@@ -219,7 +219,7 @@ unsafe extern "C-unwind" fn muster_ibsend_c(buf: Pointer, count: i64, datatype: 
         calls::p2p::send::ibsend(
             Address::new(buf, &Param("buf", &kind::INT, true)).take()?,
             Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
-            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).of_message(count == 0).take()?,
             Int::new(dest, &Param("dest", &kind::RANK, true)).take()?,
             Int::new(tag, &Param("tag", &kind::TAG, true)).take()?,
             Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
@@ -250,7 +250,7 @@ unsafe extern "C-unwind" fn muster_imrecv(buf: Pointer, count: i32, datatype: Ra
         calls::p2p::receive::imrecv(
             Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
             Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
-            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).of_message(count == 0).take()?,
             InOutHandle::<Message>::new(message, &Param("message", &kind::INT, false)).take()?,
             OutHandle::<Request>::new(request, &Param("request", &kind::INT, false)).take()?,
         )
@@ -264,7 +264,7 @@ unsafe extern "C-unwind" fn muster_imrecv_c(buf: Pointer, count: i64, datatype: 
         calls::p2p::receive::imrecv(
             Address::new(buf, &Param("buf", &kind::INT, true)).take()?,
             Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
-            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).of_message(count == 0).take()?,
             InOutHandle::<Message>::new(message, &Param("message", &kind::INT, true)).take()?,
             OutHandle::<Request>::new(request, &Param("request", &kind::INT, true)).take()?,
         )
@@ -292,7 +292,7 @@ unsafe extern "C-unwind" fn muster_irecv(buf: Pointer, count: i32, datatype: Raw
         calls::p2p::receive::irecv(
             Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
             Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
-            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).of_message(count == 0).take()?,
             Int::new(source, &Param("source", &kind::RANK, false)).take()?,
             Int::new(tag, &Param("tag", &kind::TAG, false)).take()?,
             Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
@@ -308,7 +308,7 @@ unsafe extern "C-unwind" fn muster_irecv_c(buf: Pointer, count: i64, datatype: R
         calls::p2p::receive::irecv(
             Address::new(buf, &Param("buf", &kind::INT, true)).take()?,
             Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
-            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).of_message(count == 0).take()?,
             Int::new(source, &Param("source", &kind::RANK, true)).take()?,
             Int::new(tag, &Param("tag", &kind::TAG, true)).take()?,
             Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
@@ -324,7 +324,7 @@ unsafe extern "C-unwind" fn muster_irsend(buf: Pointer, count: i32, datatype: Ra
         calls::p2p::send::isend(
             Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
             Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
-            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).of_message(count == 0).take()?,
             Int::new(dest, &Param("dest", &kind::RANK, false)).take()?,
             Int::new(tag, &Param("tag", &kind::TAG, false)).take()?,
             Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
@@ -340,7 +340,7 @@ unsafe extern "C-unwind" fn muster_irsend_c(buf: Pointer, count: i64, datatype: 
         calls::p2p::send::isend(
             Address::new(buf, &Param("buf", &kind::INT, true)).take()?,
             Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
-            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).of_message(count == 0).take()?,
             Int::new(dest, &Param("dest", &kind::RANK, true)).take()?,
             Int::new(tag, &Param("tag", &kind::TAG, true)).take()?,
             Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
@@ -356,7 +356,7 @@ unsafe extern "C-unwind" fn muster_isend(buf: Pointer, count: i32, datatype: Raw
         calls::p2p::send::isend(
             Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
             Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
-            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).of_message(count == 0).take()?,
             Int::new(dest, &Param("dest", &kind::RANK, false)).take()?,
             Int::new(tag, &Param("tag", &kind::TAG, false)).take()?,
             Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
@@ -372,7 +372,7 @@ unsafe extern "C-unwind" fn muster_isend_c(buf: Pointer, count: i64, datatype: R
         calls::p2p::send::isend(
             Address::new(buf, &Param("buf", &kind::INT, true)).take()?,
             Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
-            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).of_message(count == 0).take()?,
             Int::new(dest, &Param("dest", &kind::RANK, true)).take()?,
             Int::new(tag, &Param("tag", &kind::TAG, true)).take()?,
             Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
@@ -388,12 +388,12 @@ unsafe extern "C-unwind" fn muster_isendrecv(sendbuf: Pointer, sendcount: i32, s
         calls::p2p::exchange::isendrecv(
             Address::new(sendbuf, &Param("sendbuf", &kind::INT, false)).take()?,
             Int::new(sendcount, &Param("sendcount", &kind::COUNT, false)).take()?,
-            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, false)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, false)).of_message(sendcount == 0).take()?,
             Int::new(dest, &Param("dest", &kind::RANK, false)).take()?,
             Int::new(sendtag, &Param("sendtag", &kind::TAG, false)).take()?,
             Address::new(recvbuf, &Param("recvbuf", &kind::INT, false)).take()?,
             Int::new(recvcount, &Param("recvcount", &kind::COUNT, false)).take()?,
-            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, false)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, false)).of_message(recvcount == 0).take()?,
             Int::new(source, &Param("source", &kind::RANK, false)).take()?,
             Int::new(recvtag, &Param("recvtag", &kind::TAG, false)).take()?,
             Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
@@ -409,12 +409,12 @@ unsafe extern "C-unwind" fn muster_isendrecv_c(sendbuf: Pointer, sendcount: i64,
         calls::p2p::exchange::isendrecv(
             Address::new(sendbuf, &Param("sendbuf", &kind::INT, true)).take()?,
             Int::new(sendcount, &Param("sendcount", &kind::COUNT, true)).take()?,
-            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, true)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, true)).of_message(sendcount == 0).take()?,
             Int::new(dest, &Param("dest", &kind::RANK, true)).take()?,
             Int::new(sendtag, &Param("sendtag", &kind::TAG, true)).take()?,
             Address::new(recvbuf, &Param("recvbuf", &kind::INT, true)).take()?,
             Int::new(recvcount, &Param("recvcount", &kind::COUNT, true)).take()?,
-            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, true)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, true)).of_message(recvcount == 0).take()?,
             Int::new(source, &Param("source", &kind::RANK, true)).take()?,
             Int::new(recvtag, &Param("recvtag", &kind::TAG, true)).take()?,
             Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
@@ -430,7 +430,7 @@ unsafe extern "C-unwind" fn muster_isendrecv_replace(buf: Pointer, count: i32, d
         calls::p2p::exchange::isendrecv_replace(
             Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
             Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
-            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).of_message(count == 0).take()?,
             Int::new(dest, &Param("dest", &kind::RANK, false)).take()?,
             Int::new(sendtag, &Param("sendtag", &kind::TAG, false)).take()?,
             Int::new(source, &Param("source", &kind::RANK, false)).take()?,
@@ -448,7 +448,7 @@ unsafe extern "C-unwind" fn muster_isendrecv_replace_c(buf: Pointer, count: i64,
         calls::p2p::exchange::isendrecv_replace(
             Address::new(buf, &Param("buf", &kind::INT, true)).take()?,
             Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
-            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).of_message(count == 0).take()?,
             Int::new(dest, &Param("dest", &kind::RANK, true)).take()?,
             Int::new(sendtag, &Param("sendtag", &kind::TAG, true)).take()?,
             Int::new(source, &Param("source", &kind::RANK, true)).take()?,
@@ -466,7 +466,7 @@ unsafe extern "C-unwind" fn muster_issend(buf: Pointer, count: i32, datatype: Ra
         calls::p2p::send::issend(
             Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
             Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
-            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).of_message(count == 0).take()?,
             Int::new(dest, &Param("dest", &kind::RANK, false)).take()?,
             Int::new(tag, &Param("tag", &kind::TAG, false)).take()?,
             Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
@@ -482,7 +482,7 @@ unsafe extern "C-unwind" fn muster_issend_c(buf: Pointer, count: i64, datatype: 
         calls::p2p::send::issend(
             Address::new(buf, &Param("buf", &kind::INT, true)).take()?,
             Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
-            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).of_message(count == 0).take()?,
             Int::new(dest, &Param("dest", &kind::RANK, true)).take()?,
             Int::new(tag, &Param("tag", &kind::TAG, true)).take()?,
             Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
@@ -512,7 +512,7 @@ unsafe extern "C-unwind" fn muster_mrecv(buf: Pointer, count: i32, datatype: Raw
         calls::p2p::receive::mrecv(
             Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
             Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
-            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).of_message(count == 0).take()?,
             InOutHandle::<Message>::new(message, &Param("message", &kind::INT, false)).take()?,
             OutStatus::new(status, &Param("status", &kind::INT, false)).take()?,
         )
@@ -526,7 +526,7 @@ unsafe extern "C-unwind" fn muster_mrecv_c(buf: Pointer, count: i64, datatype: R
         calls::p2p::receive::mrecv(
             Address::new(buf, &Param("buf", &kind::INT, true)).take()?,
             Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
-            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).of_message(count == 0).take()?,
             InOutHandle::<Message>::new(message, &Param("message", &kind::INT, true)).take()?,
             OutStatus::new(status, &Param("status", &kind::INT, true)).take()?,
         )
@@ -553,7 +553,7 @@ unsafe extern "C-unwind" fn muster_recv(buf: Pointer, count: i32, datatype: RawH
         calls::p2p::receive::recv(
             Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
             Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
-            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).of_message(count == 0).take()?,
             Int::new(source, &Param("source", &kind::RANK, false)).take()?,
             Int::new(tag, &Param("tag", &kind::TAG, false)).take()?,
             Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
@@ -569,7 +569,7 @@ unsafe extern "C-unwind" fn muster_recv_c(buf: Pointer, count: i64, datatype: Ra
         calls::p2p::receive::recv(
             Address::new(buf, &Param("buf", &kind::INT, true)).take()?,
             Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
-            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).of_message(count == 0).take()?,
             Int::new(source, &Param("source", &kind::RANK, true)).take()?,
             Int::new(tag, &Param("tag", &kind::TAG, true)).take()?,
             Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
@@ -585,7 +585,7 @@ unsafe extern "C-unwind" fn muster_recv_init(buf: Pointer, count: i32, datatype:
         calls::p2p::receive::recv_init(
             Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
             Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
-            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).of_message(count == 0).take()?,
             Int::new(source, &Param("source", &kind::RANK, false)).take()?,
             Int::new(tag, &Param("tag", &kind::TAG, false)).take()?,
             Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
@@ -601,7 +601,7 @@ unsafe extern "C-unwind" fn muster_recv_init_c(buf: Pointer, count: i64, datatyp
         calls::p2p::receive::recv_init(
             Address::new(buf, &Param("buf", &kind::INT, true)).take()?,
             Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
-            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).of_message(count == 0).take()?,
             Int::new(source, &Param("source", &kind::RANK, true)).take()?,
             Int::new(tag, &Param("tag", &kind::TAG, true)).take()?,
             Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
@@ -617,7 +617,7 @@ unsafe extern "C-unwind" fn muster_rsend(buf: Pointer, count: i32, datatype: Raw
         calls::p2p::send::send(
             Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
             Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
-            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).of_message(count == 0).take()?,
             Int::new(dest, &Param("dest", &kind::RANK, false)).take()?,
             Int::new(tag, &Param("tag", &kind::TAG, false)).take()?,
             Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
@@ -632,7 +632,7 @@ unsafe extern "C-unwind" fn muster_rsend_c(buf: Pointer, count: i64, datatype: R
         calls::p2p::send::send(
             Address::new(buf, &Param("buf", &kind::INT, true)).take()?,
             Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
-            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).of_message(count == 0).take()?,
             Int::new(dest, &Param("dest", &kind::RANK, true)).take()?,
             Int::new(tag, &Param("tag", &kind::TAG, true)).take()?,
             Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
@@ -647,7 +647,7 @@ unsafe extern "C-unwind" fn muster_rsend_init(buf: Pointer, count: i32, datatype
         calls::p2p::send::send_init(
             Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
             Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
-            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).of_message(count == 0).take()?,
             Int::new(dest, &Param("dest", &kind::RANK, false)).take()?,
             Int::new(tag, &Param("tag", &kind::TAG, false)).take()?,
             Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
@@ -663,7 +663,7 @@ unsafe extern "C-unwind" fn muster_rsend_init_c(buf: Pointer, count: i64, dataty
         calls::p2p::send::send_init(
             Address::new(buf, &Param("buf", &kind::INT, true)).take()?,
             Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
-            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).of_message(count == 0).take()?,
             Int::new(dest, &Param("dest", &kind::RANK, true)).take()?,
             Int::new(tag, &Param("tag", &kind::TAG, true)).take()?,
             Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
@@ -679,7 +679,7 @@ unsafe extern "C-unwind" fn muster_send(buf: Pointer, count: i32, datatype: RawH
         calls::p2p::send::send(
             Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
             Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
-            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).of_message(count == 0).take()?,
             Int::new(dest, &Param("dest", &kind::RANK, false)).take()?,
             Int::new(tag, &Param("tag", &kind::TAG, false)).take()?,
             Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
@@ -694,7 +694,7 @@ unsafe extern "C-unwind" fn muster_send_c(buf: Pointer, count: i64, datatype: Ra
         calls::p2p::send::send(
             Address::new(buf, &Param("buf", &kind::INT, true)).take()?,
             Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
-            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).of_message(count == 0).take()?,
             Int::new(dest, &Param("dest", &kind::RANK, true)).take()?,
             Int::new(tag, &Param("tag", &kind::TAG, true)).take()?,
             Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
@@ -709,7 +709,7 @@ unsafe extern "C-unwind" fn muster_send_init(buf: Pointer, count: i32, datatype:
         calls::p2p::send::send_init(
             Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
             Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
-            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).of_message(count == 0).take()?,
             Int::new(dest, &Param("dest", &kind::RANK, false)).take()?,
             Int::new(tag, &Param("tag", &kind::TAG, false)).take()?,
             Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
@@ -725,7 +725,7 @@ unsafe extern "C-unwind" fn muster_send_init_c(buf: Pointer, count: i64, datatyp
         calls::p2p::send::send_init(
             Address::new(buf, &Param("buf", &kind::INT, true)).take()?,
             Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
-            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).of_message(count == 0).take()?,
             Int::new(dest, &Param("dest", &kind::RANK, true)).take()?,
             Int::new(tag, &Param("tag", &kind::TAG, true)).take()?,
             Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
@@ -741,12 +741,12 @@ unsafe extern "C-unwind" fn muster_sendrecv(sendbuf: Pointer, sendcount: i32, se
         calls::p2p::exchange::sendrecv(
             Address::new(sendbuf, &Param("sendbuf", &kind::INT, false)).take()?,
             Int::new(sendcount, &Param("sendcount", &kind::COUNT, false)).take()?,
-            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, false)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, false)).of_message(sendcount == 0).take()?,
             Int::new(dest, &Param("dest", &kind::RANK, false)).take()?,
             Int::new(sendtag, &Param("sendtag", &kind::TAG, false)).take()?,
             Address::new(recvbuf, &Param("recvbuf", &kind::INT, false)).take()?,
             Int::new(recvcount, &Param("recvcount", &kind::COUNT, false)).take()?,
-            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, false)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, false)).of_message(recvcount == 0).take()?,
             Int::new(source, &Param("source", &kind::RANK, false)).take()?,
             Int::new(recvtag, &Param("recvtag", &kind::TAG, false)).take()?,
             Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
@@ -762,12 +762,12 @@ unsafe extern "C-unwind" fn muster_sendrecv_c(sendbuf: Pointer, sendcount: i64, 
         calls::p2p::exchange::sendrecv(
             Address::new(sendbuf, &Param("sendbuf", &kind::INT, true)).take()?,
             Int::new(sendcount, &Param("sendcount", &kind::COUNT, true)).take()?,
-            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, true)).take()?,
+            Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, true)).of_message(sendcount == 0).take()?,
             Int::new(dest, &Param("dest", &kind::RANK, true)).take()?,
             Int::new(sendtag, &Param("sendtag", &kind::TAG, true)).take()?,
             Address::new(recvbuf, &Param("recvbuf", &kind::INT, true)).take()?,
             Int::new(recvcount, &Param("recvcount", &kind::COUNT, true)).take()?,
-            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, true)).take()?,
+            Handle::<Type>::new(recvtype, &Param("recvtype", &kind::INT, true)).of_message(recvcount == 0).take()?,
             Int::new(source, &Param("source", &kind::RANK, true)).take()?,
             Int::new(recvtag, &Param("recvtag", &kind::TAG, true)).take()?,
             Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
@@ -783,7 +783,7 @@ unsafe extern "C-unwind" fn muster_sendrecv_replace(buf: Pointer, count: i32, da
         calls::p2p::exchange::sendrecv_replace(
             Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
             Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
-            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).of_message(count == 0).take()?,
             Int::new(dest, &Param("dest", &kind::RANK, false)).take()?,
             Int::new(sendtag, &Param("sendtag", &kind::TAG, false)).take()?,
             Int::new(source, &Param("source", &kind::RANK, false)).take()?,
@@ -801,7 +801,7 @@ unsafe extern "C-unwind" fn muster_sendrecv_replace_c(buf: Pointer, count: i64, 
         calls::p2p::exchange::sendrecv_replace(
             Address::new(buf, &Param("buf", &kind::INT, true)).take()?,
             Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
-            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).of_message(count == 0).take()?,
             Int::new(dest, &Param("dest", &kind::RANK, true)).take()?,
             Int::new(sendtag, &Param("sendtag", &kind::TAG, true)).take()?,
             Int::new(source, &Param("source", &kind::RANK, true)).take()?,
@@ -888,7 +888,7 @@ unsafe extern "C-unwind" fn muster_ssend(buf: Pointer, count: i32, datatype: Raw
         calls::p2p::send::ssend(
             Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
             Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
-            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).of_message(count == 0).take()?,
             Int::new(dest, &Param("dest", &kind::RANK, false)).take()?,
             Int::new(tag, &Param("tag", &kind::TAG, false)).take()?,
             Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
@@ -903,7 +903,7 @@ unsafe extern "C-unwind" fn muster_ssend_c(buf: Pointer, count: i64, datatype: R
         calls::p2p::send::ssend(
             Address::new(buf, &Param("buf", &kind::INT, true)).take()?,
             Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
-            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).of_message(count == 0).take()?,
             Int::new(dest, &Param("dest", &kind::RANK, true)).take()?,
             Int::new(tag, &Param("tag", &kind::TAG, true)).take()?,
             Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,
@@ -918,7 +918,7 @@ unsafe extern "C-unwind" fn muster_ssend_init(buf: Pointer, count: i32, datatype
         calls::p2p::send::ssend_init(
             Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
             Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
-            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).of_message(count == 0).take()?,
             Int::new(dest, &Param("dest", &kind::RANK, false)).take()?,
             Int::new(tag, &Param("tag", &kind::TAG, false)).take()?,
             Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
@@ -934,7 +934,7 @@ unsafe extern "C-unwind" fn muster_ssend_init_c(buf: Pointer, count: i64, dataty
         calls::p2p::send::ssend_init(
             Address::new(buf, &Param("buf", &kind::INT, true)).take()?,
             Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
-            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).take()?,
+            Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).of_message(count == 0).take()?,
             Int::new(dest, &Param("dest", &kind::RANK, true)).take()?,
             Int::new(tag, &Param("tag", &kind::TAG, true)).take()?,
             Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, true)).take()?,

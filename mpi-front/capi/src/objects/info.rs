@@ -17,12 +17,14 @@ impl Object for Info {
     object!(Info);
 
     fn predefined(id: u32) -> Option<Self> {
-        (id == handles::INFO_ENV).then(|| Self::environment(std::env::args_os().collect()))
+        let info =
+            (id == handles::INFO_ENV).then(|| Self::environment(std::env::args_os().collect()));
+        info.inspect(Self::describe_job)
     }
 }
 
 impl Info {
-    /// How this process was started.
+    /// How this process was started. It is the same whether or not MPI runs.
     pub fn environment(command_line: Vec<OsString>) -> Self {
         let info = Self::from_iter([("arch", std::env::consts::ARCH)]);
         if let Some((command, arguments)) = command_line.split_first() {
@@ -38,7 +40,7 @@ impl Info {
             info.set("mpi_initial_errhandler", settings.errhandler.standard_name());
         }
         info.set(memory_kinds::KEY, memory_kinds::DEFAULT);
-        info.describe_job();
+        info.set("host", kernel_host_name());
         info
     }
 
@@ -112,11 +114,11 @@ pub const THREAD_LEVELS: [(i32, &str); 4] = [
 
 /// The launcher's name for this node, or the kernel's until there is a launcher.
 pub fn host_name() -> String {
-    if lifetime::is_running() {
-        engine::job().host.clone()
-    } else {
-        rustix::system::uname().nodename().to_string_lossy().into_owned()
-    }
+    if lifetime::is_running() { engine::job().host.clone() } else { kernel_host_name() }
+}
+
+fn kernel_host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 
 /// The kinds of memory that buffers may be in. Muster has only the host's.

@@ -16,6 +16,18 @@ use crate::support::{
 
 pub const FORTRAN_FOLDERS: [&str; 3] = ["f77", "f90", "f08"];
 
+/// What the suite uses under names from before the standard ABI.
+const RENAMED: [&str; 8] = [
+    "MPI_Fint=int",
+    "MPI_Message_c2f=MPI_Message_toint",
+    "MPI_Message_f2c=MPI_Message_fromint",
+    "PMPI_Message_c2f=PMPI_Message_toint",
+    "PMPI_Message_f2c=PMPI_Message_fromint",
+    "MPIX_Delete_error_class=MPI_Remove_error_class",
+    "MPIX_Delete_error_code=MPI_Remove_error_code",
+    "MPIX_Delete_error_string=MPI_Remove_error_string",
+];
+
 pub fn source() -> Result<PathBuf> {
     cache::entry("mpich-tests-source", |folder| {
         let downloads = tempfile::tempdir()?;
@@ -76,6 +88,7 @@ pub fn c() -> Result<PathBuf> {
     cache::entry("mpich-tests-standard", |folder| {
         let mpich = Peer::Mpich.prefix()?;
         let mut configure = configure(&mpich.join("bin/mpicc_abi"), folder)?;
+        configure.arg(format!("CPPFLAGS=-D{}", RENAMED.join(" -D")));
         configure.arg("--disable-fortran").env("LD_LIBRARY_PATH", mpich.join("lib")).read()?;
         make_libraries(folder)
     })

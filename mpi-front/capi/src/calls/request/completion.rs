@@ -133,7 +133,8 @@ impl List {
     }
 }
 
-/// Fills an array of statuses. Their error fields are set only if some operation failed.
+/// Fills an array of statuses. The standard sets their error fields only if some operation failed,
+/// but MPICH and Open MPI always do, and programs built for them may look.
 struct Reports {
     statuses: OutStatuses,
     count: usize,
@@ -160,6 +161,8 @@ impl Reports {
     fn record(&mut self, index: usize, result: Result<()>) {
         if result.is_err() || self.first_failure.is_some() {
             self.record_code(index, result);
+        } else if abi::current() != Abi::Standard {
+            self.next().set_error(constants::SUCCESS);
         }
         self.count += 1;
     }

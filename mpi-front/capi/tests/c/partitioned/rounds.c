@@ -4,6 +4,11 @@
 
 #define WORLD MPI_COMM_WORLD
 
+#ifdef ABI_MPICH /* Its header lacks these twins. */
+#define MPI_Psend_init_c MPI_Psend_init
+#define MPI_Precv_init_c MPI_Precv_init
+#endif
+
 static int arrived(MPI_Request request, int partition)
 {
     int flag;
