@@ -29,9 +29,13 @@ use crate::{
 /// What Rust's standard library needs.
 pub const SYSTEM_LIBRARIES: [&str; 4] = ["-lgcc_s", "-lpthread", "-lm", "-ldl"];
 
+/// Has a library find the C library in its own folder.
+pub const BESIDE: &str = "-Wl,-rpath,$ORIGIN,--enable-new-dtags";
+
 /// The data that `flavor.c` exports, and what the Fortran library needs.
 const OTHER_EXPORTS: &str = "MPI_*; ompi_*; mpi_fortran_*; mpipriv*; mpifcmb*; \
-                             muster_fortran_sentinels; muster_set_language;";
+                             muster_set_language; muster_sentinel; muster_refuse; \
+                             muster_stage_request; muster_degree;";
 
 /// The name of an ABI's C library, and then other names for it.
 fn library_names(abi: Abi) -> &'static [&'static str] {
@@ -129,7 +133,7 @@ pub fn for_each_abi(task: impl Fn(Abi) -> Result<()> + Sync) -> Result<()> {
     })
 }
 
-/// Writes `mpi.h` and the three C libraries.
+/// Writes `mpi.h`, the three C libraries, and what Open MPI's C++ programs load beside theirs.
 pub fn libraries(build: &Build, prefix: &Path) -> Result<()> {
     let (functions, constants) = (functions::load()?, Constants::load()?);
     write(prefix.join("include/mpi.h"), codegen::header::header(&functions, &constants)?)?;
@@ -149,5 +153,17 @@ pub fn libraries(build: &Build, prefix: &Path) -> Result<()> {
         };
         let column = format!("-DABI={}", abi as u32);
         library.link(build, &[column.as_ref(), "-I".as_ref(), &includes, &flavor, &archive])
-    })
+    })?;
+    open_mpi_cxx(build, prefix)
+}
+
+fn open_mpi_cxx(build: &Build, prefix: &Path) -> Result<()> {
+    let (folder, name) = (folder(Abi::OpenMpi, prefix), "libmpi_cxx.so.40");
+    let source = root().join("mpi-front/capi/link/cxx.c");
+    if !is_stale(&folder.join(name), &[&source]) {
+        return Ok(());
+    }
+    let library =
+        Shared { folder: &folder, names: &[name], functions: &[], other_exports: "_ZN3MPI*; ompi_*;" };
+    library.link(build, &[&source, &prefix.join(Abi::OpenMpi.library()), BESIDE.as_ref()])
 }

@@ -6,11 +6,6 @@ enum { PREDEFINED_IDS = 0x300 };
 
 /* Where Fortran's special values are. They live in common blocks, which a program also defines:
  * the loader then makes every reference mean the program's copy. */
-struct sentinels {
-    void *bottom, *in_place, *buffer_automatic, *status_ignore, *statuses_ignore, *errcodes_ignore;
-    void *unweighted, *weights_empty, *argv_null, *argvs_null;
-};
-
 #if ABI == 1
 
 _Alignas(16) int mpipriv1_[7], mpipriv2_[6], mpifcmb5_[1], mpifcmb9_[1], mpifcmba_[1];
@@ -18,11 +13,6 @@ _Alignas(16) char mpiprivc_[2];
 
 #define STATUS_IGNORE (mpipriv1_ + 2)
 #define STATUSES_IGNORE mpipriv2_
-
-const struct sentinels muster_fortran_sentinels = {
-    mpipriv1_,     mpipriv1_ + 1, mpifcmba_, STATUS_IGNORE, STATUSES_IGNORE,
-    mpipriv2_ + 5, mpifcmb5_,     mpifcmb9_, mpiprivc_ + 1, mpiprivc_,
-};
 
 int *const MPI_UNWEIGHTED = (int *)10;
 int *const MPI_WEIGHTS_EMPTY = (int *)11;
@@ -39,13 +29,6 @@ _Alignas(16) char mpi_fortran_argv_null_, mpi_fortran_argvs_null_;
 
 #define STATUS_IGNORE mpi_fortran_status_ignore_
 #define STATUSES_IGNORE mpi_fortran_statuses_ignore_
-
-const struct sentinels muster_fortran_sentinels = {
-    &mpi_fortran_bottom_,     &mpi_fortran_in_place_,      &mpi_fortran_buffer_automatic_,
-    STATUS_IGNORE,            STATUSES_IGNORE,             &mpi_fortran_errcodes_ignore_,
-    &mpi_fortran_unweighted_, &mpi_fortran_weights_empty_, &mpi_fortran_argv_null_,
-    &mpi_fortran_argvs_null_,
-};
 
 #endif
 

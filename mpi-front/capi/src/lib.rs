@@ -9,6 +9,7 @@ mod arguments;
 mod calls;
 mod entry;
 mod error;
+mod fortran;
 #[rustfmt::skip]
 #[allow(dead_code, unused_variables, unused_unsafe, clippy::undocumented_unsafe_blocks)]
 mod generated;

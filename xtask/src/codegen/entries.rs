@@ -69,7 +69,7 @@ fn wrapped(parameter: &Parameter) -> String {
         _ => "INT".into(),
     };
     let limit = match shape {
-        Shape::Text(Some(limit)) => format!(".limited(Limit::{limit})"),
+        Shape::Text(Some(limit)) if !input => format!(".limited(Limit::{limit})"),
         _ => String::new(),
     };
     format!("{wrapper}::new({name}, &Param(\"{name}\", &kind::{kind}, {large})){limit}")

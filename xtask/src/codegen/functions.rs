@@ -21,6 +21,8 @@ pub struct Parameter {
     pub shape: Shape,
     pub direction: Direction,
     pub array: bool,
+    /// What the brackets of an array hold.
+    pub length: String,
     /// Belongs to a large-count function.
     pub large: bool,
 }
@@ -32,7 +34,7 @@ impl Parameter {
             Some(("<", rest)) => (Direction::InOut, rest),
             _ => (Direction::In, word),
         };
-        let bare = word.trim_end_matches("[]");
+        let (bare, length) = word.split_once('[').unwrap_or((word, ""));
         let (name, kind) = bare.split_once(':').unwrap_or((bare, bare));
         Ok(Self {
             name: name.into(),
@@ -40,6 +42,7 @@ impl Parameter {
             shape: Shape::of(kind)?,
             direction,
             array: bare != word,
+            length: length.trim_end_matches(']').into(),
             large: false,
         })
     }
@@ -97,6 +100,7 @@ pub struct Function {
     pub anytime: bool,
     pub no_file: bool,
     pub variadic: bool,
+    pub mpi1: bool,
 }
 
 impl Function {
@@ -160,7 +164,8 @@ fn expand(chapter: &str, line: &str) -> Result<Vec<Function>> {
             "no_file" => function.no_file = true,
             "variadic" => function.variadic = true,
             "extra" => function.standing = Standing::Extra,
-            "removed" => function.standing = Standing::Removed,
+            "mpi1" => function.mpi1 = true,
+            "removed" => (function.standing, function.mpi1) = (Standing::Removed, true),
             _ if flag.starts_with('=') => function.behaviour = flag[1..].into(),
             _ => bail!("`{flag}` is not a flag"),
         }

@@ -43,6 +43,10 @@ pub const INTEGERS: &[Integer] = &[
     Integer::plain("logical"),
     // A position in an array of requests, which Fortran counts from one.
     Integer::plain("index"),
+    // The room for a string. If the call also sets it, C counts the terminator.
+    Integer::plain("text_length"),
+    // Fortran has no such argument, nor a `main_argv`.
+    Integer::plain("argc"),
     Integer::plain("range"),
     Integer::plain("weight"),
     Integer::plain("errcode"),
@@ -109,7 +113,7 @@ pub enum Shape {
     ToolHandle,
     /// The user's memory.
     Buffer,
-    /// A word that is handed back to callbacks.
+    /// A word that is handed back to callbacks. With `<>`, Fortran's get the variable itself.
     State,
     /// A `void *` that is really a `void **`.
     Address,
@@ -139,9 +143,11 @@ impl Shape {
         Ok(match kind {
             "enumeration" | "cvar_handle" | "pvar_handle" | "pvar_session"
             | "event_registration" | "event_instance" => Self::ToolHandle,
-            "buffer" => Self::Buffer,
+            // Of a location only the address matters. A region is used after the call, as it lies.
+            "buffer" | "location" | "region" => Self::Buffer,
             "state" => Self::State,
-            "address" => Self::Address,
+            // Only C and mpi_f08 are told the address of a detached buffer.
+            "address" | "detached" => Self::Address,
             "attribute" => Self::Attribute,
             "text" => Self::Text(None),
             "datarep" => Self::Text(Some("DatarepString")),
@@ -151,7 +157,7 @@ impl Shape {
             "object_name" => Self::Text(Some("ObjectName")),
             "port_name" => Self::Text(Some("PortName")),
             "processor_name" => Self::Text(Some("ProcessorName")),
-            "argv" => Self::Argv,
+            "argv" | "main_argv" => Self::Argv,
             "commands" => Self::Commands,
             "argvs" => Self::Argvs,
             "status" => Self::Status,

@@ -4,6 +4,7 @@ mod behaviours;
 pub mod constants;
 pub mod coverage;
 mod entries;
+pub mod fortran;
 pub mod functions;
 pub mod header;
 mod kinds;
@@ -76,8 +77,13 @@ fn outputs() -> Result<Vec<(PathBuf, String)>> {
         modules.push((chapter.clone(), entries::chapter(&functions.collect_vec(), &behaviours)));
     }
     modules.push(("mod".into(), index));
-    let file = |name| capi().join(format!("src/generated/{name}.rs"));
-    Ok(modules.into_iter().map(|(name, text)| (file(name), format!("{MARK}{text}"))).collect())
+    let crates = [(capi(), modules), (fortran::folder(), fortran::entries::modules(&functions))];
+    let files = crates.into_iter().flat_map(|(folder, modules)| {
+        modules.into_iter().map(move |(name, text)| {
+            (folder.join(format!("src/generated/{name}.rs")), format!("{MARK}{text}"))
+        })
+    });
+    Ok(files.collect())
 }
 
 /// Writes the generated files, or with `check` fails if one is out of date.

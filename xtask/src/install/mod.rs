@@ -1,6 +1,7 @@
 //! Lays out an installed tree. Nothing in it records where it is.
 
 pub mod dist;
+mod fortran;
 mod wrappers;
 
 use std::{
@@ -77,13 +78,14 @@ fn lay_out(build: &Build, prefix: &Path) -> Result<Tree> {
     let bin = prefix.join("bin");
     fs::create_dir_all(&bin).with_context(|| format!("cannot create {}", bin.display()))?;
     let prefix = prefix.canonicalize()?;
-    build.cargo("build")?.args(["-p", "muster-mpiexec", "-p", "muster-capi"]).run()?;
+    build.cargo("build")?.args(["-p", "muster-mpiexec", "-p", "muster-capi", "-p", "muster-fortran"]).run()?;
     copy(&build.output().join("mpiexec"), &bin.join("mpiexec"))?;
     alias("mpiexec", &bin.join("mpirun"))?;
     redirector(build, &prefix.join("lib/muster/redirect.so"))?;
     crate::link::libraries(build, &prefix)?;
     wrappers::C.install(&prefix)?;
     wrappers::CXX.install(&prefix)?;
+    fortran::install(build, &prefix)?;
     Ok(Tree { prefix })
 }
 

@@ -40,6 +40,16 @@ pub const CXX: Language = Language {
     packages: &["mpi-cxx"],
 };
 
+pub const FORTRAN: Language = Language {
+    name: "Fortran",
+    commands: &["mpifort", "mpif90", "mpif77"],
+    variable: "MUSTER_FC",
+    // Programs that include mpif.h pass buffers of several types to one procedure.
+    compiler: "gfortran -fallow-argument-mismatch",
+    libraries: "-lmpifort_muster -lmpi_abi",
+    packages: &["mpi-fort"],
+};
+
 impl Language {
     pub fn install(&self, prefix: &Path) -> Result<()> {
         let bin = prefix.join("bin");

@@ -71,6 +71,17 @@ impl Build {
         self.target.as_ref().is_some_and(|target| target.starts_with("i686"))
     }
 
+    /// The Fortran compiler for this target.
+    pub fn gfortran(&self) -> Command {
+        let mut command = Command::new("gfortran");
+        command.args(self.compiler_flags());
+        command
+    }
+
+    pub fn has_gfortran(&self) -> bool {
+        self.gfortran().arg("--version").read().is_ok()
+    }
+
     /// The C compiler for this target.
     pub fn cc(&self) -> Command {
         let mut command = Command::new(env::var_os("CC").unwrap_or("cc".into()));

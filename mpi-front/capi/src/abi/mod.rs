@@ -59,8 +59,9 @@ pub fn current() -> Abi {
     FLAVOR.abi
 }
 
-/// Addresses with a special meaning.
+/// Addresses with a special meaning. The Fortran library asks for them by number.
 #[derive(Clone, Copy)]
+#[repr(u32)]
 pub enum Sentinel {
     InPlace,
     AutomaticBuffer,

@@ -33,7 +33,7 @@ macro_rules! call {
 macro_rules! call_fortran {
     ($callback:expr, $($argument:expr),*) => {{
         let mut code = constants::SUCCESS;
-        call!($callback, ($(std::ptr::from_mut($argument).cast() => Pointer,)* &mut code => &mut i32));
+        call!($callback, ($($argument as *mut _ as Pointer => Pointer,)* &mut code => &mut i32));
         code
     }};
 }
@@ -250,17 +250,17 @@ impl Callback {
         }
     }
 
-    /// An `MPI_Grequest_query_function`.
+    /// An `MPI_Grequest_query_function`. In Fortran `extra` is the address of the program's variable.
     pub fn query_request(&self, extra: Address, status: RawStatus) -> Result<()> {
-        let mut code = constants::SUCCESS;
-        if self.is_null() {
-            return Ok(());
+        outcome(if self.is_null() {
+            constants::SUCCESS
         } else if self.is_c() {
-            code = call!(self, (extra.ptr() => Pointer, status => RawStatus) -> i32);
+            call!(self, (extra.ptr() => Pointer, status => RawStatus) -> i32)
         } else {
-            call!(self, (&mut extra.ptr() => &mut Pointer, status => RawStatus, &mut code => &mut i32));
-        }
-        outcome(code)
+            let mut code = constants::SUCCESS;
+            call!(self, (extra.ptr() => Pointer, status => RawStatus, &mut code => &mut i32));
+            code
+        })
     }
 
     /// An `MPI_Grequest_free_function`.
@@ -270,7 +270,7 @@ impl Callback {
         } else if self.is_c() {
             call!(self, (extra.ptr() => Pointer) -> i32)
         } else {
-            call_fortran!(self, &mut extra.ptr())
+            call_fortran!(self, extra.ptr())
         })
     }
 
@@ -281,7 +281,7 @@ impl Callback {
         } else if self.is_c() {
             call!(self, (extra.ptr() => Pointer, complete.into() => i32) -> i32)
         } else {
-            call_fortran!(self, &mut extra.ptr(), &mut i32::from(complete))
+            call_fortran!(self, extra.ptr(), &mut i32::from(complete))
         })
     }
 }

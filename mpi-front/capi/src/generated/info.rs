@@ -15,7 +15,7 @@ unsafe extern "C-unwind" fn muster_info_create(info: Pointer) -> i32 {
 unsafe extern "C-unwind" fn muster_info_create_env(argc: i32, argv: Pointer, info: Pointer) -> i32 {
     enter(&"MPI_Info_create_env", Blame::Nobody, || unsafe {
         calls::info::info_create_env(
-            Int::new(argc, &Param("argc", &kind::INT, false)).take()?,
+            Int::new(argc, &Param("argc", &kind::ARGC, false)).take()?,
             Texts::new(argv, &Param("argv", &kind::INT, false)).take()?,
             OutHandle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
         )
@@ -57,7 +57,7 @@ unsafe extern "C-unwind" fn muster_info_get(info: RawHandle, key: Pointer, value
         calls::info::info_get(
             Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
             Text::new(key, &Param("key", &kind::INT, false)).take()?,
-            Int::new(valuelen, &Param("valuelen", &kind::INT, false)).take()?,
+            Int::new(valuelen, &Param("valuelen", &kind::TEXT_LENGTH, false)).take()?,
             OutText::new(value, &Param("value", &kind::INT, false)).take()?,
             Out::new(flag, &Param("flag", &kind::LOGICAL, false)).take()?,
         )
@@ -91,7 +91,7 @@ unsafe extern "C-unwind" fn muster_info_get_string(info: RawHandle, key: Pointer
         calls::info::info_get_string(
             Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
             Text::new(key, &Param("key", &kind::INT, false)).take()?,
-            Out::new(buflen, &Param("buflen", &kind::INT, false)).take()?,
+            Out::new(buflen, &Param("buflen", &kind::TEXT_LENGTH, false)).take()?,
             OutText::new(value, &Param("value", &kind::INT, false)).take()?,
             Out::new(flag, &Param("flag", &kind::LOGICAL, false)).take()?,
         )

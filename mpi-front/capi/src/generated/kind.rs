@@ -5,6 +5,8 @@ use crate::{abi::Family, arguments::{Meaning, Width}, prelude::ErrorClass};
 pub const INT: Meaning = Meaning { widths: [Width::Int, Width::Int], class: ErrorClass::Arg, family: None };
 pub const LOGICAL: Meaning = Meaning { widths: [Width::Int, Width::Int], class: ErrorClass::Arg, family: None };
 pub const INDEX: Meaning = Meaning { widths: [Width::Int, Width::Int], class: ErrorClass::Arg, family: None };
+pub const TEXT_LENGTH: Meaning = Meaning { widths: [Width::Int, Width::Int], class: ErrorClass::Arg, family: None };
+pub const ARGC: Meaning = Meaning { widths: [Width::Int, Width::Int], class: ErrorClass::Arg, family: None };
 pub const RANGE: Meaning = Meaning { widths: [Width::Int, Width::Int], class: ErrorClass::Arg, family: None };
 pub const WEIGHT: Meaning = Meaning { widths: [Width::Int, Width::Int], class: ErrorClass::Arg, family: None };
 pub const ERRCODE: Meaning = Meaning { widths: [Width::Int, Width::Int], class: ErrorClass::Arg, family: None };

@@ -43,7 +43,7 @@ unsafe extern "C-unwind" fn muster_session_get_nth_pset(session: RawHandle, info
             Handle::<Session>::new(session, &Param("session", &kind::INT, false)).take()?,
             Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
             Int::new(n, &Param("n", &kind::INT, false)).take()?,
-            Out::new(pset_len, &Param("pset_len", &kind::INT, false)).take()?,
+            Out::new(pset_len, &Param("pset_len", &kind::TEXT_LENGTH, false)).take()?,
             OutText::new(pset_name, &Param("pset_name", &kind::INT, false)).take()?,
         )
     })

@@ -7,13 +7,14 @@ use std::{
     any::Any,
     mem::ManuallyDrop,
     sync::{
-        Mutex,
+        Mutex, OnceLock,
         atomic::{AtomicBool, Ordering},
     },
 };
 
 use crate::{
     abi::{FIRST_USER_ID, Kind},
+    fortran::Staging,
     lifetime::lock,
     prelude::*,
 };
@@ -31,6 +32,7 @@ pub struct Request {
     start: Option<Mutex<Start>>,
     finish: Option<Mutex<Finish>>,
     extension: Option<Box<dyn Any + Send + Sync>>,
+    staging: OnceLock<Staging>,
 }
 
 impl Object for Request {
@@ -47,6 +49,7 @@ impl Request {
             start: start.map(Mutex::new),
             finish: None,
             extension: None,
+            staging: OnceLock::new(),
         }
     }
 
@@ -73,6 +76,11 @@ impl Request {
     pub fn with_extension(mut self, extension: impl Any + Send + Sync) -> Self {
         self.extension = Some(Box::new(extension));
         self
+    }
+
+    /// Keeps the copies that the operation works on in step with the program's arrays.
+    pub fn stage(&self, staging: Staging) {
+        _ = self.staging.set(staging);
     }
 
     pub fn extension<X: Any>(&self) -> Option<&X> {
@@ -105,7 +113,10 @@ impl Request {
         let result = match &self.start {
             None => refuse("the request is not persistent"),
             Some(_) if self.is_active() => refuse("the request is still active"),
-            Some(start) => lock(start)(),
+            Some(start) => {
+                self.staging.get().inspect(|staging| staging.load());
+                lock(start)()
+            }
         };
         *lock(&self.operation) = Some(result.map_err(|error| error.on(self.owner.clone()))?);
         self.is_unfinished.store(true, Ordering::Relaxed);
@@ -115,9 +126,9 @@ impl Request {
 
     /// Runs `finish`, if it has not seen this operation.
     fn finish(&self, status: &mut engine::Status) -> Option<Error> {
-        let finish = self.finish.as_ref()?;
-        let is_first = self.is_unfinished.swap(false, Ordering::Relaxed);
-        is_first.then(|| lock(finish)(status).err())?
+        self.is_unfinished.swap(false, Ordering::Relaxed).then_some(())?;
+        self.staging.get().inspect(|staging| staging.store());
+        lock(self.finish.as_ref()?)(status).err()
     }
 
     fn report(
@@ -156,6 +167,21 @@ impl Request {
         let failure = self.finish(&mut status);
         self.is_active.store(false, Ordering::Release);
         self.report(status, failure, out)
+    }
+}
+
+impl Drop for Request {
+    /// An operation that goes on without its handle still needs its copies.
+    fn drop(&mut self) {
+        if let Some(staging) = self.staging.take()
+            && let Some(operation) = lock(&self.operation).take()
+        {
+            engine::spawn(async move {
+                operation.await;
+                staging.store();
+                Ok(())
+            });
+        }
     }
 }
 

@@ -12,7 +12,7 @@ use muster_engine::{Comm, block_on};
 
 use crate::prelude::*;
 
-fn topology_of(comm: &Communicator) -> Result<&Arc<Topology>> {
+pub(crate) fn topology_of(comm: &Communicator) -> Result<&Arc<Topology>> {
     comm.topology.as_ref().ok_or_else(|| Error::new(ErrorClass::Topology, "comm has no topology"))
 }
 
