@@ -1,7 +1,7 @@
 //! Lays out an installed tree. Nothing in it records where it is.
 
 pub mod dist;
-mod fortran;
+pub mod fortran;
 mod wrappers;
 
 use std::{

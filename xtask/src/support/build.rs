@@ -82,6 +82,17 @@ impl Build {
         self.gfortran().arg("--version").read().is_ok()
     }
 
+    /// Whether gfortran also has its run-time library for this target.
+    pub fn links_fortran(&self) -> bool {
+        // The compiler prints a whole path only if it finds the file.
+        let found = self.gfortran().arg("-print-file-name=libgfortran.so").read();
+        found.is_ok_and(|path| {
+            let bytes = std::fs::read(path.trim()).unwrap_or_default();
+            // It may find the host's. The fifth byte of an ELF file is 1 for 32 bits.
+            bytes.get(4).is_some_and(|&class| (class == 1) == self.is_32_bit())
+        })
+    }
+
     /// The C compiler for this target.
     pub fn cc(&self) -> Command {
         let mut command = Command::new(env::var_os("CC").unwrap_or("cc".into()));

@@ -34,6 +34,11 @@ pub fn c_tests() -> PathBuf {
     root().join("mpi-front/capi/tests/c")
 }
 
+/// The folder of the Fortran tests and their `check.inc`.
+pub fn fortran_tests() -> PathBuf {
+    root().join("mpi-front/fortran/tests")
+}
+
 /// Reads a text file; the error names it.
 pub fn read(path: impl AsRef<Path>) -> Result<String> {
     let path = path.as_ref();

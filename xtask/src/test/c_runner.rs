@@ -1,4 +1,4 @@
-//! Compiles the C tests for each ABI, and runs them over each transport.
+//! Compiles the C and Fortran tests for each ABI, and runs them over each transport.
 
 use std::{
     fs,
@@ -9,9 +9,10 @@ use std::{
 use anyhow::Result;
 
 use super::c_test::{self, CTest, Case};
+use crate::install::fortran::library_names;
 use crate::support::{
     build::Build,
-    c_tests, files_under, in_parallel, is_stale,
+    c_tests, files_under, fortran_tests, in_parallel, is_stale,
     process::Run,
     report::Report,
     tree::Tree,
@@ -39,9 +40,15 @@ struct Runner<'a> {
 pub fn run(plan: &Plan, tree: &Tree, report: &Report) -> Result<()> {
     let mut headers = files_under(&c_tests(), "h");
     headers.push(tree.prefix.join("include/mpi.h"));
+    headers.push(fortran_tests().join("check.inc"));
+    headers.extend(files_under(&tree.prefix.join("include"), "mod"));
     let runner = Runner { plan, tree, report, headers };
     let mut tests = c_test::all()?;
     tests.retain(|test| report.selects(&test.name));
+    if !plan.build.links_fortran() && tests.iter().any(CTest::is_fortran) {
+        report.skip_all("Fortran tests", "gfortran is not installed for this target");
+        tests.retain(|test| !test.is_fortran());
+    }
     let (large, ordinary): (Vec<_>, Vec<_>) = tests.iter().partition(|test| test.large.is_some());
     let variants: Vec<_> =
         plan.variants.iter().copied().filter(|&variant| runner.can_run(variant)).collect();
@@ -108,6 +115,12 @@ impl Runner<'_> {
             return Ok(program);
         }
         program.parent().map(fs::create_dir_all).transpose()?;
+        if test.is_fortran() {
+            // Each test has a module of the same name.
+            let modules = tempfile::tempdir()?;
+            self.fortran_compiler(test, abi)?.arg("-o").arg(&program).current_dir(&modules).read()?;
+            return Ok(program);
+        }
         let mut compiler = match abi.peer() {
             None => {
                 let mut mpicc = self.tree.tool("mpicc");
@@ -133,6 +146,22 @@ impl Runner<'_> {
             .args(test.large.as_ref().map(|_| "-O2"));
         compiler.arg("-o").arg(&program).read()?;
         Ok(program)
+    }
+
+    /// Uses Muster's `mpi` module, or a peer's `mpif.h`, which suits any version of gfortran.
+    fn fortran_compiler(&self, test: &CTest, abi: Abi) -> Result<Command> {
+        let Some(peer) = abi.peer() else {
+            let mut mpifort = self.tree.tool("mpifort");
+            mpifort.args(self.plan.build.compiler_flags()).arg(&test.source);
+            mpifort.args(["-DMODULE", "-O2", "-Wall", "-Wno-unused-parameter", "-Werror", "-ffree-line-length-none"]);
+            return Ok(mpifort);
+        };
+        let library = self.tree.prefix.join(abi.library());
+        let mut gfortran = self.plan.build.gfortran();
+        gfortran.args(["-O2", "-fallow-argument-mismatch", "-ffree-line-length-none", "-I"]);
+        gfortran.arg(peer.prefix()?.join("include")).arg(&test.source);
+        gfortran.arg(library.with_file_name(library_names(abi)[0])).arg(library);
+        Ok(gfortran)
     }
 
     fn job(&self, program: &Path, abi: Abi, ranks: u32) -> Command {

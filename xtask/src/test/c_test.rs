@@ -1,11 +1,11 @@
-//! A C test, and what its leading comment asks for. `docs/testing.md` lists the keys.
+//! A C or Fortran test, and what its leading comment asks for. `docs/testing.md` lists the keys.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
 use crate::support::{
-    c_tests, files_under,
+    c_tests, files_under, fortran_tests,
     process::Outcome,
     read,
     variants::{Abi, Named, Transport},
@@ -40,13 +40,22 @@ pub fn all() -> Result<Vec<CTest>> {
         CTest::parse(&source, &read(&source)?)
             .with_context(|| format!("in the head of {}", source.display()))
     };
-    files_under(&c_tests(), "c").into_iter().map(load).collect()
+    let fortran = ["F", "F90"].map(|extension| files_under(&fortran_tests(), extension)).concat();
+    files_under(&c_tests(), "c").into_iter().chain(fortran).map(load).collect()
 }
 
 impl CTest {
+    pub fn is_fortran(&self) -> bool {
+        self.source.starts_with(fortran_tests())
+    }
+
     fn parse(source: &Path, text: &str) -> Result<Self> {
+        let (name, comment) = match source.strip_prefix(fortran_tests()) {
+            Ok(name) => (Path::new("fortran").join(name), "! "),
+            Err(_) => (source.strip_prefix(c_tests())?.to_owned(), "// "),
+        };
         let mut test = Self {
-            name: source.strip_prefix(c_tests())?.with_extension("").display().to_string(),
+            name: name.with_extension("").display().to_string(),
             source: source.to_owned(),
             ranks: vec![2],
             abis: Abi::ALL.to_vec(),
@@ -57,7 +66,7 @@ impl CTest {
         };
         let mut common = Case::default();
         let head = text.lines().take_while(|line| !line.starts_with('#'));
-        for (key, value) in head.filter_map(|line| line.strip_prefix("// ")?.split_once(':')) {
+        for (key, value) in head.filter_map(|line| line.strip_prefix(comment)?.split_once(':')) {
             let (value, words) = (value.trim(), value.split_whitespace());
             let case = test.cases.last_mut().unwrap_or(&mut common);
             match key {

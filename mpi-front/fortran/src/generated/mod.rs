@@ -21,4 +21,5 @@ mod topology;
 mod process;
 mod window;
 mod file;
+mod extension;
 mod conversion;

@@ -36,6 +36,15 @@ struct Linkage {
     has_rpath: bool,
     has_runpath: bool,
     is_foreign_class: bool,
+    uses_foreign_f08: bool,
+}
+
+/// Whether a symbol belongs to an `mpi_f08` module. The loader would only call some of them undefined.
+fn is_of_f08(name: &str) -> bool {
+    let is_procedure = (name.starts_with("mpi_") || name.starts_with("pmpi"))
+        && (name.ends_with("_f08_") || name.ends_with("_f08ts_"));
+    is_procedure
+        || ["__mpi_f08", "MPIR_F08_", "ompi_f08_"].iter().any(|start| name.starts_with(start))
 }
 
 fn linkage(program: &Path) -> Option<Linkage> {
@@ -55,11 +64,20 @@ fn linkage(program: &Path) -> Option<Linkage> {
         .filter(|entry| entry.d_tag == DT_NEEDED)
         .filter_map(|entry| strings.get(entry.d_val() as usize).ok());
     let mpi_library = needed.find(|name| is_mpi_library(name)).map(str::to_owned);
+    let is_peer_s = mpi_library.as_ref().is_some_and(|name| {
+        !name.starts_with("libmpi_abi") && !name.starts_with("libmpifort_muster")
+    });
+    let symbols = is_peer_s.then(|| elf.dynamic_symbol_table().ok()?).flatten();
+    let uses_foreign_f08 = symbols.is_some_and(|(symbols, names)| {
+        let mut imports = symbols.iter().filter(|symbol| symbol.is_undefined());
+        imports.any(|symbol| names.get(symbol.st_name as usize).is_ok_and(is_of_f08))
+    });
     Some(Linkage {
         mpi_library,
         has_rpath: has(DT_RPATH),
         has_runpath: has(DT_RUNPATH),
         is_foreign_class,
+        uses_foreign_f08,
     })
 }
 
@@ -90,6 +108,12 @@ pub fn apply(words: &[PathBuf], environment: &mut Environment) -> Result<(), Str
             _ => Ok(()),
         };
     };
+    if linkage.uses_foreign_f08 {
+        return Err(format!(
+            "{} uses another MPI's mpi_f08 module: rebuild it with Muster's mpifort, or pass --keep-mpi",
+            program.display()
+        ));
+    }
     let folders = FOLDERS.map(|name| folder.join(name).components().collect::<PathBuf>());
     let search_path = std::env::join_paths(&folders).map_err(|_| {
         format!("the loader cannot search {}, because of its colon", folder.display())

@@ -11,7 +11,7 @@ use std::{
 use anyhow::Result;
 
 use crate::support::{
-    cache, cores, files_under, packages, peers::Peer, process::Run, tree::Tree, write,
+    cache, cores, files_under, packages, peers::Peer, process::Run, read, tree::Tree, write,
 };
 
 pub const FORTRAN_FOLDERS: [&str; 3] = ["f77", "f90", "f08"];
@@ -112,6 +112,11 @@ pub fn fortran(tree: &Tree) -> Result<PathBuf> {
             ["FFLAGS", "FCFLAGS"].map(|name| format!("{name}=-O0 -w -fallow-argument-mismatch")),
         );
         configure.arg("--enable-fortran=all").read()?;
+        // Outside MPICH's own build, configure leaves out the library that the f08 tests share.
+        let conditional = read(source()?.join("util/Makefile.in"))?;
+        write(folder.join("util/f08.in"), conditional.replace("@HAS_F08_TRUE@", ""))?;
+        let mut fill = Command::new(folder.join("config.status"));
+        fill.arg("--file=util/Makefile:util/f08.in").current_dir(folder).read()?;
         make_libraries(folder)
     })
 }
