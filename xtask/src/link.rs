@@ -163,7 +163,11 @@ fn open_mpi_cxx(build: &Build, prefix: &Path) -> Result<()> {
     if !is_stale(&folder.join(name), &[&source]) {
         return Ok(());
     }
-    let library =
-        Shared { folder: &folder, names: &[name], functions: &[], other_exports: "_ZN3MPI*; ompi_*;" };
+    let library = Shared {
+        folder: &folder,
+        names: &[name],
+        functions: &[],
+        other_exports: "_ZN3MPI*; ompi_*;",
+    };
     library.link(build, &[&source, &prefix.join(Abi::OpenMpi.library()), BESIDE.as_ref()])
 }

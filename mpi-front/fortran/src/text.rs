@@ -143,6 +143,7 @@ pub unsafe fn commands(start: Pointer, length: usize, count: i64) -> List<Text> 
 pub unsafe fn argument_lists(start: Pointer, length: usize, count: i64) -> List<List<Text>> {
     let count = count.try_into().unwrap_or(0);
     // SAFETY: see the crate.
-    let rows = (0..count).map(|row| unsafe { arguments(start.add(row * length), length, count, true) });
+    let rows =
+        (0..count).map(|row| unsafe { arguments(start.add(row * length), length, count, true) });
     List::of((start as usize != FLAVOR.argvs_null).then_some(rows), List::pointer)
 }

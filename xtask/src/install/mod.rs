@@ -78,7 +78,10 @@ fn lay_out(build: &Build, prefix: &Path) -> Result<Tree> {
     let bin = prefix.join("bin");
     fs::create_dir_all(&bin).with_context(|| format!("cannot create {}", bin.display()))?;
     let prefix = prefix.canonicalize()?;
-    build.cargo("build")?.args(["-p", "muster-mpiexec", "-p", "muster-capi", "-p", "muster-fortran"]).run()?;
+    build
+        .cargo("build")?
+        .args(["-p", "muster-mpiexec", "-p", "muster-capi", "-p", "muster-fortran"])
+        .run()?;
     copy(&build.output().join("mpiexec"), &bin.join("mpiexec"))?;
     alias("mpiexec", &bin.join("mpirun"))?;
     redirector(build, &prefix.join("lib/muster/redirect.so"))?;

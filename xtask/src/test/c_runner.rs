@@ -118,7 +118,11 @@ impl Runner<'_> {
         if test.is_fortran() {
             // Each test has a module of the same name.
             let modules = tempfile::tempdir()?;
-            self.fortran_compiler(test, abi)?.arg("-o").arg(&program).current_dir(&modules).read()?;
+            self.fortran_compiler(test, abi)?
+                .arg("-o")
+                .arg(&program)
+                .current_dir(&modules)
+                .read()?;
             return Ok(program);
         }
         let mut compiler = match abi.peer() {
@@ -153,7 +157,14 @@ impl Runner<'_> {
         let Some(peer) = abi.peer() else {
             let mut mpifort = self.tree.tool("mpifort");
             mpifort.args(self.plan.build.compiler_flags()).arg(&test.source);
-            mpifort.args(["-DMODULE", "-O2", "-Wall", "-Wno-unused-parameter", "-Werror", "-ffree-line-length-none"]);
+            mpifort.args([
+                "-DMODULE",
+                "-O2",
+                "-Wall",
+                "-Wno-unused-parameter",
+                "-Werror",
+                "-ffree-line-length-none",
+            ]);
             return Ok(mpifort);
         };
         let library = self.tree.prefix.join(abi.library());

@@ -61,7 +61,8 @@ impl Copies {
     /// Hands them to a request, which loads them at each start and stores them at each end.
     pub unsafe fn tie(self, function: &'static &'static str, request: Pointer) -> i32 {
         extern "C" fn free(_copies: Box<Copies>) {}
-        let staging = Staging { copies: Box::new(self), load: Self::load, store: Self::store, free };
+        let staging =
+            Staging { copies: Box::new(self), load: Self::load, store: Self::store, free };
         // SAFETY: see the crate.
         unsafe { muster_stage_request(function, request.cast(), staging) }
     }

@@ -21,7 +21,8 @@ impl Footprint {
         // SAFETY: each query sets two counts.
         let is_known = unsafe {
             PMPI_Type_get_extent_c(datatype, out(&mut lower), out(&mut extent)) == SUCCESS
-                && PMPI_Type_get_true_extent_c(datatype, out(&mut first), out(&mut length)) == SUCCESS
+                && PMPI_Type_get_true_extent_c(datatype, out(&mut first), out(&mut length))
+                    == SUCCESS
         };
         is_known.then(|| Self { extent, data: first..first.saturating_add(length) })
     }
@@ -30,7 +31,8 @@ impl Footprint {
     pub fn fits(&self, count: i64, size: usize) -> bool {
         let last = self.extent.saturating_mul(count - 1);
         let start = self.data.start.saturating_add(last.min(0));
-        self.data.is_empty() || start >= 0 && self.data.end.saturating_add(last.max(0)) <= size as i64
+        self.data.is_empty()
+            || start >= 0 && self.data.end.saturating_add(last.max(0)) <= size as i64
     }
 
     /// The items in one element of `section` as one more axis, if each lies within an element.
@@ -59,7 +61,12 @@ impl Datatypes {
 
     /// A datatype of the first `count` items along `axes`: whole steps of the last axis, then of
     /// the one before it, and so on. Only the standard ABI has `mpi_f08`, so a handle is a word.
-    pub unsafe fn prefix(&mut self, item: RawHandle, axes: &[Axis], mut count: usize) -> Option<RawHandle> {
+    pub unsafe fn prefix(
+        &mut self,
+        item: RawHandle,
+        axes: &[Axis],
+        mut count: usize,
+    ) -> Option<RawHandle> {
         let mut steps = vec![(item, 1)];
         for &axis in &axes[..axes.len() - 1] {
             let (unit, items) = steps[steps.len() - 1];
@@ -81,8 +88,9 @@ impl Datatypes {
         // SAFETY: the three arrays are as long as `length` says.
         unsafe {
             let parts = parts.as_mut_ptr().cast();
-            let mut whole = self
-                .make(|new| PMPI_Type_create_struct(length, ones.cast(), offsets.cast(), parts, new))?;
+            let mut whole = self.make(|new| {
+                PMPI_Type_create_struct(length, ones.cast(), offsets.cast(), parts, new)
+            })?;
             (PMPI_Type_commit(out(&mut whole)) == SUCCESS).then_some(whole)
         }
     }

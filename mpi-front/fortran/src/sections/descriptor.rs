@@ -68,9 +68,8 @@ impl Descriptor {
         let axes = dimensions.iter().filter(|dimension| extent(dimension) > 1).map(|dimension| {
             Axis { extent: extent(dimension) as usize, stride: dimension.stride * head.span }
         });
-        let follows = |size: usize, axis: Axis| {
-            (axis.stride == size as isize).then_some(size * axis.extent)
-        };
+        let follows =
+            |size: usize, axis: Axis| (axis.stride == size as isize).then_some(size * axis.extent);
         axes.clone().try_fold(head.element_size, follows).is_none().then(|| Section {
             base: head.base,
             element_size: head.element_size,

@@ -41,7 +41,12 @@ pub struct Sections {
 // One compiler builds both libraries.
 #[allow(improper_ctypes)]
 unsafe extern "C-unwind" {
-    fn muster_refuse(function: &'static &'static str, kind: u8, owner: i32, message: *const c_char) -> i32;
+    fn muster_refuse(
+        function: &'static &'static str,
+        kind: u8,
+        owner: i32,
+        message: *const c_char,
+    ) -> i32;
 }
 
 impl Sections {
@@ -146,7 +151,9 @@ impl Sections {
         match self.end {
             _ if self.copies.is_empty() => {}
             // SAFETY: the call has put a request there.
-            End::Request(request) if code == SUCCESS => return unsafe { self.copies.tie(function, request) },
+            End::Request(request) if code == SUCCESS => {
+                return unsafe { self.copies.tie(function, request) };
+            }
             _ => self.copies.store(),
         }
         code

@@ -48,7 +48,9 @@ impl Entry<'_> {
         Some(match parameter.shape {
             _ if !parameter.is_single_input() || !parameter.is_in_fortran() => return None,
             Shape::Integer(_) if kind == "text_length" => format!("text_length({name})"),
-            Shape::Integer(_) if self.is_narrow(parameter) => format!("value::<i32>({name}) as isize"),
+            Shape::Integer(_) if self.is_narrow(parameter) => {
+                format!("value::<i32>({name}) as isize")
+            }
             Shape::Integer(_) => format!("value::<{}>({name})", raw_type(parameter)),
             Shape::Handle(_) => format!("handle({}, {name})", kind.to_uppercase()),
             Shape::State | Shape::Attribute => format!("value::<{word}>({name}) as Pointer"),
@@ -70,7 +72,9 @@ impl Entry<'_> {
             _ if !parameter.is_in_fortran() => return "std::ptr::null_mut()".into(),
             _ if self.by_value(parameter).is_some() => return name.clone(),
             (Shape::Buffer, _) => return format!("c_buffer({name})"),
-            (Shape::Status, _) | (_, "f_status" | "f08_status") => return format!("c_status({name})"),
+            (Shape::Status, _) | (_, "f_status" | "f08_status") => {
+                return format!("c_status({name})");
+            }
             (Shape::Callback, _) => return format!("c_callback({name})"),
             (_, "weight") => return format!("c_weights({name})"),
             (_, "errcode") => return format!("c_errcodes({name})"),
@@ -91,12 +95,18 @@ impl Entry<'_> {
                 let (kind, length) = (kind.to_uppercase(), self.length(index));
                 format!("Handles::{constructor}({kind}, {name}, {length})")
             }
-            (Shape::Text(_), _) if !parameter.is_input() => format!("OutText::new({name}, {name}_length)"),
+            (Shape::Text(_), _) if !parameter.is_input() => {
+                format!("OutText::new({name}, {name}_length)")
+            }
             (_, "object_name") => format!("Text::name({name}, {name}_length)"),
             (Shape::Text(_), _) => format!("Text::new({name}, {name}_length)"),
             (Shape::Argv, _) => format!("arguments({name}, {name}_length, 1, is_root)"),
-            (Shape::Commands, _) => format!("commands({name}, {name}_length, {})", self.length(index)),
-            (Shape::Argvs, _) => format!("argument_lists({name}, {name}_length, {})", self.length(index)),
+            (Shape::Commands, _) => {
+                format!("commands({name}, {name}_length, {})", self.length(index))
+            }
+            (Shape::Argvs, _) => {
+                format!("argument_lists({name}, {name}_length, {})", self.length(index))
+            }
             _ => return name.clone(),
         };
         format!("{temporary}.pointer()")
@@ -139,8 +149,12 @@ impl Entry<'_> {
             p.is_single_input() && matches!(&*p.kind, "comm" | "win" | "file" | "session")
         };
         let owner = function.parameters.iter().find(has_handler);
-        let owner = owner.map_or("(0, 0)".into(), |p| format!("(b'{:.1}', value({}))", p.kind, p.name));
-        statements.insert(0, format!("let (mut sections, owner) = (Sections::new(End::{end}), {owner});"));
+        let owner =
+            owner.map_or("(0, 0)".into(), |p| format!("(b'{:.1}', value({}))", p.kind, p.name));
+        statements.insert(
+            0,
+            format!("let (mut sections, owner) = (Sections::new(End::{end}), {owner});"),
+        );
         statements.extend(buffers);
         format!("sections.call(&\"{}\", owner, || {call})", function.name)
     }
@@ -154,7 +168,8 @@ impl Entry<'_> {
         }
         let arguments = (0..function.parameters.len()).map(|index| self.argument(index)).join(", ");
         let mut call = format!("c!({0}, P{0})({arguments})", function.name);
-        if function.parameters.iter().any(|p| matches!(p.shape, Shape::Callback | Shape::Attribute)) {
+        if function.parameters.iter().any(|p| matches!(p.shape, Shape::Callback | Shape::Attribute))
+        {
             let language = if function.mpi1 { "OldFortran" } else { "Fortran" };
             call = format!("speaking(Language::{language}, || {call})");
         }
@@ -202,12 +217,14 @@ fn declarations(functions: &[&Function]) -> String {
     for (kind, _) in HANDLES {
         let name = camel_case(if *kind == "datatype" { "type" } else { kind });
         let kind = kind.to_uppercase();
-        text += &format!("pub const {kind}: Kind = Kind(PMPI_{name}_fromint, PMPI_{name}_toint);\n");
+        text +=
+            &format!("pub const {kind}: Kind = Kind(PMPI_{name}_fromint, PMPI_{name}_toint);\n");
     }
     text += "\ndeclare! {\n";
     for function in functions {
         let parameters = function.parameters.iter().map(raw_type).join(", ");
-        text += &format!("    {0} P{0}({parameters}) -> {1};\n", function.name, raw_result(function));
+        text +=
+            &format!("    {0} P{0}({parameters}) -> {1};\n", function.name, raw_result(function));
     }
     text + "}\n"
 }

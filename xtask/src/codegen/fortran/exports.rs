@@ -25,7 +25,9 @@ impl Exports {
     fn add_callbacks(&mut self) {
         for object in ["", "comm_", "type_", "win_"] {
             let duplicate = if object.is_empty() { "duplicate_integer" } else { "duplicate" };
-            for (name, verb) in [("dup", duplicate), ("null_copy", "skip"), ("null_delete", "forget")] {
+            for (name, verb) in
+                [("dup", duplicate), ("null_copy", "skip"), ("null_delete", "forget")]
+            {
                 self.add(format!("mpi_{object}{name}_fn_"), verb);
             }
         }
@@ -50,7 +52,10 @@ impl Exports {
         ];
         for (size, types) in sizes {
             for (name, rank) in iproduct!(types.split(' '), ["", "v"]) {
-                self.add(format!("__mpi_sizeofs_MOD_mpi_sizeof_{name}{rank}"), &format!("size{size}"));
+                self.add(
+                    format!("__mpi_sizeofs_MOD_mpi_sizeof_{name}{rank}"),
+                    &format!("size{size}"),
+                );
             }
         }
         for (kind, _) in HANDLES {
@@ -72,7 +77,10 @@ impl Exports {
         let ranks = (1..=15).map(|rank| format!("r{rank}")).chain(["scalar".into()]).collect_vec();
         for (size, types) in sizes {
             for (name, rank) in iproduct!(types.split(' '), &ranks) {
-                self.add_twice(&format!("mpi_sizeof_{name}_{rank}"), &format!("muster_f_size{size}"));
+                self.add_twice(
+                    &format!("mpi_sizeof_{name}_{rank}"),
+                    &format!("muster_f_size{size}"),
+                );
             }
         }
         for (kind, _) in HANDLES {
@@ -94,9 +102,13 @@ pub fn procedures(abi: Abi, functions: &[Function]) -> Vec<(String, String)> {
     }
     for function in functions.iter().filter(|function| function.is_in(Style::F08)) {
         match abi {
-            Abi::Standard => exports.add_twice(&function.f08_name(), &function.fortran_symbol(Style::F08)),
+            Abi::Standard => {
+                exports.add_twice(&function.f08_name(), &function.fortran_symbol(Style::F08))
+            }
             Abi::Mpich => exports.add_twice(&function.f08_name(), "muster_f_foreign"),
-            Abi::OpenMpi => exports.add_twice(&format!("{}_f08", function.name), "muster_f_foreign"),
+            Abi::OpenMpi => {
+                exports.add_twice(&format!("{}_f08", function.name), "muster_f_foreign")
+            }
         }
     }
     exports.add_callbacks();

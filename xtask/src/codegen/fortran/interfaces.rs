@@ -28,7 +28,8 @@ fn integer(width: Width) -> &'static str {
 
 impl Interface<'_> {
     fn is_choice(&self, parameter: &Parameter) -> bool {
-        parameter.shape == Shape::Buffer || parameter.kind == "detached" && self.style == Style::Classic
+        parameter.shape == Shape::Buffer
+            || parameter.kind == "detached" && self.style == Style::Classic
     }
 
     /// A parameter's type, and the dimensions of one value.
@@ -36,7 +37,9 @@ impl Interface<'_> {
         let is_f08 = self.style == Style::F08;
         let word = integer(if self.function.mpi1 { Width::Int } else { Width::Aint });
         let name = match (parameter.shape, parameter.kind.as_str()) {
-            _ if self.is_choice(parameter) => return ("type(*)".into(), if is_f08 { ".." } else { "*" }),
+            _ if self.is_choice(parameter) => {
+                return ("type(*)".into(), if is_f08 { ".." } else { "*" });
+            }
             (_, "logical") => "logical".into(),
             (_, "range") => return ("integer".into(), "3"),
             (Shape::Handle(_), kind) if is_f08 => format!("type(MPI_{})", camel_case(kind)),
@@ -48,7 +51,9 @@ impl Interface<'_> {
             (Shape::Text(_), _) => "character(len=*)".into(),
             (Shape::Argv | Shape::Commands, _) => return ("character(len=*)".into(), "*"),
             (Shape::Argvs, _) => return ("character(len=*)".into(), "count, *"),
-            (Shape::Callback, _) if is_f08 => format!("procedure(MPI_{})", parameter.callback_type()),
+            (Shape::Callback, _) if is_f08 => {
+                format!("procedure(MPI_{})", parameter.callback_type())
+            }
             (Shape::Callback, _) => "external".into(),
             _ => integer(parameter.width().unwrap_or(Width::Int)).into(),
         };
@@ -84,7 +89,8 @@ impl Interface<'_> {
             none if none.is_empty() => none,
             some => format!("({some})"),
         };
-        let mut text = format!("    {type_name}{} :: {name}{dimensions}\n", self.attributes(parameter));
+        let mut text =
+            format!("    {type_name}{} :: {name}{dimensions}\n", self.attributes(parameter));
         if self.is_choice(parameter) && self.style == Style::Classic {
             text += &format!("    !GCC$ ATTRIBUTES NO_ARG_CHECK :: {name}\n");
         }
@@ -95,7 +101,8 @@ impl Interface<'_> {
         let Self { function, style, .. } = self;
         let ierror = function.has_ierror().then_some("ierror");
         let names = function.fortran_parameters().map(|p| p.name.as_str()).chain(ierror).join(", ");
-        let mut lines: String = function.fortran_parameters().map(|p| self.declaration(p)).collect();
+        let mut lines: String =
+            function.fortran_parameters().map(|p| self.declaration(p)).collect();
         if function.has_ierror() {
             let optional = if *style == Style::F08 { ", optional" } else { "" };
             lines += &format!("    integer{optional}, intent(out) :: ierror\n");
@@ -120,7 +127,8 @@ impl Interface<'_> {
 /// A block for a name and one for its profiling twin. It is generic unless `generic` is empty.
 fn blocks(generic: &str, specifics: &[(Interface, String)]) -> String {
     let block = |p: &str| {
-        let bodies = specifics.iter().map(|(interface, name)| interface.body(&format!("{p}{name}")));
+        let bodies =
+            specifics.iter().map(|(interface, name)| interface.body(&format!("{p}{name}")));
         let head = if generic.is_empty() { String::new() } else { format!(" {p}{generic}") };
         format!("interface{head}\n{}end interface\n", bodies.format(""))
     };
@@ -129,14 +137,16 @@ fn blocks(generic: &str, specifics: &[(Interface, String)]) -> String {
 
 /// Most are not generic, so that an element can stand for the rest of its array.
 pub fn classic(functions: &[Function]) -> String {
-    let declared = functions.iter().filter(|f| f.is_in(Style::Classic) && f.standing != Standing::Removed);
+    let declared =
+        functions.iter().filter(|f| f.is_in(Style::Classic) && f.standing != Standing::Removed);
     let declare = |function: &Function| {
         let plain = Interface { function, style: Style::Classic, has_c_pointer: false };
         let mut specifics = vec![(plain, function.name.clone())];
         if function.parameter_of("address").is_none() {
             return blocks("", &specifics);
         }
-        specifics.push((Interface { has_c_pointer: true, ..plain }, format!("{}_cptr", function.name)));
+        specifics
+            .push((Interface { has_c_pointer: true, ..plain }, format!("{}_cptr", function.name)));
         blocks(&function.name, &specifics)
     };
     declared.map(declare).collect()
@@ -146,12 +156,17 @@ pub fn classic(functions: &[Function]) -> String {
 /// is not needed, unless its callbacks differ: then it keeps its own name.
 pub fn f08(functions: &[Function], is_32_bit: bool) -> String {
     let specific = |function| {
-        (Interface { function, style: Style::F08, has_c_pointer: true }, Function::f08_name(function))
+        (
+            Interface { function, style: Style::F08, has_c_pointer: true },
+            Function::f08_name(function),
+        )
     };
     let mut text = String::new();
     for function in functions.iter().filter(|f| f.is_in(Style::F08) && !f.name.ends_with("_c")) {
         let mut specifics = vec![specific(function)];
-        if let Some(twin) = functions.iter().find(|twin| twin.name == format!("{}_c", function.name)) {
+        if let Some(twin) =
+            functions.iter().find(|twin| twin.name == format!("{}_c", function.name))
+        {
             let large = specific(twin);
             if large.0.signature(is_32_bit) != specifics[0].0.signature(is_32_bit) {
                 specifics.push(large);

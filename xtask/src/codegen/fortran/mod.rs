@@ -46,7 +46,8 @@ impl Function {
         let is_bound = match self.standing {
             _ if self.is_tool() => false,
             Standing::Extra => {
-                !self.parameters.is_empty() && self.parameters.iter().all(Parameter::is_fortran_status)
+                !self.parameters.is_empty()
+                    && self.parameters.iter().all(Parameter::is_fortran_status)
             }
             _ => self.chapter != "conversion",
         };

@@ -22,7 +22,9 @@ fn integers(constants: &Constants, is_32_bit: bool) -> String {
             text += &match (family.name.as_str(), name.strip_prefix("F_")) {
                 // Fortran's strings have no terminator, and its arrays count from one.
                 ("limit", _) => constant("integer", name, value - 1),
-                (_, Some(name)) => constant("integer", name, value + i64::from(name != "STATUS_SIZE")),
+                (_, Some(name)) => {
+                    constant("integer", name, value + i64::from(name != "STATUS_SIZE"))
+                }
                 ("view_displacement", _) => constant("integer(8)", name, value),
                 _ => constant("integer", name, value),
             };
@@ -45,7 +47,11 @@ fn handles(constants: &Constants, style: Style) -> String {
                 Style::F08 => text += &constant(declared, name, format!("{type_name}({value})")),
             }
         }
-        text.extend(kind.synonyms.iter().map(|(name, other)| constant(declared, name, format!("MPI_{other}"))));
+        text.extend(
+            kind.synonyms
+                .iter()
+                .map(|(name, other)| constant(declared, name, format!("MPI_{other}"))),
+        );
     }
     text
 }
@@ -59,7 +65,9 @@ fn unrolled(mut text: String) -> String {
     {
         let fill = |row: &str| {
             let pairs = names.split(',').zip(row.split(','));
-            pairs.fold(lines.to_owned(), |lines, (name, word)| lines.replace(&format!("@{name}@"), word))
+            pairs.fold(lines.to_owned(), |lines, (name, word)| {
+                lines.replace(&format!("@{name}@"), word)
+            })
         };
         text = format!("{before}{}{after}", rows.split(' ').map(fill).format(""));
     }
@@ -67,10 +75,16 @@ fn unrolled(mut text: String) -> String {
 }
 
 /// The file `name`, from its template in the crate's `include` folder.
-pub fn source(name: &str, functions: &[Function], constants: &Constants, is_32_bit: bool) -> Result<String> {
+pub fn source(
+    name: &str,
+    functions: &[Function],
+    constants: &Constants,
+    is_32_bit: bool,
+) -> Result<String> {
     let template = |name| read(folder().join(format!("include/{name}.in")));
     let text = template(name)?
-.replace("@COMMON@\n", &template("common.h")?).replace("@CLASSIC@\n", &template("classic.h")?);
+        .replace("@COMMON@\n", &template("common.h")?)
+        .replace("@CLASSIC@\n", &template("classic.h")?);
     Ok(unrolled(text)
         .replace("@INTEGERS@\n", &integers(constants, is_32_bit))
         .replace("@HANDLES@\n", &handles(constants, Style::Classic))
