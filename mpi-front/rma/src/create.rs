@@ -103,7 +103,12 @@ fn private(comm: &Comm) -> Result<Comm> {
         return Err(Error::new(ErrorClass::Comm, "a window needs an intracommunicator"));
     }
     let private = block_on(Collective::blocking(comm).duplicate())?;
-    private.set_name(&format!("a window on {}", comm.name()));
+    let name = comm.name();
+    private.set_name(&if name.is_empty() {
+        "a window".into()
+    } else {
+        format!("a window on {name}")
+    });
     Ok(private)
 }
 
@@ -130,6 +135,10 @@ impl Plan {
         (0..self.comm.size()).all(|rank| test(self.comm.group().peer(rank)))
     }
 
+    fn is_scattered(&self) -> bool {
+        self.shapes.iter().any(|shape| shape.scattered != 0)
+    }
+
     /// A lone rank needs no segment, and a segment is aligned only to a page.
     fn is_mappable(&self) -> bool {
         let page = rustix::param::page_size();
@@ -152,7 +161,7 @@ impl Plan {
 
     fn layout(&self) -> Result<Layout> {
         let page = rustix::param::page_size() as u64;
-        let scattered = self.shapes.iter().any(|shape| shape.scattered != 0);
+        let scattered = self.is_scattered();
         let mut end = (self.shapes.len() * size_of::<Control>()) as u64;
         let mut offsets = Vec::new();
         for shape in &self.shapes {
@@ -199,7 +208,12 @@ impl Plan {
     }
 
     fn into_mapped(self, flavor: Flavor, mapping: Mapping, layout: &Layout) -> Window {
-        let parts = self.parts(|rank| mapping.at(layout.offsets[rank]));
+        // In a contiguous window even an empty part has a place, and programs count from it.
+        let has_gaps = flavor == Flavor::Shared && self.is_scattered();
+        let parts = self.parts(|rank| match self.shapes[rank].size {
+            0 if has_gaps => ptr::null_mut(),
+            _ => mapping.at(layout.offsets[rank]),
+        });
         Window::new(self.comm, flavor, parts, Reach::Mapped(mapping))
     }
 

@@ -21,12 +21,13 @@ fn predefined(op: &Operation) -> Result<Op> {
     op.predefined_op().ok_or_else(|| Error::new(ErrorClass::Op, "op must be a predefined operation"))
 }
 
-/// Two names for one representation, such as `MPI_LONG` and `MPI_INT64_T`, may be mixed.
+/// Two names for one representation, such as `MPI_LONG` and `MPI_INT64_T`, may be mixed. So may
+/// any types of which no element is accessed.
 #[inline]
-fn expect_alike(name: &str, datatype: &Type, target: &Type) -> Result<()> {
+fn expect_alike(name: &str, datatype: &Type, target: Target) -> Result<()> {
     let size = |primitive: Primitive| primitive.size(DataModel::NATIVE);
-    match (datatype.engine.uniform_primitive(), target.engine.uniform_primitive()) {
-        (Some(near), Some(far)) if near != far && size(near) != size(far) => {
+    match (datatype.engine.uniform_primitive(), target.datatype.uniform_primitive()) {
+        (Some(near), Some(far)) if near != far && size(near) != size(far) && target.count > 0 && target.datatype.size() > 0 => {
             let message = format!("{name} is made of {near:?}, but target_datatype of {far:?}");
             Err(Error::new(ErrorClass::Type, message))
         }
@@ -57,7 +58,7 @@ pub fn accumulate(origin_addr: Address, origin_count: u64, origin_datatype: Obj<
         return Err(Error::new(ErrorClass::Op, "op is MPI_NO_OP, but must change the target"));
     }
     let Some(target) = target(&win, target_rank, target_disp, target_count, &target_datatype)? else { return Ok(()) };
-    expect_alike("origin_datatype", &origin_datatype, &target_datatype)?;
+    expect_alike("origin_datatype", &origin_datatype, target)?;
     Ok(win.engine.accumulate(&origin_addr.buffer(origin_count, &origin_datatype)?, target, op)?)
 }
 
@@ -68,10 +69,10 @@ pub fn get_accumulate(origin_addr: Address, origin_count: Int, origin_datatype: 
         engine::Buffer::empty()
     } else {
         let origin_datatype = origin_datatype.get()?;
-        expect_alike("origin_datatype", &origin_datatype, &target_datatype)?;
+        expect_alike("origin_datatype", &origin_datatype, target)?;
         origin_addr.buffer(origin_count.to()?, &origin_datatype)?
     };
-    expect_alike("result_datatype", &result_datatype, &target_datatype)?;
+    expect_alike("result_datatype", &result_datatype, target)?;
     let result = result_addr.buffer(result_count, &result_datatype)?;
     Ok(win.engine.get_accumulate(&origin, &result, target, op)?)
 }

@@ -53,6 +53,7 @@ static void bad_arguments(void)
     CHECK_CLASS(MPI_Accumulate(&value, 1, MPI_INT, next, start, 1, MPI_INT, MPI_NO_OP, win), MPI_ERR_OP);
     CHECK_CLASS(MPI_Accumulate(&real, 1, MPI_DOUBLE, next, start, 2, MPI_INT, MPI_SUM, win), MPI_ERR_TYPE);
     CHECK_CLASS(MPI_Compare_and_swap(&real, &real, &real, MPI_DOUBLE, next, start, win), MPI_ERR_TYPE);
+    OK(MPI_Accumulate(&real, 0, MPI_DOUBLE, next, start, 0, MPI_INT, MPI_SUM, win));
 
     /* A dynamic window's target finds the fault, so the flush reports it. */
     for (int count = 3; count <= 2000; count += 1997) {

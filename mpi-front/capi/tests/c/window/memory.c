@@ -83,6 +83,23 @@ static void contiguous_parts(void)
     OK(MPI_Win_free(&win));
 }
 
+/* Where parts need not follow each other, an empty one has no address. */
+static void scattered_parts(void)
+{
+    MPI_Win win;
+    MPI_Aint bytes;
+    MPI_Info info = info_with("alloc_shared_noncontig", "true");
+    void *base;
+    int unit;
+    OK(MPI_Win_allocate_shared(rank % 2 ? 0 : 8, 1, info, MPI_COMM_WORLD, &base, &win));
+    for (int other = 0; other < size; other++) {
+        OK(MPI_Win_shared_query(win, other, &bytes, &unit, &base));
+        CHECK(other % 2 ? bytes == 0 && base == NULL : bytes == 8 && base != NULL);
+    }
+    OK(MPI_Win_free(&win));
+    OK(MPI_Info_free(&info));
+}
+
 /* One type of absolute addresses reaches two attached variables. */
 static void attached_variables(void)
 {
@@ -156,6 +173,7 @@ int main(void)
     start();
     hints();
     contiguous_parts();
+    scattered_parts();
     attached_variables();
     split_communicators();
 #if MPI_VERSION >= 4
