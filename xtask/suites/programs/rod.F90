@@ -1,6 +1,22 @@
 ! Heat flows along a rod whose ends are held at 0 and 1, until the temperature is a straight line.
 ! It uses what a Fortran binding most easily gets wrong: sentinels, strings, logicals and a callback.
+module operations
+    implicit none (type, external)
+    private
+    public :: keep_larger
+contains
+    subroutine keep_larger(offered, kept, count, datatype)
+        integer, intent(in) :: count, datatype
+        double precision, intent(in) :: offered(count)
+        double precision, intent(inout) :: kept(count)
+
+        kept = max(kept, offered)
+    end subroutine keep_larger
+end module operations
+
+! allow(use-all, deprecated-mpi-include, implicit-external-procedures)
 program rod
+    use operations, only: keep_larger
 #ifdef USE_MODULE
     use mpi
 #endif
@@ -14,7 +30,6 @@ program rod
     character(len=MPI_MAX_LIBRARY_VERSION_STRING) :: version
     integer :: line, ranks, rank, left, right, own, larger, length, error
     integer :: requests(2), status(MPI_STATUS_SIZE)
-    external :: keep_larger
 
     call MPI_Init(error)
     call MPI_Comm_size(MPI_COMM_WORLD, ranks, error)
@@ -46,12 +61,3 @@ program rod
     call MPI_Op_free(larger, error)
     call MPI_Finalize(error)
 end program rod
-
-subroutine keep_larger(offered, kept, count, datatype)
-    implicit none
-    integer, intent(in) :: count, datatype
-    double precision, intent(in) :: offered(count)
-    double precision, intent(inout) :: kept(count)
-
-    kept = max(kept, offered)
-end subroutine keep_larger

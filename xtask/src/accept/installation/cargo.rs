@@ -43,7 +43,7 @@ fn clone(folder: &Path) -> Result<String> {
 }
 
 /// Packages each leaf crate, and runs its examples from a project that knows only the package.
-pub fn leaf_crates(_: &Tree, folder: &Path) -> Result<()> {
+pub fn leaf_crates(tree: &Tree, folder: &Path) -> Result<()> {
     let target = folder.join("target");
     for name in LEAF_CRATES.map(|name| format!("muster-{name}")) {
         cargo(root(), &["package", "--allow-dirty", "-p", &name])
@@ -61,12 +61,11 @@ pub fn leaf_crates(_: &Tree, folder: &Path) -> Result<()> {
             "{name} lacks an example or a README"
         );
         project(&user, &format!("{name} = {{ path = \"../{name}\" }}"), &examples)?;
+        cargo(&user, &["build"]).env("CARGO_TARGET_DIR", &target).read()?;
+        // The example of pmix-wire is a client, and so needs a launcher.
         for example in examples {
-            let mut run = cargo(&user, &["run", "--bin"]);
-            run.args(example.file_stem())
-                .env("CARGO_TARGET_DIR", &target)
-                .within(600)?
-                .success()?;
+            let program = target.join("debug").join(example.file_stem().context("no name")?);
+            tree.mpiexec(1, program).within(60)?.success()?;
         }
     }
     Ok(())
