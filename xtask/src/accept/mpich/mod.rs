@@ -16,6 +16,8 @@ use crate::support::{in_parallel, process::Run, tree::run_on_muster};
 /// Tests that need this much memory run one at a time.
 const LARGE_GIGABYTES: f64 = 2.0;
 const DEFAULT_SECONDS: u64 = 180;
+/// A test of spawning passes without a try if `MPI_UNIVERSE_SIZE` leaves no room beside its ranks.
+const UNIVERSE: &str = "1024";
 
 pub fn c(trial: &Trial) -> Result<()> {
     run(trial, &build::c()?, &[""], "testlist", false)
@@ -94,9 +96,9 @@ fn run_test(trial: &Trial, top: &Path, test: &Entry) -> Result<()> {
         Ok(seconds) => seconds.parse().context("MPITEST_TIMEOUT")?,
         Err(_) => test.seconds.unwrap_or(DEFAULT_SECONDS),
     };
-    let mut job = trial
-        .tree
-        .mpiexec(test.ranks, Path::new(".").join(program.file_name().unwrap_or_default()));
+    let mut job = trial.tree.tool("mpiexec");
+    job.args(["-usize", UNIVERSE, "-n", &test.ranks.to_string()]);
+    job.arg(Path::new(".").join(program.file_name().unwrap_or_default()));
     job.args(&test.arguments).envs(test.environment.iter().cloned()).current_dir(&folder);
     let outcome = job.env("MPIEXEC_TIMEOUT", seconds.to_string()).within(seconds + 10)?;
     if test.must_fail {
