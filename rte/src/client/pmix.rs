@@ -84,18 +84,15 @@ impl Pmix {
         }
     }
 
-    /// Commits `values` and waits for the whole job, in one round trip. No data is collected:
-    /// a rank fetches only what it needs.
+    /// Commits `values` and waits for the whole job.
     pub fn fence(&self, values: Vec<(String, Vec<u8>)>) -> Result<()> {
         let values = values.into_iter().map(|(key, value)| Info::with_key(&key, value));
-        let commit = Request::Commit(vec![(Scope::GLOBAL, values.try_collect()?)]);
+        // Sent together, the two would cost 40 ms: libpmix holds a reply until the last is acknowledged.
+        self.call(&Request::Commit(vec![(Scope::GLOBAL, values.try_collect()?)]), None)?;
+        // A rank fetches only what it needs, but Slurm 22.05 waits for other nodes only to collect.
+        let infos = Vec::from_iter((!self.is_muster).then(|| Info::new(keys::COLLECT_DATA, true)));
         let procs = vec![self.identity.with_rank(Proc::WILDCARD)];
-        let fence = Request::Fence { procs, infos: Vec::new() };
-        let (commit_tag, fence_tag) = (self.next_tag(), self.next_tag());
-        let frames = [self.frame(&commit, commit_tag), self.frame(&fence, fence_tag)];
-        self.link.send(&frames.concat(), None)?;
-        self.reply(&commit, commit_tag, None)?;
-        self.reply(&fence, fence_tag, None).map(drop)
+        self.call(&Request::Fence { procs, infos }, None).map(drop)
     }
 
     pub fn get(&self, rank: u32, key: &str) -> Result<Vec<u8>> {

@@ -159,8 +159,8 @@ fn gets_overtake_a_fence_that_another_thread_waits_in() {
         client.put("card", b"mine");
         let fence = scope.spawn(|| client.fence());
         let (commit, Request::Commit(mut scopes)) = server.request() else { panic!("no commit") };
-        let (fence_tag, _) = server.request();
         server.reply(commit, Reply::DONE);
+        let (fence_tag, _) = server.request();
 
         let values = scopes.remove(0).1;
         for (values, expected) in
@@ -178,6 +178,21 @@ fn gets_overtake_a_fence_that_another_thread_waits_in() {
         server.reply(fence_tag, Reply::DONE);
         fence.join().unwrap().unwrap();
     });
+}
+
+#[test]
+fn only_another_launcher_is_asked_to_collect() {
+    let foreign = job_of_three(vec![Info::new(keys::LOCAL_PEERS, "0,1,2")]);
+    for ((client, mut server), collects) in [(under_muster(), false), (foreign, true)] {
+        thread::scope(|scope| {
+            scope.spawn(|| client.fence().unwrap());
+            let (commit, _) = server.request();
+            server.reply(commit, Reply::DONE);
+            let (tag, Request::Fence { infos, .. }) = server.request() else { panic!("no fence") };
+            server.reply(tag, Reply::DONE);
+            assert_eq!(Info::find(&infos, keys::COLLECT_DATA).is_some(), collects);
+        });
+    }
 }
 
 #[test]

@@ -12,7 +12,7 @@ use crate::progress::engine;
 use crate::{Error, ErrorClass, Group, Result};
 
 /// Where a rank puts its network's card.
-pub(super) const CARD_KEY: &str = "muster.card";
+pub(super) const CARD_KEY: &str = "card";
 
 const NAME_BYTES: usize = 12;
 

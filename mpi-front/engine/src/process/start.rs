@@ -19,8 +19,8 @@ use crate::progress::{Engine, Helper, LOCK, Links, os};
 use crate::protocol::Protocol;
 use crate::{Comm, Context, Error, Group, Result};
 
-const JOB_KEY: &str = "muster.job";
-const SEGMENT_KEY: &str = "muster.segment";
+const JOB_KEY: &str = "job";
+const SEGMENT_KEY: &str = "segment";
 
 /// How long ranks that have passed the same fence wait for each other. The launcher ends the job
 /// much sooner if one has died.
