@@ -4,6 +4,7 @@ mod cluster;
 mod drills;
 mod fortran;
 mod installation;
+mod launchers;
 mod leaks;
 mod mpi4py;
 mod mpich;
@@ -45,6 +46,7 @@ const SUITES: &[Suite] = &[
     Suite { name: "mpich-large", about: "MPICH's C tests that need gigabytes", run: mpich::large },
     Suite { name: "mpich-fortran", about: "MPICH's Fortran tests", run: mpich::fortran },
     Suite { name: "drills", about: "Faults and awkward machines", run: drills::run },
+    Suite { name: "launchers", about: "Muster under prterun, Hydra, srun and servers on libpmix", run: launchers::run },
     Suite { name: "keep-mpi", about: "Open MPI and MPICH themselves, under Muster's mpiexec", run: drills::keep_mpi },
     Suite { name: "cluster", about: "Many hosts, through ssh and through Slurm", run: cluster::run },
     Suite { name: "leaks", about: "Cycles of creating and freeing, and Valgrind", run: leaks::run },

@@ -106,12 +106,6 @@ int main(int argc, char **argv) {
         spawn(argv[0]);
     else if (strcmp(scenario, "abort") == 0 && rank == 1)
         MPI_Abort(MPI_COMM_WORLD, 7);
-    else if (strcmp(scenario, "linger") == 0) {
-        MPI_Barrier(MPI_COMM_WORLD);
-        printf("%d\n", (int)getpid());
-        fflush(stdout);
-        sleep(60);
-    }
     MPI_Barrier(MPI_COMM_WORLD);
     return MPI_Finalize();
 }

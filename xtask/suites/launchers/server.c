@@ -1,4 +1,4 @@
-// The least launcher that libpmix allows: server MODE RANKS PROGRAM [ARGUMENT...]
+// The least launcher that libpmix allows: server VERSION MODE RANKS PROGRAM [ARGUMENT...]
 //   bare      tells libpmix only the job's size
 //   mapped    also gives it a map of nodes and ranks
 //   refusing  registers no client
@@ -37,14 +37,6 @@ static void await(pmix_status_t status, const char *what) {
     }
 }
 
-// Every rank is local, so a fence has nothing to gather from elsewhere.
-static pmix_status_t fence(const pmix_proc_t procs[], size_t proc_count, const pmix_info_t info[],
-                           size_t info_count, char *data, size_t length, pmix_modex_cbfunc_t done,
-                           void *context) {
-    done(PMIX_SUCCESS, data, length, context, NULL, NULL);
-    return PMIX_SUCCESS;
-}
-
 static void register_job(uint32_t size, int mapped) {
     pmix_info_t info[3];
     size_t count = 0;
@@ -79,14 +71,17 @@ static char **environment_of(int rank, int registered) {
 }
 
 int main(int argc, char **argv) {
-    int size = argc > 3 ? atoi(argv[2]) : 0;
+    int size = argc > 4 ? atoi(argv[3]) : 0;
     if (size < 1 || size > MOST_RANKS)
-        require(PMIX_ERR_BAD_PARAM, "usage: server MODE RANKS PROGRAM [ARGUMENT...]");
-    const char *mode = argv[1];
+        require(PMIX_ERR_BAD_PARAM, "usage: server VERSION MODE RANKS PROGRAM [ARGUMENT...]");
+    const char *mode = argv[2];
+    if (!strstr(PMIx_Get_version(), argv[1]))
+        require(PMIX_ERR_NOT_SUPPORTED, PMIx_Get_version());
 
-    static pmix_server_module_t services = {.fence_nb = fence};
+    // It offers no service at all. Later versions of the structure are longer.
+    static pmix_server_module_t services[4];
     sem_init(&finished, 0, 0);
-    require(PMIx_server_init(&services, NULL, 0), "start");
+    require(PMIx_server_init(services, NULL, 0), "start");
     register_job(size, strcmp(mode, "mapped") == 0);
     char **environments[MOST_RANKS];
     for (int rank = 0; rank < size; rank++)
@@ -97,7 +92,7 @@ int main(int argc, char **argv) {
 
     for (int rank = 0; rank < size; rank++) {
         if (fork() == 0) {
-            execve(argv[3], argv + 3, environments[rank]);
+            execve(argv[4], argv + 4, environments[rank]);
             _exit(127);
         }
     }
