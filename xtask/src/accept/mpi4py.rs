@@ -23,28 +23,37 @@ use crate::support::{
 const VERSION: &str = "4.1.2";
 const TESTS: usize = 2127;
 
-/// A Python environment with the wheel, the source package in `source`, and its build in `standard`.
+/// A Python environment with the wheel, and the source package unpacked in `source`.
 fn install() -> Result<PathBuf> {
     cache::entry(&format!("mpi4py-{VERSION}"), |prefix| {
         let requirement = format!("mpi4py=={VERSION}");
         packages::virtual_environment(prefix, &[&requirement, "numpy", "cffi", "setuptools"])?;
-        let pip = |arguments: &[&str]| {
-            let mut command = Command::new(prefix.join("bin/pip"));
-            command.args(arguments).current_dir(prefix);
-            command
-        };
-        pip(&["download", "--no-deps", "--no-binary", "mpi4py", &requirement]).read()?;
-        let archive = format!("mpi4py-{VERSION}.tar.gz");
-        packages::unpack(&prefix.join(&archive), "*/*", &prefix.join("source"))?;
-        // MPICH's copy of the standard header is independent of ours, and gives the build no run path.
-        let compiler = Peer::Mpich.prefix()?.join("bin/mpicc_abi");
-        let mut build = pip(&["install", "--target", "standard", &archive]);
-        build
-            .env("MPICC", compiler)
-            .envs([("MPICH_CC", "cc"), ("CFLAGS", "-O0 -g0")])
-            .read()
-            .map(drop)
+        pip(prefix)
+            .args(["download", "--no-deps", "--no-binary", "mpi4py", &requirement])
+            .read()?;
+        packages::unpack(&archive(prefix), "*/*", &prefix.join("source"))
     })
+}
+
+/// The source package, built for the standard ABI.
+fn standard_build(prefix: &Path) -> Result<PathBuf> {
+    cache::entry(&format!("mpi4py-{VERSION}-standard"), |folder| {
+        let mut build = pip(prefix);
+        build.args(["install", "--target"]).arg(folder).arg(archive(prefix));
+        // MPICH's copy of the standard header is independent of ours, and gives the build no run path.
+        build.env("MPICC", Peer::Mpich.prefix()?.join("bin/mpicc_abi"));
+        build.envs([("MPICH_CC", "cc"), ("CFLAGS", "-O0 -g0")]).read().map(drop)
+    })
+}
+
+fn pip(prefix: &Path) -> Command {
+    let mut command = Command::new(prefix.join("bin/pip"));
+    command.current_dir(prefix);
+    command
+}
+
+fn archive(prefix: &Path) -> PathBuf {
+    prefix.join(format!("mpi4py-{VERSION}.tar.gz"))
 }
 
 pub fn run(trial: &Trial) -> Result<()> {
@@ -71,7 +80,7 @@ pub fn run(trial: &Trial) -> Result<()> {
             job.args(files.iter().flat_map(|file| ["--include", file]))
                 .env("PATH", trial.tree.path());
             match abi {
-                Abi::Standard => job.env("PYTHONPATH", prefix.join("standard")),
+                Abi::Standard => job.env("PYTHONPATH", standard_build(&prefix)?),
                 _ => job.env("MPI4PY_MPIABI", abi.name()),
             };
             run_job(transport.select(&mut job), ranks, files.is_empty(), trial.folder.path())

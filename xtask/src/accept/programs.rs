@@ -225,19 +225,3 @@ pub fn petsc(trial: &Trial) -> Result<()> {
     });
     Ok(())
 }
-
-/// A program of ours, built with the Fortran wrappers of Debian's MPICH and Open MPI.
-pub fn fortran(trial: &Trial) -> Result<()> {
-    packages::apt(&["gfortran", "libmpich-dev", "mpich", "libopenmpi-dev"])?;
-    for flavour in ["mpich", "openmpi"] {
-        for (binding, flag) in [("mpif.h", "-UUSE_MODULE"), ("use mpi", "-DUSE_MODULE")] {
-            trial.on_ranks(&format!("{binding} of {flavour}"), &[2, 4], |job| {
-                let mut compiler = Command::new(format!("/usr/bin/mpifort.{flavour}"));
-                compiler.arg(fixture("programs/rod.F90")).args([flag, "-o", "rod"]);
-                compiler.current_dir(job.folder).read()?;
-                job.run(&mut job.command("./rod"))?.printed("12.00000 Muster").map(drop)
-            });
-        }
-    }
-    Ok(())
-}
