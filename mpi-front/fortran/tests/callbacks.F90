@@ -4,6 +4,7 @@
 module procedures
     use check
     implicit none
+    public
     integer(MPI_ADDRESS_KIND) :: deleted = 0
     integer :: blamed = -1, raised = -1
 contains

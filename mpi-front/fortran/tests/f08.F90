@@ -7,6 +7,7 @@ module procedures
     use, intrinsic :: iso_c_binding
     use check
     implicit none
+    public
 contains
     subroutine subtract(input, inout, count, datatype)
         type(c_ptr), value :: input, inout
