@@ -29,7 +29,8 @@ pub struct Arrival<'scope, 'env, T> {
 }
 
 impl<Kind> Communicator<Kind> {
-    /// Runs `code`, and then waits for every operation that it has started. A panic in it ends the job.
+    /// Runs `code`, and then waits for every operation that it has started. If it fails, those that
+    /// have not matched are cancelled first. A panic in it ends the job.
     ///
     /// ```
     /// # muster_mpi::run(|world| {

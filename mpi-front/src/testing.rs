@@ -34,11 +34,12 @@ impl<E: Into<Box<dyn Error>>> Outcome for Result<(), E> {
 pub fn test<O: Outcome>(path: &str, sizes: &[u32], body: fn(&Communicator) -> O) {
     let binary = env::current_exe().expect("the test binary can be found");
     let name = path.split_once("::").map_or(path, |(_, name)| name);
-    // With one thread the test runs on the main one, which the launcher needs.
     let only_this =
         [name, "--exact", "--include-ignored", "--nocapture", "--quiet", "--test-threads=1"];
     match env::var(ROLE).as_deref() {
         Ok("rank") => {
+            // The harness's main thread would make every deadlock look as if it could end.
+            muster_engine::disregard_other_threads();
             crate::run(|world| body(world).verdict());
             process::exit(0);
         }

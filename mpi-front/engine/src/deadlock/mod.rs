@@ -22,6 +22,7 @@ const WAVE_INTERVAL: Duration = Duration::from_millis(400);
 static CALL: AtomicPtr<&'static str> =
     AtomicPtr::new(std::ptr::from_ref(&"an MPI call").cast_mut());
 static HAS_THREADS: AtomicBool = AtomicBool::new(false);
+static BYSTANDERS: AtomicUsize = AtomicUsize::new(0);
 static EXPECTING: AtomicUsize = AtomicUsize::new(0);
 
 /// Names the call that this process is in, for reports.
@@ -38,6 +39,11 @@ fn last_call() -> &'static str {
 /// Says that any thread may call MPI. A rank then counts as blocked only if all its threads are.
 pub fn allow_threads() {
     HAS_THREADS.store(true, Ordering::Relaxed);
+}
+
+/// Says, before MPI starts, that all threads but the caller only wait for it to end the process.
+pub fn disregard_other_threads() {
+    BYSTANDERS.store(os::thread_count().map_or(0, |count| count - 1), Ordering::Relaxed);
 }
 
 /// While this lives, no deadlock is reported.
@@ -109,7 +115,8 @@ fn is_blocked(engine: &Engine) -> bool {
     let sleepers = engine.sleepers.blocked_after(requests.events) as usize;
     let has_threads = HAS_THREADS.load(Ordering::Relaxed) || LOCK.is_shared();
     // The other two are the caller and the helper.
-    let are_all_threads_blocked = || os::thread_count() == Some(sleepers + 2);
+    let are_all_threads_blocked =
+        || os::thread_count() == Some(sleepers + BYSTANDERS.load(Ordering::Relaxed) + 2);
     // The helper may be in a long step of a task, such as a write to a file.
     let is_running = |work: &Work| matches!(work, Work::Task(task) if task.future.is_none());
     EXPECTING.load(Ordering::Relaxed) == 0
