@@ -6,6 +6,8 @@ use crate::{Error, Result};
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Bounds {
     pub data: Option<(i64, i64)>,
+    /// Where the padding of the types inside ends. As in MPICH and Open MPI, an outer type covers it.
+    pub padded_end: Option<i64>,
     pub lower_marker: Option<i64>,
     pub upper_marker: Option<i64>,
     pub alignment: u64,
@@ -22,8 +24,14 @@ fn merge<T>(a: Option<T>, b: Option<T>, both: impl Fn(T, T) -> T) -> Option<T> {
 }
 
 impl Bounds {
-    pub const EMPTY: Self =
-        Self { data: None, lower_marker: None, upper_marker: None, alignment: 1, ascending: true };
+    pub const EMPTY: Self = Self {
+        data: None,
+        padded_end: None,
+        lower_marker: None,
+        upper_marker: None,
+        alignment: 1,
+        ascending: true,
+    };
 
     /// The bounds of `count` copies, the first at `offset` and the others `stride` apart.
     pub fn repeat(self, offset: i64, count: u64, stride: i64) -> Result<Self> {
@@ -34,6 +42,7 @@ impl Bounds {
         let (down, up) = (|bound| shift(bound, reach.min(0)), |bound| shift(bound, reach.max(0)));
         Ok(Self {
             data: self.data.map(|(low, high)| Ok((down(low)?, up(high)?))).transpose()?,
+            padded_end: self.padded_end.map(up).transpose()?,
             lower_marker: self.lower_marker.map(down).transpose()?,
             upper_marker: self.upper_marker.map(up).transpose()?,
             alignment: self.alignment,
@@ -48,6 +57,7 @@ impl Bounds {
     pub fn then(self, other: Self) -> Self {
         Self {
             data: merge(self.data, other.data, |a, b| (a.0.min(b.0), a.1.max(b.1))),
+            padded_end: self.padded_end.max(other.padded_end),
             lower_marker: merge(self.lower_marker, other.lower_marker, i64::min),
             upper_marker: merge(self.upper_marker, other.upper_marker, i64::max),
             alignment: self.alignment.max(other.alignment),
@@ -69,7 +79,7 @@ impl Bounds {
         let extent = match self.upper_marker {
             Some(upper) => i128::from(upper) - i128::from(lower),
             None => {
-                let span = high.unwrap_or(lower).max(lower).abs_diff(lower);
+                let span = high.max(self.padded_end).unwrap_or(lower).max(lower).abs_diff(lower);
                 u128::from(span).next_multiple_of(self.alignment.into()) as i128
             }
         };

@@ -252,8 +252,10 @@ impl Builder {
     }
 
     fn finish(self, form: Form, items: Vec<Datatype>) -> Result<Datatype> {
-        let Self { size, elements, external_size, uniform, bounds, list } = self;
+        let Self { size, elements, external_size, uniform, mut bounds, list } = self;
         let (lower_bound, extent) = bounds.lower_bound_and_extent()?;
+        bounds.padded_end =
+            (size > 0 && bounds.upper_marker.is_none()).then(|| lower_bound + extent);
         let (true_lower_bound, true_extent) = bounds.true_lower_bound_and_extent()?;
         let plan = list.finish();
         let contiguous_up_to = match size {

@@ -102,7 +102,8 @@ impl Datatype {
     }
 
     fn data_bounds(&self, count: u64) -> Option<Bounds> {
-        let data = Bounds { lower_marker: None, upper_marker: None, ..self.0.bounds };
+        let data =
+            Bounds { padded_end: None, lower_marker: None, upper_marker: None, ..self.0.bounds };
         data.repeat(0, count, self.extent()).ok()
     }
 

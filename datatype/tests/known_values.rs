@@ -49,6 +49,12 @@ fn markers_set_the_bounds_of_a_struct() {
 }
 
 #[test]
+fn a_type_covers_the_padding_of_a_misaligned_item() {
+    let pair = Datatype::primitive(Primitive::DoubleInt, DataModel::Lp64);
+    assert_eq!(pair.hvector(2, 1, 17).unwrap().extent(), 40);
+}
+
+#[test]
 fn padding_follows_the_data_model() {
     let extents = |model| {
         [DoubleInt, LongInt, ShortInt, LongDoubleInt, ComplexLongDouble]

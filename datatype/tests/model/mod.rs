@@ -7,7 +7,12 @@ use muster_datatype::{
 
 #[derive(Clone, Copy, Debug)]
 pub enum Entry {
-    Data { size: i64, alignment: i64 },
+    Data {
+        size: i64,
+        alignment: i64,
+    },
+    /// The end of an inner type's padding.
+    Padding,
     Lower,
     Upper,
 }
@@ -34,14 +39,15 @@ impl TypeMap {
 
     pub fn bounds(&self) -> (i64, i64) {
         let (mut lower, mut upper, mut widest) = (Vec::new(), Vec::new(), 1);
+        let (low, mut high) = self.true_bounds();
         for &(entry, at) in &self.entries {
             match entry {
                 Entry::Data { alignment, .. } => widest = widest.max(alignment),
+                Entry::Padding => high = high.max(at),
                 Entry::Lower => lower.push(at),
                 Entry::Upper => upper.push(at),
             }
         }
-        let (low, mut high) = self.true_bounds();
         while (high - low) % widest != 0 {
             high += 1;
         }
@@ -54,9 +60,10 @@ impl TypeMap {
 
     pub fn append(&mut self, item: &Self, length: u64, displacement: i64) {
         let extent = item.extent();
+        let padding = item.data().next().map(|_| (Entry::Padding, item.bounds().1));
         for index in 0..length as i64 {
             let moved = |&(entry, at): &(Entry, i64)| (entry, at + displacement + index * extent);
-            self.entries.extend(item.entries.iter().map(moved));
+            self.entries.extend(item.entries.iter().chain(&padding).map(moved));
             self.signature.extend(&item.signature);
         }
     }
