@@ -134,7 +134,7 @@ impl List {
 }
 
 /// Fills an array of statuses. The standard sets their error fields only if some operation failed,
-/// but MPICH and Open MPI always do, and programs built for them may look.
+/// but MPICH and Open MPI always do, and mpi4py reads them in every ABI.
 struct Reports {
     statuses: OutStatuses,
     count: usize,
@@ -159,24 +159,20 @@ impl Reports {
 
     #[inline]
     fn record(&mut self, index: usize, result: Result<()>) {
-        if result.is_err() || self.first_failure.is_some() {
-            self.record_code(index, result);
-        } else if abi::current() != Abi::Standard {
-            self.next().set_error(constants::SUCCESS);
+        match result {
+            Ok(()) => self.next().set_error(constants::SUCCESS),
+            Err(error) => self.record_failure(index, error),
         }
         self.count += 1;
     }
 
     #[cold]
-    fn record_code(&mut self, index: usize, result: Result<()>) {
-        self.next().set_error(result.as_ref().err().map_or(constants::SUCCESS, Error::code));
-        if let (Err(mut error), None) = (result, &self.first_failure) {
-            (0..self.count)
-                .for_each(|earlier| self.statuses.at(earlier).set_error(constants::SUCCESS));
+    fn record_failure(&mut self, index: usize, mut error: Error) {
+        self.next().set_error(error.code());
+        self.first_failure.get_or_insert_with(|| {
             let message = format!("request {index} failed: {}", error.message());
-            let owner = error.take_owner().unwrap_or_default();
-            self.first_failure = Some(Error::new(ErrorClass::InStatus, message).on(owner));
-        }
+            Error::new(ErrorClass::InStatus, message).on(error.take_owner().unwrap_or_default())
+        });
     }
 
     #[inline]

@@ -80,11 +80,7 @@ static void all(void)
         OK(MPI_Testall(COUNT, requests, &flag, statuses));
     for (int i = 0; i < COUNT; i++)
         expect_status(&statuses[i], i < 2 ? MPI_ANY_SOURCE : 0, i < 2 ? MPI_ANY_TAG : i, i >= 2);
-#ifdef ABI_STANDARD
-    CHECK_EQ(statuses[3].MPI_ERROR, 77);
-#else
     CHECK_EQ(statuses[3].MPI_ERROR, MPI_SUCCESS);
-#endif
     expect_all_done();
 }
 
