@@ -47,13 +47,16 @@ static void selections(void)
 static void arrays(void)
 {
     MPI_Datatype type;
-    OK(MPI_Type_create_subarray(2, INTS(3, 4), INTS(2, 2), INTS(1, 2), MPI_ORDER_C, MPI_INT, &type));
+    OK(MPI_Type_create_subarray(2, INTS(3, 4), INTS(2, 2), INTS(1, 2), MPI_ORDER_C, MPI_INT,
+                                &type));
     CHECK_BOUNDS(type, 16, 0, 48);
     CHECK_SELECTS(type, 6, 7, 10, 11);
-    OK(MPI_Type_create_subarray(2, INTS(3, 4), INTS(2, 2), INTS(1, 2), MPI_ORDER_FORTRAN, MPI_INT, &type));
+    OK(MPI_Type_create_subarray(2, INTS(3, 4), INTS(2, 2), INTS(1, 2), MPI_ORDER_FORTRAN, MPI_INT,
+                                &type));
     CHECK_SELECTS(type, 7, 8, 10, 11);
-    OK(MPI_Type_create_darray(4, 2, 2, INTS(3, 5), INTS(MPI_DISTRIBUTE_BLOCK, MPI_DISTRIBUTE_CYCLIC),
-                              INTS(MPI_DISTRIBUTE_DFLT_DARG, 2), INTS(2, 2), MPI_ORDER_C, MPI_INT, &type));
+    OK(MPI_Type_create_darray(
+        4, 2, 2, INTS(3, 5), INTS(MPI_DISTRIBUTE_BLOCK, MPI_DISTRIBUTE_CYCLIC),
+        INTS(MPI_DISTRIBUTE_DFLT_DARG, 2), INTS(2, 2), MPI_ORDER_C, MPI_INT, &type));
     CHECK_BOUNDS(type, 12, 0, 60);
     CHECK_SELECTS(type, 10, 11, 14);
 #ifndef ABI_STANDARD
@@ -76,7 +79,8 @@ static void absolute_addresses(void)
     CHECK_EQ(MPI_Aint_diff((MPI_Aint)found, (MPI_Aint)(found + 2)), -8);
     OK(MPI_Type_create_struct(2, INTS(1, 1), addresses, (MPI_Datatype[]){MPI_INT, MPI_INT}, &type));
     OK(MPI_Type_commit(&type));
-    OK(MPI_Sendrecv(MPI_BOTTOM, 1, type, 0, 0, found, 2, MPI_INT, 0, 0, MPI_COMM_SELF, MPI_STATUS_IGNORE));
+    OK(MPI_Sendrecv(MPI_BOTTOM, 1, type, 0, 0, found, 2, MPI_INT, 0, 0, MPI_COMM_SELF,
+                    MPI_STATUS_IGNORE));
     CHECK(found[0] == 5 && found[1] == 6);
     OK(MPI_Type_free(&type));
 }
@@ -119,10 +123,13 @@ static void bad_arguments(void)
     CHECK_CLASS(MPI_Type_free(&type), MPI_ERR_TYPE);
     CHECK_CLASS(MPI_Type_contiguous(-1, MPI_INT, &type), MPI_ERR_COUNT);
     CHECK_CLASS(MPI_Type_vector(1, 1, 1, MPI_DATATYPE_NULL, &type), MPI_ERR_TYPE);
-    CHECK_CLASS(MPI_Type_create_subarray(1, INTS(4), INTS(3), INTS(2), MPI_ORDER_C, MPI_INT, &type), MPI_ERR_ARG);
-    CHECK_CLASS(MPI_Type_create_subarray(1, INTS(4), INTS(1), INTS(0), 999, MPI_INT, &type), MPI_ERR_ARG);
-    CHECK_CLASS(MPI_Type_create_darray(3, 0, 1, INTS(4), INTS(MPI_DISTRIBUTE_CYCLIC), INTS(1), INTS(2),
-                                       MPI_ORDER_C, MPI_INT, &type), MPI_ERR_ARG);
+    CHECK_CLASS(MPI_Type_create_subarray(1, INTS(4), INTS(3), INTS(2), MPI_ORDER_C, MPI_INT, &type),
+                MPI_ERR_ARG);
+    CHECK_CLASS(MPI_Type_create_subarray(1, INTS(4), INTS(1), INTS(0), 999, MPI_INT, &type),
+                MPI_ERR_ARG);
+    CHECK_CLASS(MPI_Type_create_darray(3, 0, 1, INTS(4), INTS(MPI_DISTRIBUTE_CYCLIC), INTS(1),
+                                       INTS(2), MPI_ORDER_C, MPI_INT, &type),
+                MPI_ERR_ARG);
     OK(MPI_Type_contiguous(1, MPI_INT, &type));
     CHECK_CLASS(MPI_Send(&rank, 1, type, 0, 0, MPI_COMM_SELF), MPI_ERR_TYPE);
     OK(MPI_Type_free(&type));

@@ -1,9 +1,9 @@
-// A type's contents are its constructor's arguments; predefined types can be found by their properties.
-// ranks: 1
-// transports: shm
+// A type's contents are its constructor's arguments; predefined types can be found by their
+// properties. ranks: 1 transports: shm
 #include "layout.h"
 
-#define CHECK_INTEGERS(type, combiner, ...) check_integers(type, combiner, INTS(__VA_ARGS__), LENGTH(INTS(__VA_ARGS__)))
+#define CHECK_INTEGERS(type, combiner, ...)                                                        \
+    check_integers(type, combiner, INTS(__VA_ARGS__), LENGTH(INTS(__VA_ARGS__)))
 
 static MPI_Aint addresses[2];
 static MPI_Datatype items[2];
@@ -14,7 +14,8 @@ static void check_integers(MPI_Datatype type, int combiner, const int *expected,
     OK(MPI_Type_get_envelope(type, &counts[0], &counts[1], &counts[2], &kind));
     CHECK_EQ(kind, combiner);
     CHECK_EQ(counts[0], length);
-    CHECK_CLASS(MPI_Type_get_contents(type, length - 1, 2, 2, found, addresses, items), MPI_ERR_ARG);
+    CHECK_CLASS(MPI_Type_get_contents(type, length - 1, 2, 2, found, addresses, items),
+                MPI_ERR_ARG);
     OK(MPI_Type_get_contents(type, counts[0], counts[1], counts[2], found, addresses, items));
     CHECK(memcmp(found, expected, length * sizeof(int)) == 0);
 }
@@ -23,7 +24,8 @@ static void derived(void)
 {
     MPI_Datatype inner, type;
     OK(MPI_Type_vector(2, 1, 3, MPI_INT, &inner));
-    OK(MPI_Type_create_struct(2, INTS(1, 2), AINTS(0, 64), (MPI_Datatype[]){inner, MPI_CHAR}, &type));
+    OK(MPI_Type_create_struct(2, INTS(1, 2), AINTS(0, 64), (MPI_Datatype[]){inner, MPI_CHAR},
+                              &type));
     OK(MPI_Type_free(&inner));
     CHECK_INTEGERS(type, MPI_COMBINER_STRUCT, 2, 1, 2);
     CHECK(addresses[0] == 0 && addresses[1] == 64 && items[1] == MPI_CHAR);
@@ -32,10 +34,11 @@ static void derived(void)
     CHECK_INTEGERS(inner, MPI_COMBINER_VECTOR, 2, 1, 3);
     CHECK_SELECTS(inner, 0, 3);
 
-    OK(MPI_Type_create_darray(2, 1, 1, INTS(5), INTS(MPI_DISTRIBUTE_BLOCK), INTS(MPI_DISTRIBUTE_DFLT_DARG),
-                              INTS(2), MPI_ORDER_FORTRAN, MPI_INT, &type));
-    CHECK_INTEGERS(type, MPI_COMBINER_DARRAY, 2, 1, 1, 5, MPI_DISTRIBUTE_BLOCK, MPI_DISTRIBUTE_DFLT_DARG, 2,
-                   MPI_ORDER_FORTRAN);
+    OK(MPI_Type_create_darray(2, 1, 1, INTS(5), INTS(MPI_DISTRIBUTE_BLOCK),
+                              INTS(MPI_DISTRIBUTE_DFLT_DARG), INTS(2), MPI_ORDER_FORTRAN, MPI_INT,
+                              &type));
+    CHECK_INTEGERS(type, MPI_COMBINER_DARRAY, 2, 1, 1, 5, MPI_DISTRIBUTE_BLOCK,
+                   MPI_DISTRIBUTE_DFLT_DARG, 2, MPI_ORDER_FORTRAN);
     CHECK_SELECTS(type, 3, 4);
     OK(MPI_Type_create_subarray(1, INTS(9), INTS(2), INTS(5), MPI_ORDER_C, MPI_INT, &type));
     CHECK_INTEGERS(type, MPI_COMBINER_SUBARRAY, 1, 9, 2, 5, MPI_ORDER_C);

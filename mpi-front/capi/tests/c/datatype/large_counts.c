@@ -7,7 +7,8 @@
 #define CHECK_DECODES(type, combiner, integers, ...)                                               \
     check_decodes(type, combiner, integers, COUNTS(__VA_ARGS__), LENGTH(COUNTS(__VA_ARGS__)))
 
-static void check_decodes(MPI_Datatype type, int combiner, int integers, const MPI_Count *counts, int length)
+static void check_decodes(MPI_Datatype type, int combiner, int integers, const MPI_Count *counts,
+                          int length)
 {
     MPI_Count numbers[4], found[8];
     MPI_Datatype items[2];
@@ -44,13 +45,15 @@ int main(void)
     OK(MPI_Type_create_hindexed_block_c(2, 1, COUNTS(8, 4), MPI_INT, &type));
     CHECK_DECODES(type, MPI_COMBINER_HINDEXED_BLOCK, 0, 2, 1, 8, 4);
     CHECK_SELECTS(type, 2, 1);
-    OK(MPI_Type_create_struct_c(2, COUNTS(1, 1), COUNTS(12, 0), (MPI_Datatype[]){MPI_INT, MPI_INT}, &type));
+    OK(MPI_Type_create_struct_c(2, COUNTS(1, 1), COUNTS(12, 0), (MPI_Datatype[]){MPI_INT, MPI_INT},
+                                &type));
     CHECK_DECODES(type, MPI_COMBINER_STRUCT, 0, 2, 1, 1, 12, 0);
     CHECK_SELECTS(type, 3, 0);
     OK(MPI_Type_create_subarray_c(1, COUNTS(9), COUNTS(2), COUNTS(5), MPI_ORDER_C, MPI_INT, &type));
     CHECK_DECODES(type, MPI_COMBINER_SUBARRAY, 2, 9, 2, 5);
     CHECK_SELECTS(type, 5, 6);
-    OK(MPI_Type_create_darray_c(2, 1, 1, COUNTS(5), INTS(MPI_DISTRIBUTE_CYCLIC), INTS(1), INTS(2), MPI_ORDER_C, MPI_INT, &type));
+    OK(MPI_Type_create_darray_c(2, 1, 1, COUNTS(5), INTS(MPI_DISTRIBUTE_CYCLIC), INTS(1), INTS(2),
+                                MPI_ORDER_C, MPI_INT, &type));
     CHECK_DECODES(type, MPI_COMBINER_DARRAY, 7, 5);
     CHECK_SELECTS(type, 1, 3);
 

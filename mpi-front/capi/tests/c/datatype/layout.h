@@ -6,7 +6,8 @@
 #define COUNTS(...) ((const MPI_Count[]){__VA_ARGS__})
 
 /* One element of the type, sent from an array whose a[i] is i, is these ints. Frees the type. */
-#define CHECK_SELECTS(type, ...) check_selects(__LINE__, &type, INTS(__VA_ARGS__), LENGTH(INTS(__VA_ARGS__)))
+#define CHECK_SELECTS(type, ...)                                                                   \
+    check_selects(__LINE__, &type, INTS(__VA_ARGS__), LENGTH(INTS(__VA_ARGS__)))
 
 static inline void check_selects(int line, MPI_Datatype *type, const int *expected, int count)
 {

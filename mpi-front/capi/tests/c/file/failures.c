@@ -70,9 +70,13 @@ static void arguments(void)
     CHECK_CLASS(MPI_File_seek_shared(file, 0, rank ? -5 : MPI_SEEK_SET), MPI_ERR_ARG);
     CHECK_CLASS(MPI_File_set_size(file, -rank), MPI_ERR_ARG);
     CHECK_CLASS(MPI_File_set_size(file, rank), MPI_ERR_NOT_SAME);
-    CHECK_CLASS(MPI_File_set_view(file, 0, MPI_INT, MPI_SHORT, "native", MPI_INFO_NULL), MPI_ERR_TYPE);
-    CHECK_CLASS(MPI_File_set_view(file, 0, MPI_INT, MPI_INT, rank ? "?" : "native", MPI_INFO_NULL), MPI_ERR_UNSUPPORTED_DATAREP);
-    CHECK_CLASS(MPI_File_set_view(file, MPI_DISPLACEMENT_CURRENT, MPI_INT, MPI_INT, "native", MPI_INFO_NULL), MPI_ERR_ARG);
+    CHECK_CLASS(MPI_File_set_view(file, 0, MPI_INT, MPI_SHORT, "native", MPI_INFO_NULL),
+                MPI_ERR_TYPE);
+    CHECK_CLASS(MPI_File_set_view(file, 0, MPI_INT, MPI_INT, rank ? "?" : "native", MPI_INFO_NULL),
+                MPI_ERR_UNSUPPORTED_DATAREP);
+    CHECK_CLASS(MPI_File_set_view(file, MPI_DISPLACEMENT_CURRENT, MPI_INT, MPI_INT, "native",
+                                  MPI_INFO_NULL),
+                MPI_ERR_ARG);
 
     CHECK_CLASS(MPI_File_read_all_end(file, data, &status), MPI_ERR_IO);
     OK(MPI_File_read_all_begin(file, data, 1, MPI_INT));
@@ -81,8 +85,10 @@ static void arguments(void)
     OK(MPI_File_read_all_end(file, data, &status));
 
     interleave(file, MPI_INT, 1, "native");
-    CHECK_CLASS(MPI_File_write_all(file, data, rank ? -1 : COUNT, MPI_INT, &status), rank ? MPI_ERR_COUNT : MPI_SUCCESS);
-    CHECK_CLASS(MPI_File_write_ordered(file, data, 4 + rank, MPI_BYTE, &status), rank ? MPI_ERR_TYPE : MPI_SUCCESS);
+    CHECK_CLASS(MPI_File_write_all(file, data, rank ? -1 : COUNT, MPI_INT, &status),
+                rank ? MPI_ERR_COUNT : MPI_SUCCESS);
+    CHECK_CLASS(MPI_File_write_ordered(file, data, 4 + rank, MPI_BYTE, &status),
+                rank ? MPI_ERR_TYPE : MPI_SUCCESS);
     CHECK_EQ(shared_position_of(file), 1);
     CHECK_EQ(size_of(file), 8 * COUNT - 4);
     OK(MPI_File_close(&file));

@@ -54,56 +54,71 @@ static void check_data(enum pointer pointer, const char *datarep, const char *fo
     long double *all = calloc(COUNT * size, sizeof *all);
     read_plainly("forms", all, COUNT * size * sizeof *all);
     for (int i = 0; i < COUNT && !is_portable; i++) {
-        int place = pointer >= SHARED ? rank * COUNT + i
-                                      : (i / BLOCK * size + rank) * BLOCK + i % BLOCK;
+        int place =
+            pointer >= SHARED ? rank * COUNT + i : (i / BLOCK * size + rank) * BLOCK + i % BLOCK;
         CHECK(all[place] == out[i]);
     }
     free(all);
 }
 
-#define ROUND_TRIP(pointer, write, read) do { \
-    prepare(pointer, datarep); \
-    OK(write); \
-    check_moved(pointer); \
-    OK(read); \
-    check_moved(pointer); \
-    check_data(pointer, datarep, #write); \
-} while (0)
+#define ROUND_TRIP(pointer, write, read)                                                           \
+    do {                                                                                           \
+        prepare(pointer, datarep);                                                                 \
+        OK(write);                                                                                 \
+        check_moved(pointer);                                                                      \
+        OK(read);                                                                                  \
+        check_moved(pointer);                                                                      \
+        check_data(pointer, datarep, #write);                                                      \
+    } while (0)
 
-#define BLOCKING(pointer, form, ...) ROUND_TRIP(pointer, \
-    MPI_File_write##form(__VA_ARGS__, OUT, &status), MPI_File_read##form(__VA_ARGS__, IN, &status))
+#define BLOCKING(pointer, write, read, ...)                                                        \
+    ROUND_TRIP(pointer, write(__VA_ARGS__, OUT, &status), read(__VA_ARGS__, IN, &status))
 
-#define NONBLOCKING(pointer, form, ...) ROUND_TRIP(pointer, \
-    MPI_File_iwrite##form(__VA_ARGS__, OUT, &request) || MPI_Wait(&request, &status), \
-    MPI_File_iread##form(__VA_ARGS__, IN, &request) || MPI_Wait(&request, &status))
+#define NONBLOCKING(pointer, write, read, ...)                                                     \
+    ROUND_TRIP(pointer, write(__VA_ARGS__, OUT, &request) || MPI_Wait(&request, &status),          \
+               read(__VA_ARGS__, IN, &request) || MPI_Wait(&request, &status))
 
-#define SPLIT(pointer, begin, end, ...) ROUND_TRIP(pointer, \
-    MPI_File_write##begin(__VA_ARGS__, OUT) || MPI_File_write##end(file, out, &status), \
-    MPI_File_read##begin(__VA_ARGS__, IN) || MPI_File_read##end(file, in, &status))
-
-/* `c` is empty, or the suffix of the large-count functions. */
-#define EVERY_FORM(c) do { \
-    BLOCKING(INDIVIDUAL, c, file); \
-    BLOCKING(INDIVIDUAL, _all##c, file); \
-    BLOCKING(EXPLICIT, _at##c, file, 0); \
-    BLOCKING(EXPLICIT, _at_all##c, file, 0); \
-    BLOCKING(SHARED, _shared##c, file); \
-    BLOCKING(ORDERED, _ordered##c, file); \
-    NONBLOCKING(INDIVIDUAL, c, file); \
-    NONBLOCKING(INDIVIDUAL, _all##c, file); \
-    NONBLOCKING(EXPLICIT, _at##c, file, 0); \
-    NONBLOCKING(EXPLICIT, _at_all##c, file, 0); \
-    NONBLOCKING(SHARED, _shared##c, file); \
-    SPLIT(INDIVIDUAL, _all_begin##c, _all_end, file); \
-    SPLIT(EXPLICIT, _at_all_begin##c, _at_all_end, file, 0); \
-    SPLIT(ORDERED, _ordered_begin##c, _ordered_end, file); \
-} while (0)
+#define SPLIT(pointer, write, end_write, read, end_read, ...)                                      \
+    ROUND_TRIP(pointer, write(__VA_ARGS__, OUT) || end_write(file, out, &status),                  \
+               read(__VA_ARGS__, IN) || end_read(file, in, &status))
 
 static void every_form(const char *datarep)
 {
-    EVERY_FORM();
+    BLOCKING(INDIVIDUAL, MPI_File_write, MPI_File_read, file);
+    BLOCKING(INDIVIDUAL, MPI_File_write_all, MPI_File_read_all, file);
+    BLOCKING(EXPLICIT, MPI_File_write_at, MPI_File_read_at, file, 0);
+    BLOCKING(EXPLICIT, MPI_File_write_at_all, MPI_File_read_at_all, file, 0);
+    BLOCKING(SHARED, MPI_File_write_shared, MPI_File_read_shared, file);
+    BLOCKING(ORDERED, MPI_File_write_ordered, MPI_File_read_ordered, file);
+    NONBLOCKING(INDIVIDUAL, MPI_File_iwrite, MPI_File_iread, file);
+    NONBLOCKING(INDIVIDUAL, MPI_File_iwrite_all, MPI_File_iread_all, file);
+    NONBLOCKING(EXPLICIT, MPI_File_iwrite_at, MPI_File_iread_at, file, 0);
+    NONBLOCKING(EXPLICIT, MPI_File_iwrite_at_all, MPI_File_iread_at_all, file, 0);
+    NONBLOCKING(SHARED, MPI_File_iwrite_shared, MPI_File_iread_shared, file);
+    SPLIT(INDIVIDUAL, MPI_File_write_all_begin, MPI_File_write_all_end, MPI_File_read_all_begin,
+          MPI_File_read_all_end, file);
+    SPLIT(EXPLICIT, MPI_File_write_at_all_begin, MPI_File_write_at_all_end,
+          MPI_File_read_at_all_begin, MPI_File_read_at_all_end, file, 0);
+    SPLIT(ORDERED, MPI_File_write_ordered_begin, MPI_File_write_ordered_end,
+          MPI_File_read_ordered_begin, MPI_File_read_ordered_end, file);
 #if MPI_VERSION >= 4
-    EVERY_FORM(_c);
+    BLOCKING(INDIVIDUAL, MPI_File_write_c, MPI_File_read_c, file);
+    BLOCKING(INDIVIDUAL, MPI_File_write_all_c, MPI_File_read_all_c, file);
+    BLOCKING(EXPLICIT, MPI_File_write_at_c, MPI_File_read_at_c, file, 0);
+    BLOCKING(EXPLICIT, MPI_File_write_at_all_c, MPI_File_read_at_all_c, file, 0);
+    BLOCKING(SHARED, MPI_File_write_shared_c, MPI_File_read_shared_c, file);
+    BLOCKING(ORDERED, MPI_File_write_ordered_c, MPI_File_read_ordered_c, file);
+    NONBLOCKING(INDIVIDUAL, MPI_File_iwrite_c, MPI_File_iread_c, file);
+    NONBLOCKING(INDIVIDUAL, MPI_File_iwrite_all_c, MPI_File_iread_all_c, file);
+    NONBLOCKING(EXPLICIT, MPI_File_iwrite_at_c, MPI_File_iread_at_c, file, 0);
+    NONBLOCKING(EXPLICIT, MPI_File_iwrite_at_all_c, MPI_File_iread_at_all_c, file, 0);
+    NONBLOCKING(SHARED, MPI_File_iwrite_shared_c, MPI_File_iread_shared_c, file);
+    SPLIT(INDIVIDUAL, MPI_File_write_all_begin_c, MPI_File_write_all_end, MPI_File_read_all_begin_c,
+          MPI_File_read_all_end, file);
+    SPLIT(EXPLICIT, MPI_File_write_at_all_begin_c, MPI_File_write_at_all_end,
+          MPI_File_read_at_all_begin_c, MPI_File_read_at_all_end, file, 0);
+    SPLIT(ORDERED, MPI_File_write_ordered_begin_c, MPI_File_write_ordered_end,
+          MPI_File_read_ordered_begin_c, MPI_File_read_ordered_end, file);
 #endif
 }
 

@@ -12,7 +12,8 @@ static int three_bytes(MPI_Datatype type, MPI_Aint *extent, void *extra)
     return type == MPI_INT ? MPI_SUCCESS : MPI_ERR_TYPE;
 }
 
-static int to_digits_c(void *user, MPI_Datatype type, MPI_Count count, void *file, MPI_Offset position, void *extra)
+static int to_digits_c(void *user, MPI_Datatype type, MPI_Count count, void *file,
+                       MPI_Offset position, void *extra)
 {
     int bytes;
     CHECK(extra == &state);
@@ -27,7 +28,8 @@ static int to_digits_c(void *user, MPI_Datatype type, MPI_Count count, void *fil
     return MPI_SUCCESS;
 }
 
-static int from_digits_c(void *user, MPI_Datatype type, MPI_Count count, void *file, MPI_Offset position, void *extra)
+static int from_digits_c(void *user, MPI_Datatype type, MPI_Count count, void *file,
+                         MPI_Offset position, void *extra)
 {
     CHECK(extra == &state && type != MPI_DATATYPE_NULL);
     for (int i = 0; i < count; i++)
@@ -35,12 +37,14 @@ static int from_digits_c(void *user, MPI_Datatype type, MPI_Count count, void *f
     return MPI_SUCCESS;
 }
 
-static int to_digits(void *user, MPI_Datatype type, int count, void *file, MPI_Offset position, void *extra)
+static int to_digits(void *user, MPI_Datatype type, int count, void *file, MPI_Offset position,
+                     void *extra)
 {
     return to_digits_c(user, type, count, file, position, extra);
 }
 
-static int from_digits(void *user, MPI_Datatype type, int count, void *file, MPI_Offset position, void *extra)
+static int from_digits(void *user, MPI_Datatype type, int count, void *file, MPI_Offset position,
+                       void *extra)
 {
     return from_digits_c(user, type, count, file, position, extra);
 }
@@ -74,7 +78,8 @@ static void digits(const char *datarep)
     OK(MPI_Wait(&request, &status));
     CHECK(count_of(&status, MPI_INT) == 3 && memcmp(in, out, sizeof out) == 0 && in[3] == -1);
 
-    CHECK_CLASS(MPI_File_write_all(file, (int[]){1000 * rank}, 1, MPI_INT, &status), rank ? MPI_ERR_CONVERSION : MPI_SUCCESS);
+    CHECK_CLASS(MPI_File_write_all(file, (int[]){1000 * rank}, 1, MPI_INT, &status),
+                rank ? MPI_ERR_CONVERSION : MPI_SUCCESS);
     CHECK_CLASS(MPI_File_get_type_extent(file, MPI_DOUBLE, &extent), MPI_ERR_CONVERSION);
     OK(MPI_File_close(&file));
 }
@@ -107,7 +112,8 @@ int main(void)
     start();
     MPI_Aint lower;
     check_longs("external32", "\0\0\0\1\0\0\0\2", 4);
-    OK(MPI_Register_datarep("same", MPI_CONVERSION_FN_NULL, MPI_CONVERSION_FN_NULL, native_extent, &lower));
+    OK(MPI_Register_datarep("same", MPI_CONVERSION_FN_NULL, MPI_CONVERSION_FN_NULL, native_extent,
+                            &lower));
     check_longs("same", (long[]){1, 2}, sizeof(long));
     OK(MPI_Register_datarep("digits", from_digits, to_digits, three_bytes, &state));
     digits("digits");

@@ -67,9 +67,19 @@ static void make_locks_fail(void)
 #define REFUSE(value) IF(value, 0, 1), BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOLCK)
 #define ALLOW BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)
     struct sock_filter rules[] = {
-        LOAD(nr), REFUSE(SYS_flock), IF(SYS_fcntl, 2, 0), IF(SYS_fcntl64, 1, 0), ALLOW,
-        LOAD(args[1]), REFUSE(F_SETLK), REFUSE(F_SETLKW), REFUSE(F_SETLK64), REFUSE(F_SETLKW64),
-        REFUSE(F_OFD_SETLK), REFUSE(F_OFD_SETLKW), ALLOW,
+        LOAD(nr),
+        REFUSE(SYS_flock),
+        IF(SYS_fcntl, 2, 0),
+        IF(SYS_fcntl64, 1, 0),
+        ALLOW,
+        LOAD(args[1]),
+        REFUSE(F_SETLK),
+        REFUSE(F_SETLKW),
+        REFUSE(F_SETLK64),
+        REFUSE(F_SETLKW64),
+        REFUSE(F_OFD_SETLK),
+        REFUSE(F_OFD_SETLKW),
+        ALLOW,
     };
     struct sock_fprog program = {LENGTH(rules), rules};
     CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
@@ -88,7 +98,8 @@ static void sequential(void)
     OK(MPI_File_set_atomicity(file, 1));
     OK(MPI_File_write_shared(file, (int[]){rank + 1}, 1, MPI_INT, &status));
     CHECK_CLASS(MPI_File_write(file, out, 1, MPI_INT, &status), MPI_ERR_UNSUPPORTED_OPERATION);
-    OK(MPI_File_set_view(file, MPI_DISPLACEMENT_CURRENT, MPI_INT, MPI_INT, "native", MPI_INFO_NULL));
+    OK(MPI_File_set_view(file, MPI_DISPLACEMENT_CURRENT, MPI_INT, MPI_INT, "native",
+                         MPI_INFO_NULL));
     OK(MPI_File_get_view(file, &displacement, &etype, &filetype, datarep));
     CHECK_EQ(displacement, 8);
     OK(MPI_File_write_ordered(file, (int[]){rank + 3}, 1, MPI_INT, &status));
