@@ -78,7 +78,6 @@ pub enum Limit {
     PortName,
     ProcessorName,
     StringtagLen,
-    PsetNameLen,
 }
 
 pub fn limit(limit: Limit) -> usize {
@@ -121,7 +120,6 @@ mod tests {
         assert_eq!(error_class(constants::ERR_ABI), Some(ErrorClass::Abi));
         assert_eq!(limit(Limit::ErrorString), constants::MAX_ERROR_STRING as usize);
         assert_eq!(limit(Limit::ProcessorName), constants::MAX_PROCESSOR_NAME as usize);
-        assert_eq!(limit(Limit::PsetNameLen), constants::MAX_PSET_NAME_LEN as usize);
     }
 
     #[test]

@@ -68,9 +68,10 @@ static void matching(void)
     int values[3] = {0}, seen;
     MPI_Request requests[3];
     for (int i = 0; i < 3; i++)
-        OK(rank == 0
-               ? MPI_Psend_init_c(&values[i], 1, 1, MPI_INT, 1, 0, WORLD, MPI_INFO_NULL, &requests[i])
-               : MPI_Precv_init_c(&values[i], 1, 1, MPI_INT, 0, 0, WORLD, MPI_INFO_NULL, &requests[i]));
+        OK(rank == 0 ? MPI_Psend_init_c(&values[i], 1, 1, MPI_INT, 1, 0, WORLD, MPI_INFO_NULL,
+                                        &requests[i])
+                     : MPI_Precv_init_c(&values[i], 1, 1, MPI_INT, 0, 0, WORLD, MPI_INFO_NULL,
+                                        &requests[i]));
     OK(MPI_Request_free(&requests[0]));
     for (int i = 2; i > 0 && rank == 0; i--) {
         values[i] = i;

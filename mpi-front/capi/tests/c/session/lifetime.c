@@ -78,7 +78,12 @@ int main(int argc, char **argv)
         start();
         use_a_session();
         finish();
-        use_a_session();
+        const char *transport = getenv("MUSTER_TRANSPORT");
+        MPI_Session late;
+        if (size == 1 || !transport || strcmp(transport, "auto") == 0)
+            use_a_session();
+        else
+            CHECK_CLASS(MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_RETURN, &late), MPI_ERR_OTHER);
     }
     return 0;
 }

@@ -24,8 +24,9 @@ static MPI_Comm make(int thread, int way)
     OK(way == 0   ? MPI_Comm_dup(parents[thread], &comm)
        : way == 1 ? MPI_Comm_idup(parents[thread], &comm, &request)
        : way == 2 ? MPI_Comm_split(parents[thread], 0, -rank, &comm)
-       : way == 3 ? MPI_Comm_create_group(MPI_COMM_WORLD, everyone, thread, &comm)
-                  : MPI_Comm_create_from_group(everyone, tag, MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm));
+       : way == 3
+           ? MPI_Comm_create_group(MPI_COMM_WORLD, everyone, thread, &comm)
+           : MPI_Comm_create_from_group(everyone, tag, MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm));
     OK(MPI_Wait(&request, MPI_STATUS_IGNORE));
     return comm;
 }

@@ -95,8 +95,10 @@ int main(void)
     for (int id = 0; id < LENGTH(received); id++)
         CHECK_EQ(received[id], 1);
 
-    OK(MPI_Psend_init(parts_out, PARTITIONS, 1, MPI_INT, peer, 0, WORLD, MPI_INFO_NULL, &partitioned[0]));
-    OK(MPI_Precv_init(parts_in, PARTITIONS, 1, MPI_INT, peer, 0, WORLD, MPI_INFO_NULL, &partitioned[1]));
+    OK(MPI_Psend_init(parts_out, PARTITIONS, 1, MPI_INT, peer, 0, WORLD, MPI_INFO_NULL,
+                      &partitioned[0]));
+    OK(MPI_Precv_init(parts_in, PARTITIONS, 1, MPI_INT, peer, 0, WORLD, MPI_INFO_NULL,
+                      &partitioned[1]));
     for (epoch = 1; epoch <= 20; epoch++) {
         OK(MPI_Startall(2, partitioned));
         in_threads(MOST_THREADS, share_partitions);

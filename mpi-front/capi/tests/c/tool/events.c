@@ -47,7 +47,8 @@ static int describe(void)
     MPI_T_source_order order;
     MPI_Count rate;
     OK(MPI_T_event_get_index("error_raised", &index));
-    OK(MPI_T_event_get_info(index, NAME, NULL, types, places, &count, &names, NULL, NULL, NULL, NULL));
+    OK(MPI_T_event_get_info(index, NAME, NULL, types, places, &count, &names, NULL, NULL, NULL,
+                            NULL));
     CHECK(count == 2 && types[1] == MPI_INT && places[1] == sizeof(int));
     OK(MPI_T_enum_get_info(names, &number, NAME));
     CHECK_EQ(number, 2);
@@ -92,7 +93,8 @@ int main(void)
     return_errors();
     OK(MPI_T_event_handle_alloc(describe(), NULL, MPI_INFO_NULL, &registration));
     OK(MPI_T_event_set_dropped_handler(registration, on_dropped));
-    OK(MPI_T_event_register_callback(registration, MPI_T_CB_REQUIRE_NONE, MPI_INFO_NULL, NULL, on_event));
+    OK(MPI_T_event_register_callback(registration, MPI_T_CB_REQUIRE_NONE, MPI_INFO_NULL, NULL,
+                                     on_event));
     hints_are_ignored();
     fail(), fail();
     OK(MPI_T_event_register_callback(registration, MPI_T_CB_REQUIRE_ASYNC_SIGNAL_SAFE,
