@@ -110,7 +110,7 @@ pub(super) fn describe(engine: &Engine, call: &str) -> RankState {
     let more = if waits.len() > MOST_LISTED { ", and more" } else { "" };
     waits.truncate(MOST_LISTED);
 
-    let mut text = format!("in {call}");
+    let mut text = call.to_owned();
     if !waits.is_empty() {
         text += &format!(" for {}{more}", waits.iter().map(Wait::describe).join(", and for "));
     }

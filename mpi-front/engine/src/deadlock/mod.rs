@@ -131,7 +131,7 @@ fn is_blocked(engine: &Engine) -> bool {
 /// One line on what this rank is doing. It `is_away` if it has not made progress of late.
 pub(crate) fn state(engine: &Engine, is_away: bool) -> String {
     if engine.sleepers.any() {
-        format!("waits {}", describe::describe(engine, last_call()).text)
+        format!("waits in {}", describe::describe(engine, last_call()).text)
     } else if is_away {
         format!("is outside MPI, last in {}", last_call())
     } else {

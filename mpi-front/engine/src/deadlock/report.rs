@@ -1,5 +1,6 @@
 //! Puts the ranks' states together as one report.
 
+use std::cmp::Reverse;
 use std::fmt::Write;
 
 use hashbrown::HashMap;
@@ -17,7 +18,7 @@ pub(super) struct RankState {
     ranks: RangeInclusiveSet<u32>,
     /// Ranks of the job.
     awaited: Vec<u32>,
-    /// What follows "waits".
+    /// What follows "waits in": the name of a call, and then words about it.
     pub(super) text: String,
 }
 
@@ -28,6 +29,10 @@ impl RankState {
 
     fn count(&self) -> u32 {
         self.ranks.iter().map(|run| run.end() - run.start() + 1).sum()
+    }
+
+    fn call(&self) -> &str {
+        self.text.split(" for ").next().unwrap_or_default()
     }
 
     fn first(&self) -> u32 {
@@ -103,13 +108,13 @@ impl Table {
             let place = cycle.iter().position(|rank| row.ranks.contains(rank));
             (place.unwrap_or(usize::MAX), row.count())
         });
-        self.0.truncate(MOST_ROWS);
+        self.shorten(cycle.len().min(MOST_ROWS / 2));
 
         let mut report =
             "deadlock: every rank is blocked in MPI, and no message is on its way".to_owned();
         for row in &self.0 {
             let (noun, verb) = if row.count() == 1 { ("rank", "waits") } else { ("ranks", "wait") };
-            _ = write!(report, "\n  {noun} {} {verb} {}", row.spell_ranks(), row.text);
+            _ = write!(report, "\n  {noun} {} {verb} in {}", row.spell_ranks(), row.text);
         }
         if self.ranks() < size {
             _ = write!(report, "\n  and {} more ranks", size - self.ranks());
@@ -121,6 +126,21 @@ impl Table {
             _ = write!(report, "\n  wait cycle: {shown}{more}rank {first}");
         }
         report + "\n  (MUSTER_DEADLOCK=off turns this check off)"
+    }
+
+    /// Leaves the first `kept` rows alone. The commonest calls among the rest get one row each.
+    fn shorten(&mut self, kept: usize) {
+        let mut rest = self.0.split_off(kept.min(self.0.len()));
+        let counts = rest.iter().counts_by(|row| row.call().to_owned());
+        for (call, _) in counts.into_iter().sorted_by_key(|&(_, count)| Reverse(count)) {
+            if self.0.len() + rest.len() > MOST_ROWS {
+                let ranks = rest.extract_if(.., |row| row.call() == call).flat_map(|row| row.ranks);
+                let ranks = ranks.collect();
+                rest.push(RankState { ranks, awaited: Vec::new(), text: call });
+            }
+        }
+        self.0.append(&mut rest);
+        self.0.truncate(MOST_ROWS);
     }
 
     /// Some ranks that each wait for the next, and the last for the first.
@@ -149,7 +169,7 @@ impl Table {
 #[test]
 fn the_cycle_comes_first_and_equal_states_share_a_row() {
     let (mut far, mut table) = (Table::default(), Table::default());
-    let state = |rank, awaited: &[u32]| RankState::new(rank, awaited.into(), "here".into());
+    let state = |rank, awaited: &[u32]| RankState::new(rank, awaited.into(), "f".into());
     [1, 4, 5, 6, 8].into_iter().for_each(|rank| far.add(state(rank, &[])));
     for state in [state(3, &[2]), state(0, &[1, 2]), state(9, &[]), state(2, &[3])] {
         table.add(state);
@@ -158,11 +178,26 @@ fn the_cycle_comes_first_and_equal_states_share_a_row() {
     let report = table.report(11);
     let lines: Vec<_> = report.lines().map(str::trim).skip(1).take(6).collect();
     let rows = [
-        "rank 2 waits here",
-        "rank 3 waits here",
-        "rank 0 waits here",
-        "ranks 1,4-6,8-9 wait here",
+        "rank 2 waits in f",
+        "rank 3 waits in f",
+        "rank 0 waits in f",
+        "ranks 1,4-6,8-9 wait in f",
     ];
     assert_eq!(lines[..4], rows);
     assert_eq!(lines[4..], ["and 2 more ranks", "wait cycle: rank 2 -> rank 3 -> rank 2"]);
+}
+
+#[test]
+fn an_odd_rank_is_not_crowded_out() {
+    let mut table = Table::default();
+    for rank in 0..100 {
+        let call = if rank == 90 { "MPI_Recv" } else { "MPI_Barrier" };
+        table.add(RankState::new(rank, Vec::new(), format!("{call} for rank {}", rank + 1)));
+    }
+    let report = table.report(100);
+    let rows: Vec<_> = report.lines().map(str::trim).skip(1).take(2).collect();
+    assert_eq!(
+        rows,
+        ["rank 90 waits in MPI_Recv for rank 91", "ranks 0-89,91-99 wait in MPI_Barrier"]
+    );
 }

@@ -146,7 +146,7 @@ mod tests {
             let mut is_quiet = true;
             for rank in 0..ranks.len() as u32 {
                 let Some(own) = tally(rank) else { continue };
-                let state = || RankState::new(rank, vec![0], "in MPI_Recv".into());
+                let state = || RankState::new(rank, vec![0], "MPI_Recv".into());
                 let outcome = ranks[rank as usize].step(own, state);
                 if let Some(states) = outcome.deadlock {
                     return Some(states.ranks() as usize);
