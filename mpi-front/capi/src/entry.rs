@@ -9,7 +9,7 @@ use crate::{
 
 /// The names that generated entry points use.
 pub mod glue {
-    pub(crate) use super::{Blame, enter, unwritten};
+    pub(crate) use super::{Blame, enter};
     pub(crate) use crate::{
         abi::RawHandle,
         arguments::{Param, Pointer, Take, tool_handle},
@@ -98,8 +98,4 @@ fn fail(function: &'static str, blame: Blame, mut error: Error) -> i32 {
             errhandler::invoke(function, owner, code)
         }
     }
-}
-
-pub fn unwritten() -> Result<()> {
-    Err(Error::new(ErrorClass::UnsupportedOperation, "Muster does not have this function yet"))
 }

@@ -7,7 +7,7 @@ struct flavor {
     void *bottom, *in_place, *buffer_automatic, *status_ignore, *statuses_ignore, *errcodes_ignore;
     void *unweighted, *weights_empty, *argv_null, *argvs_null;
     void (*no_conversion)(void);
-    bool has_integer_handles, bypasses_c_tools;
+    bool has_integer_handles, bypasses_c_tools, has_shifted_keys;
 };
 
 void mpi_conversion_fn_null_(void);
@@ -30,6 +30,7 @@ const struct flavor muster_fortran_flavor = {
     .argvs_null = mpiprivc_,
     .no_conversion = mpi_conversion_fn_null_,
     .has_integer_handles = true,
+    .has_shifted_keys = true,
 };
 
 #else

@@ -22,6 +22,8 @@ pub struct Flavor {
     pub has_integer_handles: bool,
     /// Whether Fortran calls `PMPI_` names. Tools count on their own MPI's habit.
     pub bypasses_c_tools: bool,
+    /// Whether the predefined attribute keys are MPICH's, each one more than in C.
+    has_shifted_keys: bool,
 }
 
 /// As in the C library.
@@ -83,6 +85,11 @@ pub fn c_weights(weights: Pointer) -> Pointer {
         address if address == FLAVOR.weights_empty => muster_sentinel(Sentinel::WeightsEmpty),
         _ => weights,
     }
+}
+
+pub fn c_keyval(keyval: i32) -> i32 {
+    let is_predefined = matches!(keyval, 0x6440_0002..=0x6440_000e | 0x6600_0002..=0x6600_000a);
+    keyval - i32::from(FLAVOR.has_shifted_keys && is_predefined && keyval % 2 == 0)
 }
 
 pub fn c_errcodes(codes: Pointer) -> Pointer {

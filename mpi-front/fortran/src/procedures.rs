@@ -1,6 +1,6 @@
 //! The procedures that have no C function. The linker gives them their many names.
 
-use crate::{Pointer, SUCCESS, glue::report, sections::Descriptor};
+use crate::{Pointer, SUCCESS, glue::report, sections::NativeHead};
 
 /// Defines `MPI_COMM_DUP_FN` and its kin, for attribute values of one type.
 macro_rules! duplicate {
@@ -55,8 +55,8 @@ extern "C" fn muster_f_forget(
 extern "C" fn muster_f_nothing() {}
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn muster_f_sizeof(variable: &Descriptor, size: &mut i32, ierror: Pointer) {
-    *size = variable.element_size() as i32;
+unsafe extern "C" fn muster_f_sizeof(variable: &NativeHead, size: &mut i32, ierror: Pointer) {
+    *size = variable.element_size as i32;
     // SAFETY: see the crate.
     unsafe { report(ierror, SUCCESS) }
 }

@@ -1,4 +1,4 @@
-! What only the mpi module has: C pointers, MPI_Sizeof and typed handles.
+! What only the mpi module has: C pointers and MPI_Sizeof.
 ! abis: standard
 #include "check.inc"
 
@@ -11,6 +11,7 @@ program memory_test
     integer :: window, size, unit, space(200)
     complex(kind(0d0)) :: numbers(3)
     type(c_ptr) :: base
+    logical :: found
 
     call start()
     call MPI_Sizeof(numbers, size, ierr)
@@ -20,6 +21,8 @@ program memory_test
 
     call MPI_Win_allocate(4_MPI_ADDRESS_KIND, unit, MPI_INFO_NULL, MPI_COMM_WORLD, base, window, ierr)
     call c_f_pointer(base, cells, [1])
+    call MPI_Win_get_attr(window, MPI_WIN_SIZE, bytes, found, ierr)
+    CHECK(found .and. bytes == 4)
     call MPI_Win_fence(0, window, ierr)
     bytes = 0
     call MPI_Put(me, 1, MPI_INTEGER, 1 - me, bytes, 1, MPI_INTEGER, window, ierr)

@@ -1,5 +1,6 @@
 //! Writes the entry points: each converts its arguments and calls a behaviour.
 
+use anyhow::{Context, Result};
 use itertools::Itertools;
 
 use super::{
@@ -142,18 +143,16 @@ fn plain_call(function: &Function, behaviour: &str, returns: &str) -> String {
     }
 }
 
-fn entry(function: &Function, behaviour: Option<&str>) -> String {
+fn entry(function: &Function, behaviour: &str) -> String {
     let name = &function.name;
     let running = if function.anytime || function.is_tool() { "" } else { "running()?;\n        " };
-    let body = match (behaviour, &function.returns) {
-        (Some(behaviour), Some(returns)) => plain_call(function, behaviour, returns),
-        (Some(behaviour), None) => format!(
+    let body = match &function.returns {
+        Some(returns) => plain_call(function, behaviour, returns),
+        None => format!(
             "enter(&\"{name}\", {}, || unsafe {{\n        {running}{}\n    }})",
             blame(function),
             checked_call(function, behaviour)
         ),
-        (None, None) => format!("enter(&\"{name}\", {}, unwritten)", blame(function)),
-        (None, Some(_)) => format!("enter(&\"{name}\", Blame::Nobody, unwritten) as _"),
     };
     let parameters =
         function.parameters.iter().map(|p| format!("{}: {}", p.name, raw_type(p))).join(", ");
@@ -165,7 +164,12 @@ fn entry(function: &Function, behaviour: Option<&str>) -> String {
 }
 
 /// The module for one chapter.
-pub fn chapter(functions: &[&Function], behaviours: &Behaviours) -> String {
-    let entries = functions.iter().map(|function| entry(function, behaviours.of(function)));
-    format!("use crate::entry::glue::*;\n{}", entries.format(""))
+pub fn chapter(functions: &[&Function], behaviours: &Behaviours) -> Result<String> {
+    let mut text = "use crate::entry::glue::*;\n".to_owned();
+    for function in functions {
+        let missing =
+            || format!("{} needs a `pub fn {}` under calls/", function.name, function.behaviour);
+        text += &entry(function, behaviours.of(function).with_context(missing)?);
+    }
+    Ok(text)
 }

@@ -74,7 +74,7 @@ fn outputs() -> Result<Vec<(PathBuf, String)>> {
     let mut index = modules.iter().map(|(name, _)| format!("pub mod {name};\n")).join("") + "\n";
     for (chapter, functions) in &functions.iter().chunk_by(|function| &function.chapter) {
         index += &format!("mod {chapter};\n");
-        modules.push((chapter.clone(), entries::chapter(&functions.collect_vec(), &behaviours)));
+        modules.push((chapter.clone(), entries::chapter(&functions.collect_vec(), &behaviours)?));
     }
     modules.push(("mod".into(), index));
     let crates = [(capi(), modules), (fortran::folder(), fortran::entries::modules(&functions))];

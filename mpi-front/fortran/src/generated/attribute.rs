@@ -5,21 +5,21 @@ use crate::glue::*;
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f_attr_delete(comm: Pointer, keyval: Pointer, ierror: Pointer) { unsafe {
     let comm = handle(COMM, comm);
-    let keyval = value::<i32>(keyval);
+    let keyval = c_keyval(value(keyval));
     report(ierror, c!(MPI_Attr_delete, PMPI_Attr_delete)(comm, keyval));
 }}
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f_attr_get(comm: Pointer, keyval: Pointer, attribute_val: Pointer, flag: Pointer, ierror: Pointer) { unsafe {
     let comm = handle(COMM, comm);
-    let keyval = value::<i32>(keyval);
+    let keyval = c_keyval(value(keyval));
     report(ierror, speaking(Language::OldFortran, || c!(MPI_Attr_get, PMPI_Attr_get)(comm, keyval, Narrowed::new(attribute_val).pointer(), flag)));
 }}
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f_attr_put(comm: Pointer, keyval: Pointer, attribute_val: Pointer, ierror: Pointer) { unsafe {
     let comm = handle(COMM, comm);
-    let keyval = value::<i32>(keyval);
+    let keyval = c_keyval(value(keyval));
     let attribute_val = value::<i32>(attribute_val) as Pointer;
     report(ierror, speaking(Language::OldFortran, || c!(MPI_Attr_put, PMPI_Attr_put)(comm, keyval, attribute_val)));
 }}
@@ -33,7 +33,7 @@ unsafe extern "C-unwind" fn muster_f_comm_create_keyval(comm_copy_attr_fn: Point
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f_comm_delete_attr(comm: Pointer, comm_keyval: Pointer, ierror: Pointer) { unsafe {
     let comm = handle(COMM, comm);
-    let comm_keyval = value::<i32>(comm_keyval);
+    let comm_keyval = c_keyval(value(comm_keyval));
     report(ierror, c!(MPI_Comm_delete_attr, PMPI_Comm_delete_attr)(comm, comm_keyval));
 }}
 
@@ -45,7 +45,7 @@ unsafe extern "C-unwind" fn muster_f_comm_free_keyval(comm_keyval: Pointer, ierr
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f_comm_get_attr(comm: Pointer, comm_keyval: Pointer, attribute_val: Pointer, flag: Pointer, ierror: Pointer) { unsafe {
     let comm = handle(COMM, comm);
-    let comm_keyval = value::<i32>(comm_keyval);
+    let comm_keyval = c_keyval(value(comm_keyval));
     report(ierror, speaking(Language::Fortran, || c!(MPI_Comm_get_attr, PMPI_Comm_get_attr)(comm, comm_keyval, attribute_val, flag)));
 }}
 
@@ -58,7 +58,7 @@ unsafe extern "C-unwind" fn muster_f_comm_get_name(comm: Pointer, comm_name: Poi
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f_comm_set_attr(comm: Pointer, comm_keyval: Pointer, attribute_val: Pointer, ierror: Pointer) { unsafe {
     let comm = handle(COMM, comm);
-    let comm_keyval = value::<i32>(comm_keyval);
+    let comm_keyval = c_keyval(value(comm_keyval));
     let attribute_val = value::<isize>(attribute_val) as Pointer;
     report(ierror, speaking(Language::Fortran, || c!(MPI_Comm_set_attr, PMPI_Comm_set_attr)(comm, comm_keyval, attribute_val)));
 }}
@@ -89,7 +89,7 @@ unsafe extern "C-unwind" fn muster_f_type_create_keyval(type_copy_attr_fn: Point
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f_type_delete_attr(datatype: Pointer, type_keyval: Pointer, ierror: Pointer) { unsafe {
     let datatype = handle(DATATYPE, datatype);
-    let type_keyval = value::<i32>(type_keyval);
+    let type_keyval = c_keyval(value(type_keyval));
     report(ierror, c!(MPI_Type_delete_attr, PMPI_Type_delete_attr)(datatype, type_keyval));
 }}
 
@@ -101,7 +101,7 @@ unsafe extern "C-unwind" fn muster_f_type_free_keyval(type_keyval: Pointer, ierr
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f_type_get_attr(datatype: Pointer, type_keyval: Pointer, attribute_val: Pointer, flag: Pointer, ierror: Pointer) { unsafe {
     let datatype = handle(DATATYPE, datatype);
-    let type_keyval = value::<i32>(type_keyval);
+    let type_keyval = c_keyval(value(type_keyval));
     report(ierror, speaking(Language::Fortran, || c!(MPI_Type_get_attr, PMPI_Type_get_attr)(datatype, type_keyval, attribute_val, flag)));
 }}
 
@@ -114,7 +114,7 @@ unsafe extern "C-unwind" fn muster_f_type_get_name(datatype: Pointer, type_name:
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f_type_set_attr(datatype: Pointer, type_keyval: Pointer, attribute_val: Pointer, ierror: Pointer) { unsafe {
     let datatype = handle(DATATYPE, datatype);
-    let type_keyval = value::<i32>(type_keyval);
+    let type_keyval = c_keyval(value(type_keyval));
     let attribute_val = value::<isize>(attribute_val) as Pointer;
     report(ierror, speaking(Language::Fortran, || c!(MPI_Type_set_attr, PMPI_Type_set_attr)(datatype, type_keyval, attribute_val)));
 }}
@@ -134,7 +134,7 @@ unsafe extern "C-unwind" fn muster_f_win_create_keyval(win_copy_attr_fn: Pointer
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f_win_delete_attr(win: Pointer, win_keyval: Pointer, ierror: Pointer) { unsafe {
     let win = handle(WIN, win);
-    let win_keyval = value::<i32>(win_keyval);
+    let win_keyval = c_keyval(value(win_keyval));
     report(ierror, c!(MPI_Win_delete_attr, PMPI_Win_delete_attr)(win, win_keyval));
 }}
 
@@ -146,7 +146,7 @@ unsafe extern "C-unwind" fn muster_f_win_free_keyval(win_keyval: Pointer, ierror
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f_win_get_attr(win: Pointer, win_keyval: Pointer, attribute_val: Pointer, flag: Pointer, ierror: Pointer) { unsafe {
     let win = handle(WIN, win);
-    let win_keyval = value::<i32>(win_keyval);
+    let win_keyval = c_keyval(value(win_keyval));
     report(ierror, speaking(Language::Fortran, || c!(MPI_Win_get_attr, PMPI_Win_get_attr)(win, win_keyval, attribute_val, flag)));
 }}
 
@@ -159,7 +159,7 @@ unsafe extern "C-unwind" fn muster_f_win_get_name(win: Pointer, win_name: Pointe
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f_win_set_attr(win: Pointer, win_keyval: Pointer, attribute_val: Pointer, ierror: Pointer) { unsafe {
     let win = handle(WIN, win);
-    let win_keyval = value::<i32>(win_keyval);
+    let win_keyval = c_keyval(value(win_keyval));
     let attribute_val = value::<isize>(attribute_val) as Pointer;
     report(ierror, speaking(Language::Fortran, || c!(MPI_Win_set_attr, PMPI_Win_set_attr)(win, win_keyval, attribute_val)));
 }}

@@ -14,7 +14,7 @@ unsafe extern "C-unwind" fn muster_f_allgather(sendbuf: Pointer, sendcount: Poin
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_allgather(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'c', value(comm)));
     let sendcount = value::<i32>(sendcount);
     let sendtype = handle(DATATYPE, sendtype);
     let recvcount = value::<i32>(recvcount);
@@ -27,7 +27,7 @@ unsafe extern "C-unwind" fn muster_f08_allgather(sendbuf: Pointer, sendcount: Po
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_allgather_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'c', value(comm)));
     let sendcount = value::<i64>(sendcount);
     let sendtype = handle(DATATYPE, sendtype);
     let recvcount = value::<i64>(recvcount);
@@ -50,7 +50,7 @@ unsafe extern "C-unwind" fn muster_f_iallgather(sendbuf: Pointer, sendcount: Poi
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_iallgather(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let sendcount = value::<i32>(sendcount);
     let sendtype = handle(DATATYPE, sendtype);
     let recvcount = value::<i32>(recvcount);
@@ -63,7 +63,7 @@ unsafe extern "C-unwind" fn muster_f08_iallgather(sendbuf: Pointer, sendcount: P
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_iallgather_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let sendcount = value::<i64>(sendcount);
     let sendtype = handle(DATATYPE, sendtype);
     let recvcount = value::<i64>(recvcount);
@@ -87,7 +87,7 @@ unsafe extern "C-unwind" fn muster_f_allgather_init(sendbuf: Pointer, sendcount:
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_allgather_init(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let sendcount = value::<i32>(sendcount);
     let sendtype = handle(DATATYPE, sendtype);
     let recvcount = value::<i32>(recvcount);
@@ -101,7 +101,7 @@ unsafe extern "C-unwind" fn muster_f08_allgather_init(sendbuf: Pointer, sendcoun
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_allgather_init_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let sendcount = value::<i64>(sendcount);
     let sendtype = handle(DATATYPE, sendtype);
     let recvcount = value::<i64>(recvcount);
@@ -124,7 +124,7 @@ unsafe extern "C-unwind" fn muster_f_allgatherv(sendbuf: Pointer, sendcount: Poi
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_allgatherv(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: Pointer, comm: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'c', value(comm)));
     let sendcount = value::<i32>(sendcount);
     let sendtype = handle(DATATYPE, sendtype);
     let recvtype = handle(DATATYPE, recvtype);
@@ -136,7 +136,7 @@ unsafe extern "C-unwind" fn muster_f08_allgatherv(sendbuf: Pointer, sendcount: P
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_allgatherv_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: Pointer, comm: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'c', value(comm)));
     let sendcount = value::<i64>(sendcount);
     let sendtype = handle(DATATYPE, sendtype);
     let recvtype = handle(DATATYPE, recvtype);
@@ -157,7 +157,7 @@ unsafe extern "C-unwind" fn muster_f_iallgatherv(sendbuf: Pointer, sendcount: Po
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_iallgatherv(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let sendcount = value::<i32>(sendcount);
     let sendtype = handle(DATATYPE, sendtype);
     let recvtype = handle(DATATYPE, recvtype);
@@ -169,7 +169,7 @@ unsafe extern "C-unwind" fn muster_f08_iallgatherv(sendbuf: Pointer, sendcount: 
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_iallgatherv_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let sendcount = value::<i64>(sendcount);
     let sendtype = handle(DATATYPE, sendtype);
     let recvtype = handle(DATATYPE, recvtype);
@@ -191,7 +191,7 @@ unsafe extern "C-unwind" fn muster_f_allgatherv_init(sendbuf: Pointer, sendcount
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_allgatherv_init(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let sendcount = value::<i32>(sendcount);
     let sendtype = handle(DATATYPE, sendtype);
     let recvtype = handle(DATATYPE, recvtype);
@@ -204,7 +204,7 @@ unsafe extern "C-unwind" fn muster_f08_allgatherv_init(sendbuf: Pointer, sendcou
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_allgatherv_init_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let sendcount = value::<i64>(sendcount);
     let sendtype = handle(DATATYPE, sendtype);
     let recvtype = handle(DATATYPE, recvtype);
@@ -226,7 +226,7 @@ unsafe extern "C-unwind" fn muster_f_allreduce(sendbuf: Pointer, recvbuf: Pointe
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_allreduce(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'c', value(comm)));
     let count = value::<i32>(count);
     let datatype = handle(DATATYPE, datatype);
     let op = handle(OP, op);
@@ -238,7 +238,7 @@ unsafe extern "C-unwind" fn muster_f08_allreduce(sendbuf: Pointer, recvbuf: Poin
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_allreduce_c(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'c', value(comm)));
     let count = value::<i64>(count);
     let datatype = handle(DATATYPE, datatype);
     let op = handle(OP, op);
@@ -259,7 +259,7 @@ unsafe extern "C-unwind" fn muster_f_iallreduce(sendbuf: Pointer, recvbuf: Point
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_iallreduce(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let count = value::<i32>(count);
     let datatype = handle(DATATYPE, datatype);
     let op = handle(OP, op);
@@ -271,7 +271,7 @@ unsafe extern "C-unwind" fn muster_f08_iallreduce(sendbuf: Pointer, recvbuf: Poi
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_iallreduce_c(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let count = value::<i64>(count);
     let datatype = handle(DATATYPE, datatype);
     let op = handle(OP, op);
@@ -293,7 +293,7 @@ unsafe extern "C-unwind" fn muster_f_allreduce_init(sendbuf: Pointer, recvbuf: P
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_allreduce_init(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let count = value::<i32>(count);
     let datatype = handle(DATATYPE, datatype);
     let op = handle(OP, op);
@@ -306,7 +306,7 @@ unsafe extern "C-unwind" fn muster_f08_allreduce_init(sendbuf: Pointer, recvbuf:
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_allreduce_init_c(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let count = value::<i64>(count);
     let datatype = handle(DATATYPE, datatype);
     let op = handle(OP, op);
@@ -329,7 +329,7 @@ unsafe extern "C-unwind" fn muster_f_alltoall(sendbuf: Pointer, sendcount: Point
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_alltoall(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'c', value(comm)));
     let sendcount = value::<i32>(sendcount);
     let sendtype = handle(DATATYPE, sendtype);
     let recvcount = value::<i32>(recvcount);
@@ -342,7 +342,7 @@ unsafe extern "C-unwind" fn muster_f08_alltoall(sendbuf: Pointer, sendcount: Poi
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_alltoall_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'c', value(comm)));
     let sendcount = value::<i64>(sendcount);
     let sendtype = handle(DATATYPE, sendtype);
     let recvcount = value::<i64>(recvcount);
@@ -365,7 +365,7 @@ unsafe extern "C-unwind" fn muster_f_ialltoall(sendbuf: Pointer, sendcount: Poin
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_ialltoall(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let sendcount = value::<i32>(sendcount);
     let sendtype = handle(DATATYPE, sendtype);
     let recvcount = value::<i32>(recvcount);
@@ -378,7 +378,7 @@ unsafe extern "C-unwind" fn muster_f08_ialltoall(sendbuf: Pointer, sendcount: Po
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_ialltoall_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let sendcount = value::<i64>(sendcount);
     let sendtype = handle(DATATYPE, sendtype);
     let recvcount = value::<i64>(recvcount);
@@ -402,7 +402,7 @@ unsafe extern "C-unwind" fn muster_f_alltoall_init(sendbuf: Pointer, sendcount: 
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_alltoall_init(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let sendcount = value::<i32>(sendcount);
     let sendtype = handle(DATATYPE, sendtype);
     let recvcount = value::<i32>(recvcount);
@@ -416,7 +416,7 @@ unsafe extern "C-unwind" fn muster_f08_alltoall_init(sendbuf: Pointer, sendcount
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_alltoall_init_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let sendcount = value::<i64>(sendcount);
     let sendtype = handle(DATATYPE, sendtype);
     let recvcount = value::<i64>(recvcount);
@@ -438,7 +438,7 @@ unsafe extern "C-unwind" fn muster_f_alltoallv(sendbuf: Pointer, sendcounts: Poi
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_alltoallv(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: Pointer, comm: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'c', value(comm)));
     let sendtype = handle(DATATYPE, sendtype);
     let recvtype = handle(DATATYPE, recvtype);
     let comm = handle(COMM, comm);
@@ -449,7 +449,7 @@ unsafe extern "C-unwind" fn muster_f08_alltoallv(sendbuf: Pointer, sendcounts: P
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_alltoallv_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: Pointer, comm: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'c', value(comm)));
     let sendtype = handle(DATATYPE, sendtype);
     let recvtype = handle(DATATYPE, recvtype);
     let comm = handle(COMM, comm);
@@ -468,7 +468,7 @@ unsafe extern "C-unwind" fn muster_f_ialltoallv(sendbuf: Pointer, sendcounts: Po
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_ialltoallv(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let sendtype = handle(DATATYPE, sendtype);
     let recvtype = handle(DATATYPE, recvtype);
     let comm = handle(COMM, comm);
@@ -479,7 +479,7 @@ unsafe extern "C-unwind" fn muster_f08_ialltoallv(sendbuf: Pointer, sendcounts: 
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_ialltoallv_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let sendtype = handle(DATATYPE, sendtype);
     let recvtype = handle(DATATYPE, recvtype);
     let comm = handle(COMM, comm);
@@ -499,7 +499,7 @@ unsafe extern "C-unwind" fn muster_f_alltoallv_init(sendbuf: Pointer, sendcounts
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_alltoallv_init(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let sendtype = handle(DATATYPE, sendtype);
     let recvtype = handle(DATATYPE, recvtype);
     let comm = handle(COMM, comm);
@@ -511,7 +511,7 @@ unsafe extern "C-unwind" fn muster_f08_alltoallv_init(sendbuf: Pointer, sendcoun
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_alltoallv_init_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let sendtype = handle(DATATYPE, sendtype);
     let recvtype = handle(DATATYPE, recvtype);
     let comm = handle(COMM, comm);
@@ -529,7 +529,7 @@ unsafe extern "C-unwind" fn muster_f_alltoallw(sendbuf: Pointer, sendcounts: Poi
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_alltoallw(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'c', value(comm)));
     let comm = handle(COMM, comm);
     let sendbuf = sections.buffer(sendbuf, Role("sendbuf", false));
     let recvbuf = sections.buffer(recvbuf, Role("recvbuf", true));
@@ -538,7 +538,7 @@ unsafe extern "C-unwind" fn muster_f08_alltoallw(sendbuf: Pointer, sendcounts: P
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_alltoallw_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'c', value(comm)));
     let comm = handle(COMM, comm);
     let sendbuf = sections.buffer(sendbuf, Role("sendbuf", false));
     let recvbuf = sections.buffer(recvbuf, Role("recvbuf", true));
@@ -553,7 +553,7 @@ unsafe extern "C-unwind" fn muster_f_ialltoallw(sendbuf: Pointer, sendcounts: Po
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_ialltoallw(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let comm = handle(COMM, comm);
     let sendbuf = sections.buffer(sendbuf, Role("sendbuf", false));
     let recvbuf = sections.buffer(recvbuf, Role("recvbuf", true));
@@ -562,7 +562,7 @@ unsafe extern "C-unwind" fn muster_f08_ialltoallw(sendbuf: Pointer, sendcounts: 
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_ialltoallw_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let comm = handle(COMM, comm);
     let sendbuf = sections.buffer(sendbuf, Role("sendbuf", false));
     let recvbuf = sections.buffer(recvbuf, Role("recvbuf", true));
@@ -578,7 +578,7 @@ unsafe extern "C-unwind" fn muster_f_alltoallw_init(sendbuf: Pointer, sendcounts
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_alltoallw_init(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let comm = handle(COMM, comm);
     let info = handle(INFO, info);
     let sendbuf = sections.buffer(sendbuf, Role("sendbuf", false));
@@ -588,7 +588,7 @@ unsafe extern "C-unwind" fn muster_f08_alltoallw_init(sendbuf: Pointer, sendcoun
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_alltoallw_init_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let comm = handle(COMM, comm);
     let info = handle(INFO, info);
     let sendbuf = sections.buffer(sendbuf, Role("sendbuf", false));
@@ -626,7 +626,7 @@ unsafe extern "C-unwind" fn muster_f_bcast(buffer: Pointer, count: Pointer, data
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_bcast(buffer: Pointer, count: Pointer, datatype: Pointer, root: Pointer, comm: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'c', value(comm)));
     let count = value::<i32>(count);
     let datatype = handle(DATATYPE, datatype);
     let root = value::<i32>(root);
@@ -637,7 +637,7 @@ unsafe extern "C-unwind" fn muster_f08_bcast(buffer: Pointer, count: Pointer, da
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_bcast_c(buffer: Pointer, count: Pointer, datatype: Pointer, root: Pointer, comm: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'c', value(comm)));
     let count = value::<i64>(count);
     let datatype = handle(DATATYPE, datatype);
     let root = value::<i32>(root);
@@ -657,7 +657,7 @@ unsafe extern "C-unwind" fn muster_f_ibcast(buffer: Pointer, count: Pointer, dat
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_ibcast(buffer: Pointer, count: Pointer, datatype: Pointer, root: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let count = value::<i32>(count);
     let datatype = handle(DATATYPE, datatype);
     let root = value::<i32>(root);
@@ -668,7 +668,7 @@ unsafe extern "C-unwind" fn muster_f08_ibcast(buffer: Pointer, count: Pointer, d
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_ibcast_c(buffer: Pointer, count: Pointer, datatype: Pointer, root: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let count = value::<i64>(count);
     let datatype = handle(DATATYPE, datatype);
     let root = value::<i32>(root);
@@ -689,7 +689,7 @@ unsafe extern "C-unwind" fn muster_f_bcast_init(buffer: Pointer, count: Pointer,
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_bcast_init(buffer: Pointer, count: Pointer, datatype: Pointer, root: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let count = value::<i32>(count);
     let datatype = handle(DATATYPE, datatype);
     let root = value::<i32>(root);
@@ -701,7 +701,7 @@ unsafe extern "C-unwind" fn muster_f08_bcast_init(buffer: Pointer, count: Pointe
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_bcast_init_c(buffer: Pointer, count: Pointer, datatype: Pointer, root: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let count = value::<i64>(count);
     let datatype = handle(DATATYPE, datatype);
     let root = value::<i32>(root);
@@ -722,7 +722,7 @@ unsafe extern "C-unwind" fn muster_f_exscan(sendbuf: Pointer, recvbuf: Pointer, 
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_exscan(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'c', value(comm)));
     let count = value::<i32>(count);
     let datatype = handle(DATATYPE, datatype);
     let op = handle(OP, op);
@@ -734,7 +734,7 @@ unsafe extern "C-unwind" fn muster_f08_exscan(sendbuf: Pointer, recvbuf: Pointer
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_exscan_c(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'c', value(comm)));
     let count = value::<i64>(count);
     let datatype = handle(DATATYPE, datatype);
     let op = handle(OP, op);
@@ -755,7 +755,7 @@ unsafe extern "C-unwind" fn muster_f_iexscan(sendbuf: Pointer, recvbuf: Pointer,
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_iexscan(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let count = value::<i32>(count);
     let datatype = handle(DATATYPE, datatype);
     let op = handle(OP, op);
@@ -767,7 +767,7 @@ unsafe extern "C-unwind" fn muster_f08_iexscan(sendbuf: Pointer, recvbuf: Pointe
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_iexscan_c(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let count = value::<i64>(count);
     let datatype = handle(DATATYPE, datatype);
     let op = handle(OP, op);
@@ -789,7 +789,7 @@ unsafe extern "C-unwind" fn muster_f_exscan_init(sendbuf: Pointer, recvbuf: Poin
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_exscan_init(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let count = value::<i32>(count);
     let datatype = handle(DATATYPE, datatype);
     let op = handle(OP, op);
@@ -802,7 +802,7 @@ unsafe extern "C-unwind" fn muster_f08_exscan_init(sendbuf: Pointer, recvbuf: Po
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_exscan_init_c(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let count = value::<i64>(count);
     let datatype = handle(DATATYPE, datatype);
     let op = handle(OP, op);
@@ -826,7 +826,7 @@ unsafe extern "C-unwind" fn muster_f_gather(sendbuf: Pointer, sendcount: Pointer
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_gather(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'c', value(comm)));
     let sendcount = value::<i32>(sendcount);
     let sendtype = handle(DATATYPE, sendtype);
     let recvcount = value::<i32>(recvcount);
@@ -840,7 +840,7 @@ unsafe extern "C-unwind" fn muster_f08_gather(sendbuf: Pointer, sendcount: Point
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_gather_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'c', value(comm)));
     let sendcount = value::<i64>(sendcount);
     let sendtype = handle(DATATYPE, sendtype);
     let recvcount = value::<i64>(recvcount);
@@ -865,7 +865,7 @@ unsafe extern "C-unwind" fn muster_f_igather(sendbuf: Pointer, sendcount: Pointe
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_igather(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let sendcount = value::<i32>(sendcount);
     let sendtype = handle(DATATYPE, sendtype);
     let recvcount = value::<i32>(recvcount);
@@ -879,7 +879,7 @@ unsafe extern "C-unwind" fn muster_f08_igather(sendbuf: Pointer, sendcount: Poin
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_igather_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let sendcount = value::<i64>(sendcount);
     let sendtype = handle(DATATYPE, sendtype);
     let recvcount = value::<i64>(recvcount);
@@ -905,7 +905,7 @@ unsafe extern "C-unwind" fn muster_f_gather_init(sendbuf: Pointer, sendcount: Po
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_gather_init(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let sendcount = value::<i32>(sendcount);
     let sendtype = handle(DATATYPE, sendtype);
     let recvcount = value::<i32>(recvcount);
@@ -920,7 +920,7 @@ unsafe extern "C-unwind" fn muster_f08_gather_init(sendbuf: Pointer, sendcount: 
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_gather_init_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let sendcount = value::<i64>(sendcount);
     let sendtype = handle(DATATYPE, sendtype);
     let recvcount = value::<i64>(recvcount);
@@ -945,7 +945,7 @@ unsafe extern "C-unwind" fn muster_f_gatherv(sendbuf: Pointer, sendcount: Pointe
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_gatherv(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'c', value(comm)));
     let sendcount = value::<i32>(sendcount);
     let sendtype = handle(DATATYPE, sendtype);
     let recvtype = handle(DATATYPE, recvtype);
@@ -958,7 +958,7 @@ unsafe extern "C-unwind" fn muster_f08_gatherv(sendbuf: Pointer, sendcount: Poin
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_gatherv_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'c', value(comm)));
     let sendcount = value::<i64>(sendcount);
     let sendtype = handle(DATATYPE, sendtype);
     let recvtype = handle(DATATYPE, recvtype);
@@ -981,7 +981,7 @@ unsafe extern "C-unwind" fn muster_f_igatherv(sendbuf: Pointer, sendcount: Point
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_igatherv(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let sendcount = value::<i32>(sendcount);
     let sendtype = handle(DATATYPE, sendtype);
     let recvtype = handle(DATATYPE, recvtype);
@@ -994,7 +994,7 @@ unsafe extern "C-unwind" fn muster_f08_igatherv(sendbuf: Pointer, sendcount: Poi
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_igatherv_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let sendcount = value::<i64>(sendcount);
     let sendtype = handle(DATATYPE, sendtype);
     let recvtype = handle(DATATYPE, recvtype);
@@ -1018,7 +1018,7 @@ unsafe extern "C-unwind" fn muster_f_gatherv_init(sendbuf: Pointer, sendcount: P
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_gatherv_init(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let sendcount = value::<i32>(sendcount);
     let sendtype = handle(DATATYPE, sendtype);
     let recvtype = handle(DATATYPE, recvtype);
@@ -1032,7 +1032,7 @@ unsafe extern "C-unwind" fn muster_f08_gatherv_init(sendbuf: Pointer, sendcount:
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_gatherv_init_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let sendcount = value::<i64>(sendcount);
     let sendtype = handle(DATATYPE, sendtype);
     let recvtype = handle(DATATYPE, recvtype);
@@ -1056,7 +1056,7 @@ unsafe extern "C-unwind" fn muster_f_neighbor_allgather(sendbuf: Pointer, sendco
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_neighbor_allgather(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'c', value(comm)));
     let sendcount = value::<i32>(sendcount);
     let sendtype = handle(DATATYPE, sendtype);
     let recvcount = value::<i32>(recvcount);
@@ -1069,7 +1069,7 @@ unsafe extern "C-unwind" fn muster_f08_neighbor_allgather(sendbuf: Pointer, send
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_neighbor_allgather_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'c', value(comm)));
     let sendcount = value::<i64>(sendcount);
     let sendtype = handle(DATATYPE, sendtype);
     let recvcount = value::<i64>(recvcount);
@@ -1092,7 +1092,7 @@ unsafe extern "C-unwind" fn muster_f_ineighbor_allgather(sendbuf: Pointer, sendc
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_ineighbor_allgather(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let sendcount = value::<i32>(sendcount);
     let sendtype = handle(DATATYPE, sendtype);
     let recvcount = value::<i32>(recvcount);
@@ -1105,7 +1105,7 @@ unsafe extern "C-unwind" fn muster_f08_ineighbor_allgather(sendbuf: Pointer, sen
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_ineighbor_allgather_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let sendcount = value::<i64>(sendcount);
     let sendtype = handle(DATATYPE, sendtype);
     let recvcount = value::<i64>(recvcount);
@@ -1129,7 +1129,7 @@ unsafe extern "C-unwind" fn muster_f_neighbor_allgather_init(sendbuf: Pointer, s
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_neighbor_allgather_init(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let sendcount = value::<i32>(sendcount);
     let sendtype = handle(DATATYPE, sendtype);
     let recvcount = value::<i32>(recvcount);
@@ -1143,7 +1143,7 @@ unsafe extern "C-unwind" fn muster_f08_neighbor_allgather_init(sendbuf: Pointer,
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_neighbor_allgather_init_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let sendcount = value::<i64>(sendcount);
     let sendtype = handle(DATATYPE, sendtype);
     let recvcount = value::<i64>(recvcount);
@@ -1166,7 +1166,7 @@ unsafe extern "C-unwind" fn muster_f_neighbor_allgatherv(sendbuf: Pointer, sendc
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_neighbor_allgatherv(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: Pointer, comm: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'c', value(comm)));
     let sendcount = value::<i32>(sendcount);
     let sendtype = handle(DATATYPE, sendtype);
     let recvtype = handle(DATATYPE, recvtype);
@@ -1178,7 +1178,7 @@ unsafe extern "C-unwind" fn muster_f08_neighbor_allgatherv(sendbuf: Pointer, sen
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_neighbor_allgatherv_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: Pointer, comm: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'c', value(comm)));
     let sendcount = value::<i64>(sendcount);
     let sendtype = handle(DATATYPE, sendtype);
     let recvtype = handle(DATATYPE, recvtype);
@@ -1199,7 +1199,7 @@ unsafe extern "C-unwind" fn muster_f_ineighbor_allgatherv(sendbuf: Pointer, send
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_ineighbor_allgatherv(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let sendcount = value::<i32>(sendcount);
     let sendtype = handle(DATATYPE, sendtype);
     let recvtype = handle(DATATYPE, recvtype);
@@ -1211,7 +1211,7 @@ unsafe extern "C-unwind" fn muster_f08_ineighbor_allgatherv(sendbuf: Pointer, se
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_ineighbor_allgatherv_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let sendcount = value::<i64>(sendcount);
     let sendtype = handle(DATATYPE, sendtype);
     let recvtype = handle(DATATYPE, recvtype);
@@ -1233,7 +1233,7 @@ unsafe extern "C-unwind" fn muster_f_neighbor_allgatherv_init(sendbuf: Pointer, 
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_neighbor_allgatherv_init(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let sendcount = value::<i32>(sendcount);
     let sendtype = handle(DATATYPE, sendtype);
     let recvtype = handle(DATATYPE, recvtype);
@@ -1246,7 +1246,7 @@ unsafe extern "C-unwind" fn muster_f08_neighbor_allgatherv_init(sendbuf: Pointer
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_neighbor_allgatherv_init_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let sendcount = value::<i64>(sendcount);
     let sendtype = handle(DATATYPE, sendtype);
     let recvtype = handle(DATATYPE, recvtype);
@@ -1269,7 +1269,7 @@ unsafe extern "C-unwind" fn muster_f_neighbor_alltoall(sendbuf: Pointer, sendcou
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_neighbor_alltoall(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'c', value(comm)));
     let sendcount = value::<i32>(sendcount);
     let sendtype = handle(DATATYPE, sendtype);
     let recvcount = value::<i32>(recvcount);
@@ -1282,7 +1282,7 @@ unsafe extern "C-unwind" fn muster_f08_neighbor_alltoall(sendbuf: Pointer, sendc
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_neighbor_alltoall_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'c', value(comm)));
     let sendcount = value::<i64>(sendcount);
     let sendtype = handle(DATATYPE, sendtype);
     let recvcount = value::<i64>(recvcount);
@@ -1305,7 +1305,7 @@ unsafe extern "C-unwind" fn muster_f_ineighbor_alltoall(sendbuf: Pointer, sendco
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_ineighbor_alltoall(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let sendcount = value::<i32>(sendcount);
     let sendtype = handle(DATATYPE, sendtype);
     let recvcount = value::<i32>(recvcount);
@@ -1318,7 +1318,7 @@ unsafe extern "C-unwind" fn muster_f08_ineighbor_alltoall(sendbuf: Pointer, send
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_ineighbor_alltoall_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let sendcount = value::<i64>(sendcount);
     let sendtype = handle(DATATYPE, sendtype);
     let recvcount = value::<i64>(recvcount);
@@ -1342,7 +1342,7 @@ unsafe extern "C-unwind" fn muster_f_neighbor_alltoall_init(sendbuf: Pointer, se
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_neighbor_alltoall_init(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let sendcount = value::<i32>(sendcount);
     let sendtype = handle(DATATYPE, sendtype);
     let recvcount = value::<i32>(recvcount);
@@ -1356,7 +1356,7 @@ unsafe extern "C-unwind" fn muster_f08_neighbor_alltoall_init(sendbuf: Pointer, 
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_neighbor_alltoall_init_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let sendcount = value::<i64>(sendcount);
     let sendtype = handle(DATATYPE, sendtype);
     let recvcount = value::<i64>(recvcount);
@@ -1378,7 +1378,7 @@ unsafe extern "C-unwind" fn muster_f_neighbor_alltoallv(sendbuf: Pointer, sendco
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_neighbor_alltoallv(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: Pointer, comm: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'c', value(comm)));
     let sendtype = handle(DATATYPE, sendtype);
     let recvtype = handle(DATATYPE, recvtype);
     let comm = handle(COMM, comm);
@@ -1389,7 +1389,7 @@ unsafe extern "C-unwind" fn muster_f08_neighbor_alltoallv(sendbuf: Pointer, send
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_neighbor_alltoallv_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: Pointer, comm: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'c', value(comm)));
     let sendtype = handle(DATATYPE, sendtype);
     let recvtype = handle(DATATYPE, recvtype);
     let comm = handle(COMM, comm);
@@ -1408,7 +1408,7 @@ unsafe extern "C-unwind" fn muster_f_ineighbor_alltoallv(sendbuf: Pointer, sendc
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_ineighbor_alltoallv(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let sendtype = handle(DATATYPE, sendtype);
     let recvtype = handle(DATATYPE, recvtype);
     let comm = handle(COMM, comm);
@@ -1419,7 +1419,7 @@ unsafe extern "C-unwind" fn muster_f08_ineighbor_alltoallv(sendbuf: Pointer, sen
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_ineighbor_alltoallv_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let sendtype = handle(DATATYPE, sendtype);
     let recvtype = handle(DATATYPE, recvtype);
     let comm = handle(COMM, comm);
@@ -1439,7 +1439,7 @@ unsafe extern "C-unwind" fn muster_f_neighbor_alltoallv_init(sendbuf: Pointer, s
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_neighbor_alltoallv_init(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let sendtype = handle(DATATYPE, sendtype);
     let recvtype = handle(DATATYPE, recvtype);
     let comm = handle(COMM, comm);
@@ -1451,7 +1451,7 @@ unsafe extern "C-unwind" fn muster_f08_neighbor_alltoallv_init(sendbuf: Pointer,
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_neighbor_alltoallv_init_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let sendtype = handle(DATATYPE, sendtype);
     let recvtype = handle(DATATYPE, recvtype);
     let comm = handle(COMM, comm);
@@ -1469,7 +1469,7 @@ unsafe extern "C-unwind" fn muster_f_neighbor_alltoallw(sendbuf: Pointer, sendco
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_neighbor_alltoallw(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'c', value(comm)));
     let comm = handle(COMM, comm);
     let sendbuf = sections.buffer(sendbuf, Role("sendbuf", false));
     let recvbuf = sections.buffer(recvbuf, Role("recvbuf", true));
@@ -1478,7 +1478,7 @@ unsafe extern "C-unwind" fn muster_f08_neighbor_alltoallw(sendbuf: Pointer, send
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_neighbor_alltoallw_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'c', value(comm)));
     let comm = handle(COMM, comm);
     let sendbuf = sections.buffer(sendbuf, Role("sendbuf", false));
     let recvbuf = sections.buffer(recvbuf, Role("recvbuf", true));
@@ -1493,7 +1493,7 @@ unsafe extern "C-unwind" fn muster_f_ineighbor_alltoallw(sendbuf: Pointer, sendc
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_ineighbor_alltoallw(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let comm = handle(COMM, comm);
     let sendbuf = sections.buffer(sendbuf, Role("sendbuf", false));
     let recvbuf = sections.buffer(recvbuf, Role("recvbuf", true));
@@ -1502,7 +1502,7 @@ unsafe extern "C-unwind" fn muster_f08_ineighbor_alltoallw(sendbuf: Pointer, sen
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_ineighbor_alltoallw_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let comm = handle(COMM, comm);
     let sendbuf = sections.buffer(sendbuf, Role("sendbuf", false));
     let recvbuf = sections.buffer(recvbuf, Role("recvbuf", true));
@@ -1518,7 +1518,7 @@ unsafe extern "C-unwind" fn muster_f_neighbor_alltoallw_init(sendbuf: Pointer, s
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_neighbor_alltoallw_init(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let comm = handle(COMM, comm);
     let info = handle(INFO, info);
     let sendbuf = sections.buffer(sendbuf, Role("sendbuf", false));
@@ -1528,7 +1528,7 @@ unsafe extern "C-unwind" fn muster_f08_neighbor_alltoallw_init(sendbuf: Pointer,
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_neighbor_alltoallw_init_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let comm = handle(COMM, comm);
     let info = handle(INFO, info);
     let sendbuf = sections.buffer(sendbuf, Role("sendbuf", false));
@@ -1548,7 +1548,7 @@ unsafe extern "C-unwind" fn muster_f_reduce(sendbuf: Pointer, recvbuf: Pointer, 
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_reduce(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, root: Pointer, comm: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'c', value(comm)));
     let count = value::<i32>(count);
     let datatype = handle(DATATYPE, datatype);
     let op = handle(OP, op);
@@ -1561,7 +1561,7 @@ unsafe extern "C-unwind" fn muster_f08_reduce(sendbuf: Pointer, recvbuf: Pointer
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_reduce_c(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, root: Pointer, comm: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'c', value(comm)));
     let count = value::<i64>(count);
     let datatype = handle(DATATYPE, datatype);
     let op = handle(OP, op);
@@ -1584,7 +1584,7 @@ unsafe extern "C-unwind" fn muster_f_ireduce(sendbuf: Pointer, recvbuf: Pointer,
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_ireduce(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, root: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let count = value::<i32>(count);
     let datatype = handle(DATATYPE, datatype);
     let op = handle(OP, op);
@@ -1597,7 +1597,7 @@ unsafe extern "C-unwind" fn muster_f08_ireduce(sendbuf: Pointer, recvbuf: Pointe
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_ireduce_c(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, root: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let count = value::<i64>(count);
     let datatype = handle(DATATYPE, datatype);
     let op = handle(OP, op);
@@ -1621,7 +1621,7 @@ unsafe extern "C-unwind" fn muster_f_reduce_init(sendbuf: Pointer, recvbuf: Poin
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_reduce_init(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, root: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let count = value::<i32>(count);
     let datatype = handle(DATATYPE, datatype);
     let op = handle(OP, op);
@@ -1635,7 +1635,7 @@ unsafe extern "C-unwind" fn muster_f08_reduce_init(sendbuf: Pointer, recvbuf: Po
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_reduce_init_c(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, root: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let count = value::<i64>(count);
     let datatype = handle(DATATYPE, datatype);
     let op = handle(OP, op);
@@ -1657,7 +1657,7 @@ unsafe extern "C-unwind" fn muster_f_reduce_scatter(sendbuf: Pointer, recvbuf: P
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_reduce_scatter(sendbuf: Pointer, recvbuf: Pointer, recvcounts: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'c', value(comm)));
     let datatype = handle(DATATYPE, datatype);
     let op = handle(OP, op);
     let comm = handle(COMM, comm);
@@ -1668,7 +1668,7 @@ unsafe extern "C-unwind" fn muster_f08_reduce_scatter(sendbuf: Pointer, recvbuf:
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_reduce_scatter_c(sendbuf: Pointer, recvbuf: Pointer, recvcounts: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'c', value(comm)));
     let datatype = handle(DATATYPE, datatype);
     let op = handle(OP, op);
     let comm = handle(COMM, comm);
@@ -1687,7 +1687,7 @@ unsafe extern "C-unwind" fn muster_f_ireduce_scatter(sendbuf: Pointer, recvbuf: 
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_ireduce_scatter(sendbuf: Pointer, recvbuf: Pointer, recvcounts: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let datatype = handle(DATATYPE, datatype);
     let op = handle(OP, op);
     let comm = handle(COMM, comm);
@@ -1698,7 +1698,7 @@ unsafe extern "C-unwind" fn muster_f08_ireduce_scatter(sendbuf: Pointer, recvbuf
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_ireduce_scatter_c(sendbuf: Pointer, recvbuf: Pointer, recvcounts: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let datatype = handle(DATATYPE, datatype);
     let op = handle(OP, op);
     let comm = handle(COMM, comm);
@@ -1718,7 +1718,7 @@ unsafe extern "C-unwind" fn muster_f_reduce_scatter_init(sendbuf: Pointer, recvb
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_reduce_scatter_init(sendbuf: Pointer, recvbuf: Pointer, recvcounts: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let datatype = handle(DATATYPE, datatype);
     let op = handle(OP, op);
     let comm = handle(COMM, comm);
@@ -1730,7 +1730,7 @@ unsafe extern "C-unwind" fn muster_f08_reduce_scatter_init(sendbuf: Pointer, rec
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_reduce_scatter_init_c(sendbuf: Pointer, recvbuf: Pointer, recvcounts: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let datatype = handle(DATATYPE, datatype);
     let op = handle(OP, op);
     let comm = handle(COMM, comm);
@@ -1751,7 +1751,7 @@ unsafe extern "C-unwind" fn muster_f_reduce_scatter_block(sendbuf: Pointer, recv
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_reduce_scatter_block(sendbuf: Pointer, recvbuf: Pointer, recvcount: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'c', value(comm)));
     let recvcount = value::<i32>(recvcount);
     let datatype = handle(DATATYPE, datatype);
     let op = handle(OP, op);
@@ -1763,7 +1763,7 @@ unsafe extern "C-unwind" fn muster_f08_reduce_scatter_block(sendbuf: Pointer, re
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_reduce_scatter_block_c(sendbuf: Pointer, recvbuf: Pointer, recvcount: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'c', value(comm)));
     let recvcount = value::<i64>(recvcount);
     let datatype = handle(DATATYPE, datatype);
     let op = handle(OP, op);
@@ -1784,7 +1784,7 @@ unsafe extern "C-unwind" fn muster_f_ireduce_scatter_block(sendbuf: Pointer, rec
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_ireduce_scatter_block(sendbuf: Pointer, recvbuf: Pointer, recvcount: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let recvcount = value::<i32>(recvcount);
     let datatype = handle(DATATYPE, datatype);
     let op = handle(OP, op);
@@ -1796,7 +1796,7 @@ unsafe extern "C-unwind" fn muster_f08_ireduce_scatter_block(sendbuf: Pointer, r
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_ireduce_scatter_block_c(sendbuf: Pointer, recvbuf: Pointer, recvcount: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let recvcount = value::<i64>(recvcount);
     let datatype = handle(DATATYPE, datatype);
     let op = handle(OP, op);
@@ -1818,7 +1818,7 @@ unsafe extern "C-unwind" fn muster_f_reduce_scatter_block_init(sendbuf: Pointer,
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_reduce_scatter_block_init(sendbuf: Pointer, recvbuf: Pointer, recvcount: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let recvcount = value::<i32>(recvcount);
     let datatype = handle(DATATYPE, datatype);
     let op = handle(OP, op);
@@ -1831,7 +1831,7 @@ unsafe extern "C-unwind" fn muster_f08_reduce_scatter_block_init(sendbuf: Pointe
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_reduce_scatter_block_init_c(sendbuf: Pointer, recvbuf: Pointer, recvcount: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let recvcount = value::<i64>(recvcount);
     let datatype = handle(DATATYPE, datatype);
     let op = handle(OP, op);
@@ -1853,7 +1853,7 @@ unsafe extern "C-unwind" fn muster_f_scan(sendbuf: Pointer, recvbuf: Pointer, co
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_scan(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'c', value(comm)));
     let count = value::<i32>(count);
     let datatype = handle(DATATYPE, datatype);
     let op = handle(OP, op);
@@ -1865,7 +1865,7 @@ unsafe extern "C-unwind" fn muster_f08_scan(sendbuf: Pointer, recvbuf: Pointer, 
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_scan_c(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'c', value(comm)));
     let count = value::<i64>(count);
     let datatype = handle(DATATYPE, datatype);
     let op = handle(OP, op);
@@ -1886,7 +1886,7 @@ unsafe extern "C-unwind" fn muster_f_iscan(sendbuf: Pointer, recvbuf: Pointer, c
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_iscan(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let count = value::<i32>(count);
     let datatype = handle(DATATYPE, datatype);
     let op = handle(OP, op);
@@ -1898,7 +1898,7 @@ unsafe extern "C-unwind" fn muster_f08_iscan(sendbuf: Pointer, recvbuf: Pointer,
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_iscan_c(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let count = value::<i64>(count);
     let datatype = handle(DATATYPE, datatype);
     let op = handle(OP, op);
@@ -1920,7 +1920,7 @@ unsafe extern "C-unwind" fn muster_f_scan_init(sendbuf: Pointer, recvbuf: Pointe
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_scan_init(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let count = value::<i32>(count);
     let datatype = handle(DATATYPE, datatype);
     let op = handle(OP, op);
@@ -1933,7 +1933,7 @@ unsafe extern "C-unwind" fn muster_f08_scan_init(sendbuf: Pointer, recvbuf: Poin
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_scan_init_c(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let count = value::<i64>(count);
     let datatype = handle(DATATYPE, datatype);
     let op = handle(OP, op);
@@ -1957,7 +1957,7 @@ unsafe extern "C-unwind" fn muster_f_scatter(sendbuf: Pointer, sendcount: Pointe
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_scatter(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'c', value(comm)));
     let sendcount = value::<i32>(sendcount);
     let sendtype = handle(DATATYPE, sendtype);
     let recvcount = value::<i32>(recvcount);
@@ -1971,7 +1971,7 @@ unsafe extern "C-unwind" fn muster_f08_scatter(sendbuf: Pointer, sendcount: Poin
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_scatter_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'c', value(comm)));
     let sendcount = value::<i64>(sendcount);
     let sendtype = handle(DATATYPE, sendtype);
     let recvcount = value::<i64>(recvcount);
@@ -1996,7 +1996,7 @@ unsafe extern "C-unwind" fn muster_f_iscatter(sendbuf: Pointer, sendcount: Point
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_iscatter(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let sendcount = value::<i32>(sendcount);
     let sendtype = handle(DATATYPE, sendtype);
     let recvcount = value::<i32>(recvcount);
@@ -2010,7 +2010,7 @@ unsafe extern "C-unwind" fn muster_f08_iscatter(sendbuf: Pointer, sendcount: Poi
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_iscatter_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let sendcount = value::<i64>(sendcount);
     let sendtype = handle(DATATYPE, sendtype);
     let recvcount = value::<i64>(recvcount);
@@ -2036,7 +2036,7 @@ unsafe extern "C-unwind" fn muster_f_scatter_init(sendbuf: Pointer, sendcount: P
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_scatter_init(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let sendcount = value::<i32>(sendcount);
     let sendtype = handle(DATATYPE, sendtype);
     let recvcount = value::<i32>(recvcount);
@@ -2051,7 +2051,7 @@ unsafe extern "C-unwind" fn muster_f08_scatter_init(sendbuf: Pointer, sendcount:
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_scatter_init_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let sendcount = value::<i64>(sendcount);
     let sendtype = handle(DATATYPE, sendtype);
     let recvcount = value::<i64>(recvcount);
@@ -2076,7 +2076,7 @@ unsafe extern "C-unwind" fn muster_f_scatterv(sendbuf: Pointer, sendcounts: Poin
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_scatterv(sendbuf: Pointer, sendcounts: Pointer, displs: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'c', value(comm)));
     let sendtype = handle(DATATYPE, sendtype);
     let recvcount = value::<i32>(recvcount);
     let recvtype = handle(DATATYPE, recvtype);
@@ -2089,7 +2089,7 @@ unsafe extern "C-unwind" fn muster_f08_scatterv(sendbuf: Pointer, sendcounts: Po
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_scatterv_c(sendbuf: Pointer, sendcounts: Pointer, displs: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'c', value(comm)));
     let sendtype = handle(DATATYPE, sendtype);
     let recvcount = value::<i64>(recvcount);
     let recvtype = handle(DATATYPE, recvtype);
@@ -2112,7 +2112,7 @@ unsafe extern "C-unwind" fn muster_f_iscatterv(sendbuf: Pointer, sendcounts: Poi
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_iscatterv(sendbuf: Pointer, sendcounts: Pointer, displs: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let sendtype = handle(DATATYPE, sendtype);
     let recvcount = value::<i32>(recvcount);
     let recvtype = handle(DATATYPE, recvtype);
@@ -2125,7 +2125,7 @@ unsafe extern "C-unwind" fn muster_f08_iscatterv(sendbuf: Pointer, sendcounts: P
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_iscatterv_c(sendbuf: Pointer, sendcounts: Pointer, displs: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let sendtype = handle(DATATYPE, sendtype);
     let recvcount = value::<i64>(recvcount);
     let recvtype = handle(DATATYPE, recvtype);
@@ -2149,7 +2149,7 @@ unsafe extern "C-unwind" fn muster_f_scatterv_init(sendbuf: Pointer, sendcounts:
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_scatterv_init(sendbuf: Pointer, sendcounts: Pointer, displs: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let sendtype = handle(DATATYPE, sendtype);
     let recvcount = value::<i32>(recvcount);
     let recvtype = handle(DATATYPE, recvtype);
@@ -2163,7 +2163,7 @@ unsafe extern "C-unwind" fn muster_f08_scatterv_init(sendbuf: Pointer, sendcount
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_scatterv_init_c(sendbuf: Pointer, sendcounts: Pointer, displs: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let sendtype = handle(DATATYPE, sendtype);
     let recvcount = value::<i64>(recvcount);
     let recvtype = handle(DATATYPE, recvtype);

@@ -92,7 +92,7 @@ unsafe extern "C-unwind" fn muster_f_file_iread(fh: Pointer, buf: Pointer, count
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_file_iread(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'f', value(fh)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'f', value(fh)));
     let fh = handle(FILE, fh);
     let count = value::<i32>(count);
     let datatype = handle(DATATYPE, datatype);
@@ -102,7 +102,7 @@ unsafe extern "C-unwind" fn muster_f08_file_iread(fh: Pointer, buf: Pointer, cou
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_file_iread_c(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'f', value(fh)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'f', value(fh)));
     let fh = handle(FILE, fh);
     let count = value::<i64>(count);
     let datatype = handle(DATATYPE, datatype);
@@ -120,7 +120,7 @@ unsafe extern "C-unwind" fn muster_f_file_iread_all(fh: Pointer, buf: Pointer, c
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_file_iread_all(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'f', value(fh)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'f', value(fh)));
     let fh = handle(FILE, fh);
     let count = value::<i32>(count);
     let datatype = handle(DATATYPE, datatype);
@@ -130,7 +130,7 @@ unsafe extern "C-unwind" fn muster_f08_file_iread_all(fh: Pointer, buf: Pointer,
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_file_iread_all_c(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'f', value(fh)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'f', value(fh)));
     let fh = handle(FILE, fh);
     let count = value::<i64>(count);
     let datatype = handle(DATATYPE, datatype);
@@ -149,7 +149,7 @@ unsafe extern "C-unwind" fn muster_f_file_iread_at(fh: Pointer, offset: Pointer,
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_file_iread_at(fh: Pointer, offset: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'f', value(fh)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'f', value(fh)));
     let fh = handle(FILE, fh);
     let offset = value::<i64>(offset);
     let count = value::<i32>(count);
@@ -160,7 +160,7 @@ unsafe extern "C-unwind" fn muster_f08_file_iread_at(fh: Pointer, offset: Pointe
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_file_iread_at_c(fh: Pointer, offset: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'f', value(fh)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'f', value(fh)));
     let fh = handle(FILE, fh);
     let offset = value::<i64>(offset);
     let count = value::<i64>(count);
@@ -180,7 +180,7 @@ unsafe extern "C-unwind" fn muster_f_file_iread_at_all(fh: Pointer, offset: Poin
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_file_iread_at_all(fh: Pointer, offset: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'f', value(fh)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'f', value(fh)));
     let fh = handle(FILE, fh);
     let offset = value::<i64>(offset);
     let count = value::<i32>(count);
@@ -191,7 +191,7 @@ unsafe extern "C-unwind" fn muster_f08_file_iread_at_all(fh: Pointer, offset: Po
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_file_iread_at_all_c(fh: Pointer, offset: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'f', value(fh)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'f', value(fh)));
     let fh = handle(FILE, fh);
     let offset = value::<i64>(offset);
     let count = value::<i64>(count);
@@ -210,7 +210,7 @@ unsafe extern "C-unwind" fn muster_f_file_iread_shared(fh: Pointer, buf: Pointer
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_file_iread_shared(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'f', value(fh)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'f', value(fh)));
     let fh = handle(FILE, fh);
     let count = value::<i32>(count);
     let datatype = handle(DATATYPE, datatype);
@@ -220,7 +220,7 @@ unsafe extern "C-unwind" fn muster_f08_file_iread_shared(fh: Pointer, buf: Point
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_file_iread_shared_c(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'f', value(fh)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'f', value(fh)));
     let fh = handle(FILE, fh);
     let count = value::<i64>(count);
     let datatype = handle(DATATYPE, datatype);
@@ -238,7 +238,7 @@ unsafe extern "C-unwind" fn muster_f_file_iwrite(fh: Pointer, buf: Pointer, coun
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_file_iwrite(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'f', value(fh)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'f', value(fh)));
     let fh = handle(FILE, fh);
     let count = value::<i32>(count);
     let datatype = handle(DATATYPE, datatype);
@@ -248,7 +248,7 @@ unsafe extern "C-unwind" fn muster_f08_file_iwrite(fh: Pointer, buf: Pointer, co
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_file_iwrite_c(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'f', value(fh)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'f', value(fh)));
     let fh = handle(FILE, fh);
     let count = value::<i64>(count);
     let datatype = handle(DATATYPE, datatype);
@@ -266,7 +266,7 @@ unsafe extern "C-unwind" fn muster_f_file_iwrite_all(fh: Pointer, buf: Pointer, 
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_file_iwrite_all(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'f', value(fh)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'f', value(fh)));
     let fh = handle(FILE, fh);
     let count = value::<i32>(count);
     let datatype = handle(DATATYPE, datatype);
@@ -276,7 +276,7 @@ unsafe extern "C-unwind" fn muster_f08_file_iwrite_all(fh: Pointer, buf: Pointer
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_file_iwrite_all_c(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'f', value(fh)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'f', value(fh)));
     let fh = handle(FILE, fh);
     let count = value::<i64>(count);
     let datatype = handle(DATATYPE, datatype);
@@ -295,7 +295,7 @@ unsafe extern "C-unwind" fn muster_f_file_iwrite_at(fh: Pointer, offset: Pointer
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_file_iwrite_at(fh: Pointer, offset: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'f', value(fh)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'f', value(fh)));
     let fh = handle(FILE, fh);
     let offset = value::<i64>(offset);
     let count = value::<i32>(count);
@@ -306,7 +306,7 @@ unsafe extern "C-unwind" fn muster_f08_file_iwrite_at(fh: Pointer, offset: Point
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_file_iwrite_at_c(fh: Pointer, offset: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'f', value(fh)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'f', value(fh)));
     let fh = handle(FILE, fh);
     let offset = value::<i64>(offset);
     let count = value::<i64>(count);
@@ -326,7 +326,7 @@ unsafe extern "C-unwind" fn muster_f_file_iwrite_at_all(fh: Pointer, offset: Poi
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_file_iwrite_at_all(fh: Pointer, offset: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'f', value(fh)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'f', value(fh)));
     let fh = handle(FILE, fh);
     let offset = value::<i64>(offset);
     let count = value::<i32>(count);
@@ -337,7 +337,7 @@ unsafe extern "C-unwind" fn muster_f08_file_iwrite_at_all(fh: Pointer, offset: P
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_file_iwrite_at_all_c(fh: Pointer, offset: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'f', value(fh)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'f', value(fh)));
     let fh = handle(FILE, fh);
     let offset = value::<i64>(offset);
     let count = value::<i64>(count);
@@ -356,7 +356,7 @@ unsafe extern "C-unwind" fn muster_f_file_iwrite_shared(fh: Pointer, buf: Pointe
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_file_iwrite_shared(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'f', value(fh)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'f', value(fh)));
     let fh = handle(FILE, fh);
     let count = value::<i32>(count);
     let datatype = handle(DATATYPE, datatype);
@@ -366,7 +366,7 @@ unsafe extern "C-unwind" fn muster_f08_file_iwrite_shared(fh: Pointer, buf: Poin
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_file_iwrite_shared_c(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'f', value(fh)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'f', value(fh)));
     let fh = handle(FILE, fh);
     let count = value::<i64>(count);
     let datatype = handle(DATATYPE, datatype);
@@ -399,7 +399,7 @@ unsafe extern "C-unwind" fn muster_f_file_read(fh: Pointer, buf: Pointer, count:
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_file_read(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'f', value(fh)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'f', value(fh)));
     let fh = handle(FILE, fh);
     let count = value::<i32>(count);
     let datatype = handle(DATATYPE, datatype);
@@ -409,7 +409,7 @@ unsafe extern "C-unwind" fn muster_f08_file_read(fh: Pointer, buf: Pointer, coun
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_file_read_c(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'f', value(fh)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'f', value(fh)));
     let fh = handle(FILE, fh);
     let count = value::<i64>(count);
     let datatype = handle(DATATYPE, datatype);
@@ -427,7 +427,7 @@ unsafe extern "C-unwind" fn muster_f_file_read_all(fh: Pointer, buf: Pointer, co
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_file_read_all(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'f', value(fh)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'f', value(fh)));
     let fh = handle(FILE, fh);
     let count = value::<i32>(count);
     let datatype = handle(DATATYPE, datatype);
@@ -437,7 +437,7 @@ unsafe extern "C-unwind" fn muster_f08_file_read_all(fh: Pointer, buf: Pointer, 
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_file_read_all_c(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'f', value(fh)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'f', value(fh)));
     let fh = handle(FILE, fh);
     let count = value::<i64>(count);
     let datatype = handle(DATATYPE, datatype);
@@ -455,7 +455,7 @@ unsafe extern "C-unwind" fn muster_f_file_read_all_begin(fh: Pointer, buf: Point
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_file_read_all_begin(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Later), (b'f', value(fh)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Later), (b'f', value(fh)));
     let fh = handle(FILE, fh);
     let count = value::<i32>(count);
     let datatype = handle(DATATYPE, datatype);
@@ -465,7 +465,7 @@ unsafe extern "C-unwind" fn muster_f08_file_read_all_begin(fh: Pointer, buf: Poi
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_file_read_all_begin_c(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Later), (b'f', value(fh)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Later), (b'f', value(fh)));
     let fh = handle(FILE, fh);
     let count = value::<i64>(count);
     let datatype = handle(DATATYPE, datatype);
@@ -497,7 +497,7 @@ unsafe extern "C-unwind" fn muster_f_file_read_at(fh: Pointer, offset: Pointer, 
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_file_read_at(fh: Pointer, offset: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'f', value(fh)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'f', value(fh)));
     let fh = handle(FILE, fh);
     let offset = value::<i64>(offset);
     let count = value::<i32>(count);
@@ -508,7 +508,7 @@ unsafe extern "C-unwind" fn muster_f08_file_read_at(fh: Pointer, offset: Pointer
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_file_read_at_c(fh: Pointer, offset: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'f', value(fh)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'f', value(fh)));
     let fh = handle(FILE, fh);
     let offset = value::<i64>(offset);
     let count = value::<i64>(count);
@@ -528,7 +528,7 @@ unsafe extern "C-unwind" fn muster_f_file_read_at_all(fh: Pointer, offset: Point
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_file_read_at_all(fh: Pointer, offset: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'f', value(fh)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'f', value(fh)));
     let fh = handle(FILE, fh);
     let offset = value::<i64>(offset);
     let count = value::<i32>(count);
@@ -539,7 +539,7 @@ unsafe extern "C-unwind" fn muster_f08_file_read_at_all(fh: Pointer, offset: Poi
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_file_read_at_all_c(fh: Pointer, offset: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'f', value(fh)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'f', value(fh)));
     let fh = handle(FILE, fh);
     let offset = value::<i64>(offset);
     let count = value::<i64>(count);
@@ -559,7 +559,7 @@ unsafe extern "C-unwind" fn muster_f_file_read_at_all_begin(fh: Pointer, offset:
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_file_read_at_all_begin(fh: Pointer, offset: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Later), (b'f', value(fh)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Later), (b'f', value(fh)));
     let fh = handle(FILE, fh);
     let offset = value::<i64>(offset);
     let count = value::<i32>(count);
@@ -570,7 +570,7 @@ unsafe extern "C-unwind" fn muster_f08_file_read_at_all_begin(fh: Pointer, offse
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_file_read_at_all_begin_c(fh: Pointer, offset: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Later), (b'f', value(fh)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Later), (b'f', value(fh)));
     let fh = handle(FILE, fh);
     let offset = value::<i64>(offset);
     let count = value::<i64>(count);
@@ -602,7 +602,7 @@ unsafe extern "C-unwind" fn muster_f_file_read_ordered(fh: Pointer, buf: Pointer
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_file_read_ordered(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'f', value(fh)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'f', value(fh)));
     let fh = handle(FILE, fh);
     let count = value::<i32>(count);
     let datatype = handle(DATATYPE, datatype);
@@ -612,7 +612,7 @@ unsafe extern "C-unwind" fn muster_f08_file_read_ordered(fh: Pointer, buf: Point
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_file_read_ordered_c(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'f', value(fh)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'f', value(fh)));
     let fh = handle(FILE, fh);
     let count = value::<i64>(count);
     let datatype = handle(DATATYPE, datatype);
@@ -630,7 +630,7 @@ unsafe extern "C-unwind" fn muster_f_file_read_ordered_begin(fh: Pointer, buf: P
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_file_read_ordered_begin(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Later), (b'f', value(fh)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Later), (b'f', value(fh)));
     let fh = handle(FILE, fh);
     let count = value::<i32>(count);
     let datatype = handle(DATATYPE, datatype);
@@ -640,7 +640,7 @@ unsafe extern "C-unwind" fn muster_f08_file_read_ordered_begin(fh: Pointer, buf:
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_file_read_ordered_begin_c(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Later), (b'f', value(fh)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Later), (b'f', value(fh)));
     let fh = handle(FILE, fh);
     let count = value::<i64>(count);
     let datatype = handle(DATATYPE, datatype);
@@ -671,7 +671,7 @@ unsafe extern "C-unwind" fn muster_f_file_read_shared(fh: Pointer, buf: Pointer,
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_file_read_shared(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'f', value(fh)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'f', value(fh)));
     let fh = handle(FILE, fh);
     let count = value::<i32>(count);
     let datatype = handle(DATATYPE, datatype);
@@ -681,7 +681,7 @@ unsafe extern "C-unwind" fn muster_f08_file_read_shared(fh: Pointer, buf: Pointe
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_file_read_shared_c(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'f', value(fh)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'f', value(fh)));
     let fh = handle(FILE, fh);
     let count = value::<i64>(count);
     let datatype = handle(DATATYPE, datatype);
@@ -752,7 +752,7 @@ unsafe extern "C-unwind" fn muster_f_file_write(fh: Pointer, buf: Pointer, count
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_file_write(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'f', value(fh)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'f', value(fh)));
     let fh = handle(FILE, fh);
     let count = value::<i32>(count);
     let datatype = handle(DATATYPE, datatype);
@@ -762,7 +762,7 @@ unsafe extern "C-unwind" fn muster_f08_file_write(fh: Pointer, buf: Pointer, cou
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_file_write_c(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'f', value(fh)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'f', value(fh)));
     let fh = handle(FILE, fh);
     let count = value::<i64>(count);
     let datatype = handle(DATATYPE, datatype);
@@ -780,7 +780,7 @@ unsafe extern "C-unwind" fn muster_f_file_write_all(fh: Pointer, buf: Pointer, c
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_file_write_all(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'f', value(fh)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'f', value(fh)));
     let fh = handle(FILE, fh);
     let count = value::<i32>(count);
     let datatype = handle(DATATYPE, datatype);
@@ -790,7 +790,7 @@ unsafe extern "C-unwind" fn muster_f08_file_write_all(fh: Pointer, buf: Pointer,
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_file_write_all_c(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'f', value(fh)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'f', value(fh)));
     let fh = handle(FILE, fh);
     let count = value::<i64>(count);
     let datatype = handle(DATATYPE, datatype);
@@ -808,7 +808,7 @@ unsafe extern "C-unwind" fn muster_f_file_write_all_begin(fh: Pointer, buf: Poin
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_file_write_all_begin(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Later), (b'f', value(fh)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Later), (b'f', value(fh)));
     let fh = handle(FILE, fh);
     let count = value::<i32>(count);
     let datatype = handle(DATATYPE, datatype);
@@ -818,7 +818,7 @@ unsafe extern "C-unwind" fn muster_f08_file_write_all_begin(fh: Pointer, buf: Po
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_file_write_all_begin_c(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Later), (b'f', value(fh)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Later), (b'f', value(fh)));
     let fh = handle(FILE, fh);
     let count = value::<i64>(count);
     let datatype = handle(DATATYPE, datatype);
@@ -850,7 +850,7 @@ unsafe extern "C-unwind" fn muster_f_file_write_at(fh: Pointer, offset: Pointer,
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_file_write_at(fh: Pointer, offset: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'f', value(fh)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'f', value(fh)));
     let fh = handle(FILE, fh);
     let offset = value::<i64>(offset);
     let count = value::<i32>(count);
@@ -861,7 +861,7 @@ unsafe extern "C-unwind" fn muster_f08_file_write_at(fh: Pointer, offset: Pointe
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_file_write_at_c(fh: Pointer, offset: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'f', value(fh)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'f', value(fh)));
     let fh = handle(FILE, fh);
     let offset = value::<i64>(offset);
     let count = value::<i64>(count);
@@ -881,7 +881,7 @@ unsafe extern "C-unwind" fn muster_f_file_write_at_all(fh: Pointer, offset: Poin
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_file_write_at_all(fh: Pointer, offset: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'f', value(fh)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'f', value(fh)));
     let fh = handle(FILE, fh);
     let offset = value::<i64>(offset);
     let count = value::<i32>(count);
@@ -892,7 +892,7 @@ unsafe extern "C-unwind" fn muster_f08_file_write_at_all(fh: Pointer, offset: Po
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_file_write_at_all_c(fh: Pointer, offset: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'f', value(fh)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'f', value(fh)));
     let fh = handle(FILE, fh);
     let offset = value::<i64>(offset);
     let count = value::<i64>(count);
@@ -912,7 +912,7 @@ unsafe extern "C-unwind" fn muster_f_file_write_at_all_begin(fh: Pointer, offset
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_file_write_at_all_begin(fh: Pointer, offset: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Later), (b'f', value(fh)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Later), (b'f', value(fh)));
     let fh = handle(FILE, fh);
     let offset = value::<i64>(offset);
     let count = value::<i32>(count);
@@ -923,7 +923,7 @@ unsafe extern "C-unwind" fn muster_f08_file_write_at_all_begin(fh: Pointer, offs
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_file_write_at_all_begin_c(fh: Pointer, offset: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Later), (b'f', value(fh)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Later), (b'f', value(fh)));
     let fh = handle(FILE, fh);
     let offset = value::<i64>(offset);
     let count = value::<i64>(count);
@@ -955,7 +955,7 @@ unsafe extern "C-unwind" fn muster_f_file_write_ordered(fh: Pointer, buf: Pointe
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_file_write_ordered(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'f', value(fh)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'f', value(fh)));
     let fh = handle(FILE, fh);
     let count = value::<i32>(count);
     let datatype = handle(DATATYPE, datatype);
@@ -965,7 +965,7 @@ unsafe extern "C-unwind" fn muster_f08_file_write_ordered(fh: Pointer, buf: Poin
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_file_write_ordered_c(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'f', value(fh)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'f', value(fh)));
     let fh = handle(FILE, fh);
     let count = value::<i64>(count);
     let datatype = handle(DATATYPE, datatype);
@@ -983,7 +983,7 @@ unsafe extern "C-unwind" fn muster_f_file_write_ordered_begin(fh: Pointer, buf: 
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_file_write_ordered_begin(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Later), (b'f', value(fh)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Later), (b'f', value(fh)));
     let fh = handle(FILE, fh);
     let count = value::<i32>(count);
     let datatype = handle(DATATYPE, datatype);
@@ -993,7 +993,7 @@ unsafe extern "C-unwind" fn muster_f08_file_write_ordered_begin(fh: Pointer, buf
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_file_write_ordered_begin_c(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Later), (b'f', value(fh)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Later), (b'f', value(fh)));
     let fh = handle(FILE, fh);
     let count = value::<i64>(count);
     let datatype = handle(DATATYPE, datatype);
@@ -1024,7 +1024,7 @@ unsafe extern "C-unwind" fn muster_f_file_write_shared(fh: Pointer, buf: Pointer
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_file_write_shared(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'f', value(fh)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'f', value(fh)));
     let fh = handle(FILE, fh);
     let count = value::<i32>(count);
     let datatype = handle(DATATYPE, datatype);
@@ -1034,7 +1034,7 @@ unsafe extern "C-unwind" fn muster_f08_file_write_shared(fh: Pointer, buf: Point
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_file_write_shared_c(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'f', value(fh)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'f', value(fh)));
     let fh = handle(FILE, fh);
     let count = value::<i64>(count);
     let datatype = handle(DATATYPE, datatype);

@@ -35,7 +35,7 @@ unsafe extern "C-unwind" fn muster_f_reduce_local(inbuf: Pointer, inoutbuf: Poin
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_reduce_local(inbuf: Pointer, inoutbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (0, 0));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (0, 0));
     let count = value::<i32>(count);
     let datatype = handle(DATATYPE, datatype);
     let op = handle(OP, op);
@@ -46,7 +46,7 @@ unsafe extern "C-unwind" fn muster_f08_reduce_local(inbuf: Pointer, inoutbuf: Po
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_reduce_local_c(inbuf: Pointer, inoutbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (0, 0));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (0, 0));
     let count = value::<i64>(count);
     let datatype = handle(DATATYPE, datatype);
     let op = handle(OP, op);

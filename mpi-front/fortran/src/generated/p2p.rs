@@ -14,7 +14,7 @@ unsafe extern "C-unwind" fn muster_f_bsend(buf: Pointer, count: Pointer, datatyp
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_bsend(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'c', value(comm)));
     let count = value::<i32>(count);
     let datatype = handle(DATATYPE, datatype);
     let dest = value::<i32>(dest);
@@ -26,7 +26,7 @@ unsafe extern "C-unwind" fn muster_f08_bsend(buf: Pointer, count: Pointer, datat
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_bsend_c(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'c', value(comm)));
     let count = value::<i64>(count);
     let datatype = handle(DATATYPE, datatype);
     let dest = value::<i32>(dest);
@@ -48,7 +48,7 @@ unsafe extern "C-unwind" fn muster_f_bsend_init(buf: Pointer, count: Pointer, da
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_bsend_init(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let count = value::<i32>(count);
     let datatype = handle(DATATYPE, datatype);
     let dest = value::<i32>(dest);
@@ -60,7 +60,7 @@ unsafe extern "C-unwind" fn muster_f08_bsend_init(buf: Pointer, count: Pointer, 
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_bsend_init_c(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let count = value::<i64>(count);
     let datatype = handle(DATATYPE, datatype);
     let dest = value::<i32>(dest);
@@ -78,7 +78,7 @@ unsafe extern "C-unwind" fn muster_f_buffer_attach(buffer: Pointer, size: Pointe
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_buffer_attach(buffer: Pointer, size: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (0, 0));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Return), (0, 0));
     let size = value::<i32>(size);
     let buffer = sections.region(buffer, Role("buffer", true));
     report(ierror, sections.call(&"MPI_Buffer_attach", owner, || c!(MPI_Buffer_attach, PMPI_Buffer_attach)(c_buffer(buffer), size)));
@@ -86,7 +86,7 @@ unsafe extern "C-unwind" fn muster_f08_buffer_attach(buffer: Pointer, size: Poin
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_buffer_attach_c(buffer: Pointer, size: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (0, 0));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Return), (0, 0));
     let size = value::<i64>(size);
     let buffer = sections.region(buffer, Role("buffer", true));
     report(ierror, sections.call(&"MPI_Buffer_attach_c", owner, || c!(MPI_Buffer_attach_c, PMPI_Buffer_attach_c)(c_buffer(buffer), size)));
@@ -126,7 +126,7 @@ unsafe extern "C-unwind" fn muster_f_comm_attach_buffer(comm: Pointer, buffer: P
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_comm_attach_buffer(comm: Pointer, buffer: Pointer, size: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Return), (b'c', value(comm)));
     let comm = handle(COMM, comm);
     let size = value::<i32>(size);
     let buffer = sections.region(buffer, Role("buffer", true));
@@ -135,7 +135,7 @@ unsafe extern "C-unwind" fn muster_f08_comm_attach_buffer(comm: Pointer, buffer:
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_comm_attach_buffer_c(comm: Pointer, buffer: Pointer, size: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Return), (b'c', value(comm)));
     let comm = handle(COMM, comm);
     let size = value::<i64>(size);
     let buffer = sections.region(buffer, Role("buffer", true));
@@ -184,7 +184,7 @@ unsafe extern "C-unwind" fn muster_f_ibsend(buf: Pointer, count: Pointer, dataty
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_ibsend(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let count = value::<i32>(count);
     let datatype = handle(DATATYPE, datatype);
     let dest = value::<i32>(dest);
@@ -196,7 +196,7 @@ unsafe extern "C-unwind" fn muster_f08_ibsend(buf: Pointer, count: Pointer, data
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_ibsend_c(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let count = value::<i64>(count);
     let datatype = handle(DATATYPE, datatype);
     let dest = value::<i32>(dest);
@@ -223,7 +223,7 @@ unsafe extern "C-unwind" fn muster_f_imrecv(buf: Pointer, count: Pointer, dataty
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_imrecv(buf: Pointer, count: Pointer, datatype: Pointer, message: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (0, 0));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (0, 0));
     let count = value::<i32>(count);
     let datatype = handle(DATATYPE, datatype);
     let (buf, count, datatype) = sections.items(buf, Role("buf", true), count, datatype);
@@ -232,7 +232,7 @@ unsafe extern "C-unwind" fn muster_f08_imrecv(buf: Pointer, count: Pointer, data
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_imrecv_c(buf: Pointer, count: Pointer, datatype: Pointer, message: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (0, 0));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (0, 0));
     let count = value::<i64>(count);
     let datatype = handle(DATATYPE, datatype);
     let (buf, count, datatype) = sections.items(buf, Role("buf", true), count, datatype);
@@ -259,7 +259,7 @@ unsafe extern "C-unwind" fn muster_f_irecv(buf: Pointer, count: Pointer, datatyp
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_irecv(buf: Pointer, count: Pointer, datatype: Pointer, source: Pointer, tag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let count = value::<i32>(count);
     let datatype = handle(DATATYPE, datatype);
     let source = value::<i32>(source);
@@ -271,7 +271,7 @@ unsafe extern "C-unwind" fn muster_f08_irecv(buf: Pointer, count: Pointer, datat
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_irecv_c(buf: Pointer, count: Pointer, datatype: Pointer, source: Pointer, tag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let count = value::<i64>(count);
     let datatype = handle(DATATYPE, datatype);
     let source = value::<i32>(source);
@@ -293,7 +293,7 @@ unsafe extern "C-unwind" fn muster_f_irsend(buf: Pointer, count: Pointer, dataty
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_irsend(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let count = value::<i32>(count);
     let datatype = handle(DATATYPE, datatype);
     let dest = value::<i32>(dest);
@@ -305,7 +305,7 @@ unsafe extern "C-unwind" fn muster_f08_irsend(buf: Pointer, count: Pointer, data
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_irsend_c(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let count = value::<i64>(count);
     let datatype = handle(DATATYPE, datatype);
     let dest = value::<i32>(dest);
@@ -327,7 +327,7 @@ unsafe extern "C-unwind" fn muster_f_isend(buf: Pointer, count: Pointer, datatyp
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_isend(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let count = value::<i32>(count);
     let datatype = handle(DATATYPE, datatype);
     let dest = value::<i32>(dest);
@@ -339,7 +339,7 @@ unsafe extern "C-unwind" fn muster_f08_isend(buf: Pointer, count: Pointer, datat
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_isend_c(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let count = value::<i64>(count);
     let datatype = handle(DATATYPE, datatype);
     let dest = value::<i32>(dest);
@@ -365,7 +365,7 @@ unsafe extern "C-unwind" fn muster_f_isendrecv(sendbuf: Pointer, sendcount: Poin
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_isendrecv(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, dest: Pointer, sendtag: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, source: Pointer, recvtag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let sendcount = value::<i32>(sendcount);
     let sendtype = handle(DATATYPE, sendtype);
     let dest = value::<i32>(dest);
@@ -382,7 +382,7 @@ unsafe extern "C-unwind" fn muster_f08_isendrecv(sendbuf: Pointer, sendcount: Po
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_isendrecv_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, dest: Pointer, sendtag: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, source: Pointer, recvtag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let sendcount = value::<i64>(sendcount);
     let sendtype = handle(DATATYPE, sendtype);
     let dest = value::<i32>(dest);
@@ -411,7 +411,7 @@ unsafe extern "C-unwind" fn muster_f_isendrecv_replace(buf: Pointer, count: Poin
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_isendrecv_replace(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, sendtag: Pointer, source: Pointer, recvtag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let count = value::<i32>(count);
     let datatype = handle(DATATYPE, datatype);
     let dest = value::<i32>(dest);
@@ -425,7 +425,7 @@ unsafe extern "C-unwind" fn muster_f08_isendrecv_replace(buf: Pointer, count: Po
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_isendrecv_replace_c(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, sendtag: Pointer, source: Pointer, recvtag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let count = value::<i64>(count);
     let datatype = handle(DATATYPE, datatype);
     let dest = value::<i32>(dest);
@@ -449,7 +449,7 @@ unsafe extern "C-unwind" fn muster_f_issend(buf: Pointer, count: Pointer, dataty
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_issend(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let count = value::<i32>(count);
     let datatype = handle(DATATYPE, datatype);
     let dest = value::<i32>(dest);
@@ -461,7 +461,7 @@ unsafe extern "C-unwind" fn muster_f08_issend(buf: Pointer, count: Pointer, data
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_issend_c(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let count = value::<i64>(count);
     let datatype = handle(DATATYPE, datatype);
     let dest = value::<i32>(dest);
@@ -488,7 +488,7 @@ unsafe extern "C-unwind" fn muster_f_mrecv(buf: Pointer, count: Pointer, datatyp
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_mrecv(buf: Pointer, count: Pointer, datatype: Pointer, message: Pointer, status: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (0, 0));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (0, 0));
     let count = value::<i32>(count);
     let datatype = handle(DATATYPE, datatype);
     let (buf, count, datatype) = sections.items(buf, Role("buf", true), count, datatype);
@@ -497,7 +497,7 @@ unsafe extern "C-unwind" fn muster_f08_mrecv(buf: Pointer, count: Pointer, datat
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_mrecv_c(buf: Pointer, count: Pointer, datatype: Pointer, message: Pointer, status: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (0, 0));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (0, 0));
     let count = value::<i64>(count);
     let datatype = handle(DATATYPE, datatype);
     let (buf, count, datatype) = sections.items(buf, Role("buf", true), count, datatype);
@@ -524,7 +524,7 @@ unsafe extern "C-unwind" fn muster_f_recv(buf: Pointer, count: Pointer, datatype
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_recv(buf: Pointer, count: Pointer, datatype: Pointer, source: Pointer, tag: Pointer, comm: Pointer, status: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'c', value(comm)));
     let count = value::<i32>(count);
     let datatype = handle(DATATYPE, datatype);
     let source = value::<i32>(source);
@@ -536,7 +536,7 @@ unsafe extern "C-unwind" fn muster_f08_recv(buf: Pointer, count: Pointer, dataty
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_recv_c(buf: Pointer, count: Pointer, datatype: Pointer, source: Pointer, tag: Pointer, comm: Pointer, status: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'c', value(comm)));
     let count = value::<i64>(count);
     let datatype = handle(DATATYPE, datatype);
     let source = value::<i32>(source);
@@ -558,7 +558,7 @@ unsafe extern "C-unwind" fn muster_f_recv_init(buf: Pointer, count: Pointer, dat
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_recv_init(buf: Pointer, count: Pointer, datatype: Pointer, source: Pointer, tag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let count = value::<i32>(count);
     let datatype = handle(DATATYPE, datatype);
     let source = value::<i32>(source);
@@ -570,7 +570,7 @@ unsafe extern "C-unwind" fn muster_f08_recv_init(buf: Pointer, count: Pointer, d
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_recv_init_c(buf: Pointer, count: Pointer, datatype: Pointer, source: Pointer, tag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let count = value::<i64>(count);
     let datatype = handle(DATATYPE, datatype);
     let source = value::<i32>(source);
@@ -592,7 +592,7 @@ unsafe extern "C-unwind" fn muster_f_rsend(buf: Pointer, count: Pointer, datatyp
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_rsend(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'c', value(comm)));
     let count = value::<i32>(count);
     let datatype = handle(DATATYPE, datatype);
     let dest = value::<i32>(dest);
@@ -604,7 +604,7 @@ unsafe extern "C-unwind" fn muster_f08_rsend(buf: Pointer, count: Pointer, datat
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_rsend_c(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'c', value(comm)));
     let count = value::<i64>(count);
     let datatype = handle(DATATYPE, datatype);
     let dest = value::<i32>(dest);
@@ -626,7 +626,7 @@ unsafe extern "C-unwind" fn muster_f_rsend_init(buf: Pointer, count: Pointer, da
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_rsend_init(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let count = value::<i32>(count);
     let datatype = handle(DATATYPE, datatype);
     let dest = value::<i32>(dest);
@@ -638,7 +638,7 @@ unsafe extern "C-unwind" fn muster_f08_rsend_init(buf: Pointer, count: Pointer, 
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_rsend_init_c(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let count = value::<i64>(count);
     let datatype = handle(DATATYPE, datatype);
     let dest = value::<i32>(dest);
@@ -660,7 +660,7 @@ unsafe extern "C-unwind" fn muster_f_send(buf: Pointer, count: Pointer, datatype
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_send(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'c', value(comm)));
     let count = value::<i32>(count);
     let datatype = handle(DATATYPE, datatype);
     let dest = value::<i32>(dest);
@@ -672,7 +672,7 @@ unsafe extern "C-unwind" fn muster_f08_send(buf: Pointer, count: Pointer, dataty
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_send_c(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'c', value(comm)));
     let count = value::<i64>(count);
     let datatype = handle(DATATYPE, datatype);
     let dest = value::<i32>(dest);
@@ -694,7 +694,7 @@ unsafe extern "C-unwind" fn muster_f_send_init(buf: Pointer, count: Pointer, dat
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_send_init(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let count = value::<i32>(count);
     let datatype = handle(DATATYPE, datatype);
     let dest = value::<i32>(dest);
@@ -706,7 +706,7 @@ unsafe extern "C-unwind" fn muster_f08_send_init(buf: Pointer, count: Pointer, d
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_send_init_c(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let count = value::<i64>(count);
     let datatype = handle(DATATYPE, datatype);
     let dest = value::<i32>(dest);
@@ -732,7 +732,7 @@ unsafe extern "C-unwind" fn muster_f_sendrecv(sendbuf: Pointer, sendcount: Point
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_sendrecv(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, dest: Pointer, sendtag: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, source: Pointer, recvtag: Pointer, comm: Pointer, status: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'c', value(comm)));
     let sendcount = value::<i32>(sendcount);
     let sendtype = handle(DATATYPE, sendtype);
     let dest = value::<i32>(dest);
@@ -749,7 +749,7 @@ unsafe extern "C-unwind" fn muster_f08_sendrecv(sendbuf: Pointer, sendcount: Poi
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_sendrecv_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, dest: Pointer, sendtag: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, source: Pointer, recvtag: Pointer, comm: Pointer, status: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'c', value(comm)));
     let sendcount = value::<i64>(sendcount);
     let sendtype = handle(DATATYPE, sendtype);
     let dest = value::<i32>(dest);
@@ -778,7 +778,7 @@ unsafe extern "C-unwind" fn muster_f_sendrecv_replace(buf: Pointer, count: Point
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_sendrecv_replace(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, sendtag: Pointer, source: Pointer, recvtag: Pointer, comm: Pointer, status: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'c', value(comm)));
     let count = value::<i32>(count);
     let datatype = handle(DATATYPE, datatype);
     let dest = value::<i32>(dest);
@@ -792,7 +792,7 @@ unsafe extern "C-unwind" fn muster_f08_sendrecv_replace(buf: Pointer, count: Poi
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_sendrecv_replace_c(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, sendtag: Pointer, source: Pointer, recvtag: Pointer, comm: Pointer, status: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'c', value(comm)));
     let count = value::<i64>(count);
     let datatype = handle(DATATYPE, datatype);
     let dest = value::<i32>(dest);
@@ -813,7 +813,7 @@ unsafe extern "C-unwind" fn muster_f_session_attach_buffer(session: Pointer, buf
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_session_attach_buffer(session: Pointer, buffer: Pointer, size: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b's', value(session)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Return), (b's', value(session)));
     let session = handle(SESSION, session);
     let size = value::<i32>(size);
     let buffer = sections.region(buffer, Role("buffer", true));
@@ -822,7 +822,7 @@ unsafe extern "C-unwind" fn muster_f08_session_attach_buffer(session: Pointer, b
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_session_attach_buffer_c(session: Pointer, buffer: Pointer, size: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b's', value(session)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Return), (b's', value(session)));
     let session = handle(SESSION, session);
     let size = value::<i64>(size);
     let buffer = sections.region(buffer, Role("buffer", true));
@@ -871,7 +871,7 @@ unsafe extern "C-unwind" fn muster_f_ssend(buf: Pointer, count: Pointer, datatyp
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_ssend(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'c', value(comm)));
     let count = value::<i32>(count);
     let datatype = handle(DATATYPE, datatype);
     let dest = value::<i32>(dest);
@@ -883,7 +883,7 @@ unsafe extern "C-unwind" fn muster_f08_ssend(buf: Pointer, count: Pointer, datat
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_ssend_c(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'c', value(comm)));
     let count = value::<i64>(count);
     let datatype = handle(DATATYPE, datatype);
     let dest = value::<i32>(dest);
@@ -905,7 +905,7 @@ unsafe extern "C-unwind" fn muster_f_ssend_init(buf: Pointer, count: Pointer, da
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_ssend_init(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let count = value::<i32>(count);
     let datatype = handle(DATATYPE, datatype);
     let dest = value::<i32>(dest);
@@ -917,7 +917,7 @@ unsafe extern "C-unwind" fn muster_f08_ssend_init(buf: Pointer, count: Pointer, 
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_ssend_init_c(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let count = value::<i64>(count);
     let datatype = handle(DATATYPE, datatype);
     let dest = value::<i32>(dest);

@@ -13,7 +13,7 @@ unsafe extern "C-unwind" fn muster_f_pack(inbuf: Pointer, incount: Pointer, data
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_pack(inbuf: Pointer, incount: Pointer, datatype: Pointer, outbuf: Pointer, outsize: Pointer, position: Pointer, comm: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'c', value(comm)));
     let incount = value::<i32>(incount);
     let datatype = handle(DATATYPE, datatype);
     let outsize = value::<i32>(outsize);
@@ -25,7 +25,7 @@ unsafe extern "C-unwind" fn muster_f08_pack(inbuf: Pointer, incount: Pointer, da
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_pack_c(inbuf: Pointer, incount: Pointer, datatype: Pointer, outbuf: Pointer, outsize: Pointer, position: Pointer, comm: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'c', value(comm)));
     let incount = value::<i64>(incount);
     let datatype = handle(DATATYPE, datatype);
     let outsize = value::<i64>(outsize);
@@ -45,7 +45,7 @@ unsafe extern "C-unwind" fn muster_f_pack_external(datarep: Pointer, inbuf: Poin
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_pack_external(datarep: Pointer, inbuf: Pointer, incount: Pointer, datatype: Pointer, outbuf: Pointer, outsize: Pointer, position: Pointer, ierror: Pointer, datarep_length: usize) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (0, 0));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (0, 0));
     let incount = value::<i32>(incount);
     let datatype = handle(DATATYPE, datatype);
     let outsize = value::<isize>(outsize);
@@ -56,7 +56,7 @@ unsafe extern "C-unwind" fn muster_f08_pack_external(datarep: Pointer, inbuf: Po
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_pack_external_c(datarep: Pointer, inbuf: Pointer, incount: Pointer, datatype: Pointer, outbuf: Pointer, outsize: Pointer, position: Pointer, ierror: Pointer, datarep_length: usize) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (0, 0));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (0, 0));
     let incount = value::<i64>(incount);
     let datatype = handle(DATATYPE, datatype);
     let outsize = value::<i64>(outsize);
@@ -106,7 +106,7 @@ unsafe extern "C-unwind" fn muster_f_unpack(inbuf: Pointer, insize: Pointer, pos
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_unpack(inbuf: Pointer, insize: Pointer, position: Pointer, outbuf: Pointer, outcount: Pointer, datatype: Pointer, comm: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'c', value(comm)));
     let insize = value::<i32>(insize);
     let outcount = value::<i32>(outcount);
     let datatype = handle(DATATYPE, datatype);
@@ -118,7 +118,7 @@ unsafe extern "C-unwind" fn muster_f08_unpack(inbuf: Pointer, insize: Pointer, p
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_unpack_c(inbuf: Pointer, insize: Pointer, position: Pointer, outbuf: Pointer, outcount: Pointer, datatype: Pointer, comm: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (b'c', value(comm)));
     let insize = value::<i64>(insize);
     let outcount = value::<i64>(outcount);
     let datatype = handle(DATATYPE, datatype);
@@ -138,7 +138,7 @@ unsafe extern "C-unwind" fn muster_f_unpack_external(datarep: Pointer, inbuf: Po
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_unpack_external(datarep: Pointer, inbuf: Pointer, insize: Pointer, position: Pointer, outbuf: Pointer, outcount: Pointer, datatype: Pointer, ierror: Pointer, datarep_length: usize) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (0, 0));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (0, 0));
     let insize = value::<isize>(insize);
     let outcount = value::<i32>(outcount);
     let datatype = handle(DATATYPE, datatype);
@@ -149,7 +149,7 @@ unsafe extern "C-unwind" fn muster_f08_unpack_external(datarep: Pointer, inbuf: 
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_unpack_external_c(datarep: Pointer, inbuf: Pointer, insize: Pointer, position: Pointer, outbuf: Pointer, outcount: Pointer, datatype: Pointer, ierror: Pointer, datarep_length: usize) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Return), (0, 0));
+    let (mut sections, owner) = (Sections::new(Descriptor::Native, End::Return), (0, 0));
     let insize = value::<i64>(insize);
     let outcount = value::<i64>(outcount);
     let datatype = handle(DATATYPE, datatype);

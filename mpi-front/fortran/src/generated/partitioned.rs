@@ -45,7 +45,7 @@ unsafe extern "C-unwind" fn muster_f_precv_init(buf: Pointer, partitions: Pointe
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_precv_init(buf: Pointer, partitions: Pointer, count: Pointer, datatype: Pointer, source: Pointer, tag: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let partitions = value::<i32>(partitions);
     let count = value::<i64>(count);
     let datatype = handle(DATATYPE, datatype);
@@ -59,7 +59,7 @@ unsafe extern "C-unwind" fn muster_f08_precv_init(buf: Pointer, partitions: Poin
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_precv_init_c(buf: Pointer, partitions: Pointer, count: Pointer, datatype: Pointer, source: Pointer, tag: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let partitions = value::<i32>(partitions);
     let count = value::<i64>(count);
     let datatype = handle(DATATYPE, datatype);
@@ -85,7 +85,7 @@ unsafe extern "C-unwind" fn muster_f_psend_init(buf: Pointer, partitions: Pointe
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_psend_init(buf: Pointer, partitions: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let partitions = value::<i32>(partitions);
     let count = value::<i64>(count);
     let datatype = handle(DATATYPE, datatype);
@@ -99,7 +99,7 @@ unsafe extern "C-unwind" fn muster_f08_psend_init(buf: Pointer, partitions: Poin
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_psend_init_c(buf: Pointer, partitions: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'c', value(comm)));
     let partitions = value::<i32>(partitions);
     let count = value::<i64>(count);
     let datatype = handle(DATATYPE, datatype);

@@ -17,7 +17,7 @@ unsafe extern "C-unwind" fn muster_f_accumulate(origin_addr: Pointer, origin_cou
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_accumulate(origin_addr: Pointer, origin_count: Pointer, origin_datatype: Pointer, target_rank: Pointer, target_disp: Pointer, target_count: Pointer, target_datatype: Pointer, op: Pointer, win: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Later), (b'w', value(win)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Later), (b'w', value(win)));
     let origin_count = value::<i32>(origin_count);
     let origin_datatype = handle(DATATYPE, origin_datatype);
     let target_rank = value::<i32>(target_rank);
@@ -32,7 +32,7 @@ unsafe extern "C-unwind" fn muster_f08_accumulate(origin_addr: Pointer, origin_c
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_accumulate_c(origin_addr: Pointer, origin_count: Pointer, origin_datatype: Pointer, target_rank: Pointer, target_disp: Pointer, target_count: Pointer, target_datatype: Pointer, op: Pointer, win: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Later), (b'w', value(win)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Later), (b'w', value(win)));
     let origin_count = value::<i64>(origin_count);
     let origin_datatype = handle(DATATYPE, origin_datatype);
     let target_rank = value::<i32>(target_rank);
@@ -102,7 +102,7 @@ unsafe extern "C-unwind" fn muster_f_get(origin_addr: Pointer, origin_count: Poi
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_get(origin_addr: Pointer, origin_count: Pointer, origin_datatype: Pointer, target_rank: Pointer, target_disp: Pointer, target_count: Pointer, target_datatype: Pointer, win: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Later), (b'w', value(win)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Later), (b'w', value(win)));
     let origin_count = value::<i32>(origin_count);
     let origin_datatype = handle(DATATYPE, origin_datatype);
     let target_rank = value::<i32>(target_rank);
@@ -116,7 +116,7 @@ unsafe extern "C-unwind" fn muster_f08_get(origin_addr: Pointer, origin_count: P
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_get_c(origin_addr: Pointer, origin_count: Pointer, origin_datatype: Pointer, target_rank: Pointer, target_disp: Pointer, target_count: Pointer, target_datatype: Pointer, win: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Later), (b'w', value(win)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Later), (b'w', value(win)));
     let origin_count = value::<i64>(origin_count);
     let origin_datatype = handle(DATATYPE, origin_datatype);
     let target_rank = value::<i32>(target_rank);
@@ -145,7 +145,7 @@ unsafe extern "C-unwind" fn muster_f_get_accumulate(origin_addr: Pointer, origin
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_get_accumulate(origin_addr: Pointer, origin_count: Pointer, origin_datatype: Pointer, result_addr: Pointer, result_count: Pointer, result_datatype: Pointer, target_rank: Pointer, target_disp: Pointer, target_count: Pointer, target_datatype: Pointer, op: Pointer, win: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Later), (b'w', value(win)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Later), (b'w', value(win)));
     let origin_count = value::<i32>(origin_count);
     let origin_datatype = handle(DATATYPE, origin_datatype);
     let result_count = value::<i32>(result_count);
@@ -163,7 +163,7 @@ unsafe extern "C-unwind" fn muster_f08_get_accumulate(origin_addr: Pointer, orig
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_get_accumulate_c(origin_addr: Pointer, origin_count: Pointer, origin_datatype: Pointer, result_addr: Pointer, result_count: Pointer, result_datatype: Pointer, target_rank: Pointer, target_disp: Pointer, target_count: Pointer, target_datatype: Pointer, op: Pointer, win: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Later), (b'w', value(win)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Later), (b'w', value(win)));
     let origin_count = value::<i64>(origin_count);
     let origin_datatype = handle(DATATYPE, origin_datatype);
     let result_count = value::<i64>(result_count);
@@ -193,7 +193,7 @@ unsafe extern "C-unwind" fn muster_f_put(origin_addr: Pointer, origin_count: Poi
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_put(origin_addr: Pointer, origin_count: Pointer, origin_datatype: Pointer, target_rank: Pointer, target_disp: Pointer, target_count: Pointer, target_datatype: Pointer, win: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Later), (b'w', value(win)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Later), (b'w', value(win)));
     let origin_count = value::<i32>(origin_count);
     let origin_datatype = handle(DATATYPE, origin_datatype);
     let target_rank = value::<i32>(target_rank);
@@ -207,7 +207,7 @@ unsafe extern "C-unwind" fn muster_f08_put(origin_addr: Pointer, origin_count: P
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_put_c(origin_addr: Pointer, origin_count: Pointer, origin_datatype: Pointer, target_rank: Pointer, target_disp: Pointer, target_count: Pointer, target_datatype: Pointer, win: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Later), (b'w', value(win)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Later), (b'w', value(win)));
     let origin_count = value::<i64>(origin_count);
     let origin_datatype = handle(DATATYPE, origin_datatype);
     let target_rank = value::<i32>(target_rank);
@@ -234,7 +234,7 @@ unsafe extern "C-unwind" fn muster_f_raccumulate(origin_addr: Pointer, origin_co
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_raccumulate(origin_addr: Pointer, origin_count: Pointer, origin_datatype: Pointer, target_rank: Pointer, target_disp: Pointer, target_count: Pointer, target_datatype: Pointer, op: Pointer, win: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'w', value(win)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'w', value(win)));
     let origin_count = value::<i32>(origin_count);
     let origin_datatype = handle(DATATYPE, origin_datatype);
     let target_rank = value::<i32>(target_rank);
@@ -249,7 +249,7 @@ unsafe extern "C-unwind" fn muster_f08_raccumulate(origin_addr: Pointer, origin_
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_raccumulate_c(origin_addr: Pointer, origin_count: Pointer, origin_datatype: Pointer, target_rank: Pointer, target_disp: Pointer, target_count: Pointer, target_datatype: Pointer, op: Pointer, win: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'w', value(win)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'w', value(win)));
     let origin_count = value::<i64>(origin_count);
     let origin_datatype = handle(DATATYPE, origin_datatype);
     let target_rank = value::<i32>(target_rank);
@@ -276,7 +276,7 @@ unsafe extern "C-unwind" fn muster_f_rget(origin_addr: Pointer, origin_count: Po
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_rget(origin_addr: Pointer, origin_count: Pointer, origin_datatype: Pointer, target_rank: Pointer, target_disp: Pointer, target_count: Pointer, target_datatype: Pointer, win: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'w', value(win)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'w', value(win)));
     let origin_count = value::<i32>(origin_count);
     let origin_datatype = handle(DATATYPE, origin_datatype);
     let target_rank = value::<i32>(target_rank);
@@ -290,7 +290,7 @@ unsafe extern "C-unwind" fn muster_f08_rget(origin_addr: Pointer, origin_count: 
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_rget_c(origin_addr: Pointer, origin_count: Pointer, origin_datatype: Pointer, target_rank: Pointer, target_disp: Pointer, target_count: Pointer, target_datatype: Pointer, win: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'w', value(win)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'w', value(win)));
     let origin_count = value::<i64>(origin_count);
     let origin_datatype = handle(DATATYPE, origin_datatype);
     let target_rank = value::<i32>(target_rank);
@@ -319,7 +319,7 @@ unsafe extern "C-unwind" fn muster_f_rget_accumulate(origin_addr: Pointer, origi
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_rget_accumulate(origin_addr: Pointer, origin_count: Pointer, origin_datatype: Pointer, result_addr: Pointer, result_count: Pointer, result_datatype: Pointer, target_rank: Pointer, target_disp: Pointer, target_count: Pointer, target_datatype: Pointer, op: Pointer, win: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'w', value(win)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'w', value(win)));
     let origin_count = value::<i32>(origin_count);
     let origin_datatype = handle(DATATYPE, origin_datatype);
     let result_count = value::<i32>(result_count);
@@ -337,7 +337,7 @@ unsafe extern "C-unwind" fn muster_f08_rget_accumulate(origin_addr: Pointer, ori
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_rget_accumulate_c(origin_addr: Pointer, origin_count: Pointer, origin_datatype: Pointer, result_addr: Pointer, result_count: Pointer, result_datatype: Pointer, target_rank: Pointer, target_disp: Pointer, target_count: Pointer, target_datatype: Pointer, op: Pointer, win: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'w', value(win)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'w', value(win)));
     let origin_count = value::<i64>(origin_count);
     let origin_datatype = handle(DATATYPE, origin_datatype);
     let result_count = value::<i64>(result_count);
@@ -367,7 +367,7 @@ unsafe extern "C-unwind" fn muster_f_rput(origin_addr: Pointer, origin_count: Po
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_rput(origin_addr: Pointer, origin_count: Pointer, origin_datatype: Pointer, target_rank: Pointer, target_disp: Pointer, target_count: Pointer, target_datatype: Pointer, win: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'w', value(win)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'w', value(win)));
     let origin_count = value::<i32>(origin_count);
     let origin_datatype = handle(DATATYPE, origin_datatype);
     let target_rank = value::<i32>(target_rank);
@@ -381,7 +381,7 @@ unsafe extern "C-unwind" fn muster_f08_rput(origin_addr: Pointer, origin_count: 
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_rput_c(origin_addr: Pointer, origin_count: Pointer, origin_datatype: Pointer, target_rank: Pointer, target_disp: Pointer, target_count: Pointer, target_datatype: Pointer, win: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Request(request)), (b'w', value(win)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Request(request)), (b'w', value(win)));
     let origin_count = value::<i64>(origin_count);
     let origin_datatype = handle(DATATYPE, origin_datatype);
     let target_rank = value::<i32>(target_rank);
@@ -438,7 +438,7 @@ unsafe extern "C-unwind" fn muster_f_win_attach(win: Pointer, base: Pointer, siz
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_win_attach(win: Pointer, base: Pointer, size: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Later), (b'w', value(win)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Later), (b'w', value(win)));
     let win = handle(WIN, win);
     let size = value::<isize>(size);
     let base = sections.region(base, Role("base", true));
@@ -462,7 +462,7 @@ unsafe extern "C-unwind" fn muster_f_win_create(base: Pointer, size: Pointer, di
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_win_create(base: Pointer, size: Pointer, disp_unit: Pointer, info: Pointer, comm: Pointer, win: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Later), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Later), (b'c', value(comm)));
     let size = value::<isize>(size);
     let disp_unit = value::<i32>(disp_unit);
     let info = handle(INFO, info);
@@ -473,7 +473,7 @@ unsafe extern "C-unwind" fn muster_f08_win_create(base: Pointer, size: Pointer, 
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f08_win_create_c(base: Pointer, size: Pointer, disp_unit: Pointer, info: Pointer, comm: Pointer, win: Pointer, ierror: Pointer) { unsafe {
-    let (mut sections, owner) = (Sections::new(End::Later), (b'c', value(comm)));
+    let (mut sections, owner) = (Sections::new(Descriptor::Interoperable, End::Later), (b'c', value(comm)));
     let size = value::<isize>(size);
     let disp_unit = value::<isize>(disp_unit);
     let info = handle(INFO, info);

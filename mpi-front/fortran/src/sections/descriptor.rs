@@ -1,27 +1,41 @@
-//! An assumed-rank argument, as gfortran has passed one since version 8.
+//! How Fortran passes an assumed-rank argument.
+
+use std::slice;
 
 use smallvec::SmallVec;
 
 use crate::Pointer;
 
+/// The two kinds of descriptor. In both, three words for each dimension follow the head.
+#[derive(Clone, Copy)]
+pub enum Descriptor {
+    /// gfortran's own, since version 8.
+    Native,
+    /// `CFI_cdesc_t`, for a procedure with `BIND(C)`.
+    Interoperable,
+}
+
 #[repr(C)]
-pub struct Descriptor {
+pub struct NativeHead {
     base: Pointer,
     offset: isize,
-    element_size: usize,
+    pub element_size: usize,
     version: i32,
     rank: u8,
     type_code: u8,
     attributes: u16,
-    /// The unit of the strides, in bytes. The dimensions follow.
+    /// The unit of the strides, in bytes.
     span: isize,
 }
 
 #[repr(C)]
-struct Dimension {
-    stride: isize,
-    lower: isize,
-    upper: isize,
+struct InteroperableHead {
+    base: Pointer,
+    element_size: usize,
+    version: i32,
+    rank: u8,
+    attribute: u8,
+    type_code: u16,
 }
 
 /// One dimension of a section. The stride is in bytes.
@@ -39,46 +53,65 @@ pub struct Section {
     pub axes: SmallVec<[Axis; 4]>,
 }
 
-impl Descriptor {
-    pub fn element_size(&self) -> usize {
-        self.element_size
-    }
+/// The dimensions after a head.
+unsafe fn dimensions<'a, Head>(head: *const Head, rank: u8) -> slice::Iter<'a, [isize; 3]> {
+    // SAFETY: see the crate.
+    unsafe { slice::from_raw_parts(head.add(1).cast(), rank.into()) }.iter()
+}
 
-    /// The address of the first element.
+impl Descriptor {
+    /// The address of the first element, with which either kind starts.
     #[inline]
     pub unsafe fn base(descriptor: Pointer) -> Pointer {
         // SAFETY: see the crate.
-        unsafe { (*descriptor.cast::<Self>()).base }
+        unsafe { descriptor.cast::<Pointer>().read() }
     }
 
     /// Gives `None` for a scalar, and for an array that is contiguous or empty.
     #[inline]
-    pub unsafe fn section(descriptor: Pointer) -> Option<Section> {
-        let descriptor = descriptor.cast::<Self>();
+    pub unsafe fn section(self, descriptor: Pointer) -> Option<Section> {
         // SAFETY: see the crate.
-        let (head, dimensions) = unsafe {
-            let first = descriptor.add(1).cast::<Dimension>();
-            (&*descriptor, std::slice::from_raw_parts(first, (*descriptor).rank.into()))
-        };
-        // The last extent of an assumed-size array is -1, and such an array is contiguous.
-        let extent = |dimension: &Dimension| dimension.upper - dimension.lower + 1;
-        if head.element_size == 0 || dimensions.iter().any(|dimension| extent(dimension) <= 0) {
-            return None;
+        unsafe {
+            match self {
+                Self::Native => {
+                    let head = descriptor.cast::<NativeHead>();
+                    let shape = dimensions(head, (*head).rank).map(|&[stride, lower, upper]| {
+                        (upper - lower + 1, stride.wrapping_mul((*head).span))
+                    });
+                    Section::new((*head).base, (*head).element_size, shape)
+                }
+                Self::Interoperable => {
+                    let head = descriptor.cast::<InteroperableHead>();
+                    let shape =
+                        dimensions(head, (*head).rank).map(|&[_, extent, stride]| (extent, stride));
+                    Section::new((*head).base, (*head).element_size, shape)
+                }
+            }
         }
-        let axes = dimensions.iter().filter(|dimension| extent(dimension) > 1).map(|dimension| {
-            Axis { extent: extent(dimension) as usize, stride: dimension.stride * head.span }
-        });
-        let follows =
-            |size: usize, axis: Axis| (axis.stride == size as isize).then_some(size * axis.extent);
-        axes.clone().try_fold(head.element_size, follows).is_none().then(|| Section {
-            base: head.base,
-            element_size: head.element_size,
-            axes: axes.collect(),
-        })
     }
 }
 
 impl Section {
+    /// `shape` has each dimension's extent and stride.
+    #[inline]
+    fn new(
+        base: Pointer,
+        element_size: usize,
+        shape: impl Iterator<Item = (isize, isize)> + Clone,
+    ) -> Option<Self> {
+        // The last extent of an assumed-size array is -1, and such an array is contiguous.
+        if element_size == 0 || shape.clone().any(|(extent, _)| extent <= 0) {
+            return None;
+        }
+        let axes = shape
+            .map(|(extent, stride)| Axis { extent: extent as usize, stride })
+            .filter(|axis| axis.extent > 1);
+        let follows =
+            |size: usize, axis: Axis| (axis.stride == size as isize).then_some(size * axis.extent);
+        let has_gaps = axes.clone().try_fold(element_size, follows).is_none();
+        has_gaps.then(|| Self { base, element_size, axes: axes.collect() })
+    }
+
     /// In bytes, without the gaps.
     pub fn size(&self) -> usize {
         self.axes.iter().fold(self.element_size, |size, axis| size * axis.extent)

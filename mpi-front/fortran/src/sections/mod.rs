@@ -9,7 +9,7 @@ mod descriptor;
 
 use std::ffi::{CString, c_char};
 
-pub use descriptor::Descriptor;
+pub use descriptor::{Descriptor, NativeHead};
 
 use self::{
     copies::Copies,
@@ -32,6 +32,7 @@ pub struct Role(pub &'static str, pub bool);
 
 /// The buffers of one call.
 pub struct Sections {
+    descriptor: Descriptor,
     end: End,
     copies: Copies,
     datatypes: Datatypes,
@@ -51,8 +52,14 @@ unsafe extern "C-unwind" {
 
 impl Sections {
     #[inline]
-    pub fn new(end: End) -> Self {
-        Self { end, copies: Copies::default(), datatypes: Datatypes::default(), refusal: None }
+    pub fn new(descriptor: Descriptor, end: End) -> Self {
+        Self {
+            descriptor,
+            end,
+            copies: Copies::default(),
+            datatypes: Datatypes::default(),
+            refusal: None,
+        }
     }
 
     #[cold]
@@ -64,7 +71,7 @@ impl Sections {
     /// A buffer that must be contiguous.
     pub unsafe fn region(&mut self, descriptor: Pointer, role: Role) -> Pointer {
         // SAFETY: see the crate.
-        match unsafe { Descriptor::section(descriptor) } {
+        match unsafe { self.descriptor.section(descriptor) } {
             // SAFETY: see the crate.
             None => unsafe { Descriptor::base(descriptor) },
             Some(_) => self.refuse(&role, "but must be contiguous"),
@@ -75,7 +82,7 @@ impl Sections {
     #[inline]
     pub unsafe fn buffer(&mut self, descriptor: Pointer, role: Role) -> Pointer {
         // SAFETY: see the crate.
-        match unsafe { Descriptor::section(descriptor) } {
+        match unsafe { self.descriptor.section(descriptor) } {
             // SAFETY: see the crate.
             None => unsafe { Descriptor::base(descriptor) },
             Some(section) => self.copy(section, &role),
@@ -102,7 +109,7 @@ impl Sections {
         // SAFETY: see the crate.
         unsafe {
             let base = Descriptor::base(descriptor);
-            let section = Descriptor::section(descriptor).filter(|_| count.into() > 0);
+            let section = self.descriptor.section(descriptor).filter(|_| count.into() > 0);
             match section.map(|section| self.describe(section, &role, count.into(), datatype)) {
                 None => (base, count, datatype),
                 Some(Ok(whole)) => (base, 1.into(), whole),

@@ -47,6 +47,7 @@ impl Entry<'_> {
         let word = if self.function.mpi1 { "i32" } else { "isize" };
         Some(match parameter.shape {
             _ if !parameter.is_single_input() || !parameter.is_in_fortran() => return None,
+            Shape::Integer(_) if kind == "keyval" => format!("c_keyval(value({name}))"),
             Shape::Integer(_) if kind == "text_length" => format!("text_length({name})"),
             Shape::Integer(_) if self.is_narrow(parameter) => {
                 format!("value::<i32>({name}) as isize")
@@ -145,6 +146,7 @@ impl Entry<'_> {
             None if function.ends_later() => "Later".into(),
             None => "Return".into(),
         };
+        let descriptor = if function.is_interoperable() { "Interoperable" } else { "Native" };
         let has_handler = |p: &&Parameter| {
             p.is_single_input() && matches!(&*p.kind, "comm" | "win" | "file" | "session")
         };
@@ -153,7 +155,7 @@ impl Entry<'_> {
             owner.map_or("(0, 0)".into(), |p| format!("(b'{:.1}', value({}))", p.kind, p.name));
         statements.insert(
             0,
-            format!("let (mut sections, owner) = (Sections::new(End::{end}), {owner});"),
+            format!("let (mut sections, owner) = (Sections::new(Descriptor::{descriptor}, End::{end}), {owner});"),
         );
         statements.extend(buffers);
         format!("sections.call(&\"{}\", owner, || {call})", function.name)

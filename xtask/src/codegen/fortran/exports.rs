@@ -102,6 +102,12 @@ pub fn procedures(abi: Abi, functions: &[Function]) -> Vec<(String, String)> {
     }
     for function in functions.iter().filter(|function| function.is_in(Style::F08)) {
         match abi {
+            Abi::Standard if function.is_interoperable() => {
+                let export = |p| {
+                    (format!("{p}{}", function.f08_name()), function.fortran_symbol(Style::F08))
+                };
+                exports.0.extend(["", "P"].map(export));
+            }
             Abi::Standard => {
                 exports.add_twice(&function.f08_name(), &function.fortran_symbol(Style::F08))
             }

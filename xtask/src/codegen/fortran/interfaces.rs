@@ -64,9 +64,7 @@ impl Interface<'_> {
     /// special values, or that a call may leave alone, have no intent.
     fn attributes(&self, parameter: &Parameter) -> &'static str {
         let Self { function, style, .. } = self;
-        let is_kept = function.parameter_of("request").is_some()
-            || function.ends_later()
-            || parameter.kind != "buffer";
+        let is_kept = function.keeps_buffers();
         match (parameter.shape, parameter.direction) {
             (Shape::Buffer, Direction::In) if *style == Style::F08 && !is_kept => ", intent(in)",
             (Shape::Buffer, _) if *style == Style::F08 && is_kept => ", asynchronous, target",
@@ -113,7 +111,9 @@ impl Interface<'_> {
             Some(_) => lines += &format!("    {} :: {name}\n", integer(Width::Aint)),
             None => {}
         }
-        format!("  {unit} {name}({names})\n    import\n{lines}  end {unit}\n")
+        let is_bound = *style == Style::F08 && function.is_interoperable();
+        let binding = if is_bound { format!(" bind(C, name=\"{name}\")") } else { String::new() };
+        format!("  {unit} {name}({names}){binding}\n    import\n{lines}  end {unit}\n")
     }
 
     /// What tells it from another procedure with the same generic name.

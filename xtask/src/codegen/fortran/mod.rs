@@ -76,6 +76,19 @@ impl Function {
         !has("request") && (has("win") || has("file") && !has("status"))
     }
 
+    /// Whether its buffers are used after it returns, or their addresses matter.
+    fn keeps_buffers(&self) -> bool {
+        let has = |kind| self.parameter_of(kind).is_some();
+        self.has_buffer()
+            && (has("request") || has("location") || has("region") || self.ends_later())
+    }
+
+    /// Whether it has `BIND(C)` in `mpi_f08`. Only then does gfortran never pass a copy of a buffer,
+    /// as it otherwise does for `points%x`. A default `LOGICAL` rules that out.
+    fn is_interoperable(&self) -> bool {
+        self.keeps_buffers() && self.parameter_of("logical").is_none()
+    }
+
     /// The name that the standard gives to its procedure in `mpi_f08`.
     fn f08_name(&self) -> String {
         format!("{}_f08{}", self.name, if self.has_buffer() { "ts" } else { "" })
