@@ -41,7 +41,8 @@ settings! {
     /// `tcp` is used between all ranks. `ofi` is libfabric between nodes, or between all ranks if
     /// the job has one node.
     transport: Transport = "MUSTER_TRANSPORT" or "auto";
-    /// The network interface for traffic between nodes. Unset, ranks use one that reaches the peer.
+    /// The network interfaces for traffic between nodes. Unset, ranks use one that reaches the
+    /// peer, and a job on one node takes no connection from other hosts.
     interface: Option<String> = "MUSTER_INTERFACE" or "";
     /// The folder whose file system holds shared memory. Unset, Muster takes the first that works
     /// of a memfd, `/dev/shm`, `TMPDIR`, `/tmp` and `/var/tmp`.
@@ -198,7 +199,7 @@ impl Value for bool {
 }
 
 impl Value for Option<String> {
-    const VALUES: &'static str = "a name";
+    const VALUES: &'static str = "names, addresses or subnets, separated by commas";
 
     fn parse(text: &OsStr) -> Option<Self> {
         let name = text.to_str()?.trim();
