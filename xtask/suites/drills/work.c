@@ -84,24 +84,56 @@ static void thousand_sums(void)
     CHECK(MPI_Wtime() - began < 2);
 }
 
+/* Counts the members of both groups, and parts from the other. */
+static void meet(MPI_Comm others, int is_high)
+{
+    MPI_Comm all;
+    int members = 1, relatives;
+    OK(MPI_Comm_remote_size(others, &relatives));
+    OK(MPI_Intercomm_merge(others, is_high, &all));
+    OK(MPI_Allreduce(MPI_IN_PLACE, &members, 1, MPI_INT, MPI_SUM, all));
+    CHECK_EQ(members, size + relatives);
+    OK(MPI_Comm_free(&all));
+    OK(MPI_Comm_disconnect(&others));
+}
+
 /* Starts two more of this program, on whatever slots are free. */
 static void family(void)
 {
-    MPI_Comm others, all;
+    MPI_Comm others;
     char program[4096] = {0}, *arguments[] = {"family", NULL};
-    int members = 1, relatives;
     OK(MPI_Comm_get_parent(&others));
     int is_child = others != MPI_COMM_NULL;
     CHECK(readlink("/proc/self/exe", program, sizeof program - 1) > 0);
     if (!is_child)
         OK(MPI_Comm_spawn(program, arguments, 2, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &others,
                           MPI_ERRCODES_IGNORE));
-    OK(MPI_Comm_remote_size(others, &relatives));
-    OK(MPI_Intercomm_merge(others, is_child, &all));
-    OK(MPI_Allreduce(MPI_IN_PLACE, &members, 1, MPI_INT, MPI_SUM, all));
-    CHECK_EQ(members, size + relatives);
-    OK(MPI_Comm_free(&all));
-    OK(MPI_Comm_disconnect(&others));
+    meet(others, is_child);
+}
+
+/* Writes a port's name to the file "port", and accepts one client. */
+static void server(void)
+{
+    MPI_Comm others;
+    char port[MPI_MAX_PORT_NAME] = "";
+    if (rank == 0) {
+        OK(MPI_Open_port(MPI_INFO_NULL, port));
+        FILE *file = fopen("port", "w");
+        CHECK(file && fputs(port, file) >= 0 && fclose(file) == 0);
+        puts("ready");
+    }
+    OK(MPI_Comm_accept(port, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &others));
+    meet(others, 0);
+}
+
+static void client(void)
+{
+    MPI_Comm others;
+    char port[MPI_MAX_PORT_NAME];
+    FILE *file = fopen("port", "r");
+    CHECK(file && fgets(port, sizeof port, file) && fclose(file) == 0);
+    OK(MPI_Comm_connect(port, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &others));
+    meet(others, 1);
 }
 
 static void window_too_big(void)
@@ -218,10 +250,10 @@ static void deny(unsigned call, unsigned error)
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
-        SCENARIO(ordinary),      SCENARIO(census),           SCENARIO(hello),
-        SCENARIO(thousand_sums), SCENARIO(family),           SCENARIO(window_too_big),
-        SCENARIO(busy_target),   SCENARIO(busy_sender),      SCENARIO(flood),
-        SCENARIO(reproducible_sum),
+        SCENARIO(ordinary),         SCENARIO(census),      SCENARIO(hello),
+        SCENARIO(thousand_sums),    SCENARIO(family),      SCENARIO(window_too_big),
+        SCENARIO(busy_target),      SCENARIO(busy_sender), SCENARIO(flood),
+        SCENARIO(reproducible_sum), SCENARIO(server),      SCENARIO(client),
     };
     CHECK(argc > 1);
     if (argc > 2 && strcmp(argv[2], "no_memfd") == 0)

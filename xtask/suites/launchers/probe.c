@@ -8,14 +8,16 @@
 
 static int rank, size;
 
-static void require(int holds, const char *what) {
+static void require(int holds, const char *what)
+{
     if (!holds) {
         fprintf(stderr, "rank %d: wrong %s\n", rank, what);
         MPI_Abort(MPI_COMM_WORLD, 1);
     }
 }
 
-static unsigned long environment_digest(void) {
+static unsigned long environment_digest(void)
+{
     unsigned long digest = 0;
     for (char **variable = environ; *variable; variable++)
         for (const char *letter = *variable; *letter; letter++)
@@ -23,19 +25,22 @@ static unsigned long environment_digest(void) {
     return digest;
 }
 
-static void delay_if_rank(const char *late) {
+static void delay_if_rank(const char *late)
+{
     const char *own = getenv("PMIX_RANK") ? getenv("PMIX_RANK") : getenv("PMI_RANK");
     // Longer than the two seconds for which libpmix holds a get.
     if (own && strcmp(own, late) == 0)
         sleep(3);
 }
 
-static int sum(int value, MPI_Comm comm) {
+static int sum(int value, MPI_Comm comm)
+{
     MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_INT, MPI_SUM, comm);
     return value;
 }
 
-static void work(void) {
+static void work(void)
+{
     int *sent = calloc(size, sizeof *sent), *received = calloc(size, sizeof *received);
     for (int peer = 0; peer < size; peer++)
         sent[peer] = rank * size + peer;
@@ -48,12 +53,14 @@ static void work(void) {
     MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
     MPI_Comm_rank(node, &local_rank);
     MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_APPNUM, &app, &has_app);
-    int nodes = sum(local_rank == 0, MPI_COMM_WORLD), apps = sum(has_app ? *app : 0, MPI_COMM_WORLD);
+    int nodes = sum(local_rank == 0, MPI_COMM_WORLD),
+        apps = sum(has_app ? *app : 0, MPI_COMM_WORLD);
     if (rank == 0)
         printf("%d ranks on %d nodes; application numbers add up to %d\n", size, nodes, apps);
 }
 
-static void names(void) {
+static void names(void)
+{
     const char *name = "a name; with=signs";
     char port[MPI_MAX_PORT_NAME] = "", found[MPI_MAX_PORT_NAME];
     if (rank == 0) {
@@ -71,7 +78,8 @@ static void names(void) {
     }
 }
 
-static void spawn(char *program) {
+static void spawn(char *program)
+{
     MPI_Comm others;
     MPI_Comm_get_parent(&others);
     int is_parent = others == MPI_COMM_NULL, one = 1, count;
@@ -84,7 +92,8 @@ static void spawn(char *program) {
         printf("%d children answered\n", count);
 }
 
-int main(int argc, char **argv) {
+int main(int argc, char **argv)
+{
     const char *scenario = argc > 1 ? argv[1] : "";
     if (argc > 2)
         delay_if_rank(argv[2]);

@@ -18,26 +18,30 @@ enum { MOST_RANKS = 64 };
 static const pmix_nspace_t job = "small-job";
 static sem_t finished;
 
-static void require(pmix_status_t status, const char *what) {
+static void require(pmix_status_t status, const char *what)
+{
     if (status != PMIX_SUCCESS) {
         fprintf(stderr, "server: %s: %s\n", what, PMIx_Error_string(status));
         exit(99);
     }
 }
 
-static void on_finished(pmix_status_t status, void *what) {
+static void on_finished(pmix_status_t status, void *what)
+{
     require(status, what);
     sem_post(&finished);
 }
 
-static void await(pmix_status_t status, const char *what) {
+static void await(pmix_status_t status, const char *what)
+{
     if (status != PMIX_OPERATION_SUCCEEDED) {
         require(status, what);
         sem_wait(&finished);
     }
 }
 
-static void register_job(uint32_t size, int mapped) {
+static void register_job(uint32_t size, int mapped)
+{
     pmix_info_t info[3];
     size_t count = 0;
     PMIx_Info_load(&info[count++], PMIX_JOB_SIZE, &size, PMIX_UINT32);
@@ -54,7 +58,8 @@ static void register_job(uint32_t size, int mapped) {
     await(PMIx_server_register_nspace(job, size, info, count, on_finished, "job"), "job");
 }
 
-static char **environment_of(int rank, int registered) {
+static char **environment_of(int rank, int registered)
+{
     pmix_proc_t proc = {.rank = rank};
     memcpy(proc.nspace, job, sizeof job);
     if (registered)
@@ -70,7 +75,8 @@ static char **environment_of(int rank, int registered) {
     return variables;
 }
 
-int main(int argc, char **argv) {
+int main(int argc, char **argv)
+{
     int size = argc > 4 ? atoi(argv[3]) : 0;
     if (size < 1 || size > MOST_RANKS)
         require(PMIX_ERR_BAD_PARAM, "usage: server VERSION MODE RANKS PROGRAM [ARGUMENT...]");

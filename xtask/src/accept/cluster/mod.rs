@@ -93,6 +93,17 @@ impl Cluster<'_> {
         self.check("spawn", || {
             self.completes("-H h1:1,h2:1,h3:1 -n 1 $WORK family")?.printed("done 2")
         });
+        self.check("connect", || {
+            let server = self.ready("-n 2 -iface eth0 $WORK server")?;
+            self.completes("-H h2:2 $WORK client")?;
+            server.finish(Duration::from_secs(30))?.success()
+        });
+        self.check("connect_to_loopback", || {
+            let server = self.ready("-n 2 $WORK server")?;
+            self.fails(self.job("-H h2:2 $WORK client").start()?, 30, &["MUSTER_INTERFACE"])?;
+            self.completes("-n 1 $WORK client")?;
+            server.finish(Duration::from_secs(30))?.success()
+        });
         self.check("libfabric", || {
             self.completes("-H h1:2,h2:2 -x MUSTER_TRANSPORT=ofi -x FI_PROVIDER=tcp $WORK ordinary")
         });
@@ -127,7 +138,8 @@ impl Cluster<'_> {
         self.check(&name("one_host_listens_on_loopback"), || {
             let _job = self.ready(&format!("-n 2 {forced} $FAULTS linger"))?;
             let addresses = listeners("h1")?;
-            let is_loopback = |at: &String| at.starts_with("127.0.0.1:") || at.starts_with("[::1]:");
+            let is_loopback =
+                |at: &String| at.starts_with("127.0.0.1:") || at.starts_with("[::1]:");
             ensure!(addresses.len() >= 3 && addresses.iter().all(is_loopback), "{addresses:?}");
             Ok(())
         });

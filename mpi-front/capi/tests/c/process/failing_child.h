@@ -14,8 +14,8 @@ int main(int argc, char **argv)
         _exit(7);
     }
     return_errors();
-    int code = MPI_Comm_spawn(argv[0], (char *[]){argv[1], "child", NULL}, 1, MPI_INFO_NULL, 0, MPI_COMM_WORLD,
-                              &others, MPI_ERRCODES_IGNORE);
+    int code = MPI_Comm_spawn(argv[0], (char *[]){argv[1], "child", NULL}, 1, MPI_INFO_NULL, 0,
+                              MPI_COMM_WORLD, &others, MPI_ERRCODES_IGNORE);
     if (code != MPI_SUCCESS) {
         CHECK_CLASS(code, MPI_ERR_SPAWN);
         return 2;

@@ -84,7 +84,8 @@ static void bad_ports_fail_on_every_rank(void)
     CHECK_CLASS(MPI_Close_port(port), MPI_ERR_PORT);
     CHECK_CLASS(MPI_Comm_accept(port, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &inter), MPI_ERR_PORT);
     CHECK_CLASS(MPI_Comm_connect(port, MPI_INFO_NULL, 1, MPI_COMM_WORLD, &inter), MPI_ERR_PORT);
-    CHECK_CLASS(MPI_Comm_connect("no port", MPI_INFO_NULL, 0, MPI_COMM_WORLD, &inter), MPI_ERR_PORT);
+    CHECK_CLASS(MPI_Comm_connect("no port", MPI_INFO_NULL, 0, MPI_COMM_WORLD, &inter),
+                MPI_ERR_PORT);
 }
 
 int main(void)

@@ -1,5 +1,5 @@
-// Spawning: arguments, info keys, several programs, grandchildren and failures, with and without a launcher.
-// ranks: 0 1 3
+// Spawning: arguments, info keys, several programs, grandchildren and failures, with and without a
+// launcher. ranks: 0 1 3
 #include "groups.h"
 
 static char *program;
@@ -21,7 +21,8 @@ static void spawn_one_program(void)
     snprintf(parents, sizeof parents, "%d", size);
     char *arguments[] = {"plain", parents, awkward, "", NULL};
     if (rank == root)
-        OK(MPI_Comm_spawn(program, arguments, 2, MPI_INFO_NULL, root, MPI_COMM_WORLD, &children, codes));
+        OK(MPI_Comm_spawn(program, arguments, 2, MPI_INFO_NULL, root, MPI_COMM_WORLD, &children,
+                          codes));
     else
         OK(MPI_Comm_spawn(NULL, NULL, -1, MPI_INFO_NULL, root, MPI_COMM_WORLD, &children, codes));
     CHECK(codes[0] == MPI_SUCCESS && codes[1] == MPI_SUCCESS);
@@ -33,14 +34,16 @@ static void spawn_one_program(void)
 static void spawn_several_programs(void)
 {
     MPI_Comm children;
-    char *commands[] = {program, program}, *first[] = {"first", "1", NULL}, *second[] = {"second", "1", NULL};
+    char *commands[] = {program, program}, *first[] = {"first", "1", NULL},
+         *second[] = {"second", "1", NULL};
     char **arguments[] = {first, second};
     MPI_Info infos[] = {info_with("wdir", "/"), info_with("soft", "1:8:2")};
     OK(MPI_Info_set(infos[0], "env", "ONE=1\nTWO=a=b"));
     OK(MPI_Info_set(infos[1], "appnum", "42"));
     OK(MPI_Info_set(infos[1], "mpi_initial_errhandler", "mpi_errors_return"));
     int counts[] = {1, 2}, codes[3];
-    OK(MPI_Comm_spawn_multiple(2, commands, arguments, counts, infos, 0, MPI_COMM_SELF, &children, codes));
+    OK(MPI_Comm_spawn_multiple(2, commands, arguments, counts, infos, 0, MPI_COMM_SELF, &children,
+                               codes));
     CHECK(codes[0] == MPI_SUCCESS && codes[1] == MPI_SUCCESS);
     CHECK_CLASS(codes[2], MPI_ERR_SPAWN);
     check_intercomm(children, 2, 0);
@@ -53,8 +56,8 @@ static void spawn_several_programs(void)
 static void spawn_with_role(char *role)
 {
     MPI_Comm child;
-    OK(MPI_Comm_spawn(program, (char *[]){role, "1", NULL}, 1, MPI_INFO_NULL, 0, MPI_COMM_SELF, &child,
-                      MPI_ERRCODES_IGNORE));
+    OK(MPI_Comm_spawn(program, (char *[]){role, "1", NULL}, 1, MPI_INFO_NULL, 0, MPI_COMM_SELF,
+                      &child, MPI_ERRCODES_IGNORE));
     check_intercomm(child, 1, 0);
 }
 
@@ -63,13 +66,16 @@ static void failures_reach_every_rank(void)
     MPI_Comm children = MPI_COMM_WORLD;
     int codes[2] = {MPI_SUCCESS, MPI_SUCCESS};
     return_errors();
-    CHECK_CLASS(MPI_Comm_spawn("./no such program", MPI_ARGV_NULL, 2, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &children, codes),
+    CHECK_CLASS(MPI_Comm_spawn("./no such program", MPI_ARGV_NULL, 2, MPI_INFO_NULL, 0,
+                               MPI_COMM_WORLD, &children, codes),
                 MPI_ERR_SPAWN);
     CHECK(children == MPI_COMM_NULL);
     CHECK_CLASS(codes[1], MPI_ERR_SPAWN);
-    CHECK_CLASS(MPI_Comm_spawn(program, MPI_ARGV_NULL, -1, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &children, codes),
+    CHECK_CLASS(MPI_Comm_spawn(program, MPI_ARGV_NULL, -1, MPI_INFO_NULL, 0, MPI_COMM_WORLD,
+                               &children, codes),
                 MPI_ERR_ARG);
-    CHECK_CLASS(MPI_Comm_spawn(program, MPI_ARGV_NULL, 1, MPI_INFO_NULL, size, MPI_COMM_WORLD, &children, codes),
+    CHECK_CLASS(MPI_Comm_spawn(program, MPI_ARGV_NULL, 1, MPI_INFO_NULL, size, MPI_COMM_WORLD,
+                               &children, codes),
                 MPI_ERR_ROOT);
     MPI_Comm world = MPI_COMM_WORLD;
     CHECK_CLASS(MPI_Comm_disconnect(&world), MPI_ERR_COMM);
