@@ -55,7 +55,7 @@ struct layout {
 /* Block i has (i + shift) % 3 ints. The blocks lie backwards, with gaps. */
 static inline struct layout ragged(int blocks, int shift)
 {
-    struct layout made;
+    struct layout made = {0};
     for (int i = 0; i < blocks; i++) {
         made.large_counts[i] = made.counts[i] = (i + shift) % 3;
         made.large_places[i] = made.places[i] = 4 * (blocks - 1 - i);

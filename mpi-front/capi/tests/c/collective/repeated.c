@@ -27,6 +27,7 @@ static void exchanges(int count, MPI_Datatype type, int step, int in_place)
     int *own = in_place ? in : out;
     const void *sent = in_place ? MPI_IN_PLACE : out;
     for (int i = 0; i < size * count; i++)
+        // cppcheck-suppress zerodiv ; the loop does not run for a count of 0
         own[i * step] = item(rank, i / count, i % count);
     OK(MPI_Alltoall(sent, count, type, in, count, type, MPI_COMM_WORLD));
     for (int i = 0; i < size * count; i++)
