@@ -76,7 +76,7 @@ fn compare_headers(report: &Report) {
     for &abi in Abi::ALL {
         let name = format!("tables [{}]", abi.name());
         match headers::peer(abi).installed() {
-            Some(_) => _ = report.check(&name, || headers::check(abi)),
+            Some(_) => report.check(&name, || headers::check(abi)),
             None => {
                 report.skip(&name, "the headers are missing; `cargo xtask peers` installs them")
             }

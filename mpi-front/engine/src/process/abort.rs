@@ -82,7 +82,11 @@ pub(crate) fn exit_if_aborted() {
     match ABORTING.get() {
         Some(&(code, deadline)) if Instant::now() > deadline => os::exit_now(code),
         Some(_) => {}
-        None => super::node().abort_code().into_iter().for_each(|code| os::exit_now(code)),
+        None => {
+            if let Some(code) = super::node().abort_code() {
+                os::exit_now(code)
+            }
+        }
     }
 }
 

@@ -41,7 +41,7 @@ static void take_part(int role)
 {
     MPI_Status status;
     int cancelled;
-    if (role == WAITERS) {
+    if (role >= WAITERS) {
         wake_all();
     } else if (role >= BY_CANCEL) {
         MPI_Request own = requests[role];
