@@ -337,7 +337,7 @@ impl<'a> Collective<'a> {
         if let Some(kernel) = combiner.kernel()
             && let Some(meeting) = self.meeting(Kind::AllReduce, output.len())?
         {
-            return direct::all_reduce(meeting, self.comm, &Operands::new(input, output), kernel);
+            return direct::all_reduce(meeting, self.comm, (input, output), kernel);
         }
         let step = self.step(Kind::AllReduce);
         if self.comm.is_inter() {

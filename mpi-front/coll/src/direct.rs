@@ -27,47 +27,68 @@ pub(crate) fn barrier(mut meeting: Meeting<'_>) {
     meeting.close();
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn all_reduce(
+    mut meeting: Meeting<'_>,
+    comm: &Comm,
+    (input, output): (Option<&Buffer>, &Buffer),
+    kernel: Kernel,
+) -> Result<()> {
+    match (Span::of(input.unwrap_or(output)), Span::of(output)) {
+        (Some(own), Some(out)) if own.len() <= SHEET_BYTES => {
+            reduce_round(&mut meeting, comm, (own, out), own.len() as u64, kernel)
+        }
+        _ => reduce_in_rounds(meeting, comm, &Operands::new(input, output), kernel),
+    }
+}
+
+#[inline(never)]
+fn reduce_in_rounds(
     mut meeting: Meeting<'_>,
     comm: &Comm,
     ends: &Operands<'_>,
     kernel: Kernel,
 ) -> Result<()> {
     let (input, output, total) = (ends.input(), ends.output(), ends.input().len());
-    let mut start = 0;
-    loop {
-        let rest = total - start;
-        let len = if rest <= SHEET_BYTES {
-            rest
-        } else {
-            SHEET_BYTES - SHEET_BYTES % kernel.element_size()
-        };
-        let (own, out) = (input.slice(start..start + len), output.slice(start..start + len));
-        meeting.post(total as u64, len, |sheet| own.buffer().read(0, sheet));
-        meeting.close();
-        // All ranks see all lengths, so if one stops here, all do.
-        for rank in (0..comm.size()).filter(|&rank| rank != comm.rank()) {
-            let theirs = meeting.read(rank).total;
-            if theirs != total as u64 {
-                return Err(unequal(rank, theirs, total as u64));
-            }
-        }
-        let posted = |rank| Span::lent(meeting.read(rank).bytes);
-        match (comm.size(), comm.rank()) {
-            (2, 0) => own.combine(kernel, posted(1), out),
-            (2, _) => posted(0).combine(kernel, own, out),
-            (size, _) => {
-                let spare = Scratch::new(size.ilog2() as usize * len);
-                fold(&meeting, 0..size, kernel, out, spare.span());
-            }
-        }
-        start += len;
-        if start == total {
-            ends.write_back();
-            return Ok(());
-        }
+    let stride =
+        SHEET_BYTES - if total > SHEET_BYTES { SHEET_BYTES % kernel.element_size() } else { 0 };
+    // An empty vector takes a round too, as it does on the ranks where it is contiguous.
+    for start in (0..total.max(1)).step_by(stride) {
+        let part = start..total.min(start + stride);
+        let spans = (input.slice(part.clone()), output.slice(part));
+        reduce_round(&mut meeting, comm, spans, total as u64, kernel)?;
     }
+    ends.write_back();
+    Ok(())
+}
+
+/// Reduces one part of a vector of `total` bytes.
+#[inline(always)]
+fn reduce_round(
+    meeting: &mut Meeting<'_>,
+    comm: &Comm,
+    (own, out): (Span<'_>, Span<'_>),
+    total: u64,
+    kernel: Kernel,
+) -> Result<()> {
+    let (me, size) = (comm.rank(), comm.size());
+    meeting.post(total, own.len(), |sheet| own.buffer().read(0, sheet));
+    meeting.close();
+    // All ranks see all lengths, so if one stops here, all do.
+    let operand = |rank| match meeting.read(rank) {
+        post if post.total == total => Ok(Span::lent(post.bytes)),
+        post => Err(unequal(rank, post.total, total)),
+    };
+    if size == 2 {
+        let theirs = operand(1 - me)?;
+        let (left, right) = if me == 0 { (own, theirs) } else { (theirs, own) };
+        left.combine(kernel, right, out);
+    } else {
+        (0..size).try_for_each(|rank| operand(rank).map(drop))?;
+        let spare = Scratch::new(size.ilog2() as usize * out.len());
+        fold(meeting, 0..size, kernel, out, spare.span());
+    }
+    Ok(())
 }
 
 /// Combines the posts of `ranks` along the tree, and says where the result is: in `out`, unless it

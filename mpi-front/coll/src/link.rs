@@ -62,6 +62,11 @@ impl Link for EngineLink<'_> {
     }
 
     #[inline]
+    fn receive_promptly(&self, into: Buffer, from: u32) -> Request {
+        self.channel.receive_promptly(into, from, self.tag)
+    }
+
+    #[inline]
     fn receive_combining(
         &self,
         into: Span<'_>,

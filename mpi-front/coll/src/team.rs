@@ -19,6 +19,10 @@ pub(crate) trait Link {
     /// `None` if the send has finished already.
     fn send(&self, data: &Buffer, to: u32) -> Option<Self::Transfer>;
     fn receive(&self, into: Buffer, from: u32) -> Self::Transfer;
+    /// As `receive`, for a message that is awaited at once.
+    fn receive_promptly(&self, into: Buffer, from: u32) -> Self::Transfer {
+        self.receive(into, from)
+    }
     /// Combines the message with `own`, and leaves the result in `into`.
     fn receive_combining(
         &self,
@@ -169,7 +173,7 @@ impl<'a, L: Link> Team<'a, L> {
     pub async fn receive(&self, into: Buffer, from: u32) -> u64 {
         match self.link.receive_now(&into, self.address(from)) {
             Some(status) => self.checked(status),
-            None => self.checked(self.start_receive(into, from).await),
+            None => self.checked(self.link.receive_promptly(into, self.address(from)).await),
         }
     }
 

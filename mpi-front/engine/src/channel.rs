@@ -84,6 +84,15 @@ impl Channel<'_> {
         Request(self.post(&mut engine(), Target::Copy(buffer), from, tag))
     }
 
+    /// Starts a receive, and looks once for its message. A task that finds it need not be suspended.
+    #[inline]
+    pub fn receive_promptly(self, buffer: Buffer, from: u32, tag: i32) -> Request {
+        let engine = &mut *engine();
+        let id = self.post(engine, Target::Copy(buffer), Some(from), Some(tag));
+        engine.poll();
+        Request(id)
+    }
+
     /// Receives a message.
     #[inline]
     pub fn receive_blocking(self, buffer: Buffer, from: Option<u32>, tag: Option<i32>) -> Status {

@@ -24,7 +24,9 @@ pub use channel::{Channel, Message, VecRequest};
 pub use circle::{Circle, Meeting};
 pub use comm::Comm;
 pub use context::{Context, Plane};
-pub use deadlock::{ExpectingOutsiders, allow_threads, disregard_other_threads, enter, expect_outsiders};
+pub use deadlock::{
+    ExpectingOutsiders, allow_threads, disregard_other_threads, enter, expect_outsiders,
+};
 pub use error::{Error, ErrorClass, Result};
 pub use group::{Group, Similarity};
 pub use muster_rte::{Client, Job};

@@ -27,11 +27,12 @@ fn waker(task: Id) -> Waker {
 #[inline]
 pub fn block_on<F: Future>(future: F) -> F::Output {
     let (mut future, waker) = (pin!(future), waker(DONE));
-    let mut seen = wait::events();
+    // Most futures end in their first poll, and are spared a look at the count of events.
+    let mut seen = None;
     loop {
         match future.as_mut().poll(&mut Context::from_waker(&waker)) {
             Poll::Ready(output) => return output,
-            Poll::Pending => seen = wait::wait_for_event(seen),
+            Poll::Pending => seen = Some(seen.map_or_else(wait::events, wait::wait_for_event)),
         }
     }
 }

@@ -25,7 +25,7 @@ where
 }
 
 impl Reduction {
-    #[inline]
+    #[inline(always)]
     fn new(
         (sendbuf, recvbuf): (Address, Address),
         count: u64,
