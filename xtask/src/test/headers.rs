@@ -123,7 +123,12 @@ pub fn check(abi: Abi) -> Result<()> {
     let prototypes = functions
         .iter()
         .filter(|f| declared.contains(f.name.as_str()) && f.standing != Standing::Removed)
-        .map(|function| format!("{};\n", prototype(function, &format!("({})", function.name))));
+        .map(|function| {
+            let line = format!("{};\n", prototype(function, &format!("({})", function.name)));
+            // Open MPI leaves out this `const`, which changes nothing for a caller's binary.
+            let lacks_const = abi == Abi::OpenMpi && function.name == "MPI_Pready_list";
+            if lacks_const { line.replace("const ", "") } else { line }
+        });
     let (prototypes, checks) = (prototypes.format(""), layouts(abi) + &values(abi, &constants));
     write(
         &source,

@@ -43,7 +43,7 @@ static void communicators(void)
 
 static void windows(void)
 {
-    int own, *memory[2] = {&own, NULL};
+    int own = 0, *memory[2] = {&own, NULL};
     MPI_Win window[2];
     OK(MPI_Win_create(&own, sizeof own, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window[0]));
     OK(MPI_Win_allocate(sizeof own, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &memory[1], &window[1]));

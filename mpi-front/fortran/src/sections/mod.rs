@@ -157,8 +157,8 @@ impl Sections {
         let code = call();
         match self.end {
             _ if self.copies.is_empty() => {}
-            // SAFETY: the call has put a request there.
             End::Request(request) if code == SUCCESS => {
+                // SAFETY: the call has put a request there.
                 return unsafe { self.copies.tie(function, request) };
             }
             _ => self.copies.store(),

@@ -215,9 +215,9 @@ impl<'a> Circle<'a> {
         assert!(self.heard == self.members.len());
         let sheet = self.sheet(member as usize);
         let len = sheet.head.len.load(Ordering::Relaxed) as usize;
-        // SAFETY: the owner leaves the sheet alone until this member posts again, which takes `&mut`.
         Post {
             total: sheet.head.total.load(Ordering::Relaxed),
+            // SAFETY: the owner leaves the sheet alone until this member posts again, which takes `&mut`.
             bytes: unsafe { &*sheet.text(len) },
         }
     }

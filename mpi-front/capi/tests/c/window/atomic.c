@@ -33,7 +33,7 @@ static void tickets(void)
     meet();
     OK(MPI_Allreduce(MPI_IN_PLACE, &sum, 1, MPI_LONG, MPI_SUM, MPI_COMM_WORLD));
     CHECK_EQ(sum, drawn * (drawn - 1) / 2);
-    CHECK(rank != 0 || *(long double *)((char *)part + 16) == drawn / 2.0L);
+    CHECK(rank != 0 || *(long double *)(void *)((char *)part + 16) == drawn / 2.0L);
     OK(MPI_Win_unlock_all(win));
 }
 
