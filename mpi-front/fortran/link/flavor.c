@@ -1,5 +1,6 @@
-/* What differs between the three Fortran libraries. Compiled with ABI set to 0 (standard), 1 (MPICH)
- * or 2 (Open MPI). The loader resolves each name here to the program's own copy, if it has one. */
+/* What differs between the three Fortran libraries. Compiled with ABI set to 0 (standard), 1
+ * (MPICH) or 2 (Open MPI). The loader resolves each name here to the program's own copy, if it has
+ * one. */
 #include <stdbool.h>
 
 /* Flavor, in flavor.rs. */
@@ -36,7 +37,8 @@ const struct flavor muster_fortran_flavor = {
 #else
 
 extern int mpi_fortran_bottom_[], mpi_fortran_in_place_[], mpi_fortran_buffer_automatic_[];
-extern int mpi_fortran_status_ignore_[], mpi_fortran_statuses_ignore_[], mpi_fortran_errcodes_ignore_[];
+extern int mpi_fortran_status_ignore_[], mpi_fortran_statuses_ignore_[],
+    mpi_fortran_errcodes_ignore_[];
 extern int mpi_fortran_unweighted_[], mpi_fortran_weights_empty_[];
 extern char mpi_fortran_argv_null_[], mpi_fortran_argvs_null_[];
 

@@ -4,7 +4,8 @@
 #include <dirent.h>
 #include <malloc.h>
 
-/* Room for queues that happen to reach a new depth; a leak of one allocation a cycle is far more. */
+/* Room for queues that happen to reach a new depth; a leak of one allocation a cycle is far more.
+ */
 enum { HEAP_SLACK = 128 << 10, RESIDENT_SLACK = 4 << 20 };
 
 static void requests(void)

@@ -73,16 +73,16 @@ static void burst(struct place at)
         messages[m].key = key, messages[m].count = count, messages[m].stride = stride;
         if (at.rank == from) {
             messages[m].sent = pattern(key, count);
-            OK((synchronous ? MPI_Issend : MPI_Isend)(messages[m].sent, count, MPI_UINT32_T, to, tag,
-                                                      at.comm, &requests[pending++]));
+            OK((synchronous ? MPI_Issend : MPI_Isend)(messages[m].sent, count, MPI_UINT32_T, to,
+                                                      tag, at.comm, &requests[pending++]));
         }
         if (at.rank == to) {
             MPI_Datatype layout;
             OK(MPI_Type_vector(count, 1, stride, MPI_UINT32_T, &layout));
             OK(MPI_Type_commit(&layout));
             messages[m].received = blank(count * stride);
-            OK(MPI_Irecv(messages[m].received, 1, layout, from, any_tag ? MPI_ANY_TAG : tag, at.comm,
-                         &requests[pending++]));
+            OK(MPI_Irecv(messages[m].received, 1, layout, from, any_tag ? MPI_ANY_TAG : tag,
+                         at.comm, &requests[pending++]));
             OK(MPI_Type_free(&layout));
         }
     }

@@ -40,8 +40,7 @@ static void gather_and_scatter(struct view v, int in_place)
     clear(expected);
     put(expected, v.is_member && own == out ? 2 : 0, v.me, 0);
     RUN(MPI_Scatter, MPI_Iscatter, MPI_Scatter_init, MPI_Scatter_c, MPI_Iscatter_c,
-        MPI_Scatter_init_c,
-        (in, 2, MPI_INT, own, 2, MPI_INT, v.root, v.comm));
+        MPI_Scatter_init_c, (in, 2, MPI_INT, own, 2, MPI_INT, v.root, v.comm));
     CHECK_SAME(out, expected);
 }
 
@@ -78,8 +77,7 @@ static void all_gather(struct view v, int in_place)
     for (int from = 0; from < v.peers; from++)
         put(expected + 2 * from, 2, from, 0);
     RUN(MPI_Allgather, MPI_Iallgather, MPI_Allgather_init, MPI_Allgather_c, MPI_Iallgather_c,
-        MPI_Allgather_init_c,
-        (own, 2, MPI_INT, in, 2, MPI_INT, v.comm));
+        MPI_Allgather_init_c, (own, 2, MPI_INT, in, 2, MPI_INT, v.comm));
     CHECK_SAME(in, expected);
 
     struct layout l = ragged(v.peers, 1);
@@ -104,8 +102,7 @@ static void all_to_all(struct view v, int in_place)
         put(expected + 2 * peer, 2, peer, v.me);
     }
     RUN(MPI_Alltoall, MPI_Ialltoall, MPI_Alltoall_init, MPI_Alltoall_c, MPI_Ialltoall_c,
-        MPI_Alltoall_init_c,
-        (own, 2, MPI_INT, in, 2, MPI_INT, v.comm));
+        MPI_Alltoall_init_c, (own, 2, MPI_INT, in, 2, MPI_INT, v.comm));
     CHECK_SAME(in, expected);
 
     struct layout l = ragged(v.peers, v.me + 1);

@@ -54,7 +54,8 @@ static void reproducible_sums(void)
         check_all(sums, count, expected);
         OK(MPI_Reduce(terms, sums, count, MPI_DOUBLE, MPI_SUM, root, MPI_COMM_WORLD));
         check_all(sums, rank == root ? count : 0, expected);
-        OK(MPI_Reduce_scatter_block(terms, sums, count / size, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD));
+        OK(MPI_Reduce_scatter_block(terms, sums, count / size, MPI_DOUBLE, MPI_SUM,
+                                    MPI_COMM_WORLD));
         check_all(sums, count / size, expected);
     }
 }

@@ -33,8 +33,7 @@ static void totals(struct view v, int in_place)
     own = prepare(v, in_place, 3);
     expect_sums(v.peers, 0, 3);
     RUN(MPI_Allreduce, MPI_Iallreduce, MPI_Allreduce_init, MPI_Allreduce_c, MPI_Iallreduce_c,
-        MPI_Allreduce_init_c,
-        (own, in, 3, MPI_INT, MPI_SUM, v.comm));
+        MPI_Allreduce_init_c, (own, in, 3, MPI_INT, MPI_SUM, v.comm));
     CHECK_SAME(in, expected);
 }
 
@@ -88,7 +87,8 @@ static void restarts(void)
 {
     int value = 0, sum, most;
     MPI_Request requests[2];
-    OK(MPI_Allreduce_init(&value, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD, MPI_INFO_NULL, requests));
+    OK(MPI_Allreduce_init(&value, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD, MPI_INFO_NULL,
+                          requests));
     OK(MPI_Allreduce_init(&rank, &most, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD, MPI_INFO_NULL,
                           requests + 1));
     for (int round = 0; round < 20; round++) {

@@ -78,11 +78,15 @@ int main(void)
     BOTH(MPI_Group_c2f, MPI_Group_f2c, MPI_Group_toint, MPI_Group_fromint, group, MPI_GROUP_EMPTY);
     BOTH(MPI_Win_c2f, MPI_Win_f2c, MPI_Win_toint, MPI_Win_fromint, win, MPI_WIN_NULL);
     BOTH(MPI_File_c2f, MPI_File_f2c, MPI_File_toint, MPI_File_fromint, file, MPI_FILE_NULL);
-    BOTH(MPI_Session_c2f, MPI_Session_f2c, MPI_Session_toint, MPI_Session_fromint, session, MPI_SESSION_NULL);
-    BOTH(MPI_Message_c2f, MPI_Message_f2c, MPI_Message_toint, MPI_Message_fromint, message, MPI_MESSAGE_NO_PROC);
+    BOTH(MPI_Session_c2f, MPI_Session_f2c, MPI_Session_toint, MPI_Session_fromint, session,
+         MPI_SESSION_NULL);
+    BOTH(MPI_Message_c2f, MPI_Message_f2c, MPI_Message_toint, MPI_Message_fromint, message,
+         MPI_MESSAGE_NO_PROC);
     BOTH(MPI_Info_c2f, MPI_Info_f2c, MPI_Info_toint, MPI_Info_fromint, info, MPI_INFO_ENV);
-    BOTH(MPI_Errhandler_c2f, MPI_Errhandler_f2c, MPI_Errhandler_toint, MPI_Errhandler_fromint, handler, MPI_ERRORS_ABORT);
-    BOTH(MPI_Request_c2f, MPI_Request_f2c, MPI_Request_toint, MPI_Request_fromint, request, MPI_REQUEST_NULL);
+    BOTH(MPI_Errhandler_c2f, MPI_Errhandler_f2c, MPI_Errhandler_toint, MPI_Errhandler_fromint,
+         handler, MPI_ERRORS_ABORT);
+    BOTH(MPI_Request_c2f, MPI_Request_f2c, MPI_Request_toint, MPI_Request_fromint, request,
+         MPI_REQUEST_NULL);
 #if defined(ABI_STANDARD)
     CHECK_EQ(MPI_Comm_toint(MPI_COMM_WORLD), 0x101);
 #elif defined(ABI_OPENMPI)

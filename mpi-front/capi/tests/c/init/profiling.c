@@ -18,7 +18,8 @@ int main(void)
         OK(MPI_Send(&value, 1, MPI_INT, 1, 0, MPI_COMM_WORLD));
     else
         OK(PMPI_Recv(&value, 1, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE));
-    OK(MPI_Sendrecv_replace(&value, 1, MPI_INT, !rank, 0, !rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE));
+    OK(MPI_Sendrecv_replace(&value, 1, MPI_INT, !rank, 0, !rank, 0, MPI_COMM_WORLD,
+                            MPI_STATUS_IGNORE));
     CHECK_EQ(sends, rank == 0);
     return finish();
 }

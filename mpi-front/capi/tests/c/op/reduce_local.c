@@ -24,7 +24,7 @@ enum { COUNT = 37 };
 
 #define CHECK_ARITHMETIC(T, type, first, second)                                                   \
     CHECK_OP(T, type, MPI_SUM, first, second, a + b);                                              \
-    CHECK_OP(T, type, MPI_PROD, first, second, a * b)
+    CHECK_OP(T, type, MPI_PROD, first, second, a *b)
 
 #define CHECK_ORDERED(T, type, first, second)                                                      \
     CHECK_ARITHMETIC(T, type, first, second);                                                      \
@@ -33,12 +33,16 @@ enum { COUNT = 37 };
 
 #define CHECK_LOCATIONS(T, type)                                                                   \
     do {                                                                                           \
-        struct { T value; int index; } in[] = {{1, 5}, {2, 5}, {3, 5}},                            \
-            low[] = {{2, 7}, {2, 7}, {2, 7}}, high[] = {{2, 3}, {2, 3}, {2, 3}};                   \
+        struct {                                                                                   \
+            T value;                                                                               \
+            int index;                                                                             \
+        } in[] = {{1, 5}, {2, 5}, {3, 5}}, low[] = {{2, 7}, {2, 7}, {2, 7}},                       \
+          high[] = {{2, 3}, {2, 3}, {2, 3}};                                                       \
         OK(MPI_Reduce_local(in, low, 3, type, MPI_MINLOC));                                        \
         OK(MPI_Reduce_local(in, high, 3, type, MPI_MAXLOC));                                       \
         CHECK(low[0].value == 1 && low[0].index == 5 && low[1].index == 5 && low[2].index == 7);   \
-        CHECK(high[2].value == 3 && high[0].index == 3 && high[1].index == 3 && high[2].index == 5); \
+        CHECK(high[2].value == 3 && high[0].index == 3 && high[1].index == 3 &&                    \
+              high[2].index == 5);                                                                 \
     } while (0)
 
 static void predefined(void)
@@ -57,7 +61,7 @@ static void predefined(void)
     CHECK_OP(int, MPI_INT, MPI_LAND, i % 3, i % 2 * 4, a && b);
     CHECK_OP(_Bool, MPI_C_BOOL, MPI_LOR, i % 3, i % 2, a || b);
     CHECK_OP(long, MPI_LONG, MPI_LXOR, i % 3, i % 2 * 4, !a != !b);
-    CHECK_OP(char, MPI_BYTE, MPI_BAND, i, 21, a & b);
+    CHECK_OP(char, MPI_BYTE, MPI_BAND, i, 21, a &b);
     CHECK_OP(int, MPI_INTEGER, MPI_BOR, i, 21, a | b);
     CHECK_OP(MPI_Offset, MPI_OFFSET, MPI_BXOR, i, -21, a ^ b);
     CHECK_LOCATIONS(short, MPI_SHORT_INT);

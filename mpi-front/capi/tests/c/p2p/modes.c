@@ -10,7 +10,8 @@ static MPI_Request prepare(int count)
 {
     MPI_Request request;
     OK(MPI_Irecv(in, count + 1, MPI_INT, previous, INT_MAX, WORLD, &request));
-    OK(MPI_Sendrecv(NULL, 0, MPI_INT, previous, 0, NULL, 0, MPI_INT, next, 0, WORLD, MPI_STATUS_IGNORE));
+    OK(MPI_Sendrecv(NULL, 0, MPI_INT, previous, 0, NULL, 0, MPI_INT, next, 0, WORLD,
+                    MPI_STATUS_IGNORE));
     fill(out, count, ++seed + rank);
     return request;
 }

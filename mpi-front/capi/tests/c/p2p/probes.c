@@ -8,11 +8,18 @@ static void receive_claimed(int form, int count, MPI_Message *message, MPI_Statu
     MPI_Request request = MPI_REQUEST_NULL;
     switch (form) {
 #if MPI_VERSION >= 4
-    case 3: OK(MPI_Mrecv_c(data, count, MPI_INT, message, status)); break;
-    case 2: OK(MPI_Imrecv_c(data, count, MPI_INT, message, &request)); break;
+    case 3:
+        OK(MPI_Mrecv_c(data, count, MPI_INT, message, status));
+        break;
+    case 2:
+        OK(MPI_Imrecv_c(data, count, MPI_INT, message, &request));
+        break;
 #endif
-    case 1: OK(MPI_Imrecv(data, count, MPI_INT, message, &request)); break;
-    default: OK(MPI_Mrecv(data, count, MPI_INT, message, status));
+    case 1:
+        OK(MPI_Imrecv(data, count, MPI_INT, message, &request));
+        break;
+    default:
+        OK(MPI_Mrecv(data, count, MPI_INT, message, status));
     }
     if (request != MPI_REQUEST_NULL)
         OK(MPI_Wait(&request, status));

@@ -9,7 +9,8 @@ static void native(MPI_Datatype column)
     CHECK_EQ(bytes, 12);
     OK(MPI_Pack(&letter, 1, MPI_CHAR, packed, sizeof packed, &position, MPI_COMM_WORLD));
     OK(MPI_Pack(&matrix[0][1], 1, column, packed, sizeof packed, &position, MPI_COMM_WORLD));
-    CHECK_CLASS(MPI_Pack(&letter, 1, MPI_CHAR, packed, sizeof packed, &position, MPI_COMM_WORLD), MPI_ERR_TRUNCATE);
+    CHECK_CLASS(MPI_Pack(&letter, 1, MPI_CHAR, packed, sizeof packed, &position, MPI_COMM_WORLD),
+                MPI_ERR_TRUNCATE);
     CHECK_EQ(position, 13);
 
     if (rank != 0)
@@ -19,7 +20,8 @@ static void native(MPI_Datatype column)
     OK(MPI_Unpack(packed, sizeof packed, &position, found, 1, column, MPI_COMM_WORLD));
     CHECK(memcmp(found, (int[]){2, 0, 4, 0, 6, 0}, sizeof found) == 0);
     position = 2;
-    CHECK_CLASS(MPI_Unpack(packed, sizeof packed, &position, found, 1, column, MPI_COMM_WORLD), MPI_ERR_TRUNCATE);
+    CHECK_CLASS(MPI_Unpack(packed, sizeof packed, &position, found, 1, column, MPI_COMM_WORLD),
+                MPI_ERR_TRUNCATE);
 }
 
 static void external(void)

@@ -42,13 +42,12 @@ static void exchange(MPI_Comm comm, const int sources[2], const int sent_as[2])
                        (out, l.large_counts, l.large_places, MPI_INT, in, l.large_counts,
                         l.large_places, MPI_INT, comm));
         if (call == 4)
-            RUN_EITHER(MPI_Neighbor_alltoallw, MPI_Ineighbor_alltoallw, MPI_Neighbor_alltoallw_init,
-                       MPI_Neighbor_alltoallw_c, MPI_Ineighbor_alltoallw_c,
-                       MPI_Neighbor_alltoallw_init_c,
-                       (out, l.counts, l.large_bytes, l.types, in, l.counts, l.large_bytes, l.types,
-                        comm),
-                       (out, l.large_counts, l.large_bytes, l.types, in, l.large_counts,
-                        l.large_bytes, l.types, comm));
+            RUN_EITHER(
+                MPI_Neighbor_alltoallw, MPI_Ineighbor_alltoallw, MPI_Neighbor_alltoallw_init,
+                MPI_Neighbor_alltoallw_c, MPI_Ineighbor_alltoallw_c, MPI_Neighbor_alltoallw_init_c,
+                (out, l.counts, l.large_bytes, l.types, in, l.counts, l.large_bytes, l.types, comm),
+                (out, l.large_counts, l.large_bytes, l.types, in, l.large_counts, l.large_bytes,
+                 l.types, comm));
         CHECK_SAME(in, expected);
     }
 }

@@ -10,7 +10,8 @@ static void *draw_tickets(void *sum)
     long one = 1, ticket, last = -1;
     long double half = 0.5;
     for (int i = 0; i < ROUNDS; i++) {
-        OK(MPI_Accumulate(&half, 1, MPI_LONG_DOUBLE, 0, at(0, 16), 1, MPI_LONG_DOUBLE, MPI_SUM, win));
+        OK(MPI_Accumulate(&half, 1, MPI_LONG_DOUBLE, 0, at(0, 16), 1, MPI_LONG_DOUBLE, MPI_SUM,
+                          win));
         OK(MPI_Fetch_and_op(&one, &ticket, MPI_LONG, 0, at(0, 0), MPI_SUM, win));
         OK(i % 2 ? MPI_Win_flush(0, win) : MPI_Win_flush_local_all(win));
         CHECK(ticket > last);

@@ -49,10 +49,14 @@ static void bad_arguments(void)
     CHECK_CLASS(put(size, 0, 1), MPI_ERR_RANK);
     CHECK_CLASS(put(next, start, -1), MPI_ERR_COUNT);
     CHECK_CLASS(MPI_Put(&real, 1, MPI_DOUBLE, next, start, 1, MPI_INT, win), MPI_ERR_TRUNCATE);
-    CHECK_CLASS(MPI_Accumulate(&real, 1, MPI_DOUBLE, next, start, 1, MPI_DOUBLE, MPI_BAND, win), MPI_ERR_OP);
-    CHECK_CLASS(MPI_Accumulate(&value, 1, MPI_INT, next, start, 1, MPI_INT, MPI_NO_OP, win), MPI_ERR_OP);
-    CHECK_CLASS(MPI_Accumulate(&real, 1, MPI_DOUBLE, next, start, 2, MPI_INT, MPI_SUM, win), MPI_ERR_TYPE);
-    CHECK_CLASS(MPI_Compare_and_swap(&real, &real, &real, MPI_DOUBLE, next, start, win), MPI_ERR_TYPE);
+    CHECK_CLASS(MPI_Accumulate(&real, 1, MPI_DOUBLE, next, start, 1, MPI_DOUBLE, MPI_BAND, win),
+                MPI_ERR_OP);
+    CHECK_CLASS(MPI_Accumulate(&value, 1, MPI_INT, next, start, 1, MPI_INT, MPI_NO_OP, win),
+                MPI_ERR_OP);
+    CHECK_CLASS(MPI_Accumulate(&real, 1, MPI_DOUBLE, next, start, 2, MPI_INT, MPI_SUM, win),
+                MPI_ERR_TYPE);
+    CHECK_CLASS(MPI_Compare_and_swap(&real, &real, &real, MPI_DOUBLE, next, start, win),
+                MPI_ERR_TYPE);
     OK(MPI_Accumulate(&real, 0, MPI_DOUBLE, next, start, 0, MPI_INT, MPI_SUM, win));
 
     /* A dynamic window's target finds the fault, so the flush reports it. */
@@ -73,14 +77,19 @@ static void bad_windows(void)
     void *base;
     CHECK_CLASS(MPI_Win_create(&value, -1, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &win), MPI_ERR_SIZE);
     CHECK_CLASS(MPI_Win_create(&value, 4, 0, MPI_INFO_NULL, MPI_COMM_WORLD, &win), MPI_ERR_DISP);
-    CHECK_CLASS(MPI_Win_allocate(rank ? vast : 8, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &base, &win), MPI_ERR_NO_MEM);
-    CHECK_CLASS(MPI_Win_allocate_shared(rank ? vast : 8, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &base, &win), MPI_ERR_NO_MEM);
+    CHECK_CLASS(MPI_Win_allocate(rank ? vast : 8, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &base, &win),
+                MPI_ERR_NO_MEM);
+    CHECK_CLASS(
+        MPI_Win_allocate_shared(rank ? vast : 8, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &base, &win),
+        MPI_ERR_NO_MEM);
     if (sizeof(MPI_Aint) == 8) {
         /* Each part might fit, but not both. */
         struct sysinfo machine;
         CHECK_EQ(sysinfo(&machine), 0);
-        MPI_Aint most = (MPI_Aint)(0.55 * (machine.totalram + machine.totalswap) * machine.mem_unit);
-        CHECK_CLASS(MPI_Win_allocate(most, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &base, &win), MPI_ERR_NO_MEM);
+        MPI_Aint most =
+            (MPI_Aint)(0.55 * (machine.totalram + machine.totalswap) * machine.mem_unit);
+        CHECK_CLASS(MPI_Win_allocate(most, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &base, &win),
+                    MPI_ERR_NO_MEM);
     }
     CHECK_CLASS(MPI_Alloc_mem(vast, MPI_INFO_NULL, &base), MPI_ERR_NO_MEM);
     CHECK_CLASS(MPI_Free_mem(&value), MPI_ERR_BASE);

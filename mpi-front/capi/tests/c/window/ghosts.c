@@ -65,7 +65,8 @@ int MPI_Barrier(MPI_Comm comm)
     return PMPI_Barrier(visible(comm));
 }
 
-int MPI_Win_allocate(MPI_Aint bytes, int unit, MPI_Info info, MPI_Comm comm, void *out, MPI_Win *win)
+int MPI_Win_allocate(MPI_Aint bytes, int unit, MPI_Info info, MPI_Comm comm, void *out,
+                     MPI_Win *win)
 {
     part_bytes = bytes;
     part_unit = unit;
@@ -79,13 +80,15 @@ int MPI_Win_lock_all(int promises, MPI_Win win)
     return PMPI_Win_lock_all(promises, win);
 }
 
-int MPI_Accumulate(const void *origin, int count, MPI_Datatype type, int target, MPI_Aint displacement,
-                   int target_count, MPI_Datatype target_type, MPI_Op op, MPI_Win win)
+int MPI_Accumulate(const void *origin, int count, MPI_Datatype type, int target,
+                   MPI_Aint displacement, int target_count, MPI_Datatype target_type, MPI_Op op,
+                   MPI_Win win)
 {
     (void)win;
     redirected++;
-    return PMPI_Accumulate(origin, count, type, GHOST, target * part_bytes + displacement * part_unit,
-                           target_count, target_type, op, through_ghost);
+    return PMPI_Accumulate(origin, count, type, GHOST,
+                           target * part_bytes + displacement * part_unit, target_count,
+                           target_type, op, through_ghost);
 }
 
 int MPI_Win_unlock_all(MPI_Win win)

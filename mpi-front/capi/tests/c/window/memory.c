@@ -68,7 +68,8 @@ static void contiguous_parts(void)
     MPI_Win win;
     MPI_Aint bytes;
     int *mine, *first, *theirs, unit;
-    OK(MPI_Win_allocate_shared(rank * sizeof(int), sizeof(int), MPI_INFO_NULL, MPI_COMM_WORLD, &mine, &win));
+    OK(MPI_Win_allocate_shared(rank * sizeof(int), sizeof(int), MPI_INFO_NULL, MPI_COMM_WORLD,
+                               &mine, &win));
     describes(win, MPI_WIN_FLAVOR_SHARED, mine, rank * sizeof(int), sizeof(int));
     for (int i = 0; i < rank; i++)
         mine[i] = rank;
@@ -104,7 +105,8 @@ static void scattered_parts(void)
 static void attached_variables(void)
 {
     static int far;
-    int near = 0, values[2] = {rank + 1, rank + 2}, next = (rank + 1) % size, previous = (rank + size - 1) % size;
+    int near = 0, values[2] = {rank + 1, rank + 2}, next = (rank + 1) % size,
+        previous = (rank + size - 1) % size;
     MPI_Aint mine[2], theirs[2];
     MPI_Datatype both;
     MPI_Win win;
@@ -114,7 +116,8 @@ static void attached_variables(void)
     OK(MPI_Win_attach(win, &far, sizeof far));
     OK(MPI_Get_address(&near, &mine[0]));
     OK(MPI_Get_address(&far, &mine[1]));
-    OK(MPI_Sendrecv(mine, 2, MPI_AINT, previous, 0, theirs, 2, MPI_AINT, next, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE));
+    OK(MPI_Sendrecv(mine, 2, MPI_AINT, previous, 0, theirs, 2, MPI_AINT, next, 0, MPI_COMM_WORLD,
+                    MPI_STATUS_IGNORE));
     OK(MPI_Type_create_hindexed_block(2, 1, theirs, MPI_INT, &both));
     OK(MPI_Type_commit(&both));
     OK(MPI_Win_fence(0, win));

@@ -28,7 +28,8 @@ static void round_trip(int count, int near, int far)
     OK(MPI_Put(out, 1, origin, next, start, 1, target, win));
     OK(MPI_Win_fence(0, win));
     OK(MPI_Accumulate(out, 1, origin, next, start, 1, target, MPI_SUM, win));
-    OK(MPI_Get_accumulate(out, 1, origin, in, count, MPI_INT, next, start, 1, target, MPI_SUM, win));
+    OK(MPI_Get_accumulate(out, 1, origin, in, count, MPI_INT, next, start, 1, target, MPI_SUM,
+                          win));
     OK(MPI_Win_fence(0, win));
     for (int i = 0; i < count; i++)
         CHECK_EQ(in[i], 2 * (1000 * i + rank));
@@ -111,7 +112,8 @@ static void large_counts(void)
     OK(MPI_Put_c(&five, 1, MPI_INT, next, start, 1, MPI_INT, win));
     OK(MPI_Win_flush(next, win));
     OK(MPI_Accumulate_c(&five, 1, MPI_INT, next, start, 1, MPI_INT, MPI_PROD, win));
-    OK(MPI_Get_accumulate_c(&five, 1, MPI_INT, &old, 1, MPI_INT, next, start, 1, MPI_INT, MPI_SUM, win));
+    OK(MPI_Get_accumulate_c(&five, 1, MPI_INT, &old, 1, MPI_INT, next, start, 1, MPI_INT, MPI_SUM,
+                            win));
     OK(MPI_Win_flush(next, win));
     CHECK_EQ(old, 25);
     OK(MPI_Get_c(&old, 1, MPI_INT, next, start, 1, MPI_INT, win));
@@ -123,7 +125,8 @@ static void large_counts(void)
     OK(MPI_Win_flush(next, win));
     OK(MPI_Raccumulate_c(&five, 1, MPI_INT, next, start, 1, MPI_INT, MPI_SUM, win, &request));
     finished(&request);
-    OK(MPI_Rget_accumulate_c(&five, 1, MPI_INT, &old, 1, MPI_INT, next, start, 1, MPI_INT, MPI_SUM, win, &request));
+    OK(MPI_Rget_accumulate_c(&five, 1, MPI_INT, &old, 1, MPI_INT, next, start, 1, MPI_INT, MPI_SUM,
+                             win, &request));
     finished(&request);
     CHECK_EQ(old, 10);
     OK(MPI_Win_flush(next, win));
