@@ -271,10 +271,6 @@ impl Ints {
         self.0.read(count)
     }
 
-    pub fn is_null(self) -> bool {
-        self.0.start.is_null()
-    }
-
     pub fn is_large(self) -> bool {
         self.0.param.is_large()
     }

@@ -23,10 +23,6 @@ impl Text {
         Self { start, param }
     }
 
-    pub fn is_null(&self) -> bool {
-        self.start.is_null()
-    }
-
     pub fn os_string(&self) -> Result<OsString> {
         self.param.require(self.start)?;
         // SAFETY: the promise made to the constructor.

@@ -20,17 +20,15 @@ use crate::{
 };
 
 type Start = Box<dyn FnMut() -> Result<engine::Request> + Send>;
-type Finish = Box<dyn FnMut(&mut engine::Status) -> Result<()> + Send>;
 
 pub struct Request {
     owner: Owner,
     /// From a start until a wait or a test reports the completion.
     operation: Mutex<Option<engine::Request>>,
     is_active: AtomicBool,
-    /// Whether `finish` has yet to see this operation.
+    /// Whether the staged copies have yet to be stored for this operation.
     is_unfinished: AtomicBool,
     start: Option<Mutex<Start>>,
-    finish: Option<Mutex<Finish>>,
     extension: Option<Box<dyn Any + Send + Sync>>,
     staging: OnceLock<Staging>,
 }
@@ -47,7 +45,6 @@ impl Request {
             is_unfinished: true.into(),
             operation: operation.into(),
             start: start.map(Mutex::new),
-            finish: None,
             extension: None,
             staging: OnceLock::new(),
         }
@@ -62,15 +59,6 @@ impl Request {
         start: impl FnMut() -> Result<engine::Request> + Send + 'static,
     ) -> Self {
         Self::with(owner.into(), None, Some(Box::new(start)))
-    }
-
-    /// Has `finish` run in the program's thread, once for each completion.
-    pub fn finishing(
-        mut self,
-        finish: impl FnMut(&mut engine::Status) -> Result<()> + Send + 'static,
-    ) -> Self {
-        self.finish = Some(Mutex::new(Box::new(finish)));
-        self
     }
 
     pub fn with_extension(mut self, extension: impl Any + Send + Sync) -> Self {
@@ -124,36 +112,22 @@ impl Request {
         Ok(())
     }
 
-    /// Runs `finish`, if it has not seen this operation.
-    fn finish(&self, status: &mut engine::Status) -> Option<Error> {
-        self.is_unfinished.swap(false, Ordering::Relaxed).then_some(())?;
-        self.staging.get().inspect(|staging| staging.store());
-        lock(self.finish.as_ref()?)(status).err()
-    }
-
-    fn report(
-        &self,
-        mut status: engine::Status,
-        failure: Option<Error>,
-        out: OutStatus,
-    ) -> Result<()> {
+    /// Reports the completed operation. The first report also stores its staged copies.
+    fn report(&self, status: Option<engine::Status>, out: OutStatus) -> Result<()> {
+        if let Some(staging) = self.staging.get()
+            && self.is_unfinished.swap(false, Ordering::Relaxed)
+        {
+            staging.store();
+        }
+        let status = status.unwrap_or(engine::Status::EMPTY);
         out.set(&status);
-        let error = failure.or(status.error.take().map(Error::from));
-        error.map_or(Ok(()), |error| Err(error.on(self.owner.clone())))
+        status.error.map_or(Ok(()), |error| Err(Error::from(error).on(self.owner.clone())))
     }
 
     /// Reports the completed operation, and keeps it to be reported again.
     pub fn inspect(&self, out: OutStatus) -> Result<()> {
         let status = lock(&self.operation).as_ref().and_then(engine::Request::status);
-        let mut status = status.unwrap_or(engine::Status::EMPTY);
-        let failure = self.finish(&mut status);
-        if self.finish.is_some() {
-            let error =
-                failure.as_ref().map(|error| engine::Error::new(error.class(), error.message()));
-            let kept = engine::Status { error: error.or(status.error.clone()), ..status.clone() };
-            *lock(&self.operation) = Some(engine::Request::finished(kept));
-        }
-        self.report(status, failure, out)
+        self.report(status, out)
     }
 
     /// Waits for the operation, reports it, and makes the request inactive.
@@ -163,10 +137,9 @@ impl Request {
             engine::wait_until(|| self.is_complete());
         }
         let operation = lock(&self.operation).take();
-        let mut status = operation.map_or(engine::Status::EMPTY, engine::Request::wait);
-        let failure = self.finish(&mut status);
+        let result = self.report(operation.map(engine::Request::wait), out);
         self.is_active.store(false, Ordering::Release);
-        self.report(status, failure, out)
+        result
     }
 }
 

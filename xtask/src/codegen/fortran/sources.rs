@@ -38,14 +38,15 @@ fn handles(constants: &Constants, style: Style) -> String {
     for kind in &constants.kinds {
         let type_name = format!("MPI_{}", camel_case(&kind.name));
         let declared = if style == Style::F08 { &format!("type({type_name})") } else { "integer" };
+        // With those that MPI 3.0 removed, which implicit typing would silently accept.
         for handle in &kind.members {
-            let (name, value) = (&handle.name, handle.standard.number);
-            match style {
-                // With those that MPI 3.0 removed, which implicit typing would silently accept.
-                Style::Classic => text += &constant(declared, name, value),
-                Style::F08 if !handle.standard.official => {}
-                Style::F08 => text += &constant(declared, name, format!("{type_name}({value})")),
-            }
+            let number = handle.standard.number;
+            let value = if style == Style::F08 {
+                format!("{type_name}({number})")
+            } else {
+                number.to_string()
+            };
+            text += &constant(declared, &handle.name, value);
         }
         text.extend(
             kind.synonyms
