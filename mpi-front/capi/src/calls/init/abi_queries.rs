@@ -40,10 +40,6 @@ pub fn abi_get_version(major: Out, minor: Out) -> Result<()> {
 }
 
 pub fn abi_get_info(out: OutHandle<Info>) -> Result<()> {
-    if abi::current() != Abi::Standard {
-        out.set_null();
-        return Ok(());
-    }
     let info = Info::default();
     for (name, size) in [("aint", size_of::<isize>()), ("count", 8), ("offset", 8)] {
         info.set(&format!("mpi_{name}_size"), &size.to_string());
@@ -52,7 +48,13 @@ pub fn abi_get_info(out: OutHandle<Info>) -> Result<()> {
     Ok(())
 }
 
+/// Only the standard ABI has an answer. Which optional types a program for another can name depends
+/// on how the library that it was built against had been configured.
 pub fn abi_get_fortran_info(out: OutHandle<Info>) -> Result<()> {
+    if abi::current() != Abi::Standard {
+        out.set_null();
+        return Ok(());
+    }
     let info = Info::default();
     for (key, size) in FORTRAN_SIZES {
         info.set(key, size);
