@@ -1,13 +1,14 @@
 //! Sends, receives and probes on one plane of a communicator.
 
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{self, Poll};
 
 use muster_matching::{Envelope, Pattern};
 
 use crate::progress::{self, Engine, engine};
 use crate::protocol::{Address, Arrival, DONE, GRANULE, Id, Outflow, Requests, Target};
-use crate::{Buffer, Combine, Comm, Mode, Plane, Request, Status};
+use crate::{Buffer, CALL_LIMIT, Combine, Comm, Mode, Plane, Request, Responder, Status};
 
 /// One plane of a communicator. The caller checks that ranks are in range and tags not negative.
 /// `None` for a rank or a tag is a wildcard.
@@ -133,6 +134,26 @@ impl Channel<'_> {
             target,
             self.comm.label(),
         )
+    }
+
+    /// Puts a question to the responder of `to`, which must have one by now. It overtakes messages
+    /// that wait there. Neither it nor the answer, which fills `answer`, may pass [`CALL_LIMIT`].
+    #[inline]
+    pub fn call(self, question: &[u8], to: u32, answer: Buffer) -> Request {
+        assert!(question.len() <= CALL_LIMIT);
+        let (peer, context) = self.comm.target(to);
+        let (to, source) = ((peer, context + self.plane as u32), self.comm.rank());
+        let Engine { protocol, links, .. } = &mut *engine();
+        Request(protocol.call(links, to, source, question, answer))
+    }
+
+    /// Chooses who answers [calls](Self::call), if anybody does.
+    pub fn set_responder(self, responder: Option<Arc<dyn Responder>>) {
+        // The old one is dropped outside the engine, which its parts may need.
+        let _old = match responder {
+            Some(responder) => engine().protocol.calls.responders.insert(self.context(), responder),
+            None => engine().protocol.calls.responders.remove(&self.context()),
+        };
     }
 
     /// Makes some progress, and describes the message that a receive would get now.

@@ -41,6 +41,6 @@ pub use progress::{
     block_on, counters, flush, poll_for_ranks, poll_until, progress, spawn, spawn_foreground,
     wait_until,
 };
-pub use protocol::{Counters, Mode};
+pub use protocol::{CALL_LIMIT, Counters, Mode, Responder};
 pub use request::{Completer, Request};
 pub use status::Status;

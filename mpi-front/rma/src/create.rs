@@ -9,7 +9,7 @@ use muster_rte::settings;
 use muster_session::{Offer, Segment};
 
 use crate::control::Control;
-use crate::memory::{Allocation, Mapping, addressable, expect_room, no_memory};
+use crate::memory::{Allocation, Mapping, addressable, expect_room, no_memory, page_size};
 use crate::served::Served;
 use crate::window::{Flavor, Part, Reach, Window};
 
@@ -141,7 +141,7 @@ impl Plan {
 
     /// A lone rank needs no segment, and a segment is aligned only to a page.
     fn is_mappable(&self) -> bool {
-        let page = rustix::param::page_size();
+        let page = page_size();
         self.shapes.len() > 1 && self.shapes.iter().all(|shape| shape.alignment as usize <= page)
     }
 
@@ -160,7 +160,7 @@ impl Plan {
     }
 
     fn layout(&self) -> Result<Layout> {
-        let page = rustix::param::page_size() as u64;
+        let page = page_size() as u64;
         let scattered = self.is_scattered();
         let mut end = (self.shapes.len() * size_of::<Control>()) as u64;
         let mut offsets = Vec::new();

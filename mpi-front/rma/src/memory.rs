@@ -16,6 +16,12 @@ const LEAST_ALIGNMENT: usize = 64;
 /// Finding out how much memory is free takes about as long as touching this much.
 const CHECKED_SIZE: u64 = 1 << 20;
 
+/// From the C library: what the kernel says of this process is wrong under Valgrind.
+pub fn page_size() -> usize {
+    // SAFETY: the call takes no pointer, and this question cannot fail.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
+
 pub fn no_memory(size: u64, cause: impl std::fmt::Display) -> Error {
     Error::new(ErrorClass::NoMem, format!("cannot allocate {size} bytes: {cause}"))
 }

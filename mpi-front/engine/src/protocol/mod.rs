@@ -1,5 +1,6 @@
 //! Point-to-point messaging as a state machine. It touches no socket, clock or lock.
 
+mod call;
 mod packet;
 mod peers;
 mod pieces;
@@ -9,6 +10,8 @@ mod send;
 #[cfg(test)]
 mod tests;
 
+use call::Calls;
+pub use call::{CALL_LIMIT, Responder};
 use muster_matching::{Posted, Unexpected};
 use muster_transport::{Full, Header, Payload, Peer};
 pub(crate) use packet::Control;
@@ -45,6 +48,7 @@ pub(crate) struct Protocol {
     /// What has arrived for the deadlock detector.
     pub(crate) notices: Vec<Vec<u8>>,
     pub(crate) fault: Option<Fault>,
+    pub(crate) calls: Calls,
     posted: Posted<Id>,
     peers: Peers,
 }
@@ -98,6 +102,7 @@ impl Protocol {
             traffic: Traffic::default(),
             notices: Vec::new(),
             fault: None,
+            calls: Calls::default(),
             posted: Posted::default(),
             peers: Peers::new(job_size),
         }

@@ -26,6 +26,16 @@ const CREDIT: u8 = 8;
 const ABORT: u8 = 9;
 const NOTICE: u8 = 10;
 
+/// Words: the context, the caller's rank and the call's id. Payload: the question.
+pub(super) const CALL: u8 = 11;
+/// Words: the call's id. Payload: the answer.
+pub(super) const ANSWER: u8 = 12;
+
+#[inline(always)]
+pub(super) fn call(words: [u32; 3]) -> Header {
+    Header { kind: CALL, words }
+}
+
 #[inline(always)]
 pub(super) fn eager(envelope: Envelope) -> Header {
     Header { kind: EAGER, words: words(envelope) }
@@ -50,7 +60,7 @@ pub(super) fn envelope([context, source, tag]: [u32; 3]) -> Envelope {
     Envelope { context, source, tag: tag as i32 }
 }
 
-/// A packet that carries no user data.
+/// A packet that is no part of a message.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Control {
     Begin {
@@ -82,6 +92,15 @@ pub(crate) enum Control {
     Abort(i32),
     /// For the deadlock detector.
     Notice(Vec<u8>),
+    /// A call that could not leave at once. Like an answer, it is handled without being decoded.
+    Call {
+        words: [u32; 3],
+        question: SmallVec<[u8; 16]>,
+    },
+    Answer {
+        call: Id,
+        answer: SmallVec<[u8; 16]>,
+    },
 }
 
 impl Control {
@@ -106,6 +125,10 @@ impl Control {
             Self::Credit(amount) => (CREDIT, [amount, 0, 0], numbers(&[])),
             Self::Abort(code) => (ABORT, [code as u32, 0, 0], numbers(&[])),
             Self::Notice(ref bytes) => (NOTICE, [0; 3], SmallVec::from_slice(bytes)),
+            Self::Call { words, ref question } => (CALL, words, SmallVec::from_slice(question)),
+            Self::Answer { call, ref answer } => {
+                (ANSWER, [call, 0, 0], SmallVec::from_slice(answer))
+            }
         };
         (Header { kind, words }, payload)
     }

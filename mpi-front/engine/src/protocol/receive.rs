@@ -205,6 +205,8 @@ impl Protocol {
         let handled = match header.kind {
             packet::DATA => self.data(header.words[0], payload),
             packet::PIECE => self.piece(from, payload),
+            packet::CALL => self.respond(from, header.words, payload),
+            packet::ANSWER => self.answered(header.words[0], payload),
             _ => Control::decode(header, payload).and_then(|control| self.control(from, control)),
         };
         if handled.is_none() {
@@ -239,6 +241,7 @@ impl Protocol {
             Control::Credit(amount) => self.peers.account(from).refund(amount),
             Control::Abort(code) => self.fault = Some(Fault::Aborted(code)),
             Control::Notice(bytes) => self.notices.push(bytes),
+            Control::Call { .. } | Control::Answer { .. } => return None,
         }
         Some(())
     }

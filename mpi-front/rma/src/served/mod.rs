@@ -5,6 +5,7 @@
 //! ask for a reply, which carries fetched values and says that everything so far is complete.
 //! Large puts and gets travel beside their batch, straight between the buffers.
 
+mod call;
 mod origin;
 mod service;
 mod wire;
@@ -15,7 +16,7 @@ use std::sync::{Arc, Mutex};
 use muster_datatype::Datatype;
 use muster_engine::{Channel, Comm, Error, ErrorClass, Plane, Request, spawn};
 
-use self::origin::Lane;
+use self::origin::Lanes;
 pub use self::origin::{Ranks, Settle};
 use self::wire::Flags;
 use crate::control::Control;
@@ -34,10 +35,11 @@ pub struct Served {
     pub control: Control,
     /// Present in a dynamic window.
     pub attachments: Option<Mutex<Attachments>>,
-    /// One for each rank that this process has accessed.
-    lanes: Mutex<hashbrown::HashMap<u32, Lane>>,
+    lanes: Mutex<Lanes>,
     /// The replies taken from all ranks. It changes only under the lock of `lanes`.
     replies: AtomicU64,
+    /// Counts the starts and the ends of calls, so it is odd during one.
+    call_edges: AtomicU64,
     task: Mutex<Option<Request>>,
 }
 
@@ -56,8 +58,10 @@ impl Served {
             attachments: dynamic.then(Mutex::default),
             lanes: Mutex::default(),
             replies: AtomicU64::new(0),
+            call_edges: AtomicU64::new(0),
             task: Mutex::default(),
         });
+        served.channel().set_responder(Some(served.clone()));
         let task = spawn(service::run(served.clone()));
         *locked(&served.task) = Some(task);
         served
@@ -69,6 +73,7 @@ impl Served {
         if let Some(task) = task {
             self.send(&mut vec![Flags::STOP.0], self.comm.rank());
             task.wait();
+            self.channel().set_responder(None);
         }
     }
 

@@ -5,7 +5,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use bytemuck::bytes_of;
 use muster_datatype::Datatype;
-use muster_engine::{Buffer, Completer, Mode, Request, Result, Status, progress, wait_until};
+use muster_engine::{
+    Buffer, CALL_LIMIT, Completer, Mode, Request, Result, Status, progress, wait_until,
+};
 use muster_reduce::Op;
 use smallvec::SmallVec;
 
@@ -43,11 +45,16 @@ pub enum Settle {
     AndUnlock,
 }
 
+/// One for each rank that this process has accessed.
+pub type Lanes = hashbrown::HashMap<u32, Lane>;
+
+/// Where fetched values go, in order.
+type Results = SmallVec<[Buffer; 1]>;
+
 /// What a reply completes.
 #[derive(Default)]
 struct Awaited {
-    /// Where the fetched values go.
-    results: SmallVec<[Buffer; 1]>,
+    results: Results,
     transfers: Vec<Request>,
     completers: Vec<Completer>,
 }
@@ -56,6 +63,8 @@ struct Awaited {
 #[derive(Default)]
 pub struct Lane {
     batch: Vec<u8>,
+    /// Whether the batch relies on the described datatype.
+    is_scattered: bool,
     /// The bytes that the batch fetches.
     fetched: usize,
     /// The load on the target since a reply was last requested.
@@ -105,7 +114,7 @@ impl Lane {
             self.batch().extend_from_slice(bytes_of(&command));
         } else {
             self.describe(target.datatype);
-            command.scattered = 1;
+            (command.scattered, self.is_scattered) = (1, true);
             self.batch().extend_from_slice(bytes_of(&command));
             self.batch.extend_from_slice(bytes_of(&Scatter { count: target.count, skip }));
         }
@@ -134,10 +143,43 @@ impl Lane {
         self.released_at = self.requested + 1;
     }
 
+    /// Adds what `how` asks of the lock, and gives the reply that settles the lane.
+    #[inline]
+    fn prepare(&mut self, how: Settle) -> u64 {
+        match how {
+            Settle::Locally => return self.released_at,
+            Settle::Holding(lock) => self.acquire(lock),
+            Settle::AndUnlock if std::mem::take(&mut self.holds_lock) => {
+                Flags::UNLOCK.set_in(self.batch());
+            }
+            Settle::Remotely | Settle::AndUnlock => {}
+        }
+        self.complete_at
+    }
+
+    /// Whether the batch is small, needs nothing that the target's task remembers, and has nothing
+    /// to overtake. A first reply shows that the target has finished making the window.
+    #[inline]
+    pub fn suits_a_call(&self) -> bool {
+        let is_quiet = self.answered > 0 && self.answered == self.requested && self.load == 0;
+        let is_plain = self.batch.first() == Some(&Flags::default().0) && !self.is_scattered;
+        is_quiet && is_plain && self.batch.len().max(self.fetched) <= CALL_LIMIT
+    }
+
+    /// Gives `call` the batch's commands and the bytes that they fetch, and forgets them.
+    #[inline]
+    pub fn hand_over(&mut self, call: impl FnOnce(&[u8], usize) -> Request) -> (Request, Results) {
+        let request = call(&self.batch[1..], std::mem::take(&mut self.fetched));
+        self.batch.clear();
+        (self.complete_at, self.released_at) = (self.answered, self.answered);
+        (request, std::mem::take(&mut self.next.results))
+    }
+
     /// Finishes the batch, which stays empty if there is nothing to say.
     #[inline]
     fn seal(&mut self, needed_reply: u64) {
         self.load += self.batch.len() + self.fetched;
+        self.is_scattered = false;
         if needed_reply > self.requested || self.fetched > 0 || self.load >= REPLY_INTERVAL {
             Flags::WANTS_REPLY.set_in(self.batch());
             self.awaited.push_back(std::mem::take(&mut self.next));
@@ -264,12 +306,15 @@ impl Served {
         else {
             drop(lanes);
             progress();
+            self.outwait_call();
             return Request::done();
         };
         self.dispatch(rank, lane, lane.released_at);
         let (request, completer) = Request::manual();
         // The front of the queue stays there while its transfers are awaited.
         lane.awaited[(lane.released_at - lane.answered - 1) as usize].completers.push(completer);
+        drop(lanes);
+        self.outwait_call();
         request
     }
 
@@ -285,18 +330,30 @@ impl Served {
 
     fn settle_one(&self, rank: u32, how: Settle) {
         let mut lanes = locked(&self.lanes);
-        let reply = self.begin_settling(rank, lanes.entry(rank).or_default(), how);
+        let lane = lanes.entry(rank).or_default();
+        let reply = lane.prepare(how);
+        if reply > lane.requested && lane.suits_a_call() && self.may_call() {
+            return self.call(lanes, rank);
+        }
+        self.dispatch(rank, lane, reply);
+        let is_answered = lane.answered >= reply;
         let seen = self.replies.load(Relaxed);
         drop(lanes);
-        match reply {
-            Some(reply) => self.await_reply(rank, reply, seen),
-            None => progress(),
+        if is_answered {
+            progress()
+        } else {
+            self.await_reply(rank, reply, seen)
         }
+        self.outwait_call();
     }
 
     fn settle_all(&self, how: Settle) {
         let mut lanes = locked(&self.lanes);
-        let begin = |(&rank, lane)| Some((rank, self.begin_settling(rank, lane, how)?));
+        let begin = |(&rank, lane): (&u32, &mut Lane)| {
+            let reply = lane.prepare(how);
+            self.dispatch(rank, lane, reply);
+            (reply > lane.answered).then_some((rank, reply))
+        };
         let replies: SmallVec<[_; 4]> = lanes.iter_mut().filter_map(begin).collect();
         let seen = self.replies.load(Relaxed);
         drop(lanes);
@@ -304,21 +361,7 @@ impl Served {
             progress();
         }
         replies.into_iter().for_each(|(rank, reply)| self.await_reply(rank, reply, seen));
-    }
-
-    /// Sends the batch, and gives the reply to wait for, if any.
-    #[inline]
-    fn begin_settling(&self, rank: u32, lane: &mut Lane, how: Settle) -> Option<u64> {
-        match how {
-            Settle::Holding(lock) => lane.acquire(lock),
-            Settle::AndUnlock if std::mem::take(&mut lane.holds_lock) => {
-                Flags::UNLOCK.set_in(lane.batch());
-            }
-            _ => {}
-        }
-        let reply = if how == Settle::Locally { lane.released_at } else { lane.complete_at };
-        self.dispatch(rank, lane, reply);
-        (reply > lane.answered).then_some(reply)
+        self.outwait_call();
     }
 
     /// Fails if one of `ranks` has refused an access, which only a dynamic window's can.

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use muster_datatype::{Datatype, Primitive};
-use muster_engine::{Buffer, Mode, Request};
+use muster_engine::{Buffer, Mode, Request, Responder};
 use muster_reduce::Op;
 
 use super::Served;
@@ -58,6 +58,16 @@ pub async fn run(window: Arc<Served>) {
                 resume(&window, &mut origins, &mut waiting).await;
             }
         }
+    }
+}
+
+impl Responder for Served {
+    fn respond(&self, from: u32, mut commands: &[u8], fetched: &mut Vec<u8>) -> Option<()> {
+        let mut origin = Origin::default();
+        while !commands.is_empty() {
+            origin.execute(self, from, &mut commands, fetched)?;
+        }
+        Some(())
     }
 }
 

@@ -88,6 +88,39 @@ static void requests(void)
     OK(MPI_Win_unlock_all(win));
 }
 
+/* Small flushed batches, among ones that are large, scattered or not flushed, keep their order. */
+static void mixed_batches(void)
+{
+    MPI_Datatype gapped;
+    MPI_Aint start = at(next, 0);
+    int expected = 0, old[3];
+    OK(MPI_Type_vector(2, 1, 2, MPI_INT, &gapped));
+    OK(MPI_Type_commit(&gapped));
+    for (int i = 0; i < MOST; i++)
+        out[i] = 1;
+    OK(MPI_Win_lock_all(0, win));
+    for (int round = 0; round < 40; round++) {
+        if (round % 5 == 2)
+            OK(MPI_Accumulate(out, 5000, MPI_INT, next, start, 5000, MPI_INT, MPI_SUM, win));
+        else if (round % 5 == 4)
+            OK(MPI_Accumulate(out, 2, MPI_INT, next, start, 1, gapped, MPI_SUM, win));
+        else
+            OK(MPI_Accumulate(out, 1, MPI_INT, next, start, 1, MPI_INT, MPI_SUM, win));
+        if (round % 3 == 0)
+            OK(MPI_Win_flush_local(next, win));
+        for (int i = 0; i < 3; i++)
+            OK(MPI_Fetch_and_op(out, &old[i], MPI_INT, next, start, MPI_SUM, win));
+        OK(round % 2 ? MPI_Win_flush(next, win) : MPI_Win_flush_local(next, win));
+        for (int i = 0; i < 3; i++)
+            CHECK_EQ(old[i], ++expected);
+        expected++;
+    }
+    meet();
+    CHECK_EQ(*(int *)part, expected);
+    OK(MPI_Win_unlock_all(win));
+    OK(MPI_Type_free(&gapped));
+}
+
 /* More than an origin may have under way, with no synchronisation in between. */
 static void flood(void)
 {
@@ -142,6 +175,7 @@ int main(void)
     start();
     on_each_flavor(sizeof in, layouts);
     on_each_flavor(sizeof in, requests);
+    on_each_flavor(sizeof in, mixed_batches);
     on_each_flavor(sizeof in, flood);
 #if MPI_VERSION >= 4
     on_each_flavor(sizeof(int), large_counts);
