@@ -105,7 +105,7 @@ impl<Kind> Communicator<Kind> {
         tag: impl Into<Option<u32>>,
     ) -> Result<Status> {
         let (channel, from, tag) = self.pattern(&"receive", from, tag)?;
-        Status::new::<T>(channel.receive_blocking(writable(buffer), from, tag))
+        Status::new::<T>(channel.receive_blocking(&writable(buffer), from, tag))
     }
 
     /// Receives a message of exactly one element.
@@ -150,7 +150,7 @@ impl<Kind> Communicator<Kind> {
         let (_, from, _) = self.pattern(&"send_receive", from, None)?;
         let (channel, to, tag) = self.route(&"send_receive", to, tag)?;
         let sending = channel.send(&readable(data), to, tag, Mode::Standard);
-        let status = channel.receive_blocking(writable(buffer), from, Some(tag));
+        let status = channel.receive_blocking(&writable(buffer), from, Some(tag));
         sending.wait().result()?;
         Status::new::<T>(status)
     }

@@ -20,13 +20,13 @@ pub struct Channel<'a> {
 
 impl Channel<'_> {
     /// Starts a send. One that finishes at once allocates nothing.
-    #[inline]
+    #[inline(always)]
     pub fn send(self, buffer: &Buffer, to: u32, tag: i32, mode: Mode) -> Request {
         self.start_send(buffer, Vec::new, to, tag, mode)
     }
 
     /// Sends, and returns once `buffer` may be reused.
-    #[inline]
+    #[inline(always)]
     pub fn send_blocking(self, buffer: &Buffer, to: u32, tag: i32, mode: Mode) {
         self.send(buffer, to, tag, mode).wait();
     }
@@ -82,7 +82,13 @@ impl Channel<'_> {
     /// Starts a receive.
     #[inline]
     pub fn receive(self, buffer: Buffer, from: Option<u32>, tag: Option<i32>) -> Request {
-        Request(self.post(&mut engine(), Target::Copy(buffer), from, tag))
+        self.receive_into(&buffer, from, tag)
+    }
+
+    /// As [`receive`](Self::receive), for a caller that keeps its buffer.
+    #[inline(always)]
+    pub fn receive_into(self, buffer: &Buffer, from: Option<u32>, tag: Option<i32>) -> Request {
+        Request(self.post_buffer(&mut engine(), buffer, from, tag))
     }
 
     /// Starts a receive, and looks once for its message. A task that finds it need not be suspended.
@@ -95,10 +101,10 @@ impl Channel<'_> {
     }
 
     /// Receives a message.
-    #[inline]
-    pub fn receive_blocking(self, buffer: Buffer, from: Option<u32>, tag: Option<i32>) -> Status {
+    #[inline(always)]
+    pub fn receive_blocking(self, buffer: &Buffer, from: Option<u32>, tag: Option<i32>) -> Status {
         let mut engine = engine();
-        let id = self.post(&mut engine, Target::Copy(buffer), from, tag);
+        let id = self.post_buffer(&mut engine, buffer, from, tag);
         progress::wait_for_request(engine, id)
     }
 
@@ -124,6 +130,18 @@ impl Channel<'_> {
         debug_assert!(GRANULE.is_multiple_of(combine.kernel.element_size()));
         let target = Target::Combine(out, Box::new(combine));
         Request(self.post(&mut engine(), target, Some(from), Some(tag)))
+    }
+
+    #[inline(always)]
+    fn post_buffer(
+        self,
+        engine: &mut Engine,
+        buffer: &Buffer,
+        from: Option<u32>,
+        tag: Option<i32>,
+    ) -> Id {
+        let (pattern, label) = (self.pattern(from, tag), self.comm.label());
+        engine.protocol.receive_into(&mut engine.links, pattern, buffer, label)
     }
 
     #[inline(always)]

@@ -84,6 +84,20 @@ impl Request {
         raw == DONE || engine().protocol.requests.is_held(raw)
     }
 
+    /// If the request that `raw` stands for has ended, frees it, and gives its status and label.
+    ///
+    /// # Safety
+    /// If `raw` stands for a request, no other is made from it once this has succeeded.
+    #[inline(always)]
+    pub unsafe fn take_if_complete(raw: u32) -> Option<(Status, u32)> {
+        if raw == DONE {
+            return Some((Status::EMPTY, 0));
+        }
+        let requests = &mut engine().protocol.requests;
+        let status = requests.take(raw)?;
+        Some((status, requests.slot(raw).label))
+    }
+
     /// # Safety
     /// `raw` came from [`into_raw`](Self::into_raw), and no other request is made from it.
     #[inline]

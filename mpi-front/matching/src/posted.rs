@@ -29,13 +29,13 @@ impl<T> Default for Posted<T> {
 
 impl<T> Posted<T> {
     /// Adds a receive.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, pattern: Pattern, receive: T) {
         self.recent.push_back((pattern, receive));
     }
 
     /// Takes the oldest receive that accepts `envelope`.
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self, envelope: Envelope) -> Option<T> {
         if self.indexed.len() == 0 && self.recent.front()?.0.accepts(envelope) {
             return self.recent.pop_front().map(|(_, receive)| receive);
@@ -43,6 +43,7 @@ impl<T> Posted<T> {
         self.search(envelope)
     }
 
+    #[inline(never)]
     fn search(&mut self, envelope: Envelope) -> Option<T> {
         let oldest = (envelope.patterns().into_iter().zip(self.shapes))
             .filter(|&(_, count)| count > 0)

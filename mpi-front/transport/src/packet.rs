@@ -57,6 +57,11 @@ pub trait Sink {
     /// Takes a whole packet.
     fn packet(&mut self, from: Peer, header: Header, payload: &[u8]);
 
+    /// Whether it is worth looking for the next packet at once.
+    fn expects_more(&self) -> bool {
+        false
+    }
+
     /// The memory in which this packet's payload belongs, so that a transport can read straight
     /// into it. It may be longer than the payload. With `None`, use [`packet`](Self::packet).
     ///

@@ -57,7 +57,7 @@ impl Address {
     }
 
     /// The memory that holds `count` elements from here.
-    #[inline]
+    #[inline(always)]
     pub fn buffer(self, count: u64, datatype: &Type) -> Result<engine::Buffer> {
         // Null and every sentinel are within a page of zero. Two numbers below 2^31 cannot overflow.
         let is_near_zero = self.value.wrapping_add(FIRST_PAGE) < 2 * FIRST_PAGE;

@@ -47,7 +47,7 @@ impl<T: Object> Handle<T> {
         self.id == T::KIND.null()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self) -> Result<Obj<T>> {
         Obj::from_id(self.id).ok_or_else(|| self.unknown())
     }
@@ -77,16 +77,17 @@ impl Handle<Type> {
 }
 
 impl<T: Object> Take<Obj<T>> for Handle<T> {
-    #[inline]
+    #[inline(always)]
     fn take(self) -> Result<Obj<T>> {
         self.get()
     }
 }
 
-impl Take<Lent<Window>> for Handle<Window> {
-    #[inline]
-    fn take(self) -> Result<Lent<Window>> {
-        // SAFETY: a process may free a window only once it has finished its calls on it.
+impl<T: Object> Take<Lent<T>> for Handle<T> {
+    #[inline(always)]
+    fn take(self) -> Result<Lent<T>> {
+        // SAFETY: a process may free a window only once it has finished its calls on it. Other
+        // objects are lent only to calls that have finished with them before they wait.
         unsafe { Lent::from_id(self.id) }.ok_or_else(|| self.unknown())
     }
 }

@@ -165,14 +165,15 @@ impl OutHandle<Request> {
     }
 
     /// Gives the program a direct request.
-    #[inline]
-    pub fn start_direct(&self, operation: engine::Request, comm: Obj<Communicator>) {
+    #[inline(always)]
+    pub fn start_direct(&self, operation: engine::Request, comm: &Obj<Communicator>) {
         let raw = operation.into_raw();
         if raw == DONE || comm.id() == handles::COMM_WORLD {
             return self.set_id(ON_WORLD + raw);
         }
         // SAFETY: `raw` was just made, and its request is leaked again.
-        ManuallyDrop::new(unsafe { engine::Request::from_raw(raw) }).set_label(comm.into_id());
+        ManuallyDrop::new(unsafe { engine::Request::from_raw(raw) })
+            .set_label(comm.clone().into_id());
         self.set_id(LABELLED + raw);
     }
 }
@@ -199,6 +200,23 @@ impl Direct {
         let operation = (is_direct && engine::Request::exists(raw))
             .then(|| unsafe { engine::Request::from_raw(raw) })?;
         Some(Self { operation: ManuallyDrop::new(operation), is_labelled: id >= LABELLED })
+    }
+
+    /// Frees and reports the request, if `handle` is a direct one that is complete.
+    #[inline(always)]
+    pub fn finish(handle: &InOutHandle<Request>, out: OutStatus) -> Option<Result<()>> {
+        let id = handle.handle().id();
+        (ON_WORLD..LABELLED + FIRST_USER_ID).contains(&id).then_some(())?;
+        // SAFETY: the program's handle is the only one, and it is nulled.
+        let (status, label) = unsafe { engine::Request::take_if_complete(id % FIRST_USER_ID) }?;
+        handle.set_null();
+        if id < LABELLED && status.error.is_none() {
+            out.set(&status);
+            return Some(Ok(()));
+        }
+        // SAFETY: `start_direct` leaked this reference.
+        let comm = unsafe { Obj::reclaim(if id < LABELLED { handles::COMM_WORLD } else { label }) };
+        Some(report(status, comm, out))
     }
 
     #[inline]

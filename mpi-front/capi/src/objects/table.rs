@@ -134,7 +134,7 @@ impl<T: Object> Obj<T> {
         Ok(Self(slot))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn from_id(id: u32) -> Option<Self> {
         match T::table().predefined.get(id.wrapping_sub(T::KIND.null()) as usize) {
             Some(cell) => cell.get().map(|slot| Self(slot)).or_else(|| Self::first_use(cell, id)),
@@ -149,7 +149,7 @@ impl<T: Object> Obj<T> {
         Some(Self(cell.get_or_init(|| Box::new(Slot::new(id, MaybeUninit::new(value))))))
     }
 
-    #[inline]
+    #[inline(never)]
     fn from_user_id(id: u32) -> Option<Self> {
         let slot = T::table().slot(id.checked_sub(T::KIND.first_user_id())?)?;
         let if_alive = |count| (count > 0).then(|| count + 1);
@@ -251,7 +251,7 @@ pub struct Lent<T: Object>(ManuallyDrop<Obj<T>>);
 impl<T: Object> Lent<T> {
     /// # Safety
     /// The object is not freed while this exists.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn from_id(id: u32) -> Option<Self> {
         let object = match id.checked_sub(T::KIND.first_user_id()) {
             // Pairs with the Release in `Obj::new`.

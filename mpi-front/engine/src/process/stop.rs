@@ -37,11 +37,11 @@ fn wait_for_all() {
     let (channel, nothing) = (world().channel(Plane::Service), Buffer::empty());
     let children = tree::children(world().rank(), world().size());
     for child in children.clone() {
-        channel.receive_blocking(nothing.clone(), Some(child), Some(0));
+        channel.receive_blocking(&nothing, Some(child), Some(0));
     }
     if let Some(parent) = tree::parent(world().rank()) {
         channel.send_blocking(&nothing, parent, 0, Mode::Standard);
-        channel.receive_blocking(nothing.clone(), Some(parent), Some(0));
+        channel.receive_blocking(&nothing, Some(parent), Some(0));
     }
     for child in children {
         channel.send_blocking(&nothing, child, 0, Mode::Standard);

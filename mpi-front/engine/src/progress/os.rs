@@ -24,8 +24,19 @@ pub(crate) fn is_helper_thread() -> bool {
 /// Not zero, and different for all live threads.
 #[inline(always)]
 pub(crate) fn thread_id() -> usize {
-    // SAFETY: the call has no preconditions.
-    unsafe { libc::pthread_self() as usize }
+    cfg_select! {
+        target_arch = "x86_64" => {
+            let id;
+            // SAFETY: the ELF thread-local storage ABI keeps the thread pointer there. A call
+            // instead would cost every message its scratch registers.
+            unsafe { std::arch::asm!("mov {}, fs:0", out(reg) id, options(pure, nomem, nostack, preserves_flags)) };
+            id
+        }
+        _ => {
+            // SAFETY: the call has no preconditions.
+            unsafe { libc::pthread_self() as usize }
+        }
+    }
 }
 
 /// Whether [`fence_all_threads`] works. Instant while the process has one thread.

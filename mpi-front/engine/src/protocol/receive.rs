@@ -110,7 +110,24 @@ fn make_room(vec: &mut Vec<u8>, bytes: u64) -> u64 {
 }
 
 impl Protocol {
+    /// As [`receive`](Self::receive), with the usual case kept short.
     #[inline(always)]
+    pub(crate) fn receive_into(
+        &mut self,
+        wire: &mut impl Wire,
+        pattern: Pattern,
+        buffer: &Buffer,
+        label: u32,
+    ) -> Id {
+        match buffer.clone_run() {
+            Some(run) if self.unexpected.count() == 0 => {
+                self.post(pattern, Target::Copy(run), label)
+            }
+            _ => self.receive(wire, pattern, Target::Copy(buffer.clone()), label),
+        }
+    }
+
+    #[inline(never)]
     pub(crate) fn receive(
         &mut self,
         wire: &mut impl Wire,
@@ -121,6 +138,11 @@ impl Protocol {
         if let Some((envelope, arrival)) = self.unexpected.take(pattern) {
             return self.receive_arrived(wire, envelope, arrival, target, label);
         }
+        self.post(pattern, target, label)
+    }
+
+    #[inline(always)]
+    fn post(&mut self, pattern: Pattern, target: Target, label: u32) -> Id {
         let id = self.requests.insert(Work::Posted(Receive { pattern, target }), label);
         self.posted.push(pattern, id);
         id
@@ -182,11 +204,18 @@ impl Protocol {
         let Some(id) = self.posted.take(envelope) else {
             return self.keep_eager(from, envelope, payload);
         };
+        if !self.requests.fill_run(id, envelope, payload) {
+            self.fill(id, envelope, payload);
+        }
+        self.peers.release(from, payload.len());
+    }
+
+    #[inline(never)]
+    fn fill(&mut self, id: Id, envelope: Envelope, payload: &[u8]) {
         if let Work::Posted(receive) = &mut self.requests.slot(id).work {
             let outcome = receive.target.fill(envelope, payload);
             self.requests.settle(id, outcome);
         }
-        self.peers.release(from, payload.len());
     }
 
     #[inline(never)]
@@ -286,6 +315,11 @@ impl Sink for Protocol {
         } else {
             self.other_packet(from, header, payload);
         }
+    }
+
+    #[inline(always)]
+    fn expects_more(&self) -> bool {
+        self.posted.count() > 0
     }
 
     fn landing(&mut self, _: Peer, header: Header) -> Option<&mut [u8]> {

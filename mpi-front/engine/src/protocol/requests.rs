@@ -1,9 +1,10 @@
 //! The table of operations in progress.
 
 use std::collections::VecDeque;
+use std::mem::{self, ManuallyDrop};
 use std::pin::Pin;
 
-use slab::Slab;
+use muster_matching::Envelope;
 
 use super::receive::{Inflow, Receive, Target};
 use super::send::Outflow;
@@ -18,7 +19,10 @@ pub(crate) const DONE: Id = 0;
 pub(crate) type BoxedFuture = Pin<Box<dyn Future<Output = Status> + Send>>;
 
 pub(crate) struct Requests {
-    slots: Slab<Slot>,
+    /// Not a `Slab`, which would copy a whole slot where a few fields are written here.
+    slots: Vec<Slot>,
+    /// The head of the list of vacant slots, which ends at [`DONE`].
+    first_vacant: Id,
     /// Counts whatever might end a wait: completions, arrivals and wakes.
     pub(crate) events: u64,
     /// Tasks that are due a poll.
@@ -28,7 +32,7 @@ pub(crate) struct Requests {
 pub(crate) struct Slot {
     pub(crate) work: Work,
     pub(crate) label: u32,
-    /// The task to wake at completion.
+    /// The task to wake at completion. In a vacant slot, the next vacant one.
     pub(crate) waiter: Id,
     pub(crate) interest: Interest,
 }
@@ -41,7 +45,9 @@ pub(crate) enum Interest {
     Detached,
 }
 
+#[repr(u8)]
 pub(crate) enum Work {
+    Vacant,
     Posted(Receive),
     /// A receive whose target is with the message that it matched.
     Matched,
@@ -63,16 +69,61 @@ pub(crate) struct Task {
     pub(crate) woken: bool,
 }
 
+impl Slot {
+    const VACANT: Self =
+        Self { work: Work::Vacant, label: 0, waiter: DONE, interest: Interest::Held };
+
+    #[inline(always)]
+    fn is_vacant(&self) -> bool {
+        matches!(self.work, Work::Vacant)
+    }
+
+    /// Replaces work that is known to own nothing, which spares every message a look through it.
+    #[inline(always)]
+    fn overwrite(&mut self, work: Work) {
+        mem::forget(mem::replace(&mut self.work, work));
+    }
+}
+
 impl Requests {
     pub(super) fn new() -> Self {
-        let mut requests = Self { slots: Slab::new(), events: 0, ready: VecDeque::new() };
-        requests.insert(Work::Done(Status::EMPTY), 0);
-        requests
+        let done = Slot { work: Work::Done(Status::EMPTY), ..Slot::VACANT };
+        Self { slots: vec![done], first_vacant: DONE, events: 0, ready: VecDeque::new() }
     }
 
     #[inline(always)]
     pub(crate) fn insert(&mut self, work: Work, label: u32) -> Id {
-        self.slots.insert(Slot { work, label, waiter: DONE, interest: Interest::Held }) as Id
+        // With nothing to drop on the way, the work is built right in its slot.
+        let work = ManuallyDrop::new(work);
+        if self.first_vacant == DONE {
+            self.grow();
+        }
+        let id = self.first_vacant;
+        let slot = &mut self.slots[id as usize];
+        self.first_vacant = mem::replace(&mut slot.waiter, DONE);
+        (slot.label, slot.interest) = (label, Interest::Held);
+        slot.overwrite(ManuallyDrop::into_inner(work));
+        id
+    }
+
+    #[cold]
+    fn grow(&mut self) {
+        self.first_vacant = self.slots.len() as Id;
+        self.slots.push(Slot::VACANT);
+    }
+
+    /// Frees a slot whose work owns nothing.
+    #[inline(always)]
+    fn vacate(&mut self, id: Id) {
+        let slot = &mut self.slots[id as usize];
+        slot.overwrite(Work::Vacant);
+        slot.waiter = mem::replace(&mut self.first_vacant, id);
+    }
+
+    fn remove(&mut self, id: Id) -> Work {
+        let work = mem::replace(&mut self.slot(id).work, Work::Vacant);
+        self.vacate(id);
+        work
     }
 
     #[inline(always)]
@@ -82,7 +133,8 @@ impl Requests {
 
     #[inline(always)]
     pub(crate) fn is_held(&self, id: Id) -> bool {
-        self.slots.get(id as usize).is_some_and(|slot| slot.interest != Interest::Detached)
+        let slot = self.slots.get(id as usize);
+        slot.is_some_and(|slot| !slot.is_vacant() && slot.interest != Interest::Detached)
     }
 
     /// The work at an id that may be stale, or come from a peer.
@@ -93,7 +145,7 @@ impl Requests {
 
     /// Takes the target of a receive that has just matched.
     pub(super) fn unpost(&mut self, id: Id) -> Option<Target> {
-        match std::mem::replace(&mut self.slot(id).work, Work::Matched) {
+        match mem::replace(&mut self.slot(id).work, Work::Matched) {
             Work::Posted(receive) => Some(receive.target),
             _ => None,
         }
@@ -104,13 +156,36 @@ impl Requests {
         self.settle(id, Work::Done(status));
     }
 
-    #[inline(always)]
     pub(super) fn settle(&mut self, id: Id, outcome: Work) {
-        self.events += 1;
+        self.slot(id).work = outcome;
+        self.announce(id);
+    }
+
+    /// Completes a receive whose buffer is one run that holds the message. False for any other.
+    #[inline(always)]
+    pub(super) fn fill_run(&mut self, id: Id, envelope: Envelope, payload: &[u8]) -> bool {
+        let bytes = payload.len() as u64;
         let slot = self.slot(id);
-        slot.work = outcome;
-        let waiter = slot.waiter;
-        if slot.interest == Interest::Detached {
+        match &slot.work {
+            Work::Posted(Receive { target: Target::Copy(buffer), .. })
+                if buffer.as_run().is_some() && bytes <= buffer.len() =>
+            {
+                buffer.write(0, payload);
+            }
+            _ => return false,
+        }
+        let Envelope { source, tag, .. } = envelope;
+        slot.overwrite(Work::Done(Status { source, tag, bytes, cancelled: false, error: None }));
+        self.announce(id);
+        true
+    }
+
+    /// Tells whoever cares that an operation has ended.
+    #[inline(always)]
+    fn announce(&mut self, id: Id) {
+        self.events += 1;
+        let Slot { waiter, interest, .. } = *self.slot(id);
+        if interest == Interest::Detached {
             self.discard(id);
         } else if waiter != DONE {
             self.wake(waiter);
@@ -128,17 +203,17 @@ impl Requests {
     /// Frees the place of a finished operation, and gives its status.
     #[inline(always)]
     pub(crate) fn take(&mut self, id: Id) -> Option<Status> {
-        let Work::Done(status) = &mut self.slot(id).work else { return None };
-        let status = std::mem::replace(status, Status::EMPTY);
-        // What is left owns nothing, and looking through it again would cost on every message.
-        std::mem::forget(self.slots.try_remove(id as usize));
+        let Work::Done(status) = self.work(id)? else { return None };
+        // Field by field: a wider load would stall on the stores that have just written them.
+        let status = Status { error: status.error.take(), ..*status };
+        self.vacate(id);
         Some(status)
     }
 
     /// As [`take`](Self::take), for a receive that collects its message.
     pub(crate) fn take_collected(&mut self, id: Id) -> Option<(Status, Vec<u8>)> {
         self.status(id)?;
-        match self.slots.remove(id as usize).work {
+        match self.remove(id) {
             Work::Collected(status, bytes) => Some((status, bytes)),
             Work::Done(status) => Some((status, Vec::new())),
             _ => None,
@@ -155,14 +230,14 @@ impl Requests {
 
     #[inline(never)]
     fn discard(&mut self, id: Id) {
-        self.slots.remove(id as usize);
+        self.remove(id);
     }
 
     /// Schedules a task. A stale id at worst causes one needless poll.
     pub(crate) fn wake(&mut self, id: Id) {
         self.events += 1;
         if let Some(Work::Task(task)) = self.work(id)
-            && !std::mem::replace(&mut task.woken, true)
+            && !mem::replace(&mut task.woken, true)
             && task.future.is_some()
         {
             self.ready.push_back(id);
@@ -198,11 +273,11 @@ impl Requests {
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = &Slot> {
-        self.slots.iter().map(|(_, slot)| slot)
+        self.slots.iter().filter(|slot| !slot.is_vacant())
     }
 
     /// The number of operations that hold a place.
     pub(super) fn count(&self) -> usize {
-        self.slots.len() - 1
+        self.iter().count() - 1
     }
 }

@@ -15,6 +15,9 @@ type SharedProducer<'a> = muster_shm_core::SharedProducer<'a, CELLS, LINES>;
 /// A sender asks for a lane after this many packets, which start-up alone does not reach.
 const PACKETS_BEFORE_LANE: u8 = 16;
 
+/// The most packets from one lane in a poll, so that no sender starves the others.
+const PACKETS_PER_TURN: usize = 32;
+
 /// This rank's ends of the node's rings.
 ///
 /// Every rank has one inbox that all may write to. Its busiest senders each get a lane of their
@@ -138,18 +141,22 @@ impl<'a> Endpoint<'a> {
         Ok(())
     }
 
-    /// Delivers at most one packet from each ring, so that a waiter stops as soon as it is served.
-    /// True if there was any.
+    /// Delivers one packet from each ring, and more only while the sink expects them, so that a
+    /// waiter stops as soon as it is served. True if there was any.
     #[inline(always)]
     pub fn poll(&mut self, sink: &mut impl Sink) -> bool {
         let mut any = self.inbox.is_ready() && self.poll_inbox(sink);
         for (from, lane) in &mut self.lanes {
-            let deliver =
-                |envelope, payload: &[u8]| sink.packet(*from, Label::from(envelope).1, payload);
-            if let Some(taken) = lane.receive(deliver) {
+            for _ in 0..PACKETS_PER_TURN {
+                let deliver =
+                    |envelope, payload: &[u8]| sink.packet(*from, Label::from(envelope).1, payload);
+                let Some(taken) = lane.receive(deliver) else { break };
                 any = true;
                 if taken.wake_producers {
                     self.node.wake_all();
+                }
+                if !sink.expects_more() {
+                    break;
                 }
             }
         }

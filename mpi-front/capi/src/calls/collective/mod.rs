@@ -57,7 +57,7 @@ pub(super) fn perform<A: Arguments>(
             let ticket = Ticket::new(&comm.engine);
             let running =
                 launch(foreground, async move { operation(ticket.collective(), &arguments).await });
-            request.start_direct(running, comm);
+            request.start_direct(running, &comm);
             Ok(())
         }
         Form::Persistent(request) => {

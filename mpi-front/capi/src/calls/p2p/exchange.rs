@@ -28,7 +28,7 @@ fn detach(
         received.error = received.error.or(sent.error);
         received
     });
-    request.start_direct(both, comm);
+    request.start_direct(both, &comm);
 }
 
 pub fn sendrecv(

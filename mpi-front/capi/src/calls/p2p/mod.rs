@@ -31,18 +31,17 @@ struct Outgoing {
 }
 
 impl Outgoing {
-    #[inline]
+    #[inline(always)]
     fn new(data: Buffer, dest: Int, tag: Int, comm: &Communicator) -> Result<Self> {
         let is_null = dest.is(constants::PROC_NULL);
         let to = if is_null { None } else { Some(dest.below(comm.engine.target_count())?) };
         Ok(Self { data, to, tag: tag.to::<u32>()? as i32 })
     }
 
-    #[inline]
+    #[inline(always)]
     fn start(&self, comm: &Communicator, mode: Mode) -> engine::Request {
-        self.to.map_or_else(engine::Request::done, |to| {
-            channel(comm).send(&self.data, to, self.tag, mode)
-        })
+        let Some(to) = self.to else { return engine::Request::done() };
+        channel(comm).send(&self.data, to, self.tag, mode)
     }
 
     /// Sends a copy, so that the data may change at once.
@@ -62,7 +61,7 @@ struct Pattern {
 
 impl Pattern {
     /// Gives `None` for `MPI_PROC_NULL`.
-    #[inline]
+    #[inline(always)]
     fn new(source: Int, tag: Int, comm: &Communicator) -> Result<Option<Self>> {
         let tag = if tag.is(constants::ANY_TAG) { None } else { Some(tag.to::<u32>()? as i32) };
         Ok(if source.is(constants::PROC_NULL) {
@@ -76,30 +75,29 @@ impl Pattern {
 }
 
 /// The checked arguments of a receive.
-#[derive(Clone)]
 struct Incoming {
     space: Buffer,
     pattern: Option<Pattern>,
 }
 
 impl Incoming {
-    #[inline]
+    #[inline(always)]
     fn new(space: Buffer, source: Int, tag: Int, comm: &Communicator) -> Result<Self> {
         Ok(Self { space, pattern: Pattern::new(source, tag, comm)? })
     }
 
-    #[inline]
-    fn start(self, comm: &Communicator) -> engine::Request {
+    #[inline(always)]
+    fn start(&self, comm: &Communicator) -> engine::Request {
         match self.pattern {
-            Some(Pattern { from, tag }) => channel(comm).receive(self.space, from, tag),
+            Some(Pattern { from, tag }) => channel(comm).receive_into(&self.space, from, tag),
             None => engine::Request::finished(FROM_NOBODY),
         }
     }
 
-    #[inline]
-    fn wait(self, comm: &Communicator, out: OutStatus) -> Result<()> {
+    #[inline(always)]
+    fn wait(&self, comm: &Communicator, out: OutStatus) -> Result<()> {
         let status = match self.pattern {
-            Some(Pattern { from, tag }) => channel(comm).receive_blocking(self.space, from, tag),
+            Some(Pattern { from, tag }) => channel(comm).receive_blocking(&self.space, from, tag),
             None => FROM_NOBODY,
         };
         out.set(&status);

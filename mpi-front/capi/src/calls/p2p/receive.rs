@@ -3,11 +3,11 @@
 use super::{FROM_NOBODY, Incoming};
 use crate::{objects::request::report, prelude::*};
 
-#[inline]
+#[inline(always)]
 pub fn recv(
     buf: Address,
     count: u64,
-    datatype: Obj<Type>,
+    datatype: Lent<Type>,
     source: Int,
     tag: Int,
     comm: Obj<Communicator>,
@@ -16,18 +16,18 @@ pub fn recv(
     Incoming::new(buf.buffer(count, &datatype)?, source, tag, &comm)?.wait(&comm, status)
 }
 
-#[inline]
+#[inline(always)]
 pub fn irecv(
     buf: Address,
     count: u64,
-    datatype: Obj<Type>,
+    datatype: Lent<Type>,
     source: Int,
     tag: Int,
-    comm: Obj<Communicator>,
+    comm: Lent<Communicator>,
     request: OutHandle<Request>,
 ) -> Result<()> {
     let incoming = Incoming::new(buf.buffer(count, &datatype)?, source, tag, &comm)?;
-    request.start_direct(incoming.start(&comm), comm);
+    request.start_direct(incoming.start(&comm), &comm);
     Ok(())
 }
 
@@ -41,7 +41,7 @@ pub fn recv_init(
     request: OutHandle<Request>,
 ) -> Result<()> {
     let incoming = Incoming::new(buf.buffer(count, &datatype)?, source, tag, &comm)?;
-    request.start(Request::persistent(comm.clone(), move || Ok(incoming.clone().start(&comm))))
+    request.start(Request::persistent(comm.clone(), move || Ok(incoming.start(&comm))))
 }
 
 /// Starts to receive a claimed message, and gives its communicator, if it has one.
@@ -81,7 +81,7 @@ pub fn imrecv(
     request: OutHandle<Request>,
 ) -> Result<()> {
     match start_claimed(buf, count, datatype, message)? {
-        (operation, Some(comm)) => request.start_direct(operation, comm),
+        (operation, Some(comm)) => request.start_direct(operation, &comm),
         (operation, None) => request.start(Request::new(operation, Owner::None))?,
     }
     Ok(())

@@ -28,7 +28,7 @@ const STANDARD: Style = Style::Plain(Mode::Standard);
 const SYNCHRONOUS: Style = Style::Plain(Mode::Synchronous);
 
 impl Style {
-    #[inline]
+    #[inline(always)]
     fn start(self, message: &Outgoing, comm: &Communicator) -> Result<engine::Request> {
         match self {
             Self::Plain(mode) => Ok(message.start(comm, mode)),
@@ -61,10 +61,10 @@ impl Style {
         data: engine::Buffer,
         dest: Int,
         tag: Int,
-        comm: Obj<Communicator>,
+        comm: &Obj<Communicator>,
         request: OutHandle<Request>,
     ) -> Result<()> {
-        request.start_direct(self.start(&Outgoing::new(data, dest, tag, &comm)?, &comm)?, comm);
+        request.start_direct(self.start(&Outgoing::new(data, dest, tag, comm)?, comm)?, comm);
         Ok(())
     }
 
@@ -81,11 +81,11 @@ impl Style {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub fn send(
     buf: Address,
     count: u64,
-    datatype: Obj<Type>,
+    datatype: Lent<Type>,
     dest: Int,
     tag: Int,
     comm: Obj<Communicator>,
@@ -93,17 +93,17 @@ pub fn send(
     STANDARD.blocking(buf.buffer(count, &datatype)?, dest, tag, &comm)
 }
 
-#[inline]
+#[inline(always)]
 pub fn isend(
     buf: Address,
     count: u64,
-    datatype: Obj<Type>,
+    datatype: Lent<Type>,
     dest: Int,
     tag: Int,
-    comm: Obj<Communicator>,
+    comm: Lent<Communicator>,
     request: OutHandle<Request>,
 ) -> Result<()> {
-    STANDARD.nonblocking(buf.buffer(count, &datatype)?, dest, tag, comm, request)
+    STANDARD.nonblocking(buf.buffer(count, &datatype)?, dest, tag, &comm, request)
 }
 
 pub fn send_init(
@@ -138,7 +138,7 @@ pub fn issend(
     comm: Obj<Communicator>,
     request: OutHandle<Request>,
 ) -> Result<()> {
-    SYNCHRONOUS.nonblocking(buf.buffer(count, &datatype)?, dest, tag, comm, request)
+    SYNCHRONOUS.nonblocking(buf.buffer(count, &datatype)?, dest, tag, &comm, request)
 }
 
 pub fn ssend_init(
@@ -173,7 +173,7 @@ pub fn ibsend(
     comm: Obj<Communicator>,
     request: OutHandle<Request>,
 ) -> Result<()> {
-    Style::Buffered.nonblocking(buf.buffer(count, &datatype)?, dest, tag, comm, request)
+    Style::Buffered.nonblocking(buf.buffer(count, &datatype)?, dest, tag, &comm, request)
 }
 
 pub fn bsend_init(

@@ -1,7 +1,7 @@
 //! Waiting for requests, testing them, and looking at them: for one, any, some or all.
 
 use super::Named;
-use crate::prelude::*;
+use crate::{objects::request::Direct, prelude::*};
 
 /// What a call does with a request that is complete.
 #[derive(Clone, Copy)]
@@ -115,8 +115,12 @@ impl List {
         for index in 0..self.count {
             // A bad handle is the call's error, not an operation's.
             let handle = self.handles.element(index)?;
-            let request = Named::active(&handle.handle())?;
-            reports.record(index, conclude(request, &handle, self.then, reports.next()));
+            let status = reports.next();
+            let result = match self.then {
+                Then::Free if let Some(result) = Direct::finish(&handle, status) => result,
+                then => conclude(Named::active(&handle.handle())?, &handle, then, status),
+            };
+            reports.record(index, result);
         }
         reports.result()
     }
@@ -157,7 +161,7 @@ impl Reports {
         self.record(index, list.report(index, self.next()));
     }
 
-    #[inline]
+    #[inline(always)]
     fn record(&mut self, index: usize, result: Result<()>) {
         match result {
             Ok(()) => self.next().set_error(constants::SUCCESS),
@@ -181,7 +185,6 @@ impl Reports {
     }
 }
 
-#[inline]
 fn conclude(
     request: Option<Named>,
     handle: &InOutHandle<Request>,
@@ -214,7 +217,7 @@ fn poll(request: &Option<Named>) -> bool {
 }
 
 pub fn wait(request: InOutHandle<Request>, status: OutStatus) -> Result<()> {
-    report(&request, Then::Free, status)
+    Direct::finish(&request, status).unwrap_or_else(|| report(&request, Then::Free, status))
 }
 
 pub fn test(handle: InOutHandle<Request>, flag: Out, status: OutStatus) -> Result<()> {

@@ -38,7 +38,13 @@ pub fn win_detach(win: Obj<Window>, base: Address) -> Result<()> {
 }
 
 /// A part that this process cannot load and store has size 0.
-pub fn win_shared_query(win: Obj<Window>, rank: Int, size: Out, disp_unit: Out, baseptr: OutAddress) -> Result<()> {
+pub fn win_shared_query(
+    win: Obj<Window>,
+    rank: Int,
+    size: Out,
+    disp_unit: Out,
+    baseptr: OutAddress,
+) -> Result<()> {
     if win.engine.flavor() == muster_rma::Flavor::Dynamic {
         return Err(Error::new(ErrorClass::RmaFlavor, "a dynamic window has no parts to query"));
     }

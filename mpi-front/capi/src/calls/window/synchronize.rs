@@ -16,7 +16,11 @@ fn assertions(assert: Int, allowed: i32) -> Result<Assertions> {
 
 /// Does nothing for `MPI_PROC_NULL`.
 #[inline]
-fn on_rank(win: &Window, rank: Int, act: impl FnOnce(&muster_rma::Window, u32) -> engine::Result<()>) -> Result<()> {
+fn on_rank(
+    win: &Window,
+    rank: Int,
+    act: impl FnOnce(&muster_rma::Window, u32) -> engine::Result<()>,
+) -> Result<()> {
     Ok(rank_in(win, rank)?.map_or(Ok(()), |rank| act(&win.engine, rank))?)
 }
 
