@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, process::Command, thread};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use lexopt::{Parser, prelude::*};
 
 use crate::support::{build::cargo, cache, files_under, process::Run, report::Report, root};
@@ -40,7 +40,8 @@ pub fn main(arguments: &mut Parser) -> Result<()> {
         let limits = [&format!("-max_total_time={seconds}"), "-timeout=30", "-malloc_limit_mb=512"];
         let mut run = cargo_fuzz("run", target);
         let outcome = run.arg("--").args(limits).within(seconds + SLACK_SECONDS)?.success()?;
-        println!("{target}: {}", outcome.stderr.lines().last().unwrap_or_default());
+        let total = outcome.stderr.lines().rfind(|line| line.starts_with("Done "));
+        println!("{target}: {}", total.with_context(|| format!("no count of runs: {outcome}"))?);
         Ok(())
     };
     let report = Report::default();
