@@ -80,8 +80,7 @@ impl Link for EngineLink<'_> {
 
     #[inline]
     fn receive_now(&self, into: &Buffer, from: u32) -> Option<Status> {
-        self.blocking
-            .then(|| self.channel.receive_blocking(into, Some(from), Some(self.tag)))
+        self.blocking.then(|| self.channel.receive_blocking(into, Some(from), Some(self.tag)))
     }
 }
 

@@ -233,8 +233,8 @@ fn independently(
                 storage.write(&batch, &stage)?;
                 length
             }
-            // SAFETY: likewise, and nothing else may use a buffer that is being read into.
             (Direction::Read, Some(start)) => {
+                // SAFETY: likewise, and nothing else may use a buffer that is being read into.
                 storage.read(&batch, unsafe { slice::from_raw_parts_mut(start, length) })?
             }
             (Direction::Read, None) => {

@@ -131,15 +131,17 @@ impl Storage {
     pub fn preallocate(&self, size: u64) -> Result<()> {
         self.unsynced.store(true, Relaxed);
         let length = size.try_into().unwrap_or(i64::MAX);
-        while length > 0 {
+        if length == 0 {
+            return Ok(());
+        }
+        loop {
             // SAFETY: the call takes no pointers.
             match unsafe { libc::posix_fallocate64(self.file.as_raw_fd(), 0, length) } {
-                0 => break,
+                0 => return Ok(()),
                 libc::EINTR => {}
                 code => return self.named("preallocate", Err(io::Error::from_raw_os_error(code))),
             }
         }
-        Ok(())
     }
 
     pub fn sync(&self) -> Result<()> {

@@ -96,8 +96,8 @@ impl Update {
             self.kernel.apply(operand, values);
         };
         control.atomically(|| match target.as_run() {
-            // SAFETY: as above, and the guard keeps every other legal access away.
             Some(run) => {
+                // SAFETY: as above, and the guard keeps every other legal access away.
                 update(unsafe { std::slice::from_raw_parts_mut(run.add(offset as usize), len) })
             }
             None => {

@@ -77,8 +77,7 @@ pub fn run(trial: &Trial) -> Result<()> {
             job.arg(fixture("mpi4py/driver.py"))
                 .arg(prefix.join("source/test/main.py"))
                 .args(["-v", "--no-builddir"]);
-            job.args(files.iter().flat_map(|file| ["-i", file]))
-                .env("PATH", trial.tree.path());
+            job.args(files.iter().flat_map(|file| ["-i", file])).env("PATH", trial.tree.path());
             match abi {
                 Abi::Standard => job.env("PYTHONPATH", standard_build(&prefix)?),
                 _ => job.env("MPI4PY_MPIABI", abi.name()),

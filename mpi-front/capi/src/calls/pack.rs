@@ -34,8 +34,8 @@ fn fill(
     length: u64,
     write: impl FnOnce(&mut [u8]),
 ) -> Result<()> {
-    // SAFETY: the program lends `size` writable bytes, and these lie among them.
     with_packed(buffer, size, position, length, |start, length| {
+        // SAFETY: the program lends `size` writable bytes, and these lie among them.
         write(unsafe { slice::from_raw_parts_mut(start, length) })
     })
 }
@@ -47,8 +47,8 @@ fn drain(
     length: u64,
     read: impl FnOnce(&[u8]),
 ) -> Result<()> {
-    // SAFETY: the program lends `size` readable bytes, and these lie among them.
     with_packed(buffer, size, position, length, |start, length| {
+        // SAFETY: the program lends `size` readable bytes, and these lie among them.
         read(unsafe { slice::from_raw_parts(start, length) })
     })
 }

@@ -42,7 +42,7 @@ pub fn abi_get_version(major: Out, minor: Out) -> Result<()> {
 pub fn abi_get_info(out: OutHandle<Info>) -> Result<()> {
     let info = Info::default();
     for (name, size) in [("aint", size_of::<isize>()), ("count", 8), ("offset", 8)] {
-        info.set(&format!("mpi_{name}_size"), &size.to_string());
+        info.set(format!("mpi_{name}_size"), size.to_string());
     }
     out.set(Obj::new(info)?);
     Ok(())
@@ -61,7 +61,7 @@ pub fn abi_get_fortran_info(out: OutHandle<Info>) -> Result<()> {
     }
     for (name, id) in OPTIONAL_TYPES {
         let supported = Obj::<Type>::from_id(id).is_some();
-        info.set(&format!("mpi_{name}_supported"), &supported.to_string());
+        info.set(format!("mpi_{name}_supported"), supported.to_string());
     }
     out.set(Obj::new(info)?);
     Ok(())

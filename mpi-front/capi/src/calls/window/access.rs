@@ -175,7 +175,7 @@ pub fn compare_and_swap(
 ) -> Result<()> {
     let is_comparable = |primitive: Primitive| {
         let has = |op| Kernel::find(op, primitive).is_some();
-        datatype.engine.size() == primitive.size(DataModel::NATIVE) as u64
+        datatype.engine.size() == primitive.size(DataModel::NATIVE)
             && (has(Op::BitAnd)
                 || has(Op::LogicalAnd)
                 || matches!(primitive, Primitive::Char | Primitive::WideChar))

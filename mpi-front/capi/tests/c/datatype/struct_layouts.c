@@ -13,19 +13,22 @@ struct double_int {
 #define FIRST(X)                                                                                   \
     SECOND(X, char, MPI_CHAR)                                                                      \
     SECOND(X, long, MPI_LONG)                                                                      \
-    SECOND(X, double, MPI_DOUBLE) SECOND(X, long double, MPI_LONG_DOUBLE)                          \
-        SECOND(X, struct double_int, MPI_DOUBLE_INT)
+    SECOND(X, double, MPI_DOUBLE)                                                                  \
+    SECOND(X, long double, MPI_LONG_DOUBLE)                                                        \
+    SECOND(X, struct double_int, MPI_DOUBLE_INT)
 #define SECOND(X, ...)                                                                             \
     THIRD(X, __VA_ARGS__, char, MPI_CHAR)                                                          \
     THIRD(X, __VA_ARGS__, short, MPI_SHORT)                                                        \
-    THIRD(X, __VA_ARGS__, long long, MPI_LONG_LONG) THIRD(X, __VA_ARGS__, double, MPI_DOUBLE)      \
-        THIRD(X, __VA_ARGS__, float _Complex, MPI_C_FLOAT_COMPLEX)                                 \
-            THIRD(X, __VA_ARGS__, MPI_Aint, MPI_AINT)
+    THIRD(X, __VA_ARGS__, long long, MPI_LONG_LONG)                                                \
+    THIRD(X, __VA_ARGS__, double, MPI_DOUBLE)                                                      \
+    THIRD(X, __VA_ARGS__, float _Complex, MPI_C_FLOAT_COMPLEX)                                     \
+    THIRD(X, __VA_ARGS__, MPI_Aint, MPI_AINT)
 #define THIRD(X, ...)                                                                              \
     X(__VA_ARGS__, _Bool, MPI_C_BOOL)                                                              \
     X(__VA_ARGS__, short, MPI_SHORT)                                                               \
-    X(__VA_ARGS__, wchar_t, MPI_WCHAR) X(__VA_ARGS__, MPI_Offset, MPI_OFFSET)                      \
-        X(__VA_ARGS__, long double _Complex, MPI_C_LONG_DOUBLE_COMPLEX)
+    X(__VA_ARGS__, wchar_t, MPI_WCHAR)                                                             \
+    X(__VA_ARGS__, MPI_Offset, MPI_OFFSET)                                                         \
+    X(__VA_ARGS__, long double _Complex, MPI_C_LONG_DOUBLE_COMPLEX)
 
 struct layout {
     const char *members;
