@@ -92,6 +92,12 @@ fn a_host_that_cannot_be_reached_is_named() {
 }
 
 #[test]
+fn a_node_that_starts_after_its_job_has_ended_says_nothing() {
+    let outcome = mpiexec("--daemon").finish();
+    assert_eq!((outcome.status, outcome.error.as_str()), (0, ""));
+}
+
+#[test]
 fn a_lost_node_ends_the_job() {
     for (signal, cause) in
         [(Signal::KILL, "has closed"), (Signal::STOP, "has not answered for 3 s")]

@@ -115,8 +115,14 @@ fn run(pipe: Pipe) -> io::Result<()> {
     let mut link = Link::new(pipe);
     link.pipe.watch(poll.registry(), LINK)?;
     let mut orders = Vec::new();
-    while link.receive(&mut orders).map(|()| orders.is_empty())? {
-        wait(&mut poll, &mut events, None)?;
+    loop {
+        match link.receive(&mut orders) {
+            Ok(()) if orders.is_empty() => wait(&mut poll, &mut events, None)?,
+            Ok(()) => break,
+            // The job has ended already, and the head says why.
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(()),
+            Err(error) => return Err(error),
+        }
     }
     let Down::Setup { setup } = orders.remove(0) else {
         return Err(io::Error::other("the head sent no set-up"));
