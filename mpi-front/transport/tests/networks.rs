@@ -2,7 +2,7 @@
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Barrier, Mutex};
 use std::time::{Duration, Instant};
 
 use muster_transport::net::{self, Config, Kind};
@@ -247,6 +247,26 @@ fn a_peer_that_vanishes_is_reported_once_by_host() {
     let [error] = &ranks[0].errors[..] else { panic!("{:?}", ranks[0].errors) };
     assert_eq!(error.peer, Some(Peer(0)));
     assert!(error.reason.contains("node0"), "{}", error.reason);
+}
+
+#[test]
+fn a_call_that_races_with_the_peer_s_end_is_reported() {
+    let start = Instant::now();
+    for delay in (0..100).cycle().take_while(|_| start.elapsed() < Duration::from_secs(2)) {
+        let (mut ranks, _) = job(Kind::Tcp, 2);
+        let (leaving, together) = (ranks.pop(), Barrier::new(2));
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                together.wait();
+                drop(leaving);
+            });
+            together.wait();
+            let call = Instant::now() + Duration::from_micros(delay);
+            while Instant::now() < call {}
+            assert!(ranks[0].offer(1, &packet(0, 8)));
+        });
+        run_until(&mut ranks, |ranks| !ranks[0].errors.is_empty());
+    }
 }
 
 #[test]

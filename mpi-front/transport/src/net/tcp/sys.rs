@@ -19,6 +19,9 @@ use crate::Peer;
 
 const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
 const EVENTS_AT_ONCE: usize = 64;
+/// When the kernel first asks, and then asks again, whether the other end knows of a new connection.
+const CALLER_IDLE: Duration = Duration::from_secs(1);
+const CALLER_PROBE_INTERVAL: Duration = Duration::from_secs(5);
 
 /// Whose socket is ready.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -100,9 +103,17 @@ impl Poller {
     pub fn connect(&self, address: SocketAddr, token: Token) -> io::Result<Socket> {
         let fd = stream_socket(address)?;
         match net::connect(&fd, &address) {
-            Ok(()) | Err(Errno::INPROGRESS) => self.watch(fd, token),
-            Err(error) => Err(error.into()),
+            Ok(()) | Err(Errno::INPROGRESS) => {}
+            Err(error) => return Err(error.into()),
         }
+        // A socket that happens to get the vacant port that it calls is connected to itself.
+        if net::getsockname(&fd)? == address.into() {
+            return Err(io::ErrorKind::ConnectionRefused.into());
+        }
+        let socket = self.watch(fd, token)?;
+        // A listener that closes during the handshake sends no reset, and the caller speaks second.
+        socket.keep_alive(CALLER_IDLE, CALLER_PROBE_INTERVAL)?;
+        Ok(socket)
     }
 
     fn watch(&self, fd: OwnedFd, token: Token) -> io::Result<Socket> {
