@@ -74,6 +74,7 @@ primitives! {
 
 impl Primitive {
     /// The bytes of data in one element, without the padding of a pair.
+    #[inline]
     pub const fn size(self, model: DataModel) -> u64 {
         use DataModel::*;
         use Primitive::*;

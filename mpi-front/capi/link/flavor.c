@@ -1,6 +1,7 @@
 /* What differs between the three libraries: the ABI's number, and the data that it exports.
  * Compiled with ABI set to 0 (standard), 1 (MPICH) or 2 (Open MPI). */
 #include <stddef.h>
+#include <stdint.h>
 
 enum { PREDEFINED_IDS = 0x300 };
 
@@ -55,5 +56,6 @@ static const void *const objects[PREDEFINED_IDS] = {
 /* Flavor, in abi/mod.rs. */
 const struct {
     unsigned abi;
+    size_t handle_bits;
     const void *const *addresses;
-} muster_flavor = {ABI, objects};
+} muster_flavor = {ABI, ABI == 1 ? UINT32_MAX : SIZE_MAX, objects};

@@ -41,7 +41,7 @@ impl Blame {
             Obj<T>: Into<Owner>,
         {
             // SAFETY: the program passed `raw` as a handle of this kind.
-            Obj::<T>::from_id(unsafe { raw.id(T::KIND) }).map(Into::into)
+            unsafe { Obj::<T>::from_handle(raw) }.map(Into::into)
         }
         match self {
             Self::Nobody | Self::Tool => Owner::None,

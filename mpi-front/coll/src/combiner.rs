@@ -36,11 +36,12 @@ impl From<Kernel> for Combiner {
 
 impl Combiner {
     /// A predefined operation, if it is defined for every element of `datatype`.
-    #[inline]
+    #[inline(always)]
     pub fn predefined(op: Op, datatype: &Datatype) -> Result<Self> {
         let primitive = datatype.uniform_primitive();
         let kernel = primitive.and_then(|primitive| Kernel::find(op, primitive));
         kernel.map(Self::from).ok_or_else(|| {
+            std::hint::cold_path();
             let what = primitive.map_or("a mix of types".into(), |found| format!("{found:?}"));
             Error::new(ErrorClass::Op, format!("{} is not defined for {what}", op.name()))
         })

@@ -5,12 +5,11 @@
 
 use std::ops::Range;
 
-use muster_engine::{Buffer, Comm, Meeting, Result, SHEET_BYTES, is_crowded};
+use muster_engine::{Buffer, Comm, Error, Meeting, Result, SHEET_BYTES, is_crowded};
 use muster_reduce::Kernel;
 
 use crate::blocks::Blocks;
 use crate::memory::{Operands, Scratch, Span};
-use crate::team::unequal;
 use crate::tree::Tree;
 
 /// Whether to go this way when each rank reads `each` bytes from every other. Longer data takes
@@ -77,7 +76,7 @@ fn reduce_round(
     // All ranks see all lengths, so if one stops here, all do.
     let operand = |rank| match meeting.read(rank) {
         post if post.total == total => Ok(Span::lent(post.bytes)),
-        post => Err(unequal(rank, post.total, total)),
+        post => Err(Error::unequal(rank, post.total, total)),
     };
     if size == 2 {
         let theirs = operand(1 - me)?;
@@ -174,5 +173,5 @@ pub(crate) fn exchange(
 
 #[inline]
 fn fits(from: u32, len: u64, place: &Buffer) -> Result<()> {
-    if len > place.len() { Err(unequal(from, len, place.len())) } else { Ok(()) }
+    if len > place.len() { Err(Error::unequal(from, len, place.len())) } else { Ok(()) }
 }

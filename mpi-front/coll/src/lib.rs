@@ -17,6 +17,7 @@ mod link;
 mod locality;
 mod memory;
 mod nodes;
+mod pair;
 #[cfg(test)]
 mod simulation;
 mod team;
@@ -28,3 +29,4 @@ pub use blocks::Blocks;
 pub use collective::{Collective, Root, Ticket};
 pub use combiner::{Combiner, UserFunction};
 pub use construct::{begin_duplicate, create_group, from_group, inter_from_groups};
+pub use pair::try_start_all_reduce;

@@ -18,6 +18,8 @@ const LARGEST_CIRCLE: u32 = 64;
 pub(crate) struct Locality {
     /// `None` on one node.
     pub nodes: Option<Nodes>,
+    /// There are two ranks, and they share memory.
+    pub is_pair: bool,
     circle: OnceLock<Circle>,
     /// Calls that could have used a circle. `None` if there will never be one.
     calls: Option<AtomicU32>,
@@ -39,7 +41,8 @@ impl Locality {
         };
         let pays = comm.size() <= LARGEST_CIRCLE || muster_engine::is_crowded();
         let calls = (pays && Circle::is_possible(comm)).then(AtomicU32::default);
-        Self { nodes, circle: OnceLock::new(), calls }
+        let is_pair = comm.size() == 2 && calls.is_some();
+        Self { nodes, is_pair, circle: OnceLock::new(), calls }
     }
 
     /// The circle, if there is one or it is time to `form` one. All ranks get the same answer.

@@ -189,7 +189,7 @@ impl<'a, L: Link> Team<'a, L> {
         if arrived < operand.len() as u64 {
             // What stands in for the rest goes on to the user's operation, and to other ranks.
             operand.slice(arrived as usize..operand.len()).clear();
-            self.fail(unequal(self.address(from), arrived, operand.len() as u64));
+            self.fail(Error::unequal(self.address(from), arrived, operand.len() as u64));
         }
     }
 
@@ -226,10 +226,4 @@ impl<'a, L: Link> Team<'a, L> {
         let message = format!("a block of {} bytes does not fit in {}", data.len(), into.len());
         self.fail(Error::new(ErrorClass::Truncate, message));
     }
-}
-
-#[cold]
-pub(crate) fn unequal(rank: u32, theirs: u64, ours: u64) -> Error {
-    let class = if theirs > ours { ErrorClass::Truncate } else { ErrorClass::Other };
-    Error::new(class, format!("rank {rank} has brought {theirs} bytes, where {ours} are expected"))
 }

@@ -143,7 +143,7 @@ impl Buffer {
     }
 
     /// Copies as much of `source` as fits.
-    #[inline]
+    #[inline(always)]
     pub fn copy_from(&self, source: &Self) {
         let len = self.len.min(source.len);
         match (self.as_run(), source.as_run()) {

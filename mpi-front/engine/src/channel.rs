@@ -38,6 +38,20 @@ impl Channel<'_> {
         self.start_send(&buffer, || bytes, to, tag, Mode::Standard)
     }
 
+    /// Sends a message whose buffer may be reused at once. It is copied only if it must wait.
+    #[inline(always)]
+    pub fn send_copy(self, buffer: &Buffer, to: u32, tag: i32) {
+        let address = self.address(to, tag, Mode::Standard);
+        let is_sent = {
+            let Engine { protocol, links, .. } = &mut *engine();
+            protocol.try_send(links, address, buffer)
+        };
+        if !is_sent {
+            std::hint::cold_path();
+            self.send_vec(buffer.to_vec(), to, tag);
+        }
+    }
+
     /// Sends `bytes`, and leaves the vector empty. It keeps its memory if they leave at once.
     #[inline]
     pub fn send_draining(self, bytes: &mut Vec<u8>, to: u32, tag: i32) {
@@ -56,15 +70,20 @@ impl Channel<'_> {
         tag: i32,
         mode: Mode,
     ) -> Request {
-        let (to, context) = self.comm.target(to);
-        let envelope =
-            Envelope { context: context + self.plane as u32, source: self.comm.rank(), tag };
-        let address = Address { to, envelope, mode };
+        let address = self.address(to, tag, mode);
         let engine = &mut *engine();
         if engine.protocol.try_send(&mut engine.links, address, buffer) {
             return Request(engine.once_written());
         }
         Request(self.queue_send(engine, address, buffer, owned()))
+    }
+
+    #[inline(always)]
+    fn address(self, to: u32, tag: i32, mode: Mode) -> Address {
+        let (to, context) = self.comm.target(to);
+        let envelope =
+            Envelope { context: context + self.plane as u32, source: self.comm.rank(), tag };
+        Address { to, envelope, mode }
     }
 
     #[inline(never)]
@@ -125,10 +144,11 @@ impl Channel<'_> {
         VecRequest(Request(self.post(&mut engine(), Target::Collect(spare), from, tag)))
     }
 
-    /// Starts a receive that reduces the message into `out`, which is one run.
+    /// Starts a receive that reduces the message into `out`, which is one run of just its length.
+    #[inline(always)]
     pub fn receive_combining(self, out: Buffer, from: u32, tag: i32, combine: Combine) -> Request {
         debug_assert!(GRANULE.is_multiple_of(combine.kernel.element_size()));
-        let target = Target::Combine(out, Box::new(combine));
+        let target = Target::Combine(out, combine);
         Request(self.post(&mut engine(), target, Some(from), Some(tag)))
     }
 

@@ -24,6 +24,16 @@ impl Error {
         Self::new(ErrorClass::Truncate, message)
     }
 
+    /// For a rank that brings another amount of data to a collective call than this one expects.
+    #[cold]
+    pub fn unequal(rank: u32, theirs: u64, ours: u64) -> Self {
+        let class = if theirs > ours { ErrorClass::Truncate } else { ErrorClass::Other };
+        Self::new(
+            class,
+            format!("rank {rank} has brought {theirs} bytes, where {ours} are expected"),
+        )
+    }
+
     /// The standard's class for this error.
     pub fn class(&self) -> ErrorClass {
         self.0.0

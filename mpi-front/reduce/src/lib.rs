@@ -105,6 +105,7 @@ impl Kernel {
     }
 
     /// Like [`Kernel::find`], with the given instructions.
+    #[inline]
     pub fn find_for(instructions: InstructionSet, op: Op, primitive: Primitive) -> Option<Self> {
         let sweep = table::find(instructions, op, primitive)?;
         Some(Self { sweep, element_size: primitive.size(DataModel::NATIVE) as usize })

@@ -6,7 +6,7 @@ use muster_reduce::Op;
 
 use crate::combine::{self, Update};
 use crate::control::Control;
-use crate::epoch::Lock;
+use crate::epoch::{Lock, out_of_order};
 use crate::served::Served;
 use crate::window::{Flavor, Part, Reach, Route, Window};
 
@@ -40,8 +40,17 @@ enum Place<'a> {
 
 impl Window {
     /// Copies `origin` to `target`.
-    #[inline]
+    #[inline(always)]
     pub fn put(&self, origin: &Buffer, target: Target<'_>) -> Result<()> {
+        match self.mapped_run(target, origin) {
+            Some((memory, _)) => memory.copy_from(origin),
+            None => self.put_anywhere(origin, target)?,
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn put_anywhere(&self, origin: &Buffer, target: Target<'_>) -> Result<()> {
         let len = fitting(origin.len(), "origin", target.len()?, "target")?;
         match self.locate(target, len)? {
             Some(Place::Here(memory, _)) => memory.copy_from(origin),
@@ -52,8 +61,17 @@ impl Window {
     }
 
     /// Copies `target` to `origin`.
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, origin: &Buffer, target: Target<'_>) -> Result<()> {
+        match self.mapped_run(target, origin) {
+            Some((memory, _)) => origin.copy_from(&memory),
+            None => self.get_anywhere(origin, target)?,
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn get_anywhere(&self, origin: &Buffer, target: Target<'_>) -> Result<()> {
         let len = fitting(target.len()?, "target", origin.len(), "origin")?;
         match self.locate(target, len)? {
             Some(Place::Here(memory, _)) => origin.copy_from(&memory),
@@ -64,14 +82,14 @@ impl Window {
     }
 
     /// Combines `origin` into `target`, each element atomically.
-    #[inline]
+    #[inline(always)]
     pub fn accumulate(&self, origin: &Buffer, target: Target<'_>, op: Op) -> Result<()> {
         self.update(origin, None, target, op)
     }
 
     /// Like [`accumulate`](Self::accumulate), and leaves the old values in `result`.
     /// [`Op::NoOp`] ignores `origin`.
-    #[inline]
+    #[inline(always)]
     pub fn get_accumulate(
         &self,
         origin: &Buffer,
@@ -82,8 +100,26 @@ impl Window {
         self.update(origin, Some(result), target, op)
     }
 
-    #[inline]
+    #[inline(always)]
     fn update(
+        &self,
+        origin: &Buffer,
+        old: Option<&Buffer>,
+        target: Target<'_>,
+        op: Op,
+    ) -> Result<()> {
+        if let Some((memory, control)) = self.mapped_run(target, origin)
+            && old.is_none_or(|old| old.len() == memory.len())
+        {
+            let update = Update::new(op, target.datatype.uniform_primitive())?;
+            update.apply(control, &memory, memory.len(), origin, old);
+            return Ok(());
+        }
+        self.update_anywhere(origin, old, target, op)
+    }
+
+    #[inline(never)]
+    fn update_anywhere(
         &self,
         origin: &Buffer,
         old: Option<&Buffer>,
@@ -146,12 +182,29 @@ impl Window {
         }
     }
 
+    /// The memory of the commonest access: a legal one, to one run of a mapped window that is just
+    /// as long as `origin`. Any other takes the long way, which also says what is wrong.
+    #[inline(always)]
+    fn mapped_run(&self, target: Target<'_>, origin: &Buffer) -> Option<(Buffer, &Control)> {
+        let Reach::Mapped(mapping) = &self.reach else { return None };
+        let part = self.parts.get(target.rank as usize)?;
+        let Some((0, len @ 1..)) = target.datatype.run(target.count) else { return None };
+        let offset = u64::try_from(target.displacement).ok()?.checked_mul(part.unit)?;
+        let fits = len == origin.len() && len <= part.size.checked_sub(offset)?;
+        (fits && self.epochs.admit(target.rank).is_some()).then(|| {
+            // SAFETY: the bytes lie in window memory, which is valid until `free`.
+            let memory = unsafe { Buffer::bytes(part.base.add(offset as usize), len as usize) };
+            (memory, &mapping.controls()[target.rank as usize])
+        })
+    }
+
     /// Checks an access of `len` bytes, and finds its memory unless there are none.
     #[inline(always)]
     fn locate<'a>(&'a self, target: Target<'a>, len: u64) -> Result<Option<Place<'a>>> {
         let Target { rank, displacement, count, datatype } = target;
         let part = self.part(rank)?;
-        let lock = self.epochs.access(rank)?.lock();
+        let closed = || out_of_order(format!("no access epoch is open for rank {rank}"));
+        let lock = self.epochs.admit(rank).ok_or_else(closed)?.lock();
         if len == 0 {
             return Ok(None);
         }

@@ -1,5 +1,7 @@
 //! Atomic updates of window memory that this process can reach.
 
+use std::slice::{from_raw_parts, from_raw_parts_mut};
+
 use muster_datatype::Primitive;
 use muster_engine::{Buffer, Error, ErrorClass, Result};
 use muster_reduce::{Kernel, Op};
@@ -8,7 +10,7 @@ use smallvec::SmallVec;
 use crate::control::Control;
 
 /// How much is updated under one hold of the guard. It stays in the first-level cache.
-const CHUNK: usize = 16 << 10;
+const CHUNK_BYTES: u64 = 16 << 10;
 
 type Scratch = SmallVec<[u8; 32]>;
 
@@ -22,7 +24,7 @@ pub struct Update {
 
 impl Update {
     /// `primitive` is `None` for a type of mixed elements, which can only be replaced or read.
-    #[inline]
+    #[inline(always)]
     pub fn new(op: Op, primitive: Option<Primitive>) -> Result<Self> {
         let copies = matches!(op, Op::Replace | Op::NoOp);
         primitive
@@ -44,7 +46,7 @@ impl Update {
     }
 
     /// Combines `operand` into the first `len` bytes of `target`, and leaves the old values in `old`.
-    #[inline]
+    #[inline(always)]
     pub fn apply(
         &self,
         control: &Control,
@@ -53,17 +55,51 @@ impl Update {
         operand: &Buffer,
         old: Option<&Buffer>,
     ) {
-        if len <= CHUNK as u64 {
-            return self.apply_chunk(control, target, operand, old, 0, len as usize);
+        // Programs do pass one variable as both operand and result.
+        let is_apart = |from: *mut u8, old: &Buffer| {
+            old.as_run().is_some_and(|to| to.addr().abs_diff(from.addr()) as u64 >= len)
+        };
+        if let (Some(values), Some(from), 1..=CHUNK_BYTES) =
+            (target.as_run(), operand.as_run(), len)
+            && self.op != Op::NoOp
+            && old.is_none_or(|old| is_apart(from, old))
+        {
+            return control.atomically(|| {
+                // SAFETY: both runs hold `len` bytes, MPI forbids them to overlap, and the guard
+                // keeps every other legal access away from the target.
+                let (operand, values) = unsafe {
+                    (from_raw_parts(from, len as usize), from_raw_parts_mut(values, len as usize))
+                };
+                self.combine(operand, values, old, 0);
+            });
         }
-        let chunk = self.whole_elements(CHUNK);
+        self.apply_in_chunks(control, target, len, operand, old);
+    }
+
+    #[inline(always)]
+    fn combine(&self, operand: &[u8], values: &mut [u8], old: Option<&Buffer>, offset: u64) {
+        if let Some(old) = old {
+            old.write(offset, values);
+        }
+        self.kernel.apply(operand, values);
+    }
+
+    #[inline(never)]
+    fn apply_in_chunks(
+        &self,
+        control: &Control,
+        target: &Buffer,
+        len: u64,
+        operand: &Buffer,
+        old: Option<&Buffer>,
+    ) {
+        let chunk = self.whole_elements(CHUNK_BYTES as usize);
         for offset in (0..len).step_by(chunk) {
             let len = (len - offset).min(chunk as u64) as usize;
             self.apply_chunk(control, target, operand, old, offset, len);
         }
     }
 
-    #[inline]
     fn apply_chunk(
         &self,
         control: &Control,
@@ -83,22 +119,14 @@ impl Update {
         let mut staged = Scratch::new();
         let operand = match operand.as_run() {
             // SAFETY: a buffer's run is valid for its length. MPI forbids it to overlap the target.
-            Some(run) if old.is_none() => unsafe {
-                std::slice::from_raw_parts(run.add(offset as usize), len)
-            },
-            // Programs do pass one variable as both operand and result.
+            Some(run) if old.is_none() => unsafe { from_raw_parts(run.add(offset as usize), len) },
             _ => stage(operand, offset, len, &mut staged),
         };
-        let update = |values: &mut [u8]| {
-            if let Some(old) = old {
-                old.write(offset, values);
-            }
-            self.kernel.apply(operand, values);
-        };
+        let update = |values: &mut [u8]| self.combine(operand, values, old, offset);
         control.atomically(|| match target.as_run() {
             Some(run) => {
                 // SAFETY: as above, and the guard keeps every other legal access away.
-                update(unsafe { std::slice::from_raw_parts_mut(run.add(offset as usize), len) })
+                update(unsafe { from_raw_parts_mut(run.add(offset as usize), len) })
             }
             None => {
                 let mut values = Scratch::new();

@@ -30,19 +30,16 @@ pub struct Assertions {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
 pub enum Permit {
-    None,
+    None = 0,
     /// A fence or a start.
-    Active,
+    Active = 1,
     /// A lock that the caller promised needs no taking.
-    Unchecked,
-    Shared,
-    Exclusive,
+    Unchecked = 2,
+    Shared = 3,
+    Exclusive = 4,
 }
 
 impl Permit {
-    const ALL: [Self; 5] =
-        [Self::None, Self::Active, Self::Unchecked, Self::Shared, Self::Exclusive];
-
     pub fn passive(lock: Lock, assertions: Assertions) -> Self {
         match lock {
             _ if assertions.no_check => Self::Unchecked,
@@ -73,7 +70,13 @@ struct PermitCell(AtomicU8);
 impl PermitCell {
     #[inline]
     fn get(&self) -> Permit {
-        *Permit::ALL.get(usize::from(self.0.load(Relaxed))).unwrap_or(&Permit::None)
+        match self.0.load(Relaxed) {
+            0 => Permit::None,
+            1 => Permit::Active,
+            2 => Permit::Unchecked,
+            3 => Permit::Shared,
+            _ => Permit::Exclusive,
+        }
     }
 
     fn set(&self, permit: Permit) {
@@ -123,18 +126,16 @@ impl Epochs {
         }
     }
 
-    /// Admits an operation on `rank`.
-    #[inline]
-    pub fn access(&self, rank: u32) -> Result<Permit> {
+    /// Admits an operation on `rank`, if an epoch is open for it.
+    #[inline(always)]
+    pub fn admit(&self, rank: u32) -> Option<Permit> {
         match self.permit(rank) {
-            Permit::None if self.fence.load(Relaxed) == NO_FENCE => {
-                Err(out_of_order(format!("no access epoch is open for rank {rank}")))
-            }
+            Permit::None if self.fence.load(Relaxed) == NO_FENCE => None,
             Permit::None => {
                 self.fence.store(FENCE_USED, Relaxed);
-                Ok(Permit::Active)
+                Some(Permit::Active)
             }
-            permit => Ok(permit),
+            permit => Some(permit),
         }
     }
 

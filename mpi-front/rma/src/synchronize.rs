@@ -14,7 +14,7 @@ use crate::served::{Ranks, Settle};
 use crate::window::{Reach, Window};
 use crate::{locked, tag};
 
-/// On a mapped window, one flush in this many also serves messages.
+/// On a mapped window, one flush in this many also serves messages, unless the node is crowded.
 const PROGRESS_INTERVAL: u32 = 256;
 /// How often a newcomer gives way before it competes with those who wait for a lock.
 const COURTESIES: u32 = 32;
@@ -160,10 +160,14 @@ impl Window {
     }
 
     /// Completes the operations on `rank`, here and there.
-    #[inline]
+    #[inline(always)]
     pub fn flush(&self, rank: u32) -> Result<()> {
         self.part(rank)?;
         self.epochs.expect_passive()?;
+        if let Reach::Mapped(_) = self.reach {
+            self.sync();
+            return Ok(());
+        }
         let how = self.epochs.permit(rank).lock().map_or(Settle::Remotely, Settle::Holding);
         self.settle(Ranks::One(rank), how)
     }
@@ -213,14 +217,18 @@ impl Window {
     /// messages nor the rank that it waits for.
     #[inline]
     pub(crate) fn stay_responsive(&self) {
-        let calls = self.quiet_calls.load(Ordering::Relaxed).wrapping_add(1);
-        self.quiet_calls.store(calls, Ordering::Relaxed);
-        if calls.is_multiple_of(PROGRESS_INTERVAL)
-            || matches!(self.reach, Reach::Served(_))
-            || muster_engine::is_crowded()
-        {
-            progress();
+        match self.quiet_calls.load(Ordering::Relaxed) {
+            0 => self.respond(),
+            left => self.quiet_calls.store(left - 1, Ordering::Relaxed),
         }
+    }
+
+    #[cold]
+    fn respond(&self) {
+        if matches!(self.reach, Reach::Mapped(_)) && !muster_engine::is_crowded() {
+            self.quiet_calls.store(PROGRESS_INTERVAL - 1, Ordering::Relaxed);
+        }
+        progress();
     }
 }
 

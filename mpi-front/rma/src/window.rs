@@ -66,7 +66,7 @@ pub struct Window {
     pub(crate) epochs: Epochs,
     /// The completions that the open post waits for.
     pub(crate) exposure: Mutex<Option<Vec<Request>>>,
-    /// Counts calls that need no progress of their own. Updates may be lost.
+    /// How many more calls may pass without making progress. Updates may be lost.
     pub(crate) quiet_calls: AtomicU32,
 }
 
@@ -156,10 +156,13 @@ impl Window {
 
     #[inline]
     pub(crate) fn part(&self, rank: u32) -> Result<&Part> {
-        self.parts.get(rank as usize).ok_or_else(|| {
-            let message = format!("rank is {rank}, but the window has {} ranks", self.ranks());
-            Error::new(ErrorClass::Rank, message)
-        })
+        self.parts.get(rank as usize).ok_or_else(|| self.no_such_rank(rank))
+    }
+
+    #[cold]
+    fn no_such_rank(&self, rank: u32) -> Error {
+        let message = format!("rank is {rank}, but the window has {} ranks", self.ranks());
+        Error::new(ErrorClass::Rank, message)
     }
 
     #[inline]

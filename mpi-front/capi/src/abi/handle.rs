@@ -187,6 +187,19 @@ impl RawHandle {
         }
     }
 
+    /// Without the bits that its ABI ignores, so that equal handles are equal words.
+    #[inline(always)]
+    pub fn trimmed(self) -> Self {
+        Self(self.0 & FLAVOR.handle_bits)
+    }
+
+    /// Spreads out both neighbouring numbers and aligned addresses.
+    #[inline(always)]
+    pub fn hash(self) -> u8 {
+        const GOLDEN_RATIO: u32 = 0x9e37_79b1;
+        ((self.0 as u32).wrapping_mul(GOLDEN_RATIO) >> 24) as u8
+    }
+
     pub fn word(self) -> usize {
         self.0
     }

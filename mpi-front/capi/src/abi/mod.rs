@@ -40,6 +40,8 @@ const PREDEFINED_IDS: usize = 0x300;
 #[repr(C)]
 struct Flavor {
     abi: Abi,
+    /// The bits of a word that belong to a handle.
+    handle_bits: usize,
     /// For Open MPI, the address of each predefined object, by id.
     objects: Option<&'static [usize; PREDEFINED_IDS]>,
 }
@@ -51,7 +53,7 @@ unsafe extern "C" {
 }
 
 #[cfg(test)]
-static FLAVOR: Flavor = Flavor { abi: Abi::Standard, objects: None };
+static FLAVOR: Flavor = Flavor { abi: Abi::Standard, handle_bits: usize::MAX, objects: None };
 
 /// The ABI that this library was linked for.
 #[inline]

@@ -10,7 +10,7 @@ use crate::{
 
 /// A handle that has not been checked.
 pub struct Handle<T> {
-    id: u32,
+    raw: RawHandle,
     param: &'static Param,
     object: PhantomData<T>,
 }
@@ -23,8 +23,13 @@ fn refuse(id: u32, kind: Kind, param: &Param, why: &dyn Display) -> Error {
     }
 }
 
+/// # Safety
+/// As for [`RawHandle::id`].
 #[cold]
-fn unknown(id: u32, kind: Kind, param: &Param) -> Error {
+#[inline(never)]
+unsafe fn unknown(raw: RawHandle, kind: Kind, param: &Param) -> Error {
+    // SAFETY: the caller's promise.
+    let id = unsafe { raw.id(kind) };
     refuse(id, kind, param, &format_args!("must be an existing {}", kind.noun()))
 }
 
@@ -33,23 +38,24 @@ impl<T: Object> Handle<T> {
     /// See the module.
     #[inline]
     pub unsafe fn new(raw: RawHandle, param: &'static Param) -> Self {
-        // SAFETY: the caller's promise.
-        Self { id: unsafe { raw.id(T::KIND) }, param, object: PhantomData }
+        Self { raw, param, object: PhantomData }
     }
 
     #[inline]
     pub fn id(&self) -> u32 {
-        self.id
+        // SAFETY: the promise made to the constructor.
+        unsafe { self.raw.id(T::KIND) }
     }
 
     #[inline]
     pub fn is_null(&self) -> bool {
-        self.id == T::KIND.null()
+        self.id() == T::KIND.null()
     }
 
     #[inline(always)]
     pub fn get(&self) -> Result<Obj<T>> {
-        Obj::from_id(self.id).ok_or_else(|| self.unknown())
+        // SAFETY: the promise made to the constructor.
+        unsafe { Obj::from_handle(self.raw) }.ok_or_else(|| self.unknown())
     }
 
     #[inline]
@@ -58,13 +64,14 @@ impl<T: Object> Handle<T> {
     }
 
     pub fn invalid(&self, why: impl Display) -> Error {
-        refuse(self.id, T::KIND, self.param, &why)
+        refuse(self.id(), T::KIND, self.param, &why)
     }
 
     /// The error for a handle that names no object.
-    #[inline]
+    #[inline(always)]
     pub fn unknown(&self) -> Error {
-        unknown(self.id, T::KIND, self.param)
+        // SAFETY: the promise made to the constructor.
+        unsafe { unknown(self.raw, T::KIND, self.param) }
     }
 }
 
@@ -72,7 +79,11 @@ impl Handle<Type> {
     /// MPICH lets a message of no elements have no datatype, and programs rely on that.
     #[inline]
     pub fn of_message(self, is_empty: bool) -> Self {
-        if self.is_null() && is_empty { Self { id: handles::BYTE, ..self } } else { self }
+        if is_empty && self.is_null() {
+            Self { raw: RawHandle::new(handles::BYTE), ..self }
+        } else {
+            self
+        }
     }
 }
 
@@ -87,8 +98,9 @@ impl<T: Object> Take<Lent<T>> for Handle<T> {
     #[inline(always)]
     fn take(self) -> Result<Lent<T>> {
         // SAFETY: a process may free a window only once it has finished its calls on it. Other
-        // objects are lent only to calls that have finished with them before they wait.
-        unsafe { Lent::from_id(self.id) }.ok_or_else(|| self.unknown())
+        // objects are lent only to calls that just start an operation, or are done with them before
+        // they wait.
+        unsafe { Lent::from_handle(self.raw) }.ok_or_else(|| self.unknown())
     }
 }
 

@@ -29,7 +29,7 @@ impl Operation {
     }
 
     /// The operation on elements of `datatype`, for a reduction. It outlives both handles.
-    #[inline]
+    #[inline(always)]
     pub fn combiner(&self, datatype: &Obj<Type>) -> Result<Combiner> {
         match *self {
             Self::Predefined(op @ (Op::Replace | Op::NoOp)) => Err(only_one_sided(op)),

@@ -9,12 +9,12 @@ use std::{
     ops::Deref,
     sync::{
         Mutex, OnceLock,
-        atomic::{AtomicU32, Ordering},
+        atomic::{AtomicPtr, AtomicU32, Ordering},
     },
 };
 
 use crate::{
-    abi::{FIRST_USER_ID, INDEX_BITS, Kind},
+    abi::{FIRST_USER_ID, INDEX_BITS, Kind, RawHandle},
     lifetime::lock,
     prelude::{Error, ErrorClass, Result},
 };
@@ -48,7 +48,10 @@ pub(crate) use object;
 
 struct Slot<T> {
     id: u32,
+    /// The id as the program sees it.
+    handle: RawHandle,
     /// Counts the `Obj`s and the program's references. The value exists while it is not 0.
+    /// It is always 1 for a predefined object.
     references: AtomicU32,
     user_references: AtomicU32,
     value: UnsafeCell<MaybeUninit<T>>,
@@ -59,7 +62,8 @@ unsafe impl<T: Send + Sync> Sync for Slot<T> {}
 
 impl<T> Slot<T> {
     fn new(id: u32, value: MaybeUninit<T>) -> Self {
-        Self { id, references: 0.into(), user_references: 0.into(), value: value.into() }
+        let (handle, references) = (RawHandle::new(id), u32::from(id < FIRST_USER_ID).into());
+        Self { id, handle, references, user_references: 0.into(), value: value.into() }
     }
 }
 
@@ -75,6 +79,9 @@ fn position(index: u32) -> (usize, usize) {
 }
 
 pub struct Table<T: 'static> {
+    /// The slots that handles have named lately, by a hash of the handle. A hit needs no word of
+    /// the ABI, and no search for the chunk.
+    recent: [AtomicPtr<Slot<T>>; 256],
     /// By distance from the null handle.
     predefined: [OnceLock<Box<Slot<T>>>; 256],
     chunks: [OnceLock<Box<[Slot<T>]>>; CHUNKS],
@@ -90,6 +97,7 @@ struct Vacancies {
 impl<T: Object> Table<T> {
     pub const fn new() -> Self {
         Self {
+            recent: [const { AtomicPtr::new(std::ptr::null_mut()) }; _],
             predefined: [const { OnceLock::new() }; _],
             chunks: [const { OnceLock::new() }; _],
             vacancies: Mutex::new(Vacancies { freed: Vec::new(), next: 0 }),
@@ -100,6 +108,47 @@ impl<T: Object> Table<T> {
     fn slot(&self, index: u32) -> Option<&Slot<T>> {
         let (chunk, place) = position(index);
         self.chunks.get(chunk)?.get()?.get(place)
+    }
+
+    /// The slot that a handle names, which may be vacant.
+    ///
+    /// # Safety
+    /// As for [`RawHandle::id`].
+    #[inline(always)]
+    unsafe fn named(&'static self, handle: RawHandle) -> Option<&'static Slot<T>> {
+        let handle = handle.trimmed();
+        // SAFETY: slots are never deallocated. Acquire pairs with the Release in `search`.
+        match unsafe { self.recent[usize::from(handle.hash())].load(Ordering::Acquire).as_ref() } {
+            Some(slot) if slot.handle == handle => Some(slot),
+            // SAFETY: the caller's promise.
+            _ => unsafe { self.search(handle) },
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    unsafe fn search(&'static self, handle: RawHandle) -> Option<&'static Slot<T>> {
+        // SAFETY: the promise of `named`'s caller.
+        let slot = self.with_id(unsafe { handle.id(T::KIND) })?;
+        let address = std::ptr::from_ref(slot).cast_mut();
+        self.recent[usize::from(handle.hash())].store(address, Ordering::Release);
+        Some(slot)
+    }
+
+    #[inline]
+    fn with_id(&'static self, id: u32) -> Option<&'static Slot<T>> {
+        match self.predefined.get(id.wrapping_sub(T::KIND.null()) as usize) {
+            Some(cell) => cell.get().or_else(|| Self::first_use(cell, id)).map(Box::as_ref),
+            None => self.slot(id.checked_sub(T::KIND.first_user_id())?),
+        }
+    }
+
+    #[cold]
+    #[expect(clippy::borrowed_box, reason = "it is what the cell gives")]
+    fn first_use(cell: &OnceLock<Box<Slot<T>>>, id: u32) -> Option<&Box<Slot<T>>> {
+        // Made outside the cell's lock, because it may look up other objects.
+        let value = T::predefined(id)?;
+        Some(cell.get_or_init(|| Box::new(Slot::new(id, MaybeUninit::new(value)))))
     }
 
     fn vacant_slot(&self) -> Option<&Slot<T>> {
@@ -129,31 +178,30 @@ impl<T: Object> Obj<T> {
         })?;
         // SAFETY: a vacant slot has no references, and only this thread was given it.
         unsafe { slot.value.get().write(MaybeUninit::new(value)) };
-        // Pairs with the Acquire in `from_user_id`.
+        // Pairs with the Acquire in `in_slot`.
         slot.references.store(1, Ordering::Release);
         Ok(Self(slot))
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn from_id(id: u32) -> Option<Self> {
-        match T::table().predefined.get(id.wrapping_sub(T::KIND.null()) as usize) {
-            Some(cell) => cell.get().map(|slot| Self(slot)).or_else(|| Self::first_use(cell, id)),
-            None => Self::from_user_id(id),
+        Self::in_slot(T::table().with_id(id)?)
+    }
+
+    /// # Safety
+    /// As for [`RawHandle::id`].
+    #[inline(always)]
+    pub unsafe fn from_handle(handle: RawHandle) -> Option<Self> {
+        // SAFETY: the caller's promise.
+        Self::in_slot(unsafe { T::table().named(handle) }?)
+    }
+
+    #[inline(always)]
+    fn in_slot(slot: &'static Slot<T>) -> Option<Self> {
+        if slot.id >= FIRST_USER_ID {
+            let if_alive = |count| (count > 0).then(|| count + 1);
+            slot.references.fetch_update(Ordering::Acquire, Ordering::Relaxed, if_alive).ok()?;
         }
-    }
-
-    #[cold]
-    fn first_use(cell: &'static OnceLock<Box<Slot<T>>>, id: u32) -> Option<Self> {
-        // Made outside the cell's lock, because it may look up other objects.
-        let value = T::predefined(id)?;
-        Some(Self(cell.get_or_init(|| Box::new(Slot::new(id, MaybeUninit::new(value))))))
-    }
-
-    #[inline(never)]
-    fn from_user_id(id: u32) -> Option<Self> {
-        let slot = T::table().slot(id.checked_sub(T::KIND.first_user_id())?)?;
-        let if_alive = |count| (count > 0).then(|| count + 1);
-        slot.references.fetch_update(Ordering::Acquire, Ordering::Relaxed, if_alive).ok()?;
         Some(Self(slot))
     }
 
@@ -167,7 +215,7 @@ impl<T: Object> Obj<T> {
     /// All the objects that are not predefined.
     pub fn live() -> Vec<Self> {
         let used = lock(&T::table().vacancies).next;
-        (0..used).filter_map(|index| Self::from_user_id(T::KIND.first_user_id() + index)).collect()
+        (0..used).filter_map(|index| Self::from_id(T::KIND.first_user_id() + index)).collect()
     }
 
     #[inline]
@@ -250,18 +298,13 @@ pub struct Lent<T: Object>(ManuallyDrop<Obj<T>>);
 
 impl<T: Object> Lent<T> {
     /// # Safety
-    /// The object is not freed while this exists.
+    /// As for [`RawHandle::id`], and the object is not freed while this exists.
     #[inline(always)]
-    pub unsafe fn from_id(id: u32) -> Option<Self> {
-        let object = match id.checked_sub(T::KIND.first_user_id()) {
-            // Pairs with the Release in `Obj::new`.
-            Some(index) => T::table()
-                .slot(index)
-                .filter(|it| it.references.load(Ordering::Acquire) > 0)
-                .map(Obj),
-            None => Obj::from_id(id),
-        };
-        object.map(|object| Self(ManuallyDrop::new(object)))
+    pub unsafe fn from_handle(handle: RawHandle) -> Option<Self> {
+        // SAFETY: the caller's promise.
+        let slot = unsafe { T::table().named(handle) }?;
+        // Pairs with the Release in `Obj::new`.
+        (slot.references.load(Ordering::Acquire) > 0).then(|| Self(ManuallyDrop::new(Obj(slot))))
     }
 }
 
@@ -344,7 +387,8 @@ mod tests {
                 let object = Obj::<Probe>::from_id(id).unwrap();
                 assert!(object.take_from_user());
                 assert!(!object.take_from_user());
-                assert!(Obj::from_id(id) == Some(object));
+                // SAFETY: these tests use the standard ABI, whose handles are never followed.
+                assert!(unsafe { Obj::from_handle(RawHandle::new(id)) } == Some(object));
             }
         };
         std::thread::scope(|scope| (0..4).for_each(|_| drop(scope.spawn(cycle))));

@@ -31,7 +31,7 @@ const RADIX: u32 = 8;
 const MANY_RANKS: u32 = 32;
 
 /// A message of at most this length costs about as much as an empty one.
-const SHORT_BYTES: u64 = 512;
+pub(crate) const SHORT_BYTES: u64 = 512;
 
 /// A rank has transfers open with at most this many peers at once.
 const WINDOW: u32 = 32;

@@ -10,7 +10,7 @@ use crate::{Buffer, Combine, Error, Status};
 /// What to do with a message's bytes.
 pub(crate) enum Target {
     Copy(Buffer),
-    Combine(Buffer, Box<Combine>),
+    Combine(Buffer, Combine),
     /// Keeps a message of any length.
     Collect(Vec<u8>),
 }
@@ -62,8 +62,13 @@ impl Target {
             Self::Copy(buffer) | Self::Combine(buffer, _) => buffer.len(),
             Self::Collect(vec) => make_room(vec, bytes),
         };
-        let error =
-            (bytes > room).then(|| Error::truncated(envelope.source, envelope.tag, bytes, room));
+        let error = match self {
+            Self::Combine(..) if bytes != room => {
+                Some(Error::unequal(envelope.source, bytes, room))
+            }
+            _ if bytes > room => Some(Error::truncated(envelope.source, envelope.tag, bytes, room)),
+            _ => None,
+        };
         Status {
             source: envelope.source,
             tag: envelope.tag,

@@ -220,7 +220,7 @@ fn chunks_never_split_an_element_that_is_being_reduced() {
     let (mut job, mut own) = (Job::new(2, 0), pairs(|_| -1.0, 1));
     let kernel = Kernel::find(Op::MaxLocation, Primitive::DoubleInt).unwrap();
     let combine = Combine { kernel, own: buffer_of(&mut own), incoming: Side::Left };
-    job.receive(1, None, None, Target::Combine(combine.own.clone(), Box::new(combine)));
+    job.receive(1, None, None, Target::Combine(combine.own.clone(), combine));
     job.send(0, 1, 0, Mode::Standard, pairs(f64::from, 0));
     job.settle();
     assert!(own == pairs(f64::from, 0));

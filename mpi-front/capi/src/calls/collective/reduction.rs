@@ -1,6 +1,6 @@
 //! The collectives that combine data.
 
-use muster_coll::{Collective, Combiner, Root};
+use muster_coll::{Collective, Combiner, Root, try_start_all_reduce};
 use muster_engine::{Buffer, Comm};
 
 use super::arguments::{Role, apart, in_place};
@@ -42,6 +42,7 @@ impl Reduction {
 }
 
 /// `MPI_Allreduce`.
+#[inline(always)]
 pub fn allreduce(
     sendbuf: Address,
     recvbuf: Address,
@@ -52,6 +53,13 @@ pub fn allreduce(
     form: Form,
 ) -> Result<()> {
     let arguments = Reduction::new((sendbuf, recvbuf), count, &datatype, &op, &comm.engine)?;
+    let Reduction { input, output, combiner, .. } = &arguments;
+    if let Form::Nonblocking(request) = &form
+        && let Some(running) = try_start_all_reduce(&comm.engine, input.as_ref(), output, combiner)
+    {
+        request.start_direct(running, &comm);
+        return Ok(());
+    }
     perform(form, comm, arguments, async |all: Collective<'_>, it: &Reduction| {
         all.all_reduce(it.input.as_ref(), &it.output, &it.combiner).await
     })

@@ -8,7 +8,7 @@ use super::rank_in;
 use crate::prelude::*;
 
 /// `None` for `MPI_PROC_NULL`.
-#[inline]
+#[inline(always)]
 fn target<'a>(
     win: &Window,
     rank: Int,
@@ -17,6 +17,7 @@ fn target<'a>(
     datatype: &'a Type,
 ) -> Result<Option<Target<'a>>> {
     if !datatype.is_committed() {
+        std::hint::cold_path();
         return Err(Error::new(ErrorClass::Type, "target_datatype is not committed"));
     }
     Ok(rank_in(win, rank)?.map(|rank| Target {
@@ -27,7 +28,7 @@ fn target<'a>(
     }))
 }
 
-#[inline]
+#[inline(always)]
 fn predefined(op: &Operation) -> Result<Op> {
     op.predefined_op()
         .ok_or_else(|| Error::new(ErrorClass::Op, "op must be a predefined operation"))
@@ -35,7 +36,7 @@ fn predefined(op: &Operation) -> Result<Op> {
 
 /// Two names for one representation, such as `MPI_LONG` and `MPI_INT64_T`, may be mixed. So may
 /// any types of which no element is accessed.
-#[inline]
+#[inline(always)]
 fn expect_alike(name: &str, datatype: &Type, target: Target) -> Result<()> {
     let size = |primitive: Primitive| primitive.size(DataModel::NATIVE);
     match (datatype.engine.uniform_primitive(), target.datatype.uniform_primitive()) {
@@ -58,15 +59,15 @@ fn start(win: Lent<Window>, rank: Int, request: OutHandle<Request>) -> Result<()
     request.start(Request::new(operation, &*win))
 }
 
-#[inline]
+#[inline(always)]
 pub fn put(
     origin_addr: Address,
     origin_count: u64,
-    origin_datatype: Obj<Type>,
+    origin_datatype: Lent<Type>,
     target_rank: Int,
     target_disp: i64,
     target_count: u64,
-    target_datatype: Obj<Type>,
+    target_datatype: Lent<Type>,
     win: Lent<Window>,
 ) -> Result<()> {
     let Some(target) = target(&win, target_rank, target_disp, target_count, &target_datatype)?
@@ -76,15 +77,15 @@ pub fn put(
     Ok(win.engine.put(&origin_addr.buffer(origin_count, &origin_datatype)?, target)?)
 }
 
-#[inline]
+#[inline(always)]
 pub fn get(
     origin_addr: Address,
     origin_count: u64,
-    origin_datatype: Obj<Type>,
+    origin_datatype: Lent<Type>,
     target_rank: Int,
     target_disp: i64,
     target_count: u64,
-    target_datatype: Obj<Type>,
+    target_datatype: Lent<Type>,
     win: Lent<Window>,
 ) -> Result<()> {
     let Some(target) = target(&win, target_rank, target_disp, target_count, &target_datatype)?
@@ -97,12 +98,12 @@ pub fn get(
 pub fn accumulate(
     origin_addr: Address,
     origin_count: u64,
-    origin_datatype: Obj<Type>,
+    origin_datatype: Lent<Type>,
     target_rank: Int,
     target_disp: i64,
     target_count: u64,
-    target_datatype: Obj<Type>,
-    op: Obj<Operation>,
+    target_datatype: Lent<Type>,
+    op: Lent<Operation>,
     win: Lent<Window>,
 ) -> Result<()> {
     let op = predefined(&op)?;
@@ -123,12 +124,12 @@ pub fn get_accumulate(
     origin_datatype: Handle<Type>,
     result_addr: Address,
     result_count: u64,
-    result_datatype: Obj<Type>,
+    result_datatype: Lent<Type>,
     target_rank: Int,
     target_disp: i64,
     target_count: u64,
-    target_datatype: Obj<Type>,
-    op: Obj<Operation>,
+    target_datatype: Lent<Type>,
+    op: Lent<Operation>,
     win: Lent<Window>,
 ) -> Result<()> {
     let op = predefined(&op)?;
@@ -148,14 +149,14 @@ pub fn get_accumulate(
     Ok(win.engine.get_accumulate(&origin, &result, target, op)?)
 }
 
-#[inline]
+#[inline(always)]
 pub fn fetch_and_op(
     origin_addr: Address,
     result_addr: Address,
-    datatype: Obj<Type>,
+    datatype: Lent<Type>,
     target_rank: Int,
     target_disp: i64,
-    op: Obj<Operation>,
+    op: Lent<Operation>,
     win: Lent<Window>,
 ) -> Result<()> {
     let op = predefined(&op)?;
@@ -168,7 +169,7 @@ pub fn compare_and_swap(
     origin_addr: Address,
     compare_addr: Address,
     result_addr: Address,
-    datatype: Obj<Type>,
+    datatype: Lent<Type>,
     target_rank: Int,
     target_disp: i64,
     win: Lent<Window>,
@@ -192,11 +193,11 @@ pub fn compare_and_swap(
 pub fn rput(
     origin_addr: Address,
     origin_count: u64,
-    origin_datatype: Obj<Type>,
+    origin_datatype: Lent<Type>,
     target_rank: Int,
     target_disp: i64,
     target_count: u64,
-    target_datatype: Obj<Type>,
+    target_datatype: Lent<Type>,
     win: Lent<Window>,
     request: OutHandle<Request>,
 ) -> Result<()> {
@@ -216,11 +217,11 @@ pub fn rput(
 pub fn rget(
     origin_addr: Address,
     origin_count: u64,
-    origin_datatype: Obj<Type>,
+    origin_datatype: Lent<Type>,
     target_rank: Int,
     target_disp: i64,
     target_count: u64,
-    target_datatype: Obj<Type>,
+    target_datatype: Lent<Type>,
     win: Lent<Window>,
     request: OutHandle<Request>,
 ) -> Result<()> {
@@ -240,12 +241,12 @@ pub fn rget(
 pub fn raccumulate(
     origin_addr: Address,
     origin_count: u64,
-    origin_datatype: Obj<Type>,
+    origin_datatype: Lent<Type>,
     target_rank: Int,
     target_disp: i64,
     target_count: u64,
-    target_datatype: Obj<Type>,
-    op: Obj<Operation>,
+    target_datatype: Lent<Type>,
+    op: Lent<Operation>,
     win: Lent<Window>,
     request: OutHandle<Request>,
 ) -> Result<()> {
@@ -269,12 +270,12 @@ pub fn rget_accumulate(
     origin_datatype: Handle<Type>,
     result_addr: Address,
     result_count: u64,
-    result_datatype: Obj<Type>,
+    result_datatype: Lent<Type>,
     target_rank: Int,
     target_disp: i64,
     target_count: u64,
-    target_datatype: Obj<Type>,
-    op: Obj<Operation>,
+    target_datatype: Lent<Type>,
+    op: Lent<Operation>,
     win: Lent<Window>,
     request: OutHandle<Request>,
 ) -> Result<()> {

@@ -15,7 +15,7 @@ fn assertions(assert: Int, allowed: i32) -> Result<Assertions> {
 }
 
 /// Does nothing for `MPI_PROC_NULL`.
-#[inline]
+#[inline(always)]
 fn on_rank(
     win: &Window,
     rank: Int,
@@ -72,7 +72,7 @@ pub fn win_unlock_all(win: Lent<Window>) -> Result<()> {
     Ok(win.engine.unlock_all()?)
 }
 
-#[inline]
+#[inline(always)]
 pub fn win_flush(rank: Int, win: Lent<Window>) -> Result<()> {
     on_rank(&win, rank, muster_rma::Window::flush)
 }
@@ -81,7 +81,7 @@ pub fn win_flush_all(win: Lent<Window>) -> Result<()> {
     Ok(win.engine.flush_all()?)
 }
 
-#[inline]
+#[inline(always)]
 pub fn win_flush_local(rank: Int, win: Lent<Window>) -> Result<()> {
     on_rank(&win, rank, muster_rma::Window::flush_local)
 }
