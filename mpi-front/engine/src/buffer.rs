@@ -6,8 +6,9 @@ use std::ptr;
 use muster_datatype::Datatype;
 use muster_reduce::Kernel;
 use muster_transport::Payload;
+use muster_transport::copy::past_cache;
 
-use crate::copy::{copy, copy_past_cache};
+use crate::copy::{copy, copy_payload};
 
 /// A message this long pushes its own beginning out of the cache.
 const CACHE_BYTES: u64 = 8 << 20;
@@ -114,7 +115,11 @@ impl Buffer {
         // SAFETY: the range is within the memory that the constructor's caller vouched for.
         unsafe {
             match &self.scatter {
-                None => copy(self.base.wrapping_add(offset as usize), out.as_mut_ptr(), out.len()),
+                None => copy_payload(
+                    self.base.wrapping_add(offset as usize),
+                    out.as_mut_ptr(),
+                    out.len(),
+                ),
                 Some(s) => s.datatype.pack(self.base, s.count, s.start + offset, out),
             }
         }
@@ -127,7 +132,11 @@ impl Buffer {
         // SAFETY: the range is within the memory that the constructor's caller vouched for.
         unsafe {
             match &self.scatter {
-                None => copy(input.as_ptr(), self.base.wrapping_add(offset as usize), input.len()),
+                None => copy_payload(
+                    input.as_ptr(),
+                    self.base.wrapping_add(offset as usize),
+                    input.len(),
+                ),
                 Some(s) => s.datatype.unpack(self.base, s.count, s.start + offset, input),
             }
         }
@@ -137,7 +146,7 @@ impl Buffer {
     pub(crate) fn write_chunk(&self, offset: u64, input: &[u8], total: u64) {
         match self.run(offset, input.len()).filter(|_| total >= CACHE_BYTES) {
             // SAFETY: the constructor's caller rules out conflicting uses.
-            Some(run) => copy_past_cache(input, unsafe { &mut *run }),
+            Some(run) => past_cache(input, unsafe { &mut *run }),
             None => self.write(offset, input),
         }
     }

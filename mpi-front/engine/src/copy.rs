@@ -1,6 +1,12 @@
-//! Copies for the two ends of the scale, where `memmove` is not the fastest.
+//! Copies of the sizes for which `memmove` is not the fastest.
 
-use std::ptr;
+use std::ops::RangeInclusive;
+use std::{ptr, slice};
+
+use muster_transport::copy::cached;
+
+/// What is probably a chunk in a ring.
+const CHUNK_BYTES: RangeInclusive<usize> = 2 << 10..=32 << 10;
 
 /// `memmove`, without the call for the sizes that fit a cell.
 ///
@@ -31,55 +37,29 @@ pub(crate) unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
     }
 }
 
-/// Copies into memory that is too large to stay in the cache, without first reading it in.
-#[cfg(target_arch = "x86_64")]
-pub(crate) fn copy_past_cache(from: &[u8], to: &mut [u8]) {
-    use std::arch::x86_64::{__m128i, _mm_loadu_si128, _mm_sfence, _mm_stream_si128};
-
-    #[repr(align(64))]
-    struct Line([__m128i; 4]);
-
-    // SAFETY: any bytes are a valid line.
-    let (head, lines, tail) = unsafe { to.align_to_mut::<Line>() };
-    let (from_head, rest) = from.split_at(head.len());
-    let (from_lines, from_tail) = rest.split_at(size_of_val(lines));
-    head.copy_from_slice(from_head);
-    for (line, from) in lines.iter_mut().zip(from_lines.as_chunks::<64>().0) {
-        for (to, from) in line.0.iter_mut().zip(from.as_chunks::<16>().0) {
-            // SAFETY: both hold 16 bytes, `to` is aligned, and the fence below follows.
-            unsafe { _mm_stream_si128(to, _mm_loadu_si128(from.as_ptr().cast())) };
+/// As [`copy`], for a packet's payload.
+///
+/// # Safety
+/// As for [`copy`], and the two do not overlap.
+#[inline(always)]
+pub(crate) unsafe fn copy_payload(from: *const u8, to: *mut u8, len: usize) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        if CHUNK_BYTES.contains(&len) {
+            cached(slice::from_raw_parts(from, len), slice::from_raw_parts_mut(to, len));
+        } else {
+            copy(from, to, len);
         }
     }
-    // SAFETY: every x86-64 processor has the instruction.
-    unsafe { _mm_sfence() };
-    tail.copy_from_slice(from_tail);
 }
 
-/// Other processors' `memcpy` is left to do its best.
-#[cfg(not(target_arch = "x86_64"))]
-pub(crate) fn copy_past_cache(from: &[u8], to: &mut [u8]) {
-    to.copy_from_slice(from);
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn every_length_and_alignment_is_copied_exactly() {
-        let source: Vec<u8> = (1..=250).collect();
-        for method in [copy_slice, copy_past_cache] {
-            for (start, len) in (0..70).flat_map(|start| (0..250).map(move |len| (start, len))) {
-                let mut memory = [0; 330];
-                method(&source[..len], &mut memory[start..start + len]);
-                let expected = [&[0; 70][..start], &source[..len], &[0; 330][start + len..]];
-                assert_eq!(memory[..], expected.concat(), "{len} bytes at {start}");
-            }
-        }
-    }
-
-    fn copy_slice(from: &[u8], to: &mut [u8]) {
-        // SAFETY: the test passes slices of one length.
-        unsafe { copy(from.as_ptr(), to.as_mut_ptr(), from.len()) }
+#[test]
+fn every_length_is_copied_exactly() {
+    let source: Vec<u8> = (1..=250).cycle().take(3000).collect();
+    for len in (0..40).chain(2040..2060) {
+        let mut memory = [0; 3000];
+        // SAFETY: both are long enough, and apart.
+        unsafe { copy_payload(source.as_ptr(), memory[1..].as_mut_ptr(), len) };
+        assert_eq!(memory[..], [&[0], &source[..len], &[0; 3000][1 + len..]].concat());
     }
 }

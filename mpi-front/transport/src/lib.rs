@@ -3,6 +3,7 @@
 //! A transport takes a packet or says that it is full. Packets from one peer to another arrive
 //! once, whole and in order. What a packet means is the engine's business.
 
+pub mod copy;
 pub mod net;
 mod network;
 mod packet;

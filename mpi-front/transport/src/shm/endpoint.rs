@@ -5,12 +5,14 @@ use std::sync::atomic::Ordering;
 use muster_shm_core::Envelope;
 
 use super::Node;
-use super::layout::{CELLS, LINES, MAX_LANES, Ring, Station};
+use super::layout::{INBOX_CELLS, INBOX_LINES, Inbox, LANE_CELLS, LANE_LINES, MAX_LANES, Station};
+use super::stores::Stores;
 use crate::{Full, Header, Payload, Peer, Sink};
 
-type Consumer<'a> = muster_shm_core::Consumer<'a, CELLS, LINES>;
-type Producer<'a> = muster_shm_core::Producer<'a, CELLS, LINES>;
-type SharedProducer<'a> = muster_shm_core::SharedProducer<'a, CELLS, LINES>;
+type LaneReader<'a> = muster_shm_core::Consumer<'a, LANE_CELLS, LANE_LINES>;
+type LaneWriter<'a> = muster_shm_core::Producer<'a, LANE_CELLS, LANE_LINES>;
+type InboxReader<'a> = muster_shm_core::Consumer<'a, INBOX_CELLS, INBOX_LINES>;
+type InboxWriter<'a> = muster_shm_core::SharedProducer<'a, INBOX_CELLS, INBOX_LINES>;
 
 /// A sender asks for a lane after this many packets, which start-up alone does not reach.
 const PACKETS_BEFORE_LANE: u8 = 16;
@@ -26,14 +28,15 @@ pub struct Endpoint<'a> {
     node: &'a Node,
     members: Vec<Peer>,
     routes: Vec<Route<'a>>,
-    inbox: Consumer<'a>,
-    lanes: heapless::Vec<(Peer, Consumer<'a>), MAX_LANES>,
+    inbox: InboxReader<'a>,
+    lanes: heapless::Vec<(Peer, LaneReader<'a>), MAX_LANES>,
 }
 
 struct Route<'a> {
     station: &'a Station,
-    inbox: SharedProducer<'a>,
+    inbox: InboxWriter<'a>,
     lane: Lane<'a>,
+    stores: Stores,
 }
 
 enum Lane<'a> {
@@ -42,7 +45,7 @@ enum Lane<'a> {
     },
     /// The next packet through the inbox says that the rest come by this lane, which keeps order.
     Claimed(u8),
-    Open(Producer<'a>),
+    Open(LaneWriter<'a>),
     Unavailable,
 }
 
@@ -71,7 +74,7 @@ impl Label {
 
 impl<'a> Endpoint<'a> {
     /// The largest payload of one packet.
-    pub const MAX_PAYLOAD: usize = Ring::MAX_PAYLOAD;
+    pub const MAX_PAYLOAD: usize = Inbox::MAX_PAYLOAD;
 
     /// The ends of `node`, whose ranks are the processes `members`. Each node gives them once.
     pub fn new(node: &'a Node, members: Vec<Peer>) -> Option<Self> {
@@ -82,16 +85,17 @@ impl<'a> Endpoint<'a> {
         let route = |rank| Route {
             station: layout.station(rank),
             // SAFETY: inboxes have shared producers only.
-            inbox: unsafe { SharedProducer::attach(layout.inbox(rank)) },
+            inbox: unsafe { InboxWriter::attach(layout.inbox(rank)) },
             lane: if rank == node.rank {
                 Lane::Unavailable
             } else {
                 Lane::Unclaimed { packets: 0 }
             },
+            stores: Stores::default(),
         };
         let routes = (0..layout.ranks()).map(route).collect();
         // SAFETY: each place has one node, and each node one endpoint.
-        let inbox = unsafe { Consumer::attach(layout.inbox(node.rank)) };
+        let inbox = unsafe { InboxReader::attach(layout.inbox(node.rank)) };
         Some(Self { node, members, routes, inbox, lanes: heapless::Vec::new() })
     }
 
@@ -103,7 +107,8 @@ impl<'a> Endpoint<'a> {
             return self.send_to_inbox(to, header, payload);
         };
         let envelope = Label { kind: header.kind, next_lane: 0, sender: 0 }.onto(header.words);
-        lane.send(envelope, payload.size(), |out| payload.write_to(out)).map_err(|_| Full)?;
+        let fill = |out: &mut [u8]| route.stores.write(payload, out);
+        lane.send(envelope, payload.size(), fill).map_err(|_| Full)?;
         // A fence would stall each send until its cell's line had crossed to this core.
         if route.station.asleep.claim_unfenced() {
             self.node.ring(route.station);
@@ -121,7 +126,7 @@ impl<'a> Endpoint<'a> {
         let route = &mut self.routes[to];
         let next_lane = if let Lane::Claimed(lane) = route.lane { lane + 1 } else { 0 };
         let label = Label { kind: header.kind, next_lane, sender: self.node.rank as u16 };
-        let fill = |out: &mut [u8]| payload.write_to(out);
+        let fill = |out: &mut [u8]| route.stores.write(payload, out);
         route.inbox.send(label.onto(header.words), payload.size(), fill).map_err(|_| Full)?;
         if route.station.asleep.claim() {
             self.node.ring(route.station);
@@ -134,7 +139,7 @@ impl<'a> Endpoint<'a> {
             &mut Lane::Claimed(lane) => {
                 let ring = self.node.layout.lane(to, lane.into());
                 // SAFETY: the station's counter gave this lane to this sender alone.
-                route.lane = Lane::Open(unsafe { Producer::attach(ring) });
+                route.lane = Lane::Open(unsafe { LaneWriter::attach(ring) });
             }
             Lane::Open(_) | Lane::Unavailable => {}
         }
@@ -176,7 +181,7 @@ impl<'a> Endpoint<'a> {
         if let Some((from, lane)) = taken.value {
             let ring = self.node.layout.lane(self.node.rank, lane.into());
             // SAFETY: a lane is claimed once and announced once, to its owner's only endpoint.
-            let opened = self.lanes.push((from, unsafe { Consumer::attach(ring) }));
+            let opened = self.lanes.push((from, unsafe { LaneReader::attach(ring) }));
             debug_assert!(opened.is_ok(), "a station has at most MAX_LANES lanes");
         }
         if taken.wake_producers {

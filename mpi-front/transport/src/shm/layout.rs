@@ -11,18 +11,24 @@ use static_assertions::const_assert_eq;
 
 use super::circle::Desk;
 
-/// Cells in a ring: several windows of small messages.
-pub(super) const CELLS: usize = 512;
-/// Lines in a ring's pool: 256 KiB, which stays in a core's second-level cache.
-pub(super) const LINES: usize = 4096;
-/// Single-producer rings that a rank grants to busy senders, beside its inbox.
-pub(super) const MAX_LANES: usize = 8;
+/// Several windows of small messages.
+pub(super) const LANE_CELLS: usize = 256;
+/// 512 KiB. By its next use a line has left the reader's own cache, and is cheaper to write: on
+/// Zen 3, messages of 64 KiB take a fifth longer with half as much, and no less time with more.
+pub(super) const LANE_LINES: usize = 8192;
+/// A few small messages from each of many senders.
+pub(super) const INBOX_CELLS: usize = 512;
+/// 256 KiB, which is what the lanes leave of a rank's 4 MiB.
+pub(super) const INBOX_LINES: usize = 4096;
+/// Single-producer rings that a rank grants to busy senders: its neighbours in three dimensions.
+pub(super) const MAX_LANES: usize = 6;
 /// Circles that a rank can be in at once.
 pub(super) const DESKS: usize = 8;
 /// Words in a mask of processors, as in glibc's `cpu_set_t`.
 pub(super) const CPU_WORDS: usize = 16;
 
-pub(super) type Ring = muster_shm_core::Ring<CELLS, LINES>;
+pub(super) type Inbox = muster_shm_core::Ring<INBOX_CELLS, INBOX_LINES>;
+type LaneRing = muster_shm_core::Ring<LANE_CELLS, LANE_LINES>;
 
 /// Facts about the whole node.
 #[repr(C, align(128))]
@@ -51,7 +57,8 @@ const_assert_eq!(size_of::<Board>(), 256);
 const_assert_eq!(std::mem::offset_of!(Board, cpus), 24);
 const_assert_eq!(size_of::<Station>(), 128);
 const_assert_eq!(std::mem::offset_of!(Station, lanes_claimed), 12);
-const_assert_eq!(size_of::<Ring>(), 256 + (288 << 10));
+const_assert_eq!(size_of::<Inbox>(), 256 + (288 << 10));
+const_assert_eq!(size_of::<LaneRing>(), 256 + (528 << 10));
 
 enum Memory {
     Shared(Segment),
@@ -67,13 +74,13 @@ pub(super) struct Layout {
 impl Layout {
     /// The size of the segment, of which only inboxes, granted lanes and claimed desks take up memory.
     pub(super) fn size(ranks: usize) -> Option<usize> {
-        let rings = ranks.checked_mul(1 + lanes(ranks))?.checked_mul(size_of::<Ring>())?;
-        let desks = ranks.checked_mul(DESKS * size_of::<Desk>())?;
-        rings.checked_add(desks)?.checked_add(ring_offset(ranks, 0))
+        let rings = size_of::<Inbox>() + lanes(ranks) * size_of::<LaneRing>();
+        let each = size_of::<Station>() + rings + DESKS * size_of::<Desk>();
+        ranks.checked_mul(each)?.checked_add(size_of::<Board>())
     }
 
     pub(super) fn private() -> io::Result<Self> {
-        let memory = MmapOptions::new().len(ring_offset(1, 1)).map_anon()?;
+        let memory = MmapOptions::new().len(inbox_offset(1, 1)).map_anon()?;
         Ok(Self { memory: Memory::Private(memory.into()), ranks: 1 })
     }
 
@@ -112,13 +119,13 @@ impl Layout {
         unsafe { self.at(size_of::<Board>() + rank * size_of::<Station>()) }
     }
 
-    pub(super) fn inbox(&self, rank: usize) -> &Ring {
+    pub(super) fn inbox(&self, rank: usize) -> &Inbox {
         assert!(rank < self.ranks);
-        // SAFETY: the first rings are the inboxes.
-        unsafe { self.at(ring_offset(self.ranks, rank)) }
+        // SAFETY: an inbox for each rank follows the stations.
+        unsafe { self.at(inbox_offset(self.ranks, rank)) }
     }
 
-    pub(super) fn lane(&self, rank: usize, lane: usize) -> &Ring {
+    pub(super) fn lane(&self, rank: usize, lane: usize) -> &LaneRing {
         // SAFETY: `lane_bytes` checks that this is one of the rings.
         unsafe { self.at(self.lane_bytes(rank, lane).start) }
     }
@@ -130,20 +137,20 @@ impl Layout {
 
     pub(super) fn desk_bytes(&self, number: usize) -> Range<usize> {
         assert!(self.segment().is_some() && number < self.ranks * DESKS);
-        let first = ring_offset(self.ranks, self.ranks * (1 + self.lanes()));
+        let first = lane_offset(self.ranks, self.ranks * self.lanes());
         let start = first + number * size_of::<Desk>();
         start..start + size_of::<Desk>()
     }
 
     /// Everything but the lanes and the desks.
     pub(super) fn essential_bytes(&self) -> Range<usize> {
-        0..ring_offset(self.ranks, self.ranks)
+        0..inbox_offset(self.ranks, self.ranks)
     }
 
     pub(super) fn lane_bytes(&self, rank: usize, lane: usize) -> Range<usize> {
         assert!(rank < self.ranks && lane < self.lanes());
-        let start = ring_offset(self.ranks, self.ranks + rank * self.lanes() + lane);
-        start..start + size_of::<Ring>()
+        let start = lane_offset(self.ranks, rank * self.lanes() + lane);
+        start..start + size_of::<LaneRing>()
     }
 
     /// # Safety
@@ -163,8 +170,12 @@ fn lanes(ranks: usize) -> usize {
     MAX_LANES.min(ranks.saturating_sub(1))
 }
 
-fn ring_offset(ranks: usize, ring: usize) -> usize {
-    size_of::<Board>() + ranks * size_of::<Station>() + ring * size_of::<Ring>()
+fn inbox_offset(ranks: usize, inbox: usize) -> usize {
+    size_of::<Board>() + ranks * size_of::<Station>() + inbox * size_of::<Inbox>()
+}
+
+fn lane_offset(ranks: usize, lane: usize) -> usize {
+    inbox_offset(ranks, ranks) + lane * size_of::<LaneRing>()
 }
 
 #[test]

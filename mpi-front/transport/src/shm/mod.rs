@@ -5,6 +5,7 @@ mod doorbell;
 mod endpoint;
 mod layout;
 mod node;
+mod stores;
 
 pub use circle::{Awaited, Circle, Post, SHEET_BYTES};
 pub use endpoint::Endpoint;
