@@ -40,6 +40,7 @@ impl<'a, const CELLS: usize, const LINES: usize> Producer<'a, CELLS, LINES> {
         }
         // SAFETY: there is room, and nobody else produces.
         unsafe { self.ring.write(self.next, envelope, size, fill) };
+        self.ring.prefetch_after(self.next);
         self.next = end;
         Ok(())
     }

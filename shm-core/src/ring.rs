@@ -1,7 +1,7 @@
 //! The ring's layout in memory.
 
 use crate::position::Position;
-use crate::sync::{AtomicU32, AtomicU64, Ordering, Plain};
+use crate::sync::{AtomicU32, AtomicU64, Ordering, Plain, prefetch_for_writing};
 use crate::{Consumer, Producer, SharedProducer, WakeFlag};
 
 /// The size of a cache line, a cell, and a unit of the pool.
@@ -140,21 +140,16 @@ impl<const CELLS: usize, const LINES: usize> Ring<CELLS, LINES> {
         fill: impl FnOnce(&mut [u8]),
     ) {
         let cell = &self.cells[at.cell()];
-        let write_body = |body: &mut [Body]| {
-            // The consumer spins on the cell, so it is touched last and in one burst.
-            if size <= INLINE_BYTES {
-                fill(&mut body[0].inline[..size]);
-            } else {
-                let fill =
-                    |lines: &mut [_]| fill(&mut <[[u8; 64]]>::as_flattened_mut(lines)[..size]);
-                // SAFETY: the caller has reserved these lines.
-                unsafe { self.pool.0.write(at.place(size).0, fill) };
-            }
-            body[0].size = size as u32;
-            body[0].envelope = envelope;
-        };
         // SAFETY: the caller has reserved the cell.
-        unsafe { cell.body.write(0..1, write_body) };
+        let body = unsafe { &mut cell.body.write(0..1)[0] };
+        // The consumer spins on the cell, so it is touched last and in one burst.
+        if size <= INLINE_BYTES {
+            fill(&mut body.inline[..size]);
+        } else {
+            // SAFETY: the caller has reserved these lines.
+            fill(&mut unsafe { self.pool.0.write(at.place(size).0) }.as_flattened_mut()[..size]);
+        }
+        (body.size, body.envelope) = (size as u32, envelope);
         // Release: pairs with the Acquire in `is_ready`.
         cell.stamp.store(at.stamp(), Ordering::Release);
     }
@@ -175,19 +170,22 @@ impl<const CELLS: usize, const LINES: usize> Ring<CELLS, LINES> {
         at: Position<CELLS, LINES>,
         read: impl FnOnce(Envelope, &[u8]) -> R,
     ) -> (R, Position<CELLS, LINES>) {
-        let read_body = |body: &[Body]| {
-            // The clamp keeps a peer's stray write from sending this side out of bounds.
-            let size = (body[0].size as usize).min(Self::MAX_PAYLOAD);
-            let (lines, next) = at.place(size);
-            let read = |lines: &[[u8; LINE_BYTES]]| {
-                let bytes =
-                    if size <= INLINE_BYTES { &body[0].inline } else { lines.as_flattened() };
-                read(body[0].envelope, &bytes[..size])
-            };
-            // SAFETY: no producer takes these lines until the message is consumed.
-            (unsafe { self.pool.0.read(lines, read) }, next)
-        };
         // SAFETY: no producer takes the cell until the message is consumed.
-        unsafe { self.cells[at.cell()].body.read(0..1, read_body) }
+        let body = unsafe { &self.cells[at.cell()].body.read(0..1)[0] };
+        // The clamp keeps a peer's stray write from sending this side out of bounds.
+        let size = (body.size as usize).min(Self::MAX_PAYLOAD);
+        let (lines, next) = at.place(size);
+        // SAFETY: nor does any take these lines.
+        let lines = unsafe { self.pool.0.read(lines) }.as_flattened();
+        let bytes = if size <= INLINE_BYTES { &body.inline } else { lines };
+        (read(body.envelope, &bytes[..size]), next)
+    }
+
+    /// Fetches a cell that a burst of messages will reach soon. Between chiplets, a stream of
+    /// short messages runs half as fast again.
+    #[inline(always)]
+    pub(crate) fn prefetch_after(&self, at: Position<CELLS, LINES>) {
+        const CELLS_AHEAD: usize = 6;
+        prefetch_for_writing(&self.cells[(at.cell() + CELLS_AHEAD) % CELLS]);
     }
 }

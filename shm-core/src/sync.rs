@@ -33,23 +33,24 @@ impl<T: Copy, const N: usize> Plain<T, N> {
     }
 
     /// # Safety
-    /// `range` is in bounds, and nobody writes to it during the call.
+    /// `range` is in bounds, and nobody writes to it while the slice is in use.
     #[inline(always)]
-    pub(crate) unsafe fn read<R>(&self, range: Range<usize>, read: impl FnOnce(&[T]) -> R) -> R {
+    pub(crate) unsafe fn read(&self, range: Range<usize>) -> &[T] {
         #[cfg(loom)]
         self.witnesses[range.clone()].iter().for_each(|witness| witness.with(|_| ()));
         // SAFETY: the caller vouches for the range.
-        read(unsafe { &*self.part(range) })
+        unsafe { &*self.part(range) }
     }
 
     /// # Safety
-    /// `range` is in bounds, and nobody else touches it during the call.
+    /// `range` is in bounds, and nobody else touches it while the slice is in use.
     #[inline(always)]
-    pub(crate) unsafe fn write(&self, range: Range<usize>, write: impl FnOnce(&mut [T])) {
+    #[expect(clippy::mut_from_ref, reason = "the items are in an `UnsafeCell`")]
+    pub(crate) unsafe fn write(&self, range: Range<usize>) -> &mut [T] {
         #[cfg(loom)]
         self.witnesses[range.clone()].iter().for_each(|witness| witness.with_mut(|_| ()));
         // SAFETY: the caller vouches for the range.
-        write(unsafe { &mut *self.part(range) });
+        unsafe { &mut *self.part(range) }
     }
 
     #[inline(always)]
@@ -57,5 +58,15 @@ impl<T: Copy, const N: usize> Plain<T, N> {
         debug_assert!(range.start <= range.end && range.end <= N);
         let first = self.items.get().cast::<T>().wrapping_add(range.start);
         core::ptr::slice_from_raw_parts_mut(first, range.end - range.start)
+    }
+}
+
+/// Asks for a line that is about to be written, so that the store need not wait for it.
+#[inline(always)]
+pub(crate) fn prefetch_for_writing<T>(_place: &T) {
+    #[cfg(all(target_arch = "x86_64", not(miri)))]
+    // SAFETY: it is only a hint, and does nothing on a processor that does not know it.
+    unsafe {
+        core::arch::asm!("prefetchw [{}]", in(reg) _place, options(nostack, preserves_flags, readonly));
     }
 }

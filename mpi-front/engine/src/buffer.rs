@@ -90,12 +90,6 @@ impl Buffer {
         self.scatter.is_none().then_some(self.base)
     }
 
-    /// A clone, if the bytes are one run. The compiler can see that it owns nothing.
-    #[inline(always)]
-    pub(crate) fn clone_run(&self) -> Option<Self> {
-        self.as_run().map(|base| Self { base, len: self.len, scatter: None })
-    }
-
     /// Part of the stream.
     #[inline]
     pub fn slice(&self, range: Range<u64>) -> Self {

@@ -1,6 +1,7 @@
 //! The one loop behind every kernel, compiled once for each instruction set.
 
 use std::mem::MaybeUninit;
+use std::sync::OnceLock;
 
 use crate::element::{Combine, Element};
 
@@ -40,7 +41,8 @@ impl InstructionSet {
 
     #[inline]
     pub(crate) fn best() -> Self {
-        Self::available().next().unwrap_or(Self(Level::Baseline))
+        static BEST: OnceLock<InstructionSet> = OnceLock::new();
+        *BEST.get_or_init(|| Self::available().next().unwrap_or(Self(Level::Baseline)))
     }
 
     pub(crate) fn vectorised<T: Element, C: Combine<T>>(self) -> Sweep {

@@ -43,7 +43,10 @@ impl Window {
     #[inline(always)]
     pub fn put(&self, origin: &Buffer, target: Target<'_>) -> Result<()> {
         match self.mapped_run(target, origin) {
-            Some((memory, _)) => memory.copy_from(origin),
+            // SAFETY: `mapped_run` has found this many bytes of window memory.
+            Some(memory) => {
+                unsafe { Buffer::bytes(memory, origin.len() as usize) }.copy_from(origin)
+            }
             None => self.put_anywhere(origin, target)?,
         }
         Ok(())
@@ -64,7 +67,10 @@ impl Window {
     #[inline(always)]
     pub fn get(&self, origin: &Buffer, target: Target<'_>) -> Result<()> {
         match self.mapped_run(target, origin) {
-            Some((memory, _)) => origin.copy_from(&memory),
+            // SAFETY: `mapped_run` has found this many bytes of window memory.
+            Some(memory) => {
+                origin.copy_from(&unsafe { Buffer::bytes(memory, origin.len() as usize) })
+            }
             None => self.get_anywhere(origin, target)?,
         }
         Ok(())
@@ -108,9 +114,12 @@ impl Window {
         target: Target<'_>,
         op: Op,
     ) -> Result<()> {
-        if let Some((memory, control)) = self.mapped_run(target, origin)
-            && old.is_none_or(|old| old.len() == memory.len())
+        if let Some(memory) = self.mapped_run(target, origin)
+            && let Route::Direct(control) = self.route(target.rank)
+            && old.is_none_or(|old| old.len() == origin.len())
         {
+            // SAFETY: `mapped_run` has found this many bytes of window memory.
+            let memory = unsafe { Buffer::bytes(memory, origin.len() as usize) };
             let update = Update::new(op, target.datatype.uniform_primitive())?;
             update.apply(control, &memory, memory.len(), origin, old);
             return Ok(());
@@ -185,17 +194,16 @@ impl Window {
     /// The memory of the commonest access: a legal one, to one run of a mapped window that is just
     /// as long as `origin`. Any other takes the long way, which also says what is wrong.
     #[inline(always)]
-    fn mapped_run(&self, target: Target<'_>, origin: &Buffer) -> Option<(Buffer, &Control)> {
-        let Reach::Mapped(mapping) = &self.reach else { return None };
+    fn mapped_run(&self, target: Target<'_>, origin: &Buffer) -> Option<*mut u8> {
+        let (Reach::Mapped(_), Some(_)) = (&self.reach, origin.as_run()) else { return None };
         let part = self.parts.get(target.rank as usize)?;
         let Some((0, len @ 1..)) = target.datatype.run(target.count) else { return None };
         let offset = u64::try_from(target.displacement).ok()?.checked_mul(part.unit)?;
-        let fits = len == origin.len() && len <= part.size.checked_sub(offset)?;
-        (fits && self.epochs.admit(target.rank).is_some()).then(|| {
-            // SAFETY: the bytes lie in window memory, which is valid until `free`.
-            let memory = unsafe { Buffer::bytes(part.base.add(offset as usize), len as usize) };
-            (memory, &mapping.controls()[target.rank as usize])
-        })
+        if len != origin.len() || len > part.size.checked_sub(offset)? {
+            return None;
+        }
+        self.epochs.admit(target.rank)?;
+        Some(part.base.wrapping_add(offset as usize))
     }
 
     /// Checks an access of `len` bytes, and finds its memory unless there are none.

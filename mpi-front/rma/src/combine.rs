@@ -64,14 +64,20 @@ impl Update {
             && self.op != Op::NoOp
             && old.is_none_or(|old| is_apart(from, old))
         {
-            return control.atomically(|| {
-                // SAFETY: both runs hold `len` bytes, MPI forbids them to overlap, and the guard
-                // keeps every other legal access away from the target.
-                let (operand, values) = unsafe {
-                    (from_raw_parts(from, len as usize), from_raw_parts_mut(values, len as usize))
-                };
-                self.combine(operand, values, old, 0);
-            });
+            return control.atomically(
+                #[inline(always)]
+                || {
+                    // SAFETY: both runs hold `len` bytes, MPI forbids them to overlap, and the guard
+                    // keeps every other legal access away from the target.
+                    let (operand, values) = unsafe {
+                        (
+                            from_raw_parts(from, len as usize),
+                            from_raw_parts_mut(values, len as usize),
+                        )
+                    };
+                    self.combine(operand, values, old, 0);
+                },
+            );
         }
         self.apply_in_chunks(control, target, len, operand, old);
     }

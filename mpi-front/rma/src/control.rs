@@ -26,7 +26,7 @@ static_assertions::assert_eq_size!(Control, [u8; 128]);
 
 impl Control {
     /// Runs `update`, which must be short, while no other accumulate touches this part.
-    #[inline]
+    #[inline(always)]
     pub fn atomically<T>(&self, update: impl FnOnce() -> T) -> T {
         // Acquire pairs with the Release below.
         while self.guard.swap(true, Acquire) {

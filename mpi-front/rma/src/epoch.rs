@@ -68,7 +68,7 @@ impl Permit {
 struct PermitCell(AtomicU8);
 
 impl PermitCell {
-    #[inline]
+    #[inline(always)]
     fn get(&self) -> Permit {
         match self.0.load(Relaxed) {
             0 => Permit::None,
@@ -118,7 +118,7 @@ impl Epochs {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn permit(&self, rank: u32) -> Permit {
         match self.everyone.get() {
             Permit::None => self.permits[rank as usize].get(),

@@ -165,7 +165,7 @@ impl Window {
         Error::new(ErrorClass::Rank, message)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn route(&self, rank: u32) -> Route<'_> {
         match &self.reach {
             Reach::Mapped(mapping) => Route::Direct(&mapping.controls()[rank as usize]),

@@ -124,12 +124,25 @@ impl Protocol {
         buffer: &Buffer,
         label: u32,
     ) -> Id {
-        match buffer.clone_run() {
-            Some(run) if self.unexpected.count() == 0 => {
-                self.post(pattern, Target::Copy(run), label)
+        match buffer.as_run() {
+            Some(base) if self.unexpected.count() == 0 => {
+                // SAFETY: it is a clone, of which the compiler can see that it owns nothing.
+                let run = || unsafe { Buffer::bytes(base, buffer.len() as usize) };
+                self.post(pattern, || Target::Copy(run()), label)
             }
-            _ => self.receive(wire, pattern, Target::Copy(buffer.clone()), label),
+            _ => self.receive_anywhere(wire, pattern, buffer, label),
         }
+    }
+
+    #[inline(never)]
+    fn receive_anywhere(
+        &mut self,
+        wire: &mut impl Wire,
+        pattern: Pattern,
+        buffer: &Buffer,
+        label: u32,
+    ) -> Id {
+        self.receive(wire, pattern, Target::Copy(buffer.clone()), label)
     }
 
     #[inline(never)]
@@ -143,12 +156,13 @@ impl Protocol {
         if let Some((envelope, arrival)) = self.unexpected.take(pattern) {
             return self.receive_arrived(wire, envelope, arrival, target, label);
         }
-        self.post(pattern, target, label)
+        self.post(pattern, || target, label)
     }
 
     #[inline(always)]
-    fn post(&mut self, pattern: Pattern, target: Target, label: u32) -> Id {
-        let id = self.requests.insert(Work::Posted(Receive { pattern, target }), label);
+    fn post(&mut self, pattern: Pattern, target: impl FnOnce() -> Target, label: u32) -> Id {
+        let work = || Work::Posted(Receive { pattern, target: target() });
+        let id = self.requests.insert_with(work, label);
         self.posted.push(pattern, id);
         id
     }

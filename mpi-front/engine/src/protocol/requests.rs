@@ -1,7 +1,7 @@
 //! The table of operations in progress.
 
 use std::collections::VecDeque;
-use std::mem::{self, ManuallyDrop};
+use std::mem;
 use std::pin::Pin;
 
 use muster_matching::Envelope;
@@ -93,8 +93,12 @@ impl Requests {
 
     #[inline(always)]
     pub(crate) fn insert(&mut self, work: Work, label: u32) -> Id {
-        // With nothing to drop on the way, the work is built right in its slot.
-        let work = ManuallyDrop::new(work);
+        self.insert_with(|| work, label)
+    }
+
+    /// Work that is made last is built right in its slot.
+    #[inline(always)]
+    pub(super) fn insert_with(&mut self, make: impl FnOnce() -> Work, label: u32) -> Id {
         if self.first_vacant == DONE {
             self.grow();
         }
@@ -102,7 +106,7 @@ impl Requests {
         let slot = &mut self.slots[id as usize];
         self.first_vacant = mem::replace(&mut slot.waiter, DONE);
         (slot.label, slot.interest) = (label, Interest::Held);
-        slot.overwrite(ManuallyDrop::into_inner(work));
+        slot.overwrite(make());
         id
     }
 

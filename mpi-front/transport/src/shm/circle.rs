@@ -2,7 +2,8 @@
 //!
 //! Each member has a desk with two sheets, which it uses in turn. Nobody acknowledges anything: a
 //! member posts round `n + 1` only after it has read round `n`, so whoever has seen all of those
-//! posts may overwrite its sheet of round `n`.
+//! posts may overwrite its sheet of round `n`. Two members trade the long parts of their sheets
+//! each time: lines that a core has just read are far cheaper to write than lines that another has.
 
 use std::cell::UnsafeCell;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
@@ -46,15 +47,6 @@ const_assert_eq!(size_of::<Desk>(), 128 + 2 * (128 + SHEET_BYTES));
 
 // SAFETY: the stamps give each sheet either to its owner or to its readers.
 unsafe impl Sync for Desk {}
-
-impl Sheet {
-    #[inline(always)]
-    fn text(&self, len: usize) -> *mut [u8] {
-        let first: *mut u8 =
-            if len <= INLINE_BYTES { self.head.short.get().cast() } else { self.long.get().cast() };
-        std::ptr::slice_from_raw_parts_mut(first, len.min(SHEET_BYTES))
-    }
-}
 
 impl Node {
     /// Takes one of this rank's desks for a circle of `members`, if one is free and there is memory
@@ -163,6 +155,18 @@ impl<'a> Circle<'a> {
         &self.members[member].desk.sheets[(self.stamp >> 32) as usize % 2]
     }
 
+    /// Where the `len` bytes of a member's post lie.
+    #[inline(always)]
+    fn text(&self, member: usize, len: usize) -> *mut [u8] {
+        let first: *mut u8 = if len <= INLINE_BYTES {
+            self.sheet(member).head.short.get().cast()
+        } else {
+            let is_traded = self.members.len() == 2 && (self.stamp >> 32) & 2 != 0;
+            self.sheet(member ^ usize::from(is_traded)).long.get().cast()
+        };
+        std::ptr::slice_from_raw_parts_mut(first, len.min(SHEET_BYTES))
+    }
+
     /// Opens the next round with `len` bytes, which `fill` writes. Only posts on the same `topic`
     /// count for each other.
     ///
@@ -175,7 +179,7 @@ impl<'a> Circle<'a> {
         self.heard = 0;
         let sheet = self.sheet(self.own);
         // SAFETY: all have posted in the last round, so all have finished with the one before.
-        fill(unsafe { &mut *sheet.text(len) });
+        fill(unsafe { &mut *self.text(self.own, len) });
         sheet.head.total.store(total, Ordering::Relaxed);
         sheet.head.len.store(len as u64, Ordering::Relaxed);
         // Release: pairs with the Acquire in `awaited`.
@@ -217,8 +221,8 @@ impl<'a> Circle<'a> {
         let len = sheet.head.len.load(Ordering::Relaxed) as usize;
         Post {
             total: sheet.head.total.load(Ordering::Relaxed),
-            // SAFETY: the owner leaves the sheet alone until this member posts again, which takes `&mut`.
-            bytes: unsafe { &*sheet.text(len) },
+            // SAFETY: the sheet is left alone until this member posts again, which takes `&mut`.
+            bytes: unsafe { &*self.text(member as usize, len) },
         }
     }
 

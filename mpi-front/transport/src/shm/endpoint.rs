@@ -107,8 +107,14 @@ impl<'a> Endpoint<'a> {
             return self.send_to_inbox(to, header, payload);
         };
         let envelope = Label { kind: header.kind, next_lane: 0, sender: 0 }.onto(header.words);
-        let fill = |out: &mut [u8]| route.stores.write(payload, out);
-        lane.send(envelope, payload.size(), fill).map_err(|_| Full)?;
+        let stores = &mut route.stores;
+        lane.send(
+            envelope,
+            payload.size(),
+            #[inline(always)]
+            |out| stores.write(payload, out),
+        )
+        .map_err(|_| Full)?;
         // A fence would stall each send until its cell's line had crossed to this core.
         if route.station.asleep.claim_unfenced() {
             self.node.ring(route.station);
@@ -153,9 +159,11 @@ impl<'a> Endpoint<'a> {
         let mut any = self.inbox.is_ready() && self.poll_inbox(sink);
         for (from, lane) in &mut self.lanes {
             for _ in 0..PACKETS_PER_TURN {
-                let deliver =
-                    |envelope, payload: &[u8]| sink.packet(*from, Label::from(envelope).1, payload);
-                let Some(taken) = lane.receive(deliver) else { break };
+                let taken = lane.receive(
+                    #[inline(always)]
+                    |envelope, payload| sink.packet(*from, Label::from(envelope).1, payload),
+                );
+                let Some(taken) = taken else { break };
                 any = true;
                 if taken.wake_producers {
                     self.node.wake_all();

@@ -6,6 +6,8 @@ pub mod probe;
 pub mod receive;
 pub mod send;
 
+use std::borrow::Borrow;
+
 use engine::{Buffer, Channel, Mode, Plane, Status};
 
 use crate::{arguments::NULL_PROCESS, prelude::*};
@@ -22,17 +24,18 @@ fn channel(comm: &Communicator) -> Channel<'_> {
     comm.engine.channel(Plane::User)
 }
 
-/// The checked arguments of a send.
-struct Outgoing {
-    data: Buffer,
+/// The checked arguments of a send. The commonest calls lend the buffer: to move one that has
+/// just been written stalls the processor.
+struct Outgoing<B = Buffer> {
+    data: B,
     /// `None` is `MPI_PROC_NULL`.
     to: Option<u32>,
     tag: i32,
 }
 
-impl Outgoing {
+impl<B: Borrow<Buffer>> Outgoing<B> {
     #[inline(always)]
-    fn new(data: Buffer, dest: Int, tag: Int, comm: &Communicator) -> Result<Self> {
+    fn new(data: B, dest: Int, tag: Int, comm: &Communicator) -> Result<Self> {
         let is_null = dest.is(constants::PROC_NULL);
         let to = if is_null { None } else { Some(dest.below(comm.engine.target_count())?) };
         Ok(Self { data, to, tag: tag.to::<u32>()? as i32 })
@@ -41,13 +44,13 @@ impl Outgoing {
     #[inline(always)]
     fn start(&self, comm: &Communicator, mode: Mode) -> engine::Request {
         let Some(to) = self.to else { return engine::Request::done() };
-        channel(comm).send(&self.data, to, self.tag, mode)
+        channel(comm).send(self.data.borrow(), to, self.tag, mode)
     }
 
     /// Sends a copy, so that the data may change at once.
     fn start_copy(&self, comm: &Communicator) -> engine::Request {
         self.to.map_or_else(engine::Request::done, |to| {
-            channel(comm).send_vec(self.data.to_vec(), to, self.tag)
+            channel(comm).send_vec(self.data.borrow().to_vec(), to, self.tag)
         })
     }
 }
@@ -75,21 +78,23 @@ impl Pattern {
 }
 
 /// The checked arguments of a receive.
-struct Incoming {
-    space: Buffer,
+struct Incoming<B = Buffer> {
+    space: B,
     pattern: Option<Pattern>,
 }
 
-impl Incoming {
+impl<B: Borrow<Buffer>> Incoming<B> {
     #[inline(always)]
-    fn new(space: Buffer, source: Int, tag: Int, comm: &Communicator) -> Result<Self> {
+    fn new(space: B, source: Int, tag: Int, comm: &Communicator) -> Result<Self> {
         Ok(Self { space, pattern: Pattern::new(source, tag, comm)? })
     }
 
     #[inline(always)]
     fn start(&self, comm: &Communicator) -> engine::Request {
         match self.pattern {
-            Some(Pattern { from, tag }) => channel(comm).receive_into(&self.space, from, tag),
+            Some(Pattern { from, tag }) => {
+                channel(comm).receive_into(self.space.borrow(), from, tag)
+            }
             None => engine::Request::finished(FROM_NOBODY),
         }
     }
@@ -97,7 +102,9 @@ impl Incoming {
     #[inline(always)]
     fn wait(&self, comm: &Communicator, out: OutStatus) -> Result<()> {
         let status = match self.pattern {
-            Some(Pattern { from, tag }) => channel(comm).receive_blocking(&self.space, from, tag),
+            Some(Pattern { from, tag }) => {
+                channel(comm).receive_blocking(self.space.borrow(), from, tag)
+            }
             None => FROM_NOBODY,
         };
         out.set(&status);

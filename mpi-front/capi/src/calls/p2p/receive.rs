@@ -13,7 +13,7 @@ pub fn recv(
     comm: Obj<Communicator>,
     status: OutStatus,
 ) -> Result<()> {
-    Incoming::new(buf.buffer(count, &datatype)?, source, tag, &comm)?.wait(&comm, status)
+    Incoming::new(&buf.buffer(count, &datatype)?, source, tag, &comm)?.wait(&comm, status)
 }
 
 #[inline(always)]
@@ -26,8 +26,8 @@ pub fn irecv(
     comm: Lent<Communicator>,
     request: OutHandle<Request>,
 ) -> Result<()> {
-    let incoming = Incoming::new(buf.buffer(count, &datatype)?, source, tag, &comm)?;
-    request.start_direct(incoming.start(&comm), &comm);
+    let space = buf.buffer(count, &datatype)?;
+    request.start_direct(Incoming::new(&space, source, tag, &comm)?.start(&comm), &comm);
     Ok(())
 }
 

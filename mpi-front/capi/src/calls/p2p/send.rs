@@ -1,19 +1,21 @@
 //! Sends: four modes, each blocking, nonblocking and persistent.
 
-use engine::Mode;
+use std::borrow::Borrow;
+
+use engine::{Buffer, Mode};
 
 use super::{Outgoing, channel};
 use crate::{objects::send_buffer, prelude::*};
 
 /// Copies the message into the communicator's buffer, else its session's, else the process's.
-fn send_buffered(message: &Outgoing, comm: &Communicator) -> Result<()> {
+fn send_buffered(message: &Outgoing<impl Borrow<Buffer>>, comm: &Communicator) -> Result<()> {
     let Some(to) = message.to else { return Ok(()) };
     // Earlier messages may leave now, and make room.
     engine::progress();
     let session = comm.session.as_ref().map(|session| &session.send_buffer);
     [Some(&comm.send_buffer), session, Some(&send_buffer::PROCESS)]
         .into_iter()
-        .find_map(|buffer| buffer?.send(channel(comm), &message.data, to, message.tag))
+        .find_map(|buffer| buffer?.send(channel(comm), message.data.borrow(), to, message.tag))
         .unwrap_or_else(|| Err(Error::new(ErrorClass::Buffer, "no buffer is attached")))
 }
 
@@ -29,7 +31,11 @@ const SYNCHRONOUS: Style = Style::Plain(Mode::Synchronous);
 
 impl Style {
     #[inline(always)]
-    fn start(self, message: &Outgoing, comm: &Communicator) -> Result<engine::Request> {
+    fn start(
+        self,
+        message: &Outgoing<impl Borrow<Buffer>>,
+        comm: &Communicator,
+    ) -> Result<engine::Request> {
         match self {
             Self::Plain(mode) => Ok(message.start(comm, mode)),
             Self::Buffered => send_buffered(message, comm).map(|()| engine::Request::done()),
@@ -37,17 +43,11 @@ impl Style {
     }
 
     #[inline(always)]
-    fn blocking(
-        self,
-        data: engine::Buffer,
-        dest: Int,
-        tag: Int,
-        comm: &Communicator,
-    ) -> Result<()> {
+    fn blocking(self, data: &Buffer, dest: Int, tag: Int, comm: &Communicator) -> Result<()> {
         let message = Outgoing::new(data, dest, tag, comm)?;
         match (self, message.to) {
             (Self::Plain(mode), Some(to)) => {
-                channel(comm).send_blocking(&message.data, to, message.tag, mode)
+                channel(comm).send_blocking(data, to, message.tag, mode)
             }
             (Self::Plain(_), None) => {}
             (Self::Buffered, _) => send_buffered(&message, comm)?,
@@ -58,7 +58,7 @@ impl Style {
     #[inline(always)]
     fn nonblocking(
         self,
-        data: engine::Buffer,
+        data: &Buffer,
         dest: Int,
         tag: Int,
         comm: &Obj<Communicator>,
@@ -70,7 +70,7 @@ impl Style {
 
     fn persistent(
         self,
-        data: engine::Buffer,
+        data: Buffer,
         dest: Int,
         tag: Int,
         comm: Obj<Communicator>,
@@ -90,7 +90,7 @@ pub fn send(
     tag: Int,
     comm: Obj<Communicator>,
 ) -> Result<()> {
-    STANDARD.blocking(buf.buffer(count, &datatype)?, dest, tag, &comm)
+    STANDARD.blocking(&buf.buffer(count, &datatype)?, dest, tag, &comm)
 }
 
 #[inline(always)]
@@ -103,7 +103,7 @@ pub fn isend(
     comm: Lent<Communicator>,
     request: OutHandle<Request>,
 ) -> Result<()> {
-    STANDARD.nonblocking(buf.buffer(count, &datatype)?, dest, tag, &comm, request)
+    STANDARD.nonblocking(&buf.buffer(count, &datatype)?, dest, tag, &comm, request)
 }
 
 pub fn send_init(
@@ -126,7 +126,7 @@ pub fn ssend(
     tag: Int,
     comm: Obj<Communicator>,
 ) -> Result<()> {
-    SYNCHRONOUS.blocking(buf.buffer(count, &datatype)?, dest, tag, &comm)
+    SYNCHRONOUS.blocking(&buf.buffer(count, &datatype)?, dest, tag, &comm)
 }
 
 pub fn issend(
@@ -138,7 +138,7 @@ pub fn issend(
     comm: Obj<Communicator>,
     request: OutHandle<Request>,
 ) -> Result<()> {
-    SYNCHRONOUS.nonblocking(buf.buffer(count, &datatype)?, dest, tag, &comm, request)
+    SYNCHRONOUS.nonblocking(&buf.buffer(count, &datatype)?, dest, tag, &comm, request)
 }
 
 pub fn ssend_init(
@@ -161,7 +161,7 @@ pub fn bsend(
     tag: Int,
     comm: Obj<Communicator>,
 ) -> Result<()> {
-    Style::Buffered.blocking(buf.buffer(count, &datatype)?, dest, tag, &comm)
+    Style::Buffered.blocking(&buf.buffer(count, &datatype)?, dest, tag, &comm)
 }
 
 pub fn ibsend(
@@ -173,7 +173,7 @@ pub fn ibsend(
     comm: Obj<Communicator>,
     request: OutHandle<Request>,
 ) -> Result<()> {
-    Style::Buffered.nonblocking(buf.buffer(count, &datatype)?, dest, tag, &comm, request)
+    Style::Buffered.nonblocking(&buf.buffer(count, &datatype)?, dest, tag, &comm, request)
 }
 
 pub fn bsend_init(

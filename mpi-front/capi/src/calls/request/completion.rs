@@ -109,7 +109,7 @@ impl List {
         reports.result()
     }
 
-    #[inline]
+    #[inline(always)]
     fn report_all(&self, statuses: OutStatuses) -> Result<()> {
         let mut reports = Reports::new(statuses, self.count)?;
         for index in 0..self.count {
