@@ -14,9 +14,12 @@ program memory_test
     logical :: found
 
     call start()
+#ifndef DEBIAN_MPICH
+    ! That module has no MPI_Sizeof for this type.
     call MPI_Sizeof(numbers, size, ierr)
     CHECK(size == 16)
-    call MPI_Sizeof(size, unit, ierr)
+#endif
+    call MPI_Sizeof(me, unit, ierr)
     CHECK(unit == 4)
 
     call MPI_Win_allocate(4_MPI_ADDRESS_KIND, unit, MPI_INFO_NULL, MPI_COMM_WORLD, base, window, ierr)

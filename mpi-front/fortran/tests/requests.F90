@@ -54,6 +54,10 @@ contains
         double precision, volatile :: fraction
         integer(MPI_ADDRESS_KIND) :: addresses(2)
         integer :: pair
+#if defined(DEBIAN_MPICH) && !defined(MODULE)
+        ! That mpif.h leaves them to the program.
+        integer(MPI_ADDRESS_KIND), external :: MPI_Aint_add, MPI_Aint_diff
+#endif
 
         call MPI_Get_address(whole, addresses(1), ierr)
         call MPI_Get_address(fraction, addresses(2), ierr)
