@@ -99,13 +99,13 @@ pub struct Kernel {
 
 impl Kernel {
     /// The fastest kernel for this processor, if the operation is defined on the primitive.
-    #[inline]
+    #[inline(always)]
     pub fn find(op: Op, primitive: Primitive) -> Option<Self> {
         Self::find_for(InstructionSet::best(), op, primitive)
     }
 
     /// Like [`Kernel::find`], with the given instructions.
-    #[inline]
+    #[inline(always)]
     pub fn find_for(instructions: InstructionSet, op: Op, primitive: Primitive) -> Option<Self> {
         let sweep = table::find(instructions, op, primitive)?;
         Some(Self { sweep, element_size: primitive.size(DataModel::NATIVE) as usize })

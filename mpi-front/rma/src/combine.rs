@@ -27,12 +27,12 @@ impl Update {
     #[inline(always)]
     pub fn new(op: Op, primitive: Option<Primitive>) -> Result<Self> {
         let copies = matches!(op, Op::Replace | Op::NoOp);
-        primitive
-            .or(copies.then_some(Primitive::Byte))
-            .and_then(|primitive| {
-                Some(Self { op, primitive, kernel: Kernel::find(op, primitive)? })
-            })
-            .ok_or_else(|| undefined(op, primitive))
+        if let Some(primitive) = primitive.or(copies.then_some(Primitive::Byte))
+            && let Some(kernel) = Kernel::find(op, primitive)
+        {
+            return Ok(Self { op, primitive, kernel });
+        }
+        Err(undefined(op, primitive))
     }
 
     pub fn is_whole(&self, len: u64) -> bool {

@@ -4,6 +4,7 @@
 //! Between chiplets or sockets they are half as fast, since each line must first be taken from the
 //! reader. A virtual machine does not tell which case it is, and its host moves the cores about.
 
+use std::sync::atomic::{Ordering, fence};
 use std::time::Instant;
 
 use crate::{Payload, copy};
@@ -46,7 +47,11 @@ impl Stores {
             } else {
                 copy::cached(chunk, out)
             }
-            start.map_or(0.0, |start| start.elapsed().as_secs_f32() / chunk.len() as f32)
+            start.map_or(0.0, |start| {
+                // Kibibytes of stores can still be on their way.
+                fence(Ordering::SeqCst);
+                start.elapsed().as_secs_f32() / chunk.len() as f32
+            })
         });
     }
 
