@@ -69,15 +69,23 @@ fn make_libraries(top: &Path) -> Result<()> {
     ["dtpools", "util"].iter().try_for_each(|folder| make(&top.join(folder)).read().map(drop))
 }
 
-/// Builds the programs of one folder, unless that has been done, and the `listed` ones that its
-/// makefile leaves out. One that does not compile is reported when its turn to run comes.
-pub fn programs(folder: &Path, listed: &[&OsStr]) -> Result<()> {
+/// Builds the `listed` programs of one folder, unless that has been done, and with `neighbours` all
+/// that they might spawn. One that does not compile is reported when its turn to run comes.
+pub fn programs(folder: &Path, listed: &[&OsStr], neighbours: bool) -> Result<()> {
     let log = folder.join("make.log");
     let lock = File::open(folder)?;
     lock.lock()?;
     if !log.exists() || listed.iter().any(|name| !folder.join(name).exists()) {
         eprintln!("Building {}", folder.display());
-        write(log, make(folder).args(["-k", "all-am"]).args(listed).output()?.stderr)?;
+        write(
+            log,
+            make(folder)
+                .arg("-k")
+                .args(neighbours.then_some("all-am"))
+                .args(listed)
+                .output()?
+                .stderr,
+        )?;
     }
     Ok(())
 }
@@ -89,6 +97,16 @@ pub fn c() -> Result<PathBuf> {
         let mpich = Peer::Mpich.prefix()?;
         let mut configure = configure(&mpich.join("bin/mpicc_abi"), folder)?;
         configure.arg(format!("CPPFLAGS=-D{}", RENAMED.join(" -D")));
+        configure.arg("--disable-fortran").env("LD_LIBRARY_PATH", mpich.join("lib")).read()?;
+        make_libraries(folder)
+    })
+}
+
+/// The C tests, configured for MPICH's own ABI.
+pub fn c_for_mpich() -> Result<PathBuf> {
+    cache::entry("mpich-tests-mpich", |folder| {
+        let mpich = Peer::Mpich.prefix()?;
+        let mut configure = configure(&mpich.join("bin/mpicc"), folder)?;
         configure.arg("--disable-fortran").env("LD_LIBRARY_PATH", mpich.join("lib")).read()?;
         make_libraries(folder)
     })

@@ -15,44 +15,79 @@ use crate::support::{in_parallel, process::Run, tree::run_on_muster};
 
 /// Tests that need this much memory run one at a time.
 const LARGE_GIGABYTES: f64 = 2.0;
+const C_WITNESS: &str = "attr/attrt";
 const DEFAULT_SECONDS: u64 = 180;
 /// A test of spawning passes without a try if `MPI_UNIVERSE_SIZE` leaves no room beside its ranks.
 const UNIVERSE: &str = "1024";
 
 pub fn c(trial: &Trial) -> Result<()> {
-    run(trial, &build::c()?, &[""], "testlist", false)
+    run_c(trial, "testlist", false)
 }
 
 pub fn datatypes(trial: &Trial) -> Result<()> {
-    run(trial, &build::c()?, &[""], "testlist.dtp", false)
+    run_c(trial, "testlist.dtp", false)
 }
 
 pub fn large(trial: &Trial) -> Result<()> {
-    run(trial, &build::c()?, &[""], "testlist", true)
+    run_c(trial, "testlist", true)
 }
 
 pub fn fortran(trial: &Trial) -> Result<()> {
-    run(trial, &build::fortran(&trial.tree)?, &build::FORTRAN_FOLDERS, "testlist", false)
+    let top = build::fortran(&trial.tree)?;
+    let tests = select(trial, &top, &build::FORTRAN_FOLDERS, "testlist")?;
+    build_and_witness(trial, &top, &tests, "f77/attr/baseattrf", true)?;
+    run(trial, &top, &tests)
 }
 
-fn run(trial: &Trial, top: &Path, folders: &[&str], list: &str, large: bool) -> Result<()> {
+fn run_c(trial: &Trial, list: &str, large: bool) -> Result<()> {
+    let (top, exceptions) = (build::c()?, entries("mpich/mpich-handles.txt")?);
+    let (for_mpich, tests): (Vec<_>, Vec<_>) = select(trial, &top, &[""], list)?
+        .into_iter()
+        .filter(|test| is_large(test) == large)
+        .partition(|test| exceptions.contains(&test.program));
+    build_and_witness(trial, &top, &tests, C_WITNESS, true)?;
+    run(trial, &top, &tests)?;
+    if for_mpich.is_empty() {
+        return Ok(());
+    }
+    let top = build::c_for_mpich()?;
+    build_and_witness(trial, &top, &for_mpich, C_WITNESS, false)?;
+    run(trial, &top, &for_mpich)
+}
+
+fn is_large(test: &Entry) -> bool {
+    test.gigabytes >= LARGE_GIGABYTES
+}
+
+fn select(trial: &Trial, top: &Path, folders: &[&str], list: &str) -> Result<Vec<Entry>> {
     let mut tests = Vec::new();
     for folder in folders {
         tests.extend(list::entries(top, &build::source()?, Path::new(folder), list)?);
     }
-    tests.retain(|test| !test.is_extension && (test.gigabytes >= LARGE_GIGABYTES) == large);
-    // All programs are linked alike, and a log would spoil their output, so one shows which library they load.
-    let witness = top.join(if folders == [""] { "attr/attrt" } else { "f77/attr/baseattrf" });
-    tests.retain(|test| trial.report.selects(&test.name()));
+    tests.retain(|test| !test.is_extension && trial.report.selects(&test.name()));
+    Ok(tests)
+}
+
+/// All programs are linked alike, and a log would spoil their output, so one shows which library they load.
+fn build_and_witness(
+    trial: &Trial,
+    top: &Path,
+    tests: &[Entry],
+    witness: &str,
+    neighbours: bool,
+) -> Result<()> {
+    let witness = top.join(witness);
     let programs: Vec<_> =
         tests.iter().map(|test| top.join(&test.program)).chain([witness.clone()]).collect();
     let mut homes = BTreeMap::<_, Vec<_>>::new();
     for program in &programs {
         homes.entry(program.with_file_name("")).or_default().extend(program.file_name());
     }
-    homes.iter().try_for_each(|(home, listed)| build::programs(home, listed))?;
-    run_on_muster(&mut trial.tree.mpiexec(2, witness), 2, 60)?;
+    homes.iter().try_for_each(|(home, listed)| build::programs(home, listed, neighbours))?;
+    run_on_muster(&mut trial.tree.mpiexec(2, witness), 2, 60).map(drop)
+}
 
+fn run(trial: &Trial, top: &Path, tests: &[Entry]) -> Result<()> {
     let known = entries("mpich/known-failures.txt")?;
     let memory = rustix::system::sysinfo();
     let gigabytes = memory.totalram as f64 * f64::from(memory.mem_unit) / 1e9;
@@ -69,10 +104,10 @@ fn run(trial: &Trial, top: &Path, folders: &[&str], list: &str, large: bool) -> 
             _ => trial.report.check(&test.name(), || run_test(trial, top, test)),
         }
     };
-    if large {
+    if tests.iter().any(is_large) {
         tests.iter().for_each(judge)
     } else {
-        in_parallel(&tests, judge)
+        in_parallel(tests, judge)
     }
     Ok(())
 }
