@@ -161,6 +161,11 @@ impl Epochs {
         Ok(())
     }
 
+    /// Another kind of epoch shows that the last fence has opened none.
+    fn forget_fence(&self) {
+        self.fence.store(NO_FENCE, Relaxed);
+    }
+
     fn expect_no_locks(&self) -> Result<()> {
         if self.locks.load(Relaxed) > 0 {
             return Err(out_of_order("an epoch opened by MPI_Win_lock is still open"));
@@ -187,6 +192,7 @@ impl Epochs {
 
     pub fn start(&self, targets: Vec<u32>) -> Result<()> {
         self.expect_idle()?;
+        self.forget_fence();
         targets.iter().for_each(|&rank| self.permits[rank as usize].set(Permit::Active));
         *locked(&self.started) = Some(targets);
         Ok(())
@@ -206,6 +212,7 @@ impl Epochs {
         if self.permit(rank) != Permit::None {
             return Err(out_of_order(format!("rank {rank} is already locked by this process")));
         }
+        self.forget_fence();
         self.permits[rank as usize].set(permit);
         self.locks.fetch_add(1, Relaxed);
         Ok(())
@@ -223,6 +230,7 @@ impl Epochs {
 
     pub fn lock_all(&self, permit: Permit) -> Result<()> {
         self.expect_idle()?;
+        self.forget_fence();
         self.everyone.set(permit);
         Ok(())
     }

@@ -35,6 +35,11 @@ static void out_of_order(void)
     OK(put(next, at(next, 0), 1));
     CHECK_CLASS(MPI_Win_lock(MPI_LOCK_SHARED, next, 0, win), MPI_ERR_RMA_SYNC);
     OK(MPI_Win_fence(0, win));
+
+    /* A fence that a lock follows has opened no epoch. */
+    OK(MPI_Win_lock(MPI_LOCK_SHARED, next, 0, win));
+    OK(MPI_Win_unlock(next, win));
+    CHECK_CLASS(put(next, at(next, 0), 1), MPI_ERR_RMA_SYNC);
 }
 
 static void bad_arguments(void)
