@@ -1,6 +1,7 @@
 //! The process's one engine, and one round of its progress.
 
 use std::ops::{Deref, DerefMut};
+use std::time::Instant;
 
 use super::links::Links;
 use super::lock::{Guard, Lock};
@@ -24,6 +25,8 @@ pub(crate) struct Engine {
     pub(crate) watch: Watch,
     /// Ranks outnumber cores, so spinning only keeps a peer from running.
     pub(crate) crowded: bool,
+    /// Until then, waits do not yield.
+    pub(super) yields_from: Instant,
     /// Rounds since the network was last polled.
     rounds: u32,
     /// Sends that the network has taken but holds back, in the hope of writing several at once.
@@ -40,6 +43,7 @@ impl Engine {
             signs: Signs::default(),
             watch,
             crowded: process::is_crowded(),
+            yields_from: Instant::now(),
             rounds: 0,
             unwritten,
         }

@@ -16,6 +16,10 @@ const BATCH: u32 = 256;
 const SPIN_TIME: Duration = Duration::from_micros(20);
 /// Waking from a sleep takes about 50 us, which is lost in a wait longer than this.
 const YIELD_TIME: Duration = Duration::from_millis(2);
+/// A yield that lasts this long has given a whole time slice to another program. A sleeper gets
+/// its core back as soon as it is woken, so waits then sleep instead, for so many times as long.
+const LOST_SLICE: Duration = Duration::from_micros(700);
+const SHYNESS: u32 = 32;
 /// The longest sleep, which is also how often the deadlock detector takes a step.
 const LONGEST_NAP: Duration = Duration::from_millis(100);
 /// The longest sleep of a wait for something that rings no doorbell.
@@ -74,10 +78,8 @@ impl Patience {
         if idle < SPIN_TIME && !locked.crowded {
             return step_aside(locked);
         }
-        if idle < YIELD_TIME {
-            drop(locked);
-            std::thread::yield_now();
-            return engine();
+        if idle < YIELD_TIME && now >= locked.yields_from {
+            return offer_core(locked, now);
         }
         self.nap(locked, now, idle)
     }
@@ -112,6 +114,20 @@ impl Patience {
             BATCH
         }
     }
+}
+
+fn offer_core(locked: Locked, now: Instant) -> Locked {
+    drop(locked);
+    std::thread::yield_now();
+    let mut locked = engine();
+    // On a crowded node it is the job's own ranks that take the core.
+    if !locked.crowded
+        && let away = now.elapsed()
+        && away >= LOST_SLICE
+    {
+        locked.yields_from = now + away.min(YIELD_TIME * 2) * SHYNESS;
+    }
+    locked
 }
 
 /// Lets in a thread that wants the lock.
