@@ -35,7 +35,12 @@ int main(void)
     CHECK(failed == MPI_GROUP_EMPTY && acknowledged == MPI_GROUP_EMPTY);
 
     int flags[] = {~(1 << rank), ~(16 << rank)};
+    /* Agreements are not ordered against other collectives. */
+    if (rank == 0)
+        OK(MPI_Barrier(comm));
     OK(MPIX_Comm_iagree(comm, &flags[0], &request));
+    if (rank != 0)
+        OK(MPI_Barrier(comm));
     OK(MPIX_Comm_agree(comm, &flags[1]));
     OK(MPI_Wait(&request, MPI_STATUS_IGNORE));
     CHECK(flags[0] == ~0x7 && flags[1] == ~0x70);
