@@ -38,8 +38,8 @@ pub use process::{
     shares_memory, start, stop, transport_summary, world,
 };
 pub use progress::{
-    block_on, counters, flush, poll_for_ranks, poll_until, progress, spawn, spawn_foreground,
-    wait_until,
+    block_on, catch_up, counters, flush, poll_for_ranks, poll_until, progress, spawn,
+    spawn_foreground, wait_until,
 };
 pub use protocol::{CALL_LIMIT, Counters, Mode, Responder};
 pub use request::{Completer, Request};

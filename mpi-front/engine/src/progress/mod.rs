@@ -17,5 +17,5 @@ pub(crate) use links::Links;
 pub(crate) use sign::wait_for_post;
 pub(crate) use task::poll_request;
 pub use task::{block_on, spawn, spawn_foreground};
-pub use wait::{flush, poll_for_ranks, poll_until, progress, wait_until};
+pub use wait::{catch_up, flush, poll_for_ranks, poll_until, progress, wait_until};
 pub(crate) use wait::{wait_for_message, wait_for_request};

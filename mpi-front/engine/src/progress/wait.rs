@@ -8,7 +8,7 @@ use muster_matching::Pattern;
 use super::engine::LOCK;
 use super::{Engine, Locked, engine, sleep, task};
 use crate::protocol::{Id, Interest};
-use crate::{Status, deadlock};
+use crate::{Status, deadlock, is_crowded};
 
 /// Rounds between looks at the clock.
 const BATCH: u32 = 256;
@@ -247,17 +247,19 @@ pub fn flush() {
     poll_until(|| !engine().links.has_unsent());
 }
 
-/// Handles what has arrived, without waiting.
-pub fn progress() {
-    let calls = note_activity();
+/// Handles what has arrived, without waiting. True if there was anything.
+pub fn catch_up() -> bool {
     let mut locked = engine();
     let rounds = (0..MOST_ROUNDS)
         .take_while(|&round| if round == 0 { locked.poll_everything() } else { locked.poll() });
     let moved = rounds.count() > 0;
-    if locked.protocol.requests.ready_tasks() > 0 {
-        task::run_ready(locked, true);
-    } else if !moved && (locked.crowded || calls.is_multiple_of(IDLE_TESTS) || LOCK.is_wanted()) {
-        drop(locked);
+    task::run_ready(locked, true).1 || moved
+}
+
+/// As [`catch_up`], for a call that a program may repeat in a loop: it also offers the core.
+pub fn progress() {
+    let calls = note_activity();
+    if !catch_up() && (calls.is_multiple_of(IDLE_TESTS) || is_crowded() || LOCK.is_wanted()) {
         std::thread::yield_now();
     }
 }

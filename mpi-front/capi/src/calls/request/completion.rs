@@ -278,6 +278,8 @@ pub fn waitsome(
     indices: OutInts,
     statuses: OutStatuses,
 ) -> Result<()> {
+    // One request that is complete already must not starve those whose messages have come since.
+    engine::catch_up();
     let list = List::new(count, requests, Then::Free);
     list.report_some(list.search_until_complete()?, outcount, indices, statuses)
 }

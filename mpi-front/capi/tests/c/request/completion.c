@@ -129,10 +129,22 @@ static void freed_send_still_arrives(void)
     expect_data(in, LONGEST, 6);
 }
 
+/* One request that is complete already must not hide those whose messages have arrived since. */
+static void some_are_all_that_have_arrived(void)
+{
+    for (int tag = 0; tag < 3; tag++)
+        OK(MPI_Irecv(&values[tag], 1, MPI_INT, 0, tag, WORLD, &requests[tag]));
+    for (int tag = 0; tag < 3; tag++)
+        OK(MPI_Ssend(&tag, 1, MPI_INT, 0, tag, WORLD));
+    OK(MPI_Waitsome(3, requests, &completed, indices, statuses));
+    CHECK_EQ(completed, 3);
+}
+
 int main(void)
 {
     start();
     any_and_some();
+    some_are_all_that_have_arrived();
     all();
     cancelling();
     errors_in_statuses();
