@@ -1,14 +1,12 @@
 //! The operations, as the bindings call them.
 
-use std::sync::atomic::Ordering;
-
-use muster_engine::{Buffer, Circle, Comm, Error, ErrorClass, Meeting, Result, block_on};
+use muster_engine::{Buffer, Circle, Comm, Error, ErrorClass, Meeting, Result, Sequence, block_on};
 
 use crate::algorithms::{self, Lengths, Outgoing};
 use crate::blocks::Blocks;
 use crate::combiner::Combiner;
 use crate::direct::{self, Offer};
-use crate::link::{Kind, Step, tag_from};
+use crate::link::{Kind, Step};
 use crate::locality::Locality;
 use crate::memory::{Operands, Packed, Scratch};
 use crate::topology::Neighbors;
@@ -16,9 +14,6 @@ use crate::values::lend;
 
 /// Tags wrap around, and a persistent operation may outlive that. This bit keeps it apart.
 const PERSISTENT: i32 = 32;
-/// Marks the tags of the sequence that runs beside the usual one.
-const OUT_OF_TURN: i32 = 16;
-const _: () = assert!((Kind::Circle as i32) < OUT_OF_TURN, "the last kind needs a bit too many");
 
 /// Where a rooted operation's data comes from, or goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,7 +32,7 @@ impl From<u32> for Root {
     }
 }
 
-/// A place in a communicator's sequence of collective calls, which can be kept for later.
+/// A place in a communicator's sequence of nonblocking collective calls, which can be kept for later.
 #[derive(Clone)]
 pub struct Ticket {
     comm: Comm,
@@ -48,19 +43,12 @@ impl Ticket {
     /// Takes the next place.
     #[inline]
     pub fn new(comm: &Comm) -> Self {
-        Self { comm: comm.clone(), tag: comm.next_tag() }
+        Self { comm: comm.clone(), tag: comm.next_tag(Sequence::Nonblocking) }
     }
 
     /// Takes the next place, for an operation that will run many times.
     pub fn persistent(comm: &Comm) -> Self {
-        Self { comm: comm.clone(), tag: comm.next_tag() + PERSISTENT }
-    }
-
-    /// Takes the next place in a second sequence, which ranks may interleave with the first as
-    /// each likes.
-    pub fn out_of_turn(comm: &Comm) -> Self {
-        let number = Locality::of(comm).out_of_turn.fetch_add(1, Ordering::Relaxed);
-        Self { comm: comm.clone(), tag: tag_from(number) + OUT_OF_TURN }
+        Self { comm: comm.clone(), tag: comm.next_tag(Sequence::Nonblocking) + PERSISTENT }
     }
 
     /// The call that runs in this place.
@@ -88,10 +76,10 @@ fn required<T>(buffer: Option<T>) -> Result<T> {
 }
 
 impl<'a> Collective<'a> {
-    /// Takes the next place in `comm`'s sequence of collective calls.
+    /// Takes the next place in `comm`'s sequence of blocking collective calls.
     #[inline]
     pub fn new(comm: &'a Comm) -> Self {
-        Self { comm, tag: comm.next_tag(), blocking: false }
+        Self { comm, tag: comm.next_tag(Sequence::Blocking), blocking: false }
     }
 
     /// As [`new`](Self::new), for a caller that only waits for the result: its steps may wait

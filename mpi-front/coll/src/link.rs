@@ -35,6 +35,8 @@ pub(crate) enum Kind {
     Circle,
 }
 
+const _: () = assert!((Kind::Circle as i32) < 16, "a call has 16 tags");
+
 /// Makes room for a [`Kind`] in a tag that is not from a communicator's sequence.
 pub(crate) fn tag_from(number: u32) -> i32 {
     const PRIME_BELOW_2_TO_THE_25: u32 = 33_554_393;

@@ -20,8 +20,6 @@ pub(crate) struct Locality {
     pub nodes: Option<Nodes>,
     /// There are two ranks, and they share memory.
     pub is_pair: bool,
-    /// Counts the [tickets out of turn](crate::Ticket::out_of_turn).
-    pub out_of_turn: AtomicU32,
     circle: OnceLock<Circle>,
     /// Calls that could have used a circle. `None` if there will never be one.
     calls: Option<AtomicU32>,
@@ -44,7 +42,7 @@ impl Locality {
         let pays = comm.size() <= LARGEST_CIRCLE || muster_engine::is_crowded();
         let calls = (pays && Circle::is_possible(comm)).then(AtomicU32::default);
         let is_pair = comm.size() == 2 && calls.is_some();
-        Self { nodes, is_pair, out_of_turn: 0.into(), circle: OnceLock::new(), calls }
+        Self { nodes, is_pair, circle: OnceLock::new(), calls }
     }
 
     /// The circle, if there is one or it is time to `form` one. All ranks get the same answer.

@@ -1,6 +1,6 @@
 //! A short reduction between two ranks of one node is a send and a receive, which need no task.
 
-use muster_engine::{Buffer, Combine, Comm, Plane, Request, Side};
+use muster_engine::{Buffer, Combine, Comm, Plane, Request, Sequence, Side};
 
 use crate::algorithms::SHORT_BYTES;
 use crate::combiner::Combiner;
@@ -22,8 +22,10 @@ pub fn try_start_all_reduce(
         return None;
     }
     let (other, incoming) = if comm.rank() == 0 { (1, Side::Right) } else { (0, Side::Left) };
-    let (channel, tag) =
-        (comm.channel(Plane::Collective), comm.next_tag() + Kind::AllReduce as i32);
+    let (channel, tag) = (
+        comm.channel(Plane::Collective),
+        comm.next_tag(Sequence::Nonblocking) + Kind::AllReduce as i32,
+    );
     channel.send_copy(own, other, tag);
     let combine = Combine { kernel, own: own.clone(), incoming };
     Some(channel.receive_combining(output.clone(), other, tag, combine))

@@ -57,8 +57,7 @@ fn agree(comm: &Communicator, flag: Address) -> Result<engine::Request> {
     let (flag, mut own) =
         (flag.buffer(1, &*Obj::predefined(handles::INT)?)?, [0; size_of::<i32>()]);
     flag.read(0, &mut own);
-    // Agreements are not ordered against other collectives.
-    let ticket = Ticket::out_of_turn(&comm.engine);
+    let ticket = Ticket::new(&comm.engine);
     Ok(engine::spawn(async move {
         let all = ticket.collective().all_gather_value(i32::from_ne_bytes(own)).await;
         all.map(|all| flag.write(0, &all.into_iter().fold(!0, |and, one| and & one).to_ne_bytes()))
