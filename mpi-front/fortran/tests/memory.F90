@@ -33,6 +33,13 @@ program memory_test
     CHECK(cells(1) == 1 - me)
     call MPI_Win_free(window, ierr)
 
+#if !defined(DEBIAN_MPICH) && !defined(DEBIAN_OPENMPI)
+    ! Scalars may stand for the arrays that a call in place ignores.
+    space(:2) = me
+    call MPI_Alltoallv(MPI_IN_PLACE, 0, 0, MPI_DATATYPE_NULL, space, [1, 1], [0, 1], MPI_INTEGER, MPI_COMM_WORLD, ierr)
+    CHECK(all(space(:2) == [0, 1]))
+#endif
+
     ! The first argument of MPI_Buffer_detach is not set.
     space = 5
     call MPI_Buffer_attach(space, 800, ierr)

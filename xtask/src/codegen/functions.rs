@@ -21,6 +21,8 @@ pub struct Parameter {
     pub shape: Shape,
     pub direction: Direction,
     pub array: bool,
+    /// A call in place does not look at it.
+    pub ignorable: bool,
     /// What the brackets of an array hold.
     pub length: String,
     /// Belongs to a large-count function.
@@ -29,6 +31,7 @@ pub struct Parameter {
 
 impl Parameter {
     pub fn parse(word: &str) -> Result<Self> {
+        let (ignorable, word) = (word.starts_with('?'), word.trim_start_matches('?'));
         let (direction, word) = match word.split_once('>') {
             Some(("", rest)) => (Direction::Out, rest),
             Some(("<", rest)) => (Direction::InOut, rest),
@@ -42,6 +45,7 @@ impl Parameter {
             shape: Shape::of(kind)?,
             direction,
             array: bare != word,
+            ignorable,
             length: length.trim_end_matches(']').into(),
             large: false,
         })

@@ -89,7 +89,7 @@ impl Interface<'_> {
         };
         let mut text =
             format!("    {type_name}{} :: {name}{dimensions}\n", self.attributes(parameter));
-        if self.is_choice(parameter) && self.style == Style::Classic {
+        if (self.is_choice(parameter) || parameter.ignorable) && self.style == Style::Classic {
             text += &format!("    !GCC$ ATTRIBUTES NO_ARG_CHECK :: {name}\n");
         }
         text
