@@ -44,11 +44,19 @@ pub struct Family {
 }
 
 pub struct Handle {
+    /// `MPI_` or `MPIX_`.
+    pub prefix: &'static str,
     pub name: String,
     pub standard: Value,
     pub mpich: Option<i64>,
     /// The exported object, and the Fortran value.
     pub open_mpi: Option<(String, i64)>,
+}
+
+impl Handle {
+    pub fn c_name(&self) -> String {
+        format!("{}{}", self.prefix, self.name)
+    }
 }
 
 pub struct HandleKind {
@@ -110,7 +118,8 @@ fn handle_kind((heading, lines): (String, Vec<String>)) -> Result<HandleKind> {
         match words(line)[..] {
             [name, "=", other] => synonyms.push((name.into(), other.into())),
             [name, standard, mpich, object, fortran] => members.push(Handle {
-                name: name.into(),
+                prefix: if name.starts_with("MPIX_") { "MPIX_" } else { "MPI_" },
+                name: name.trim_start_matches("MPIX_").into(),
                 standard: Value::parse(standard)?,
                 mpich: number(mpich)?,
                 open_mpi: number(fortran)?.map(|value| (object.into(), value)),

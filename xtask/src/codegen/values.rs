@@ -68,7 +68,8 @@ pub fn handles(constants: &Constants) -> String {
         let id = name.strip_prefix('2').map_or(name.clone(), |rest| format!("TWO_{rest}"));
         ids += &format!("pub const {id}: u32 = {:#x};\n", handle.standard.number);
         rows += &format!(
-            "    Predefined {{ id: {id}, name: \"MPI_{name}\", kind: Kind::{}, mpich: {}, open_mpi_fortran: {:?} }},\n",
+            "    Predefined {{ id: {id}, name: {:?}, kind: Kind::{}, mpich: {}, open_mpi_fortran: {:?} }},\n",
+            handle.c_name(),
             camel_case(&kind.name),
             handle.mpich.map_or("None".into(), |value| format!("Some({value:#x})")),
             handle.open_mpi.as_ref().map(|(_, fortran)| fortran),

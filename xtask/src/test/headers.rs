@@ -65,7 +65,7 @@ fn values(abi: Abi, constants: &Constants) -> String {
             Abi::OpenMpi => format!("&{}", handle.open_mpi.as_ref()?.0),
         };
         // Open MPI defines the optional Fortran types only if its compiler had them.
-        Some(format!("#ifdef MPI_{0}\nSAME(MPI_{0}, {ours})\n#endif\n", handle.name))
+        Some(format!("#ifdef {0}\nSAME({0}, {ours})\n#endif\n", handle.c_name()))
     });
     integers.chain(handles).collect()
 }
@@ -73,7 +73,9 @@ fn values(abi: Abi, constants: &Constants) -> String {
 /// Open MPI's Fortran handles, and the sizes of the objects that programs copy.
 fn check_open_mpi_objects(prefix: &Path, constants: &Constants) -> Result<()> {
     let include = prefix.join("include");
-    let fortran = read(include.join("mpif-handles.h"))? + &read(include.join("mpif-io-handles.h"))?;
+    let files = ["mpif-handles.h", "mpif-io-handles.h", "openmpi/mpiext/mpiext_shortfloat_mpifh.h"];
+    let fortran =
+        files.map(|name| read(include.join(name))).into_iter().collect::<Result<String>>()?;
     let mut nm = Command::new("nm");
     let symbols = nm.args(["-D", "-P", "-td"]).arg(prefix.join("lib/libmpi.so")).read()?;
     let sizes: HashSet<_> = symbols
@@ -86,7 +88,7 @@ fn check_open_mpi_objects(prefix: &Path, constants: &Constants) -> Result<()> {
             sizes.contains(&(object.as_str(), kind.open_mpi_size)),
             "{object} has another size"
         );
-        let line = format!("parameter (MPI_{}={value})", handle.name);
+        let line = format!("parameter ({}={value})", handle.c_name());
         ensure!(fortran.contains(&line), "Open MPI's Fortran headers lack `{line}`");
     }
     Ok(())

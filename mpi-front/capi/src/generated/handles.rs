@@ -80,6 +80,8 @@ pub const LB: u32 = 0x2f0;
 pub const UB: u32 = 0x2f1;
 pub const TWO_COMPLEX: u32 = 0x2f2;
 pub const TWO_DOUBLE_COMPLEX: u32 = 0x2f3;
+pub const C_FLOAT16: u32 = 0x2f4;
+pub const BFLOAT16: u32 = 0x2f5;
 pub const OP_NULL: u32 = 0x20;
 pub const SUM: u32 = 0x21;
 pub const MIN: u32 = 0x22;
@@ -191,6 +193,8 @@ pub const ALL: &[Predefined] = &[
     Predefined { id: UB, name: "MPI_UB", kind: Kind::Datatype, mpich: Some(0x4c000011), open_mpi_fortran: Some(3) },
     Predefined { id: TWO_COMPLEX, name: "MPI_2COMPLEX", kind: Kind::Datatype, mpich: None, open_mpi_fortran: Some(26) },
     Predefined { id: TWO_DOUBLE_COMPLEX, name: "MPI_2DOUBLE_COMPLEX", kind: Kind::Datatype, mpich: None, open_mpi_fortran: Some(27) },
+    Predefined { id: C_FLOAT16, name: "MPIX_C_FLOAT16", kind: Kind::Datatype, mpich: Some(0x4c000246), open_mpi_fortran: Some(74) },
+    Predefined { id: BFLOAT16, name: "MPIX_BFLOAT16", kind: Kind::Datatype, mpich: Some(0x4c00024c), open_mpi_fortran: None },
     Predefined { id: OP_NULL, name: "MPI_OP_NULL", kind: Kind::Op, mpich: Some(0x18000000), open_mpi_fortran: Some(0) },
     Predefined { id: SUM, name: "MPI_SUM", kind: Kind::Op, mpich: Some(0x58000003), open_mpi_fortran: Some(3) },
     Predefined { id: MIN, name: "MPI_MIN", kind: Kind::Op, mpich: Some(0x58000002), open_mpi_fortran: Some(2) },

@@ -102,6 +102,7 @@ impl Object for Type {
         let engine = match id {
             handles::LB => Datatype::lower_marker(),
             handles::UB => Datatype::upper_marker(),
+            handles::BFLOAT16 => Datatype::from(Primitive::Byte).contiguous(2).ok()?,
             handles::TWO_COMPLEX => Datatype::from(Primitive::ComplexF32).contiguous(2).ok()?,
             handles::TWO_DOUBLE_COMPLEX => {
                 Datatype::from(Primitive::ComplexF64).contiguous(2).ok()?
@@ -134,7 +135,7 @@ pub fn names_of(primitive: Primitive) -> &'static [u32] {
         Long => &[LONG],
         UnsignedLong => &[UNSIGNED_LONG],
         Address => &[AINT],
-        F16 => &[REAL2],
+        F16 => &[REAL2, C_FLOAT16],
         F32 => &[REAL4, FLOAT, REAL],
         F64 => &[REAL8, DOUBLE, DOUBLE_PRECISION],
         F128 => &[REAL16],

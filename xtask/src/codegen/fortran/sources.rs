@@ -39,7 +39,7 @@ fn handles(constants: &Constants, style: Style) -> String {
         let type_name = format!("MPI_{}", camel_case(&kind.name));
         let declared = if style == Style::F08 { &format!("type({type_name})") } else { "integer" };
         // With those that MPI 3.0 removed, which implicit typing would silently accept.
-        for handle in &kind.members {
+        for handle in kind.members.iter().filter(|handle| handle.prefix == "MPI_") {
             let number = handle.standard.number;
             let value = if style == Style::F08 {
                 format!("{type_name}({number})")

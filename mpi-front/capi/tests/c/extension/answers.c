@@ -44,6 +44,11 @@ int main(void)
     OK(MPIX_Comm_agree(comm, &flags[1]));
     OK(MPI_Wait(&request, MPI_STATUS_IGNORE));
     CHECK(flags[0] == ~0x7 && flags[1] == ~0x70);
+#ifdef MPIX_C_FLOAT16
+    unsigned short half = 0x3c00;
+    OK(MPI_Allreduce(MPI_IN_PLACE, &half, 1, MPIX_C_FLOAT16, MPI_SUM, comm));
+    CHECK_EQ(half, 0x4200); /* 1 + 1 + 1 */
+#endif
 #ifdef ABI_OPENMPI
     int MPIX_Bcast_init(void *, int, MPI_Datatype, int, MPI_Comm, MPI_Info, MPI_Request *);
     int value = rank;
