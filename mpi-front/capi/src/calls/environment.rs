@@ -19,9 +19,9 @@ pub fn wtick() -> f64 {
     seconds(clock_getres(CLOCK))
 }
 
-/// The version that the ABI's own header states, because programs compare the two.
+/// The newest version whose constants the ABI has. Programs take it to say which they can use.
 pub fn get_version(version: Out, subversion: Out) -> Result<()> {
-    let (major, minor) = if abi::current() == Abi::OpenMpi { (3, 1) } else { (5, 0) };
+    let (major, minor) = if abi::current() == Abi::OpenMpi { (4, 0) } else { (5, 0) };
     version.set(major).and(subversion.set(minor))
 }
 

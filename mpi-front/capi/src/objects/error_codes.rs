@@ -56,6 +56,7 @@ fn is_predefined(code: i32) -> bool {
     [constants::SUCCESS, abi::last_error_code()].contains(&code)
         || abi::error_class(code).is_some()
         || abi::is_tool_error(code)
+        || abi::is_fault_class(code)
 }
 
 pub fn class_of(code: i32) -> Option<i32> {
@@ -81,6 +82,7 @@ pub fn text_of(code: i32) -> Option<OsString> {
         constants::SUCCESS => Some("no error (MPI_SUCCESS)".into()),
         NO_REVOKING => Some("Muster has no fault tolerance, so it cannot revoke".into()),
         _ if code == abi::last_error_code() => Some("the last code (MPI_ERR_LASTCODE)".into()),
+        _ if abi::is_fault_class(code) => Some("a process or a communicator has failed".into()),
         _ if abi::is_tool_error(code) => Some(tool_meaning(code).into()),
         _ => lock(&ADDITIONS).get(&code).map(|addition| addition.text.clone().unwrap_or_default()),
     }

@@ -16,7 +16,11 @@ int main(void)
     char name[MPI_MAX_PROCESSOR_NAME], host[256];
     int major, minor, length;
     OK(MPI_Get_version(&major, &minor));
+#ifdef ABI_OPENMPI
+    CHECK(major == 4 && minor == 0);
+#else
     CHECK(major == MPI_VERSION && minor == MPI_SUBVERSION);
+#endif
     start();
     OK(MPI_Get_processor_name(name, &length));
     CHECK_EQ(gethostname(host, sizeof host), 0);

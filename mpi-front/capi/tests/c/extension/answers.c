@@ -44,6 +44,11 @@ int main(void)
     OK(MPIX_Comm_agree(comm, &flags[1]));
     OK(MPI_Wait(&request, MPI_STATUS_IGNORE));
     CHECK(flags[0] == ~0x7 && flags[1] == ~0x70);
+#ifdef ABI_OPENMPI
+    CHECK_CLASS(MPI_ERR_REVOKED, MPI_ERR_REVOKED);
+#elif defined(ABI_MPICH)
+    CHECK_CLASS(MPIX_ERR_PROC_FAILED, MPIX_ERR_PROC_FAILED);
+#endif
 #ifdef MPIX_C_FLOAT16
     unsigned short half = 0x3c00;
     OK(MPI_Allreduce(MPI_IN_PLACE, &half, 1, MPIX_C_FLOAT16, MPI_SUM, comm));
