@@ -82,13 +82,18 @@ pub fn run(trial: &Trial) -> Result<()> {
                 Abi::Standard => job.env("PYTHONPATH", standard_build(&prefix)?),
                 _ => job.env("MPI4PY_MPIABI", abi.name()),
             };
-            run_job(transport.select(&mut job), ranks, files.is_empty(), trial.folder.path())
+            run_job(transport.select(&mut job), (abi, ranks), files.is_empty(), trial.folder.path())
         });
     }
     Ok(())
 }
 
-fn run_job(job: &mut Command, ranks: u32, is_whole: bool, scratch: &Path) -> Result<()> {
+fn run_job(
+    job: &mut Command,
+    (abi, ranks): (Abi, u32),
+    is_whole: bool,
+    scratch: &Path,
+) -> Result<()> {
     let folder = tempfile::tempdir_in(scratch)?;
     let outcome = job.current_dir(&folder).within(if is_whole { 1800 } else { 300 })?;
     let logs: Vec<String> =
@@ -98,15 +103,16 @@ fn run_job(job: &mut Command, ranks: u32, is_whole: bool, scratch: &Path) -> Res
         bail!("{outcome}{}", failed.map_or("", |log| failures(log)));
     }
     ensure!(logs.len() == ranks as usize, "a rank left no report: {outcome}");
-    let allowed = entries("mpi4py/skips.txt")?;
+    let (allowed, prefix) = (entries("mpi4py/skips.txt")?, format!("{}: ", abi.name()));
     for log in &logs {
         let ran = log
             .lines()
             .find_map(|line| line.strip_prefix("Ran ")?.split(' ').next()?.parse::<usize>().ok());
         let ran = ran.context("the report has no total")?;
         ensure!(if is_whole { ran == TESTS } else { ran > 0 }, "only {ran} tests ran");
-        let unlisted: BTreeSet<_> =
-            skip_reasons(log).filter(|reason| !allowed.iter().any(|ok| ok == reason)).collect();
+        let unlisted: BTreeSet<_> = skip_reasons(log)
+            .filter(|reason| !allowed.iter().any(|ok| ok.trim_start_matches(&prefix) == *reason))
+            .collect();
         ensure!(
             unlisted.is_empty(),
             "tests were skipped for reasons that skips.txt does not list: {unlisted:#?}"
