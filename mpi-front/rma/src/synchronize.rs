@@ -225,8 +225,10 @@ impl Window {
 
     #[cold]
     fn respond(&self) {
-        if matches!(self.reach, Reach::Mapped(_)) && !muster_engine::is_crowded() {
-            self.quiet_calls.store(PROGRESS_INTERVAL - 1, Ordering::Relaxed);
+        match &self.reach {
+            Reach::Served(served) => served.dispatch_all(),
+            Reach::Mapped(_) if muster_engine::is_crowded() => {}
+            Reach::Mapped(_) => self.quiet_calls.store(PROGRESS_INTERVAL - 1, Ordering::Relaxed),
         }
         progress();
     }

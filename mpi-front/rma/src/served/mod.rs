@@ -10,7 +10,7 @@ mod origin;
 mod service;
 mod wire;
 
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::sync::{Arc, Mutex};
 
 use muster_datatype::Datatype;
@@ -36,6 +36,8 @@ pub struct Served {
     /// Present in a dynamic window.
     pub attachments: Option<Mutex<Attachments>>,
     lanes: Mutex<Lanes>,
+    /// The rank whose batch may be unsent. It changes only under the lock of `lanes`.
+    batched_for: AtomicU32,
     /// The replies taken from all ranks. It changes only under the lock of `lanes`.
     replies: AtomicU64,
     /// Counts the starts and the ends of calls, so it is odd during one.
@@ -57,6 +59,7 @@ impl Served {
             control: Control::default(),
             attachments: dynamic.then(Mutex::default),
             lanes: Mutex::default(),
+            batched_for: AtomicU32::new(origin::NOBODY),
             replies: AtomicU64::new(0),
             call_edges: AtomicU64::new(0),
             task: Mutex::default(),

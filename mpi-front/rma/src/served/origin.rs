@@ -48,6 +48,10 @@ pub enum Settle {
 /// One for each rank that this process has accessed.
 pub type Lanes = hashbrown::HashMap<u32, Lane>;
 
+/// In place of a rank, in [`Served::batched_for`].
+pub const NOBODY: u32 = u32::MAX;
+const SEVERAL: u32 = u32::MAX - 1;
+
 /// Where fetched values go, in order.
 type Results = SmallVec<[Buffer; 1]>;
 
@@ -272,6 +276,8 @@ impl Served {
         let mut lanes = locked(&self.lanes);
         let lane = lanes.entry(rank).or_default();
         add(lane);
+        let is_only = [NOBODY, rank].contains(&self.batched_for.load(Relaxed));
+        self.batched_for.store(if is_only { rank } else { SEVERAL }, Relaxed);
         if urgent || lane.batch.len().max(lane.fetched) >= BATCH_LIMIT {
             self.dispatch(rank, lane, 0);
             if lane.requested - lane.answered > MAX_UNANSWERED {
@@ -289,6 +295,25 @@ impl Served {
         if !lane.batch.is_empty() {
             self.send(&mut lane.batch, rank);
         }
+    }
+
+    /// Sends every batch. Locks built on windows signal one rank without a flush, and then poll
+    /// their own memory for its answer.
+    pub fn dispatch_all(&self) {
+        if self.batched_for.load(Relaxed) != NOBODY {
+            self.dispatch_others(&mut locked(&self.lanes), NOBODY);
+        }
+    }
+
+    /// The caller sends the batch for `rank`.
+    #[inline]
+    fn dispatch_others(&self, lanes: &mut Lanes, rank: u32) {
+        if ![NOBODY, rank].contains(&self.batched_for.load(Relaxed)) {
+            for (&other, lane) in lanes.iter_mut().filter(|&(&other, _)| other != rank) {
+                self.dispatch(other, lane, 0);
+            }
+        }
+        self.batched_for.store(NOBODY, Relaxed);
     }
 
     /// The reply had not come when the count of all replies was `seen`.
@@ -330,6 +355,7 @@ impl Served {
 
     fn settle_one(&self, rank: u32, how: Settle) {
         let mut lanes = locked(&self.lanes);
+        self.dispatch_others(&mut lanes, rank);
         let lane = lanes.entry(rank).or_default();
         let reply = lane.prepare(how);
         if reply > lane.requested && lane.suits_a_call() && self.may_call() {

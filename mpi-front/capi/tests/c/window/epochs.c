@@ -59,6 +59,19 @@ static void exclusion(void)
     OK(MPI_Win_unlock(rank, win));
 }
 
+/* As queue locks do: signal the next rank without a flush, and poll for the previous one's signal. */
+static void signal_and_poll(void)
+{
+    OK(MPI_Win_lock_all(0, win));
+    for (int cell = 0, one = 1; cell < 2; cell++) {
+        OK(MPI_Accumulate(&one, 1, MPI_INT, next, at(next, 4 * cell), 1, MPI_INT, MPI_SUM, win));
+        while (!__atomic_load_n((int *)part + cell, __ATOMIC_ACQUIRE))
+            OK(cell ? MPI_Win_sync(win) : MPI_Win_flush(rank, win));
+        meet();
+    }
+    OK(MPI_Win_unlock_all(win));
+}
+
 enum { BULK = 1 << 18 };
 
 /* Rank 0 calls MPI again only when the others' last operations have landed. */
@@ -88,6 +101,7 @@ int main(void)
     start();
     on_each_flavor(8, neighbours);
     on_each_flavor(8, exclusion);
+    on_each_flavor(8, signal_and_poll);
     on_each_flavor(4 + BULK, absent_target);
     return finish();
 }
