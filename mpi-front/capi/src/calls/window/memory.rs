@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
-use muster_rma::{Allocation, Part};
+use muster_rma::Allocation;
 
 use super::{hints, rank_in};
 use crate::prelude::*;
@@ -48,13 +48,12 @@ pub fn win_shared_query(
     if win.engine.flavor() == muster_rma::Flavor::Dynamic {
         return Err(Error::new(ErrorClass::RmaFlavor, "a dynamic window has no parts to query"));
     }
-    let reachable_size = |part: &Part| if part.base.is_null() { 0 } else { part.size };
     let parts = win.engine.parts();
     let part = match rank_in(&win, rank)? {
         Some(rank) => &parts[rank as usize],
-        None => parts.iter().find(|part| reachable_size(part) > 0).unwrap_or(&parts[0]),
+        None => parts.iter().find(|part| part.size > 0).unwrap_or(&parts[0]),
     };
-    size.set(reachable_size(part))?;
+    size.set(if part.base.is_null() { 0 } else { part.size })?;
     disp_unit.set(part.unit)?;
     baseptr.set(part.base);
     Ok(())

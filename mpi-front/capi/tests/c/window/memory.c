@@ -167,6 +167,8 @@ static void large_units(void)
     describes(win, MPI_WIN_FLAVOR_CREATE, &bytes, sizeof bytes, 1);
     OK(MPI_Win_shared_query_c(win, (rank + 1) % size, &bytes, &unit, &found));
     CHECK_EQ(bytes, size == 1 ? sizeof bytes : 0);
+    OK(MPI_Win_shared_query_c(win, MPI_PROC_NULL, &bytes, &unit, &found));
+    CHECK_EQ(bytes, rank == 0 ? sizeof bytes : 0);
     OK(MPI_Win_free(&win));
 }
 #endif
