@@ -181,6 +181,6 @@ fn lane_offset(ranks: usize, lane: usize) -> usize {
 #[test]
 fn a_node_takes_under_four_mebibytes_a_rank() {
     for ranks in [1, 2, 9, 64, 1024] {
-        assert!(Layout::size(ranks).unwrap() <= ranks * (4 << 20));
+        assert!(Layout::size(ranks).unwrap().div_ceil(ranks) <= 4 << 20);
     }
 }

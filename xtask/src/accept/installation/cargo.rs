@@ -125,7 +125,10 @@ pub fn rsmpi(tree: &Tree, folder: &Path) -> Result<()> {
     for (example, ranks) in examples.iter().flat_map(|example| [(example, 2), (example, 4)]) {
         let program =
             source.join("target/debug/examples").join(example.file_stem().context("no name")?);
-        let outcome = run_on_muster(tree.mpiexec(ranks, program).current_dir(folder), ranks, 60);
+        // A rank names its library in `MPI_Init`, which the example of calling too early never reaches.
+        let greetings = if program.ends_with("derive_preinit_panic") { 0 } else { ranks };
+        let outcome =
+            run_on_muster(tree.mpiexec(ranks, program).current_dir(folder), greetings, 60);
         failures.extend(outcome.err().map(|error| format!("{error:#}")));
     }
     ensure!(failures.is_empty(), "{}", failures.join("\n"));
