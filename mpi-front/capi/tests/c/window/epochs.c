@@ -59,7 +59,7 @@ static void exclusion(void)
     OK(MPI_Win_unlock(rank, win));
 }
 
-/* As queue locks do: signal the next rank without a flush, and poll for the previous one's signal. */
+/* As queue locks do: signal the next rank without a flush, and poll for the previous one's. */
 static void signal_and_poll(void)
 {
     OK(MPI_Win_lock_all(0, win));
