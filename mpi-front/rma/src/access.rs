@@ -43,8 +43,8 @@ impl Window {
     #[inline(always)]
     pub fn put(&self, origin: &Buffer, target: Target<'_>) -> Result<()> {
         match self.mapped_run(target, origin) {
-            // SAFETY: `mapped_run` has found this many bytes of window memory.
             Some(memory) => {
+                // SAFETY: `mapped_run` has found this many bytes of window memory.
                 unsafe { Buffer::bytes(memory, origin.len() as usize) }.copy_from(origin)
             }
             None => self.put_anywhere(origin, target)?,
@@ -67,8 +67,8 @@ impl Window {
     #[inline(always)]
     pub fn get(&self, origin: &Buffer, target: Target<'_>) -> Result<()> {
         match self.mapped_run(target, origin) {
-            // SAFETY: `mapped_run` has found this many bytes of window memory.
             Some(memory) => {
+                // SAFETY: `mapped_run` has found this many bytes of window memory.
                 origin.copy_from(&unsafe { Buffer::bytes(memory, origin.len() as usize) })
             }
             None => self.get_anywhere(origin, target)?,
