@@ -22,8 +22,10 @@ const LOST_SLICE: Duration = Duration::from_micros(700);
 const SHYNESS: u32 = 32;
 /// The longest sleep, which is also how often the deadlock detector takes a step.
 const LONGEST_NAP: Duration = Duration::from_millis(100);
-/// The longest sleep of a wait for something that rings no doorbell.
-const POLLING_NAP: Duration = Duration::from_millis(1);
+/// A wait for something that rings no doorbell sleeps for this part of the time that it has
+/// lasted: it ends little later than it could, and a long one costs next to no CPU time.
+const POLLING_SHARE: u32 = 32;
+const POLLING_NAPS: (Duration, Duration) = (Duration::from_millis(1), Duration::from_millis(20));
 /// The most rounds in one call of [`progress`], however much keeps arriving.
 const MOST_ROUNDS: u32 = 64;
 /// A loop of tests offers its core after this many found nothing.
@@ -91,8 +93,12 @@ impl Patience {
         if self.may_deadlock {
             deadlock::look(&mut locked, now - quiet.0);
         }
+        let longest = match self.is_blocked {
+            true => LONGEST_NAP,
+            false => (idle / POLLING_SHARE).clamp(POLLING_NAPS.0, POLLING_NAPS.1),
+        };
         // Naps start short, for a sender that missed the doorbell's flag, and then grow.
-        let nap = (idle / 2).min(if self.is_blocked { LONGEST_NAP } else { POLLING_NAP });
+        let nap = (idle / 2).min(longest);
         self.has_slept = true;
         let (locked, moved) = sleep::sleep(locked, nap, self.is_blocked);
         if locked.protocol.pulse() != pulse {
