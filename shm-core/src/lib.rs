@@ -20,9 +20,11 @@ mod position;
 mod producer;
 mod ring;
 mod sync;
+mod trays;
 mod wake;
 
 pub use consumer::{Consumer, Taken};
 pub use producer::{Full, Producer, SharedProducer};
 pub use ring::{Envelope, INLINE_BYTES, LINE_BYTES, Ring};
+pub use trays::{Hand, Room, TRAY_BYTES, Trays};
 pub use wake::WakeFlag;

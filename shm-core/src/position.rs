@@ -12,6 +12,9 @@ pub(crate) struct Position<const CELLS: usize, const LINES: usize> {
 }
 
 impl<const CELLS: usize, const LINES: usize> Position<CELLS, LINES> {
+    /// What one pass through the pool adds to the count of lines. It divides the counter's range.
+    const LAP: usize = LINES.next_power_of_two();
+
     #[inline(always)]
     pub(crate) fn from_bits(bits: u64) -> Self {
         Self { cells: bits as u32, lines: (bits >> 32) as u32 }
@@ -43,8 +46,9 @@ impl<const CELLS: usize, const LINES: usize> Position<CELLS, LINES> {
             return (0..0, Self { cells, lines: self.lines });
         }
         let count = size.div_ceil(LINE_BYTES);
-        let here = self.lines as usize % LINES;
-        let (first, skipped) = if here + count <= LINES { (here, 0) } else { (0, LINES - here) };
+        let here = self.lines as usize % Self::LAP;
+        let fits = here + count <= LINES;
+        let (first, skipped) = if fits { (here, 0) } else { (0, Self::LAP - here) };
         let lines = self.lines.wrapping_add((skipped + count) as u32);
         (first..first + count, Self { cells, lines })
     }
@@ -54,15 +58,15 @@ impl<const CELLS: usize, const LINES: usize> Position<CELLS, LINES> {
     #[inline(always)]
     pub(crate) fn spares(self, consumed: Self) -> bool {
         self.cells.wrapping_sub(consumed.cells) as i32 <= CELLS as i32
-            && self.lines.wrapping_sub(consumed.lines) as i32 <= LINES as i32
+            && self.lines.wrapping_sub(consumed.lines) as i32 <= Self::LAP as i32
     }
 
-    /// Whether the step to `next` enters another half of the cells or quarter of the pool. A full
-    /// ring holds all of the cells or over half of the pool, so draining it takes such a step.
+    /// Whether the step to `next` enters another half of the cells or quarter of a lap. A full
+    /// ring holds all of the cells or over a quarter of a lap, so draining it takes such a step.
     #[inline(always)]
     pub(crate) fn passes_milestone(self, next: Self) -> bool {
         (self.cells ^ next.cells) as usize >= CELLS / 2
-            || (self.lines ^ next.lines) as usize >= LINES / 4
+            || (self.lines ^ next.lines) as usize >= Self::LAP / 4
     }
 }
 

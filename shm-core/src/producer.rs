@@ -9,6 +9,10 @@ use crate::{Envelope, Ring};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Full;
 
+/// A burst of messages will soon reach the cell so far ahead. With it fetched, a stream of short
+/// messages between chiplets runs half as fast again.
+const CELLS_AHEAD: usize = 6;
+
 /// The only producer of a ring. It sends with plain stores.
 pub struct Producer<'a, const CELLS: usize, const LINES: usize> {
     ring: &'a Ring<CELLS, LINES>,
@@ -40,9 +44,15 @@ impl<'a, const CELLS: usize, const LINES: usize> Producer<'a, CELLS, LINES> {
         }
         // SAFETY: there is room, and nobody else produces.
         unsafe { self.ring.write(self.next, envelope, size, fill) };
-        self.ring.prefetch_after(self.next);
+        self.ring.prefetch(self.next, CELLS_AHEAD);
         self.next = end;
         Ok(())
+    }
+
+    /// Fetches the next message's cell, for a caller that is about to send.
+    #[inline(always)]
+    pub fn prepare(&self) {
+        self.ring.prefetch(self.next, 0);
     }
 
     /// Asks to be woken when there is room. Try to send once more before sleeping: if that fails

@@ -17,7 +17,7 @@ pub type Envelope = [u32; 4];
 ///
 /// Each message takes one of `CELLS` cells. A payload beyond [`INLINE_BYTES`] also takes a run of
 /// the pool's `LINES` lines. The pool is apart from the cells so that no stale payload can ever be
-/// mistaken for a stamp. Both counts are powers of two. Zeroed memory is an empty ring.
+/// mistaken for a stamp. `CELLS` is a power of two. Zeroed memory is an empty ring.
 #[repr(C)]
 pub struct Ring<const CELLS: usize, const LINES: usize> {
     pub(crate) producers: ProducersLine,
@@ -87,7 +87,7 @@ impl<const CELLS: usize, const LINES: usize> Ring<CELLS, LINES> {
     /// The largest payload: a quarter of the pool, so that both sides can copy at once.
     pub const MAX_PAYLOAD: usize = {
         assert!(CELLS.is_power_of_two() && CELLS >= 2 && CELLS <= 1 << 24);
-        assert!(LINES.is_power_of_two() && LINES >= 4 && LINES <= 1 << 24);
+        assert!(LINES >= 4 && LINES <= 1 << 24);
         LINES / 4 * LINE_BYTES
     };
 
@@ -181,11 +181,9 @@ impl<const CELLS: usize, const LINES: usize> Ring<CELLS, LINES> {
         (read(body.envelope, &bytes[..size]), next)
     }
 
-    /// Fetches a cell that a burst of messages will reach soon. Between chiplets, a stream of
-    /// short messages runs half as fast again.
+    /// Fetches the cell so many places `ahead` of `at`, for writing.
     #[inline(always)]
-    pub(crate) fn prefetch_after(&self, at: Position<CELLS, LINES>) {
-        const CELLS_AHEAD: usize = 6;
-        prefetch_for_writing(&self.cells[(at.cell() + CELLS_AHEAD) % CELLS]);
+    pub(crate) fn prefetch(&self, at: Position<CELLS, LINES>, ahead: usize) {
+        prefetch_for_writing(&self.cells[(at.cell() + ahead) % CELLS]);
     }
 }

@@ -3,7 +3,7 @@
 
 use loom::sync::{Arc, Condvar, Mutex};
 use loom::thread;
-use muster_shm_core::{Consumer, Producer, Ring, SharedProducer, WakeFlag};
+use muster_shm_core::{Consumer, Hand, Producer, Ring, SharedProducer, Trays, WakeFlag};
 
 type Tiny = Ring<2, 4>;
 
@@ -190,5 +190,38 @@ fn a_producer_that_sleeps_on_a_full_ring_is_woken() {
             }
         }
         sender.join().unwrap();
+    });
+}
+
+#[test]
+fn an_answer_is_written_in_the_tray_of_its_question() {
+    /// One party's turn, with the ring that it reads and the one that it writes.
+    fn play(mut hand: Hand<'_>, [from, to]: [&Tiny; 2], marks: [u8; 2]) {
+        // SAFETY: each ring has one party at each end.
+        let (mut consumer, mut producer) =
+            unsafe { (Consumer::attach(from), Producer::attach(to)) };
+        for mark in marks {
+            if mark > 1 {
+                let first = until(|| consumer.receive(|[first, ..], _| first as u8)).value;
+                // SAFETY: the ring has brought word of it.
+                assert_eq!(unsafe { hand.take(first, 3) }, Some(&[mark - 1; 3][..]));
+            }
+            let room = hand.room(3).unwrap();
+            let envelope = [room.first().into(); 4];
+            producer.send(envelope, 0, |_| room.fill(|out| out.fill(mark))).unwrap();
+        }
+    }
+    check(|| {
+        // Loom's first thread has too small a stack for the trays.
+        let roomy = thread::Builder::new().stack_size(1 << 20).spawn(|| {
+            let shared = Arc::new((Trays::default(), Tiny::new(), Tiny::new()));
+            let theirs = shared.clone();
+            let answering =
+                thread::spawn(move || play(Hand::empty(&theirs.0), [&theirs.1, &theirs.2], [2, 4]));
+            // SAFETY: the only full hand.
+            play(unsafe { Hand::full(&shared.0) }, [&shared.2, &shared.1], [1, 3]);
+            answering.join().unwrap();
+        });
+        roomy.unwrap().join().unwrap();
     });
 }

@@ -3,18 +3,23 @@
 
 use std::collections::VecDeque;
 
-use muster_shm_core::{Full, Ring};
+use muster_shm_core::{Full, Hand, Ring, TRAY_BYTES, Trays};
 
 type Small = Ring<16, 64>;
 
 #[test]
 fn a_full_ring_always_wakes_its_producer_before_it_is_empty() {
+    fill_and_drain(Small::new());
+    fill_and_drain(Ring::<16, 48>::new());
+    fill_and_drain(Ring::<16, 33>::new());
+}
+
+fn fill_and_drain<const LINES: usize>(mut ring: Ring<16, LINES>) {
     let mut random = fastrand::Rng::with_seed(1);
-    let mut ring = Small::new();
     let (mut producer, mut consumer) = ring.split();
     let mut unread = VecDeque::new();
     for _ in 0..2000 {
-        let largest = [40, 200, Small::MAX_PAYLOAD][random.usize(..3)];
+        let largest = [40, 200, Ring::<16, LINES>::MAX_PAYLOAD][random.usize(..3)];
         loop {
             let (mark, size) = (random.u8(..), random.usize(..=largest));
             match producer.send([mark.into(); 4], size, |out| out.fill(mark)) {
@@ -74,4 +79,31 @@ fn each_of_many_producers_keeps_its_order() {
             }
         }
     });
+}
+
+#[test]
+fn trays_go_back_and_forth_and_the_first_row_that_fits_is_chosen() {
+    let (trays, mut random) = (Box::<Trays>::default(), fastrand::Rng::with_seed(2));
+    // SAFETY: the only full hand.
+    let mut hands = [unsafe { Hand::full(&trays) }, Hand::empty(&trays)];
+    let (mut holders, mut under_way) = ([Some(0); 32], VecDeque::new());
+    for _ in 0..5000 {
+        let (from, mark, size) = (random.usize(..2), random.u8(..), random.usize(1..30_000));
+        let count = size.div_ceil(TRAY_BYTES);
+        let expected =
+            holders.windows(count).position(|row| row.iter().all(|&it| it == Some(from)));
+        let room = hands[from].room(size);
+        assert_eq!(room.as_ref().map(|room| room.first().into()), expected);
+        if let Some(room) = room {
+            holders[room.first().into()..][..count].fill(None);
+            under_way.push_back((1 - from, room.first(), vec![mark; size]));
+            room.fill(|out| out.fill(mark));
+        }
+        if let Some((to, first, bytes)) = under_way.pop_front_if(|_| random.bool()) {
+            // SAFETY: the other hand has filled them.
+            assert!(unsafe { hands[to].take(first, bytes.len()) } == Some(&bytes));
+            holders[first.into()..][..bytes.len().div_ceil(TRAY_BYTES)].fill(Some(to));
+        }
+    }
+    assert!(hands.iter_mut().all(|hand| hand.room(33 * TRAY_BYTES).is_none()));
 }

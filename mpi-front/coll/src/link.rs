@@ -68,6 +68,10 @@ impl Link for EngineLink<'_> {
         self.channel.receive_promptly(into, from, self.tag)
     }
 
+    fn receive_past_cache(&self, into: Buffer, from: u32) -> Request {
+        self.channel.receive_past_cache(into, from, self.tag)
+    }
+
     #[inline]
     fn receive_combining(
         &self,

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use muster_engine::{Buffer, Error, ErrorClass, Side, Status};
+use muster_engine::{Buffer, Combine, Error, ErrorClass, Side, Status};
 use muster_reduce::Kernel;
 use smallvec::SmallVec;
 
@@ -21,6 +21,10 @@ pub(crate) trait Link {
     fn receive(&self, into: Buffer, from: u32) -> Self::Transfer;
     /// As `receive`, for a message that is awaited at once.
     fn receive_promptly(&self, into: Buffer, from: u32) -> Self::Transfer {
+        self.receive(into, from)
+    }
+    /// As `receive`, for a part of something that is too long for the cache.
+    fn receive_past_cache(&self, into: Buffer, from: u32) -> Self::Transfer {
         self.receive(into, from)
     }
     /// Combines the message with `own`, and leaves the result in `into`.
@@ -149,6 +153,10 @@ impl<'a, L: Link> Team<'a, L> {
         self.link.receive(into, self.address(from))
     }
 
+    pub fn start_receive_past_cache(&self, into: Buffer, from: u32) -> L::Transfer {
+        self.link.receive_past_cache(into, self.address(from))
+    }
+
     #[inline]
     pub async fn finish(&self, transfer: Option<L::Transfer>) {
         if let Some(transfer) = transfer {
@@ -203,10 +211,10 @@ impl<'a, L: Link> Team<'a, L> {
     /// Sets `out` to the combination of `own` with what `from` sends. The lower rank is on the left.
     pub async fn absorb(&self, from: u32, own: Span<'_>, out: Span<'_>, combiner: &Combiner) {
         let side = if from < self.rank { Side::Left } else { Side::Right };
-        if let Some(kernel) = combiner.kernel() {
+        if let Some(kernel) = combiner.kernel().filter(|&kernel| Combine::takes(kernel)) {
             let status =
                 self.link.receive_combining(out, self.address(from), (kernel, side), own).await;
-            return self.expect_all(out, self.checked(status), from);
+            return out.slice(self.checked(status) as usize..out.len()).clear();
         }
         let incoming = Scratch::new(out.len());
         self.receive_operand(incoming.span(), from).await;

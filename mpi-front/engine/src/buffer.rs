@@ -6,12 +6,10 @@ use std::ptr;
 use muster_datatype::Datatype;
 use muster_reduce::Kernel;
 use muster_transport::Payload;
-use muster_transport::copy::past_cache;
+use muster_transport::copy::{cached, fetching, past_cache};
 
 use crate::copy::{copy, copy_payload};
-
-/// A message this long pushes its own beginning out of the cache.
-const CACHE_BYTES: u64 = 8 << 20;
+use crate::protocol::GRANULE;
 
 /// Bytes that pass through the stack at a time when both sides of a copy are scattered.
 const STAGE_BYTES: usize = 4096;
@@ -113,6 +111,7 @@ impl Buffer {
                     self.base.wrapping_add(offset as usize),
                     out.as_mut_ptr(),
                     out.len(),
+                    cached,
                 ),
                 Some(s) => s.datatype.pack(self.base, s.count, s.start + offset, out),
             }
@@ -130,15 +129,16 @@ impl Buffer {
                     input.as_ptr(),
                     self.base.wrapping_add(offset as usize),
                     input.len(),
+                    fetching,
                 ),
                 Some(s) => s.datatype.unpack(self.base, s.count, s.start + offset, input),
             }
         }
     }
 
-    /// As [`write`](Self::write), for one chunk of a message of `total` bytes.
-    pub(crate) fn write_chunk(&self, offset: u64, input: &[u8], total: u64) {
-        match self.run(offset, input.len()).filter(|_| total >= CACHE_BYTES) {
+    /// As [`write`](Self::write), for bytes that will have left the cache before they are read.
+    pub(crate) fn write_past_cache(&self, offset: u64, input: &[u8]) {
+        match self.run(offset, input.len()) {
             // SAFETY: the constructor's caller rules out conflicting uses.
             Some(run) => past_cache(input, unsafe { &mut *run }),
             None => self.write(offset, input),
@@ -250,6 +250,12 @@ pub struct Combine {
 }
 
 impl Combine {
+    /// Whether messages are never cut within an element of `kernel`.
+    #[inline]
+    pub fn takes(kernel: Kernel) -> bool {
+        GRANULE.is_multiple_of(kernel.element_size())
+    }
+
     /// Reduces the whole elements of `input` into `out`, at `offset` in both `out` and `own`.
     #[inline]
     pub(crate) fn apply(&self, out: &Buffer, offset: u64, input: &[u8]) {

@@ -7,7 +7,7 @@ use std::task::{self, Poll};
 use muster_matching::{Envelope, Pattern};
 
 use crate::progress::{self, Engine, engine};
-use crate::protocol::{Address, Arrival, DONE, GRANULE, Id, Outflow, Requests, Target};
+use crate::protocol::{Address, Arrival, DONE, Id, Outflow, Requests, Target};
 use crate::{Buffer, CALL_LIMIT, Combine, Comm, Mode, Plane, Request, Responder, Status};
 
 /// One plane of a communicator. The caller checks that ranks are in range and tags not negative.
@@ -110,6 +110,12 @@ impl Channel<'_> {
         Request(self.post_buffer(&mut engine(), buffer, from, tag))
     }
 
+    /// As [`receive`](Self::receive), in an operation that touches [`CACHE_BYTES`](crate::CACHE_BYTES)
+    /// or more. A long message is written straight to memory.
+    pub fn receive_past_cache(self, buffer: Buffer, from: u32, tag: i32) -> Request {
+        Request(self.post(&mut engine(), Target::Stream(buffer), Some(from), Some(tag)))
+    }
+
     /// Starts a receive, and looks once for its message. A task that finds it need not be suspended.
     #[inline]
     pub fn receive_promptly(self, buffer: Buffer, from: u32, tag: i32) -> Request {
@@ -145,9 +151,10 @@ impl Channel<'_> {
     }
 
     /// Starts a receive that reduces the message into `out`, which is one run of just its length.
+    /// The kernel is one that [`Combine::takes`].
     #[inline(always)]
     pub fn receive_combining(self, out: Buffer, from: u32, tag: i32, combine: Combine) -> Request {
-        debug_assert!(GRANULE.is_multiple_of(combine.kernel.element_size()));
+        debug_assert!(Combine::takes(combine.kernel));
         let target = Target::Combine(out, combine);
         Request(self.post(&mut engine(), target, Some(from), Some(tag)))
     }
@@ -176,13 +183,13 @@ impl Channel<'_> {
 
     /// Puts a question to the responder of `to`, which must have one by now. It overtakes messages
     /// that wait there. Neither it nor the answer, which fills `answer`, may pass [`CALL_LIMIT`].
-    #[inline]
-    pub fn call(self, question: &[u8], to: u32, answer: Buffer) -> Request {
+    #[inline(always)]
+    pub fn call(self, question: &[u8], to: u32, answer: &Buffer) -> Request {
         assert!(question.len() <= CALL_LIMIT);
         let (peer, context) = self.comm.target(to);
         let (to, source) = ((peer, context + self.plane as u32), self.comm.rank());
         let Engine { protocol, links, .. } = &mut *engine();
-        Request(protocol.call(links, to, source, question, answer))
+        Request(protocol.call(links, to, source, question, || answer.clone()))
     }
 
     /// Chooses who answers [calls](Self::call), if anybody does.

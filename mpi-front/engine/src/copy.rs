@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 use std::{ptr, slice};
 
-use muster_transport::copy::cached;
+use muster_transport::Payload;
 
 /// What is probably a chunk in a ring.
 const CHUNK_BYTES: RangeInclusive<usize> = 2 << 10..=32 << 10;
@@ -31,6 +31,7 @@ pub(crate) unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
         match len {
             8..=16 => ends::<u64>(from, to, len),
             4..8 => ends::<u32>(from, to, len),
+            17..=32 => ends::<u128>(from, to, len),
             0 => {}
             _ => ptr::copy(from, to, len),
         }
@@ -42,24 +43,58 @@ pub(crate) unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
 /// # Safety
 /// As for [`copy`], and the two do not overlap.
 #[inline(always)]
-pub(crate) unsafe fn copy_payload(from: *const u8, to: *mut u8, len: usize) {
+pub(crate) unsafe fn copy_payload(
+    from: *const u8,
+    to: *mut u8,
+    len: usize,
+    copy_chunk: impl Fn(&[u8], &mut [u8]),
+) {
     // SAFETY: the caller's promise.
     unsafe {
         if CHUNK_BYTES.contains(&len) {
-            cached(slice::from_raw_parts(from, len), slice::from_raw_parts_mut(to, len));
+            copy_chunk(slice::from_raw_parts(from, len), slice::from_raw_parts_mut(to, len));
         } else {
             copy(from, to, len);
         }
     }
 }
 
+/// A payload that probably fits a cell.
+pub(crate) struct Short<'a>(pub(crate) &'a [u8]);
+
+impl Payload for Short<'_> {
+    #[inline(always)]
+    fn size(&self) -> usize {
+        self.0.len()
+    }
+
+    #[inline(always)]
+    fn write_to(&self, out: &mut [u8]) {
+        // SAFETY: both hold that many bytes.
+        unsafe { copy(self.0.as_ptr(), out.as_mut_ptr(), self.0.len().min(out.len())) }
+    }
+
+    fn as_slice(&self) -> Option<&[u8]> {
+        Some(self.0)
+    }
+}
+
 #[test]
-fn every_length_is_copied_exactly() {
-    let source: Vec<u8> = (1..=250).cycle().take(3000).collect();
-    for len in (0..40).chain(2040..2060) {
-        let mut memory = [0; 3000];
+fn every_length_and_alignment_is_copied_exactly() {
+    let source: Vec<u8> = (1..=250).cycle().take(2100).collect();
+    let lengths = (0..250).chain(2040..2060);
+    for (len, start) in lengths.flat_map(|len| (0..70).map(move |start| (len, start))) {
+        let mut memory = vec![0; start + len + 70];
         // SAFETY: both are long enough, and apart.
-        unsafe { copy_payload(source.as_ptr(), memory[1..].as_mut_ptr(), len) };
-        assert_eq!(memory[..], [&[0], &source[..len], &[0; 3000][1 + len..]].concat());
+        unsafe {
+            copy_payload(
+                source.as_ptr(),
+                memory[start..].as_mut_ptr(),
+                len,
+                muster_transport::copy::fetching,
+            )
+        };
+        let expected = [&[0; 70][..start], &source[..len], &[0; 70]].concat();
+        assert_eq!(memory, expected, "{len} bytes at {start}");
     }
 }

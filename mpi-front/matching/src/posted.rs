@@ -40,11 +40,13 @@ impl<T> Posted<T> {
         if self.indexed.len() == 0 && self.recent.front()?.0.accepts(envelope) {
             return self.recent.pop_front().map(|(_, receive)| receive);
         }
-        self.search(envelope)
+        self.search(envelope.context, envelope.source, envelope.tag)
     }
 
+    /// A whole envelope would be passed in memory, and slow the caller's usual case too.
     #[inline(never)]
-    fn search(&mut self, envelope: Envelope) -> Option<T> {
+    fn search(&mut self, context: u32, source: u32, tag: i32) -> Option<T> {
+        let envelope = Envelope { context, source, tag };
         let oldest = (envelope.patterns().into_iter().zip(self.shapes))
             .filter(|&(_, count)| count > 0)
             .filter_map(|(pattern, _)| self.indexed.chain(pattern, 0).next())

@@ -19,6 +19,8 @@ mod table;
 #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
 mod x87;
 
+use std::sync::OnceLock;
+
 use muster_datatype::{DataModel, Primitive};
 
 pub use sweep::InstructionSet;
@@ -101,11 +103,14 @@ impl Kernel {
     /// The fastest kernel for this processor, if the operation is defined on the primitive.
     #[inline(always)]
     pub fn find(op: Op, primitive: Primitive) -> Option<Self> {
-        Self::find_for(InstructionSet::best(), op, primitive)
+        type Row = [Option<Kernel>; Primitive::ALL.len()];
+        // A search takes longer than a short reduction.
+        static ROWS: [OnceLock<Row>; Op::ALL.len()] = [const { OnceLock::new() }; _];
+        let search = |index| Self::find_for(InstructionSet::best(), op, Primitive::ALL[index]);
+        ROWS[op as usize].get_or_init(|| std::array::from_fn(search))[primitive as usize]
     }
 
     /// Like [`Kernel::find`], with the given instructions.
-    #[inline(always)]
     pub fn find_for(instructions: InstructionSet, op: Op, primitive: Primitive) -> Option<Self> {
         let sweep = table::find(instructions, op, primitive)?;
         Some(Self { sweep, element_size: primitive.size(DataModel::NATIVE) as usize })

@@ -1,7 +1,6 @@
 //! The one loop behind every kernel, compiled once for each instruction set.
 
 use std::mem::MaybeUninit;
-use std::sync::OnceLock;
 
 use crate::element::{Combine, Element};
 
@@ -39,10 +38,8 @@ impl InstructionSet {
         levels.into_iter().filter_map(|(level, present)| present.then_some(Self(level)))
     }
 
-    #[inline]
     pub(crate) fn best() -> Self {
-        static BEST: OnceLock<InstructionSet> = OnceLock::new();
-        *BEST.get_or_init(|| Self::available().next().unwrap_or(Self(Level::Baseline)))
+        Self::available().next().unwrap_or(Self(Level::Baseline))
     }
 
     pub(crate) fn vectorised<T: Element, C: Combine<T>>(self) -> Sweep {

@@ -164,12 +164,9 @@ impl Window {
     pub fn flush(&self, rank: u32) -> Result<()> {
         self.part(rank)?;
         self.epochs.expect_passive()?;
-        if let Reach::Mapped(_) = self.reach {
-            self.sync();
-            return Ok(());
-        }
-        let how = self.epochs.permit(rank).lock().map_or(Settle::Remotely, Settle::Holding);
-        self.settle(Ranks::One(rank), how)
+        self.settle_as(Ranks::One(rank), || {
+            self.epochs.permit(rank).lock().map_or(Settle::Remotely, Settle::Holding)
+        })
     }
 
     /// Completes every operation, here and there.
@@ -201,6 +198,12 @@ impl Window {
 
     #[inline]
     fn settle(&self, ranks: Ranks, how: Settle) -> Result<()> {
+        self.settle_as(ranks, || how)
+    }
+
+    /// A mapped window does not ask `how`.
+    #[inline(always)]
+    fn settle_as(&self, ranks: Ranks, how: impl FnOnce() -> Settle) -> Result<()> {
         match &self.reach {
             Reach::Mapped(_) => {
                 self.sync();
@@ -208,7 +211,7 @@ impl Window {
             }
             Reach::Served(served) => {
                 fence(Ordering::SeqCst);
-                served.settle(ranks, how)
+                served.settle(ranks, how())
             }
         }
     }

@@ -1,70 +1,133 @@
 //! Copies of chunks that another core is about to read, or has just written.
+//!
+//! Unlike `memcpy`, these never use `rep movsb`. On Zen 3 that is a tenth slower between cores,
+//! and half as fast where the two addresses are close modulo the page size.
 
-/// Copies through the cache.
+/// Copies between places that are probably in this core's cache.
 #[inline]
 pub fn cached(from: &[u8], to: &mut [u8]) {
-    copy::<false>(from, to);
+    copy(from, to, Way::Cached);
+}
+
+/// Copies what another core has just written.
+#[inline]
+pub fn fetching(from: &[u8], to: &mut [u8]) {
+    copy(from, to, Way::Fetching);
+}
+
+/// Copies to lines that another core has read, and may still hold.
+#[inline]
+pub fn reclaiming(from: &[u8], to: &mut [u8]) {
+    copy(from, to, Way::Reclaiming);
 }
 
 /// Copies straight to memory, without first fetching the lines from wherever they are.
 #[inline]
 pub fn past_cache(from: &[u8], to: &mut [u8]) {
-    copy::<true>(from, to);
+    copy(from, to, Way::PastCache);
 }
 
-fn copy<const PAST_CACHE: bool>(from: &[u8], to: &mut [u8]) {
+#[derive(Clone, Copy)]
+enum Way {
+    Cached,
+    Fetching,
+    Reclaiming,
+    PastCache,
+}
+
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+fn copy(from: &[u8], to: &mut [u8], way: Way) {
     #[cfg(target_arch = "x86_64")]
     if is_x86_feature_detected!("avx") {
         // SAFETY: the processor has the feature.
-        return unsafe { copy_lines::<PAST_CACHE>(from, to) };
+        return unsafe { avx::copy(from, to, way) };
     }
     to.copy_from_slice(from);
 }
 
-/// Unlike `memcpy`, this never uses `rep movsb`. On Zen 3 that is a tenth slower between cores,
-/// and half as fast where the two addresses are close modulo the page size.
 #[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "avx")]
-fn copy_lines<const PAST_CACHE: bool>(from: &[u8], to: &mut [u8]) {
+mod avx {
+    use std::arch::asm;
     use std::arch::x86_64::{__m256i, _mm_sfence, _mm256_loadu_si256, _mm256_stream_si256};
+    use std::iter::zip;
+
+    use super::Way;
+
+    /// About two pages.
+    const TWO_PLACES_LINES: usize = 120;
+    /// How far ahead of its stores a copy asks for lines.
+    const LINES_AHEAD: usize = 32;
 
     #[repr(align(64))]
     struct Line([__m256i; 2]);
 
-    // SAFETY: any bytes are a valid line.
-    let (head, lines, tail) = unsafe { to.align_to_mut::<Line>() };
-    let (from_head, rest) = from.split_at(head.len());
-    let (from_lines, from_tail) = rest.split_at(size_of_val(lines));
-    head.copy_from_slice(from_head);
-    for (line, from) in lines.iter_mut().zip(from_lines.as_chunks::<64>().0) {
-        for (to, from) in line.0.iter_mut().zip(from.as_chunks::<32>().0) {
-            // SAFETY: both hold 32 bytes, `to` is aligned, and the fence below follows.
-            unsafe {
-                let half = _mm256_loadu_si256(from.as_ptr().cast());
-                // A plain store would let the compiler turn the loop back into `memcpy`.
-                if PAST_CACHE {
-                    _mm256_stream_si256(to, half)
-                } else {
-                    std::ptr::write_volatile(to, half)
+    #[target_feature(enable = "avx")]
+    pub(super) fn copy(from: &[u8], to: &mut [u8], way: Way) {
+        // SAFETY: any bytes are a valid line.
+        let (head, lines, tail) = unsafe { to.align_to_mut::<Line>() };
+        let (from_head, rest) = from.split_at(head.len());
+        let (from, from_tail) = rest.split_at(size_of_val(lines));
+        let from = from.as_chunks().0;
+        head.copy_from_slice(from_head);
+        let store = |(line, from): (&mut Line, &[u8; 64])| {
+            // A plain store would let the compiler turn the loop back into `memcpy`.
+            // SAFETY: a reference is valid for a write.
+            zip(&mut line.0, load(from))
+                .for_each(|(to, half)| unsafe { (&raw mut *to).write_volatile(half) });
+        };
+        match way {
+            // The processor fetches ahead within each page, so two places at once keep more lines
+            // on their way. Between chiplets that saves a seventh of the time.
+            Way::Fetching if lines.len() >= TWO_PLACES_LINES => {
+                let half = lines.len() / 2;
+                let (front, back) = lines.split_at_mut(half);
+                for (front, back) in zip(zip(front, from), zip(&mut *back, &from[half..])) {
+                    store(front);
+                    store(back);
                 }
+                zip(&mut back[half..], &from[2 * half..]).for_each(store);
+            }
+            Way::Reclaiming => zip(lines, from).for_each(|(line, from)| {
+                let ahead = (&raw const *line).wrapping_add(LINES_AHEAD);
+                // SAFETY: it is only a hint, and does nothing on a processor that does not know it.
+                unsafe { asm!("prefetchw [{}]", in(reg) ahead, options(nostack, preserves_flags, readonly)) };
+                store((line, from));
+            }),
+            Way::Cached | Way::Fetching => zip(lines, from).for_each(store),
+            Way::PastCache => {
+                for (line, from) in zip(lines, from) {
+                    // SAFETY: `to` is aligned, and the fence below follows.
+                    zip(&mut line.0, load(from)).for_each(|(to, half)| unsafe { _mm256_stream_si256(to, half) });
+                }
+                _mm_sfence();
             }
         }
+        tail.copy_from_slice(from_tail);
     }
-    if PAST_CACHE {
-        _mm_sfence();
+
+    #[inline]
+    #[target_feature(enable = "avx")]
+    fn load(line: &[u8; 64]) -> [__m256i; 2] {
+        // SAFETY: the line holds both halves.
+        unsafe {
+            [
+                _mm256_loadu_si256(line.as_ptr().cast()),
+                _mm256_loadu_si256(line[32..].as_ptr().cast()),
+            ]
+        }
     }
-    tail.copy_from_slice(from_tail);
 }
 
 #[test]
 fn every_length_and_alignment_is_copied_exactly() {
-    let source: Vec<u8> = (1..=250).collect();
-    for method in [cached, past_cache] {
-        for (start, len) in (0..70).flat_map(|start| (0..250).map(move |len| (start, len))) {
-            let mut memory = [0; 330];
+    let source: Vec<u8> = (1..=251).cycle().take(8000).collect();
+    let lengths = || (0..250).chain((7600..8000).step_by(37));
+    for method in [cached, fetching, reclaiming, past_cache] {
+        for (start, len) in (0..70).flat_map(|start| lengths().map(move |len| (start, len))) {
+            let mut memory = vec![0; start + len + 70];
             method(&source[..len], &mut memory[start..start + len]);
-            let expected = [&[0; 70][..start], &source[..len], &[0; 330][start + len..]];
-            assert_eq!(memory[..], expected.concat(), "{len} bytes at {start}");
+            let expected = [&[0; 70][..start], &source[..len], &[0; 70]].concat();
+            assert!(memory == expected, "{len} bytes at {start}");
         }
     }
 }

@@ -1,5 +1,6 @@
 //! A node's ranks as endpoints in one process, each with its own mapping of the segment.
 
+use std::collections::VecDeque;
 use std::thread;
 use std::time::Duration;
 
@@ -72,6 +73,31 @@ fn order_holds_through_the_move_to_a_lane_and_for_senders_without_one() {
         *serial += 1;
     }
     assert_eq!(received, sent);
+}
+
+#[test]
+fn payloads_stay_whole_while_trays_change_hands() {
+    let nodes = nodes(2);
+    let (mut ends, mut random) = (endpoints(&nodes), fastrand::Rng::with_seed(4));
+    let mut unread = [VecDeque::new(), VecDeque::new()];
+    for _ in 0..3000 {
+        let (side, largest) = (random.usize(..2), [100, 9000, 1 << 16][random.usize(..3)]);
+        for _ in 0..random.usize(..4) {
+            let header = Header { kind: random.u8(..), words: [random.u32(..); 3] };
+            let payload = vec![random.u8(..); (random.usize(..largest * 9 / 8)).min(largest)];
+            if ends[side].send(1 - side, header, &&payload[..]).is_ok() {
+                unread[1 - side].push_back((Peer(100 + side as u32), header, payload));
+            }
+        }
+        let mut log = Log::default();
+        (0..random.usize(..5)).for_each(|_| _ = ends[side].poll(&mut log));
+        assert!(unread[side].drain(..log.0.len()).eq(log.0));
+    }
+    for (end, unread) in ends.iter_mut().zip(unread) {
+        let mut log = Log::default();
+        while end.poll(&mut log) {}
+        assert!(unread == log.0);
+    }
 }
 
 #[test]

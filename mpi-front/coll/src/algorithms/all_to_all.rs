@@ -1,6 +1,6 @@
 //! A different block from every rank to every rank.
 
-use muster_engine::Buffer;
+use muster_engine::{Buffer, CACHE_BYTES};
 use smallvec::SmallVec;
 
 use super::neighbor::Outgoing;
@@ -42,6 +42,8 @@ pub(super) async fn exchange_pairwise<L: Link>(
     let steps = team.size.max(own_side.unwrap_or(0));
     let mut open = Batch::<L>::new();
     let (mut set_aside, mut set_aside_bytes) = (SmallVec::<[Scratch; 2]>::new(), 0);
+    // About as much is read as is written.
+    let is_past_cache = incoming.as_even().is_some_and(|(all, _)| all.len() >= CACHE_BYTES / 2);
     for step in 0..steps {
         let partner = if step >= team.rank { step - team.rank } else { step + steps - team.rank };
         if partner >= team.size || (own_side.is_none() && partner == team.rank) {
@@ -63,7 +65,10 @@ pub(super) async fn exchange_pairwise<L: Link>(
             open.extend(team.start_send(&data, partner));
         }
         if !place.is_empty() {
-            open.push(team.start_receive(place, partner));
+            open.push(match is_past_cache {
+                true => team.start_receive_past_cache(place, partner),
+                false => team.start_receive(place, partner),
+            });
         }
         if open.len() >= 2 * WINDOW as usize || set_aside_bytes >= SET_ASIDE_BYTES {
             team.finish_all(&mut open).await;

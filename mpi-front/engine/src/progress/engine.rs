@@ -23,8 +23,6 @@ pub(crate) struct Engine {
     pub(crate) sleepers: Sleepers,
     pub(crate) signs: Signs,
     pub(crate) watch: Watch,
-    /// Ranks outnumber cores, so spinning only keeps a peer from running.
-    pub(crate) crowded: bool,
     /// Until then, waits do not yield.
     pub(super) yields_from: Instant,
     /// Rounds since the network was last polled.
@@ -42,7 +40,6 @@ impl Engine {
             sleepers,
             signs: Signs::default(),
             watch,
-            crowded: process::is_crowded(),
             yields_from: Instant::now(),
             rounds: 0,
             unwritten,
@@ -73,8 +70,9 @@ impl Engine {
     #[inline(never)]
     fn poll_network_if_due(&mut self) -> bool {
         self.rounds += 1;
-        let is_due =
-            self.rounds > ROUNDS_PER_NETWORK_POLL || !self.links.has_neighbours || self.crowded;
+        let is_due = self.rounds > ROUNDS_PER_NETWORK_POLL
+            || !self.links.has_neighbours
+            || self.links.crowded;
         if !is_due && self.unwritten.is_empty() && !self.links.has_unsent() {
             return false;
         }

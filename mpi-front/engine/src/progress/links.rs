@@ -10,8 +10,10 @@ use crate::protocol::Wire;
 
 /// Up to here, asking first would cost more than an unexpected message's extra copy.
 const SHARED_EAGER_LIMIT: usize = 128 << 10;
+/// Ranks that share a core are seldom ready for each other, so most such copies would be made.
+const CROWDED_EAGER_LIMIT: usize = 32 << 10;
 /// Longer messages go in chunks, so that both sides copy at once.
-const SHARED_UNCUT_LIMIT: usize = 4 << 10;
+const SHARED_UNCUT_LIMIT: usize = 16 << 10;
 /// A round trip over TCP takes as long as copying about this much.
 const NETWORK_EAGER_LIMIT: usize = 64 << 10;
 
@@ -23,6 +25,8 @@ pub(crate) struct Links {
     places: Box<[u32]>,
     /// Whether shared memory reaches any rank but this one.
     pub(super) has_neighbours: bool,
+    /// Ranks outnumber cores.
+    pub(crate) crowded: bool,
     pub(crate) network: Option<Box<dyn Network>>,
 }
 
@@ -37,7 +41,7 @@ impl Links {
         let mut places = vec![ELSEWHERE; job_size as usize].into_boxed_slice();
         neighbours.for_each(|(peer, place)| places[peer.index()] = place as u32);
         let has_neighbours = places.iter().filter(|&&place| place != ELSEWHERE).count() > 1;
-        Self { endpoint, places, has_neighbours, network }
+        Self { endpoint, places, has_neighbours, crowded: crate::is_crowded(), network }
     }
 
     #[inline(always)]
@@ -96,9 +100,21 @@ impl Wire for Links {
         }
     }
 
+    fn send_data(&mut self, to: Peer, header: Header, payload: &impl Payload) -> Result<(), Full> {
+        match self.place(to) {
+            // With several ranks to a core, all their lanes together would not stay in the cache.
+            Some(place) if self.crowded => self.endpoint.send_to_inbox(place, header, payload),
+            _ => self.send_chunk(to, header, payload),
+        }
+    }
+
     #[inline(always)]
     fn eager_limit(&self, to: Peer) -> usize {
-        if self.place(to).is_some() { SHARED_EAGER_LIMIT } else { NETWORK_EAGER_LIMIT }
+        match self.place(to) {
+            Some(_) if self.crowded => CROWDED_EAGER_LIMIT,
+            Some(_) => SHARED_EAGER_LIMIT,
+            None => NETWORK_EAGER_LIMIT,
+        }
     }
 
     #[inline(always)]
@@ -115,7 +131,7 @@ impl Wire for Links {
 }
 
 /// The receiver waits for the first chunk, and each chunk costs a hand-over. Their sum is least
-/// at about the geometric mean of the message and a kibibyte.
+/// at about the geometric mean of the message and four kibibytes.
 fn shared_chunk(bytes: u64) -> usize {
-    (32 << (bytes.max(1).ilog2().div_ceil(2))).clamp(4u64 << 10, 32 << 10) as usize
+    (64 << (bytes.max(1).ilog2().div_ceil(2))).clamp(8u64 << 10, 32 << 10) as usize
 }

@@ -26,6 +26,8 @@ const LONGEST_NAP: Duration = Duration::from_millis(100);
 /// lasted: it ends little later than it could, and a long one costs next to no CPU time.
 const POLLING_SHARE: u32 = 32;
 const POLLING_NAPS: (Duration, Duration) = (Duration::from_millis(1), Duration::from_millis(20));
+/// On a crowded node most waits end within so many yields, and are spared the clock.
+const UNTIMED_TURNS: u8 = 8;
 /// The most rounds in one call of [`progress`], however much keeps arriving.
 const MOST_ROUNDS: u32 = 64;
 /// A loop of tests offers its core after this many found nothing.
@@ -52,6 +54,7 @@ struct Patience {
     /// Nothing outside the job can end the wait.
     may_deadlock: bool,
     has_slept: bool,
+    untimed_turns: u8,
 }
 
 impl Patience {
@@ -63,6 +66,7 @@ impl Patience {
             is_blocked,
             may_deadlock: is_blocked,
             has_slept: false,
+            untimed_turns: UNTIMED_TURNS,
         }
     }
 
@@ -75,9 +79,13 @@ impl Patience {
             self.idle_since = None;
             return if has_tasks { task::run_ready(locked, true).0 } else { step_aside(locked) };
         }
+        if locked.links.crowded && self.untimed_turns > 0 {
+            self.untimed_turns -= 1;
+            return yield_core(locked);
+        }
         let now = Instant::now();
         let idle = now - *self.idle_since.get_or_insert(now);
-        if idle < SPIN_TIME && !locked.crowded {
+        if idle < SPIN_TIME && !locked.links.crowded {
             return step_aside(locked);
         }
         if idle < YIELD_TIME && now >= locked.yields_from {
@@ -112,7 +120,7 @@ impl Patience {
     /// How many rounds to poll before the next pause.
     #[inline(always)]
     fn batch(&self, engine: &Engine) -> u32 {
-        if engine.crowded || self.has_slept && self.idle_since.is_some() {
+        if engine.links.crowded || self.has_slept && self.idle_since.is_some() {
             1
         } else if engine.links.network.is_some() {
             BATCH / 16
@@ -123,11 +131,9 @@ impl Patience {
 }
 
 fn offer_core(locked: Locked, now: Instant) -> Locked {
-    drop(locked);
-    std::thread::yield_now();
-    let mut locked = engine();
+    let mut locked = yield_core(locked);
     // On a crowded node it is the job's own ranks that take the core.
-    if !locked.crowded
+    if !locked.links.crowded
         && let away = now.elapsed()
         && away >= LOST_SLICE
     {
@@ -138,9 +144,10 @@ fn offer_core(locked: Locked, now: Instant) -> Locked {
 
 /// Lets in a thread that wants the lock.
 fn step_aside(locked: Locked) -> Locked {
-    if !LOCK.is_wanted() {
-        return locked;
-    }
+    if LOCK.is_wanted() { yield_core(locked) } else { locked }
+}
+
+fn yield_core(locked: Locked) -> Locked {
     drop(locked);
     std::thread::yield_now();
     engine()

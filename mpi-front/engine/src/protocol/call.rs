@@ -7,7 +7,8 @@ use muster_transport::Peer;
 use smallvec::SmallVec;
 
 use super::{Control, Id, Protocol, Wire, Work, packet};
-use crate::{Buffer, Status};
+use crate::Buffer;
+use crate::copy::Short;
 
 /// The most bytes in a question, and in its answer.
 pub const CALL_LIMIT: usize = 256;
@@ -23,26 +24,25 @@ pub trait Responder: Send + Sync {
 pub(crate) struct Calls {
     /// By context.
     pub(crate) responders: HashMap<u32, Arc<dyn Responder>>,
-    /// Where the answers to this process's calls go.
-    open: Vec<(Id, Buffer)>,
-    scratch: Vec<u8>,
+    /// The call for which `answer` is yet to be sent. The backlog would take five times as long.
+    pub(super) due: Option<(Peer, Id)>,
+    answer: Vec<u8>,
 }
 
 impl Protocol {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn call(
         &mut self,
         wire: &mut impl Wire,
         (to, context): (Peer, u32),
         source: u32,
         question: &[u8],
-        answer: Buffer,
+        answer: impl FnOnce() -> Buffer,
     ) -> Id {
-        let call = self.requests.insert(Work::Manual, 0);
-        self.calls.open.push((call, answer));
+        let call = self.requests.insert_with(|| Work::Calling(answer()), 0);
         let words = [context, source, call];
         if self.peers.account(to).backlog.is_empty()
-            && wire.send(to, packet::call(words), &question).is_ok()
+            && wire.send(to, packet::call(words), &Short(question)).is_ok()
         {
             self.traffic.sent += 1;
         } else {
@@ -51,23 +51,39 @@ impl Protocol {
         call
     }
 
+    #[inline(always)]
     pub(super) fn respond(&mut self, from: Peer, words: [u32; 3], question: &[u8]) -> Option<()> {
-        let ([context, source, call], Calls { responders, scratch, .. }) = (words, &mut self.calls);
+        if let Some((to, call)) = self.calls.due.take() {
+            self.queue_answer(to, call);
+        }
+        let ([context, source, call], Calls { responders, answer, due }) = (words, &mut self.calls);
         self.traffic.received += 1;
-        scratch.clear();
-        responders.get(&context)?.respond(source, question, scratch)?;
-        let answer = SmallVec::from_slice(scratch);
-        self.tell(from, Control::Answer { call, answer });
+        answer.clear();
+        responders.get(&context)?.respond(source, question, answer)?;
+        *due = Some((from, call));
         Some(())
     }
 
+    #[inline(never)]
+    pub(super) fn send_answer(&mut self, wire: &mut impl Wire) {
+        let Some((to, call)) = self.calls.due.take() else { return };
+        if self.peers.account(to).backlog.is_empty()
+            && wire.send(to, packet::answer(call), &Short(&self.calls.answer)).is_ok()
+        {
+            self.traffic.sent += 1;
+        } else {
+            self.queue_answer(to, call);
+        }
+    }
+
+    #[cold]
+    fn queue_answer(&mut self, to: Peer, call: Id) {
+        self.tell(to, Control::Answer { call, answer: SmallVec::from_slice(&self.calls.answer) });
+    }
+
+    #[inline(always)]
     pub(super) fn answered(&mut self, call: Id, answer: &[u8]) -> Option<()> {
-        let is_it =
-            |(id, buffer): &(Id, Buffer)| *id == call && buffer.len() == answer.len() as u64;
-        let place = self.calls.open.iter().position(is_it)?;
-        self.calls.open.swap_remove(place).1.write(0, answer);
         self.traffic.received += 1;
-        self.requests.complete(call, Status::EMPTY);
-        Some(())
+        self.requests.answer(call, answer)
     }
 }

@@ -7,6 +7,7 @@ mod pieces;
 mod receive;
 mod requests;
 mod send;
+mod spares;
 #[cfg(test)]
 mod tests;
 
@@ -16,13 +17,15 @@ use muster_matching::{Posted, Unexpected};
 use muster_transport::{Full, Header, Payload, Peer};
 pub(crate) use packet::Control;
 use peers::Peers;
+pub use receive::CACHE_BYTES;
 pub(crate) use receive::{Arrival, Target};
 pub(crate) use requests::{BoxedFuture, DONE, Id, Interest, Requests, Slot, Task, Work};
 pub use send::Mode;
 pub(crate) use send::{Address, Outflow};
+use spares::Spares;
 
-/// Messages are cut at multiples of this, which splits no cache line and no element of a reduction.
-pub(crate) const GRANULE: usize = 960;
+/// Messages are cut at multiples of this, which splits no cache line.
+pub(crate) const GRANULE: usize = 64;
 
 /// The way out to every peer.
 pub(crate) trait Wire {
@@ -32,6 +35,10 @@ pub(crate) trait Wire {
     #[inline(always)]
     fn send_chunk(&mut self, to: Peer, header: Header, payload: &impl Payload) -> Result<(), Full> {
         self.send(to, header, payload)
+    }
+    /// As [`send_chunk`](Self::send_chunk), for an accepted message. Other packets may overtake it.
+    fn send_data(&mut self, to: Peer, header: Header, payload: &impl Payload) -> Result<(), Full> {
+        self.send_chunk(to, header, payload)
     }
     /// The longest message that goes out without asking.
     fn eager_limit(&self, to: Peer) -> usize;
@@ -51,6 +58,7 @@ pub(crate) struct Protocol {
     pub(crate) calls: Calls,
     posted: Posted<Id>,
     peers: Peers,
+    spares: Spares,
 }
 
 /// Why the job cannot go on.
@@ -105,6 +113,7 @@ impl Protocol {
             calls: Calls::default(),
             posted: Posted::default(),
             peers: Peers::new(job_size),
+            spares: Spares::default(),
         }
     }
 

@@ -37,6 +37,11 @@ pub(super) fn call(words: [u32; 3]) -> Header {
 }
 
 #[inline(always)]
+pub(super) fn answer(call: Id) -> Header {
+    Header { kind: ANSWER, words: [call, 0, 0] }
+}
+
+#[inline(always)]
 pub(super) fn eager(envelope: Envelope) -> Header {
     Header { kind: EAGER, words: words(envelope) }
 }

@@ -7,6 +7,7 @@ use muster_matching::Envelope;
 use muster_transport::Peer;
 
 use super::receive::{Arrival, Target};
+use super::spares::Spares;
 use super::{Id, Protocol};
 use crate::Status;
 
@@ -25,10 +26,12 @@ enum Place {
 }
 
 impl Incomplete {
-    fn add(&mut self, piece: &[u8]) {
+    fn add(&mut self, piece: &[u8], spares: &mut Spares) {
         match &mut self.place {
             Place::Kept(kept) => {
-                kept.reserve_exact(self.bytes - kept.len());
+                if kept.is_empty() {
+                    *kept = spares.take(self.bytes);
+                }
                 kept.extend_from_slice(piece);
             }
             Place::Matched(_, target, status) => {
@@ -49,18 +52,20 @@ impl Protocol {
         self.peers.account(from).incomplete.replace(message).is_none().then_some(())
     }
 
+    #[inline(never)]
     pub(super) fn piece(&mut self, from: Peer, piece: &[u8]) -> Option<()> {
         let incomplete = &mut self.peers.account(from).incomplete;
         let message = incomplete.as_mut().filter(|it| piece.len() <= it.bytes - it.received)?;
-        if let Place::Kept(kept) = &message.place
+        if let Place::Kept(kept) = &mut message.place
             && let Some(id) = self.posted.take(message.envelope)
         {
             let mut target = self.requests.unpost(id)?;
             let status = target.admit(message.envelope, message.bytes as u64);
             target.write(0, &kept[..kept.len().min(status.bytes as usize)]);
+            self.spares.give_back(std::mem::take(kept));
             message.place = Place::Matched(id, target, status);
         }
-        message.add(piece);
+        message.add(piece, &mut self.spares);
         self.traffic.received += piece.len() as u64;
         if let Some(message) = incomplete.take_if(|message| message.received == message.bytes) {
             match message.place {

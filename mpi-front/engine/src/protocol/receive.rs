@@ -7,9 +7,17 @@ use smallvec::SmallVec;
 use super::{Control, Fault, Id, Protocol, Wire, Work, packet};
 use crate::{Buffer, Combine, Error, Status};
 
+/// So much data pushes its own beginning out of the cache.
+pub const CACHE_BYTES: u64 = 8 << 20;
+
+/// An unexpected message up to this size needs no memory of its own.
+const INLINE_BYTES: usize = 16;
+
 /// What to do with a message's bytes.
 pub(crate) enum Target {
     Copy(Buffer),
+    /// As `Copy`, for a part of something that is too long for the cache.
+    Stream(Buffer),
     Combine(Buffer, Combine),
     /// Keeps a message of any length.
     Collect(Vec<u8>),
@@ -36,12 +44,12 @@ pub(crate) struct Arrival {
 }
 
 enum Body {
-    Eager(SmallVec<[u8; 16]>),
+    Eager(SmallVec<[u8; INLINE_BYTES]>),
     Offer { send: Id, bytes: u64 },
 }
 
 impl Arrival {
-    pub(super) fn eager(from: Peer, payload: SmallVec<[u8; 16]>) -> Self {
+    pub(super) fn eager(from: Peer, payload: SmallVec<[u8; INLINE_BYTES]>) -> Self {
         Self { from, body: Body::Eager(payload) }
     }
 
@@ -59,7 +67,7 @@ impl Target {
     #[inline(always)]
     pub(super) fn admit(&mut self, envelope: Envelope, bytes: u64) -> Status {
         let room = match self {
-            Self::Copy(buffer) | Self::Combine(buffer, _) => buffer.len(),
+            Self::Copy(buffer) | Self::Stream(buffer) | Self::Combine(buffer, _) => buffer.len(),
             Self::Collect(vec) => make_room(vec, bytes),
         };
         let error = match self {
@@ -81,7 +89,7 @@ impl Target {
     #[inline(always)]
     pub(super) fn write(&mut self, offset: u64, input: &[u8]) {
         match self {
-            Self::Copy(buffer) => buffer.write(offset, input),
+            Self::Copy(buffer) | Self::Stream(buffer) => buffer.write(offset, input),
             Self::Combine(buffer, combine) => combine.apply(buffer, offset, input),
             Self::Collect(vec) => vec[offset as usize..][..input.len()].copy_from_slice(input),
         }
@@ -180,7 +188,11 @@ impl Protocol {
         let id = match body {
             Body::Eager(payload) => {
                 self.peers.release(from, payload.len());
-                self.requests.insert(target.fill(envelope, &payload), label)
+                let outcome = target.fill(envelope, &payload);
+                if payload.spilled() {
+                    self.spares.give_back(payload.into_vec());
+                }
+                self.requests.insert(outcome, label)
             }
             Body::Offer { send, bytes } => {
                 let id = self.requests.insert(Work::Matched, label);
@@ -239,7 +251,14 @@ impl Protocol {
 
     #[inline(never)]
     fn keep_eager(&mut self, from: Peer, envelope: Envelope, payload: &[u8]) {
-        self.keep(envelope, Arrival::eager(from, SmallVec::from_slice(payload)));
+        let copy = if payload.len() <= INLINE_BYTES {
+            SmallVec::from_slice(payload)
+        } else {
+            let mut block = self.spares.take(payload.len());
+            block.extend_from_slice(payload);
+            block.into()
+        };
+        self.keep(envelope, Arrival::eager(from, copy));
     }
 
     pub(super) fn keep(&mut self, envelope: Envelope, arrival: Arrival) {
@@ -249,20 +268,23 @@ impl Protocol {
 
     /// Any packet but an eager one.
     #[inline(never)]
-    fn other_packet(&mut self, from: Peer, header: Header, payload: &[u8]) {
-        let handled = match header.kind {
+    fn other_packet(&mut self, from: Peer, kind: u8, (a, b): (u32, u32), c: u32, payload: &[u8]) {
+        let header = Header { kind, words: [a, b, c] };
+        let handled = match kind {
             packet::DATA => self.data(header.words[0], payload),
             packet::PIECE => self.piece(from, payload),
             packet::CALL => self.respond(from, header.words, payload),
             packet::ANSWER => self.answered(header.words[0], payload),
-            _ => Control::decode(header, payload).and_then(|control| self.control(from, control)),
+            _ => self.control(from, header, payload),
         };
         if handled.is_none() {
             self.fault.get_or_insert(Fault::Garbled(from));
         }
     }
 
-    fn control(&mut self, from: Peer, control: Control) -> Option<()> {
+    #[inline(never)]
+    fn control(&mut self, from: Peer, header: Header, payload: &[u8]) -> Option<()> {
+        let control = Control::decode(header, payload)?;
         self.traffic.received += u64::from(control.is_traffic());
         match control {
             Control::Begin { envelope, bytes } => self.begin(from, envelope, bytes)?,
@@ -301,13 +323,15 @@ impl Protocol {
         }
     }
 
+    #[inline(never)]
     fn data(&mut self, id: Id, payload: &[u8]) -> Option<()> {
         let inflow = self.inflow(id)?;
         (payload.len() as u64 <= inflow.status.bytes - inflow.received).then_some(())?;
         match &mut inflow.target {
-            Target::Copy(buffer) => {
-                buffer.write_chunk(inflow.received, payload, inflow.status.bytes)
+            Target::Copy(buffer) if inflow.status.bytes >= CACHE_BYTES => {
+                buffer.write_past_cache(inflow.received, payload)
             }
+            Target::Stream(buffer) => buffer.write_past_cache(inflow.received, payload),
             target => target.write(inflow.received, payload),
         }
         self.count_data(id, payload.len());
@@ -332,7 +356,8 @@ impl Sink for Protocol {
         if header.kind == packet::EAGER {
             self.eager(from, packet::envelope(header.words), payload);
         } else {
-            self.other_packet(from, header, payload);
+            let [a, b, c] = header.words;
+            self.other_packet(from, header.kind, (a, b), c, payload);
         }
     }
 
@@ -344,7 +369,9 @@ impl Sink for Protocol {
     fn landing(&mut self, _: Peer, header: Header) -> Option<&mut [u8]> {
         let inflow = self.inflow(header.words[0]).filter(|_| header.kind == packet::DATA)?;
         match &mut inflow.target {
-            Target::Copy(buffer) => buffer.landing(inflow.received, inflow.status.bytes),
+            Target::Copy(buffer) | Target::Stream(buffer) => {
+                buffer.landing(inflow.received, inflow.status.bytes)
+            }
             Target::Collect(vec) => Some(&mut vec[inflow.received as usize..]),
             Target::Combine(..) => None,
         }

@@ -8,7 +8,7 @@ use muster_matching::Envelope;
 
 use super::receive::{Inflow, Receive, Target};
 use super::send::Outflow;
-use crate::Status;
+use crate::{Buffer, Status};
 
 /// A place in the table.
 pub(crate) type Id = u32;
@@ -53,6 +53,8 @@ pub(crate) enum Work {
     Matched,
     Receiving(Inflow),
     Sending(Outflow),
+    /// A call, with the memory for its answer.
+    Calling(Buffer),
     Task(Task),
     /// Completed from outside the protocol.
     Manual,
@@ -182,6 +184,18 @@ impl Requests {
         slot.overwrite(Work::Done(Status { source, tag, bytes, cancelled: false, error: None }));
         self.announce(id);
         true
+    }
+
+    /// Completes a call, unless `id` is none that this answer fits.
+    #[inline(always)]
+    pub(super) fn answer(&mut self, id: Id, answer: &[u8]) -> Option<()> {
+        let slot = self.slots.get_mut(id as usize)?;
+        let Work::Calling(buffer) = &mut slot.work else { return None };
+        (buffer.len() == answer.len() as u64).then(|| buffer.write(0, answer))?;
+        drop(mem::replace(buffer, Buffer::empty()));
+        slot.overwrite(Work::Done(Status::EMPTY));
+        self.announce(id);
+        Some(())
     }
 
     /// Tells whoever cares that an operation has ended.

@@ -97,7 +97,11 @@ impl Protocol {
     /// Moves backlogs into the transport. True if anything left.
     #[inline(always)]
     pub(crate) fn flush(&mut self, wire: &mut impl Wire) -> bool {
-        !self.peers.waiting.is_empty() && self.flush_backlogs(wire)
+        let is_answering = self.calls.due.is_some();
+        if is_answering {
+            self.send_answer(wire);
+        }
+        !self.peers.waiting.is_empty() && self.flush_backlogs(wire) || is_answering
     }
 
     #[inline(never)]
@@ -150,7 +154,12 @@ impl Protocol {
         if let Stage::Streaming { header, sent, end } = stage {
             let (left, chunk) = (*end - *sent, wire.chunk_size(to, *end) as u64);
             let size = if left <= chunk { left } else { chunk - chunk % GRANULE as u64 };
-            wire.send_chunk(to, *header, &buffer.piece(*sent, size as usize))?;
+            let piece = buffer.piece(*sent, size as usize);
+            match header.kind {
+                packet::DATA => wire.send_data(to, *header, &piece)?,
+                _ => wire.send_chunk(to, *header, &piece)?,
+            }
+            drop(piece);
             self.traffic.sent += size;
             *sent += size;
             if sent < end {

@@ -12,7 +12,7 @@ use super::*;
 use crate::{Buffer, Combine, ErrorClass, Side, Status};
 
 const EAGER_LIMIT: usize = 4096;
-const CHUNK: usize = 1024;
+const CHUNK: usize = 1000;
 const QUEUE_DEPTH: usize = 3;
 
 /// One rank's outgoing queues.
@@ -212,18 +212,18 @@ fn only_what_has_not_matched_is_cancelled() {
 
 #[test]
 fn chunks_never_split_an_element_that_is_being_reduced() {
-    let pairs = |value: fn(i32) -> f64, index: i32| -> Vec<u8> {
-        (0..1000)
-            .flat_map(|i| [&value(i).to_ne_bytes()[..], &index.to_ne_bytes()].concat())
-            .collect()
+    let bytes = |value: fn(i128) -> i128| -> Vec<u8> {
+        (0..1000).flat_map(|i| value(i).to_ne_bytes()).collect()
     };
-    let (mut job, mut own) = (Job::new(2, 0), pairs(|_| -1.0, 1));
-    let kernel = Kernel::find(Op::MaxLocation, Primitive::DoubleInt).unwrap();
+    let (mut job, mut own) = (Job::new(2, 0), bytes(|i| i << 70));
+    let kernel = Kernel::find(Op::Sum, Primitive::I128).unwrap();
+    assert!(Combine::takes(kernel));
+    assert!(!Combine::takes(Kernel::find(Op::MaxLocation, Primitive::DoubleInt).unwrap()));
     let combine = Combine { kernel, own: buffer_of(&mut own), incoming: Side::Left };
     job.receive(1, None, None, Target::Combine(combine.own.clone(), combine));
-    job.send(0, 1, 0, Mode::Standard, pairs(f64::from, 0));
+    job.send(0, 1, 0, Mode::Standard, bytes(|i| -i));
     job.settle();
-    assert!(own == pairs(f64::from, 0));
+    assert!(own == bytes(|i| (i << 70) - i));
 }
 
 #[test]

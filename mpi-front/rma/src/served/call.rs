@@ -1,13 +1,49 @@
 //! The short way to flush: when nothing else is under way, a small batch goes as a call, which the
 //! target's engine answers at once. That spares both ends their task.
 
-use std::sync::MutexGuard;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use muster_engine::{Buffer, CALL_LIMIT, poll_until};
+use muster_engine::{Buffer, Request, Responder, poll_until};
 
 use super::Served;
-use super::origin::Lanes;
+use super::operate::operate;
+use super::origin::Lane;
+use super::wire::{self, Command};
+
+/// A call under way.
+pub(super) struct Call {
+    request: Request,
+    shares: Option<Box<Shares>>,
+}
+
+/// An answer that is for several buffers.
+struct Shares {
+    values: Vec<u8>,
+    results: Vec<Buffer>,
+}
+
+impl Shares {
+    #[inline(never)]
+    fn new(results: &mut Vec<Buffer>) -> Box<Self> {
+        let values = vec![0; results.iter().map(Buffer::len).sum::<u64>() as usize];
+        Box::new(Self { values, results: std::mem::take(results) })
+    }
+
+    fn buffer(&mut self) -> Buffer {
+        // SAFETY: the call keeps the bytes, and does not touch them until its answer has come.
+        unsafe { Buffer::bytes(self.values.as_mut_ptr(), self.values.len()) }
+    }
+
+    #[inline(never)]
+    fn hand_out(self: Box<Self>) {
+        let mut values = &self.values[..];
+        for result in &self.results {
+            let (value, rest) = values.split_at(result.len() as usize);
+            result.write(0, value);
+            values = rest;
+        }
+    }
+}
 
 impl Served {
     /// Whether a call may start. The caller holds the lanes. A call cannot refuse an address.
@@ -16,28 +52,32 @@ impl Served {
         self.attachments.is_none() && self.call_edges.load(Acquire).is_multiple_of(2)
     }
 
-    /// Completes the batch for `rank`, whose lane [`suits_a_call`](super::origin::Lane::suits_a_call).
-    #[inline]
-    pub(super) fn call(&self, mut lanes: MutexGuard<'_, Lanes>, rank: u32) {
-        let Some(lane) = lanes.get_mut(&rank) else { return };
-        let mut fetched = [0; CALL_LIMIT];
-        let (request, results) = lane.hand_over(|commands, len| {
-            // SAFETY: the bytes outlive the wait below, and are not touched until it has ended.
-            let answer = unsafe { Buffer::bytes(fetched[..len].as_mut_ptr(), len) };
-            self.channel().call(commands, rank, answer)
-        });
-        let edges = self.call_edges.load(Relaxed);
-        self.call_edges.store(edges + 1, Relaxed);
-        drop(lanes);
-        request.wait();
-        let mut values = &fetched[..];
-        for result in &results {
-            let (value, rest) = values.split_at(result.len() as usize);
-            result.write(0, value);
-            values = rest;
+    /// Sends the batch of a lane that [`suits_a_call`](Lane::suits_a_call). The caller holds the lanes.
+    #[inline(always)]
+    pub(super) fn start_call(&self, lane: &mut Lane, rank: u32) -> Call {
+        self.call_edges.store(self.call_edges.load(Relaxed) + 1, Relaxed);
+        lane.hand_over(
+            #[inline(always)]
+            |commands, results| {
+                let (mut shares, none, several) = (None, Buffer::empty(), &mut None);
+                let answer = match &results[..] {
+                    [] => &none,
+                    [only] => only,
+                    _ => several.insert(shares.insert(Shares::new(results)).buffer()),
+                };
+                Call { request: self.channel().call(commands, rank, answer), shares }
+            },
+        )
+    }
+
+    #[inline(always)]
+    pub(super) fn finish_call(&self, call: Call) {
+        call.request.wait();
+        if let Some(shares) = call.shares {
+            shares.hand_out();
         }
         // Pairs with the Acquires in this file.
-        self.call_edges.store(edges + 2, Release);
+        self.call_edges.store(self.call_edges.load(Relaxed) + 1, Release);
     }
 
     /// Another thread's call may carry this thread's operations. The caller has seen the lane since.
@@ -47,5 +87,18 @@ impl Served {
         if !edges.is_multiple_of(2) {
             poll_until(|| self.call_edges.load(Acquire) != edges);
         }
+    }
+}
+
+impl Responder for Served {
+    fn respond(&self, _: u32, mut commands: &[u8], fetched: &mut Vec<u8>) -> Option<()> {
+        while !commands.is_empty() {
+            let command = wire::take::<Command>(&mut commands).filter(|it| it.scattered == 0)?;
+            let base = self.part.base.wrapping_offset(command.offset as isize);
+            // SAFETY: the range lies in the window, as the origin has checked.
+            let memory = unsafe { Buffer::bytes(base, command.len as usize) };
+            operate(&self.control, command, Some(&memory), &mut commands, fetched)?;
+        }
+        Some(())
     }
 }

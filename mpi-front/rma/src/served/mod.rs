@@ -6,6 +6,8 @@
 //! Large puts and gets travel beside their batch, straight between the buffers.
 
 mod call;
+mod lanes;
+mod operate;
 mod origin;
 mod service;
 mod wire;
@@ -16,7 +18,7 @@ use std::sync::{Arc, Mutex};
 use muster_datatype::Datatype;
 use muster_engine::{Channel, Comm, Error, ErrorClass, Plane, Request, spawn};
 
-use self::origin::Lanes;
+use self::lanes::Lanes;
 pub use self::origin::{Ranks, Settle};
 use self::wire::Flags;
 use crate::control::Control;
@@ -53,12 +55,12 @@ impl Served {
         dynamic: bool,
     ) -> Arc<Self> {
         let served = Arc::new(Self {
+            lanes: Mutex::new(Lanes::new(comm.size())),
             comm,
             part,
             _allocation: allocation,
             control: Control::default(),
             attachments: dynamic.then(Mutex::default),
-            lanes: Mutex::default(),
             batched_for: AtomicU32::new(origin::NOBODY),
             replies: AtomicU64::new(0),
             call_edges: AtomicU64::new(0),

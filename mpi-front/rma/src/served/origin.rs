@@ -11,6 +11,7 @@ use muster_engine::{
 use muster_reduce::Op;
 use smallvec::SmallVec;
 
+use super::lanes::Lanes;
 use super::wire::{self, Action, Command, Flags, Scatter};
 use super::{Served, unattached};
 use crate::access::Remote;
@@ -45,20 +46,15 @@ pub enum Settle {
     AndUnlock,
 }
 
-/// One for each rank that this process has accessed.
-pub type Lanes = hashbrown::HashMap<u32, Lane>;
-
 /// In place of a rank, in [`Served::batched_for`].
 pub const NOBODY: u32 = u32::MAX;
 const SEVERAL: u32 = u32::MAX - 1;
 
-/// Where fetched values go, in order.
-type Results = SmallVec<[Buffer; 1]>;
-
 /// What a reply completes.
 #[derive(Default)]
 struct Awaited {
-    results: Results,
+    /// Where fetched values go, in order.
+    results: Vec<Buffer>,
     transfers: Vec<Request>,
     completers: Vec<Completer>,
 }
@@ -107,7 +103,7 @@ impl Lane {
     }
 
     /// Adds a command for `len` bytes of `target`, from byte `skip` of its packed stream.
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, target: &Remote<'_>, mut command: Command, skip: u64, len: u64) {
         if let Some(lock) = target.lock {
             self.acquire(lock);
@@ -117,11 +113,16 @@ impl Lane {
             command.offset = target.offset.wrapping_add(start).wrapping_add_unsigned(skip);
             self.batch().extend_from_slice(bytes_of(&command));
         } else {
-            self.describe(target.datatype);
-            (command.scattered, self.is_scattered) = (1, true);
-            self.batch().extend_from_slice(bytes_of(&command));
-            self.batch.extend_from_slice(bytes_of(&Scatter { count: target.count, skip }));
+            self.push_scattered(target, Command { scattered: 1, ..command }, skip);
         }
+    }
+
+    #[inline(never)]
+    fn push_scattered(&mut self, target: &Remote<'_>, command: Command, skip: u64) {
+        self.describe(target.datatype);
+        self.is_scattered = true;
+        self.batch().extend_from_slice(bytes_of(&command));
+        self.batch.extend_from_slice(bytes_of(&Scatter { count: target.count, skip }));
     }
 
     fn describe(&mut self, datatype: &Datatype) {
@@ -170,13 +171,14 @@ impl Lane {
         is_quiet && is_plain && self.batch.len().max(self.fetched) <= CALL_LIMIT
     }
 
-    /// Gives `call` the batch's commands and the bytes that they fetch, and forgets them.
-    #[inline]
-    pub fn hand_over(&mut self, call: impl FnOnce(&[u8], usize) -> Request) -> (Request, Results) {
-        let request = call(&self.batch[1..], std::mem::take(&mut self.fetched));
+    /// Gives `call` the batch's commands and the places of what they fetch, and forgets them.
+    #[inline(always)]
+    pub fn hand_over<T>(&mut self, call: impl FnOnce(&[u8], &mut Vec<Buffer>) -> T) -> T {
+        let outcome = call(&self.batch[1..], &mut self.next.results);
         self.batch.clear();
-        (self.complete_at, self.released_at) = (self.answered, self.answered);
-        (request, std::mem::take(&mut self.next.results))
+        self.next.results.clear();
+        (self.fetched, self.complete_at, self.released_at) = (0, self.answered, self.answered);
+        outcome
     }
 
     /// Finishes the batch, which stays empty if there is nothing to say.
@@ -271,10 +273,10 @@ impl Served {
         });
     }
 
-    #[inline]
+    #[inline(always)]
     fn issue(&self, rank: u32, urgent: bool, add: impl FnOnce(&mut Lane)) {
         let mut lanes = locked(&self.lanes);
-        let lane = lanes.entry(rank).or_default();
+        let lane = lanes.open(rank);
         add(lane);
         let is_only = [NOBODY, rank].contains(&self.batched_for.load(Relaxed));
         self.batched_for.store(if is_only { rank } else { SEVERAL }, Relaxed);
@@ -289,7 +291,7 @@ impl Served {
     }
 
     /// Sends the batch, and makes sure that reply number `reply` will come.
-    #[inline]
+    #[inline(never)]
     fn dispatch(&self, rank: u32, lane: &mut Lane, reply: u64) {
         lane.seal(reply);
         if !lane.batch.is_empty() {
@@ -309,7 +311,7 @@ impl Served {
     #[inline]
     fn dispatch_others(&self, lanes: &mut Lanes, rank: u32) {
         if ![NOBODY, rank].contains(&self.batched_for.load(Relaxed)) {
-            for (&other, lane) in lanes.iter_mut().filter(|&(&other, _)| other != rank) {
+            for (other, lane) in lanes.iter().filter(|&(other, _)| other != rank) {
                 self.dispatch(other, lane, 0);
             }
         }
@@ -320,15 +322,14 @@ impl Served {
     #[inline]
     fn await_reply(&self, rank: u32, reply: u64, seen: u64) {
         wait_until(|| {
-            self.replies.load(Relaxed) != seen && locked(&self.lanes)[&rank].answered >= reply
+            self.replies.load(Relaxed) != seen && locked(&self.lanes).open(rank).answered >= reply
         });
     }
 
     /// Completes when the operations so far on `rank` have released their buffers.
     pub fn request(&self, rank: u32) -> Request {
         let mut lanes = locked(&self.lanes);
-        let Some(lane) = lanes.get_mut(&rank).filter(|lane| lane.released_at > lane.answered)
-        else {
+        let Some(lane) = lanes.get(rank).filter(|lane| lane.released_at > lane.answered) else {
             drop(lanes);
             progress();
             self.outwait_call();
@@ -356,10 +357,12 @@ impl Served {
     fn settle_one(&self, rank: u32, how: Settle) {
         let mut lanes = locked(&self.lanes);
         self.dispatch_others(&mut lanes, rank);
-        let lane = lanes.entry(rank).or_default();
+        let lane = lanes.open(rank);
         let reply = lane.prepare(how);
         if reply > lane.requested && lane.suits_a_call() && self.may_call() {
-            return self.call(lanes, rank);
+            let call = self.start_call(lane, rank);
+            drop(lanes);
+            return self.finish_call(call);
         }
         self.dispatch(rank, lane, reply);
         let is_answered = lane.answered >= reply;
@@ -375,12 +378,12 @@ impl Served {
 
     fn settle_all(&self, how: Settle) {
         let mut lanes = locked(&self.lanes);
-        let begin = |(&rank, lane): (&u32, &mut Lane)| {
+        let begin = |(rank, lane): (u32, &mut Lane)| {
             let reply = lane.prepare(how);
             self.dispatch(rank, lane, reply);
             (reply > lane.answered).then_some((rank, reply))
         };
-        let replies: SmallVec<[_; 4]> = lanes.iter_mut().filter_map(begin).collect();
+        let replies: SmallVec<[_; 4]> = lanes.iter().filter_map(begin).collect();
         let seen = self.replies.load(Relaxed);
         drop(lanes);
         if replies.is_empty() {
@@ -396,11 +399,11 @@ impl Served {
         if self.attachments.is_none() {
             return Ok(());
         }
-        let take = |(&rank, lane): (&u32, &mut Lane)| Some(unattached(rank, lane.refused.take()?));
+        let take = |(rank, lane): (u32, &mut Lane)| Some(unattached(rank, lane.refused.take()?));
         let mut lanes = locked(&self.lanes);
         let refusal = match ranks {
-            Ranks::One(rank) => lanes.get_key_value_mut(&rank).and_then(take),
-            Ranks::All => lanes.iter_mut().filter_map(take).reduce(|first, _| first),
+            Ranks::One(rank) => lanes.get(rank).and_then(|lane| take((rank, lane))),
+            Ranks::All => lanes.iter().filter_map(take).reduce(|first, _| first),
         };
         refusal.map_or(Ok(()), Err)
     }
@@ -409,7 +412,7 @@ impl Served {
     /// be awaited before the next try.
     pub(super) fn take_reply(&self, rank: u32, reply: &[u8]) -> Option<Vec<Request>> {
         let mut lanes = locked(&self.lanes);
-        let lane = lanes.get_mut(&rank)?;
+        let lane = lanes.get(rank)?;
         let transfers = &mut lane.awaited.front_mut()?.transfers;
         if !transfers.is_empty() {
             return Some(std::mem::take(transfers));

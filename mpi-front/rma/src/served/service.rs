@@ -3,13 +3,12 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use muster_datatype::{Datatype, Primitive};
-use muster_engine::{Buffer, Mode, Request, Responder};
-use muster_reduce::Op;
+use muster_datatype::Datatype;
+use muster_engine::{Buffer, Mode, Request};
 
 use super::Served;
+use super::operate::operate;
 use super::wire::{self, Action, Command, Flags, Scatter};
-use crate::combine::{self, Update};
 use crate::{Lock, locked, tag};
 
 /// What the target remembers of one origin.
@@ -58,16 +57,6 @@ pub async fn run(window: Arc<Served>) {
                 resume(&window, &mut origins, &mut waiting).await;
             }
         }
-    }
-}
-
-impl Responder for Served {
-    fn respond(&self, from: u32, mut commands: &[u8], fetched: &mut Vec<u8>) -> Option<()> {
-        let mut origin = Origin::default();
-        while !commands.is_empty() {
-            origin.execute(self, from, &mut commands, fetched)?;
-        }
-        Some(())
     }
 }
 
@@ -147,7 +136,7 @@ impl Origin {
         reply: &mut Vec<u8>,
     ) -> Option<()> {
         let command: Command = wire::take(commands)?;
-        let action = *Action::ALL.get(usize::from(command.action))?;
+        let action = command.action()?;
         let len = usize::try_from(command.len).ok()?;
         if action == Action::Describe {
             self.datatype = Some(Datatype::decode(commands.split_off(..len)?).ok()?);
@@ -158,61 +147,15 @@ impl Origin {
         if memory.is_none() {
             self.refused.get_or_insert(command.offset);
         }
-        // A refused command still takes its operands and gives its share of the reply.
-        let mut operand = || commands.split_off(..len);
+        let (channel, beside) = (window.channel(), || memory.clone().unwrap_or_else(Buffer::empty));
         match action {
-            Action::Describe => {}
-            Action::Put => {
-                let data = operand()?;
-                memory.inspect(|memory| memory.write(0, data));
-            }
-            Action::Get => {
-                let values = wire::extend(reply, len);
-                memory.inspect(|memory| memory.read(0, values));
-            }
             Action::PutBeside => {
-                let memory = memory.unwrap_or_else(Buffer::empty);
-                self.transfers.push(window.channel().receive(
-                    memory,
-                    Some(rank),
-                    Some(tag::PUT_DATA),
-                ));
+                self.transfers.push(channel.receive(beside(), Some(rank), Some(tag::PUT_DATA)));
             }
             Action::GetBeside => {
-                let memory = memory.unwrap_or_else(Buffer::empty);
-                self.transfers.push(window.channel().send(
-                    &memory,
-                    rank,
-                    tag::GET_DATA,
-                    Mode::Standard,
-                ));
+                self.transfers.push(channel.send(&beside(), rank, tag::GET_DATA, Mode::Standard));
             }
-            Action::Accumulate | Action::GetAccumulate => {
-                let op = *Op::ALL.get(usize::from(command.op))?;
-                let primitive = *Primitive::ALL.get(usize::from(command.primitive))?;
-                let update = Update::new(op, Some(primitive)).ok()?;
-                let operand = if op == Op::NoOp { &[] } else { operand()? };
-                let old = (action == Action::GetAccumulate).then(|| wire::extend(reply, len));
-                // SAFETY: both outlive the update, which only reads the operand.
-                let (operand, old) = unsafe {
-                    let operand = Buffer::bytes(operand.as_ptr().cast_mut(), operand.len());
-                    (operand, old.map(|old| Buffer::bytes(old.as_mut_ptr(), len)))
-                };
-                if let Some(memory) = memory {
-                    update.apply(&window.control, &memory, command.len, &operand, old.as_ref());
-                }
-            }
-            Action::CompareAndSwap => {
-                let (new, expected, old) = (operand()?, operand()?, wire::extend(reply, len));
-                if let Some(memory) = memory {
-                    old.copy_from_slice(&combine::compare_and_swap(
-                        &window.control,
-                        &memory,
-                        new,
-                        expected,
-                    ));
-                }
-            }
+            _ => operate(&window.control, command, memory.as_ref(), commands, reply)?,
         }
         Some(())
     }

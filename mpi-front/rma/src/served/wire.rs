@@ -94,6 +94,13 @@ pub struct Command {
     pub len: u64,
 }
 
+impl Command {
+    #[inline(always)]
+    pub fn action(self) -> Option<Action> {
+        Action::ALL.get(usize::from(self.action)).copied()
+    }
+}
+
 /// The memory is `count` elements of the described datatype, less their first `skip` bytes.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, packed)]
@@ -109,9 +116,16 @@ pub fn take<T: Pod>(input: &mut &[u8]) -> Option<T> {
 }
 
 /// Lengthens `message`, and gives the new part.
-#[inline]
+#[inline(always)]
 pub fn extend(message: &mut Vec<u8>, len: usize) -> &mut [u8] {
+    /// Zeroing a fixed amount takes no call.
+    const SHORT: usize = 16;
     let start = message.len();
-    message.resize(start + len, 0);
+    if len <= SHORT {
+        message.extend_from_slice(&[0; SHORT]);
+        message.truncate(start + len);
+    } else {
+        message.resize(start + len, 0);
+    }
     &mut message[start..]
 }

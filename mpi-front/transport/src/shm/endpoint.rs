@@ -5,12 +5,11 @@ use std::sync::atomic::Ordering;
 use muster_shm_core::Envelope;
 
 use super::Node;
-use super::layout::{INBOX_CELLS, INBOX_LINES, Inbox, LANE_CELLS, LANE_LINES, MAX_LANES, Station};
+use super::lane::{self, Hands, LaneReader, LaneWriter};
+use super::layout::{INBOX_CELLS, INBOX_LINES, Inbox, MAX_LANES, Station};
 use super::stores::Stores;
 use crate::{Full, Header, Payload, Peer, Sink};
 
-type LaneReader<'a> = muster_shm_core::Consumer<'a, LANE_CELLS, LANE_LINES>;
-type LaneWriter<'a> = muster_shm_core::Producer<'a, LANE_CELLS, LANE_LINES>;
 type InboxReader<'a> = muster_shm_core::Consumer<'a, INBOX_CELLS, INBOX_LINES>;
 type InboxWriter<'a> = muster_shm_core::SharedProducer<'a, INBOX_CELLS, INBOX_LINES>;
 
@@ -29,13 +28,15 @@ pub struct Endpoint<'a> {
     members: Vec<Peer>,
     routes: Vec<Route<'a>>,
     inbox: InboxReader<'a>,
-    lanes: heapless::Vec<(Peer, LaneReader<'a>), MAX_LANES>,
+    /// With each sender and its place.
+    lanes: heapless::Vec<(Peer, u16, LaneReader<'a>), MAX_LANES>,
 }
 
 struct Route<'a> {
     station: &'a Station,
     inbox: InboxWriter<'a>,
     lane: Lane<'a>,
+    hands: Hands<'a>,
     stores: Stores,
 }
 
@@ -49,7 +50,7 @@ enum Lane<'a> {
     Unavailable,
 }
 
-/// The first word of a cell's envelope.
+/// The first word of a cell's envelope in an inbox.
 struct Label {
     kind: u8,
     /// One more than the lane that the sender moves to, or zero.
@@ -91,6 +92,7 @@ impl<'a> Endpoint<'a> {
             } else {
                 Lane::Unclaimed { packets: 0 }
             },
+            hands: Hands::default(),
             stores: Stores::default(),
         };
         let routes = (0..layout.ranks()).map(route).collect();
@@ -106,15 +108,7 @@ impl<'a> Endpoint<'a> {
         let Lane::Open(lane) = &mut route.lane else {
             return self.send_to_inbox(to, header, payload);
         };
-        let envelope = Label { kind: header.kind, next_lane: 0, sender: 0 }.onto(header.words);
-        let stores = &mut route.stores;
-        lane.send(
-            envelope,
-            payload.size(),
-            #[inline(always)]
-            |out| stores.write(payload, out),
-        )
-        .map_err(|_| Full)?;
+        route.hands.send(lane, &mut route.stores, header, payload)?;
         // A fence would stall each send until its cell's line had crossed to this core.
         if route.station.asleep.claim_unfenced() {
             self.node.ring(route.station);
@@ -122,8 +116,10 @@ impl<'a> Endpoint<'a> {
         Ok(())
     }
 
+    /// As [`send`](Self::send), but never through a lane. Only packets that go this way keep their
+    /// order among each other.
     #[inline(never)]
-    fn send_to_inbox(
+    pub fn send_to_inbox(
         &mut self,
         to: usize,
         header: Header,
@@ -143,9 +139,12 @@ impl<'a> Endpoint<'a> {
             }
             Lane::Unclaimed { packets } => *packets += 1,
             &mut Lane::Claimed(lane) => {
-                let ring = self.node.layout.lane(to, lane.into());
+                let lane = self.node.layout.lane(to, lane.into());
                 // SAFETY: the station's counter gave this lane to this sender alone.
-                route.lane = Lane::Open(unsafe { LaneWriter::attach(ring) });
+                unsafe {
+                    route.lane = Lane::Open(LaneWriter::attach(&lane.ring));
+                    route.hands.add_own(&lane.trays);
+                }
             }
             Lane::Open(_) | Lane::Unavailable => {}
         }
@@ -157,11 +156,21 @@ impl<'a> Endpoint<'a> {
     #[inline(always)]
     pub fn poll(&mut self, sink: &mut impl Sink) -> bool {
         let mut any = self.inbox.is_ready() && self.poll_inbox(sink);
-        for (from, lane) in &mut self.lanes {
+        for (from, place, lane) in &mut self.lanes {
             for _ in 0..PACKETS_PER_TURN {
                 let taken = lane.receive(
                     #[inline(always)]
-                    |envelope, payload| sink.packet(*from, Label::from(envelope).1, payload),
+                    |envelope, in_ring| {
+                        let route = &mut self.routes[usize::from(*place)];
+                        // An answer is likely. Its cell crosses over while this packet is handled.
+                        if let Lane::Open(back) = &route.lane {
+                            back.prepare();
+                        }
+                        let (label, header) = lane::Label::from(envelope);
+                        // SAFETY: it has just come through the lane of this route's peer.
+                        let in_trays = unsafe { route.hands.take(label) };
+                        sink.packet(*from, header, in_trays.unwrap_or(in_ring));
+                    },
                 );
                 let Some(taken) = taken else { break };
                 any = true;
@@ -182,14 +191,15 @@ impl<'a> Endpoint<'a> {
             let (label, header) = Label::from(envelope);
             let from = self.members[usize::from(label.sender)];
             sink.packet(from, header, payload);
-            label.next_lane.checked_sub(1).map(|lane| (from, lane))
+            label.next_lane.checked_sub(1).map(|lane| (from, label.sender, lane))
         }) else {
             return false;
         };
-        if let Some((from, lane)) = taken.value {
-            let ring = self.node.layout.lane(self.node.rank, lane.into());
+        if let Some((from, place, lane)) = taken.value {
+            let lane = self.node.layout.lane(self.node.rank, lane.into());
+            self.routes[usize::from(place)].hands.add_peers(&lane.trays);
             // SAFETY: a lane is claimed once and announced once, to its owner's only endpoint.
-            let opened = self.lanes.push((from, unsafe { LaneReader::attach(ring) }));
+            let opened = self.lanes.push((from, place, unsafe { LaneReader::attach(&lane.ring) }));
             debug_assert!(opened.is_ok(), "a station has at most MAX_LANES lanes");
         }
         if taken.wake_producers {
@@ -200,9 +210,9 @@ impl<'a> Endpoint<'a> {
 
     /// Asks `to` for the doorbell when its full ring has room. Try once more before sleeping.
     pub fn request_room(&self, to: usize) {
-        match &self.routes[to] {
-            Route { lane: Lane::Open(lane), .. } => lane.request_wake(),
-            Route { inbox, .. } => inbox.request_wake(),
+        self.routes[to].inbox.request_wake();
+        if let Lane::Open(lane) = &self.routes[to].lane {
+            lane.request_wake();
         }
     }
 }

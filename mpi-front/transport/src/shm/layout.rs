@@ -6,16 +6,16 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use memmap2::{MmapOptions, MmapRaw};
 use muster_session::Segment;
-use muster_shm_core::WakeFlag;
+use muster_shm_core::{Trays, WakeFlag};
 use static_assertions::const_assert_eq;
 
 use super::circle::Desk;
 
 /// Several windows of small messages.
 pub(super) const LANE_CELLS: usize = 256;
-/// 512 KiB. By its next use a line has left the reader's own cache, and is cheaper to write: on
-/// Zen 3, messages of 64 KiB take a fifth longer with half as much, and no less time with more.
-pub(super) const LANE_LINES: usize = 8192;
+/// 384 KiB. By its next use a line has mostly left the reader's own cache, and is cheaper to write:
+/// on Zen 3, messages of 1 MiB take a quarter longer with 256 KiB.
+pub(super) const LANE_LINES: usize = 6144;
 /// A few small messages from each of many senders.
 pub(super) const INBOX_CELLS: usize = 512;
 /// 256 KiB, which is what the lanes leave of a rank's 4 MiB.
@@ -28,7 +28,15 @@ pub(super) const DESKS: usize = 8;
 pub(super) const CPU_WORDS: usize = 16;
 
 pub(super) type Inbox = muster_shm_core::Ring<INBOX_CELLS, INBOX_LINES>;
-type LaneRing = muster_shm_core::Ring<LANE_CELLS, LANE_LINES>;
+
+/// The memory of a lane. Processors fetch ahead within a page, so the trays and the ring's pool
+/// each begin one.
+#[repr(C, align(4096))]
+pub(super) struct Lane {
+    pub(super) trays: Trays,
+    _before_ring: [u8; 4096 - 256],
+    pub(super) ring: muster_shm_core::Ring<LANE_CELLS, LANE_LINES>,
+}
 
 /// Facts about the whole node.
 #[repr(C, align(128))]
@@ -58,7 +66,7 @@ const_assert_eq!(std::mem::offset_of!(Board, cpus), 24);
 const_assert_eq!(size_of::<Station>(), 128);
 const_assert_eq!(std::mem::offset_of!(Station, lanes_claimed), 12);
 const_assert_eq!(size_of::<Inbox>(), 256 + (288 << 10));
-const_assert_eq!(size_of::<LaneRing>(), 256 + (528 << 10));
+const_assert_eq!(size_of::<Lane>(), 532 << 10);
 
 enum Memory {
     Shared(Segment),
@@ -74,9 +82,9 @@ pub(super) struct Layout {
 impl Layout {
     /// The size of the segment, of which only inboxes, granted lanes and claimed desks take up memory.
     pub(super) fn size(ranks: usize) -> Option<usize> {
-        let rings = size_of::<Inbox>() + lanes(ranks) * size_of::<LaneRing>();
+        let rings = size_of::<Inbox>() + lanes(ranks) * size_of::<Lane>();
         let each = size_of::<Station>() + rings + DESKS * size_of::<Desk>();
-        ranks.checked_mul(each)?.checked_add(size_of::<Board>())
+        ranks.checked_mul(each)?.checked_add(size_of::<Board>() + align_of::<Lane>())
     }
 
     pub(super) fn private() -> io::Result<Self> {
@@ -125,7 +133,7 @@ impl Layout {
         unsafe { self.at(inbox_offset(self.ranks, rank)) }
     }
 
-    pub(super) fn lane(&self, rank: usize, lane: usize) -> &LaneRing {
+    pub(super) fn lane(&self, rank: usize, lane: usize) -> &Lane {
         // SAFETY: `lane_bytes` checks that this is one of the rings.
         unsafe { self.at(self.lane_bytes(rank, lane).start) }
     }
@@ -150,7 +158,7 @@ impl Layout {
     pub(super) fn lane_bytes(&self, rank: usize, lane: usize) -> Range<usize> {
         assert!(rank < self.ranks && lane < self.lanes());
         let start = lane_offset(self.ranks, rank * self.lanes() + lane);
-        start..start + size_of::<LaneRing>()
+        start..start + size_of::<Lane>()
     }
 
     /// # Safety
@@ -175,7 +183,7 @@ fn inbox_offset(ranks: usize, inbox: usize) -> usize {
 }
 
 fn lane_offset(ranks: usize, lane: usize) -> usize {
-    inbox_offset(ranks, ranks) + lane * size_of::<LaneRing>()
+    inbox_offset(ranks, ranks).next_multiple_of(align_of::<Lane>()) + lane * size_of::<Lane>()
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod circle;
 mod doorbell;
 mod endpoint;
+mod lane;
 mod layout;
 mod node;
 mod stores;

@@ -45,7 +45,7 @@ impl Stores {
             if past_cache {
                 copy::past_cache(chunk, out)
             } else {
-                copy::cached(chunk, out)
+                copy::reclaiming(chunk, out)
             }
             start.map_or(0.0, |start| {
                 // Kibibytes of stores can still be on their way.
