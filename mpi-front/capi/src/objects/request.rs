@@ -6,6 +6,7 @@
 use std::{
     any::Any,
     mem::ManuallyDrop,
+    ops::Range,
     sync::{
         Mutex, OnceLock,
         atomic::{AtomicBool, Ordering},
@@ -184,6 +185,7 @@ const DONE: u32 = 0;
 const ON_WORLD: u32 = Kind::Request.first_user_id() + FIRST_USER_ID;
 /// The first id of those whose label is a leaked reference to it.
 const LABELLED: u32 = ON_WORLD + FIRST_USER_ID;
+const DIRECT: Range<u32> = ON_WORLD..LABELLED + FIRST_USER_ID;
 
 /// A direct request, borrowed from the program's handle.
 pub struct Direct {
@@ -195,9 +197,8 @@ impl Direct {
     #[inline]
     pub fn from_id(id: u32) -> Option<Self> {
         let raw = id % FIRST_USER_ID;
-        let is_direct = (ON_WORLD..LABELLED + FIRST_USER_ID).contains(&id);
         // SAFETY: the engine has such a request, and `start_direct` leaked it to the program.
-        let operation = (is_direct && engine::Request::exists(raw))
+        let operation = (DIRECT.contains(&id) && engine::Request::exists(raw))
             .then(|| unsafe { engine::Request::from_raw(raw) })?;
         Some(Self { operation: ManuallyDrop::new(operation), is_labelled: id >= LABELLED })
     }
@@ -206,7 +207,7 @@ impl Direct {
     #[inline(always)]
     pub fn finish(handle: &InOutHandle<Request>, out: OutStatus) -> Option<Result<()>> {
         let id = handle.handle().id();
-        (ON_WORLD..LABELLED + FIRST_USER_ID).contains(&id).then_some(())?;
+        DIRECT.contains(&id).then_some(())?;
         // SAFETY: the program's handle is the only one, and it is nulled.
         let (status, label) = unsafe { engine::Request::take_if_complete(id % FIRST_USER_ID) }?;
         handle.set_null();

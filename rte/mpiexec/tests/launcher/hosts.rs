@@ -93,7 +93,8 @@ fn a_host_that_cannot_be_reached_is_named() {
 
 #[test]
 fn a_node_that_starts_after_its_job_has_ended_says_nothing() {
-    let outcome = shell("-n 1", &format!("true | {MPIEXEC} --daemon | cat")).finish();
+    let script = format!("greeting=$(true | {MPIEXEC} --daemon)");
+    let outcome = shell("-n 1", &script).finish();
     assert_eq!((outcome.status, outcome.error.as_str()), (0, ""));
 }
 

@@ -93,21 +93,20 @@ pub fn programs(folder: &Path, listed: &[&OsStr], neighbours: bool) -> Result<()
 /// The C tests, configured once for MPICH's copy of the standard ABI's header, which is independent of ours.
 /// They have no run path, so they can load no library but the one that the launcher supplies.
 pub fn c() -> Result<PathBuf> {
-    cache::entry("mpich-tests-standard", |folder| {
-        let mpich = Peer::Mpich.prefix()?;
-        let mut configure = configure(&mpich.join("bin/mpicc_abi"), folder)?;
-        configure.arg(format!("CPPFLAGS=-D{}", RENAMED.join(" -D")));
-        configure.arg("--disable-fortran").env("LD_LIBRARY_PATH", mpich.join("lib")).read()?;
-        make_libraries(folder)
-    })
+    c_with("mpich-tests-standard", "bin/mpicc_abi", &[format!("CPPFLAGS=-D{}", RENAMED.join(" -D"))])
 }
 
 /// The C tests, configured for MPICH's own ABI.
 pub fn c_for_mpich() -> Result<PathBuf> {
-    cache::entry("mpich-tests-mpich", |folder| {
+    c_with("mpich-tests-mpich", "bin/mpicc", &[])
+}
+
+fn c_with(entry: &str, compiler: &str, settings: &[String]) -> Result<PathBuf> {
+    cache::entry(entry, |folder| {
         let mpich = Peer::Mpich.prefix()?;
-        let mut configure = configure(&mpich.join("bin/mpicc"), folder)?;
-        configure.arg("--disable-fortran").env("LD_LIBRARY_PATH", mpich.join("lib")).read()?;
+        let mut configure = configure(&mpich.join(compiler), folder)?;
+        configure.args(settings).arg("--disable-fortran");
+        configure.env("LD_LIBRARY_PATH", mpich.join("lib")).read()?;
         make_libraries(folder)
     })
 }
