@@ -1,7 +1,8 @@
 //! Copies of chunks that another core is about to read, or has just written.
 //!
-//! Unlike `memcpy`, these never use `rep movsb`. On Zen 3 that is a tenth slower between cores,
-//! and half as fast where the two addresses are close modulo the page size.
+//! On Zen 5, `rep movsb` is the fastest way, and between chiplets three times as fast as a vector
+//! loop. On Zen 3 it is a tenth slower than the loop, and half as fast where the two addresses are
+//! close modulo the page size. `memcpy` chooses between them for one core's needs.
 
 /// Copies between places that are probably in this core's cache.
 #[inline]
@@ -35,23 +36,56 @@ enum Way {
     PastCache,
 }
 
-#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
-fn copy(from: &[u8], to: &mut [u8], way: Way) {
+/// Whether [`reclaiming`] must take each line from its reader. `rep movsb` need not, because it
+/// writes lines whole.
+#[inline]
+pub fn reclaiming_waits() -> bool {
     #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx") {
-        // SAFETY: the processor has the feature.
-        return unsafe { avx::copy(from, to, way) };
-    }
+    return *x86::PREFERS_LOOPS;
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn copy(from: &[u8], to: &mut [u8], _: Way) {
     to.copy_from_slice(from);
 }
 
 #[cfg(target_arch = "x86_64")]
-mod avx {
+fn copy(from: &[u8], to: &mut [u8], way: Way) {
+    /// Up to here, `rep movsb` takes longer to start than it saves a reader.
+    const SHORT_BYTES: usize = 4 << 10;
+    let wants_loop = match way {
+        Way::PastCache => true,
+        Way::Fetching if to.len() <= SHORT_BYTES => true,
+        _ => *x86::PREFERS_LOOPS,
+    };
+    if wants_loop && is_x86_feature_detected!("avx") {
+        // SAFETY: the processor has the feature.
+        unsafe { x86::copy_in_loop(from, to, way) }
+    } else {
+        x86::copy_string(from, to);
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+mod x86 {
     use std::arch::asm;
-    use std::arch::x86_64::{__m256i, _mm_sfence, _mm256_loadu_si256, _mm256_stream_si256};
+    use std::arch::x86_64::{
+        __cpuid, __m256i, _mm_sfence, _mm256_loadu_si256, _mm256_stream_si256,
+    };
     use std::iter::zip;
+    use std::sync::LazyLock;
 
     use super::Way;
+
+    /// Whether this is one of AMD's processors before Zen 5.
+    pub(super) static PREFERS_LOOPS: LazyLock<bool> = LazyLock::new(|| {
+        const ZEN_5: u32 = 0x1a;
+        let signature = __cpuid(1).eax;
+        let family = (signature >> 8 & 0xf) + (signature >> 20 & 0xff);
+        __cpuid(0).ebx.to_le_bytes() == *b"Auth" && family < ZEN_5
+    });
 
     /// About two pages.
     const TWO_PLACES_LINES: usize = 120;
@@ -61,8 +95,22 @@ mod avx {
     #[repr(align(64))]
     struct Line([__m256i; 2]);
 
+    pub(super) fn copy_string(from: &[u8], to: &mut [u8]) {
+        assert_eq!(from.len(), to.len());
+        // SAFETY: both hold that many bytes, and Rust keeps the direction flag clear.
+        unsafe {
+            asm!(
+                "rep movsb",
+                inout("rsi") from.as_ptr() => _,
+                inout("rdi") to.as_mut_ptr() => _,
+                inout("rcx") to.len() => _,
+                options(nostack, preserves_flags),
+            );
+        }
+    }
+
     #[target_feature(enable = "avx")]
-    pub(super) fn copy(from: &[u8], to: &mut [u8], way: Way) {
+    pub(super) fn copy_in_loop(from: &[u8], to: &mut [u8], way: Way) {
         // SAFETY: any bytes are a valid line.
         let (head, lines, tail) = unsafe { to.align_to_mut::<Line>() };
         let (from_head, rest) = from.split_at(head.len());

@@ -3,10 +3,10 @@
 use std::os::fd::{AsRawFd, RawFd};
 use std::time::Duration;
 
-use muster_transport::shm::Endpoint;
+use muster_transport::shm::{Endpoint, LINE_BYTES};
 use muster_transport::{Full, Header, Network, Payload, Peer};
 
-use crate::protocol::Wire;
+use crate::protocol::{GRANULE, Wire};
 
 /// Up to here, asking first would cost more than an unexpected message's extra copy.
 const SHARED_EAGER_LIMIT: usize = 128 << 10;
@@ -122,12 +122,19 @@ impl Wire for Links {
         if self.place(to).is_some() { SHARED_UNCUT_LIMIT } else { self.eager_limit(to) }
     }
 
-    fn chunk_size(&self, to: Peer, bytes: u64) -> usize {
+    fn chunk_size(&self, to: Peer, bytes: u64, source: Option<usize>) -> usize {
         match &self.network {
             Some(network) if self.place(to).is_none() => network.max_payload(),
-            _ => shared_chunk(bytes),
+            _ => source.and_then(rest_of_line).unwrap_or_else(|| shared_chunk(bytes)),
         }
     }
+}
+
+/// A short first chunk makes the others begin cache lines, as they do in shared memory. Then
+/// `rep movsb` is an eighth faster.
+fn rest_of_line(source: usize) -> Option<usize> {
+    let rest = source.wrapping_neg() % LINE_BYTES;
+    (rest > 0 && rest.is_multiple_of(GRANULE)).then_some(rest)
 }
 
 /// The receiver waits for the first chunk, and each chunk costs a hand-over. Their sum is least

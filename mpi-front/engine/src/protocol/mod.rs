@@ -24,8 +24,8 @@ pub use send::Mode;
 pub(crate) use send::{Address, Outflow};
 use spares::Spares;
 
-/// Messages are cut at multiples of this, which splits no cache line.
-pub(crate) const GRANULE: usize = 64;
+/// Messages are cut at multiples of this, which is as well as `malloc` aligns.
+pub(crate) const GRANULE: usize = 16;
 
 /// The way out to every peer.
 pub(crate) trait Wire {
@@ -44,8 +44,9 @@ pub(crate) trait Wire {
     fn eager_limit(&self, to: Peer) -> usize;
     /// The longest message that is always one packet. It is within the eager limit.
     fn uncut_limit(&self, to: Peer) -> usize;
-    /// The most that a packet carries of a longer message of `bytes`: [`GRANULE`] at least.
-    fn chunk_size(&self, to: Peer, bytes: u64) -> usize;
+    /// The most that the next packet carries of a longer message of `bytes`: [`GRANULE`] at least.
+    /// `source` is the address of its first byte, if the message is one run.
+    fn chunk_size(&self, to: Peer, bytes: u64, source: Option<usize>) -> usize;
 }
 
 pub(crate) struct Protocol {

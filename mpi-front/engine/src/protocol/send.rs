@@ -152,7 +152,8 @@ impl Protocol {
         let account = self.peers.account(to);
         let size = buffer.len() as usize;
         if let Stage::Streaming { header, sent, end } = stage {
-            let (left, chunk) = (*end - *sent, wire.chunk_size(to, *end) as u64);
+            let source = buffer.as_run().map(|base| base.addr() + *sent as usize);
+            let (left, chunk) = (*end - *sent, wire.chunk_size(to, *end, source) as u64);
             let size = if left <= chunk { left } else { chunk - chunk % GRANULE as u64 };
             let piece = buffer.piece(*sent, size as usize);
             match header.kind {

@@ -38,7 +38,7 @@ impl Wire for Queues {
         CHUNK
     }
 
-    fn chunk_size(&self, _: Peer, _: u64) -> usize {
+    fn chunk_size(&self, _: Peer, _: u64, _: Option<usize>) -> usize {
         CHUNK
     }
 }

@@ -10,4 +10,5 @@ mod stores;
 
 pub use circle::{Awaited, Circle, Post, SHEET_BYTES};
 pub use endpoint::Endpoint;
+pub use muster_shm_core::LINE_BYTES;
 pub use node::Node;

@@ -3,6 +3,7 @@
 //! Between cores that share a cache, ordinary stores are twice as fast as stores that go past it.
 //! Between chiplets or sockets they are half as fast, since each line must first be taken from the
 //! reader. A virtual machine does not tell which case it is, and its host moves the cores about.
+//! A processor that need not take the lines always writes through the cache.
 
 use std::sync::atomic::{Ordering, fence};
 use std::time::Instant;
@@ -40,6 +41,9 @@ impl Stores {
 
     #[inline(never)]
     fn copy(&mut self, chunk: &[u8], out: &mut [u8]) {
+        if !copy::reclaiming_waits() {
+            return copy::reclaiming(chunk, out);
+        }
         self.step(|past_cache, is_timed| {
             let start = is_timed.then(Instant::now);
             if past_cache {

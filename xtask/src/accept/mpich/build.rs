@@ -93,7 +93,11 @@ pub fn programs(folder: &Path, listed: &[&OsStr], neighbours: bool) -> Result<()
 /// The C tests, configured once for MPICH's copy of the standard ABI's header, which is independent of ours.
 /// They have no run path, so they can load no library but the one that the launcher supplies.
 pub fn c() -> Result<PathBuf> {
-    c_with("mpich-tests-standard", "bin/mpicc_abi", &[format!("CPPFLAGS=-D{}", RENAMED.join(" -D"))])
+    c_with(
+        "mpich-tests-standard",
+        "bin/mpicc_abi",
+        &[format!("CPPFLAGS=-D{}", RENAMED.join(" -D"))],
+    )
 }
 
 /// The C tests, configured for MPICH's own ABI.
