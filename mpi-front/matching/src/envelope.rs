@@ -1,7 +1,5 @@
 //! What messages and receives are matched by.
 
-use std::hash::{Hash, Hasher};
-
 const ANY: u32 = u32::MAX;
 
 /// Identifies a message.
@@ -16,22 +14,20 @@ pub struct Envelope {
 }
 
 /// The envelopes that a receive accepts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Pattern {
-    context: u32,
-    source: u32,
+    /// The context, and the source below it. Rust keeps a struct of two fields in registers, and
+    /// copies one of three through memory, which doubles the time to post a receive.
+    origin: u64,
     tag: u32,
 }
 
 impl Envelope {
     /// The four patterns that accept this envelope, in the order of [`Pattern::shape`].
     pub(crate) fn patterns(self) -> [Pattern; 4] {
-        let (context, source, tag) = (self.context, self.source, self.tag as u32);
-        [(source, tag), (ANY, tag), (source, ANY), (ANY, ANY)].map(|(source, tag)| Pattern {
-            context,
-            source,
-            tag,
-        })
+        let (source, tag) = (Some(self.source), Some(self.tag));
+        [(source, tag), (None, tag), (source, None), (None, None)]
+            .map(|(source, tag)| Pattern::new(self.context, source, tag))
     }
 }
 
@@ -39,17 +35,20 @@ impl Pattern {
     /// `None` is a wildcard.
     #[inline]
     pub fn new(context: u32, source: Option<u32>, tag: Option<i32>) -> Self {
-        Self { context, source: source.unwrap_or(ANY), tag: tag.map_or(ANY, |tag| tag as u32) }
+        let origin = u64::from(context) << 32 | u64::from(source.unwrap_or(ANY));
+        Self { origin, tag: tag.map_or(ANY, |tag| tag as u32) }
     }
 
     /// The receiver's number for the communicator.
+    #[inline]
     pub fn context(self) -> u32 {
-        self.context
+        (self.origin >> 32) as u32
     }
 
     /// The sender, unless any will do.
+    #[inline]
     pub fn source(self) -> Option<u32> {
-        (self.source != ANY).then_some(self.source)
+        Some(self.origin as u32).filter(|&source| source != ANY)
     }
 
     /// The tag, unless any will do.
@@ -60,21 +59,13 @@ impl Pattern {
     /// Whether a message with this envelope matches.
     #[inline]
     pub fn accepts(self, envelope: Envelope) -> bool {
-        self.context == envelope.context
-            && (self.source == envelope.source || self.source == ANY)
+        self.context() == envelope.context
+            && (self.origin as u32 == envelope.source || self.source().is_none())
             && (self.tag == envelope.tag as u32 || self.tag == ANY)
     }
 
     /// Which fields are wildcards, from 0 to 3.
     pub(crate) fn shape(self) -> usize {
-        usize::from(self.source == ANY) + 2 * usize::from(self.tag == ANY)
-    }
-}
-
-impl Hash for Pattern {
-    #[inline]
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        state.write_u64(u64::from(self.context) << 32 | u64::from(self.source));
-        state.write_u32(self.tag);
+        usize::from(self.source().is_none()) + 2 * usize::from(self.tag == ANY)
     }
 }
