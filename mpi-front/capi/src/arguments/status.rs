@@ -16,12 +16,14 @@ pub const NULL_PROCESS: u32 = engine::Status::NO_SOURCE - 1;
 pub struct OutStatus(Option<RawStatus>);
 
 impl OutStatus {
+    pub const IGNORED: Self = Self(None);
+
     /// # Safety
     /// See the module.
     #[inline]
     pub unsafe fn new(place: Pointer, param: &'static Param) -> Nullable<Self> {
         if place as usize == Sentinel::StatusIgnore.address() {
-            return Nullable { output: Some(Self(None)), param };
+            return Nullable { output: Some(Self::IGNORED), param };
         }
         // SAFETY: the caller's promise.
         Nullable::new(place, param, Self(Some(unsafe { RawStatus::new(place) })))
@@ -79,7 +81,7 @@ impl OutStatuses {
     }
 
     #[inline]
-    fn is_ignored(&self) -> bool {
+    pub fn is_ignored(&self) -> bool {
         self.start as usize == Sentinel::StatusIgnore.address()
     }
 

@@ -78,14 +78,15 @@ impl Peers {
     #[inline(always)]
     pub(super) fn account(&mut self, peer: Peer) -> &mut Account {
         if peer.index() >= self.accounts.len() {
-            self.admit(peer);
+            return self.admit(peer);
         }
         &mut self.accounts[peer.index()]
     }
 
     #[cold]
-    fn admit(&mut self, outsider: Peer) {
+    fn admit(&mut self, outsider: Peer) -> &mut Account {
         self.accounts.resize_with(outsider.index() + 1, || Account::new(OUTSIDE_ALLOWANCE));
+        &mut self.accounts[outsider.index()]
     }
 
     pub(super) fn enqueue(&mut self, to: Peer, outgoing: Outgoing) {

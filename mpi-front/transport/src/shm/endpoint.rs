@@ -157,13 +157,15 @@ impl<'a> Endpoint<'a> {
     pub fn poll(&mut self, sink: &mut impl Sink) -> bool {
         let mut any = self.inbox.is_ready() && self.poll_inbox(sink);
         for (from, place, lane) in &mut self.lanes {
-            for _ in 0..PACKETS_PER_TURN {
+            for turn in 0..PACKETS_PER_TURN {
                 let taken = lane.receive(
                     #[inline(always)]
                     |envelope, in_ring| {
                         let route = &mut self.routes[usize::from(*place)];
                         // An answer is likely. Its cell crosses over while this packet is handled.
-                        if let Lane::Open(back) = &route.lane {
+                        if turn == 0
+                            && let Lane::Open(back) = &route.lane
+                        {
                             back.prepare();
                         }
                         let (label, header) = lane::Label::from(envelope);

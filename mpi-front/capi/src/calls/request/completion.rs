@@ -111,16 +111,29 @@ impl List {
 
     #[inline(always)]
     fn report_all(&self, statuses: OutStatuses) -> Result<()> {
-        let mut reports = Reports::new(statuses, self.count)?;
+        // Compiled twice, because the usual case needs only half of the instructions.
+        let reports = Reports::new(statuses, self.count)?;
+        match reports.statuses.is_ignored() {
+            true => self.report_each(reports, |_| OutStatus::IGNORED),
+            false => self.report_each(reports, Reports::next),
+        }
+    }
+
+    #[inline(always)]
+    fn report_each(
+        &self,
+        mut reports: Reports,
+        next: impl Fn(&Reports) -> OutStatus,
+    ) -> Result<()> {
         for index in 0..self.count {
             // A bad handle is the call's error, not an operation's.
             let handle = self.handles.element(index)?;
-            let status = reports.next();
+            let status = next(&reports);
             let result = match self.then {
                 Then::Free if let Some(result) = Direct::finish(&handle, status) => result,
                 then => conclude(Named::active(&handle.handle())?, &handle, then, status),
             };
-            reports.record(index, result);
+            reports.record(index, status, result);
         }
         reports.result()
     }
@@ -158,13 +171,13 @@ impl Reports {
     }
 
     fn add(&mut self, list: &List, index: usize) {
-        self.record(index, list.report(index, self.next()));
+        self.record(index, self.next(), list.report(index, self.next()));
     }
 
     #[inline(always)]
-    fn record(&mut self, index: usize, result: Result<()>) {
+    fn record(&mut self, index: usize, status: OutStatus, result: Result<()>) {
         match result {
-            Ok(()) => self.next().set_error(constants::SUCCESS),
+            Ok(()) => status.set_error(constants::SUCCESS),
             Err(error) => self.record_failure(index, error),
         }
         self.count += 1;
