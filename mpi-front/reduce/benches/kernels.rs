@@ -24,9 +24,12 @@ fn kernels(criterion: &mut Criterion) {
         group.throughput(Throughput::Bytes(BYTES as u64));
         for set in InstructionSet::available() {
             let kernel = Kernel::find_for(set, op, primitive).unwrap();
-            let (left, mut right) = (vec![0; BYTES], vec![0; BYTES]);
+            let [left, mut right, mut out] = [0; 3].map(|zero| vec![zero; BYTES]);
             group.bench_function(format!("{set:?}"), |bencher| {
                 bencher.iter(|| kernel.apply(black_box(&left), black_box(&mut right)));
+            });
+            group.bench_function(format!("{set:?} apart"), |bencher| {
+                bencher.iter(|| kernel.apply_to(&left, &right, black_box(&mut out)));
             });
         }
     }

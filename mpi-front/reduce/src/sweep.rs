@@ -1,6 +1,7 @@
 //! The one loop behind every kernel, compiled once for each instruction set.
 
 use std::mem::MaybeUninit;
+use std::sync::atomic::{Ordering, compiler_fence};
 
 use crate::element::{Combine, Element};
 
@@ -95,6 +96,8 @@ unsafe fn by_lines<T: Element, C: Combine<T>>(
             by_elements::<T, C>(left.add(at), right.add(at), line.as_mut_ptr().cast(), LINE);
             out.add(at).cast::<[u8; LINE]>().write(line.assume_init());
             at += LINE;
+            // Or the compiler may vectorise across lines, with gathers that take ten times as long.
+            compiler_fence(Ordering::SeqCst);
         }
         by_elements::<T, C>(left.add(at), right.add(at), out.add(at), bytes % LINE);
     }
