@@ -1,4 +1,4 @@
-//! Message rings and wake-up flags for shared memory, with no allocator and no operating system.
+//! Message rings, trays and wake-up flags for shared memory, with no allocator and no operating system.
 //!
 //! Every shared type is `repr(C)`, fixed-width, free of pointers and valid when zeroed, so
 //! processes of any word size can map it at any address.

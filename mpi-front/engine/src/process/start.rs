@@ -15,7 +15,7 @@ use muster_transport::shm::{Endpoint, Node};
 use super::roster::{CARD_KEY, Roster};
 use super::{ALONE, ATTACHED, CLIENT, PROCESS, Process, WORLD, process};
 use crate::deadlock::Watch;
-use crate::progress::{Engine, Helper, LOCK, Links, os};
+use crate::progress::{Engine, Helper, LOCK, Links, Seat, os};
 use crate::protocol::Protocol;
 use crate::{Comm, Context, Error, Group, Result};
 
@@ -83,7 +83,8 @@ fn join() -> Result<()> {
     let endpoint = Endpoint::new(node, members.clone()).expect("a node is set up once");
     let links = Links::new(endpoint, job.size, places, network);
     let watch = Watch::new(job.rank, job.size, settings.deadlock);
-    *LOCK.lock() = Some(Engine::new(Protocol::new(job.size), links, watch));
+    let seat = Seat::new(node.place(), members.len());
+    *LOCK.lock() = Some(Engine::new(Protocol::new(job.size), links, watch, seat));
 
     let fixed = |peers, context, name| {
         let comm = Comm::fixed(Group::from_peers(peers), context);

@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use super::links::Links;
 use super::lock::{Guard, Lock};
+use super::seat::Seat;
 use super::sign::Signs;
 use super::sleep::Sleepers;
 use crate::deadlock::Watch;
@@ -23,6 +24,7 @@ pub(crate) struct Engine {
     pub(crate) sleepers: Sleepers,
     pub(crate) signs: Signs,
     pub(crate) watch: Watch,
+    pub(super) seat: Seat,
     /// Until then, waits do not yield.
     pub(super) yields_from: Instant,
     /// Rounds since the network was last polled.
@@ -32,7 +34,7 @@ pub(crate) struct Engine {
 }
 
 impl Engine {
-    pub(crate) fn new(protocol: Protocol, links: Links, watch: Watch) -> Self {
+    pub(crate) fn new(protocol: Protocol, links: Links, watch: Watch, seat: Seat) -> Self {
         let (sleepers, unwritten) = Default::default();
         Self {
             protocol,
@@ -40,6 +42,7 @@ impl Engine {
             sleepers,
             signs: Signs::default(),
             watch,
+            seat,
             yields_from: Instant::now(),
             rounds: 0,
             unwritten,

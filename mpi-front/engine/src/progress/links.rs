@@ -125,7 +125,7 @@ impl Wire for Links {
     fn chunk_size(&self, to: Peer, bytes: u64, source: Option<usize>) -> usize {
         match &self.network {
             Some(network) if self.place(to).is_none() => network.max_payload(),
-            _ => source.and_then(rest_of_line).unwrap_or_else(|| shared_chunk(bytes)),
+            _ => source.and_then(rest_of_line).unwrap_or_else(|| shared_chunk(bytes, self.crowded)),
         }
     }
 }
@@ -138,7 +138,9 @@ fn rest_of_line(source: usize) -> Option<usize> {
 }
 
 /// The receiver waits for the first chunk, and each chunk costs a hand-over. Their sum is least
-/// at about the geometric mean of the message and four kibibytes.
-fn shared_chunk(bytes: u64) -> usize {
-    (64 << (bytes.max(1).ilog2().div_ceil(2))).clamp(8u64 << 10, 32 << 10) as usize
+/// at about the geometric mean of the message and four kibibytes. On a crowded node
+/// chunks go through the inbox, where each costs two fences more.
+fn shared_chunk(bytes: u64, crowded: bool) -> usize {
+    let most = if crowded { 64 << 10 } else { 32 << 10 };
+    (64 << (bytes.max(1).ilog2().div_ceil(2))).clamp(8u64 << 10, most) as usize
 }

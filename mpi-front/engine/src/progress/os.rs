@@ -57,6 +57,16 @@ pub(crate) fn thread_count() -> Option<usize> {
     std::fs::read_dir("/proc/self/task").ok().map(Iterator::count)
 }
 
+/// How often this thread has given way to another while it could have run on.
+pub(crate) fn involuntary_switches() -> libc::c_long {
+    // SAFETY: the structure is plain data, and the call fills it.
+    unsafe {
+        let mut usage: libc::rusage = mem::zeroed();
+        libc::getrusage(libc::RUSAGE_THREAD, &mut usage);
+        usage.ru_nivcsw
+    }
+}
+
 /// Starts a thread that never takes a signal meant for the application.
 pub(crate) fn spawn_thread(
     name: &str,

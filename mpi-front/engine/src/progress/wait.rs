@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use muster_matching::Pattern;
 
 use super::engine::LOCK;
-use super::{Engine, Locked, engine, sleep, task};
+use super::{Engine, Locked, engine, seat, sleep, task};
 use crate::protocol::{Id, Interest};
 use crate::{Status, deadlock, is_crowded};
 
@@ -80,8 +80,9 @@ impl Patience {
             return if has_tasks { task::run_ready(locked, true).0 } else { step_aside(locked) };
         }
         if locked.links.crowded && self.untimed_turns > 0 {
+            let is_first = self.untimed_turns == UNTIMED_TURNS;
             self.untimed_turns -= 1;
-            return yield_core(locked);
+            return if is_first { yield_or_take_seat(locked) } else { yield_core(locked) };
         }
         let now = Instant::now();
         let idle = now - *self.idle_since.get_or_insert(now);
@@ -150,6 +151,13 @@ fn step_aside(locked: Locked) -> Locked {
 fn yield_core(locked: Locked) -> Locked {
     drop(locked);
     std::thread::yield_now();
+    engine()
+}
+
+fn yield_or_take_seat(mut locked: Locked) -> Locked {
+    let Some(cpu) = locked.seat.count_wait() else { return yield_core(locked) };
+    drop(locked);
+    seat::yield_towards(cpu);
     engine()
 }
 

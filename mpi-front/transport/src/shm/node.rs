@@ -59,6 +59,11 @@ impl Node {
         self.layout.segment()
     }
 
+    /// This rank's place among the node's ranks.
+    pub fn place(&self) -> usize {
+        self.rank
+    }
+
     /// The number that the node was created with.
     pub fn job(&self) -> u64 {
         self.layout.board().job.load(Ordering::Relaxed)

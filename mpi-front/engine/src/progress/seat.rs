@@ -1,0 +1,79 @@
+//! Deals the ranks of a crowded node out to its cores in turn, without binding them.
+//!
+//! The kernel evens out how many ranks each core has, but not which. Neighbours that talk are
+//! fastest on different cores, so a rank goes to its seat while it does little but talk. One that
+//! computes stays where the kernel puts it, and so does one that has a core to itself.
+
+use std::time::{Duration, Instant};
+
+use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
+
+use super::os;
+
+/// A rank that waits so many times within this time does little but talk.
+const WAITS: u32 = 16;
+const TALKING_TIME: Duration = Duration::from_millis(2);
+/// A move takes about a hundredth of this, and the kernel may have reasons to undo it.
+const REST: Duration = Duration::from_millis(4);
+
+pub(crate) struct Seat {
+    cpu: Option<usize>,
+    waits: u32,
+    counted_from: Instant,
+    rests_until: Instant,
+}
+
+impl Seat {
+    /// For the rank at `place` among a node's `ranks`. It has no seat unless they outnumber its
+    /// processors: where only a quota crowds them, every job would take the same few.
+    pub(crate) fn new(place: usize, ranks: usize) -> Self {
+        let mask = sched_getaffinity(None).unwrap_or_default();
+        let count = mask.count() as usize;
+        let mut cpus = (0..CpuSet::MAX_CPU).filter(|&cpu| mask.is_set(cpu));
+        let cpu = (2..ranks).contains(&count).then(|| cpus.nth(place % count)).flatten();
+        Self::at(cpu, Instant::now())
+    }
+
+    fn at(cpu: Option<usize>, now: Instant) -> Self {
+        Self { cpu, waits: 0, counted_from: now, rests_until: now }
+    }
+
+    /// Counts a wait, and says where to go if it is time to.
+    pub(super) fn count_wait(&mut self) -> Option<usize> {
+        self.waits = (self.waits + 1) % WAITS;
+        (self.waits == 0).then(|| self.review(Instant::now(), sched_getcpu())).flatten()
+    }
+
+    fn review(&mut self, now: Instant, here: usize) -> Option<usize> {
+        let is_talking = now - std::mem::replace(&mut self.counted_from, now) < TALKING_TIME;
+        let cpu = self.cpu.filter(|&cpu| cpu != here && is_talking && now >= self.rests_until)?;
+        self.rests_until = now + REST;
+        Some(cpu)
+    }
+}
+
+/// Yields, and moves this thread to `cpu` if another one took the core. Its affinity ends unchanged.
+#[cold]
+pub(super) fn yield_towards(cpu: usize) {
+    let switches = os::involuntary_switches();
+    std::thread::yield_now();
+    if os::involuntary_switches() != switches
+        && let Ok(mask) = sched_getaffinity(None)
+        && mask.is_set(cpu)
+    {
+        let mut seat = CpuSet::new();
+        seat.set(cpu);
+        _ = sched_setaffinity(None, &seat).and_then(|()| sched_setaffinity(None, &mask));
+    }
+}
+
+#[test]
+fn only_a_rank_that_talks_moves_and_not_too_often() {
+    let start = Instant::now();
+    let mut seat = Seat::at(Some(3), start);
+    let mut review = |ms, here| seat.review(start + Duration::from_millis(ms), here);
+    assert_eq!(review(1, 3), None, "it is there already");
+    assert_eq!(review(50, 0), None, "it has been computing");
+    assert_eq!(review(51, 0), Some(3));
+    assert_eq!([52, 53, 54, 55].map(|ms| review(ms, 0)), [None, None, None, Some(3)]);
+}
