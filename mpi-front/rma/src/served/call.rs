@@ -35,7 +35,7 @@ impl Shares {
     }
 
     #[inline(never)]
-    fn hand_out(self: Box<Self>) {
+    fn hand_out(&self) {
         let mut values = &self.values[..];
         for result in &self.results {
             let (value, rest) = values.split_at(result.len() as usize);
@@ -55,7 +55,7 @@ impl Served {
     /// Sends the batch of a lane that [`suits_a_call`](Lane::suits_a_call). The caller holds the lanes.
     #[inline(always)]
     pub(super) fn start_call(&self, lane: &mut Lane, rank: u32) -> Call {
-        self.call_edges.store(self.call_edges.load(Relaxed) + 1, Relaxed);
+        self.call_edges.store(self.call_edges.load(Relaxed).wrapping_add(1), Relaxed);
         lane.hand_over(
             #[inline(always)]
             |commands, results| {
@@ -77,7 +77,7 @@ impl Served {
             shares.hand_out();
         }
         // Pairs with the Acquires in this file.
-        self.call_edges.store(self.call_edges.load(Relaxed) + 1, Release);
+        self.call_edges.store(self.call_edges.load(Relaxed).wrapping_add(1), Release);
     }
 
     /// Another thread's call may carry this thread's operations. The caller has seen the lane since.
