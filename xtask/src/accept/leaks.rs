@@ -18,8 +18,13 @@ const CYCLES: [(&str, u32); 5] = [
     ("windows", 10_000),
     ("files", 10_000),
 ];
-const VALGRIND: [&str; 4] =
-    ["-q", "--error-exitcode=9", "--leak-check=full", "--errors-for-leak-kinds=definite"];
+const VALGRIND: [&str; 5] = [
+    "-q",
+    "--error-exitcode=9",
+    "--leak-check=full",
+    "--errors-for-leak-kinds=definite",
+    "--show-leak-kinds=definite",
+];
 
 pub fn run(trial: &Trial) -> Result<()> {
     packages::apt(&["valgrind"])?;

@@ -71,12 +71,18 @@ impl Poller {
 
     /// The sockets that are ready now.
     pub fn ready(&self) -> io::Result<heapless::Vec<Event, EVENTS_AT_ONCE>> {
-        let mut events = [MaybeUninit::uninit(); EVENTS_AT_ONCE];
-        let (events, _) = epoll::wait(&self.0, &mut events, Some(&Timespec::default()))?;
-        let translate = |&epoll::Event { flags, data, .. }| Event {
-            token: Token::from(data),
-            readable: flags != EventFlags::OUT,
-            writable: flags.contains(EventFlags::OUT),
+        let mut events = [MaybeUninit::<libc::epoll_event>::uninit(); EVENTS_AT_ONCE];
+        // Not through rustix, which leaves an unused argument undefined: Valgrind reports that.
+        // SAFETY: the array has that many entries, and the kernel fills as many as it counts.
+        let events = unsafe {
+            let room = events.as_mut_ptr().cast();
+            let count = libc::epoll_wait(self.0.as_raw_fd(), room, EVENTS_AT_ONCE as _, 0);
+            events[..count.try_into().map_err(|_| io::Error::last_os_error())?].assume_init_ref()
+        };
+        let translate = |&libc::epoll_event { events: flags, u64: data }| Event {
+            token: Token::from(EventData::new_u64(data)),
+            readable: flags != EventFlags::OUT.bits(),
+            writable: flags & EventFlags::OUT.bits() != 0,
         };
         Ok(events.iter().map(translate).collect())
     }
