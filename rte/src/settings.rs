@@ -52,6 +52,13 @@ settings! {
     /// The initial error handler: that of `MPI_COMM_WORLD` and `MPI_COMM_SELF` until the program
     /// sets one, and that of calls before `MPI_Init`. `mpiexec -initial-errhandler` sets it.
     errhandler: OnError = "MUSTER_ERRHANDLER" or "mpi_errors_are_fatal";
+    /// How many bytes of each sender's unmatched messages a rank buffers. Beyond that a send waits
+    /// for its receive, so 0 shows whether a program relies on buffering. `auto` divides 64 MiB
+    /// among the job's ranks, but gives each between 256 KiB and 8 MiB.
+    eager_credit: Option<u32> = "MUSTER_EAGER_CREDIT" or "auto";
+    /// Whether a node's ranks outnumber its cores, so that a rank that waits gives up its core at
+    /// once. `auto` counts the cores that the ranks may use. Give all ranks the same value.
+    oversubscribed: Option<bool> = "MUSTER_OVERSUBSCRIBED" or "auto";
 }
 
 /// One row of the [`TABLE`].
@@ -195,6 +202,33 @@ impl Value for bool {
 
     fn show(&self) -> String {
         if *self { "on" } else { "off" }.into()
+    }
+}
+
+impl Value for Option<bool> {
+    const VALUES: &'static str = "auto, yes or no";
+
+    fn parse(text: &OsStr) -> Option<Self> {
+        if word(text)? == "auto" { Some(None) } else { bool::parse(text).map(Some) }
+    }
+
+    fn show(&self) -> String {
+        self.map_or("auto", |yes| if yes { "yes" } else { "no" }).into()
+    }
+}
+
+impl Value for Option<u32> {
+    const VALUES: &'static str = "auto, or a number up to 1073741824";
+
+    fn parse(text: &OsStr) -> Option<Self> {
+        match word(text)?.as_str() {
+            "auto" => Some(None),
+            number => number.parse().ok().filter(|&number| number <= 1 << 30).map(Some),
+        }
+    }
+
+    fn show(&self) -> String {
+        self.map_or("auto".into(), |number| number.to_string())
     }
 }
 

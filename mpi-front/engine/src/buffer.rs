@@ -10,6 +10,7 @@ use muster_transport::copy::{cached, fetching, past_cache};
 
 use crate::copy::{copy, copy_payload};
 use crate::protocol::GRANULE;
+use crate::{Error, Result};
 
 /// Bytes that pass through the stack at a time when both sides of a copy are scattered.
 const STAGE_BYTES: usize = 4096;
@@ -178,6 +179,16 @@ impl Buffer {
         let mut bytes = vec![0; self.len as usize];
         self.read(0, &mut bytes);
         bytes
+    }
+
+    /// A copy of a stream that may be too long for the memory that is left.
+    pub fn try_to_vec(&self) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        let len =
+            usize::try_from(self.len).ok().filter(|&len| bytes.try_reserve_exact(len).is_ok());
+        bytes.resize(len.ok_or_else(|| Error::no_memory(self.len))?, 0);
+        self.read(0, &mut bytes);
+        Ok(bytes)
     }
 
     /// Part of the stream, as a packet's payload.

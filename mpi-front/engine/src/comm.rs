@@ -79,6 +79,12 @@ impl Comm {
         }
     }
 
+    /// Whether it may be used: false until the nonblocking constructor has ended.
+    #[inline]
+    pub fn is_ready(&self) -> bool {
+        self.0.target_contexts.get().is_some()
+    }
+
     /// A communicator that takes no messages to set up. All of these share one context, so their
     /// users keep apart by tag alone.
     pub fn bootstrap(group: Group) -> Self {

@@ -34,6 +34,12 @@ impl Error {
         )
     }
 
+    /// For a temporary of `bytes` that the allocator has refused.
+    #[cold]
+    pub fn no_memory(bytes: u64) -> Self {
+        Self::new(ErrorClass::NoMem, format!("there is no memory for a temporary of {bytes} bytes"))
+    }
+
     /// The standard's class for this error.
     pub fn class(&self) -> ErrorClass {
         self.0.0

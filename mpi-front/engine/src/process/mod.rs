@@ -104,7 +104,8 @@ fn uses_shared_memory() -> bool {
 /// Whether this node's ranks outnumber its cores. They all get the same answer.
 #[inline]
 pub fn is_crowded() -> bool {
-    process().local_ranks > process().cores
+    let Process { settings, local_ranks, cores, .. } = process();
+    settings.oversubscribed.unwrap_or(local_ranks > cores)
 }
 
 /// Which transports this rank uses, and why.

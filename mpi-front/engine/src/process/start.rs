@@ -84,7 +84,8 @@ fn join() -> Result<()> {
     let links = Links::new(endpoint, job.size, places, network);
     let watch = Watch::new(job.rank, job.size, settings.deadlock);
     let seat = Seat::new(node.place(), members.len());
-    *LOCK.lock() = Some(Engine::new(Protocol::new(job.size), links, watch, seat));
+    let protocol = Protocol::new(job.size, settings.eager_credit);
+    *LOCK.lock() = Some(Engine::new(protocol, links, watch, seat));
 
     let fixed = |peers, context, name| {
         let comm = Comm::fixed(Group::from_peers(peers), context);

@@ -104,7 +104,8 @@ pub struct Counters {
 }
 
 impl Protocol {
-    pub(crate) fn new(job_size: u32) -> Self {
+    /// `credit` replaces the usual eager credit for each peer.
+    pub(crate) fn new(job_size: u32, credit: Option<u32>) -> Self {
         Self {
             requests: Requests::new(),
             unexpected: Unexpected::default(),
@@ -113,7 +114,7 @@ impl Protocol {
             fault: None,
             calls: Calls::default(),
             posted: Posted::default(),
-            peers: Peers::new(job_size),
+            peers: Peers::new(job_size, credit),
             spares: Spares::default(),
         }
     }

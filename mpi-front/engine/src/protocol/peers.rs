@@ -67,8 +67,9 @@ fn cost(size: usize) -> u32 {
 }
 
 impl Peers {
-    pub(super) fn new(job_size: u32) -> Self {
-        let allowance = (BUDGET / job_size).clamp(LEAST_ALLOWANCE, MOST_ALLOWANCE);
+    pub(super) fn new(job_size: u32, allowance: Option<u32>) -> Self {
+        let allowance =
+            allowance.unwrap_or((BUDGET / job_size).clamp(LEAST_ALLOWANCE, MOST_ALLOWANCE));
         Self {
             accounts: (0..job_size).map(|_| Account::new(allowance)).collect(),
             waiting: Vec::new(),

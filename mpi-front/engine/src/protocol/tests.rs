@@ -55,7 +55,7 @@ fn buffer_of(bytes: &mut [u8]) -> Buffer {
 
 impl Job {
     fn new(size: u32, seed: u64) -> Self {
-        let rank = |_| (Protocol::new(size), Queues(vec![VecDeque::new(); size as usize]));
+        let rank = |_| (Protocol::new(size, None), Queues(vec![VecDeque::new(); size as usize]));
         Self { ranks: (0..size).map(rank).collect(), random: Rng::with_seed(seed) }
     }
 
@@ -229,7 +229,7 @@ fn chunks_never_split_an_element_that_is_being_reduced() {
 #[test]
 fn a_senseless_packet_is_a_fault_and_no_panic() {
     for kind in [packet::DATA, packet::PIECE, 3, 4, 5, 6, 7, 200] {
-        let mut protocol = Protocol::new(2);
+        let mut protocol = Protocol::new(2, None);
         protocol.packet(Peer(1), Header { kind, words: [77; 3] }, &[1; 4]);
         assert_eq!(protocol.fault, Some(Fault::Garbled(Peer(1))), "kind {kind}");
     }
