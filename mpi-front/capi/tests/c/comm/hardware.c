@@ -2,6 +2,7 @@
 // ranks: 3
 #define _GNU_SOURCE
 #include "../info/value.h"
+#include "placement.h"
 #include <sched.h>
 
 /* The size of this rank's part, or 0 if it is in none. */
@@ -46,15 +47,19 @@ int main(void)
     CHECK_EQ(sched_setaffinity(0, sizeof allowed, &allowed), 0);
     int has_choice = CPU_COUNT(&allowed) > 1;
 
-    CHECK_EQ(split(MPI_COMM_TYPE_SHARED, "no", "hint"), 3);
-    CHECK_EQ(split(rank ? MPI_COMM_TYPE_SHARED : MPI_UNDEFINED, "no", "hint"), rank ? 2 : 0);
-    CHECK_EQ(guided("mpi_shared_memory"), 3);
+    /* Rank 1 is on the node of rank 0, and rank 2 may be on another. */
+    int here = ranks_launched_here(), here_but_first = rank == 0 ? 0 : job_spans_nodes() ? 1 : 2;
+
+    CHECK_EQ(split(MPI_COMM_TYPE_SHARED, "no", "hint"), here);
+    CHECK_EQ(split(rank ? MPI_COMM_TYPE_SHARED : MPI_UNDEFINED, "no", "hint"), here_but_first);
+    CHECK_EQ(guided("mpi_shared_memory"), here);
     CHECK_EQ(guided("abacus"), 0);
-    CHECK_EQ(guided("hwloc://PU"), has_choice ? 0 : 3);
+    CHECK_EQ(guided("hwloc://PU"), has_choice ? 0 : here);
     confine(&allowed);
-    int sharing = !has_choice ? 3 : rank ? 2 : 1;
+    int sharing = !has_choice ? here : rank ? here_but_first : 1;
     CHECK_EQ(guided("hwloc://PU"), sharing);
-    CHECK_EQ(split(MPI_COMM_TYPE_HW_UNGUIDED, "no", "hint"), sharing % 3);
+    CHECK_EQ(split(MPI_COMM_TYPE_HW_UNGUIDED, "no", "hint"),
+             job_spans_nodes() ? here : sharing % 3);
 #ifndef ABI_OPENMPI
     MPI_Info resources;
     CHECK_EQ(split(MPI_COMM_TYPE_RESOURCE_GUIDED, "mpi_pset_name", "mpi://SELF"), 1);

@@ -1,6 +1,6 @@
 // The version, the clock, the host and the predefined attributes.
 // transports: shm
-#include "check.h"
+#include "placement.h"
 #include <limits.h>
 
 static int attribute(int key)
@@ -24,17 +24,21 @@ int main(void)
     start();
     OK(MPI_Get_processor_name(name, &length));
     CHECK_EQ(gethostname(host, sizeof host), 0);
+    /* On several nodes, each of the two ranks has the name that the launcher was given. */
+    if (job_spans_nodes())
+        strcpy(host, rank ? "b" : "a");
     CHECK_STR(name, host);
     CHECK_EQ(length, strlen(host));
     OK(MPI_Pcontrol(2, "ignored"));
 
     double before = MPI_Wtime();
     usleep(20000);
-    OK(MPI_Bcast(&before, 1, MPI_DOUBLE, 0, MPI_COMM_WORLD));
+    if (!job_spans_nodes())
+        OK(MPI_Bcast(&before, 1, MPI_DOUBLE, 0, MPI_COMM_WORLD));
     CHECK(MPI_Wtime() - before >= 0.02 && MPI_Wtime() - before < 60);
     CHECK(MPI_Wtick() > 0 && MPI_Wtick() <= 0.01);
 
-    CHECK_EQ(attribute(MPI_WTIME_IS_GLOBAL), 1);
+    CHECK_EQ(attribute(MPI_WTIME_IS_GLOBAL), !job_spans_nodes());
     CHECK_EQ(attribute(MPI_TAG_UB), INT_MAX);
     CHECK_EQ(attribute(MPI_IO), MPI_ANY_SOURCE);
     CHECK_EQ(attribute(MPI_HOST), MPI_PROC_NULL);

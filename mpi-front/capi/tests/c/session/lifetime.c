@@ -3,6 +3,7 @@
 // case: alone
 // case: after-world
 #include "../info/value.h"
+#include "placement.h"
 
 static void describe(MPI_Session session)
 {
@@ -80,7 +81,8 @@ int main(int argc, char **argv)
         finish();
         const char *transport = getenv("MUSTER_TRANSPORT");
         MPI_Session late;
-        if (size == 1 || !transport || strcmp(transport, "auto") == 0)
+        int is_forced = transport && strcmp(transport, "auto") != 0;
+        if (size == 1 || (!is_forced && !job_spans_nodes()))
             use_a_session();
         else
             CHECK_CLASS(MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_RETURN, &late), MPI_ERR_OTHER);

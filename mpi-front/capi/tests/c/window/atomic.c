@@ -1,5 +1,5 @@
 // Accumulates are atomic and ordered, between local and remote origins and between threads.
-// ranks: 1 3
+// ranks: 1 3 5
 #include "flavors.h"
 #include <pthread.h>
 

@@ -1,5 +1,5 @@
 // Post, start, complete and wait; locks; and passive access to a target that is outside MPI.
-// ranks: 1 3
+// ranks: 1 3 5
 #include "flavors.h"
 
 static MPI_Group only(int member)

@@ -86,8 +86,8 @@ static void bad_windows(void)
                 MPI_ERR_NO_MEM);
     CHECK_CLASS(
         MPI_Win_allocate_shared(rank ? vast : 8, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &base, &win),
-        MPI_ERR_NO_MEM);
-    if (sizeof(MPI_Aint) == 8) {
+        job_spans_nodes() ? MPI_ERR_RMA_SHARED : MPI_ERR_NO_MEM);
+    if (sizeof(MPI_Aint) == 8 && !job_spans_nodes()) {
         /* Each part might fit, but not both. */
         struct sysinfo machine;
         CHECK_EQ(sysinfo(&machine), 0);

@@ -1,8 +1,8 @@
-/* Runs a test on a zeroed window of each flavour. */
+/* Runs a test on a zeroed window of each flavour that the job can have. */
 #ifndef MUSTER_FLAVORS_H
 #define MUSTER_FLAVORS_H
 
-#include "check.h"
+#include "placement.h"
 
 /* The window under test, this rank's part of it, and this rank's neighbours. */
 static MPI_Win win;
@@ -44,6 +44,8 @@ static inline void on_each_flavor(MPI_Aint bytes, void (*test)(void))
     previous = (rank + size - 1) % size;
     starts = calloc(size, sizeof *starts);
     for (int i = 0; i < LENGTH(flavors); i++) {
+        if (flavors[i] == MPI_WIN_FLAVOR_SHARED && job_spans_nodes())
+            continue;
         open_window(flavors[i], bytes);
         test();
         OK(MPI_Win_free(&win));

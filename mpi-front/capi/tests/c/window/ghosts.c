@@ -1,6 +1,7 @@
 // A profiling layer with its own progress engine: it hides a ghost rank, which exposes the others'
 // shared memory in a window of its own and takes their accumulates.
 // ranks: 3
+// except: nodes, a ghost serves the ranks of one node
 #include "check.h"
 
 enum { GHOST = 0, CELLS = 100 };

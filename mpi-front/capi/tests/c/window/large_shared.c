@@ -1,5 +1,6 @@
 // A shared window of 128 MiB, all touched, takes nothing from /dev/shm, which may be tiny.
 // transports: shm
+// except: nodes, its subject is the memory that two ranks of a node share
 #include "check.h"
 
 enum { PART = 64 << 20 };

@@ -1,6 +1,6 @@
 // What a window says of itself, how shared parts lie, attached memory, and windows made at once.
 // ranks: 1 4
-#include "check.h"
+#include "placement.h"
 #include <stdint.h>
 
 static void *attribute(MPI_Win win, int key)
@@ -63,20 +63,22 @@ static void hints(void)
 }
 
 /* Rank r has r ints, and the parts follow each other. */
-static void contiguous_parts(void)
+static void contiguous_parts(MPI_Comm node)
 {
     MPI_Win win;
     MPI_Aint bytes;
     int *mine, *first, *theirs, unit;
-    OK(MPI_Win_allocate_shared(rank * sizeof(int), sizeof(int), MPI_INFO_NULL, MPI_COMM_WORLD,
-                               &mine, &win));
-    describes(win, MPI_WIN_FLAVOR_SHARED, mine, rank * sizeof(int), sizeof(int));
-    for (int i = 0; i < rank; i++)
-        mine[i] = rank;
+    int me, members;
+    OK(MPI_Comm_rank(node, &me));
+    OK(MPI_Comm_size(node, &members));
+    OK(MPI_Win_allocate_shared(me * sizeof(int), sizeof(int), MPI_INFO_NULL, node, &mine, &win));
+    describes(win, MPI_WIN_FLAVOR_SHARED, mine, me * sizeof(int), sizeof(int));
+    for (int i = 0; i < me; i++)
+        mine[i] = me;
     OK(MPI_Win_fence(0, win));
     OK(MPI_Win_shared_query(win, MPI_PROC_NULL, &bytes, &unit, &first));
-    CHECK_EQ(bytes, size > 1 ? sizeof(int) : 0);
-    for (int other = 1; other < size; other++) {
+    CHECK_EQ(bytes, members > 1 ? sizeof(int) : 0);
+    for (int other = 1; other < members; other++) {
         OK(MPI_Win_shared_query(win, other, &bytes, &unit, &theirs));
         CHECK(bytes == other * 4 && unit == 4 && theirs == first + other * (other - 1) / 2);
         CHECK_EQ(theirs[other - 1], other);
@@ -85,15 +87,18 @@ static void contiguous_parts(void)
 }
 
 /* Where parts need not follow each other, an empty one has no address. */
-static void scattered_parts(void)
+static void scattered_parts(MPI_Comm node)
 {
     MPI_Win win;
     MPI_Aint bytes;
     MPI_Info info = info_with("alloc_shared_noncontig", "true");
     void *base;
     int unit;
-    OK(MPI_Win_allocate_shared(rank % 2 ? 0 : 8, 1, info, MPI_COMM_WORLD, &base, &win));
-    for (int other = 0; other < size; other++) {
+    int me, members;
+    OK(MPI_Comm_rank(node, &me));
+    OK(MPI_Comm_size(node, &members));
+    OK(MPI_Win_allocate_shared(me % 2 ? 0 : 8, 1, info, node, &base, &win));
+    for (int other = 0; other < members; other++) {
         OK(MPI_Win_shared_query(win, other, &bytes, &unit, &base));
         CHECK(other % 2 ? bytes == 0 && base == NULL : bytes == 8 && base != NULL);
     }
@@ -151,13 +156,15 @@ static void split_communicators(void)
 }
 
 #if MPI_VERSION >= 4
-static void large_units(void)
+static void large_units(MPI_Comm node)
 {
     MPI_Win win;
     MPI_Aint bytes, unit;
     void *base, *found;
-    OK(MPI_Win_allocate_shared_c(16, 2, MPI_INFO_NULL, MPI_COMM_WORLD, &base, &win));
-    OK(MPI_Win_shared_query_c(win, rank, &bytes, &unit, &found));
+    int me;
+    OK(MPI_Comm_rank(node, &me));
+    OK(MPI_Win_allocate_shared_c(16, 2, MPI_INFO_NULL, node, &base, &win));
+    OK(MPI_Win_shared_query_c(win, me, &bytes, &unit, &found));
     CHECK(bytes == 16 && unit == 2 && found == base);
     OK(MPI_Win_free(&win));
     OK(MPI_Win_allocate_c(16, 4, MPI_INFO_NULL, MPI_COMM_WORLD, &base, &win));
@@ -177,12 +184,14 @@ int main(void)
 {
     start();
     hints();
-    contiguous_parts();
-    scattered_parts();
+    MPI_Comm node = split_by_node();
+    contiguous_parts(node);
+    scattered_parts(node);
     attached_variables();
     split_communicators();
 #if MPI_VERSION >= 4
-    large_units();
+    large_units(node);
 #endif
+    OK(MPI_Comm_free(&node));
     return finish();
 }

@@ -1,5 +1,5 @@
 // Put, get and accumulate of many sizes and layouts, in their plain, request and large-count forms.
-// ranks: 1 3
+// ranks: 1 3 5
 #include "flavors.h"
 
 enum { MOST = 40000 };
