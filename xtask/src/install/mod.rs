@@ -98,7 +98,8 @@ fn redirector(build: &Build, library: &Path) -> Result<()> {
     if is_stale(library, &[&source]) {
         fs::create_dir_all(library.with_file_name(""))?;
         _ = fs::remove_file(library);
-        let flags = "-O2 -shared -fPIC -nostdlib -ffreestanding -fno-stack-protector -Wl,-z,defs";
+        let flags = "-O2 -shared -fPIC -nostdlib -ffreestanding -fno-stack-protector \
+                     -fno-sanitize=all -Wl,-z,defs";
         build.cc().args(flags.split(' ')).arg(source).arg("-o").arg(library).run()?;
     }
     Ok(())

@@ -1,21 +1,31 @@
-//! Which Muster to build: the profile and the target.
+//! Which Muster to build: the profile, the target and the sanitizer.
 
-use std::{env, path::PathBuf, process::Command};
+use std::{
+    env::{self, consts::ARCH},
+    ffi::OsStr,
+    path::PathBuf,
+    process::Command,
+};
 
 use anyhow::{Context, Result};
 use lexopt::{Parser, prelude::*};
 
-use super::{packages, process::Run, root};
+use super::{aarch64, packages, process::Run, root};
+
+/// Leaks are for `accept leaks`, and the tests ask for more memory than there is.
+const ASAN_OPTIONS: &str = "detect_leaks=0:allocator_may_return_null=1";
 
 #[derive(Clone, Debug, Default)]
 pub struct Build {
     pub release: bool,
     /// A target triple; `None` is the host.
     pub target: Option<String>,
+    /// With AddressSanitizer, in Rust, C and Fortran alike.
+    pub asan: bool,
 }
 
 impl Build {
-    pub const RELEASE: Self = Self { release: true, target: None };
+    pub const RELEASE: Self = Self { release: true, target: None, asan: false };
 
     /// Reads a command line that has only the options below.
     pub fn from_arguments(arguments: &mut Parser) -> Result<Self> {
@@ -29,11 +39,12 @@ impl Build {
         Ok(build)
     }
 
-    /// Takes `--release`, `--debug` or `--target TRIPLE`, and refuses any other long option.
+    /// Takes `--release`, `--debug`, `--asan` or `--target TRIPLE`, and refuses any other long option.
     pub fn option(&mut self, name: String, arguments: &mut Parser) -> Result<()> {
         match name.as_str() {
             "release" => self.release = true,
             "debug" => self.release = false,
+            "asan" => self.asan = true,
             "target" => self.target = Some(arguments.value()?.string()?),
             _ => return Err(Long(&name).unexpected().into()),
         }
@@ -44,27 +55,80 @@ impl Build {
     pub fn cargo(&self, subcommand: &str) -> Result<Command> {
         let mut command = cargo();
         command.arg(subcommand).args(self.release.then_some("--release"));
-        if let Some(target) = &self.target {
-            command.args(["--target", target]);
-            if !has_standard_library(target)? {
-                build_standard_library(&mut command, target)?;
+        if let Some(target) = self.triple() {
+            command.args(["--target", &target, "--target-dir"]).arg(self.folder());
+            // For the reason that `folder` gives, each of these builds has it if any needs it.
+            command.env("RUSTC_BOOTSTRAP", "1");
+            if !has_standard_library(&target)? {
+                build_standard_library(&mut command, &target)?;
             }
+        }
+        if self.asan {
+            command
+                .env("RUSTFLAGS", "-Zsanitizer=address")
+                .env("RUSTDOCFLAGS", "-Zsanitizer=address");
+            command.env("ASAN_OPTIONS", ASAN_OPTIONS);
+        }
+        if self.is_emulated() {
+            aarch64::prepare()?;
+            command.env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", aarch64::tool("gcc"));
+            command.env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER", aarch64::tool("run"));
         }
         Ok(command)
     }
 
+    /// A command for a program that was built for this target.
+    pub fn program(&self, program: impl AsRef<OsStr>) -> Command {
+        if self.is_emulated() {
+            let mut run = Command::new(aarch64::tool("run"));
+            run.arg(program);
+            return run;
+        }
+        let mut command = Command::new(program);
+        command.envs(self.asan.then_some(("ASAN_OPTIONS", ASAN_OPTIONS)));
+        command
+    }
+
+    /// `asan`, or the target's processor; `None` for the host's ordinary build.
+    pub fn label(&self) -> Option<&str> {
+        if self.asan { Some("asan") } else { self.target.as_ref()?.split('-').next() }
+    }
+
+    /// Naming the host's own triple keeps the sanitizer out of macros and build scripts.
+    fn triple(&self) -> Option<String> {
+        self.target.clone().or_else(|| self.asan.then(|| format!("{ARCH}-unknown-linux-gnu")))
+    }
+
+    /// Build scripts watch `RUSTC_BOOTSTRAP`, so in one folder with the host's build each would
+    /// make the other start again.
+    fn folder(&self) -> PathBuf {
+        target_folder().join(if self.triple().is_some() { "cross" } else { "" })
+    }
+
     /// Where cargo leaves what it builds.
     pub fn output(&self) -> PathBuf {
-        target_folder().join(self.target.as_deref().unwrap_or("")).join(if self.release {
-            "release"
-        } else {
-            "debug"
-        })
+        let profile = if self.release { "release" } else { "debug" };
+        self.folder().join(self.triple().unwrap_or_default()).join(profile)
     }
 
     /// What the C and Fortran compilers need to build for this target.
     pub fn compiler_flags(&self) -> &'static [&'static str] {
-        if self.is_32_bit() { &["-m32"] } else { &[] }
+        match self.label() {
+            Some("asan") => &["-fsanitize=address"],
+            Some("i686") => &["-m32"],
+            _ => &[],
+        }
+    }
+
+    pub fn is_emulated(&self) -> bool {
+        ARCH == "x86_64" && self.label() == Some("aarch64")
+    }
+
+    /// Whether its programs run here.
+    pub fn is_executable(&self) -> bool {
+        self.target.as_ref().is_none_or(|target| target.starts_with(ARCH))
+            || (ARCH == "x86_64" && self.is_32_bit())
+            || self.is_emulated()
     }
 
     pub fn is_32_bit(&self) -> bool {
@@ -73,9 +137,23 @@ impl Build {
 
     /// The Fortran compiler for this target.
     pub fn gfortran(&self) -> Command {
-        let mut command = Command::new("gfortran");
+        let mut command = Command::new(if self.is_emulated() {
+            aarch64::tool("gfortran")
+        } else {
+            "gfortran".into()
+        });
         command.args(self.compiler_flags());
         command
+    }
+
+    /// Has `mpicc` or `mpifort` compile for this target.
+    pub fn direct_wrapper(&self, wrapper: &mut Command) {
+        wrapper.args(self.compiler_flags());
+        if self.is_emulated() {
+            wrapper.env("MUSTER_CC", aarch64::tool("gcc"));
+            let gfortran = aarch64::tool("gfortran");
+            wrapper.env("MUSTER_FC", format!("{} -fallow-argument-mismatch", gfortran.display()));
+        }
     }
 
     pub fn has_gfortran(&self) -> bool {
@@ -95,7 +173,8 @@ impl Build {
 
     /// The C compiler for this target.
     pub fn cc(&self) -> Command {
-        let mut command = Command::new(env::var_os("CC").unwrap_or("cc".into()));
+        let cross = self.is_emulated().then(|| aarch64::tool("gcc").into());
+        let mut command = Command::new(cross.or(env::var_os("CC")).unwrap_or("cc".into()));
         command.args(self.compiler_flags());
         command
     }
@@ -139,7 +218,6 @@ fn build_standard_library(cargo: &mut Command, target: &str) -> Result<()> {
     .with_context(|| format!("{target} is not installed; try `rustup target add {target}`"))?;
     cargo
         .arg(if target.contains("-none-") { "-Zbuild-std=core,alloc" } else { "-Zbuild-std" })
-        .env("RUSTC_BOOTSTRAP", "1")
         .env("__CARGO_TESTS_ONLY_SRC_ROOT", source.join("lib/rustlib/src/rust/library"));
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! What all tasks share.
 #![allow(dead_code)]
 
+pub mod aarch64;
 pub mod build;
 pub mod cache;
 pub mod packages;

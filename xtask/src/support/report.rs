@@ -1,13 +1,13 @@
 //! Named checks: selecting them, and counting how they end.
 
-use std::{sync::Mutex, time::Instant};
+use std::{env, sync::Mutex, time::Instant};
 
 use anyhow::{Result, ensure};
 
 /// Prints a line for each check, and goes on after one fails.
-#[derive(Default)]
 pub struct Report {
     filters: Vec<String>,
+    skips_fail: bool,
     tally: Mutex<Tally>,
 }
 
@@ -15,13 +15,21 @@ pub struct Report {
 struct Tally {
     passed: usize,
     skipped: usize,
+    left_out: usize,
     failed: Vec<String>,
+}
+
+impl Default for Report {
+    fn default() -> Self {
+        Self::new(Vec::new())
+    }
 }
 
 impl Report {
     /// Runs only the checks whose name contains one of the filters; all, if there is none.
     pub fn new(filters: Vec<String>) -> Self {
-        Self { filters, tally: Mutex::default() }
+        let skips_fail = env::var_os("CI").is_some_and(|value| !value.is_empty());
+        Self { filters, skips_fail, tally: Mutex::default() }
     }
 
     pub fn selects(&self, name: &str) -> bool {
@@ -46,7 +54,13 @@ impl Report {
         }
     }
 
-    /// Says why a check does not run.
+    /// Says why a check is left out by design. The reason comes from a committed list or a test's head.
+    pub fn leave_out(&self, name: &str, reason: &str) {
+        println!("omit  {name}: {reason}");
+        self.count(|tally| tally.left_out += 1);
+    }
+
+    /// Says what this machine lacks for a check. Where `CI` is set, that is a failure.
     pub fn skip(&self, name: &str, reason: &str) {
         if self.selects(name) {
             self.skip_all(name, reason);
@@ -55,6 +69,10 @@ impl Report {
 
     /// Says why a whole group of checks does not run, whichever are selected.
     pub fn skip_all(&self, group: &str, reason: &str) {
+        if self.skips_fail {
+            println!("FAIL  {group}: CI may not skip it, but {reason}");
+            return self.count(|tally| tally.failed.push(group.to_owned()));
+        }
         println!("skip  {group}: {reason}");
         self.count(|tally| tally.skipped += 1);
     }
@@ -65,10 +83,25 @@ impl Report {
 
     /// Prints the totals. Fails if a check did, or if there was none.
     pub fn finish(self) -> Result<()> {
-        let Tally { passed, skipped, failed } = self.tally.into_inner()?;
-        println!("{passed} passed, {} failed, {skipped} skipped", failed.len());
+        let Tally { passed, skipped, left_out, failed } = self.tally.into_inner()?;
+        println!(
+            "{passed} passed, {} failed, {skipped} skipped, {left_out} left out",
+            failed.len()
+        );
         ensure!(failed.is_empty(), "failed: {}", failed.join(", "));
-        ensure!(passed + skipped > 0, "no check matches {:?}", self.filters);
+        ensure!(passed + skipped + left_out > 0, "no check matches {:?}", self.filters);
         Ok(())
     }
+}
+
+#[test]
+fn in_ci_a_skip_fails_and_what_is_left_out_does_not() {
+    let passes = |skips_fail, note: fn(&Report, &str, &str)| {
+        let report = Report { skips_fail, ..Report::default() };
+        note(&report, "a check", "a reason");
+        report.finish().is_ok()
+    };
+    assert!(passes(false, Report::skip));
+    assert!(!passes(true, Report::skip));
+    assert!(passes(true, Report::leave_out));
 }

@@ -1,14 +1,19 @@
-//! Compiles the C and Fortran tests for each ABI, and runs them over each transport.
+//! Compiles the C and Fortran tests for each ABI, and runs them over each transport and in each mode.
 
 use std::{
-    fs,
+    fmt, fs,
     path::{Path, PathBuf},
     process::Command,
 };
 
 use anyhow::Result;
+use itertools::Itertools;
 
-use super::c_test::{self, CTest, Case};
+use super::{
+    c_test::{self, CTest, Case},
+    mode::Mode,
+    omissions,
+};
 use crate::install::fortran::library_names;
 use crate::support::{
     build::Build,
@@ -19,11 +24,29 @@ use crate::support::{
     variants::{Abi, Named, Transport},
 };
 
+/// One way to run every test.
+#[derive(Clone, Copy)]
+pub struct Variant {
+    pub abi: Abi,
+    pub transport: Transport,
+    pub mode: Mode,
+}
+
+impl fmt::Display for Variant {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{} {}", self.abi.name(), self.transport.name())?;
+        if self.mode != Mode::Plain {
+            write!(out, " {}", self.mode.name())?;
+        }
+        Ok(())
+    }
+}
+
 /// Which runs to make.
 #[derive(Default)]
 pub struct Plan {
     pub build: Build,
-    pub variants: Vec<(Abi, Transport)>,
+    pub variants: Vec<Variant>,
     /// Replaces each test's own numbers of ranks.
     pub ranks: Option<u32>,
     pub large: bool,
@@ -35,6 +58,7 @@ struct Runner<'a> {
     tree: &'a Tree,
     report: &'a Report,
     headers: Vec<PathBuf>,
+    omissions: Vec<(&'static str, &'static str)>,
 }
 
 pub fn run(plan: &Plan, tree: &Tree, report: &Report) -> Result<()> {
@@ -42,7 +66,7 @@ pub fn run(plan: &Plan, tree: &Tree, report: &Report) -> Result<()> {
     headers.push(tree.prefix.join("include/mpi.h"));
     headers.push(fortran_tests().join("check.inc"));
     headers.extend(files_under(&tree.prefix.join("include"), "mod"));
-    let runner = Runner { plan, tree, report, headers };
+    let runner = Runner { plan, tree, report, headers, omissions: omissions::of(&plan.build, "c") };
     let mut tests = c_test::all()?;
     tests.retain(|test| report.selects(&test.name));
     if !plan.build.links_fortran() && tests.iter().any(CTest::is_fortran) {
@@ -56,7 +80,7 @@ pub fn run(plan: &Plan, tree: &Tree, report: &Report) -> Result<()> {
     for test in large {
         match &test.large {
             Some(reason) if !plan.large => {
-                report.skip(&test.name, &format!("{reason}; --large runs it"))
+                report.leave_out(&test.name, &format!("{reason}; --large runs it"))
             }
             _ if plan.build.is_32_bit() => report.skip(&test.name, "too large for 32 bits"),
             _ => runner.run(test, &variants),
@@ -66,7 +90,8 @@ pub fn run(plan: &Plan, tree: &Tree, report: &Report) -> Result<()> {
 }
 
 impl Runner<'_> {
-    fn can_run(&self, (abi, transport): (Abi, Transport)) -> bool {
+    fn can_run(&self, variant: Variant) -> bool {
+        let Variant { abi, transport, .. } = variant;
         let obstacle = if abi.peer().is_some() && self.plan.build.target.is_some() {
             "its headers describe the host only"
         } else if abi.peer().is_some_and(|peer| peer.installed().is_none()) {
@@ -76,34 +101,40 @@ impl Runner<'_> {
         } else {
             return true;
         };
-        self.report.skip_all(&format!("C tests [{} {}]", abi.name(), transport.name()), obstacle);
+        self.report.skip_all(&format!("C tests [{variant}]"), obstacle);
         false
     }
 
-    fn run(&self, test: &CTest, variants: &[(Abi, Transport)]) {
-        let sizes = self.plan.ranks.map_or(test.ranks.clone(), |ranks| vec![ranks]);
-        for &(abi, transport) in variants {
-            if !test.abis.contains(&abi) || !test.transports.contains(&transport) {
+    fn run(&self, test: &CTest, variants: &[Variant]) {
+        for &variant in variants {
+            let Variant { abi, transport, mode } = variant;
+            let sizes = self.plan.ranks.map_or_else(|| mode.sizes(test), |ranks| vec![ranks]);
+            if !test.abis.contains(&abi)
+                || !test.transports.contains(&transport)
+                || sizes.is_empty()
+            {
                 continue;
             }
-            self.report.check(
-                &format!("{} [{} {}]", test.name, abi.name(), transport.name()),
-                || {
-                    let program = self.compile(test, abi)?;
-                    for (case, &ranks) in test
-                        .cases
-                        .iter()
-                        .flat_map(|case| sizes.iter().map(move |ranks| (case, ranks)))
-                    {
-                        self.run_job(
-                            transport.select(&mut self.job(&program, abi, ranks)),
-                            case,
-                            test.seconds,
-                        )?;
-                    }
-                    Ok(())
-                },
-            );
+            let mut cases = Vec::new();
+            for case in &test.cases {
+                let name = [&test.name].into_iter().chain(&case.arguments).join(" ");
+                let exception = case.exceptions.iter().find(|(excepted, _)| *excepted == mode);
+                let omission =
+                    self.omissions.iter().find(|(of, _)| *of == name || *of == test.name);
+                match exception.map(|(_, why)| why.as_str()).or(omission.map(|(_, why)| *why)) {
+                    Some(reason) => self.report.leave_out(&format!("{name} [{variant}]"), reason),
+                    None => cases.push(case),
+                }
+            }
+            if cases.is_empty() {
+                continue;
+            }
+            self.report.check(&format!("{} [{variant}]", test.name), || {
+                let program = self.compile(test, abi)?;
+                cases.iter().cartesian_product(&sizes).try_for_each(|(case, &ranks)| {
+                    self.run_job(&mut self.job(&program, variant, ranks), case, test.seconds)
+                })
+            });
         }
     }
 
@@ -128,10 +159,8 @@ impl Runner<'_> {
         let mut compiler = match abi.peer() {
             None => {
                 let mut mpicc = self.tree.tool("mpicc");
-                mpicc
-                    .args(self.plan.build.compiler_flags())
-                    .args(["-Wall", "-Wextra", "-Werror"])
-                    .arg(&test.source);
+                self.plan.build.direct_wrapper(&mut mpicc);
+                mpicc.args(["-Wall", "-Wextra", "-Werror"]).arg(&test.source);
                 mpicc
             }
             // No run path: finding the library is the launcher's job.
@@ -156,7 +185,8 @@ impl Runner<'_> {
     fn fortran_compiler(&self, test: &CTest, abi: Abi) -> Result<Command> {
         let Some(peer) = abi.peer() else {
             let mut mpifort = self.tree.tool("mpifort");
-            mpifort.args(self.plan.build.compiler_flags()).arg(&test.source);
+            self.plan.build.direct_wrapper(&mut mpifort);
+            mpifort.arg(&test.source);
             mpifort.args([
                 "-DMODULE",
                 "-O2",
@@ -175,15 +205,21 @@ impl Runner<'_> {
         Ok(gfortran)
     }
 
-    fn job(&self, program: &Path, abi: Abi, ranks: u32) -> Command {
+    fn job(
+        &self,
+        program: &Path,
+        Variant { abi, transport, mode }: Variant,
+        ranks: u32,
+    ) -> Command {
+        let mut job = self.plan.build.program(program);
         if ranks > 0 {
-            return self.tree.mpiexec(ranks, program);
+            job = self.plan.build.program(self.tree.prefix.join("bin/mpiexec"));
+            job.args(mode.options(ranks)).args(["-n", &ranks.to_string()]).arg(program);
+        } else if abi != Abi::Standard {
+            job.env("LD_LIBRARY_PATH", self.tree.prefix.join(abi.library()).with_file_name(""));
         }
-        let mut alone = Command::new(program);
-        if abi != Abi::Standard {
-            alone.env("LD_LIBRARY_PATH", self.tree.prefix.join(abi.library()).with_file_name(""));
-        }
-        alone
+        mode.select(transport.select(&mut job));
+        job
     }
 
     fn run_job(&self, job: &mut Command, case: &Case, seconds: u64) -> Result<()> {

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
+use super::mode::Mode;
 use crate::support::{
     c_tests, files_under, fortran_tests,
     process::Outcome,
@@ -30,6 +31,8 @@ pub struct CTest {
 pub struct Case {
     pub arguments: Vec<String>,
     pub environment: Vec<(String, String)>,
+    /// The modes that would take its subject away, each with the reason.
+    pub exceptions: Vec<(Mode, String)>,
     status: i32,
     stdout: Vec<String>,
     stderr: Vec<String>,
@@ -80,6 +83,11 @@ impl CTest {
                 "case" => test
                     .cases
                     .push(Case { arguments: words.map(String::from).collect(), ..common.clone() }),
+                "except" => {
+                    let (mode, reason) =
+                        value.split_once(", ").context("`except` takes MODE, REASON")?;
+                    case.exceptions.push((Mode::named(mode)?, reason.to_owned()));
+                }
                 "status" => case.status = value.parse()?,
                 "stdout" => case.stdout.push(value.to_owned()),
                 "stderr" => case.stderr.push(value.to_owned()),
@@ -141,6 +149,14 @@ mod tests {
         let cases: Vec<_> =
             test.cases.iter().map(|case| (case.arguments.join("+"), case.status)).collect();
         assert_eq!(cases, [("a+b".to_owned(), 2), ("c".to_owned(), 7)]);
+    }
+
+    #[test]
+    fn an_exception_needs_a_reason() {
+        assert!(parse("// except: nodes\n").is_err());
+        let test = parse("// case: a\n// case: b\n// except: nodes, it counts cores\n").unwrap();
+        assert_eq!(test.cases[0].exceptions, []);
+        assert_eq!(test.cases[1].exceptions, [(Mode::Nodes, "it counts cores".to_owned())]);
     }
 
     #[test]

@@ -4,15 +4,20 @@ mod arrows;
 mod c_runner;
 mod c_test;
 pub mod headers;
+mod mode;
+mod omissions;
 mod redirection;
+mod rust;
 mod symbols;
 
-use std::env::consts::ARCH;
-
 use anyhow::Result;
+use itertools::iproduct;
 use lexopt::{Parser, prelude::*};
 
-use self::c_runner::Plan;
+use self::{
+    c_runner::{Plan, Variant},
+    mode::Mode,
+};
 use crate::{
     codegen, install,
     support::{
@@ -23,14 +28,24 @@ use crate::{
     },
 };
 
+const PLAIN: Variant =
+    Variant { abi: Abi::Standard, transport: Transport::SharedMemory, mode: Mode::Plain };
+
 /// An ABI only converts arguments and a transport only moves bytes, so their product would add nothing.
-const VARIANTS: [(Abi, Transport); 5] = [
-    (Abi::Standard, Transport::SharedMemory),
-    (Abi::Standard, Transport::Tcp),
-    (Abi::Standard, Transport::Libfabric),
-    (Abi::Mpich, Transport::SharedMemory),
-    (Abi::OpenMpi, Transport::SharedMemory),
+const VARIANTS: &[Variant] = &[
+    PLAIN,
+    Variant { transport: Transport::Tcp, ..PLAIN },
+    Variant { transport: Transport::Libfabric, ..PLAIN },
+    Variant { abi: Abi::Mpich, ..PLAIN },
+    Variant { abi: Abi::OpenMpi, ..PLAIN },
+    Variant { mode: Mode::Nodes, ..PLAIN },
+    Variant { mode: Mode::NoCredit, ..PLAIN },
+    Variant { mode: Mode::OwnCores, ..PLAIN },
+    Variant { mode: Mode::ManyRanks, ..PLAIN },
 ];
+
+/// For other targets and the sanitizer. Jobs on several nodes use both shared memory and TCP.
+const CROSS_VARIANTS: &[Variant] = &[PLAIN, Variant { mode: Mode::Nodes, ..PLAIN }];
 
 /// `cargo xtask test`
 pub fn everything(arguments: &mut Parser) -> Result<()> {
@@ -42,35 +57,27 @@ pub fn everything(arguments: &mut Parser) -> Result<()> {
                 build.cargo("build")?.args(["-p", "muster-shm-core"]).run()
             });
         }
-        Some(target) if !can_execute(target) => {
+        Some(_) if !build.is_executable() => {
             report.check("the workspace compiles", || build.cargo("check")?.args(PRODUCT).run());
         }
-        Some(_) => {
-            report.check("Rust tests", || {
-                build.cargo("test")?.args(PRODUCT).arg("--no-fail-fast").run()
-            });
-            installed_tree(build, &report)?;
+        _ if build.label().is_some() => {
+            rust::run(&build, &PRODUCT, &report);
+            installed_tree(build, CROSS_VARIANTS, &report)?;
         }
-        None => {
+        _ => {
             report.check("dependency arrows", arrows::check);
             report.check("generated files", || codegen::run(true));
             report.check("coverage", codegen::coverage::report);
             compare_headers(&report);
-            report.check("Rust tests", || {
-                build.cargo("test")?.args(["--workspace", "--no-fail-fast"]).run()
-            });
+            rust::run(&build, &["--workspace"], &report);
             report.check("loom", loom);
-            installed_tree(build, &report)?;
+            installed_tree(build, VARIANTS, &report)?;
         }
     }
     report.finish()
 }
 
 const PRODUCT: [&str; 3] = ["--workspace", "--exclude", "xtask"];
-
-fn can_execute(target: &str) -> bool {
-    target.starts_with(ARCH) || (ARCH == "x86_64" && target.starts_with("i686"))
-}
 
 fn compare_headers(report: &Report) {
     for &abi in Abi::ALL {
@@ -92,7 +99,7 @@ fn loom() -> Result<()> {
     command.arg("--target-dir").arg(target_folder().join("loom")).run()
 }
 
-fn installed_tree(build: Build, report: &Report) -> Result<()> {
+fn installed_tree(build: Build, variants: &[Variant], report: &Report) -> Result<()> {
     let tree = install::staged(&build)?;
     for &abi in Abi::ALL {
         report.check(&format!("symbols [{}]", abi.name()), || symbols::check(&tree, abi));
@@ -100,18 +107,19 @@ fn installed_tree(build: Build, report: &Report) -> Result<()> {
             redirection::check(&build, &tree, abi)
         });
     }
-    c_runner::run(&Plan { build, variants: VARIANTS.to_vec(), ..Plan::default() }, &tree, report)
+    c_runner::run(&Plan { build, variants: variants.to_vec(), ..Plan::default() }, &tree, report)
 }
 
 /// `cargo xtask check`
 pub fn some(arguments: &mut Parser) -> Result<()> {
     let mut plan = Plan::default();
     let (mut abis, mut transports) = (vec![Abi::Standard], vec![Transport::SharedMemory]);
-    let mut filters = Vec::new();
+    let (mut modes, mut filters) = (vec![Mode::Plain], Vec::new());
     while let Some(argument) = arguments.next()? {
         match argument {
             Long("abi") => abis = Abi::several(&arguments.value()?.string()?)?,
             Long("transport") => transports = Transport::several(&arguments.value()?.string()?)?,
+            Long("mode") => modes = Mode::several(&arguments.value()?.string()?)?,
             Long("ranks") => plan.ranks = Some(arguments.value()?.parse()?),
             Long("large") => (plan.large, plan.build.release) = (true, true),
             Long("verbose") => plan.verbose = true,
@@ -120,9 +128,8 @@ pub fn some(arguments: &mut Parser) -> Result<()> {
             Short(_) => return Err(argument.unexpected().into()),
         }
     }
-    plan.variants = abis
-        .iter()
-        .flat_map(|&abi| transports.iter().map(move |&transport| (abi, transport)))
+    plan.variants = iproduct!(abis, transports, modes)
+        .map(|(abi, transport, mode)| Variant { abi, transport, mode })
         .collect();
     let report = Report::new(filters);
     c_runner::run(&plan, &install::staged(&plan.build)?, &report)?;

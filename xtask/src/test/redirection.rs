@@ -41,12 +41,17 @@ pub fn check(build: &Build, tree: &Tree, abi: Abi) -> Result<()> {
             .success()?
             .printed(library)
     };
+    let mpiexec = |words: &[&str]| {
+        let mut job = build.program(tree.prefix.join("bin/mpiexec"));
+        job.args(["-n", "1"]).args(words);
+        job
+    };
     for program in ["./runpath", "./rpath", "./loader"] {
-        says(&mut tree.mpiexec(1, program), "Muster")?;
-        says(tree.mpiexec(1, "--keep-mpi").arg(program), "decoy")?;
+        says(&mut mpiexec(&[program]), "Muster")?;
+        says(&mut mpiexec(&["--keep-mpi", program]), "decoy")?;
         // A launcher cannot audit a shell of another word size.
         if !build.is_32_bit() {
-            says(tree.mpiexec(1, "sh").args(["-c", &format!("{program}; true")]), "Muster")?;
+            says(&mut mpiexec(&["sh", "-c", &format!("{program}; true")]), "Muster")?;
         }
     }
     Ok(())
