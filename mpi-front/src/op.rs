@@ -114,6 +114,6 @@ impl<T: Element, F: Fn(T, T) -> T + Send + Sync + 'static> sealed::Combines<T> f
                 }
             });
         };
-        Combiner::user(&datatype::<T>(), Arc::new(on_each))
+        Combiner::user(&datatype::<T>(), Arc::new(on_each), align_of::<T>())
     }
 }

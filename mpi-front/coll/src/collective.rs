@@ -1,19 +1,20 @@
 //! The operations, as the bindings call them.
 
-use muster_engine::{Buffer, Circle, Comm, Error, ErrorClass, Meeting, Result, Sequence, block_on};
+use std::ops::Range;
+
+use muster_engine::{Buffer, Circle, Comm, Error, ErrorClass, Meeting, Result, block_on};
 
 use crate::algorithms::{self, Lengths, Outgoing};
 use crate::blocks::Blocks;
-use crate::combiner::Combiner;
+use crate::combiner::{Combiner, SEGMENT_BYTES};
 use crate::direct::{self, Offer};
-use crate::link::{Kind, Step};
+use crate::link::Step;
 use crate::locality::Locality;
 use crate::memory::{Operands, Packed, Scratch};
+use crate::sequence::Kind;
+use crate::ticket::Ticket;
 use crate::topology::Neighbors;
 use crate::values::lend;
-
-/// Tags wrap around, and a persistent operation may outlive that. This bit keeps it apart.
-const PERSISTENT: i32 = 32;
 
 /// Where a rooted operation's data comes from, or goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,32 +33,6 @@ impl From<u32> for Root {
     }
 }
 
-/// A place in a communicator's sequence of nonblocking collective calls, which can be kept for later.
-#[derive(Clone)]
-pub struct Ticket {
-    comm: Comm,
-    tag: i32,
-}
-
-impl Ticket {
-    /// Takes the next place.
-    #[inline]
-    pub fn new(comm: &Comm) -> Self {
-        Self { comm: comm.clone(), tag: comm.next_tag(Sequence::Nonblocking) }
-    }
-
-    /// Takes the next place, for an operation that will run many times.
-    pub fn persistent(comm: &Comm) -> Self {
-        Self { comm: comm.clone(), tag: comm.next_tag(Sequence::Nonblocking) + PERSISTENT }
-    }
-
-    /// The call that runs in this place.
-    #[inline]
-    pub fn collective(&self) -> Collective<'_> {
-        Collective { comm: &self.comm, tag: self.tag, blocking: false }
-    }
-}
-
 /// One collective call, which may run any number of steps one after another.
 ///
 /// A buffer given as `None` is in place, or is not significant on this rank.
@@ -66,6 +41,7 @@ pub struct Collective<'a> {
     comm: &'a Comm,
     tag: i32,
     blocking: bool,
+    ticket: Option<&'a Ticket>,
 }
 
 #[inline]
@@ -75,11 +51,27 @@ fn required<T>(buffer: Option<T>) -> Result<T> {
     })
 }
 
+/// How much of each of some consecutive `lengths` lies in `segment`.
+fn clip(lengths: &[u64], segment: &Range<u64>) -> Vec<u64> {
+    let (mut end, inside) = (0, |offset: u64| offset.clamp(segment.start, segment.end));
+    let part = |len| {
+        end += len;
+        inside(end) - inside(end - len)
+    };
+    lengths.iter().map(part).collect()
+}
+
 impl<'a> Collective<'a> {
     /// Takes the next place in `comm`'s sequence of blocking collective calls.
     #[inline]
     pub fn new(comm: &'a Comm) -> Self {
-        Self { comm, tag: comm.next_tag(Sequence::Blocking), blocking: false }
+        let tag = Locality::of(comm).sequences.next_blocking();
+        Self { comm, tag, blocking: false, ticket: None }
+    }
+
+    #[inline]
+    pub(crate) fn with_ticket(ticket: &'a Ticket) -> Self {
+        Self { comm: &ticket.comm, tag: ticket.tag, blocking: false, ticket: Some(ticket) }
     }
 
     /// As [`new`](Self::new), for a caller that only waits for the result: its steps may wait
@@ -101,7 +93,10 @@ impl<'a> Collective<'a> {
     }
 
     #[inline]
-    pub(crate) fn step(self, kind: Kind) -> Step<'a> {
+    pub(crate) async fn step(self, kind: Kind) -> Step<'a> {
+        if let Some(ticket) = self.ticket {
+            ticket.own_tag().await;
+        }
         Step::new(self.comm, self.tag, kind, self.blocking)
     }
 
@@ -119,9 +114,9 @@ impl<'a> Collective<'a> {
     fn form_circle(self) -> Result<Option<Circle>> {
         let all_gather = |desk| {
             let (step, mut desks) =
-                (self.step(Kind::Circle), vec![desk; self.comm.size() as usize]);
+                (block_on(self.step(Kind::Circle)), vec![desk; self.comm.size() as usize]);
             let blocks = Blocks::even(lend(&mut desks), self.comm.size());
-            block_on(algorithms::all_gather(&step.team(), None, &blocks));
+            block_on(algorithms::all_gather(&step.team(), None, &blocks))?;
             step.outcome().map(|()| desks)
         };
         // SAFETY: all ranks come here in the same call, and no other step has messages of this kind.
@@ -161,18 +156,18 @@ impl<'a> Collective<'a> {
             direct::barrier(meeting);
             return Ok(());
         }
-        let step = self.step(Kind::Barrier);
+        let step = self.step(Kind::Barrier).await;
         if self.comm.is_inter() {
-            Box::pin(step.sides().barrier()).await;
+            Box::pin(step.sides().barrier()).await?;
         } else {
-            algorithms::barrier(&step.team()).await;
+            algorithms::barrier(&step.team()).await?;
         }
         step.outcome()
     }
 
     /// Copies the root's `data` to all.
     pub async fn broadcast(self, data: &Buffer, root: impl Into<Root>) -> Result<()> {
-        let (step, root) = (self.step(Kind::Broadcast), root.into());
+        let (step, root) = (self.step(Kind::Broadcast).await, root.into());
         match self.intra_root(root)? {
             Some(root) => algorithms::broadcast(&step.team(), data, root).await,
             None => step.sides().broadcast(data, root).await,
@@ -207,11 +202,11 @@ impl<'a> Collective<'a> {
         root: Root,
         lengths: Lengths,
     ) -> Result<()> {
-        let step = self.step(Kind::Gather);
+        let step = self.step(Kind::Gather).await;
         match self.intra_root(root)? {
             Some(root) => {
                 algorithms::gather(&step.team(), own, self.at_root(blocks, root)?, root, lengths)
-                    .await
+                    .await?
             }
             None => step.sides().gather(own, blocks, root).await,
         }
@@ -245,11 +240,11 @@ impl<'a> Collective<'a> {
         root: Root,
         lengths: Lengths,
     ) -> Result<()> {
-        let step = self.step(Kind::Scatter);
+        let step = self.step(Kind::Scatter).await;
         match self.intra_root(root)? {
             Some(root) => {
                 algorithms::scatter(&step.team(), self.at_root(blocks, root)?, own, root, lengths)
-                    .await
+                    .await?
             }
             None => step.sides().scatter(blocks, own, root).await,
         }
@@ -268,11 +263,11 @@ impl<'a> Collective<'a> {
             let own = own.cloned().unwrap_or_else(|| blocks.block(self.comm.rank()));
             return direct::exchange(meeting, self.comm, Offer::Same(&own), blocks);
         }
-        let step = self.step(Kind::AllGather);
+        let step = self.step(Kind::AllGather).await;
         if self.comm.is_inter() {
-            Box::pin(step.sides().all_gather(required(own)?, blocks)).await;
+            Box::pin(step.sides().all_gather(required(own)?, blocks)).await?;
         } else {
-            algorithms::all_gather(&step.team(), own, blocks).await;
+            algorithms::all_gather(&step.team(), own, blocks).await?;
         }
         step.outcome()
     }
@@ -285,11 +280,11 @@ impl<'a> Collective<'a> {
         {
             return direct::exchange(meeting, self.comm, Offer::Each(offered, sent), incoming);
         }
-        let step = self.step(Kind::AllToAll);
+        let step = self.step(Kind::AllToAll).await;
         if self.comm.is_inter() {
-            step.sides().exchange(Outgoing::Each(required(outgoing)?), incoming).await;
+            step.sides().exchange(Outgoing::Each(required(outgoing)?), incoming).await?;
         } else {
-            algorithms::all_to_all(&step.team(), outgoing, incoming).await;
+            algorithms::all_to_all(&step.team(), outgoing, incoming).await?;
         }
         step.outcome()
     }
@@ -302,26 +297,32 @@ impl<'a> Collective<'a> {
         combiner: &Combiner,
         root: impl Into<Root>,
     ) -> Result<()> {
-        let (step, root) = (self.step(Kind::Reduce), root.into());
-        match (self.intra_root(root)?, root) {
-            (Some(root), _) if root == self.comm.rank() => {
-                let ends = Operands::new(input, required(output)?);
-                algorithms::reduce(&step.team(), ends.input(), Some(ends.output()), combiner, root)
-                    .await;
-                ends.write_back();
+        let (step, root) = (self.step(Kind::Reduce).await, root.into());
+        let own_root = self.intra_root(root)?;
+        if root == Root::Elsewhere {
+            return Ok(());
+        }
+        for segment in combiner.segments(required(input.or(output))?.len()) {
+            let [input, output] =
+                [input, output].map(|all| all.map(|all| all.slice(segment.clone())));
+            let (input, output) = (input.as_ref(), output.as_ref());
+            match (own_root, root) {
+                (Some(root), _) if root == self.comm.rank() => {
+                    let (ends, team) = (Operands::new(input, required(output)?)?, step.team());
+                    algorithms::reduce(&team, ends.input(), Some(ends.output()), combiner, root)
+                        .await?;
+                    ends.write_back();
+                }
+                (Some(root), _) => {
+                    let input = Packed::reading(required(input)?)?;
+                    algorithms::reduce(&step.team(), input.span(), None, combiner, root).await?;
+                }
+                (None, Root::Rank(root)) => {
+                    let input = Packed::reading(required(input)?)?;
+                    Box::pin(step.sides().contribute(input.span(), combiner, root)).await?;
+                }
+                (None, _) => _ = step.sides().remote.receive(required(output)?.clone(), 0).await,
             }
-            (Some(root), _) => {
-                let input = Packed::reading(required(input)?);
-                algorithms::reduce(&step.team(), input.span(), None, combiner, root).await;
-            }
-            (None, Root::Rank(root)) => {
-                let input = Packed::reading(required(input)?);
-                Box::pin(step.sides().contribute(input.span(), combiner, root)).await;
-            }
-            (None, Root::Here) => {
-                _ = step.sides().remote.receive(required(output)?.clone(), 0).await
-            }
-            (None, Root::Elsewhere) => {}
         }
         step.outcome()
     }
@@ -334,18 +335,36 @@ impl<'a> Collective<'a> {
         output: &Buffer,
         combiner: &Combiner,
     ) -> Result<()> {
+        if output.len() <= SEGMENT_BYTES {
+            return self.all_reduce_segment(input, output, combiner).await;
+        }
+        for segment in combiner.segments(output.len()) {
+            let (input, output) =
+                (input.map(|all| all.slice(segment.clone())), output.slice(segment));
+            Box::pin(self.all_reduce_segment(input.as_ref(), &output, combiner)).await?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    async fn all_reduce_segment(
+        self,
+        input: Option<&Buffer>,
+        output: &Buffer,
+        combiner: &Combiner,
+    ) -> Result<()> {
         if let Some(kernel) = combiner.kernel()
             && let Some(meeting) = self.meeting(Kind::AllReduce, output.len())?
         {
             return direct::all_reduce(meeting, self.comm, (input, output), kernel);
         }
-        let step = self.step(Kind::AllReduce);
+        let step = self.step(Kind::AllReduce).await;
         if self.comm.is_inter() {
-            let input = Packed::reading(required(input)?);
-            Box::pin(step.sides().all_reduce(input.span(), output, combiner)).await;
+            let input = Packed::reading(required(input)?)?;
+            Box::pin(step.sides().all_reduce(input.span(), output, combiner)).await?;
         } else {
-            let ends = Operands::new(input, output);
-            algorithms::all_reduce(&step.team(), ends.input(), ends.output(), combiner).await;
+            let ends = Operands::new(input, output)?;
+            algorithms::all_reduce(&step.team(), ends.input(), ends.output(), combiner).await?;
             ends.write_back();
         }
         step.outcome()
@@ -360,20 +379,27 @@ impl<'a> Collective<'a> {
         lengths: &[u64],
         combiner: &Combiner,
     ) -> Result<()> {
-        let (step, input) = (self.step(Kind::ReduceScatter), Packed::reading(input));
-        if self.comm.is_inter() {
-            Box::pin(step.sides().reduce_scatter(input.span(), output, lengths, combiner)).await;
-        } else {
-            let work = Scratch::new(input.span().len());
-            let share = algorithms::reduce_scatter(
-                &step.team(),
-                input.span(),
-                work.span(),
-                lengths,
-                combiner,
-            )
-            .await;
-            output.copy_from(&work.span().slice(share).buffer());
+        let (step, mut done) = (self.step(Kind::ReduceScatter).await, 0);
+        for segment in combiner.segments(input.len()) {
+            let lengths = clip(lengths, &segment);
+            let own = lengths[self.comm.rank() as usize];
+            let (input, output) = (input.slice(segment), output.slice(done..done + own));
+            done += own;
+            let input = Packed::reading(&input)?;
+            if self.comm.is_inter() {
+                Box::pin(step.sides().reduce_scatter(input.span(), &output, &lengths, combiner))
+                    .await?;
+            } else {
+                let (work, team) = (Scratch::new(input.span().len())?, step.team());
+                let share = algorithms::reduce_scatter(
+                    &team,
+                    input.span(),
+                    work.span(),
+                    &lengths,
+                    combiner,
+                );
+                output.copy_from(&work.span().slice(share.await?).buffer());
+            }
         }
         step.outcome()
     }
@@ -386,9 +412,14 @@ impl<'a> Collective<'a> {
         combiner: &Combiner,
     ) -> Result<()> {
         self.intra_only()?;
-        let (step, ends) = (self.step(Kind::Scan), Operands::new(input, output));
-        algorithms::scan(&step.team(), ends.input(), ends.output(), combiner).await;
-        ends.write_back();
+        let step = self.step(Kind::Scan).await;
+        for segment in combiner.segments(output.len()) {
+            let (input, output) =
+                (input.map(|all| all.slice(segment.clone())), output.slice(segment));
+            let ends = Operands::new(input.as_ref(), &output)?;
+            algorithms::scan(&step.team(), ends.input(), ends.output(), combiner).await?;
+            ends.write_back();
+        }
         step.outcome()
     }
 
@@ -400,10 +431,15 @@ impl<'a> Collective<'a> {
         combiner: &Combiner,
     ) -> Result<()> {
         self.intra_only()?;
-        let (step, ends) = (self.step(Kind::ExclusiveScan), Operands::new(input, output));
-        algorithms::exclusive_scan(&step.team(), ends.input(), ends.output(), combiner).await;
-        if self.comm.rank() > 0 {
-            ends.write_back();
+        let step = self.step(Kind::ExclusiveScan).await;
+        for segment in combiner.segments(output.len()) {
+            let (input, output) =
+                (input.map(|all| all.slice(segment.clone())), output.slice(segment));
+            let ends = Operands::new(input.as_ref(), &output)?;
+            algorithms::exclusive_scan(&step.team(), ends.input(), ends.output(), combiner).await?;
+            if self.comm.rank() > 0 {
+                ends.write_back();
+            }
         }
         step.outcome()
     }
@@ -434,7 +470,7 @@ impl<'a> Collective<'a> {
         outgoing: Outgoing<'_>,
         incoming: &Blocks,
     ) -> Result<()> {
-        let step = self.step(Kind::Neighbor);
+        let step = self.step(Kind::Neighbor).await;
         algorithms::neighbor_exchange(&step.team(), neighbors, outgoing, incoming).await;
         step.outcome()
     }

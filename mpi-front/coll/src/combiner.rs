@@ -1,21 +1,16 @@
 //! A reduction operation, bound to a datatype and applied to packed elements.
 
-use std::sync::Arc;
+use std::ops::Range;
 
 use muster_datatype::Datatype;
 use muster_engine::{Buffer, Error, ErrorClass, Result};
 use muster_reduce::{Kernel, Op};
 
 use crate::memory::{Packed, Scratch, Span};
+use crate::user_op::{UserFunction, UserOp};
 
-/// A user's operation: `in_out[i] = input[i] op in_out[i]` for `count` elements, laid out as the
-/// datatype says. It must be associative, and need not commute.
-pub type UserFunction = Arc<dyn Fn(*const u8, *mut u8, u64) + Send + Sync>;
-
-/// A user's operation is given about this much at a time when its elements must be unpacked.
-const UNPACKED_BYTES: u64 = 256 << 10;
-/// Scratch memory is aligned to this, and unpacked elements keep their offsets modulo it.
-const ALIGNMENT: i64 = 64;
+/// A long reduction runs on so much at a time, which bounds its temporaries.
+pub(crate) const SEGMENT_BYTES: u64 = 4 << 20;
 
 /// How a reduction combines two operands.
 #[derive(Clone)]
@@ -24,7 +19,7 @@ pub struct Combiner(Method);
 #[derive(Clone)]
 enum Method {
     Kernel(Kernel),
-    User(Datatype, UserFunction),
+    User(UserOp),
 }
 
 impl From<Kernel> for Combiner {
@@ -47,9 +42,10 @@ impl Combiner {
         })
     }
 
-    /// A user's operation on elements of `datatype`.
-    pub fn user(datatype: &Datatype, function: UserFunction) -> Self {
-        Self(Method::User(datatype.clone(), function))
+    /// A user's operation on elements of `datatype`. It is given elements that are aligned as they
+    /// would be in a buffer at the address `origin`.
+    pub fn user(datatype: &Datatype, function: UserFunction, origin: usize) -> Self {
+        Self(Method::User(UserOp::new(datatype, function, origin)))
     }
 
     /// Whether reducing runs the user's code.
@@ -59,10 +55,26 @@ impl Combiner {
     }
 
     /// Sets `in_out` to `input op in_out`.
-    pub fn reduce_local(&self, input: &Buffer, in_out: &Buffer) {
-        let (left, right) = (Packed::reading(input), Packed::reading(in_out));
-        self.combine(left.span(), right.span(), right.span());
-        right.write_back();
+    pub fn reduce_local(&self, input: &Buffer, in_out: &Buffer) -> Result<()> {
+        self.segments(in_out.len()).try_for_each(|segment| {
+            let (input, in_out) = (input.slice(segment.clone()), in_out.slice(segment));
+            let (left, right) = (Packed::reading(&input)?, Packed::reading(&in_out)?);
+            self.combine(left.span(), right.span(), right.span())?;
+            right.write_back();
+            Ok(())
+        })
+    }
+
+    /// Cuts a vector of `len` bytes between elements. An empty vector is one segment.
+    #[inline]
+    pub(crate) fn segments(&self, len: u64) -> impl Iterator<Item = Range<u64>> + use<> {
+        let most = match len {
+            ..=SEGMENT_BYTES => len,
+            _ => SEGMENT_BYTES.next_multiple_of(self.element_size() as u64),
+        };
+        let next =
+            move |last: &Range<u64>| (last.end < len).then(|| last.end..len.min(last.end + most));
+        std::iter::successors(Some(0..len.min(most)), next)
     }
 
     #[inline]
@@ -78,74 +90,28 @@ impl Combiner {
     pub(crate) fn element_size(&self) -> usize {
         match &self.0 {
             Method::Kernel(kernel) => kernel.element_size(),
-            Method::User(datatype, _) => datatype.size().max(1) as usize,
+            Method::User(op) => op.element_size(),
         }
     }
 
     /// Sets `out` to `left op right`. `out` is either of them, or apart from both.
     #[inline]
-    pub(crate) fn combine(&self, left: Span<'_>, right: Span<'_>, out: Span<'_>) {
+    pub(crate) fn combine(&self, left: Span<'_>, right: Span<'_>, out: Span<'_>) -> Result<()> {
         assert!(left.len() == out.len() && right.len() == out.len());
-        if out.len() == 0 {
-            return;
-        }
         match &self.0 {
+            _ if out.len() == 0 => {}
             Method::Kernel(kernel) => left.combine(*kernel, right, out),
-            Method::User(datatype, function) if out.is(left) => {
-                let copy = Scratch::new(out.len());
+            Method::User(op) if out.is(left) => {
+                let copy = Scratch::new(out.len())?;
                 copy.span().copy_from(right);
-                apply_user(datatype, function, left, copy.span());
+                op.apply(left, copy.span())?;
                 out.copy_from(copy.span());
             }
-            Method::User(datatype, function) => {
+            Method::User(op) => {
                 out.copy_from(right);
-                apply_user(datatype, function, left, out);
+                op.apply(left, out)?;
             }
         }
-    }
-}
-
-fn apply_user(datatype: &Datatype, function: &UserFunction, left: Span<'_>, right: Span<'_>) {
-    let size = datatype.size();
-    let count = right.len() as u64 / size;
-    if let Some((0, _)) = datatype.run(count) {
-        return function(left.start(), right.start(), count);
-    }
-    let batch = (UNPACKED_BYTES / datatype.extent().unsigned_abs().max(1)).clamp(1, count);
-    for first in (0..count).step_by(batch as usize) {
-        let count = batch.min(count - first);
-        let bytes = (first * size) as usize..((first + count) * size) as usize;
-        let input = Unpacked::new(datatype, count, left.slice(bytes.clone()));
-        let in_out = Unpacked::new(datatype, count, right.slice(bytes.clone()));
-        function(input.base, in_out.base, count);
-        right.slice(bytes).buffer().copy_from(&in_out.elements);
-    }
-}
-
-/// Elements laid out as their datatype says, in memory of our own.
-struct Unpacked {
-    base: *mut u8,
-    elements: Buffer,
-    _memory: Scratch,
-}
-
-impl Unpacked {
-    fn new(datatype: &Datatype, count: u64, packed: Span<'_>) -> Self {
-        let reach = datatype.extent() * (count as i64 - 1);
-        let (lower, true_lower) = (datatype.lower_bound(), datatype.true_lower_bound());
-        let mut bounds = true_lower..true_lower + datatype.true_extent();
-        // An operation may assign whole structs, padding and all.
-        if datatype.extent().unsigned_abs() <= UNPACKED_BYTES
-            && lower.abs_diff(true_lower) <= UNPACKED_BYTES
-        {
-            bounds = bounds.start.min(lower)..bounds.end.max(lower + datatype.extent());
-        }
-        let low = (bounds.start + reach.min(0)).div_euclid(ALIGNMENT) * ALIGNMENT;
-        let memory = Scratch::new((bounds.end + reach.max(0) - low) as usize);
-        let base = memory.span().start().wrapping_offset(-low as isize);
-        // SAFETY: the scratch memory covers every element, and lives as long as the buffer.
-        let elements = unsafe { Buffer::new(base, count, datatype) };
-        elements.copy_from(&packed.buffer());
-        Self { base, elements, _memory: memory }
+        Ok(())
     }
 }

@@ -37,7 +37,7 @@ pub(crate) fn all_reduce(
         (Some(own), Some(out)) if own.len() <= SHEET_BYTES => {
             reduce_round(&mut meeting, comm, (own, out), own.len() as u64, kernel)
         }
-        _ => reduce_in_rounds(meeting, comm, &Operands::new(input, output), kernel),
+        _ => reduce_in_rounds(meeting, comm, &Operands::new(input, output)?, kernel),
     }
 }
 
@@ -84,7 +84,7 @@ fn reduce_round(
         left.combine(kernel, right, out);
     } else {
         (0..size).try_for_each(|rank| operand(rank).map(drop))?;
-        let spare = Scratch::new(size.ilog2() as usize * out.len());
+        let spare = Scratch::new(size.ilog2() as usize * out.len())?;
         fold(meeting, 0..size, kernel, out, spare.span());
     }
     Ok(())

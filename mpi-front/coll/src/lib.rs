@@ -17,16 +17,19 @@ mod link;
 mod locality;
 mod memory;
 mod nodes;
-mod pair;
+mod sequence;
 #[cfg(test)]
 mod simulation;
 mod team;
+mod ticket;
 pub mod topology;
 mod tree;
+mod user_op;
 mod values;
 
 pub use blocks::Blocks;
-pub use collective::{Collective, Root, Ticket};
-pub use combiner::{Combiner, UserFunction};
+pub use collective::{Collective, Root};
+pub use combiner::Combiner;
 pub use construct::{begin_duplicate, create_group, from_group, inter_from_groups};
-pub use pair::try_start_all_reduce;
+pub use ticket::Ticket;
+pub use user_op::UserFunction;

@@ -10,38 +10,8 @@ use muster_reduce::Kernel;
 use crate::algorithms::inter::Sides;
 use crate::locality::Locality;
 use crate::memory::Span;
+use crate::sequence::Kind;
 use crate::team::{Link, Team};
-
-/// The low bits of a tag, so that ranks in different collectives never take each other's messages.
-#[derive(Clone, Copy)]
-pub(crate) enum Kind {
-    Barrier,
-    Broadcast,
-    Gather,
-    Scatter,
-    AllGather,
-    AllToAll,
-    Reduce,
-    AllReduce,
-    ReduceScatter,
-    Scan,
-    ExclusiveScan,
-    Neighbor,
-    /// Among some of a communicator's ranks, with a tag that the user chose.
-    Subgroup,
-    /// Between the leaders of two groups, likewise.
-    Bridge,
-    /// The ranks tell each other their desks.
-    Circle,
-}
-
-const _: () = assert!((Kind::Circle as i32) < 16, "a call has 16 tags");
-
-/// Makes room for a [`Kind`] in a tag that is not from a communicator's sequence.
-pub(crate) fn tag_from(number: u32) -> i32 {
-    const PRIME_BELOW_2_TO_THE_25: u32 = 33_554_393;
-    (number % PRIME_BELOW_2_TO_THE_25) as i32 * 64
-}
 
 pub(crate) struct EngineLink<'a> {
     channel: Channel<'a>,

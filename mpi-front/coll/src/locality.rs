@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use muster_engine::{Circle, Comm, Result};
 
 use crate::nodes::Nodes;
+use crate::sequence::Sequences;
 
 /// A communicator that lives for only a few calls never pays for a circle.
 const CALLS_BEFORE_CIRCLE: u32 = 8;
@@ -18,8 +19,7 @@ const LARGEST_CIRCLE: u32 = 64;
 pub(crate) struct Locality {
     /// `None` on one node.
     pub nodes: Option<Nodes>,
-    /// There are two ranks, and they share memory.
-    pub is_pair: bool,
+    pub sequences: Sequences,
     circle: OnceLock<Circle>,
     /// Calls that could have used a circle. `None` if there will never be one.
     calls: Option<AtomicU32>,
@@ -41,8 +41,7 @@ impl Locality {
         };
         let pays = comm.size() <= LARGEST_CIRCLE || muster_engine::is_crowded();
         let calls = (pays && Circle::is_possible(comm)).then(AtomicU32::default);
-        let is_pair = comm.size() == 2 && calls.is_some();
-        Self { nodes, is_pair, circle: OnceLock::new(), calls }
+        Self { nodes, sequences: Sequences::default(), circle: OnceLock::new(), calls }
     }
 
     /// The circle, if there is one or it is time to `form` one. All ranks get the same answer.

@@ -6,7 +6,7 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::slice;
 
-use muster_engine::Buffer;
+use muster_engine::{Buffer, Error, Result};
 use muster_reduce::Kernel;
 
 /// How many scratch areas a thread keeps between calls.
@@ -125,25 +125,24 @@ pub(crate) struct Scratch {
 
 impl Scratch {
     #[inline]
-    pub fn new(len: usize) -> Self {
+    pub fn new(len: usize) -> Result<Self> {
         if len == 0 {
-            return Self { lines: Vec::new(), span: Span::EMPTY };
+            return Ok(Self { lines: Vec::new(), span: Span::EMPTY });
         }
         let spare = SPARE.try_with(|spare| spare.borrow_mut().pop());
         let mut lines = spare.ok().flatten().unwrap_or_default();
         let needed = len.div_ceil(size_of::<Line>());
         if lines.capacity() < needed {
-            lines = Vec::with_capacity(needed);
+            lines = Vec::new();
+            lines.try_reserve_exact(needed).map_err(|_| Error::no_memory(len as u64))?;
         }
         let span = Span { start: lines.as_mut_ptr().cast(), len, owner: PhantomData };
-        Self { lines, span }
+        Ok(Self { lines, span })
     }
 
     /// One byte, for a message that says nothing but must be sent.
-    pub fn token() -> Self {
-        let token = Self::new(1);
-        token.buffer().write(0, &[0]);
-        token
+    pub fn token() -> Result<Self> {
+        Self::new(1).inspect(|token| token.span().clear())
     }
 
     #[inline]
@@ -181,21 +180,21 @@ pub(crate) enum Packed<'a> {
 impl<'a> Packed<'a> {
     /// With the buffer's contents.
     #[inline]
-    pub fn reading(buffer: &'a Buffer) -> Self {
-        let packed = Self::writing(buffer);
+    pub fn reading(buffer: &'a Buffer) -> Result<Self> {
+        let packed = Self::writing(buffer)?;
         if let Self::Staged(scratch, _) = &packed {
             scratch.buffer().copy_from(buffer);
         }
-        packed
+        Ok(packed)
     }
 
     /// With unspecified contents.
     #[inline]
-    pub fn writing(buffer: &'a Buffer) -> Self {
-        match Span::of(buffer) {
+    pub fn writing(buffer: &'a Buffer) -> Result<Self> {
+        Ok(match Span::of(buffer) {
             Some(span) => Self::Direct(span),
-            None => Self::Staged(Scratch::new(buffer.len() as usize), buffer),
-        }
+            None => Self::Staged(Scratch::new(buffer.len() as usize)?, buffer),
+        })
     }
 
     #[inline]
@@ -223,10 +222,10 @@ pub(crate) struct Operands<'a> {
 
 impl<'a> Operands<'a> {
     #[inline]
-    pub fn new(input: Option<&'a Buffer>, output: &'a Buffer) -> Self {
+    pub fn new(input: Option<&'a Buffer>, output: &'a Buffer) -> Result<Self> {
         let output =
-            if input.is_some() { Packed::writing(output) } else { Packed::reading(output) };
-        Self { input: input.map(Packed::reading), output }
+            if input.is_some() { Packed::writing(output) } else { Packed::reading(output) }?;
+        Ok(Self { input: input.map(Packed::reading).transpose()?, output })
     }
 
     #[inline]

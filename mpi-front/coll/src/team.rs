@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use muster_engine::{Buffer, Combine, Error, ErrorClass, Side, Status};
+use muster_engine::{Buffer, Combine, Error, ErrorClass, Result, Side, Status};
 use muster_reduce::Kernel;
 use smallvec::SmallVec;
 
@@ -209,14 +209,21 @@ impl<'a, L: Link> Team<'a, L> {
     }
 
     /// Sets `out` to the combination of `own` with what `from` sends. The lower rank is on the left.
-    pub async fn absorb(&self, from: u32, own: Span<'_>, out: Span<'_>, combiner: &Combiner) {
+    pub async fn absorb(
+        &self,
+        from: u32,
+        own: Span<'_>,
+        out: Span<'_>,
+        combiner: &Combiner,
+    ) -> Result<()> {
         let side = if from < self.rank { Side::Left } else { Side::Right };
         if let Some(kernel) = combiner.kernel().filter(|&kernel| Combine::takes(kernel)) {
             let status =
                 self.link.receive_combining(out, self.address(from), (kernel, side), own).await;
-            return out.slice(self.checked(status) as usize..out.len()).clear();
+            out.slice(self.checked(status) as usize..out.len()).clear();
+            return Ok(());
         }
-        let incoming = Scratch::new(out.len());
+        let incoming = Scratch::new(out.len())?;
         self.receive_operand(incoming.span(), from).await;
         match side {
             Side::Left => combiner.combine(incoming.span(), own, out),

@@ -112,6 +112,18 @@ impl Collective<'_> {
         self.all_reduce(Some(&lend(&mut own)), &lend(values), &on_integers(op)?).await
     }
 
+    /// As [`all_reduce_i64`](Self::all_reduce_i64), over both groups of an intercommunicator.
+    pub(crate) async fn all_reduce_both_groups(self, values: &mut [i64], op: Op) -> Result<()> {
+        self.local().all_reduce_i64(values, op).await?;
+        if self.comm().is_inter() {
+            debug_assert!(matches!(op, Op::Max | Op::Min), "each group counts many times");
+            let mut theirs = values.to_vec();
+            self.all_reduce_i64(&mut theirs, op).await?;
+            on_integers(op)?.reduce_local(&lend(&mut theirs), &lend(values))?;
+        }
+        Ok(())
+    }
+
     /// The sum of the `value`s of the ranks before this one.
     pub async fn exclusive_sum(self, value: u64) -> Result<u64> {
         let (mut own, mut sum) = ([value], [0_u64]);

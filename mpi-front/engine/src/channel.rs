@@ -154,7 +154,7 @@ impl Channel<'_> {
     /// The kernel is one that [`Combine::takes`].
     #[inline(always)]
     pub fn receive_combining(self, out: Buffer, from: u32, tag: i32, combine: Combine) -> Request {
-        debug_assert!(Combine::takes(combine.kernel));
+        assert!(Combine::takes(combine.kernel));
         let target = Target::Combine(out, combine);
         Request(self.post(&mut engine(), target, Some(from), Some(tag)))
     }

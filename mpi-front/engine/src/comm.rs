@@ -9,19 +9,6 @@ use muster_transport::Peer;
 use crate::process::Ties;
 use crate::{Channel, Context, Group, Plane};
 
-/// Tags that each collective call has to itself.
-const TAGS_PER_COLLECTIVE: u32 = 64;
-
-/// The standard wants all collective calls in one order. MPICH and Open MPI order the blocking and
-/// the nonblocking ones each among themselves, and programs rely on that.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Sequence {
-    /// Calls that end before they return.
-    Blocking,
-    /// Calls that give a request.
-    Nonblocking,
-}
-
 /// A communicator. Clones are the same communicator, which ends with the last of them.
 #[derive(Clone)]
 pub struct Comm(Arc<Inner>);
@@ -30,7 +17,6 @@ struct Inner {
     rank: u32,
     context: Context,
     label: AtomicU32,
-    collectives: [AtomicU32; 2],
     /// Whom ranks address: the remote group of an inter-communicator, else the own group.
     targets: Group,
     target_contexts: OnceLock<Contexts>,
@@ -104,7 +90,6 @@ impl Comm {
             rank: rank.expect("a process makes only communicators that include it"),
             context,
             label: AtomicU32::new(0),
-            collectives: Default::default(),
             _ties: Ties::to(&targets),
             targets,
             target_contexts: OnceLock::new(),
@@ -190,17 +175,6 @@ impl Comm {
     /// Whether one of the application's sends or receives on it may be incomplete.
     pub fn has_pending_messages(&self) -> bool {
         crate::progress::engine().protocol.is_busy_on(self.own_context() + Plane::User as u32)
-    }
-
-    /// The first of 16 tags for the next collective call of a sequence, the same on every rank.
-    /// The 16 that lie 32 higher belong to it too.
-    #[inline]
-    pub fn next_tag(&self, sequence: Sequence) -> i32 {
-        // MPI orders the collective calls on a communicator, so this needs no locked instruction.
-        let next = &self.0.collectives[sequence as usize];
-        let tag = next.load(Ordering::Relaxed);
-        next.store(tag.wrapping_add(TAGS_PER_COLLECTIVE), Ordering::Relaxed);
-        (tag & i32::MAX as u32) as i32 + 16 * sequence as i32
     }
 
     /// What the collectives know about this communicator, worked out on first use.

@@ -22,7 +22,7 @@ mod status;
 pub use buffer::{Buffer, Combine, Side};
 pub use channel::{Channel, Message, VecRequest};
 pub use circle::{Circle, Meeting};
-pub use comm::{Comm, Sequence};
+pub use comm::Comm;
 pub use context::{Context, Plane};
 pub use deadlock::{
     ExpectingOutsiders, allow_threads, disregard_other_threads, enter, expect_outsiders,

@@ -132,3 +132,17 @@ fn busy_communicators_of_one_node_need_no_messages(world: &Communicator) -> Resu
     }
     Ok(())
 }
+
+#[muster_mpi::test(ranks = [2, 3])]
+fn a_closure_combines_over_aligned_elements(world: &Communicator) -> Result<()> {
+    #[derive(Clone, Copy, Debug, PartialEq, muster_mpi::Element)]
+    #[repr(align(4096))]
+    struct Page(u64);
+
+    for len in [1, 3] {
+        let mut pages = vec![Page(7); len];
+        world.all_reduce(&mut pages, |left: Page, right: Page| Page(left.0 + right.0))?;
+        assert_eq!(pages, vec![Page(7 * world.size() as u64); len]);
+    }
+    Ok(())
+}

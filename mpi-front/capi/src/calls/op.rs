@@ -30,13 +30,12 @@ pub fn reduce_local(
     op: Obj<Operation>,
 ) -> Result<()> {
     let (input, in_out) = (inbuf.buffer(count, &datatype)?, inoutbuf.buffer(count, &datatype)?);
-    let combiner = op.combiner(&datatype)?;
+    let combiner = op.combiner(&datatype, inoutbuf)?;
     if input.is_empty() {
         return Ok(());
     }
     if inbuf.ptr() == inoutbuf.ptr() {
         return Err(inoutbuf.invalid("must differ from inbuf"));
     }
-    combiner.reduce_local(&input, &in_out);
-    Ok(())
+    Ok(combiner.reduce_local(&input, &in_out)?)
 }

@@ -28,9 +28,9 @@ impl Operation {
         }
     }
 
-    /// The operation on elements of `datatype`, for a reduction. It outlives both handles.
+    /// The operation on elements of `datatype` like those in `buffer`. It outlives both handles.
     #[inline(always)]
-    pub fn combiner(&self, datatype: &Obj<Type>) -> Result<Combiner> {
+    pub fn combiner(&self, datatype: &Obj<Type>, buffer: Address) -> Result<Combiner> {
         match *self {
             Self::Predefined(op @ (Op::Replace | Op::NoOp)) => Err(only_one_sided(op)),
             Self::Predefined(op) => Ok(Combiner::predefined(op, &datatype.engine)?),
@@ -38,7 +38,7 @@ impl Operation {
                 let handle = datatype.clone();
                 let call =
                     move |input, in_out, count| function.reduce(input, in_out, count, &handle);
-                Ok(Combiner::user(&datatype.engine, Arc::new(call)))
+                Ok(Combiner::user(&datatype.engine, Arc::new(call), buffer.ptr().addr()))
             }
         }
     }

@@ -1,6 +1,6 @@
 //! Every rank's block to every rank.
 
-use muster_engine::Buffer;
+use muster_engine::{Buffer, Result};
 
 use super::all_to_all::exchange_pairwise;
 use super::neighbor::Outgoing;
@@ -11,24 +11,29 @@ use crate::nodes::Nodes;
 use crate::team::{Batch, Link, Team};
 
 /// Without `own`, this rank's block is in place already.
-pub(crate) async fn all_gather<L: Link>(team: &Team<'_, L>, own: Option<&Buffer>, blocks: &Blocks) {
+pub(crate) async fn all_gather<L: Link>(
+    team: &Team<'_, L>,
+    own: Option<&Buffer>,
+    blocks: &Blocks,
+) -> Result<()> {
     let place = blocks.block(team.rank);
     let shared_nodes = team.nodes.filter(|nodes| nodes.count() < team.size);
     if team.size <= RADIX && shared_nodes.is_none() {
-        exchange_pairwise(team, Some(Outgoing::Same(own.unwrap_or(&place))), blocks, None).await;
-        return own.into_iter().for_each(|own| team.copy(own, &place));
+        exchange_pairwise(team, Some(Outgoing::Same(own.unwrap_or(&place))), blocks, None).await?;
+        own.into_iter().for_each(|own| team.copy(own, &place));
+        return Ok(());
     }
     if let Some(own) = own {
         team.copy(own, &place);
     }
     match (shared_nodes, blocks.as_even()) {
-        (Some(nodes), _) => Box::pin(through_leaders(team, nodes, blocks)).await,
+        (Some(nodes), _) => Box::pin(through_leaders(team, nodes, blocks)).await?,
         (None, Some((whole, each))) => {
             disseminate(team, whole, |rank| u64::from(rank) * each).await
         }
         (None, None) => {
             let offsets = offsets((0..team.size).map(|rank| blocks.len_of(rank)));
-            let all = Scratch::new(offsets[team.size as usize] as usize);
+            let all = Scratch::new(offsets[team.size as usize] as usize)?;
             all.buffer()
                 .slice(offsets[team.rank as usize]..offsets[team.rank as usize + 1])
                 .copy_from(&place);
@@ -36,6 +41,7 @@ pub(crate) async fn all_gather<L: Link>(team: &Team<'_, L>, own: Option<&Buffer>
             unpack(&all.buffer(), 0..team.size, blocks);
         }
     }
+    Ok(())
 }
 
 /// Where each block starts when they are laid end to end, and where the last one ends.
@@ -78,10 +84,14 @@ async fn disseminate<L: Link>(team: &Team<'_, L>, all: &Buffer, offset: impl Fn(
 }
 
 /// Each node's leader collects its node's blocks, trades them with the other leaders, and shares all.
-async fn through_leaders<L: Link>(team: &Team<'_, L>, nodes: &Nodes, blocks: &Blocks) {
+async fn through_leaders<L: Link>(
+    team: &Team<'_, L>,
+    nodes: &Nodes,
+    blocks: &Blocks,
+) -> Result<()> {
     let node_len = |node| nodes.members(node).iter().map(|&rank| blocks.len_of(rank)).sum();
     let node_offsets = offsets((0..nodes.count()).map(node_len));
-    let memory = Scratch::new(node_offsets[nodes.count() as usize] as usize);
+    let memory = Scratch::new(node_offsets[nodes.count() as usize] as usize)?;
     let all = memory.buffer();
     let node = nodes.node_of(team.rank);
     let neighbors = team.listed(nodes.members(node), nodes.seat_of(team.rank));
@@ -105,4 +115,5 @@ async fn through_leaders<L: Link>(team: &Team<'_, L>, nodes: &Nodes, blocks: &Bl
     }
     broadcast(&neighbors, &all, 0).await;
     unpack(&all, (0..nodes.count()).flat_map(|node| nodes.members(node)).copied(), blocks);
+    Ok(())
 }

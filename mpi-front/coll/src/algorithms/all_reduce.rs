@@ -1,5 +1,7 @@
 //! A reduction whose result every rank gets, and the barrier, which is one of no bytes.
 
+use muster_engine::Result;
+
 use super::reduce::up_the_tree;
 use super::{RADIX, SHORT_BYTES, broadcast, halving};
 use crate::combiner::Combiner;
@@ -19,8 +21,9 @@ struct Task<'a> {
 }
 
 #[inline]
-pub(crate) async fn barrier<L: Link>(team: &Team<'_, L>) {
-    in_rounds(team, Task { input: Span::EMPTY, output: Span::EMPTY, combiner: None }).await;
+pub(crate) async fn barrier<L: Link>(team: &Team<'_, L>) -> Result<()> {
+    in_rounds(team, Task { input: Span::EMPTY, output: Span::EMPTY, combiner: None }).await?;
+    Ok(())
 }
 
 #[inline]
@@ -29,17 +32,18 @@ pub(crate) async fn all_reduce<L: Link>(
     input: Span<'_>,
     output: Span<'_>,
     combiner: &Combiner,
-) {
+) -> Result<()> {
     if halving::worthwhile(team.size, input.len(), combiner) {
-        Box::pin(halving::all_reduce(team, input, output, combiner)).await;
+        Box::pin(halving::all_reduce(team, input, output, combiner)).await?;
     } else if input.len() > 0 {
-        in_rounds(team, Task { input, output, combiner: Some(combiner) }).await;
+        in_rounds(team, Task { input, output, combiner: Some(combiner) }).await?;
     }
+    Ok(())
 }
 
 /// Few rounds of whole vectors.
 #[inline]
-async fn in_rounds<L: Link>(team: &Team<'_, L>, mut task: Task<'_>) {
+async fn in_rounds<L: Link>(team: &Team<'_, L>, mut task: Task<'_>) -> Result<()> {
     let radix = match team.nodes {
         _ if task.input.len() as u64 > SHORT_BYTES => 2,
         Some(_) => NETWORK_RADIX,
@@ -56,7 +60,7 @@ async fn in_rounds<L: Link>(team: &Team<'_, L>, mut task: Task<'_>) {
     let mut level = nodes_worth.max(1).ilog2();
     let delegation = team.range(tree.subtree(team.rank, level + 1));
     if delegation.size > 1 {
-        up_the_tree(&delegation, task.input, task.output, task.combiner, 0).await;
+        up_the_tree(&delegation, task.input, task.output, task.combiner, 0).await?;
         task.input = task.output;
     }
     let leaf = tree.leaf_of(team.rank);
@@ -64,7 +68,7 @@ async fn in_rounds<L: Link>(team: &Team<'_, L>, mut task: Task<'_>) {
         let (stride, count) = (1 << level, radix.min(tree.leaves() >> level));
         let seat = leaf / stride % count;
         let rank_at = move |other: u32| tree.first_rank(leaf - seat * stride + other * stride);
-        trade(team, seat, count, rank_at, task).await;
+        trade(team, seat, count, rank_at, task).await?;
         task.input = task.output;
         level += count.ilog2();
     }
@@ -72,8 +76,9 @@ async fn in_rounds<L: Link>(team: &Team<'_, L>, mut task: Task<'_>) {
         broadcast(&delegation, &task.output.buffer(), 0).await;
     } else {
         // An empty broadcast would send nothing.
-        broadcast(&delegation, &Scratch::token().buffer(), 0).await;
+        broadcast(&delegation, &Scratch::token()?.buffer(), 0).await;
     }
+    Ok(())
 }
 
 /// Each of `count` ranks sends its vector to all the others, and all combine them alike.
@@ -84,9 +89,10 @@ async fn trade<L: Link>(
     count: u32,
     rank_at: impl Fn(u32) -> u32,
     task: Task<'_>,
-) {
+) -> Result<()> {
     let len = task.input.len();
     let wrap = move |seat: u32| if seat >= count { seat - count } else { seat };
+    let memory = Scratch::new(count as usize * len)?;
     let mut sends = Batch::<L>::new();
     let data = task.input.buffer();
     for distance in 1..count {
@@ -96,10 +102,10 @@ async fn trade<L: Link>(
         && len as u64 > SHORT_BYTES
         && (sends.is_empty() || !task.output.is(task.input))
     {
-        team.absorb(rank_at(1 - seat), task.input, task.output, combiner).await;
-        return team.finish_all(&mut sends).await;
+        let outcome = team.absorb(rank_at(1 - seat), task.input, task.output, combiner).await;
+        team.finish_all(&mut sends).await;
+        return outcome;
     }
-    let memory = Scratch::new(count as usize * len);
     let slots = memory.span();
     slots.slot(seat, len).copy_from(task.input);
     for distance in 1..count {
@@ -108,9 +114,13 @@ async fn trade<L: Link>(
     }
     team.finish_all(&mut sends).await;
     if let Some(combiner) = task.combiner {
+        let mut outcome = Ok(());
         tree::fold(0..count, &mut |left, right| {
-            combiner.combine(slots.slot(left, len), slots.slot(right, len), slots.slot(right, len));
+            let (left, right) = (slots.slot(left, len), slots.slot(right, len));
+            outcome = outcome.clone().and_then(|()| combiner.combine(left, right, right));
         });
+        outcome?;
         task.output.copy_from(slots.slot(count - 1, len));
     }
+    Ok(())
 }

@@ -1,6 +1,6 @@
 //! A different block from every rank to every rank.
 
-use muster_engine::{Buffer, CACHE_BYTES};
+use muster_engine::{Buffer, CACHE_BYTES, Result};
 use smallvec::SmallVec;
 
 use super::neighbor::Outgoing;
@@ -19,14 +19,14 @@ pub(crate) async fn all_to_all<L: Link>(
     team: &Team<'_, L>,
     outgoing: Option<&Blocks>,
     incoming: &Blocks,
-) {
+) -> Result<()> {
     if team.size > MANY_RANKS
         && let Some((_, each @ 1..=FORWARDED_BYTES)) = incoming.as_even()
     {
         return forward_in_bundles(team, outgoing.unwrap_or(incoming), incoming, each as usize)
             .await;
     }
-    exchange_pairwise(team, outgoing.map(Outgoing::Each), incoming, None).await;
+    exchange_pairwise(team, outgoing.map(Outgoing::Each), incoming, None).await
 }
 
 /// In step `s`, ranks whose sum is `s` trade blocks. All follow the steps in the same order, so each
@@ -38,7 +38,7 @@ pub(super) async fn exchange_pairwise<L: Link>(
     outgoing: Option<Outgoing<'_>>,
     incoming: &Blocks,
     own_side: Option<u32>,
-) {
+) -> Result<()> {
     let steps = team.size.max(own_side.unwrap_or(0));
     let mut open = Batch::<L>::new();
     let (mut set_aside, mut set_aside_bytes) = (SmallVec::<[Scratch; 2]>::new(), 0);
@@ -50,17 +50,21 @@ pub(super) async fn exchange_pairwise<L: Link>(
             continue;
         }
         let place = incoming.block(partner);
-        let data = outgoing.map_or_else(
-            || {
+        let data = match outgoing {
+            Some(outgoing) => outgoing.block(partner),
+            None => {
                 let copy = Scratch::new(place.len() as usize);
+                if copy.is_err() {
+                    team.finish_all(&mut open).await;
+                }
+                let copy = copy?;
                 let data = copy.buffer();
                 data.copy_from(&place);
                 set_aside.push(copy);
                 set_aside_bytes += place.len();
                 data
-            },
-            |outgoing| outgoing.block(partner),
-        );
+            }
+        };
         if !data.is_empty() {
             open.extend(team.start_send(&data, partner));
         }
@@ -80,6 +84,7 @@ pub(super) async fn exchange_pairwise<L: Link>(
         team.copy(&blocks.block(team.rank), &incoming.block(team.rank));
     }
     team.finish_all(&mut open).await;
+    Ok(())
 }
 
 /// Bruck's algorithm: a block travels its distance one binary digit at a time.
@@ -88,9 +93,9 @@ async fn forward_in_bundles<L: Link>(
     outgoing: &Blocks,
     incoming: &Blocks,
     each: usize,
-) {
+) -> Result<()> {
     let (size, half) = (team.size as usize, team.size as usize / 2);
-    let memory = Scratch::new((size + 2 * half) * each);
+    let memory = Scratch::new((size + 2 * half) * each)?;
     let by_distance = memory.span().slice(0..size * each);
     let bundles = memory.span().slice(size * each..(size + 2 * half) * each);
     let (leaving, arriving) = (bundles.slot(0, half * each), bundles.slot(1, half * each));
@@ -115,4 +120,5 @@ async fn forward_in_bundles<L: Link>(
     for distance in 0..team.size {
         incoming.block(team.before(distance)).copy_from(&slot(distance));
     }
+    Ok(())
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use muster_engine::Buffer;
+use muster_engine::{Buffer, Result};
 
 use super::{MANY_RANKS, SHORT_BYTES, WINDOW};
 use crate::blocks::Blocks;
@@ -30,11 +30,11 @@ pub(crate) async fn gather<L: Link>(
     blocks: Option<&Blocks>,
     root: u32,
     lengths: Lengths,
-) {
+) -> Result<()> {
     if let (Some(own), Some(blocks)) = (own, blocks) {
         team.copy(own, &blocks.block(root));
     }
-    if let Some(bundle) = Bundle::worthwhile(team, own, blocks, root, lengths) {
+    if let Some(bundle) = Bundle::worthwhile(team, own, blocks, root, lengths).transpose()? {
         if let (Some(own), None) = (own, blocks) {
             team.copy(own, &bundle.part(team.rank..team.rank + 1));
         }
@@ -51,6 +51,7 @@ pub(crate) async fn gather<L: Link>(
     } else if let Some(own) = own {
         visit_root(team, own, root, Direction::Inward).await;
     }
+    Ok(())
 }
 
 pub(crate) async fn scatter<L: Link>(
@@ -59,8 +60,8 @@ pub(crate) async fn scatter<L: Link>(
     own: Option<&Buffer>,
     root: u32,
     lengths: Lengths,
-) {
-    if let Some(bundle) = Bundle::worthwhile(team, own, blocks, root, lengths) {
+) -> Result<()> {
+    if let Some(bundle) = Bundle::worthwhile(team, own, blocks, root, lengths).transpose()? {
         if let Some(parent) = bundle.climb.parent() {
             team.receive(bundle.data.clone(), parent).await;
         }
@@ -78,6 +79,7 @@ pub(crate) async fn scatter<L: Link>(
     if let (Some(own), Some(blocks)) = (own, blocks) {
         team.copy(&blocks.block(root), own);
     }
+    Ok(())
 }
 
 /// The root's side of one message for each block that is not empty.
@@ -132,7 +134,7 @@ impl Bundle {
         blocks: Option<&Blocks>,
         root: u32,
         lengths: Lengths,
-    ) -> Option<Self> {
+    ) -> Option<Result<Self>> {
         if team.size <= MANY_RANKS || lengths == Lengths::Varying {
             return None;
         }
@@ -141,9 +143,9 @@ impl Bundle {
         (1..=SHORT_BYTES).contains(&each).then(|| {
             let climb = Tree::new(team.size).climb(team.rank, root);
             let memory =
-                Scratch::new(if even.is_some() { 0 } else { climb.held().len() * each as usize });
+                Scratch::new(if even.is_some() { 0 } else { climb.held().len() * each as usize })?;
             let data = even.map_or_else(|| memory.buffer(), |(whole, _)| whole.clone());
-            Self { climb, each, data, _memory: memory }
+            Ok(Self { climb, each, data, _memory: memory })
         })
     }
 

@@ -5,6 +5,8 @@
 
 use std::ops::Range;
 
+use muster_engine::Result;
+
 use crate::combiner::Combiner;
 use crate::memory::Span;
 use crate::team::{Batch, Link, Team};
@@ -54,15 +56,15 @@ async fn halve<L: Link>(
     input: Span<'_>,
     work: Span<'_>,
     combiner: &Combiner,
-) -> Option<u32> {
+) -> Result<Option<u32>> {
     let (leaf, pair) = (cut.tree.leaf_of(team.rank), cut.tree.subtree(team.rank, 1));
     if team.rank != pair.start {
         team.send(&input.buffer(), pair.start).await;
-        return None;
+        return Ok(None);
     }
     let mut held = input;
     if pair.len() == 2 {
-        team.absorb(team.rank + 1, held, work, combiner).await;
+        team.absorb(team.rank + 1, held, work, combiner).await?;
         held = work;
     }
     for level in 0..cut.tree.depth() {
@@ -70,11 +72,13 @@ async fn halve<L: Link>(
         let partner = cut.tree.first_rank(other);
         let sending = team.start_send(&held.slice(cut.piece(other, level + 1)).buffer(), partner);
         let kept = cut.piece(leaf, level + 1);
-        team.absorb(partner, held.slice(kept.clone()), work.slice(kept), combiner).await;
+        let outcome =
+            team.absorb(partner, held.slice(kept.clone()), work.slice(kept), combiner).await;
         team.finish(sending).await;
+        outcome?;
         held = work;
     }
-    Some(leaf)
+    Ok(Some(leaf))
 }
 
 pub(super) async fn all_reduce<L: Link>(
@@ -82,11 +86,11 @@ pub(super) async fn all_reduce<L: Link>(
     input: Span<'_>,
     output: Span<'_>,
     combiner: &Combiner,
-) {
+) -> Result<()> {
     let cut = Cut::new(team.size, input.len(), combiner);
-    let Some(leaf) = halve(team, cut, input, output, combiner).await else {
+    let Some(leaf) = halve(team, cut, input, output, combiner).await? else {
         team.receive(output.buffer(), team.rank - 1).await;
-        return;
+        return Ok(());
     };
     for level in (0..cut.tree.depth()).rev() {
         let other = leaf ^ 1 << level;
@@ -97,6 +101,7 @@ pub(super) async fn all_reduce<L: Link>(
     if cut.tree.subtree(team.rank, 1).len() == 2 {
         team.send(&output.buffer(), team.rank + 1).await;
     }
+    Ok(())
 }
 
 /// Leaves in each rank's `work` the bytes of the result that it has `wanted`.
@@ -106,9 +111,9 @@ pub(super) async fn reduce_to<L: Link>(
     work: Span<'_>,
     combiner: &Combiner,
     wanted: impl Fn(u32) -> Range<usize>,
-) {
+) -> Result<()> {
     let cut = Cut::new(team.size, input.len(), combiner);
-    let own_leaf = halve(team, cut, input, work, combiner).await;
+    let own_leaf = halve(team, cut, input, work, combiner).await?;
     let overlap = |piece: &Range<usize>, rank| {
         let wanted = wanted(rank);
         let both = piece.start.max(wanted.start)..piece.end.min(wanted.end);
@@ -127,4 +132,5 @@ pub(super) async fn reduce_to<L: Link>(
         }
     }
     team.finish_all(&mut open).await;
+    Ok(())
 }

@@ -1,6 +1,6 @@
 //! Collectives between the two groups of an intercommunicator. Rank 0 of each speaks for it.
 
-use muster_engine::Buffer;
+use muster_engine::{Buffer, Result};
 
 use super::all_to_all::exchange_pairwise;
 use super::gather::{Direction, serve_all, visit_root};
@@ -29,9 +29,10 @@ impl<L: Link> Sides<'_, L> {
         super::broadcast(&self.local, into, 0).await;
     }
 
-    pub async fn barrier(&self) {
-        super::barrier(&self.local).await;
-        self.swap(&Scratch::token().buffer(), &Scratch::token().buffer()).await;
+    pub async fn barrier(&self) -> Result<()> {
+        super::barrier(&self.local).await?;
+        self.swap(&Scratch::token()?.buffer(), &Scratch::token()?.buffer()).await;
+        Ok(())
     }
 
     pub async fn broadcast(&self, data: &Buffer, root: Root) {
@@ -71,7 +72,7 @@ impl<L: Link> Sides<'_, L> {
         }
     }
 
-    pub async fn all_gather(&self, own: &Buffer, blocks: &Blocks) {
+    pub async fn all_gather(&self, own: &Buffer, blocks: &Blocks) -> Result<()> {
         let Some((whole, _)) = blocks.as_even() else {
             return self.exchange(Outgoing::Same(own), blocks).await;
         };
@@ -79,34 +80,43 @@ impl<L: Link> Sides<'_, L> {
             own.len() as usize * self.local.size as usize
         } else {
             0
-        });
+        })?;
         let places = self.speaks().then(|| Blocks::even(ours.buffer(), self.local.size));
-        super::gather(&self.local, Some(own), places.as_ref(), 0, super::Lengths::Equal).await;
+        super::gather(&self.local, Some(own), places.as_ref(), 0, super::Lengths::Equal).await?;
         self.swap(&ours.buffer(), whole).await;
+        Ok(())
     }
 
-    pub async fn exchange(&self, outgoing: Outgoing<'_>, incoming: &Blocks) {
-        exchange_pairwise(&self.remote, Some(outgoing), incoming, Some(self.local.size)).await;
+    pub async fn exchange(&self, outgoing: Outgoing<'_>, incoming: &Blocks) -> Result<()> {
+        exchange_pairwise(&self.remote, Some(outgoing), incoming, Some(self.local.size)).await?;
+        Ok(())
     }
 
     /// This group's reduction, at its rank 0.
-    async fn total(&self, input: Span<'_>, combiner: &Combiner) -> Scratch {
-        let total = Scratch::new(if self.speaks() { input.len() } else { 0 });
-        super::reduce(&self.local, input, self.speaks().then(|| total.span()), combiner, 0).await;
-        total
+    async fn total(&self, input: Span<'_>, combiner: &Combiner) -> Result<Scratch> {
+        let total = Scratch::new(if self.speaks() { input.len() } else { 0 })?;
+        super::reduce(&self.local, input, self.speaks().then(|| total.span()), combiner, 0).await?;
+        Ok(total)
     }
 
     /// The contributing group's part of a reduction to `root` in the other.
-    pub async fn contribute(&self, input: Span<'_>, combiner: &Combiner, root: u32) {
-        let total = self.total(input, combiner).await;
+    pub async fn contribute(&self, input: Span<'_>, combiner: &Combiner, root: u32) -> Result<()> {
+        let total = self.total(input, combiner).await?;
         if self.speaks() {
             self.remote.send(&total.buffer(), root).await;
         }
+        Ok(())
     }
 
-    pub async fn all_reduce(&self, input: Span<'_>, output: &Buffer, combiner: &Combiner) {
-        let total = self.total(input, combiner).await;
+    pub async fn all_reduce(
+        &self,
+        input: Span<'_>,
+        output: &Buffer,
+        combiner: &Combiner,
+    ) -> Result<()> {
+        let total = self.total(input, combiner).await?;
         self.swap(&total.buffer(), output).await;
+        Ok(())
     }
 
     pub async fn reduce_scatter(
@@ -115,15 +125,16 @@ impl<L: Link> Sides<'_, L> {
         output: &Buffer,
         lengths: &[u64],
         combiner: &Combiner,
-    ) {
-        let ours = self.total(input, combiner).await;
-        let theirs = Scratch::new(ours.span().len());
+    ) -> Result<()> {
+        let ours = self.total(input, combiner).await?;
+        let theirs = Scratch::new(ours.span().len())?;
         let mut shares = None;
         if self.speaks() {
             self.remote.send_receive(&ours.buffer(), 0, theirs.buffer(), 0).await;
             shares = Some(Blocks::consecutive(&theirs.buffer(), lengths));
         }
         super::scatter(&self.local, shares.as_ref(), Some(output), 0, super::Lengths::Varying)
-            .await;
+            .await?;
+        Ok(())
     }
 }

@@ -2,6 +2,8 @@
 //!
 //! Every choice among them depends only on what all ranks know alike: the size, the node table and
 //! the length of the data. A rank's load, affinity or use of "in place" never enters into it.
+//!
+//! An algorithm returns an error only for want of memory, and with no transfer open.
 
 mod all_gather;
 mod all_reduce;
@@ -31,7 +33,7 @@ const RADIX: u32 = 8;
 const MANY_RANKS: u32 = 32;
 
 /// A message of at most this length costs about as much as an empty one.
-pub(crate) const SHORT_BYTES: u64 = 512;
+const SHORT_BYTES: u64 = 512;
 
 /// A rank has transfers open with at most this many peers at once.
 const WINDOW: u32 = 32;

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use muster_engine::Result;
+
 use super::{all_reduce, halving};
 use crate::combiner::Combiner;
 use crate::memory::{Scratch, Span};
@@ -15,22 +17,23 @@ pub(crate) async fn reduce<L: Link>(
     output: Option<Span<'_>>,
     combiner: &Combiner,
     root: u32,
-) {
+) -> Result<()> {
     let len = input.len();
     if len == 0 {
-        return;
+        return Ok(());
     }
     // With two or three ranks the root takes in no more by the tree than it would in pieces.
     let in_pieces = team.size > 3 && halving::worthwhile(team.size, len, combiner);
     let combines = in_pieces || Tree::new(team.size).climb(team.rank, root).held().len() > 1;
-    let memory = Scratch::new(if output.is_none() && combines { len } else { 0 });
+    let memory = Scratch::new(if output.is_none() && combines { len } else { 0 })?;
     let work = output.unwrap_or(memory.span());
     if in_pieces {
         let wanted = move |rank| if rank == root { 0..len } else { 0..0 };
-        halving::reduce_to(team, input, work, combiner, wanted).await;
+        halving::reduce_to(team, input, work, combiner, wanted).await?;
     } else {
-        up_the_tree(team, input, work, Some(combiner), root).await;
+        up_the_tree(team, input, work, Some(combiner), root).await?;
     }
+    Ok(())
 }
 
 /// Leaves the result in the root's `work`, which a rank with no children does not touch.
@@ -41,12 +44,12 @@ pub(super) async fn up_the_tree<L: Link>(
     work: Span<'_>,
     combiner: Option<&Combiner>,
     root: u32,
-) {
+) -> Result<()> {
     let climb = Tree::new(team.size).climb(team.rank, root);
     let mut held = input;
     for meeting in climb.meetings() {
         match combiner {
-            Some(combiner) => team.absorb(meeting.holder, held, work, combiner).await,
+            Some(combiner) => team.absorb(meeting.holder, held, work, combiner).await?,
             None => _ = team.receive(work.buffer(), meeting.holder).await,
         }
         held = work;
@@ -55,6 +58,7 @@ pub(super) async fn up_the_tree<L: Link>(
         Some(parent) => team.send(&held.buffer(), parent).await,
         None => work.copy_from(held),
     }
+    Ok(())
 }
 
 /// Leaves this rank's share of the result in `work`, which is as long as `input`, and says where.
@@ -64,7 +68,7 @@ pub(crate) async fn reduce_scatter<L: Link>(
     work: Span<'_>,
     lengths: &[u64],
     combiner: &Combiner,
-) -> Range<usize> {
+) -> Result<Range<usize>> {
     let start = lengths[..team.rank as usize].iter().sum::<u64>() as usize;
     if halving::worthwhile(team.size, input.len(), combiner) {
         let mut end = 0;
@@ -74,9 +78,10 @@ pub(crate) async fn reduce_scatter<L: Link>(
                 end - len..end
             })
             .collect();
-        halving::reduce_to(team, input, work, combiner, |rank| shares[rank as usize].clone()).await;
+        halving::reduce_to(team, input, work, combiner, |rank| shares[rank as usize].clone())
+            .await?;
     } else {
-        all_reduce(team, input, work, combiner).await;
+        all_reduce(team, input, work, combiner).await?;
     }
-    start..start + lengths[team.rank as usize] as usize
+    Ok(start..start + lengths[team.rank as usize] as usize)
 }

@@ -1,6 +1,8 @@
 //! Prefix reductions. In each round a rank doubles the run of ranks, ending with itself, that it
 //! has combined; so the order depends on the rank alone.
 
+use muster_engine::Result;
+
 use super::doublings;
 use crate::combiner::Combiner;
 use crate::memory::{Scratch, Span};
@@ -28,16 +30,17 @@ pub(crate) async fn scan<L: Link>(
     input: Span<'_>,
     output: Span<'_>,
     combiner: &Combiner,
-) {
-    let arrived = Scratch::new(input.len());
+) -> Result<()> {
+    let arrived = Scratch::new(input.len())?;
     let mut run = input;
     for distance in doublings(team.size) {
         if shift(team, distance, run, arrived.span()).await {
-            combiner.combine(arrived.span(), run, output);
+            combiner.combine(arrived.span(), run, output)?;
             run = output;
         }
     }
     output.copy_from(run);
+    Ok(())
 }
 
 /// Rank 0's `output` is left as it was.
@@ -46,9 +49,10 @@ pub(crate) async fn exclusive_scan<L: Link>(
     input: Span<'_>,
     output: Span<'_>,
     combiner: &Combiner,
-) {
-    let previous = Scratch::new(input.len());
+) -> Result<()> {
+    let previous = Scratch::new(input.len())?;
     if shift(team, 1, input, previous.span()).await {
-        scan(&team.range(1..team.size), previous.span(), output, combiner).await;
+        scan(&team.range(1..team.size), previous.span(), output, combiner).await?;
     }
+    Ok(())
 }

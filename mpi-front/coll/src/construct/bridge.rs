@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable};
 use muster_engine::{Channel, Comm, Context, Error, ErrorClass, Group, Plane, ProcessName, Result};
 
 use crate::Collective;
-use crate::link::{Kind, tag_from};
+use crate::sequence::{Kind, unordered_tag};
 use crate::values::{decode_result, encode_result};
 
 /// A member of one group, as the other learns of it.
@@ -44,7 +44,7 @@ impl<'a> Bridge<'a> {
         Self {
             channel: comm.channel(Plane::Collective),
             other,
-            tag: tag_from(tag) + Kind::Bridge as i32,
+            tag: unordered_tag(tag) + Kind::Bridge as i32,
         }
     }
 

@@ -5,7 +5,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use muster_engine::{Comm, Context, Error, ErrorClass, Group, Result};
 
 use super::bridge::Bridge;
-use crate::link::{Kind, Step, tag_from};
+use crate::link::Step;
+use crate::sequence::{Kind, unordered_tag};
 use crate::values::lend;
 use crate::{Blocks, Collective, algorithms};
 
@@ -35,13 +36,13 @@ pub async fn create_group(comm: &Comm, group: &Group, tag: i32) -> Result<Option
     let Some(rank) = group.rank() else { return Ok(None) };
     let context = Context::reserve();
     let mut ids = vec![context.id(); members.len()];
-    let step = Step::new(comm, tag_from(tag as u32), Kind::Subgroup, false);
+    let step = Step::new(comm, unordered_tag(tag as u32), Kind::Subgroup, false);
     algorithms::all_gather(
         &step.team().listed(&members, rank),
         None,
         &Blocks::even(lend(&mut ids), group.size()),
     )
-    .await;
+    .await?;
     step.outcome().map(|()| Some(Comm::intra(group.clone(), context, ids)))
 }
 

@@ -43,10 +43,12 @@ async fn check_gather_and_scatter(team: Ranks<'_>, even: Option<usize>, root: u3
     let mut all = expected.as_ref().map(|words| vec![0; words.len()]);
     let places = all.as_mut().map(|words| blocks(words, team.size, even));
     let mut own = part(team.rank);
-    algorithms::gather(&team, Some(&lend(&mut own)), places.as_ref(), root, lengths).await;
+    algorithms::gather(&team, Some(&lend(&mut own)), places.as_ref(), root, lengths).await.unwrap();
     assert!(all == expected);
     own.fill(0);
-    algorithms::scatter(&team, places.as_ref(), Some(&lend(&mut own)), root, lengths).await;
+    algorithms::scatter(&team, places.as_ref(), Some(&lend(&mut own)), root, lengths)
+        .await
+        .unwrap();
     assert!(own == part(team.rank));
 }
 
@@ -59,7 +61,7 @@ async fn check_all_gather(team: Ranks<'_>, even: Option<usize>) {
     if in_place {
         places.block(team.rank).copy_from(&lend(&mut own));
     }
-    algorithms::all_gather(&team, (!in_place).then_some(&lend(&mut own)), &places).await;
+    algorithms::all_gather(&team, (!in_place).then_some(&lend(&mut own)), &places).await.unwrap();
     assert!(all == expected);
 }
 
@@ -72,7 +74,7 @@ fn nobody_leaves_a_barrier_before_all_have_come() {
         run(size, placement, async |team| {
             for round in 1..=3 {
                 arrived.set(arrived.get() + 1);
-                algorithms::barrier(&team).await;
+                algorithms::barrier(&team).await.unwrap();
                 assert!(arrived.get() >= round * size);
             }
         });
@@ -123,7 +125,8 @@ fn all_to_all_with_some_ranks_in_place() {
                 outgoing.as_ref(),
                 &Blocks::even(lend(&mut received), size),
             )
-            .await;
+            .await
+            .unwrap();
             assert!(received == joined(size, |from| block(from, team.rank, len)));
         });
     }
@@ -156,7 +159,7 @@ fn two_groups_of_unequal_size() {
     for sizes in [[1, 1], [1, 4], [5, 3], [40, 2]] {
         run_groups(sizes, Placement::Blocks(4), async |sides, group| {
             let (rank, others) = (sides.local.rank, sizes[1 - group]);
-            sides.barrier().await;
+            sides.barrier().await.unwrap();
 
             let mut data = block(rank, group as u32, 5);
             let root = [if rank == 0 { Root::Here } else { Root::Elsewhere }, Root::Rank(0)][group];
@@ -165,7 +168,7 @@ fn two_groups_of_unequal_size() {
 
             let (mut own, mut all) =
                 (block(rank, group as u32, 1 + group), vec![0; others as usize * (2 - group)]);
-            sides.all_gather(&lend(&mut own), &Blocks::even(lend(&mut all), others)).await;
+            sides.all_gather(&lend(&mut own), &Blocks::even(lend(&mut all), others)).await.unwrap();
             assert_eq!(all, joined(others, |from| block(from, 1 - group as u32, 2 - group)));
 
             let (mut sent, mut received) =
@@ -173,7 +176,8 @@ fn two_groups_of_unequal_size() {
             let outgoing = Blocks::even(lend(&mut sent), others);
             sides
                 .exchange(Outgoing::Each(&outgoing), &Blocks::even(lend(&mut received), others))
-                .await;
+                .await
+                .unwrap();
             assert_eq!(received, joined(others, |from| block(from, rank, 2)));
         });
     }
@@ -184,7 +188,7 @@ fn four_thousand_ranks_need_few_messages_each() {
     const SIZE: u32 = 4096;
     let ranks: Vec<_> = (0..SIZE).collect();
     let traffic = run(SIZE, Placement::Blocks(64), async |team| {
-        algorithms::barrier(&team).await;
+        algorithms::barrier(&team).await.unwrap();
         check_broadcast(team, 4, 1000).await;
         check_gather_and_scatter(team, Some(1), 77).await;
         let (mut own, mut all) = ([team.rank], vec![0_u32; SIZE as usize]);
@@ -193,7 +197,8 @@ fn four_thousand_ranks_need_few_messages_each() {
             Some(&lend(&mut own)),
             &Blocks::even(lend(&mut all), SIZE),
         )
-        .await;
+        .await
+        .unwrap();
         assert!(all == ranks);
     });
     assert!(traffic.messages < 20 * u64::from(SIZE), "{traffic:?}");

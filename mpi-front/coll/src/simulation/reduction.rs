@@ -31,7 +31,10 @@ fn cases() -> [Case; 2] {
     });
     let sum = Combiner::predefined(Op::Sum, &Datatype::from(Primitive::F64)).unwrap();
     [
-        Case { combiner: Combiner::user(&Datatype::from(Primitive::U64), user), on_one: scramble },
+        Case {
+            combiner: Combiner::user(&Datatype::from(Primitive::U64), user, 8),
+            on_one: scramble,
+        },
         Case {
             combiner: sum,
             on_one: |left, right| (f64::from_bits(left) + f64::from_bits(right)).to_bits(),
@@ -87,13 +90,13 @@ async fn outcome(
 async fn check_reductions(team: Ranks<'_>, Case { combiner, .. }: &Case, expected: &[u64]) {
     let len = expected.len();
     let all = outcome(team, len, async |from, into| {
-        algorithms::all_reduce(&team, from, into, combiner).await
+        algorithms::all_reduce(&team, from, into, combiner).await.unwrap()
     });
     assert!(all.await == expected, "all_reduce of {len} on {}", team.size);
     for root in [0, team.size * 2 / 3] {
         let here = team.rank == root;
         let step = async |from: Span<'_>, into: Span<'_>| {
-            algorithms::reduce(&team, from, here.then_some(into), combiner, root).await
+            algorithms::reduce(&team, from, here.then_some(into), combiner, root).await.unwrap()
         };
         assert!(
             outcome(team, len, step).await == expected || !here,
@@ -132,7 +135,7 @@ fn an_all_reduce_sends_about_two_vectors_from_each_node() {
     for len in [100, 4096] {
         let traffic = run(32, Placement::Blocks(8), async |team| {
             outcome(team, len, async |from, into| {
-                algorithms::all_reduce(&team, from, into, &case.combiner).await
+                algorithms::all_reduce(&team, from, into, &case.combiner).await.unwrap()
             })
             .await;
         });
@@ -151,7 +154,8 @@ fn uneven_shares_of_the_same_bits() {
                 let mut share = 0..0;
                 let step = async |from: Span<'_>, into: Span<'_>| {
                     share = algorithms::reduce_scatter(&team, from, into, &lengths, &case.combiner)
-                        .await;
+                        .await
+                        .unwrap();
                 };
                 let work = outcome(team, expected.len(), step).await;
                 let start = lengths[..team.rank as usize].iter().sum::<u64>() as usize;
@@ -173,16 +177,16 @@ fn scans_keep_the_ranks_in_order() {
         // SAFETY: each holds one aligned element.
         unsafe { *right.cast() = compose(*left.cast(), *right.cast()) };
     });
-    let combiner = Combiner::user(&Datatype::from(Primitive::U64), function);
+    let combiner = Combiner::user(&Datatype::from(Primitive::U64), function, 8);
     let prefix = |end: u32| (0..end).map(|rank| element(rank, 0)).reduce(compose);
     for size in 1..20 {
         run(size, Placement::OneNode, async |team| {
             let step = async |from: Span<'_>, into: Span<'_>| {
-                algorithms::scan(&team, from, into, &combiner).await
+                algorithms::scan(&team, from, into, &combiner).await.unwrap()
             };
             assert_eq!(outcome(team, 1, step).await, [prefix(team.rank + 1).unwrap()]);
             let step = async |from: Span<'_>, into: Span<'_>| {
-                algorithms::exclusive_scan(&team, from, into, &combiner).await
+                algorithms::exclusive_scan(&team, from, into, &combiner).await.unwrap()
             };
             assert_eq!(outcome(team, 1, step).await, [prefix(team.rank).unwrap_or(0)]);
         });
@@ -197,7 +201,10 @@ fn each_group_gets_the_total_of_the_other() {
             let (rank, expected) = (sides.local.rank as usize, total(&case, sizes[1 - group], 12));
             let (mut own, mut result) = (input(rank as u32, 12), vec![0_u64; 12]);
             let own = lend(&mut own);
-            sides.all_reduce(Span::of(&own).unwrap(), &lend(&mut result), &case.combiner).await;
+            sides
+                .all_reduce(Span::of(&own).unwrap(), &lend(&mut result), &case.combiner)
+                .await
+                .unwrap();
             assert_eq!(result, expected);
 
             let each = 12 / sizes[group] as usize;
@@ -210,7 +217,8 @@ fn each_group_gets_the_total_of_the_other() {
                     &lengths,
                     &case.combiner,
                 )
-                .await;
+                .await
+                .unwrap();
             assert_eq!(share, expected[rank * each..][..each]);
         });
     }

@@ -61,7 +61,7 @@ pub(super) fn perform<A: Arguments>(
             Ok(())
         }
         Form::Persistent(request) => {
-            let kept = Arc::new((Ticket::persistent(&comm.engine), arguments));
+            let kept = Arc::new((Ticket::persistent(&comm.engine)?, arguments));
             let start = move || {
                 let kept = Arc::clone(&kept);
                 Ok(launch(foreground, async move { operation(kept.0.collective(), &kept.1).await }))

@@ -1,6 +1,6 @@
 //! The collectives that combine data.
 
-use muster_coll::{Collective, Combiner, Root, try_start_all_reduce};
+use muster_coll::{Collective, Combiner, Root};
 use muster_engine::{Buffer, Comm};
 
 use super::arguments::{Role, apart, in_place};
@@ -37,7 +37,7 @@ impl Reduction {
             (!in_place(&sendbuf, comm)).then(|| sendbuf.buffer(count, datatype)).transpose()?;
         let output = recvbuf.buffer(count, datatype)?;
         apart(input.as_ref(), Some(&output))?;
-        Ok(Self { input, output, combiner: op.combiner(datatype)?, more: () })
+        Ok(Self { input, output, combiner: op.combiner(datatype, recvbuf)?, more: () })
     }
 }
 
@@ -53,13 +53,6 @@ pub fn allreduce(
     form: Form,
 ) -> Result<()> {
     let arguments = Reduction::new((sendbuf, recvbuf), count, &datatype, &op, &comm.engine)?;
-    let Reduction { input, output, combiner, .. } = &arguments;
-    if let Form::Nonblocking(request) = &form
-        && let Some(running) = try_start_all_reduce(&comm.engine, input.as_ref(), output, combiner)
-    {
-        request.start_direct(running, &comm);
-        return Ok(());
-    }
     perform(form, comm, arguments, async |all: Collective<'_>, it: &Reduction| {
         all.all_reduce(it.input.as_ref(), &it.output, &it.combiner).await
     })
@@ -109,7 +102,7 @@ pub fn exscan(
         Reduction {
             input: None,
             output: sendbuf.buffer(count, &datatype)?,
-            combiner: op.combiner(&datatype)?,
+            combiner: op.combiner(&datatype, sendbuf)?,
             more: (),
         }
     } else {
@@ -140,8 +133,8 @@ pub fn reduce(
     let input = sends.then(|| sendbuf.buffer(count, &datatype)).transpose()?;
     let output = role.is_root.then(|| recvbuf.buffer(count, &datatype)).transpose()?;
     apart(input.as_ref(), output.as_ref())?;
-    let arguments =
-        Reduction { input, output, combiner: op.get()?.combiner(&datatype)?, more: role.root };
+    let combiner = op.get()?.combiner(&datatype, if sends { sendbuf } else { recvbuf })?;
+    let arguments = Reduction { input, output, combiner, more: role.root };
     perform(
         form,
         comm,
@@ -163,10 +156,12 @@ fn share_out(
     let total = counts.iter().copied().fold(0, u64::saturating_add);
     let output = recvbuf.buffer(counts[comm.engine.rank() as usize], &datatype)?;
     let in_place = in_place(&sendbuf, &comm.engine);
-    let input = if in_place { recvbuf } else { sendbuf }.buffer(total, &datatype)?;
+    let source = if in_place { recvbuf } else { sendbuf };
+    let input = source.buffer(total, &datatype)?;
     apart(Some(&input).filter(|_| !in_place), Some(&output))?;
     counts.iter_mut().for_each(|count| *count *= datatype.engine.size());
-    let arguments = Reduction { input, output, combiner: op.combiner(&datatype)?, more: counts };
+    let arguments =
+        Reduction { input, output, combiner: op.combiner(&datatype, source)?, more: counts };
     perform(
         form,
         comm,

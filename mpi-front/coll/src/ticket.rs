@@ -1,0 +1,86 @@
+//! The place that a nonblocking or persistent collective has among its communicator's calls.
+
+use std::future::poll_fn;
+use std::task::Waker;
+
+use muster_engine::{Comm, Error, ErrorClass, Result, block_on};
+use muster_reduce::Op;
+
+use crate::Collective;
+use crate::locality::Locality;
+use crate::sequence::{Sequences, common_free_run};
+
+/// The tag of one nonblocking call or persistent operation, which is free again once this is dropped.
+pub struct Ticket {
+    pub(crate) comm: Comm,
+    pub(crate) tag: i32,
+    number: Number,
+}
+
+#[derive(Clone, Copy)]
+enum Number {
+    Nonblocking(u64),
+    Persistent(u32),
+}
+
+#[inline]
+fn sequences(comm: &Comm) -> &Sequences {
+    &Locality::of(comm).sequences
+}
+
+impl Ticket {
+    /// Takes the next place among the nonblocking calls.
+    #[inline]
+    pub fn new(comm: &Comm) -> Self {
+        let (number, tag) = sequences(comm).nonblocking.lock().begin();
+        Self { comm: comm.clone(), tag, number: Number::Nonblocking(number) }
+    }
+
+    /// Takes a place for an operation that will run many times. Once in 2^25 calls, this waits
+    /// for the other ranks, as the standard allows.
+    pub fn persistent(comm: &Comm) -> Result<Self> {
+        let numbers = &sequences(comm).persistent;
+        if numbers.lock().free_everywhere.is_empty() {
+            let agreement = Self::new(comm);
+            let run = common_free_run(|first| {
+                let own = numbers.lock().free_run(first);
+                let mut ends = [i64::from(own.start), -i64::from(own.end)];
+                block_on(agreement.collective().all_reduce_both_groups(&mut ends, Op::Max))
+                    .map(|()| ends[0] as u32..-ends[1] as u32)
+            })?;
+            numbers.lock().free_everywhere = run;
+        }
+        let (number, tag) = numbers.lock().begin().ok_or_else(|| {
+            Error::new(ErrorClass::Other, "the communicator has too many persistent collectives")
+        })?;
+        Ok(Self { comm: comm.clone(), tag, number: Number::Persistent(number) })
+    }
+
+    /// The call that runs in this place.
+    #[inline]
+    pub fn collective(&self) -> Collective<'_> {
+        Collective::with_ticket(self)
+    }
+
+    /// Waits until no other call has the tag.
+    #[inline]
+    pub(crate) async fn own_tag(&self) {
+        if let Number::Nonblocking(number) = self.number {
+            let calls = &sequences(&self.comm).nonblocking;
+            poll_fn(|context| calls.lock().poll_tag(number, context)).await;
+        }
+    }
+}
+
+impl Drop for Ticket {
+    #[inline]
+    fn drop(&mut self) {
+        match self.number {
+            Number::Nonblocking(number) => {
+                let due = sequences(&self.comm).nonblocking.lock().end(number);
+                due.into_iter().for_each(Waker::wake);
+            }
+            Number::Persistent(number) => sequences(&self.comm).persistent.lock().end(number),
+        }
+    }
+}
