@@ -7,6 +7,7 @@ mod demo;
 mod fuzz;
 mod install;
 mod link;
+mod random;
 mod soak;
 mod support;
 mod test;
@@ -32,7 +33,8 @@ const TASKS: &[Task] = &[
     Task { usage: "codegen [--check]", about: "Generate the glue from the API tables", run: codegen::main },
     Task { usage: "coverage", about: "List the MPI functions that are not written or not tested", run: codegen::coverage::main },
     Task { usage: "headers", about: "Compare the API tables with the peers' headers", run: test::headers::main },
-    Task { usage: "soak [--jobs N] [--seed N]", about: "Run jobs of random traffic, half of them with a fault", run: soak::main },
+    Task { usage: "random [--programs N] [--seed N]", about: "Run random programs against a serial model; takes --run, --only, --ranks", run: random::main },
+    Task { usage: "soak [--jobs N] [--seed N]", about: "Run jobs of random traffic, half of them with a fault, then random programs; takes --programs", run: soak::main },
     Task { usage: "bench [GROUP...]", about: "Time Muster beside its peers; takes --rounds, --plot", run: bench::main },
     Task { usage: "dist", about: "Build a tarball and a Python wheel", run: install::dist::main },
     Task { usage: "peers", about: "Install Open MPI, MPICH and Intel MPI in the cache", run: support::peers::install },

@@ -1,4 +1,5 @@
 //! Many short jobs of random traffic. Each runs twice: undisturbed, then with a fault at a random moment.
+//! Then many random programs.
 
 use std::{
     collections::BTreeSet,
@@ -17,6 +18,7 @@ use rustix::process::{Signal, kill_process};
 use crate::{
     accept::fixture,
     install::Subject,
+    random,
     support::{
         in_parallel,
         process::{Outcome, Run},
@@ -51,10 +53,11 @@ struct Job<'a> {
 
 pub fn main(arguments: &mut Parser) -> Result<()> {
     let mut subject = Subject::default();
-    let (mut jobs, mut first_seed) = (2000, 0);
+    let (mut jobs, mut programs, mut first_seed) = (2000, 100_000, 0);
     while let Some(argument) = arguments.next()? {
         match argument {
             Long("jobs") => jobs = arguments.value()?.parse()?,
+            Long("programs") => programs = arguments.value()?.parse()?,
             Long("seed") => first_seed = arguments.value()?.parse()?,
             Long(name) => subject.option(name.to_owned(), arguments)?,
             _ => return Err(argument.unexpected().into()),
@@ -69,7 +72,7 @@ pub fn main(arguments: &mut Parser) -> Result<()> {
     in_parallel(&seeds, |&seed| match run_pair(&tree, &program, seed) {
         Ok(was_struck) => _ = struck.fetch_add(was_struck.into(), Ordering::Relaxed),
         Err(error) => {
-            println!("FAIL  --jobs 2 --seed {seed}: {error:#}");
+            println!("FAIL  --jobs 2 --programs 0 --seed {seed}: {error:#}");
             failed.fetch_add(1, Ordering::Relaxed);
         }
     });
@@ -82,7 +85,7 @@ pub fn main(arguments: &mut Parser) -> Result<()> {
     let left: Vec<_> = shared_memory_files().difference(&shared_before).cloned().collect();
     ensure!(left.is_empty(), "left behind: {left:?}");
     ensure!(failed == 0, "{failed} seeds failed");
-    Ok(())
+    random::long(&tree, first_seed, programs)
 }
 
 /// Returns whether the fault came early enough to end the second job.
