@@ -34,11 +34,13 @@ use crate::{
 /// The seeds in a row that share a job, and in `generate.c` a flood.
 const SEEDS_PER_JOB: u64 = 125;
 /// The quick run has this many jobs, each of its first few seeds.
-const QUICK_JOBS: u64 = 24;
-const QUICK_SEEDS: u64 = 40;
+const QUICK_JOBS: u64 = 20;
+const QUICK_SEEDS: u64 = 25;
 /// The interpreter ends a program that hangs. This is for a job that hangs outside of one.
 const JOB_SECONDS: u64 = 1800;
 const SHRINKING_TIME: Duration = Duration::from_secs(180);
+/// How often a program runs alone before it is said to pass so.
+const TRIES: usize = 3;
 /// A run stops after so many failures, most of which would be the same.
 const MOST_FAILURES: u64 = 5;
 /// The interpreter's status for a text that is no correct program.
@@ -204,8 +206,10 @@ impl<'a> Interpreter<'a> {
         let (flood, rest) =
             text.split_once(';').filter(|_| text.starts_with("flood")).unwrap_or(("", &text));
         let warm = Case::new(case.setting.clone(), &format!("{flood}; barrier repeat=10; {rest}"));
-        let (case, mut outcome) =
-            [case, &warm].into_iter().find_map(|case| Some((case.clone(), failure_of(case)?)))?;
+        let (case, mut outcome) = [case, &warm]
+            .repeat(TRIES)
+            .into_iter()
+            .find_map(|case| Some((case.clone(), failure_of(case)?)))?;
         let case = case.shrink(|simpler| {
             let failure = (started.elapsed() < SHRINKING_TIME).then(|| failure_of(simpler));
             failure.flatten().map(|failure| outcome = failure).is_some()

@@ -98,8 +98,10 @@ static Step pick_step(int ranks, int usual_comm)
         step = (Step){.call = call};
         step.comm = one_in(4) ? below(COMM_END) : usual_comm;
         step.form = below(FORM_END);
-        step.item = below(ITEM_END);
-        step.layout = pick_layout();
+        // A cut in the wrong place shows best in the widest item whose parts an operation mixes.
+        step.item = one_in(8) ? LONG_DOUBLE_COMPLEX : below(ITEM_END);
+        bool is_users = is_reduction(call) && (step.item >= PADDED || one_in(4));
+        step.layout = is_reduction(call) && !is_users ? PLAIN : pick_layout();
         step.other_layout = is_reduction(call) ? PLAIN : pick_layout();
         step.count =
             call == FETCH_AND_OP || call == COMPARE_AND_SWAP ? 1 : pick_count(&step, ranks);
@@ -112,7 +114,6 @@ static Step pick_step(int ranks, int usual_comm)
         step.salt = between(1, 9999);
         if (is_reduction(call) || (is_one_sided(call) && call >= ACCUMULATE)) {
             // Were the item drawn again too, those with few operations would be rare.
-            bool is_users = is_reduction(call) && (step.item >= PADDED || one_in(3));
             do
                 step.op = is_users ? between(KEEP_LARGER, COMPOSE) : below(KEEP_LARGER);
             while (!is_defined(step.op, step.item));
