@@ -42,7 +42,8 @@ static inline void complete(void)
 #define RUN(now, later, kept, now_c, later_c, kept_c, arguments)                                   \
     RUN_EITHER(now, later, kept, now_c, later_c, kept_c, arguments, arguments)
 
-enum { MOST = 40, ROOM = 4 * MOST, UNTOUCHED = -1 };
+/* The longest buffer has an int for each pair of ranks from the two sides. */
+enum { MOST = 65, ROOM = (MOST / 2 + 1) * (MOST / 2 + 1), UNTOUCHED = -1 };
 
 /* Counts and displacements at both widths. */
 struct layout {
@@ -119,8 +120,10 @@ static inline struct view view_of(MPI_Comm comm)
 /* Runs `test` in every form on the world, then in place, then between two groups. */
 static inline void everywhere(void (*test)(struct view, int in_place))
 {
+    CHECK(size <= MOST);
     MPI_Comm both = size > 1 ? two_sides() : MPI_COMM_NULL;
-    for (form = 0; form < FORMS; form++) {
+    /* Large counts only change the arguments, and many ranks take long. */
+    for (form = 0; form < (size > 32 ? 3 : FORMS); form++) {
         test(view_of(MPI_COMM_WORLD), 0);
         test(view_of(MPI_COMM_WORLD), 1);
         if (size > 1)

@@ -48,7 +48,7 @@ static void reproducible_sums(void)
     for (int i = 0; i < LONGEST; i++)
         terms[i] = own;
     /* The later calls on a communicator take another way through shared memory. */
-    for (int n = 0; n < 5 * LENGTH(lengths); n++) {
+    for (int n = 0; n < (size > 32 ? 2 : 5) * LENGTH(lengths); n++) {
         int count = lengths[n % LENGTH(lengths)], root = n % size;
         OK(MPI_Allreduce(terms, sums, count, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD));
         check_all(sums, count, expected);

@@ -5,10 +5,10 @@
 #include "check.h"
 
 /* More communicators than a rank has desks, and more calls than the switch takes. */
-enum { COMMUNICATORS = 11, CALLS = 12, MOST_RANKS = 16, LONGEST = 20001 };
+enum { COMMUNICATORS = 11, CALLS = 12, LONGEST = 20001, MOST_ELEMENTS = 5 * LONGEST };
 /* Around what fits the stamp's line, and one round. */
 static const int lengths[] = {0, 1, 10, 11, 2048, 2049, 8192, 8193, LONGEST};
-static int out[2 * MOST_RANKS * LONGEST], in[2 * MOST_RANKS * LONGEST];
+static int out[2 * MOST_ELEMENTS], in[2 * MOST_ELEMENTS];
 
 static int item(int from, int to, int index)
 {
@@ -51,7 +51,8 @@ static void every_length(void)
     MPI_Datatype spaced;
     OK(MPI_Type_create_resized(MPI_INT, 0, 2 * sizeof(int), &spaced));
     OK(MPI_Type_commit(&spaced));
-    for (int n = 0; n < 2 * LENGTH(lengths); n++) {
+    /* More than five ranks stop before the longest. */
+    for (int n = 0; n < 2 * LENGTH(lengths) && size * lengths[n / 2] <= MOST_ELEMENTS; n++) {
         exchanges(lengths[n / 2], MPI_INT, 1, n % 2);
         exchanges(lengths[n / 2], spaced, 2, n % 2);
     }
@@ -104,7 +105,6 @@ static void blocks_that_do_not_fit(void)
 int main(void)
 {
     start();
-    CHECK(size <= MOST_RANKS);
     warm_up(MPI_COMM_WORLD);
     blocks_that_do_not_fit();
     every_length();

@@ -41,11 +41,14 @@ static void copies(void)
     OK(MPI_Comm_idup_with_info(WORLD, hints, &comms[3], &requests[1]));
     OK(MPI_Wait(&requests[1], MPI_STATUS_IGNORE));
     OK(MPI_Wait(&requests[0], MPI_STATUS_IGNORE));
+    const int numbers[] = {0, 1, 2, 3};
+    MPI_Request sends[4];
     for (int i = 0; i < 4; i++)
-        OK(MPI_Send(&i, 1, MPI_INT, (rank + 1) % size, 0, comms[i]));
+        OK(MPI_Isend(&numbers[i], 1, MPI_INT, (rank + 1) % size, 0, comms[i], &sends[i]));
     for (int i = 3, got; i >= 0; i--) {
         OK(MPI_Recv(&got, 1, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, comms[i], MPI_STATUS_IGNORE));
         CHECK_EQ(got, i);
+        OK(MPI_Wait(&sends[i], MPI_STATUS_IGNORE));
         expect_overtaking(comms[i], i % 3 == 0 ? "true" : "false");
         OK(MPI_Comm_set_info(comms[i], hints));
         expect_overtaking(comms[i], "true");

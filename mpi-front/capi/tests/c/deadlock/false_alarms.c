@@ -1,5 +1,6 @@
 // A job that could still go on is left alone, and its waiting ranks use almost no CPU time.
 // abis: standard
+// idle: it waits for the deadlock detector
 // transports: shm tcp
 // case: slow_rank
 // case: slow_thread

@@ -1,8 +1,10 @@
 // A job that cannot go on is ended, with a report of who waits for what.
 // abis: standard
+// idle: it waits for the deadlock detector
 // transports: shm tcp
 // seconds: 20
 // case: wrong_tag
+// except: no-credit, its subject is a buffered message whose sender has gone on to MPI_Finalize
 // status: 1
 // stderr: rank 0 waits in MPI_Recv for a message from rank 1 with tag 41 on MPI_COMM_WORLD
 // stderr: it holds an unmatched message from rank 1 with tag 14 on MPI_COMM_WORLD

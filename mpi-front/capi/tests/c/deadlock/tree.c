@@ -1,6 +1,7 @@
 // The report comes for one rank alone, and through several levels of ranks.
 // ranks: 0 1 11
 // abis: standard
+// idle: it waits for the deadlock detector
 // transports: shm tcp
 // seconds: 30
 // status: 1

@@ -1,5 +1,6 @@
 // A job is stuck only once all of its threads are, and is then reported.
 // abis: standard
+// idle: it waits for the deadlock detector
 // status: 1
 // stdout: the last thread joins
 // stderr: deadlock

@@ -78,10 +78,13 @@ static unsigned long long reading(MPI_T_pvar_handle handle)
     return value;
 }
 
+static MPI_Request sends[4];
+
 static void send_ten_bytes(void)
 {
     static int tag;
-    OK(MPI_Send(text, 10, MPI_BYTE, 0, ++tag, MPI_COMM_WORLD));
+    tag++;
+    OK(MPI_Isend("ten bytes", 10, MPI_BYTE, 0, tag, MPI_COMM_WORLD, &sends[tag]));
     OK(MPI_Probe(0, tag, MPI_COMM_WORLD, MPI_STATUS_IGNORE));
 }
 
@@ -102,6 +105,7 @@ static void counters(void)
     for (int left = 3; left > 0; left--) {
         CHECK_EQ(reading(waiting), left);
         OK(MPI_Recv(text, 10, MPI_BYTE, 0, left, MPI_COMM_WORLD, MPI_STATUS_IGNORE));
+        OK(MPI_Wait(&sends[left], MPI_STATUS_IGNORE));
     }
     finish();
     CHECK(reading(messages) == 1 && reading(bytes) == 20 && reading(waiting) == 0);
