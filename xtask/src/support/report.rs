@@ -16,6 +16,7 @@ struct Tally {
     passed: usize,
     skipped: usize,
     left_out: usize,
+    known_failures: usize,
     failed: Vec<String>,
 }
 
@@ -47,11 +48,24 @@ impl Report {
                 println!("ok    {name} ({:.1} s)", started.elapsed().as_secs_f64());
                 self.count(|tally| tally.passed += 1);
             }
-            Err(error) => {
-                println!("FAIL  {name}: {error:#}");
-                self.count(|tally| tally.failed.push(name.to_owned()));
-            }
+            Err(error) => self.fail(name, &format!("{error:#}")),
         }
+    }
+
+    /// Runs a check that is known to fail for `reason`. It is an error if `confirm` finds otherwise.
+    pub fn known_failure(&self, name: &str, reason: &str, confirm: impl FnOnce() -> Result<()>) {
+        match confirm() {
+            Ok(()) => {
+                println!("xfail {name}: {reason}");
+                self.count(|tally| tally.known_failures += 1);
+            }
+            Err(error) => self.fail(name, &format!("{error:#}")),
+        }
+    }
+
+    fn fail(&self, name: &str, why: &str) {
+        println!("FAIL  {name}: {why}");
+        self.count(|tally| tally.failed.push(name.to_owned()));
     }
 
     /// Says why a check is left out by design. The reason comes from a committed list or a test's head.
@@ -70,8 +84,7 @@ impl Report {
     /// Says why a whole group of checks does not run, whichever are selected.
     pub fn skip_all(&self, group: &str, reason: &str) {
         if self.skips_fail {
-            println!("FAIL  {group}: CI may not skip it, but {reason}");
-            return self.count(|tally| tally.failed.push(group.to_owned()));
+            return self.fail(group, &format!("CI may not skip it, but {reason}"));
         }
         println!("skip  {group}: {reason}");
         self.count(|tally| tally.skipped += 1);
@@ -83,13 +96,18 @@ impl Report {
 
     /// Prints the totals. Fails if a check did, or if there was none.
     pub fn finish(self) -> Result<()> {
-        let Tally { passed, skipped, left_out, failed } = self.tally.into_inner()?;
+        let Tally { passed, skipped, left_out, known_failures, failed } =
+            self.tally.into_inner()?;
         println!(
-            "{passed} passed, {} failed, {skipped} skipped, {left_out} left out",
+            "{passed} passed, {} failed, {known_failures} known failures, {skipped} skipped, {left_out} left out",
             failed.len()
         );
         ensure!(failed.is_empty(), "failed: {}", failed.join(", "));
-        ensure!(passed + skipped + left_out > 0, "no check matches {:?}", self.filters);
+        ensure!(
+            passed + skipped + left_out + known_failures > 0,
+            "no check matches {:?}",
+            self.filters
+        );
         Ok(())
     }
 }

@@ -1,21 +1,24 @@
 //! MPICH's test suite. Filters pick by name, as `pt2pt/` or `rma/lock`.
 //!
-//! A known failure runs only if a filter is its whole name. `MPITEST_TIMEOUT` replaces the deadline, in seconds.
+//! The filter `known-failures` picks those of that list. `MPITEST_TIMEOUT` replaces the deadline, in seconds.
 
 mod build;
+mod known;
 mod list;
 
 use std::{collections::BTreeMap, env, fs, os::unix::fs::symlink, path::Path};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 
-use self::list::Entry;
+use self::{known::Manner, list::Entry};
 use super::{Trial, entries};
 use crate::support::{in_parallel, process::Run, tree::run_on_muster};
 
 /// Tests that need this much memory run one at a time.
 const LARGE_GIGABYTES: f64 = 2.0;
 const C_WITNESS: &str = "attr/attrt";
+/// The deadline of a program that is known to hang.
+const HANG_SECONDS: u64 = 10;
 const DEFAULT_SECONDS: u64 = 180;
 /// A test of spawning passes without a try if `MPI_UNIVERSE_SIZE` leaves no room beside its ranks.
 const UNIVERSE: &str = "1024";
@@ -64,7 +67,12 @@ fn select(trial: &Trial, top: &Path, folders: &[&str], list: &str) -> Result<Vec
     for folder in folders {
         tests.extend(list::entries(top, &build::source()?, Path::new(folder), list)?);
     }
-    tests.retain(|test| !test.is_extension && trial.report.selects(&test.name()));
+    let known = known::failures()?;
+    let is_wanted = |test: &Entry| {
+        trial.report.selects(&test.name())
+            || (known.contains_key(&test.program) && trial.report.selects("known-failures"))
+    };
+    tests.retain(|test| !test.is_extension && is_wanted(test));
     Ok(tests)
 }
 
@@ -83,25 +91,27 @@ fn build_and_witness(
     for program in &programs {
         homes.entry(program.with_file_name("")).or_default().extend(program.file_name());
     }
-    homes.iter().try_for_each(|(home, listed)| build::programs(home, listed, neighbours))?;
+    homes.iter().try_for_each(|(home, listed)| {
+        build::programs(home, listed, neighbours && home.ends_with("spawn"))
+    })?;
     run_on_muster(&mut trial.tree.mpiexec(2, witness), 2, 60).map(drop)
 }
 
 fn run(trial: &Trial, top: &Path, tests: &[Entry]) -> Result<()> {
-    let known = entries("mpich/known-failures.txt")?;
+    let known = known::failures()?;
     let memory = rustix::system::sysinfo();
     let gigabytes = memory.totalram as f64 * f64::from(memory.mem_unit) / 1e9;
     let judge = |test: &Entry| {
-        let excuse =
-            known.iter().find_map(|line| line.strip_prefix(&test.program)?.strip_prefix(' '));
-        match excuse {
-            Some(reason) if !trial.filters.contains(&test.program) => {
-                trial.report.skip(&test.name(), reason.trim())
-            }
+        let seconds = test.seconds.unwrap_or(DEFAULT_SECONDS);
+        match known.get(&test.program) {
             _ if test.gigabytes > 0.75 * gigabytes => {
                 trial.report.skip(&test.name(), "it does not fit in memory")
             }
-            _ => trial.report.check(&test.name(), || run_test(trial, top, test)),
+            Some(failure) => trial.report.known_failure(&test.name(), &failure.reason, || {
+                let seconds = if failure.manner == Manner::Hang { HANG_SECONDS } else { seconds };
+                failure.confirm(run_test(trial, top, test, seconds))
+            }),
+            None => trial.report.check(&test.name(), || run_test(trial, top, test, seconds)),
         }
     };
     if tests.iter().any(is_large) {
@@ -112,13 +122,12 @@ fn run(trial: &Trial, top: &Path, tests: &[Entry]) -> Result<()> {
     Ok(())
 }
 
-fn run_test(trial: &Trial, top: &Path, test: &Entry) -> Result<()> {
+fn run_test(trial: &Trial, top: &Path, test: &Entry, seconds: u64) -> Result<()> {
     let program = top.join(&test.program);
-    ensure!(
-        program.exists(),
-        "it does not compile; see {}",
-        program.with_file_name("make.log").display()
-    );
+    if !program.exists() {
+        let log = program.with_file_name("make.log");
+        return Err(anyhow!("see {}", log.display()).context(Manner::Build));
+    }
     // Tests write files where they run, and spawn their neighbours by relative names.
     let folder = tempfile::tempdir_in(&trial.folder)?;
     for neighbour in fs::read_dir(program.with_file_name(""))? {
@@ -129,7 +138,7 @@ fn run_test(trial: &Trial, top: &Path, test: &Entry) -> Result<()> {
     }
     let seconds = match env::var("MPITEST_TIMEOUT") {
         Ok(seconds) => seconds.parse().context("MPITEST_TIMEOUT")?,
-        Err(_) => test.seconds.unwrap_or(DEFAULT_SECONDS),
+        Err(_) => seconds,
     };
     let mut job = trial.tree.tool("mpiexec");
     job.args(["-usize", UNIVERSE, "-n", &test.ranks.to_string()]);
@@ -144,10 +153,15 @@ fn run_test(trial: &Trial, top: &Path, test: &Entry) -> Result<()> {
         );
         return Ok(());
     }
-    let outcome = outcome.success()?;
+    if outcome.elapsed.as_secs() >= seconds {
+        return Err(anyhow!("{outcome}").context(Manner::Hang));
+    }
+    let outcome = outcome.success().context(Manner::Status)?;
     let printed: Vec<_> =
         outcome.stdout.lines().chain(outcome.stderr.lines()).map(str::trim).collect();
     let is_clean = |line: &&str| line.eq_ignore_ascii_case("No Errors") || *line == "Test Passed";
-    ensure!(!printed.is_empty() && printed.iter().all(is_clean), "{outcome}");
+    if printed.is_empty() || !printed.iter().all(is_clean) {
+        return Err(anyhow!("{outcome}").context(Manner::Output));
+    }
     Ok(())
 }
