@@ -57,6 +57,11 @@ impl Build {
         command.arg(subcommand).args(self.release.then_some("--release"));
         if let Some(target) = self.triple() {
             command.args(["--target", &target, "--target-dir"]).arg(self.folder());
+            // `cross` leaves out the dependencies of benchmarks and of tests of the compiler.
+            let sanitizer = if self.asan { r#", "-Zsanitizer=address""# } else { "" };
+            for tool in ["rustflags", "rustdocflags"] {
+                command.arg(format!(r#"--config=build.{tool}=["--cfg=cross"{sanitizer}]"#));
+            }
             // For the reason that `folder` gives, each of these builds has it if any needs it.
             command.env("RUSTC_BOOTSTRAP", "1");
             if !has_standard_library(&target)? {
@@ -64,10 +69,9 @@ impl Build {
             }
         }
         if self.asan {
-            command
-                .env("RUSTFLAGS", "-Zsanitizer=address")
-                .env("RUSTDOCFLAGS", "-Zsanitizer=address");
-            command.env("ASAN_OPTIONS", ASAN_OPTIONS);
+            // These would replace the flags above.
+            command.env_remove("RUSTFLAGS").env_remove("RUSTDOCFLAGS");
+            command.env("ASAN_OPTIONS", ASAN_OPTIONS).env_remove("CARGO_PROFILE_DEV_DEBUG");
         }
         if self.is_emulated() {
             aarch64::prepare()?;
@@ -122,6 +126,11 @@ impl Build {
 
     pub fn is_emulated(&self) -> bool {
         ARCH == "x86_64" && self.label() == Some("aarch64")
+    }
+
+    /// By how much deadlines are stretched.
+    pub fn slowness(&self) -> u64 {
+        if self.asan || self.is_emulated() { 5 } else { 1 }
     }
 
     /// Whether its programs run here.
@@ -216,8 +225,10 @@ fn build_standard_library(cargo: &mut Command, target: &str) -> Result<()> {
         &["--no-deps", &format!("rust-src={version}")],
     )
     .with_context(|| format!("{target} is not installed; try `rustup target add {target}`"))?;
+    // With `test` always among them, `cargo build` and `cargo test` share what they compile.
+    let crates = if target.contains("-none-") { "core,alloc" } else { "std,test" };
     cargo
-        .arg(if target.contains("-none-") { "-Zbuild-std=core,alloc" } else { "-Zbuild-std" })
+        .arg(format!("-Zbuild-std={crates}"))
         .env("__CARGO_TESTS_ONLY_SRC_ROOT", source.join("lib/rustlib/src/rust/library"));
     Ok(())
 }

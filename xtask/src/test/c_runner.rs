@@ -4,6 +4,7 @@ use std::{
     fmt, fs,
     path::{Path, PathBuf},
     process::Command,
+    thread,
 };
 
 use anyhow::Result;
@@ -76,7 +77,13 @@ pub fn run(plan: &Plan, tree: &Tree, report: &Report) -> Result<()> {
     let (large, ordinary): (Vec<_>, Vec<_>) = tests.iter().partition(|test| test.large.is_some());
     let variants: Vec<_> =
         plan.variants.iter().copied().filter(|&variant| runner.can_run(variant)).collect();
-    in_parallel(&ordinary, |test| runner.run(test, &variants));
+    let (idle, busy): (Vec<_>, Vec<_>) = ordinary.into_iter().partition(|test| test.is_idle);
+    thread::scope(|scope| {
+        for test in idle {
+            scope.spawn(|| runner.run(test, &variants));
+        }
+        in_parallel(&busy, |test| runner.run(test, &variants));
+    });
     for test in large {
         match &test.large {
             Some(reason) if !plan.large => {
@@ -108,7 +115,7 @@ impl Runner<'_> {
     fn run(&self, test: &CTest, variants: &[Variant]) {
         for &variant in variants {
             let Variant { abi, transport, mode } = variant;
-            let sizes = self.plan.ranks.map_or_else(|| mode.sizes(test), |ranks| vec![ranks]);
+            let sizes = self.sizes(test, mode);
             if !test.abis.contains(&abi)
                 || !test.transports.contains(&transport)
                 || sizes.is_empty()
@@ -135,6 +142,23 @@ impl Runner<'_> {
                     self.run_job(&mut self.job(&program, variant, ranks), case, test.seconds)
                 })
             });
+        }
+    }
+
+    fn sizes(&self, test: &CTest, mode: Mode) -> Vec<u32> {
+        let sizes = mode.sizes(test);
+        match self.plan.ranks {
+            Some(ranks) => vec![ranks],
+            // qemu translates the library anew for every rank, so a test gets one small job.
+            None if self.plan.build.is_emulated() && mode == Mode::Plain => {
+                let few = sizes.iter().filter(|&&ranks| ranks <= 3).max();
+                few.or(sizes.iter().min()).into_iter().copied().collect()
+            }
+            // Three ranks are the fewest that use both shared memory and TCP.
+            None if self.plan.build.is_emulated() && mode == Mode::Nodes => {
+                sizes.into_iter().filter(|&ranks| ranks == 3).collect()
+            }
+            None => sizes,
         }
     }
 
@@ -225,7 +249,9 @@ impl Runner<'_> {
     fn run_job(&self, job: &mut Command, case: &Case, seconds: u64) -> Result<()> {
         let folder = tempfile::tempdir()?;
         job.args(&case.arguments).envs(case.environment.iter().cloned()).current_dir(&folder);
-        let outcome = job.env("MPIEXEC", self.tree.prefix.join("bin/mpiexec")).within(seconds)?;
+        let outcome = job
+            .env("MPIEXEC", self.tree.prefix.join("bin/mpiexec"))
+            .within(seconds * self.plan.build.slowness())?;
         if self.plan.verbose {
             print!("{}\n{}{}", outcome.command, outcome.stdout, outcome.stderr);
         }

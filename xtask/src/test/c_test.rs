@@ -23,6 +23,8 @@ pub struct CTest {
     pub seconds: u64,
     /// Why it runs only on request.
     pub large: Option<String>,
+    /// It mostly sleeps, so it runs beside the tests that occupy the cores.
+    pub is_idle: bool,
     pub cases: Vec<Case>,
 }
 
@@ -65,6 +67,7 @@ impl CTest {
             transports: Transport::ALL.to_vec(),
             seconds: 60,
             large: None,
+            is_idle: false,
             cases: Vec::new(),
         };
         let mut common = Case::default();
@@ -80,6 +83,7 @@ impl CTest {
                 }
                 "seconds" => test.seconds = value.parse()?,
                 "large" => test.large = Some(value.to_owned()),
+                "idle" => test.is_idle = true,
                 "case" => test
                     .cases
                     .push(Case { arguments: words.map(String::from).collect(), ..common.clone() }),

@@ -8,10 +8,12 @@ use crate::support::{build::Build, report::Report};
 /// Runs the tests that cargo's `selection` picks.
 pub fn run(build: &Build, selection: &[&str], report: &Report) {
     let omitted = omissions::of(build, "rust");
-    omitted.iter().for_each(|(name, reason)| report.leave_out(name, reason));
+    let packages = omissions::of(build, "package");
+    omitted.iter().chain(&packages).for_each(|(name, reason)| report.leave_out(name, reason));
     report.check("Rust tests", || -> Result<()> {
         let mut cargo = build.cargo("test")?;
-        cargo.args(selection).args(["--no-fail-fast", "--", "--show-output", "--exact"]);
+        cargo.args(packages.iter().flat_map(|(name, _)| ["--exclude", name]));
+        cargo.args(selection).args(["--no-fail-fast", "--", "--show-output"]);
         cargo.args(omitted.iter().flat_map(|(name, _)| ["--skip", name]));
         let output = cargo.stderr(std::io::stderr()).output()?;
         let printed = String::from_utf8_lossy(&output.stdout);
