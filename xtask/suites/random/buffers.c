@@ -82,6 +82,11 @@ void put(Buffer *buffer, int where, Block block, const Values *values, long firs
         put_at(image_base(buffer), block, values, first);
 }
 
+void accept_bytes(Buffer *buffer, ptrdiff_t at, size_t count)
+{
+    memcpy(image_base(buffer) + at, buffer->base + at, count);
+}
+
 // Compares computed items by value, as a zero has two signs and a long double has unused bytes.
 void check_computed(Buffer *buffer, const Step *step)
 {

@@ -63,7 +63,7 @@ static MPI_File open_with_view(const File *file, int mode, int rank)
     MPI_Info_free(&info);
     if (detail(step, 'm', mode, 0, 4) == 1)
         MPI_File_set_atomicity(handle, 1);
-    MPI_Datatype item = type_of(step->item, PLAIN)->handle, piece, tile;
+    MPI_Datatype item = type_of(step, PLAIN)->handle, piece, tile;
     if (shares_pointer(step)) {
         MPI_File_set_view(handle, file->start, item, file->type->handle, "native", MPI_INFO_NULL);
         return handle;
@@ -129,7 +129,7 @@ static void transfer(File *file, bool writes, int owner)
 {
     const Step *step = file->step;
     int way = writes ? step->write : step->read;
-    Block block = block_of(type_of(step->item, step->layout), items_of(file, owner));
+    Block block = block_of(type_of(step, step->layout), items_of(file, owner));
     Buffer *buffer = buffer_for(file->work, writes ? "written" : "read", block);
     Values values;
     make_data(&values, step, owner, items_in(block));
@@ -144,7 +144,7 @@ static void transfer(File *file, bool writes, int owner)
     for (int part = parts - 1; part >= 0; part--) {
         int first = part * block.count / parts, count = (part + 1) * block.count / parts - first,
             moved;
-        MPI_Status status;
+        MPI_Status status = {0};
         (writes ? write_once : read_once)(file->work, handle, way, first * block.type->items,
                                           buffer->base + first * block.type->extent, count,
                                           block.type->handle, &status);
@@ -199,7 +199,7 @@ void run_file(const Step *step)
     const Comm *comm = comm_of(step);
     File file = {.work = begin_work(step), .step = step, .comm = comm};
     snprintf(file.name, sizeof file.name, "file-%d", comm->members[0]);
-    file.type = type_of(step->item, step->other_layout);
+    file.type = type_of(step, step->other_layout);
     int all = unit_of(step) * step->count / file.type->items + 1,
         pieces[] = {all, 1, 3, all / 3 + 1};
     file.piece = pieces[shares_pointer(step) ? 0 : detail(step, 'b', 0, 0, 4)];

@@ -64,7 +64,9 @@ static int pick_call(void)
         return between(REDUCE, REDUCE_LOCAL);
     if (share < 87)
         return between(SEND, FUNNEL);
-    return share < 97 ? between(PUT, COMPARE_AND_SWAP) : FILE_ACCESS;
+    if (share < 89)
+        return PACK;
+    return share < 98 ? between(PUT, COMPARE_AND_SWAP) : FILE_ACCESS;
 }
 
 static int pick_count(const Step *step, int ranks)
@@ -87,7 +89,7 @@ static int pick_count(const Step *step, int ranks)
 
 static int pick_layout(void)
 {
-    return one_in(2) ? PLAIN : below(LAYOUT_END);
+    return one_in(2) ? PLAIN : one_in(4) ? MIXED : below(LAYOUT_END);
 }
 
 static Step pick_step(int ranks, int usual_comm)

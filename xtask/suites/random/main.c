@@ -5,6 +5,7 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <malloc.h>
 #include <stdarg.h>
 #include <unistd.h>
 
@@ -60,6 +61,8 @@ static void run_step(const Step *step)
         run_window(step);
     else if (step->call == FILE_ACCESS)
         run_file(step);
+    else if (step->call == PACK)
+        run_pack(step);
 }
 
 static void run_program(const Program *program)
@@ -96,6 +99,9 @@ static void run_seeds(uint64_t first, uint64_t count)
 int main(int argc, char **argv)
 {
     Program program;
+    // Giving memory back after each step would take more time than the steps.
+    mallopt(M_MMAP_THRESHOLD, 32 << 20);
+    mallopt(M_TRIM_THRESHOLD, 64 << 20);
     setvbuf(stderr, NULL, _IOFBF, BUFSIZ);
     if (argc == 4 && !strcmp(argv[1], "print")) {
         generate(strtoull(argv[2], NULL, 10), atoi(argv[3]), &program);

@@ -23,8 +23,8 @@ static int fresh_tag(void)
 static void prepare(Work *work, Message *message, long items, int slack)
 {
     const Step *step = work->step;
-    message->out = block_of(type_of(step->item, step->layout), items);
-    message->in = block_of(type_of(step->item, step->other_layout), items);
+    message->out = block_of(type_of(step, step->layout), items);
+    message->in = block_of(type_of(step, step->other_layout), items);
     if (message->sends)
         message->source = buffer_for(work, "send", message->out);
     if (message->receives)
@@ -174,7 +174,7 @@ void run_messages(const Step *step)
             MPI_Buffer_detach(&detached, &size);
             if (detached != attached->base || size != room)
                 fail(step, "another buffer was detached than was attached");
-            memcpy(attached->image + (attached->base - attached->memory), detached, room);
+            accept_bytes(attached, 0, room);
         }
     }
     end_work(work);

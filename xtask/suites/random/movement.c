@@ -72,8 +72,7 @@ static void plan(Work *work, const Comm *comm, int root, bool is_out, Blocks *pl
     if (is_roots_side && root != world_rank)
         count = 0;
 
-    const Type *types[] = {type_of(step->item, step->layout),
-                           type_of(step->item, step->other_layout)};
+    const Type *types[] = {type_of(step, step->layout), type_of(step, step->other_layout)};
     int usual = !is_out ^ detail(step, 't', world_rank, 0, 2), elements = 0;
     bool has_places = shape & UNEVEN && (is_out ? !(shape & ONE_BLOCK) : !(shape & FROM_ROOT));
     bool is_reversed = has_places && detail(step, 'r', world_rank, is_out, 2);

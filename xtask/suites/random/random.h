@@ -25,7 +25,7 @@ CHOICES(CALL, BARRIER, BCAST, GATHER, GATHERV, SCATTER, SCATTERV, ALLGATHER, ALL
         NEIGHBOR_ALLTOALLV, NEIGHBOR_ALLTOALLW, REDUCE, ALLREDUCE, REDUCE_SCATTER_BLOCK,
         REDUCE_SCATTER, SCAN, EXSCAN, REDUCE_LOCAL, SEND, SSEND, BSEND, RSEND, SENDRECV, PSEND,
         FUNNEL, PUT, GET, ACCUMULATE, GET_ACCUMULATE, FETCH_AND_OP, COMPARE_AND_SWAP, FILE_ACCESS,
-        FLOOD);
+        PACK, FLOOD);
 CHOICES(COMM, WORLD, DUP, REVERSED, SHUFFLED, HALVES, PAIRS, NODE, SELF, GRID, TORUS, GRAPH, INTER);
 CHOICES(FORM, BLOCKING, NONBLOCKING, PERSISTENT);
 // The items from PADDED on are structs; types.c has their fields.
@@ -33,9 +33,9 @@ CHOICES(ITEM, INT32, INT8, UINT8, INT16, UINT16, UINT32, INT64, UINT64, BOOL, FL
         LONG_DOUBLE, FLOAT_COMPLEX, DOUBLE_COMPLEX, LONG_DOUBLE_COMPLEX, TWO_INT, SHORT_INT,
         FLOAT_INT, DOUBLE_INT, LONG_DOUBLE_INT, PADDED, PADDED_INSIDE, PADDED_IN_FRONT,
         PADDED_LONG_DOUBLE, ALIGNED_16, ALIGNED_32, ALIGNED_64, ALIGNED_256);
-// A file may have the layouts before UNORDERED.
+// A file may have the layouts before UNORDERED. The step's salt builds MIXED.
 CHOICES(LAYOUT, PLAIN, CONTIGUOUS, VECTOR, SUBARRAY, LONG_VECTOR, UNORDERED, NESTED, SPACED,
-        SHIFTED, INTERLEAVED, BACKWARD);
+        SHIFTED, INTERLEAVED, BACKWARD, MIXED);
 // The operations from KEEP_LARGER on are the user's; values.c has them.
 CHOICES(OP, SUM, PROD, MAX, MIN, LAND, LOR, LXOR, BAND, BOR, BXOR, MAXLOC, MINLOC, REPLACE, NO_OP,
         KEEP_LARGER, KEEP_FIRST, ADD, COMPOSE);
@@ -79,8 +79,8 @@ void generate(uint64_t seed, int ranks, Program *program);
 // The run: main.c
 
 extern int world_rank, world_size;
-_Noreturn void fail(const Step *step, const char *format, ...)
-    __attribute__((format(printf, 2, 3)));
+void fail(const Step *step, const char *format, ...)
+    __attribute__((noreturn, format(printf, 2, 3)));
 void *allocate(size_t bytes);
 
 // Datatypes: types.c. An element is some items, in a layout. An item is one or two scalars.
@@ -100,6 +100,8 @@ typedef struct {
     ptrdiff_t offsets[MOST_ITEMS], extent;
     // Whether each item's padding lies within the element's bounds.
     bool owns_padding;
+    // What it was made from.
+    int layout, salt;
 } Type;
 
 extern const Item ITEMS[ITEM_END];
@@ -107,7 +109,7 @@ int scalar_size(Scalar scalar);
 int item_size(const Item *item);
 // The number of items in one unit of the step's count.
 int unit_of(const Step *step);
-const Type *type_of(int item, int layout);
+const Type *type_of(const Step *step, int layout);
 const Type *type_with_handle(MPI_Datatype handle);
 void free_types(void);
 
@@ -171,6 +173,8 @@ void place_buffer(Buffer *buffer, const Step *step, Span span, char *memory);
 size_t guarded_size(const Step *step, Span span);
 // Writes values to a block, from the one at index `first`.
 void put(Buffer *buffer, int where, Block block, const Values *values, long first);
+// These bytes may hold anything.
+void accept_bytes(Buffer *buffer, ptrdiff_t at, size_t count);
 void check_computed(Buffer *buffer, const Step *step);
 void check_buffer(Buffer *buffer, const Step *step);
 
@@ -250,6 +254,7 @@ void run_sendrecv(const Step *step);
 void run_partitioned(const Step *step);
 void run_funnel(const Step *step);
 void run_window(const Step *step);
+void run_pack(const Step *step);
 void run_file(const Step *step);
 // Uses up eager credit until the next call. NULL, or a step of another kind, only gives it back.
 void set_flood(const Step *step);

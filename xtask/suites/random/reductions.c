@@ -4,7 +4,7 @@
 static void call(Work *work, int round, void *from, void *to, int count, int root, MPI_Comm comm)
 {
     const Step *step = work->step;
-    MPI_Datatype type = type_of(step->item, step->layout)->handle;
+    MPI_Datatype type = type_of(step, step->layout)->handle;
     MPI_Op op = op_handle(step->op);
     switch (step->call) {
     case REDUCE:
@@ -65,7 +65,7 @@ void run_reduction(const Step *step)
 {
     const Comm *comm = comm_of(step);
     Work *work = begin_work(step);
-    const Type *type = type_of(step->item, step->layout);
+    const Type *type = type_of(step, step->layout);
     Block input = {type, step->count, 0}, output = input;
     bool is_local = step->call == REDUCE_LOCAL;
     int world_root, root = root_of(step, comm, &world_root), first = 0;

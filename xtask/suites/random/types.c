@@ -59,12 +59,12 @@ static const struct {
     [SHIFTED] = {1, {2}, 1},
     [INTERLEAVED] = {2, {0, 3}, 2},
     [BACKWARD] = {1, {0}, -1},
+    [MIXED] = {12, {0}, 0}, // See `nest`.
 };
 
 // Made on first use in each program.
-static Type types[ITEM_END][LAYOUT_END];
-static Type *made[ITEM_END * LAYOUT_END];
-static int made_count;
+static Type types[3 * MOST_STEPS];
+static int type_count;
 
 int scalar_size(Scalar scalar)
 {
@@ -158,53 +158,98 @@ static MPI_Datatype make_layout(int layout, MPI_Datatype item, MPI_Aint extent)
     }
 }
 
-static bool is_derived(const Type *type)
+// Replaces a type with `copies` of it, through a constructor that the salt picks.
+static void nest(const Step *step, int level, int copies, Type *type)
 {
-    return type->item >= &ITEMS[PADDED] || type != &types[type->item - ITEMS][PLAIN];
+    MPI_Datatype old = type->handle, *new = &type->handle;
+    int kind = detail(step, 'K', level, 0, 6),
+        stride = (int[]){1, 2, -1, -2}[detail(step, 'S', level, 0, 4)];
+    int shift = detail(step, 'H', level, 0, 3) - 1, turn = detail(step, 'T', level, 0, copies);
+    int places[3], ones[] = {1, 1, 1};
+    MPI_Aint addresses[3];
+    if (kind == 0)
+        stride = 1;
+    for (int i = 0; i < copies; i++) {
+        places[i] = kind < 3 ? i * stride : (i + turn) % copies * stride + shift;
+        addresses[i] = places[i] * type->extent;
+    }
+    if (kind == 0)
+        MPI_Type_contiguous(copies, old, new);
+    else if (kind == 1)
+        MPI_Type_vector(copies, 1, stride, old, new);
+    else if (kind == 2)
+        MPI_Type_create_hvector(copies, 1, stride * type->extent, old, new);
+    else if (kind == 3)
+        MPI_Type_indexed(copies, ones, places, old, new);
+    else if (kind == 4)
+        MPI_Type_create_hindexed_block(copies, 1, addresses, old, new);
+    else
+        MPI_Type_create_struct(copies, ones, addresses, (MPI_Datatype[]){old, old, old}, new);
+    if (level > 0)
+        MPI_Type_free(&old);
+    for (int i = copies * type->items - 1; i >= 0; i--)
+        type->offsets[i] = addresses[i / type->items] + type->offsets[i % type->items];
+    type->items *= copies;
+    type->extent *= (copies - 1) * abs(stride) + 1;
 }
 
-const Type *type_of(int item, int layout)
+static bool is_derived(const Type *type)
 {
-    Type *type = &types[item][layout];
-    if (type->item)
-        return type;
-    ptrdiff_t stride = ITEMS[item].extent;
-    type->handle = layout == PLAIN ? make_item(item)
-                                   : make_layout(layout, type_of(item, PLAIN)->handle, stride);
-    type->item = &ITEMS[item];
-    type->items = LAYOUTS[layout].items;
-    type->extent = LAYOUTS[layout].extent * stride;
-    type->owns_padding = layout != INTERLEAVED && layout != BACKWARD;
-    for (int i = 0; i < type->items; i++)
-        type->offsets[i] = (layout == LONG_VECTOR ? 2 * i : LAYOUTS[layout].places[i]) * stride;
+    return type->item >= &ITEMS[PADDED] || type->layout != PLAIN;
+}
+
+const Type *type_of(const Step *step, int layout)
+{
+    const Item *item = &ITEMS[step->item];
+    int salt = layout == MIXED ? step->salt : 0;
+    for (int i = 0; i < type_count; i++)
+        if (types[i].item == item && types[i].layout == layout && types[i].salt == salt)
+            return &types[i];
+    MPI_Datatype plain = layout == PLAIN ? make_item(step->item) : type_of(step, PLAIN)->handle;
+    Type *type = &types[type_count++];
+    *type = (Type){.handle = plain,
+                   .item = item,
+                   .items = 1,
+                   .extent = item->extent,
+                   .owns_padding = layout != INTERLEAVED && layout != BACKWARD,
+                   .layout = layout,
+                   .salt = salt};
+    if (layout == MIXED) {
+        for (int level = 0; level < 3; level++)
+            nest(step, level, level == detail(step, 'L', 0, 0, 3) ? 3 : 2, type);
+    } else if (layout != PLAIN) {
+        type->handle = make_layout(layout, plain, item->extent);
+        type->items = LAYOUTS[layout].items;
+        type->extent *= LAYOUTS[layout].extent;
+        for (int i = 0; i < type->items; i++)
+            type->offsets[i] =
+                (layout == LONG_VECTOR ? 2 * i : LAYOUTS[layout].places[i]) * item->extent;
+    }
     if (is_derived(type))
         MPI_Type_commit(&type->handle);
-    made[made_count++] = type;
 
     MPI_Aint lower, extent;
     int size;
     MPI_Type_get_extent(type->handle, &lower, &extent);
     MPI_Type_size(type->handle, &size);
     if (extent != type->extent || size != type->items * item_size(type->item))
-        fail(&(Step){.item = item, .layout = layout}, "the type has size %d and extent %ld", size,
-             (long)extent);
+        fail(step, "the type has size %d and extent %ld", size, (long)extent);
     return type;
 }
 
 const Type *type_with_handle(MPI_Datatype handle)
 {
-    for (int i = 0; i < made_count; i++)
-        if (made[i]->handle == handle)
-            return made[i];
+    for (int i = 0; i < type_count; i++)
+        if (types[i].handle == handle)
+            return &types[i];
     fail(NULL, "an operation was given a datatype that the program did not pass");
 }
 
 void free_types(void)
 {
-    for (int i = 0; i < made_count; i++) {
-        if (is_derived(made[i]))
-            MPI_Type_free(&made[i]->handle);
-        made[i]->item = NULL;
+    for (int i = 0; i < type_count; i++) {
+        if (is_derived(&types[i]))
+            MPI_Type_free(&types[i].handle);
     }
-    made_count = 0;
+    type_count = 0;
 }

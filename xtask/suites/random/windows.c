@@ -236,10 +236,10 @@ void run_window(const Step *step)
     Window window = {.work = begin_work(step), .step = step, .comm = comm, .unit = 1};
     long items = (long)unit_of(step) * step->count;
     int alignment = ITEMS[step->item].alignment;
-    window.origin = block_of(type_of(step->item, step->layout), items);
+    window.origin = block_of(type_of(step, step->layout), items);
     Span span = {0, 0};
     for (int region = 0; region < REGIONS; region++) {
-        Block block = block_of(type_of(step->item, step->other_layout), items);
+        Block block = block_of(type_of(step, step->other_layout), items);
         block.at = span.high - cover((Span){0, 0}, block).low;
         span = cover(span, window.regions[region] = block);
     }
