@@ -90,12 +90,16 @@ impl<'a, const CELLS: usize, const LINES: usize> SharedProducer<'a, CELLS, LINES
             let at = Position::from_bits(reserved);
             let end = end_of(at, size)?;
             // Acquire and Release here pass the consumer's Release on to other producers.
-            if !end.spares(Position::from_bits(line.known_consumed.load(Ordering::Acquire))) {
+            let known = line.known_consumed.load(Ordering::Acquire);
+            if !end.spares(Position::from_bits(known)) {
                 let consumed = self.ring.consumed();
                 if !end.spares(consumed) {
                     return Err(Full);
                 }
-                line.known_consumed.store(consumed.to_bits(), Ordering::Release);
+                // Not a store: a producer that was stopped here could bring back a position so old
+                // that, once the counters have wrapped, it would pass for room.
+                let (new, order) = (consumed.to_bits(), Ordering::Release);
+                _ = line.known_consumed.compare_exchange(known, new, order, Ordering::Relaxed);
             }
             let relaxed = Ordering::Relaxed;
             match line.reserved.compare_exchange(reserved, end.to_bits(), relaxed, relaxed) {

@@ -53,10 +53,13 @@ impl<'a> Hand<'a> {
     }
 
     /// The first row of trays in this hand that holds `size` bytes. Taking the first keeps the
-    /// same few in use.
+    /// same few in use. `None` if there is no such row, as for more than all the trays hold.
     #[inline(always)]
     pub fn room(&mut self, size: usize) -> Option<Room<'a, '_>> {
         let (mut starts, mut covered, count) = (self.held, 1, size.div_ceil(TRAY_BYTES));
+        if count > COUNT {
+            return None;
+        }
         while covered < count && starts != 0 {
             let step = covered.min(count - covered);
             starts &= starts >> step;
