@@ -4,15 +4,40 @@ use core::cell::UnsafeCell;
 use core::ops::Range;
 
 #[cfg(not(loom))]
-pub(crate) use atomic_polyfill::{AtomicU32, AtomicU64, Ordering, fence};
+pub(crate) use atomic_polyfill::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering, fence};
 #[cfg(loom)]
-pub(crate) use loom::sync::atomic::{AtomicU32, AtomicU64, Ordering, fence};
+pub(crate) use loom::sync::atomic::{
+    AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering, fence,
+};
 
 // The polyfill's fallback takes a lock that other processes cannot see.
 #[cfg(all(not(loom), not(target_os = "none")))]
 mod hosted_atomics_are_native {
     static_assertions::assert_type_eq_all!(super::AtomicU32, core::sync::atomic::AtomicU32);
     static_assertions::assert_type_eq_all!(super::AtomicU64, core::sync::atomic::AtomicU64);
+}
+
+/// Loom's atomics cannot be made in a constant.
+macro_rules! const_unless_loom {
+    ($(#[$attribute:meta])* pub fn $($rest:tt)*) => {
+        #[cfg(not(loom))]
+        $(#[$attribute])*
+        pub const fn $($rest)*
+        #[cfg(loom)]
+        $(#[$attribute])*
+        pub fn $($rest)*
+    };
+}
+pub(crate) use const_unless_loom;
+
+/// A full fence when another thread has the kernel interrupt this one, and otherwise free. Loom
+/// knows no interrupts, so there it is always a fence.
+#[inline(always)]
+pub(crate) fn light_fence() {
+    #[cfg(not(loom))]
+    core::sync::atomic::compiler_fence(Ordering::SeqCst);
+    #[cfg(loom)]
+    fence(Ordering::SeqCst);
 }
 
 /// Plain shared memory, whose accesses some atomic orders. Loom watches each item.

@@ -223,12 +223,10 @@ impl<'a> Endpoint<'a> {
 #[cold]
 fn claim_lane<'a>(node: &Node, owner: usize) -> Lane<'a> {
     let layout = &node.layout;
-    let lane = layout.station(owner).lanes_claimed.fetch_add(1, Ordering::Relaxed) as usize;
-    let reserve =
-        |segment: &muster_session::Segment| segment.reserve(layout.lane_bytes(owner, lane));
-    if lane < layout.lanes() && layout.segment().is_some_and(|segment| reserve(segment).is_ok()) {
-        Lane::Claimed(lane as u8)
-    } else {
-        Lane::Unavailable
-    }
+    let has_memory = |&lane: &u32| {
+        let bytes = layout.lane_bytes(owner, lane as usize);
+        layout.segment().is_some_and(|segment| segment.reserve(bytes).is_ok())
+    };
+    let lane = layout.station(owner).lanes_claimed.claim(layout.lanes() as u32);
+    lane.filter(has_memory).map_or(Lane::Unavailable, |lane| Lane::Claimed(lane as u8))
 }

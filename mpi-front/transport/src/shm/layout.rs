@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use memmap2::{MmapOptions, MmapRaw};
 use muster_session::Segment;
-use muster_shm_core::{Trays, WakeFlag};
+use muster_shm_core::{Grants, Latch, Trays, WakeFlag};
 use static_assertions::const_assert_eq;
 
 use super::circle::Desk;
@@ -44,7 +44,7 @@ pub(super) struct Board {
     pub(super) job: AtomicU64,
     /// Zero, or a set bit above the first abort's code.
     pub(super) abort: AtomicU64,
-    pub(super) present: AtomicU32,
+    pub(super) present: Latch,
     /// The largest number of cores that a rank's quota allows, or all ones.
     pub(super) quota: AtomicU32,
     /// The union of the ranks' affinity masks.
@@ -56,7 +56,7 @@ pub(super) struct Board {
 pub(super) struct Station {
     pub(super) doorbell: AtomicU64,
     pub(super) asleep: WakeFlag,
-    pub(super) lanes_claimed: AtomicU32,
+    pub(super) lanes_claimed: Grants,
     /// Where the rank ran when it last looked. Kept up on crowded nodes only.
     pub(super) processor: AtomicU32,
 }

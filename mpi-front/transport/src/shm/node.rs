@@ -79,8 +79,7 @@ impl Node {
         }
         let quota = if usable < mask.count() as usize { usable as u32 } else { u32::MAX };
         board.quota.fetch_max(quota, Ordering::Relaxed);
-        // Release: pairs with the Acquire in `cores`.
-        if board.present.fetch_add(1, Ordering::Release) as usize + 1 == self.layout.ranks() {
+        if board.present.arrive(self.layout.ranks() as u32) {
             self.wake_all();
         }
     }
@@ -89,7 +88,7 @@ impl Node {
     /// bound to a core each thus see that they do not compete.
     pub fn cores(&self) -> Option<usize> {
         let board = self.layout.board();
-        (board.present.load(Ordering::Acquire) as usize == self.layout.ranks()).then(|| {
+        board.present.is_open(self.layout.ranks() as u32).then(|| {
             let cpus = board.cpus.iter().map(|word| word.load(Ordering::Relaxed).count_ones());
             cpus.sum::<u32>().min(board.quota.load(Ordering::Relaxed)).max(1) as usize
         })

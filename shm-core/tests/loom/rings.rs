@@ -1,45 +1,12 @@
-//! Runs the real rings under every interleaving. Build with `RUSTFLAGS="--cfg loom"`.
-#![cfg(loom)]
+//! Rings, trays and wake-up flags.
 
-use loom::sync::{Arc, Condvar, Mutex};
+use loom::sync::Arc;
 use loom::thread;
 use muster_shm_core::{Consumer, Hand, Producer, Ring, SharedProducer, Trays, WakeFlag};
 
+use crate::{Bell, check, until};
+
 type Tiny = Ring<2, 4>;
-
-/// Stays rung until it is heard, as a datagram does. Loom fails a run in which it is never rung.
-#[derive(Default)]
-struct Bell(Mutex<bool>, Condvar);
-
-impl Bell {
-    fn ring(&self) {
-        *self.0.lock().unwrap() = true;
-        self.1.notify_one();
-    }
-
-    fn wait(&self) {
-        let mut rung = self.0.lock().unwrap();
-        while !*rung {
-            rung = self.1.wait(rung).unwrap();
-        }
-        *rung = false;
-    }
-}
-
-fn check(model: fn()) {
-    let mut builder = loom::model::Builder::new();
-    builder.preemption_bound = Some(3);
-    builder.check(model);
-}
-
-fn until<T>(mut attempt: impl FnMut() -> Option<T>) -> T {
-    loop {
-        match attempt() {
-            Some(value) => return value,
-            None => thread::yield_now(),
-        }
-    }
-}
 
 fn verify(envelope: [u32; 4], payload: &[u8]) -> (u8, usize) {
     assert!(payload.iter().all(|&byte| u32::from(byte) == envelope[0]));

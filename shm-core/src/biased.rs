@@ -1,0 +1,195 @@
+//! A spin lock that costs its usual holder two plain stores.
+//!
+//! A locked instruction waits for all earlier stores, so it would stall each send until the last
+//! one's cache line had crossed between cores. Instead the owner only announces itself and looks
+//! for visitors. A visitor announces itself, has the kernel fence the owner, and looks for the
+//! owner. Once a second thread of the application turns up, everyone uses the spin lock.
+
+use core::cell::UnsafeCell;
+use core::marker::PhantomData;
+use core::ops::{Deref, DerefMut};
+
+use crate::SpinLock;
+use crate::sync::{AtomicBool, AtomicU32, AtomicUsize, Ordering, const_unless_loom, light_fence};
+
+/// Stays in `visitors` once the owner has lost its privilege.
+const REVOKED: u32 = 1 << 31;
+const NOBODY: usize = 0;
+
+/// What a [`BiasedLock`] needs of the operating system.
+///
+/// # Safety
+/// [`id`](Self::id) and [`fence_all`](Self::fence_all) do as they say, and
+/// [`wait_until`](Self::wait_until) returns only once its condition has held.
+pub unsafe trait Threads {
+    /// Not zero, and different for all live threads.
+    fn id() -> usize;
+    /// Whether this thread comes so rarely that the owner should keep its privilege.
+    fn is_helper() -> bool;
+    /// Whether [`fence_all`](Self::fence_all) works from now on.
+    fn register_fences() -> bool;
+    /// Makes every running thread of the process execute a full fence, as `membarrier` does.
+    fn fence_all();
+    /// Calls `condition` until it is true, and not again.
+    fn wait_until(condition: impl FnMut() -> bool);
+}
+
+/// A lock between the threads of one process, which is biased towards one of them.
+pub struct BiasedLock<T, Os> {
+    owner: AtomicUsize,
+    owner_inside: AtomicBool,
+    /// Threads that wait for `mutex`, or hold it while there is an owner.
+    visitors: AtomicU32,
+    mutex: SpinLock,
+    value: UnsafeCell<T>,
+    os: PhantomData<fn() -> Os>,
+}
+
+// SAFETY: only the holder of a guard reaches the value.
+unsafe impl<T: Send, Os> Sync for BiasedLock<T, Os> {}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Hold {
+    Owner,
+    Mutex,
+    /// The mutex, and a place among the visitors.
+    Visit,
+}
+
+/// A hold on a [`BiasedLock`].
+pub struct BiasedGuard<'a, T, Os> {
+    lock: &'a BiasedLock<T, Os>,
+    hold: Hold,
+    /// Neither `Send` nor `Sync`: the owner's hold is its thread's.
+    thread: PhantomData<*mut T>,
+}
+
+impl<T, Os: Threads> BiasedLock<T, Os> {
+    const_unless_loom! {
+        /// A free lock with no owner.
+        pub fn new(value: T) -> Self {
+            Self {
+                owner: AtomicUsize::new(NOBODY),
+                owner_inside: AtomicBool::new(false),
+                visitors: AtomicU32::new(0),
+                mutex: SpinLock::new(),
+                value: UnsafeCell::new(value),
+                os: PhantomData,
+            }
+        }
+    }
+
+    /// Makes the lock cheap for this thread, if it has never had an owner and the kernel helps.
+    ///
+    /// # Safety
+    /// As for [`lock`](Self::lock).
+    pub unsafe fn favour_this_thread(&self) {
+        // SAFETY: the caller vouches for it.
+        let _guard = unsafe { self.lock() };
+        if !self.is_shared()
+            && self.owner.load(Ordering::Relaxed) == NOBODY
+            && Os::register_fences()
+        {
+            self.owner.store(Os::id(), Ordering::Relaxed);
+        }
+    }
+
+    /// Whether a thread other than the owner has called [`lock`](Self::lock).
+    pub fn is_shared(&self) -> bool {
+        self.visitors.load(Ordering::Relaxed) & REVOKED != 0
+    }
+
+    /// Waits for the lock.
+    ///
+    /// # Safety
+    /// This thread does not hold it. The owner would get it twice.
+    #[inline(always)]
+    pub unsafe fn lock(&self) -> BiasedGuard<'_, T, Os> {
+        if self.owner.load(Ordering::Relaxed) == Os::id() {
+            self.owner_inside.store(true, Ordering::Relaxed);
+            // Stands in for a full fence, which `Os::fence_all` supplies when it matters.
+            light_fence();
+            // Acquire: pairs with the Release of a departing visitor.
+            if self.visitors.load(Ordering::Acquire) == 0 {
+                return BiasedGuard { lock: self, hold: Hold::Owner, thread: PhantomData };
+            }
+            self.owner_inside.store(false, Ordering::Release);
+        }
+        BiasedGuard { lock: self, hold: self.lock_slowly(), thread: PhantomData }
+    }
+
+    #[inline(never)]
+    fn lock_slowly(&self) -> Hold {
+        if !self.mutex.try_lock() {
+            self.visitors.fetch_add(1, Ordering::Relaxed);
+            Os::wait_until(|| !self.mutex.is_locked() && self.mutex.try_lock());
+            self.visitors.fetch_sub(1, Ordering::Relaxed);
+        }
+        let owner = self.owner.load(Ordering::Relaxed);
+        if owner != NOBODY && owner != Os::id() {
+            if Os::is_helper() {
+                self.visitors.fetch_add(1, Ordering::SeqCst);
+                self.wait_for_owner();
+                return Hold::Visit;
+            }
+            self.visitors.fetch_or(REVOKED, Ordering::SeqCst);
+            self.wait_for_owner();
+            self.owner.store(NOBODY, Ordering::Relaxed);
+        }
+        Hold::Mutex
+    }
+
+    fn wait_for_owner(&self) {
+        Os::fence_all();
+        // Acquire: pairs with the Release of the departing owner.
+        Os::wait_until(|| !self.owner_inside.load(Ordering::Acquire));
+    }
+
+    /// Whether somebody is inside. Only a hint.
+    pub fn is_held(&self) -> bool {
+        self.owner_inside.load(Ordering::Relaxed) || self.mutex.is_locked()
+    }
+
+    /// Whether a thread other than the visitor that holds the lock wants it. Only a hint.
+    pub fn is_awaited(&self) -> bool {
+        let own = u32::from(self.owner.load(Ordering::Relaxed) != NOBODY);
+        self.visitors.load(Ordering::Relaxed) & !REVOKED > own
+    }
+
+    /// Whether another thread wants the lock. Only a hint.
+    #[inline(always)]
+    pub fn is_wanted(&self) -> bool {
+        self.visitors.load(Ordering::Relaxed) & !REVOKED != 0
+    }
+}
+
+impl<T, Os> Drop for BiasedGuard<'_, T, Os> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if self.hold == Hold::Owner {
+            return self.lock.owner_inside.store(false, Ordering::Release);
+        }
+        if self.hold == Hold::Visit {
+            self.lock.visitors.fetch_sub(1, Ordering::Release);
+        }
+        self.lock.mutex.unlock();
+    }
+}
+
+impl<T, Os> Deref for BiasedGuard<'_, T, Os> {
+    type Target = T;
+
+    #[inline(always)]
+    fn deref(&self) -> &T {
+        // SAFETY: the guard excludes every other thread, and no thread locks twice.
+        unsafe { &*self.lock.value.get() }
+    }
+}
+
+impl<T, Os> DerefMut for BiasedGuard<'_, T, Os> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut T {
+        // SAFETY: as for `deref`.
+        unsafe { &mut *self.lock.value.get() }
+    }
+}

@@ -1,0 +1,34 @@
+//! Counters by which the parties to a segment share things out and find each other.
+
+use crate::sync::{AtomicU32, Ordering};
+
+/// Hands out each number below a limit once. Zeroed memory has handed out none.
+#[derive(Default)]
+#[repr(transparent)]
+pub struct Grants(AtomicU32);
+
+impl Grants {
+    /// The next number, if it is below `limit`. It orders no other memory.
+    pub fn claim(&self, limit: u32) -> Option<u32> {
+        let next = |taken| (taken < limit).then(|| taken + 1);
+        self.0.fetch_update(Ordering::Relaxed, Ordering::Relaxed, next).ok()
+    }
+}
+
+/// A barrier for one use, at which nobody has to wait. Zeroed memory has had no arrivals.
+#[derive(Default)]
+#[repr(transparent)]
+pub struct Latch(AtomicU32);
+
+impl Latch {
+    /// Publishes what the caller has written. True for the last of `parties`.
+    pub fn arrive(&self, parties: u32) -> bool {
+        // Release: pairs with the Acquire in `is_open`.
+        self.0.fetch_add(1, Ordering::Release).wrapping_add(1) == parties
+    }
+
+    /// Whether all have arrived. If so, the caller sees what they published.
+    pub fn is_open(&self, parties: u32) -> bool {
+        self.0.load(Ordering::Acquire) == parties
+    }
+}

@@ -1,0 +1,37 @@
+//! A lock for a few instructions' work.
+
+use crate::sync::{AtomicBool, Ordering, const_unless_loom};
+
+/// A test-and-set lock that holds no data. How to wait is up to the caller. Zeroed memory is a
+/// free lock.
+#[derive(Default)]
+#[repr(transparent)]
+pub struct SpinLock(AtomicBool);
+
+impl SpinLock {
+    const_unless_loom! {
+        /// A free lock.
+        pub fn new() -> Self {
+            Self(AtomicBool::new(false))
+        }
+    }
+
+    /// Takes the lock if it is free.
+    #[inline(always)]
+    pub fn try_lock(&self) -> bool {
+        // Acquire: pairs with the Release in `unlock`.
+        self.0.compare_exchange(false, true, Ordering::Acquire, Ordering::Relaxed).is_ok()
+    }
+
+    /// Frees the lock, which the caller holds.
+    #[inline(always)]
+    pub fn unlock(&self) {
+        self.0.store(false, Ordering::Release);
+    }
+
+    /// Only a hint. Waiting on it keeps the line shared.
+    #[inline(always)]
+    pub fn is_locked(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
+}
