@@ -75,12 +75,7 @@ impl<T: Element> Window<T> {
         let (unit, size) =
             (size_of::<T>() as u64, (len as u64).saturating_mul(size_of::<T>() as u64));
         let inner = muster_rma::Window::allocate(&comm.comm, size, unit, Placement::default())?;
-        if size > 0 {
-            // SAFETY: these are the bytes just allocated, and no rank reaches them before the barrier.
-            unsafe { inner.own_part().base.write_bytes(0, size as usize) };
-        }
-        let window = Self { inner, datatype: datatype::<T>(), element: PhantomData };
-        comm.barrier().map(|()| window)
+        Ok(Self { inner, datatype: datatype::<T>(), element: PhantomData })
     }
 
     fn rank(&self, rank: usize) -> Result<u32> {
@@ -158,7 +153,11 @@ impl<T: Element> Window<T> {
 
     /// A copy of all that `rank` has, taken under a shared lock.
     pub fn to_vec(&mut self, rank: usize) -> Result<Vec<T>> {
-        let mut values = vec![zero(); self.len_at(rank)?];
+        let (len, mut values) = (self.len_at(rank)?, Vec::new());
+        values.try_reserve_exact(len).map_err(|error| {
+            Error::new(ErrorClass::NoMem, format!("cannot copy {len} elements: {error}"))
+        })?;
+        values.resize(len, zero());
         self.lock_shared(rank, |epoch| epoch.get(&mut values, rank, 0)).map(|()| values)
     }
 }

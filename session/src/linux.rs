@@ -40,6 +40,14 @@ pub(crate) fn allocate(file: &File, map: &MmapRaw, range: Range<usize>) -> io::R
     Ok(())
 }
 
+/// Whether a fault on `file` always gets its page. A tmpfs refuses one when it has a size and is
+/// full, which a memfd's never is, or when strict overcommit has no more to promise.
+pub(crate) fn never_refuses_pages(file: &File) -> bool {
+    const TMPFS_MAGIC: rustix::fs::FsWord = 0x0102_1994;
+    rustix::fs::fstatfs(file).is_ok_and(|it| it.f_type == TMPFS_MAGIC && it.f_blocks == 0)
+        && !fs::read("/proc/sys/vm/overcommit_memory").is_ok_and(|mode| mode.starts_with(b"2"))
+}
+
 pub(crate) fn packet_socket(flags: SocketFlags) -> io::Result<OwnedFd> {
     let flags = flags | SocketFlags::CLOEXEC;
     Ok(rustix::net::socket_with(AddressFamily::UNIX, SocketType::SEQPACKET, flags, None)?)

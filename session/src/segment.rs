@@ -101,8 +101,21 @@ impl Segment {
             check_free_memory(len)
                 .and_then(|()| linux::allocate(&self.file, &self.mapping.map, range))
         };
-        let action = || format!("reserve {len} bytes of shared memory in {}", self.description);
-        outcome.map_err(|cause| Error::new(action(), cause))
+        outcome.map_err(|cause| self.refusal(len, cause))
+    }
+
+    /// As [`reserve`](Self::reserve), but takes no pages where touching them later cannot raise
+    /// `SIGBUS`: in a memfd, unless the kernel is set never to overcommit. Like `malloc`'s, such
+    /// pages count against the machine and the control group only once they are touched.
+    pub fn reserve_lazily(&self, range: Range<usize>) -> Result<()> {
+        if range.end > self.len() || !linux::never_refuses_pages(&self.file) {
+            return self.reserve(range);
+        }
+        check_free_memory(range.len()).map_err(|cause| self.refusal(range.len(), cause))
+    }
+
+    fn refusal(&self, len: usize, cause: io::Error) -> Error {
+        Error::new(format!("reserve {len} bytes of shared memory in {}", self.description), cause)
     }
 
     /// Closes the descriptor, for a program that keeps more segments than it may open files.

@@ -57,7 +57,7 @@ impl Window {
         let len = fitting(origin.len(), "origin", target.len()?, "target")?;
         match self.locate(target, len)? {
             Some(Place::Here(memory, _)) => memory.copy_from(origin),
-            Some(Place::There(remote, served)) => served.put(&remote, origin),
+            Some(Place::There(remote, served)) => served.put(&remote, origin)?,
             None => {}
         }
         Ok(())
@@ -81,7 +81,7 @@ impl Window {
         let len = fitting(target.len()?, "target", origin.len(), "origin")?;
         match self.locate(target, len)? {
             Some(Place::Here(memory, _)) => origin.copy_from(&memory),
-            Some(Place::There(remote, served)) => served.get(&remote, origin.slice(0..len)),
+            Some(Place::There(remote, served)) => served.get(&remote, origin.slice(0..len))?,
             None => {}
         }
         Ok(())
@@ -149,7 +149,7 @@ impl Window {
         }
         match place {
             Place::Here(memory, control) => update.apply(control, &memory, len, origin, old),
-            Place::There(remote, served) => served.update(&remote, update, len, origin, old),
+            Place::There(remote, served) => served.update(&remote, update, len, origin, old)?,
         }
         Ok(())
     }
@@ -173,7 +173,7 @@ impl Window {
                 result.write(0, &combine::compare_and_swap(control, &memory, &new, &expected));
             }
             Some(Place::There(remote, served)) => {
-                served.compare_and_swap(&remote, &new, &expected, result.clone());
+                served.compare_and_swap(&remote, &new, &expected, result.clone())?;
             }
             None => {}
         }
@@ -217,7 +217,7 @@ impl Window {
             return Ok(None);
         }
         let offset = match self.flavor {
-            Flavor::Dynamic => self.check_address(target).map(|()| displacement)?,
+            Flavor::Dynamic => self.check_address(target, len).map(|()| displacement)?,
             _ => target.offset_in(part).ok_or_else(|| target.outside(part))?,
         };
         Ok(Some(match self.route(rank) {
@@ -233,11 +233,16 @@ impl Window {
     }
 
     /// Only a rank itself knows what it has attached. Others hear of a miss when they flush.
-    fn check_address(&self, target: Target<'_>) -> Result<()> {
+    fn check_address(&self, target: Target<'_>, len: u64) -> Result<()> {
         match &self.reach {
             Reach::Served(served)
                 if target.rank == self.comm.rank()
-                    && !served.exposes(target.displacement, target.count, target.datatype) =>
+                    && !served.exposes(
+                        target.displacement,
+                        target.count,
+                        target.datatype,
+                        0..len,
+                    ) =>
             {
                 Err(crate::served::unattached(target.rank, target.displacement))
             }

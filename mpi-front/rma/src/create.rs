@@ -1,5 +1,6 @@
 //! Making windows. A failure on any rank is a failure on all.
 
+use std::io::ErrorKind;
 use std::ptr;
 use std::time::Duration;
 
@@ -8,13 +9,14 @@ use muster_engine::{Comm, Error, ErrorClass, Result, block_on};
 use muster_rte::settings;
 use muster_session::{Offer, Segment};
 
-use crate::control::Control;
 use crate::memory::{Allocation, Mapping, addressable, expect_room, no_memory, page_size};
 use crate::served::Served;
 use crate::window::{Flavor, Part, Reach, Window};
 
-/// How long the ranks of a node may take to hand a segment over.
-const HANDOVER_PATIENCE: Duration = Duration::from_secs(60);
+/// How long one attempt to hand a segment over may take, and how many there are. The ranks meet
+/// between them with no deadline, so a rank that is stopped costs one attempt.
+const HANDOVER_TIMEOUT: Duration = Duration::from_secs(2);
+const HANDOVER_ATTEMPTS: u32 = 30;
 
 /// Where the library may put a rank's part.
 #[derive(Clone, Copy, Debug, Default)]
@@ -57,7 +59,7 @@ impl Window {
         Ok(Plan { comm: private(comm)?, shapes }.serve(Flavor::Dynamic, ptr::null_mut(), None))
     }
 
-    /// Allocates and exposes `size` bytes, which are not initialised. Collective.
+    /// Allocates and exposes `size` bytes, which are zero. Collective.
     pub fn allocate(comm: &Comm, size: u64, unit: u64, placement: Placement) -> Result<Self> {
         let plan = Plan::new(comm, size, unit, Placement { scattered: true, ..placement })?;
         plan.expect_room()?;
@@ -162,7 +164,7 @@ impl Plan {
     fn layout(&self) -> Result<Layout> {
         let page = page_size() as u64;
         let scattered = self.is_scattered();
-        let mut end = (self.shapes.len() * size_of::<Control>()) as u64;
+        let mut end = Mapping::header_len(self.shapes.len()) as u64;
         let mut offsets = Vec::new();
         for shape in &self.shapes {
             // A part on pages of its own can sit in the memory nearest to its rank.
@@ -177,7 +179,7 @@ impl Plan {
 
     fn map(&self, layout: &Layout) -> Result<Mapping> {
         let failed = |error: muster_session::Error| no_memory(layout.len as u64, error);
-        let controls = self.shapes.len() * size_of::<Control>();
+        let controls = Mapping::header_len(self.shapes.len());
         let make = || {
             let folder = settings::load().ok().and_then(|settings| settings.shm_dir.as_deref());
             let segment = Segment::create(layout.len, folder)?;
@@ -187,19 +189,32 @@ impl Plan {
         let made = self.agree((self.own_rank() == 0).then(make).transpose().map_err(failed))?;
         let address = made.as_ref().map(|(_, offer)| offer.address().to_vec()).unwrap_or_default();
         let address = block_on(Collective::blocking(&self.comm).broadcast_bytes(address, 0))?;
-        let obtain = || {
-            let segment = match made {
-                Some((segment, offer)) => {
-                    offer.serve(&segment, self.shapes.len() - 1, HANDOVER_PATIENCE)?;
-                    segment
+        let (mut segment, offer) = made.unzip();
+        let mut takers = self.shapes.len() - 1;
+        for _ in 0..HANDOVER_ATTEMPTS {
+            let attempt = match (&segment, &offer) {
+                (Some(segment), Some(offer)) => offer.serve(segment, takers, HANDOVER_TIMEOUT),
+                (Some(_), None) => Ok(()),
+                (None, _) => {
+                    Segment::fetch(&address, HANDOVER_TIMEOUT).map(|it| segment = Some(it))
                 }
-                None => Segment::fetch(&address, HANDOVER_PATIENCE)?,
             };
-            let start = layout.offsets[self.own_rank()] as usize;
-            segment.reserve(start..start + self.shapes[self.own_rank()].size as usize)?;
-            Ok(segment)
-        };
-        Ok(Mapping::new(self.agree(obtain().map_err(failed))?, self.shapes.len()))
+            let failure = attempt.err().filter(|error| error.kind() != ErrorKind::TimedOut);
+            self.agree(failure.map(failed).map_or(Ok(()), Err))?;
+            let lacks =
+                Collective::blocking(&self.comm).all_gather_value(u8::from(segment.is_none()));
+            takers = block_on(lacks)?.into_iter().map(usize::from).sum();
+            if let Some(segment) = segment.take_if(|_| takers == 0) {
+                let start = layout.offsets[self.own_rank()] as usize;
+                let part = start..start + self.shapes[self.own_rank()].size as usize;
+                self.agree(segment.reserve_lazily(part).map_err(failed))?;
+                return Ok(Mapping::new(segment, self.shapes.len()));
+            }
+        }
+        Err(no_memory(
+            layout.len as u64,
+            format_args!("{takers} ranks could not fetch the segment"),
+        ))
     }
 
     fn parts(&self, base_of: impl Fn(usize) -> *mut u8) -> Box<[Part]> {
@@ -219,7 +234,7 @@ impl Plan {
 
     fn serve_allocated(self, flavor: Flavor) -> Result<Window> {
         let Shape { size, alignment, .. } = self.shapes[self.own_rank()];
-        let allocation = self.agree(Allocation::new(size, alignment))?;
+        let allocation = self.agree(Allocation::zeroed(size, alignment))?;
         Ok(self.serve(flavor, allocation.base(), Some(allocation)))
     }
 

@@ -37,6 +37,8 @@ pub enum Permit {
     Unchecked = 2,
     Shared = 3,
     Exclusive = 4,
+    /// The lock on the whole window.
+    All = 5,
 }
 
 impl Permit {
@@ -75,7 +77,8 @@ impl PermitCell {
             1 => Permit::Active,
             2 => Permit::Unchecked,
             3 => Permit::Shared,
-            _ => Permit::Exclusive,
+            4 => Permit::Exclusive,
+            _ => Permit::All,
         }
     }
 

@@ -6,10 +6,12 @@
 //! Either way, accumulates on a rank's part are atomic because they all hold that part's guard.
 
 mod access;
+mod attachments;
 mod combine;
 mod control;
 mod create;
 mod epoch;
+mod locking;
 mod memory;
 mod served;
 mod synchronize;

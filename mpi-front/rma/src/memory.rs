@@ -1,12 +1,11 @@
 //! The memory behind a window.
 
 use std::alloc::{self, Layout};
-use std::collections::BTreeMap;
 use std::ptr::NonNull;
 
-use muster_datatype::Datatype;
 use muster_engine::{Error, ErrorClass, Result};
 use muster_session::Segment;
+use muster_shm_core::FairLock;
 
 use crate::control::Control;
 
@@ -22,6 +21,7 @@ pub fn page_size() -> usize {
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
 }
 
+#[cold]
 pub fn no_memory(size: u64, cause: impl std::fmt::Display) -> Error {
     Error::new(ErrorClass::NoMem, format!("cannot allocate {size} bytes: {cause}"))
 }
@@ -42,8 +42,10 @@ pub fn expect_room(size: u64) -> Result<()> {
 
 /// Memory that only this process sees.
 pub struct Allocation {
-    base: NonNull<u8>,
+    block: NonNull<u8>,
     layout: Layout,
+    /// From the block's start to the first aligned byte.
+    padding: usize,
 }
 
 // SAFETY: it owns the allocation, and hands out only its address.
@@ -54,37 +56,53 @@ unsafe impl Sync for Allocation {}
 impl Allocation {
     /// `size` bytes, not initialised, at a multiple of `alignment`: zero or a power of two.
     pub fn new(size: u64, alignment: u32) -> Result<Self> {
+        Self::with(alloc::alloc, size, alignment)
+    }
+
+    /// As [`new`](Self::new), all zero. Large blocks take no pages until they are touched.
+    pub(crate) fn zeroed(size: u64, alignment: u32) -> Result<Self> {
+        Self::with(alloc::alloc_zeroed, size, alignment)
+    }
+
+    fn with(allocate: unsafe fn(Layout) -> *mut u8, size: u64, alignment: u32) -> Result<Self> {
         let alignment = LEAST_ALIGNMENT.max(alignment as usize);
         expect_room(size)?;
-        let layout = Layout::from_size_align(addressable(size)?.max(1), alignment)
-            .map_err(|error| no_memory(size, error))?;
+        // Aligned by hand, because the allocator would zero an aligned block by writing to it.
+        let len = addressable(size.saturating_add(alignment as u64))?;
+        let layout = Layout::array::<u8>(len).map_err(|error| no_memory(size, error))?;
         // SAFETY: the size is not zero.
-        let base = NonNull::new(unsafe { alloc::alloc(layout) });
-        Ok(Self { base: base.ok_or_else(|| no_memory(size, "the system refused"))?, layout })
+        let block = NonNull::new(unsafe { allocate(layout) });
+        let block = block.ok_or_else(|| no_memory(size, "the system refused"))?;
+        Ok(Self { block, layout, padding: block.addr().get().wrapping_neg() % alignment })
     }
 
     /// The first byte.
     pub fn base(&self) -> *mut u8 {
-        self.base.as_ptr()
+        self.block.as_ptr().wrapping_add(self.padding)
     }
 }
 
 impl Drop for Allocation {
     fn drop(&mut self) {
-        // SAFETY: allocated in `new` with this layout.
-        unsafe { alloc::dealloc(self.base(), self.layout) }
+        // SAFETY: allocated in `with`, with this layout.
+        unsafe { alloc::dealloc(self.block.as_ptr(), self.layout) }
     }
 }
 
-/// A segment that starts with a [`Control`] for each rank.
+/// A segment that starts with a [`Control`] for each rank, and one for the whole window.
 pub struct Mapping {
     segment: muster_session::Mapping,
     ranks: usize,
 }
 
 impl Mapping {
+    /// The bytes that the controls take.
+    pub fn header_len(ranks: usize) -> usize {
+        (ranks + 1) * size_of::<Control>()
+    }
+
     pub fn new(segment: Segment, ranks: usize) -> Self {
-        assert!(segment.len() >= ranks * size_of::<Control>());
+        assert!(segment.len() >= Self::header_len(ranks));
         Self { segment: segment.into_mapping(), ranks }
     }
 
@@ -92,86 +110,14 @@ impl Mapping {
     pub fn controls(&self) -> &[Control] {
         // SAFETY: the segment is page-aligned and long enough, and starts out zeroed. Every process
         // uses these bytes as controls, which consist of atomics.
-        unsafe { std::slice::from_raw_parts(self.segment.as_ptr().cast(), self.ranks) }
+        unsafe { std::slice::from_raw_parts(self.segment.as_ptr().cast(), self.ranks + 1) }
+    }
+
+    pub fn window_lock(&self) -> &FairLock {
+        &self.controls()[self.ranks].lock
     }
 
     pub fn at(&self, offset: u64) -> *mut u8 {
         self.segment.as_ptr().wrapping_add(offset as usize)
-    }
-}
-
-/// The regions attached to a dynamic window.
-#[derive(Default)]
-pub struct Attachments {
-    /// From start to end.
-    regions: BTreeMap<usize, usize>,
-}
-
-impl Attachments {
-    pub fn attach(&mut self, start: usize, len: u64) -> Result<()> {
-        let refuse =
-            |why| Error::new(ErrorClass::RmaAttach, format!("the {len} bytes at {start:#x} {why}"));
-        let end = usize::try_from(len).ok().and_then(|len| start.checked_add(len));
-        let end = end.ok_or_else(|| refuse("pass the end of the address space"))?;
-        let mut before = self.regions.range(..end).rev().filter(|(start, end)| start < end);
-        if start < end && before.next().is_some_and(|(_, &other_end)| other_end > start) {
-            return Err(refuse("overlap memory that is already attached"));
-        }
-        let known_end = self.regions.entry(start).or_insert(end);
-        *known_end = end.max(*known_end);
-        Ok(())
-    }
-
-    pub fn detach(&mut self, start: usize) -> Result<()> {
-        self.regions.remove(&start).map(drop).ok_or_else(|| {
-            Error::new(ErrorClass::RmaRange, format!("no memory is attached at {start:#x}"))
-        })
-    }
-
-    /// Whether `count` elements at `address` lie in attached memory, of one region or several.
-    pub fn hold(&self, address: i64, count: u64, datatype: &Datatype) -> bool {
-        let holds = |offset: i64, len| self.hold_bytes(address.wrapping_add(offset), len);
-        datatype.span(count).is_some_and(|span| {
-            holds(span.start, span.end.abs_diff(span.start))
-                || datatype.runs(count, 0).all(|(offset, len)| holds(offset, len))
-        })
-    }
-
-    pub fn hold_bytes(&self, address: i64, len: u64) -> bool {
-        // On 32 bits, a high address arrives as a negative number.
-        let mut at = address as usize;
-        let Some(end) = usize::try_from(len).ok().and_then(|len| at.checked_add(len)) else {
-            return false;
-        };
-        while at < end {
-            match self.regions.range(..=at).rfind(|(start, end)| start < end) {
-                Some((_, &region_end)) if region_end > at => at = region_end,
-                _ => return false,
-            }
-        }
-        true
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use muster_datatype::Primitive;
-
-    use super::*;
-
-    #[test]
-    fn accesses_may_cross_regions_but_not_gaps() {
-        let mut attached = Attachments::default();
-        for (start, len) in [(100, 8), (108, 8), (104, 0), (124, 4)] {
-            attached.attach(start, len).unwrap();
-        }
-        assert!(attached.hold_bytes(100, 16) && attached.hold_bytes(105, 1));
-        assert!(!attached.hold_bytes(100, 17) && !attached.hold_bytes(99, 2));
-        let strided = Datatype::from(Primitive::I32).vector(3, 1, 3).unwrap();
-        assert!(attached.hold(100, 1, &strided) && !attached.hold(104, 1, &strided));
-
-        assert_eq!(attached.attach(115, 2).unwrap_err().class(), ErrorClass::RmaAttach);
-        attached.detach(108).unwrap();
-        assert!(!attached.hold_bytes(108, 1) && attached.detach(108).is_err());
     }
 }

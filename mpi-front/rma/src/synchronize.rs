@@ -4,11 +4,9 @@ use std::sync::atomic::{Ordering, fence};
 
 use muster_coll::Collective;
 use muster_engine::{
-    Buffer, Error, ErrorClass, Group, Mode, Plane, Request, Result, block_on, poll_for_ranks,
-    progress, wait_until,
+    Buffer, Error, ErrorClass, Group, Mode, Plane, Request, Result, block_on, progress, wait_until,
 };
 
-use crate::control::Control;
 use crate::epoch::{Assertions, Lock, Permit, out_of_order};
 use crate::served::{Ranks, Settle};
 use crate::window::{Reach, Window};
@@ -16,8 +14,6 @@ use crate::{locked, tag};
 
 /// On a mapped window, one flush in this many also serves messages, unless the node is crowded.
 const PROGRESS_INTERVAL: u32 = 256;
-/// How often a newcomer gives way before it competes with those who wait for a lock.
-const COURTESIES: u32 = 32;
 
 impl Window {
     /// Completes every operation since the last fence, and opens the next epoch. Collective.
@@ -94,10 +90,11 @@ impl Window {
         (0..group.size()).map(translate).collect()
     }
 
+    /// Waits for no receive: without credit, a send ends only once it is matched.
     fn signal(&self, ranks: &[u32], tag: i32) {
         let channel = self.comm.channel(Plane::Service);
         for &rank in ranks {
-            channel.send_blocking(&Buffer::empty(), rank, tag, Mode::Standard);
+            drop(channel.send(&Buffer::empty(), rank, tag, Mode::Standard));
         }
     }
 
@@ -106,20 +103,13 @@ impl Window {
         ranks.iter().map(|&rank| channel.receive(Buffer::empty(), Some(rank), Some(tag))).collect()
     }
 
-    /// Opens a passive-target epoch on `rank`. The lock of another process's private memory is
-    /// taken with the first operation or flush.
+    /// Opens a passive-target epoch on `rank`. Locks are taken in the order of the calls.
     pub fn lock(&self, lock: Lock, rank: u32, assertions: Assertions) -> Result<()> {
         self.part(rank)?;
         let permit = Permit::passive(lock, assertions);
         self.epochs.lock(rank, permit)?;
-        match (&self.reach, permit.lock()) {
-            (Reach::Mapped(mapping), Some(lock)) => {
-                acquire(std::slice::from_ref(&mapping.controls()[rank as usize]), lock);
-            }
-            (Reach::Served(served), Some(lock)) if rank == self.comm.rank() => {
-                served.settle(Ranks::One(rank), Settle::Holding(lock))?;
-            }
-            _ => {}
+        if let Some(lock) = permit.lock() {
+            self.acquire(lock, rank);
         }
         self.sync();
         Ok(())
@@ -128,23 +118,22 @@ impl Window {
     /// Completes the operations on `rank`, and closes its epoch.
     pub fn unlock(&self, rank: u32) -> Result<()> {
         self.part(rank)?;
-        let permit = self.epochs.unlock(rank)?;
-        if let (Reach::Mapped(mapping), Some(lock)) = (&self.reach, permit.lock()) {
-            mapping.controls()[rank as usize].unlock(lock);
+        let Some(lock) = self.epochs.unlock(rank)?.lock() else {
+            return self.settle(Ranks::One(rank), Settle::Remotely);
+        };
+        self.release(lock, rank);
+        match &self.reach {
+            Reach::Mapped(_) => self.settle(Ranks::One(rank), Settle::Remotely),
+            Reach::Served(served) => served.take_refusal(Ranks::One(rank)),
         }
-        self.settle(Ranks::One(rank), Settle::AndUnlock)
     }
 
     /// Opens a shared passive-target epoch on every rank.
     pub fn lock_all(&self, assertions: Assertions) -> Result<()> {
-        let permit = Permit::passive(Lock::Shared, assertions);
+        let permit = if assertions.no_check { Permit::Unchecked } else { Permit::All };
         self.epochs.lock_all(permit)?;
-        match (&self.reach, permit.lock()) {
-            (Reach::Mapped(mapping), Some(lock)) => acquire(mapping.controls(), lock),
-            (Reach::Served(served), Some(lock)) => {
-                served.settle(Ranks::One(self.comm.rank()), Settle::Holding(lock))?;
-            }
-            (_, None) => {}
+        if permit == Permit::All {
+            self.acquire_all();
         }
         self.sync();
         Ok(())
@@ -153,10 +142,11 @@ impl Window {
     /// Completes every operation, and closes the epoch of [`lock_all`](Self::lock_all).
     pub fn unlock_all(&self) -> Result<()> {
         let permit = self.epochs.unlock_all()?;
-        if let (Reach::Mapped(mapping), Some(lock)) = (&self.reach, permit.lock()) {
-            mapping.controls().iter().for_each(|control| control.unlock(lock));
+        let settled = self.settle(Ranks::All, Settle::Remotely);
+        if permit == Permit::All {
+            self.release_all();
         }
-        self.settle(Ranks::All, Settle::AndUnlock)
+        settled
     }
 
     /// Completes the operations on `rank`, here and there.
@@ -234,30 +224,5 @@ impl Window {
             Reach::Mapped(_) => self.quiet_calls.store(PROGRESS_INTERVAL - 1, Ordering::Relaxed),
         }
         progress();
-    }
-}
-
-/// Takes all the locks. None is held during a wait, so two callers cannot block each other.
-fn acquire(controls: &[Control], lock: Lock) {
-    // A rank that polls by locking and unlocking must let in the rank that it polls for.
-    for _ in 0..COURTESIES {
-        if !controls.iter().any(Control::has_waiters) {
-            break;
-        }
-        std::thread::yield_now();
-    }
-    let first_refusal = || {
-        let refused = controls.iter().position(|control| !control.try_lock(lock))?;
-        controls[..refused].iter().for_each(|control| control.unlock(lock));
-        Some(refused)
-    };
-    if let Some(refused) = first_refusal() {
-        let mut taken = false;
-        controls[refused].queue(|| {
-            poll_for_ranks(|| {
-                taken = taken || first_refusal().is_none();
-                taken
-            });
-        });
     }
 }

@@ -6,10 +6,11 @@ use std::sync::{Arc, Mutex};
 use muster_coll::Collective;
 use muster_engine::{Comm, Error, ErrorClass, Group, Request, Result, block_on};
 
+use crate::attachments::Attachments;
 use crate::control::Control;
 use crate::epoch::{Epochs, out_of_order};
 use crate::locked;
-use crate::memory::{Attachments, Mapping};
+use crate::memory::Mapping;
 use crate::served::Served;
 
 /// How a window got its memory.
@@ -66,6 +67,8 @@ pub struct Window {
     pub(crate) epochs: Epochs,
     /// The completions that the open post waits for.
     pub(crate) exposure: Mutex<Option<Vec<Request>>>,
+    /// The exclusive locks that this process holds.
+    pub(crate) intents: AtomicU32,
     /// How many more calls may pass without making progress. Updates may be lost.
     pub(crate) quiet_calls: AtomicU32,
 }
@@ -73,8 +76,8 @@ pub struct Window {
 impl Window {
     pub(crate) fn new(comm: Comm, flavor: Flavor, parts: Box<[Part]>, reach: Reach) -> Self {
         let epochs = Epochs::new(comm.size());
-        let (exposure, quiet_calls) = Default::default();
-        Self { comm, flavor, parts, reach, epochs, exposure, quiet_calls }
+        let (exposure, intents, quiet_calls) = Default::default();
+        Self { comm, flavor, parts, reach, epochs, exposure, intents, quiet_calls }
     }
 
     /// How the window got its memory.

@@ -20,7 +20,8 @@ fn allowed(name: &str) -> Option<&'static [&'static str]> {
         "transport" => &["shm-core", "session"],
         "engine" => BELOW_ENGINE,
         "dynamic" => &["rte", "transport", "engine", "coll"],
-        "coll" | "rma" | "io" => ON_ENGINE,
+        "coll" | "io" => ON_ENGINE,
+        "rma" => &["shm-core", "datatype", "reduce", "session", "rte", "engine", "coll"],
         "mpi" | "capi" | "fortran" => FRONT_END,
         _ => return None,
     })

@@ -1,43 +1,95 @@
 //! The lanes of one window, by rank.
 
+use std::collections::BTreeMap;
+
 use super::origin::Lane;
 
 const NONE: u32 = u32::MAX;
+
+/// What a lane's operations may still need. Each has a list, so that a call on all ranks takes no
+/// time for the idle ones.
+#[derive(Clone, Copy)]
+pub enum Need {
+    Dispatch,
+    LocalCompletion,
+    RemoteCompletion,
+}
+
+const NEEDS: usize = 3;
+
+struct Entry {
+    rank: u32,
+    is_listed: [bool; NEEDS],
+    lane: Lane,
+}
 
 /// A lane for each rank that this process has accessed.
 pub struct Lanes {
     /// For each rank, its place in `open`.
     places: Box<[u32]>,
-    open: Vec<(u32, Lane)>,
+    open: Vec<Entry>,
+    /// For each need, the places of the lanes that may have it.
+    lists: [Vec<u32>; NEEDS],
+    /// For each rank, an address that it has refused and that no call has reported yet.
+    pub refusals: BTreeMap<u32, i64>,
 }
 
 impl Lanes {
     pub fn new(ranks: u32) -> Self {
-        Self { places: vec![NONE; ranks as usize].into(), open: Vec::new() }
+        let (open, lists, refusals) = Default::default();
+        Self { places: vec![NONE; ranks as usize].into(), open, lists, refusals }
     }
 
     #[inline(always)]
     pub fn get(&mut self, rank: u32) -> Option<&mut Lane> {
         let place = *self.places.get(rank as usize)?;
-        self.open.get_mut(place as usize).map(|(_, lane)| lane)
+        self.open.get_mut(place as usize).map(|entry| &mut entry.lane)
     }
 
     /// The lane of `rank`, which is new if there was none.
     #[inline(always)]
     pub fn open(&mut self, rank: u32) -> &mut Lane {
+        let place = self.place(rank);
+        &mut self.open[place].lane
+    }
+
+    /// As [`open`](Self::open), for a new operation.
+    #[inline(always)]
+    pub fn activate(&mut self, rank: u32) -> &mut Lane {
+        let place = self.place(rank);
+        let entry = &mut self.open[place];
+        if entry.is_listed != [true; NEEDS] {
+            for (list, is_listed) in self.lists.iter_mut().zip(&mut entry.is_listed) {
+                if !std::mem::replace(is_listed, true) {
+                    list.push(place as u32);
+                }
+            }
+        }
+        &mut entry.lane
+    }
+
+    #[inline(always)]
+    fn place(&mut self, rank: u32) -> usize {
         match self.places[rank as usize] {
             NONE => self.add(rank),
-            place => &mut self.open[place as usize].1,
+            place => place as usize,
         }
     }
 
     #[cold]
-    fn add(&mut self, rank: u32) -> &mut Lane {
-        self.places[rank as usize] = self.open.len() as u32;
-        &mut self.open.push_mut((rank, Lane::default())).1
+    fn add(&mut self, rank: u32) -> usize {
+        let place = self.open.len();
+        self.places[rank as usize] = place as u32;
+        self.open.push(Entry { rank, is_listed: [false; NEEDS], lane: Lane::default() });
+        place
     }
 
-    pub fn iter(&mut self) -> impl Iterator<Item = (u32, &mut Lane)> {
-        self.open.iter_mut().map(|(rank, lane)| (*rank, lane))
+    /// Visits the lanes that may have `need`. `visit` says whether one still has it.
+    pub fn visit(&mut self, need: Need, mut visit: impl FnMut(u32, &mut Lane) -> bool) {
+        self.lists[need as usize].retain(|&place| {
+            let entry = &mut self.open[place as usize];
+            entry.is_listed[need as usize] = visit(entry.rank, &mut entry.lane);
+            entry.is_listed[need as usize]
+        });
     }
 }

@@ -1,17 +1,20 @@
 //! Windows whose parts are private memory, reached by messages.
 //!
 //! An origin gathers the commands for one target into a batch, which leaves when it is full or the
-//! application synchronises. Lock, operations and unlock can thus share one round trip. A batch may
-//! ask for a reply, which carries fetched values and says that everything so far is complete.
-//! Large puts and gets travel beside their batch, straight between the buffers.
+//! application synchronises. A shared lock, operations and unlock can thus share one round trip. A
+//! batch may ask for a reply, which carries fetched values and says that everything so far is
+//! complete. Large puts and gets travel beside their batch, straight between the buffers.
 
 mod call;
 mod lanes;
+mod lease;
 mod operate;
 mod origin;
+mod queue;
 mod service;
 mod wire;
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::sync::{Arc, Mutex};
 
@@ -19,10 +22,12 @@ use muster_datatype::Datatype;
 use muster_engine::{Channel, Comm, Error, ErrorClass, Plane, Request, spawn};
 
 use self::lanes::Lanes;
+use self::lease::Lease;
 pub use self::origin::{Ranks, Settle};
 use self::wire::Flags;
+use crate::attachments::Attachments;
 use crate::control::Control;
-use crate::memory::{Allocation, Attachments};
+use crate::memory::Allocation;
 use crate::{Part, locked, tag};
 
 /// Allocating costs a short message a fifth of its time. A long one's memory is not worth keeping.
@@ -37,6 +42,7 @@ pub struct Served {
     pub control: Control,
     /// Present in a dynamic window.
     pub attachments: Option<Mutex<Attachments>>,
+    lease: Mutex<Lease>,
     lanes: Mutex<Lanes>,
     /// The rank whose batch may be unsent. It changes only under the lock of `lanes`.
     batched_for: AtomicU32,
@@ -56,6 +62,7 @@ impl Served {
     ) -> Arc<Self> {
         let served = Arc::new(Self {
             lanes: Mutex::new(Lanes::new(comm.size())),
+            lease: Mutex::default(),
             comm,
             part,
             _allocation: allocation,
@@ -82,9 +89,16 @@ impl Served {
         }
     }
 
-    /// Whether `count` elements at `address` may be accessed. Origins check all but dynamic windows.
-    pub fn exposes(&self, address: i64, count: u64, datatype: &Datatype) -> bool {
-        self.attachments.as_ref().is_none_or(|it| locked(it).hold(address, count, datatype))
+    /// Whether these packed `bytes` of `count` elements at `address` may be accessed. Origins check
+    /// all but dynamic windows.
+    pub fn exposes(
+        &self,
+        address: i64,
+        count: u64,
+        datatype: &Datatype,
+        bytes: Range<u64>,
+    ) -> bool {
+        self.attachments.as_ref().is_none_or(|it| locked(it).hold(address, count, datatype, bytes))
     }
 
     fn channel(&self) -> Channel<'_> {

@@ -1,7 +1,8 @@
 //! The origin's side: building batches, and waiting for their replies.
 
 use std::collections::VecDeque;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::fence;
 
 use bytemuck::bytes_of;
 use muster_datatype::Datatype;
@@ -11,11 +12,12 @@ use muster_engine::{
 use muster_reduce::Op;
 use smallvec::SmallVec;
 
-use super::lanes::Lanes;
+use super::lanes::{Lanes, Need};
 use super::wire::{self, Action, Command, Flags, Scatter};
 use super::{Served, unattached};
 use crate::access::Remote;
 use crate::combine::Update;
+use crate::memory::no_memory;
 use crate::{Lock, locked, tag};
 
 /// Longer puts and gets travel beside their batch. Up to here, two copies cost less than a message.
@@ -28,6 +30,9 @@ const ACCUMULATE_LIMIT: usize = 28 << 10;
 /// outstanding waits. That bounds what is buffered at both ends.
 const REPLY_INTERVAL: usize = 256 << 10;
 const MAX_UNANSWERED: u64 = 4;
+
+/// The most that a command adds to a batch beside its operands and a new datatype.
+const COMMAND_OVERHEAD: usize = 1 + size_of::<Command>() + size_of::<Scatter>() + wire::SHORT;
 
 /// Whose operations to complete.
 #[derive(Clone, Copy)]
@@ -59,7 +64,8 @@ struct Awaited {
     completers: Vec<Completer>,
 }
 
-/// All that is under way towards one target. Replies are numbered from 1.
+/// All that is under way towards one target. Replies are numbered from 1, in 64 bits, which
+/// last for centuries at one a nanosecond.
 #[derive(Default)]
 pub struct Lane {
     batch: Vec<u8>,
@@ -79,9 +85,10 @@ pub struct Lane {
     /// The reply after which no buffer is in use.
     released_at: u64,
     holds_lock: bool,
+    /// Whether a shared epoch is open whose lock may not have been granted yet.
+    is_deferred: bool,
     /// The datatype that the target has been told of.
     described: Option<Datatype>,
-    refused: Option<i64>,
 }
 
 impl Lane {
@@ -92,6 +99,14 @@ impl Lane {
         }
         self.complete_at = self.requested + 1;
         &mut self.batch
+    }
+
+    /// Makes room for a command with `operands` bytes, so that a lack of memory changes nothing.
+    #[inline(always)]
+    fn reserve(&mut self, operands: u64) -> Result<()> {
+        let len = operands as usize + COMMAND_OVERHEAD;
+        let reserved = self.batch.try_reserve(len).and_then(|()| self.next.results.try_reserve(1));
+        reserved.map_err(|error| no_memory(len as u64, error))
     }
 
     #[inline]
@@ -154,10 +169,13 @@ impl Lane {
         match how {
             Settle::Locally => return self.released_at,
             Settle::Holding(lock) => self.acquire(lock),
-            Settle::AndUnlock if std::mem::take(&mut self.holds_lock) => {
-                Flags::UNLOCK.set_in(self.batch());
+            Settle::AndUnlock => {
+                self.is_deferred = false;
+                if std::mem::take(&mut self.holds_lock) {
+                    Flags::UNLOCK.set_in(self.batch());
+                }
             }
-            Settle::Remotely | Settle::AndUnlock => {}
+            Settle::Remotely => {}
         }
         self.complete_at
     }
@@ -201,9 +219,10 @@ fn command(action: Action) -> Command {
 }
 
 impl Served {
-    pub fn put(&self, target: &Remote<'_>, data: &Buffer) {
-        self.issue(target.rank, data.len() > INLINE_LIMIT, |lane| {
-            if data.len() > INLINE_LIMIT {
+    pub fn put(&self, target: &Remote<'_>, data: &Buffer) -> Result<()> {
+        let is_long = data.len() > INLINE_LIMIT;
+        self.issue(target.rank, is_long, if is_long { 0 } else { data.len() }, |lane| {
+            if is_long {
                 lane.push(target, command(Action::PutBeside), 0, data.len());
                 lane.transfer(self.channel().send(
                     data,
@@ -215,12 +234,12 @@ impl Served {
                 lane.push(target, command(Action::Put), 0, data.len());
                 data.read(0, wire::extend(&mut lane.batch, data.len() as usize));
             }
-        });
+        })
     }
 
-    pub fn get(&self, target: &Remote<'_>, result: Buffer) {
+    pub fn get(&self, target: &Remote<'_>, result: Buffer) -> Result<()> {
         let len = result.len();
-        self.issue(target.rank, len > INLINE_LIMIT, |lane| {
+        self.issue(target.rank, len > INLINE_LIMIT, 0, |lane| {
             if len > INLINE_LIMIT {
                 lane.push(target, command(Action::GetBeside), 0, len);
                 lane.transfer(self.channel().receive(
@@ -232,7 +251,7 @@ impl Served {
                 lane.push(target, command(Action::Get), 0, len);
                 lane.fetch_into(result);
             }
-        });
+        })
     }
 
     pub fn update(
@@ -242,7 +261,7 @@ impl Served {
         len: u64,
         operand: &Buffer,
         old: Option<&Buffer>,
-    ) {
+    ) -> Result<()> {
         let action = if old.is_some() { Action::GetAccumulate } else { Action::Accumulate };
         let (op, primitive) = (update.op as u8, update.primitive as u8);
         let mut skip = 0;
@@ -251,7 +270,7 @@ impl Served {
                 rest if rest <= ACCUMULATE_LIMIT as u64 => rest,
                 _ => update.whole_elements(ACCUMULATE_LIMIT) as u64,
             };
-            self.issue(target.rank, false, |lane| {
+            self.issue(target.rank, false, piece, |lane| {
                 lane.push(target, Command { op, primitive, ..command(action) }, skip, piece);
                 if update.op != Op::NoOp {
                     operand.read(skip, wire::extend(&mut lane.batch, piece as usize));
@@ -259,24 +278,38 @@ impl Served {
                 if let Some(old) = old {
                     lane.fetch_into(old.slice(skip..skip + piece));
                 }
-            });
+            })?;
             skip += piece;
         }
+        Ok(())
     }
 
-    pub fn compare_and_swap(&self, target: &Remote<'_>, new: &[u8], expected: &[u8], old: Buffer) {
-        self.issue(target.rank, false, |lane| {
+    pub fn compare_and_swap(
+        &self,
+        target: &Remote<'_>,
+        new: &[u8],
+        expected: &[u8],
+        old: Buffer,
+    ) -> Result<()> {
+        self.issue(target.rank, false, 2 * old.len(), |lane| {
             lane.push(target, command(Action::CompareAndSwap), 0, old.len());
             lane.batch.extend_from_slice(new);
             lane.batch.extend_from_slice(expected);
             lane.fetch_into(old);
-        });
+        })
     }
 
     #[inline(always)]
-    fn issue(&self, rank: u32, urgent: bool, add: impl FnOnce(&mut Lane)) {
+    fn issue(
+        &self,
+        rank: u32,
+        urgent: bool,
+        operands: u64,
+        add: impl FnOnce(&mut Lane),
+    ) -> Result<()> {
         let mut lanes = locked(&self.lanes);
-        let lane = lanes.open(rank);
+        let lane = lanes.activate(rank);
+        lane.reserve(operands)?;
         add(lane);
         let is_only = [NOBODY, rank].contains(&self.batched_for.load(Relaxed));
         self.batched_for.store(if is_only { rank } else { SEVERAL }, Relaxed);
@@ -288,6 +321,43 @@ impl Served {
                 self.await_reply(rank, reply, seen);
             }
         }
+        Ok(())
+    }
+
+    /// Asks for the lock on `rank`, and gives the reply that grants it.
+    pub fn request_lock(&self, rank: u32, lock: Lock) -> u64 {
+        self.send_lock(rank, locked(&self.lanes).open(rank), lock)
+    }
+
+    fn send_lock(&self, rank: u32, lane: &mut Lane, lock: Lock) -> u64 {
+        let reply = lane.prepare(Settle::Holding(lock));
+        self.dispatch(rank, lane, reply);
+        reply
+    }
+
+    /// Leaves the shared lock on `rank` to the first operation.
+    pub fn defer_lock(&self, rank: u32) {
+        locked(&self.lanes).open(rank).is_deferred = true;
+    }
+
+    /// Waits for that lock after all, unless its epoch has ended.
+    pub fn take_deferred_lock(&self, rank: u32) {
+        let mut lanes = locked(&self.lanes);
+        if let Some(lane) = lanes.get(rank).filter(|lane| lane.is_deferred) {
+            let reply = self.send_lock(rank, lane, Lock::Shared);
+            drop(lanes);
+            wait_until(|| self.has_reply(rank, reply));
+        }
+    }
+
+    /// Completes the operations on `rank`, and releases its lock.
+    pub fn unlock(&self, rank: u32) {
+        fence(SeqCst);
+        self.settle_one(rank, Settle::AndUnlock);
+    }
+
+    pub fn has_reply(&self, rank: u32, reply: u64) -> bool {
+        locked(&self.lanes).open(rank).answered >= reply
     }
 
     /// Sends the batch, and makes sure that reply number `reply` will come.
@@ -311,9 +381,12 @@ impl Served {
     #[inline]
     fn dispatch_others(&self, lanes: &mut Lanes, rank: u32) {
         if ![NOBODY, rank].contains(&self.batched_for.load(Relaxed)) {
-            for (other, lane) in lanes.iter().filter(|&(other, _)| other != rank) {
-                self.dispatch(other, lane, 0);
-            }
+            lanes.visit(Need::Dispatch, |other, lane| {
+                if other != rank {
+                    self.dispatch(other, lane, 0);
+                }
+                false
+            });
         }
         self.batched_for.store(NOBODY, Relaxed);
     }
@@ -321,9 +394,7 @@ impl Served {
     /// The reply had not come when the count of all replies was `seen`.
     #[inline]
     fn await_reply(&self, rank: u32, reply: u64, seen: u64) {
-        wait_until(|| {
-            self.replies.load(Relaxed) != seen && locked(&self.lanes).open(rank).answered >= reply
-        });
+        wait_until(|| self.replies.load(Relaxed) != seen && self.has_reply(rank, reply));
     }
 
     /// Completes when the operations so far on `rank` have released their buffers.
@@ -378,12 +449,16 @@ impl Served {
 
     fn settle_all(&self, how: Settle) {
         let mut lanes = locked(&self.lanes);
-        let begin = |(rank, lane): (u32, &mut Lane)| {
+        let need =
+            if how == Settle::Locally { Need::LocalCompletion } else { Need::RemoteCompletion };
+        let mut replies = SmallVec::<[_; 4]>::new();
+        // A lane stays listed until it is answered, so that another thread's flush waits too.
+        lanes.visit(need, |rank, lane| {
             let reply = lane.prepare(how);
             self.dispatch(rank, lane, reply);
-            (reply > lane.answered).then_some((rank, reply))
-        };
-        let replies: SmallVec<[_; 4]> = lanes.iter().filter_map(begin).collect();
+            replies.extend((reply > lane.answered).then_some((rank, reply)));
+            reply > lane.answered
+        });
         let seen = self.replies.load(Relaxed);
         drop(lanes);
         if replies.is_empty() {
@@ -395,17 +470,16 @@ impl Served {
 
     /// Fails if one of `ranks` has refused an access, which only a dynamic window's can.
     #[inline]
-    fn take_refusal(&self, ranks: Ranks) -> Result<()> {
+    pub fn take_refusal(&self, ranks: Ranks) -> Result<()> {
         if self.attachments.is_none() {
             return Ok(());
         }
-        let take = |(rank, lane): (u32, &mut Lane)| Some(unattached(rank, lane.refused.take()?));
-        let mut lanes = locked(&self.lanes);
+        let refusals = &mut locked(&self.lanes).refusals;
         let refusal = match ranks {
-            Ranks::One(rank) => lanes.get(rank).and_then(|lane| take((rank, lane))),
-            Ranks::All => lanes.iter().filter_map(take).reduce(|first, _| first),
+            Ranks::One(rank) => refusals.remove_entry(&rank),
+            Ranks::All => std::mem::take(refusals).pop_first(),
         };
-        refusal.map_or(Ok(()), Err)
+        refusal.map_or(Ok(()), |(rank, address)| Err(unattached(rank, address)))
     }
 
     /// Delivers a reply, unless transfers that it covers are still running: those are returned, to
@@ -422,11 +496,11 @@ impl Served {
         for result in &awaited.results {
             result.write(0, values.split_off(..result.len() as usize)?);
         }
-        if Flags::of(reply).has(Flags::REFUSED) {
-            lane.refused = wire::take(&mut values);
-        }
         lane.answered += 1;
-        self.replies.store(self.replies.load(Relaxed) + 1, Relaxed);
+        if Flags::of(reply).has(Flags::REFUSED) {
+            lanes.refusals.extend(wire::take(&mut values).map(|address| (rank, address)));
+        }
+        self.replies.store(self.replies.load(Relaxed).wrapping_add(1), Relaxed);
         awaited.completers.into_iter().for_each(|completer| completer.complete(Status::EMPTY));
         None
     }

@@ -1,20 +1,24 @@
 //! The task that carries out other ranks' batches, and delivers replies to this rank's own.
 
 use std::collections::VecDeque;
+use std::future::poll_fn;
 use std::sync::Arc;
+use std::task::Poll;
 
 use muster_datatype::Datatype;
 use muster_engine::{Buffer, Mode, Request};
 
 use super::Served;
+use super::lease::Leases;
 use super::operate::operate;
-use super::wire::{self, Action, Command, Flags, Scatter};
-use crate::{Lock, locked, tag};
+use super::queue::LockQueue;
+use super::wire::{self, Action, Command, Flags, LeaseMessage, Scatter};
+use crate::locking::now;
+use crate::{locked, tag};
 
 /// What the target remembers of one origin.
 #[derive(Default)]
 struct Origin {
-    holds: Option<Lock>,
     /// Batches that wait for the lock which the first of them asks for.
     parked: VecDeque<Vec<u8>>,
     datatype: Option<Datatype>,
@@ -25,16 +29,27 @@ struct Origin {
     reply: Vec<u8>,
 }
 
+/// The state of the task.
+#[derive(Default)]
+struct Service {
+    origins: hashbrown::HashMap<u32, Origin>,
+    /// The lock on this rank's part.
+    queue: LockQueue,
+    leases: Leases,
+}
+
 pub async fn run(window: Arc<Served>) {
-    let mut origins = hashbrown::HashMap::<u32, Origin>::new();
-    // Those with parked batches, first come first.
-    let mut waiting = Vec::new();
+    let mut service = Service::default();
     let mut message = Vec::new();
     loop {
         let status;
         super::trim(&mut message);
-        (status, message) =
-            window.channel().receive_reusing(message, None, Some(tag::SERVICE)).await;
+        let receive = window.channel().receive_reusing(message, None, Some(tag::SERVICE));
+        while service.has_timeout() && !receive.is_complete() {
+            yield_now().await;
+            service.resume(&window).await;
+        }
+        (status, message) = receive.await;
         let (rank, flags) = (status.source, Flags::of(&message));
         if flags.has(Flags::STOP) {
             return;
@@ -43,42 +58,67 @@ pub async fn run(window: Arc<Served>) {
             while let Some(transfers) = window.take_reply(rank, &message) {
                 finish(transfers).await;
             }
-            continue;
-        }
-        let origin = origins.entry(rank).or_default();
-        if !origin.parked.is_empty() {
-            origin.parked.push_back(std::mem::take(&mut message));
-        } else if !origin.admit(&window, flags) {
-            origin.parked.push_back(std::mem::take(&mut message));
-            waiting.push(rank);
+        } else if let Some(message) = LeaseMessage::of(&message) {
+            service.leases.handle(&window, rank, message);
         } else {
-            origin.serve(&window, rank, &message).await;
-            if flags.has(Flags::UNLOCK) && !waiting.is_empty() {
-                resume(&window, &mut origins, &mut waiting).await;
+            let origin = service.origins.entry(rank).or_default();
+            if origin.parked.is_empty() && admit(&mut service.queue, rank, flags) {
+                origin.serve(&window, &service.queue, rank, &message).await;
+            } else {
+                origin.parked.push_back(std::mem::take(&mut message));
+            }
+        }
+        if !(service.queue.is_empty() && service.leases.queue.is_empty()) {
+            service.resume(&window).await;
+        }
+    }
+}
+
+impl Service {
+    #[inline]
+    fn has_timeout(&self) -> bool {
+        self.queue.has_timeout() || self.leases.queue.has_timeout()
+    }
+
+    /// Grants the locks that can now be had, and serves the batches that were parked for them.
+    async fn resume(&mut self, window: &Served) {
+        self.leases.resume(window);
+        while let granted = self.queue.grant(now())
+            && !granted.is_empty()
+        {
+            for rank in granted {
+                let origin = self.origins.entry(rank).or_default();
+                while let Some(batch) = origin.parked.pop_front() {
+                    origin.serve(window, &self.queue, rank, &batch).await;
+                    let next = origin.parked.front();
+                    if next.is_some_and(|next| !admit(&mut self.queue, rank, Flags::of(next))) {
+                        break;
+                    }
+                }
             }
         }
     }
 }
 
-/// Serves the parked batches whose lock can now be had.
-async fn resume(
-    window: &Served,
-    origins: &mut hashbrown::HashMap<u32, Origin>,
-    waiting: &mut Vec<u32>,
-) {
-    // One pass is enough: whoever unlocks during it also locked during it, after those before
-    // it in the line had their chance.
-    for rank in std::mem::take(waiting) {
-        let origin = origins.entry(rank).or_default();
-        while let Some(batch) = origin.parked.pop_front() {
-            if !origin.admit(window, Flags::of(&batch)) {
-                origin.parked.push_front(batch);
-                waiting.push(rank);
-                break;
-            }
-            origin.serve(window, rank, &batch).await;
+/// Takes the lock that a batch asks for. False if it must wait.
+#[inline]
+fn admit(queue: &mut LockQueue, rank: u32, flags: Flags) -> bool {
+    flags.lock().is_none_or(|lock| queue.request(rank, lock.into(), now))
+}
+
+/// Lets others run, and has the task polled again. Tasks have no timers, and a rank with a task
+/// that is due does not count as deadlocked.
+async fn yield_now() {
+    let mut has_yielded = false;
+    poll_fn(|context| {
+        if std::mem::replace(&mut has_yielded, true) {
+            return Poll::Ready(());
         }
-    }
+        std::thread::yield_now();
+        context.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
 }
 
 async fn finish(transfers: Vec<Request>) {
@@ -88,14 +128,7 @@ async fn finish(transfers: Vec<Request>) {
 }
 
 impl Origin {
-    /// Takes the lock that a batch asks for. False if it must wait.
-    fn admit(&mut self, window: &Served, flags: Flags) -> bool {
-        let Some(lock) = flags.lock() else { return true };
-        self.holds = window.control.try_lock(lock).then_some(lock);
-        self.holds.is_some()
-    }
-
-    async fn serve(&mut self, window: &Served, rank: u32, batch: &[u8]) {
+    async fn serve(&mut self, window: &Served, lock: &LockQueue, rank: u32, batch: &[u8]) {
         let flags = Flags::of(batch);
         let mut reply = std::mem::take(&mut self.reply);
         if flags.has(Flags::WANTS_REPLY) {
@@ -116,8 +149,8 @@ impl Origin {
         if !self.transfers.is_empty() {
             finish(std::mem::take(&mut self.transfers)).await;
         }
-        if let Some(lock) = self.holds.take_if(|_| flags.has(Flags::UNLOCK)) {
-            window.control.unlock(lock);
+        if flags.has(Flags::UNLOCK) {
+            lock.unlock();
         }
         if let Some(address) = self.refused.take() {
             Flags::REFUSED.set_in(&mut reply);
@@ -177,8 +210,10 @@ impl Origin {
             // SAFETY: the range lies in the window, as the origin or the line above has checked.
             return exposed.then(|| unsafe { Buffer::bytes(base, len as usize) });
         };
-        let datatype = self.datatype.as_ref().filter(|it| window.exposes(offset, count, it))?;
+        let bytes = skip..skip + len;
+        let datatype =
+            self.datatype.as_ref().filter(|it| window.exposes(offset, count, it, bytes.clone()))?;
         // SAFETY: as above.
-        Some(unsafe { Buffer::new(base, count, datatype) }.slice(skip..skip + len))
+        Some(unsafe { Buffer::new(base, count, datatype) }.slice(bytes))
     }
 }

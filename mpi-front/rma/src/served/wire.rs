@@ -22,6 +22,9 @@ impl Flags {
     /// From the rank itself: the window is being freed.
     pub const STOP: Self = Self(1 << 6);
 
+    /// A [`LeaseMessage`] follows, and nothing else.
+    pub const LEASE: Self = Self(1 << 7);
+
     /// Take the lock before the batch.
     pub fn locking(lock: Lock) -> Self {
         match lock {
@@ -47,6 +50,28 @@ impl Flags {
     #[inline]
     pub fn set_in(self, message: &mut [u8]) {
         message[0] |= self.0;
+    }
+}
+
+/// About the lock on the whole window.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u8)]
+pub enum LeaseMessage {
+    /// Requests, by their mode.
+    Shared,
+    Intent,
+    Grant,
+    /// A grant that is recalled from the start.
+    GrantOnce,
+    Recall,
+    Return,
+}
+
+impl LeaseMessage {
+    pub fn of(message: &[u8]) -> Option<Self> {
+        let all =
+            [Self::Shared, Self::Intent, Self::Grant, Self::GrantOnce, Self::Recall, Self::Return];
+        all.into_iter().find(|&it| message == [Flags::LEASE.0, it as u8])
     }
 }
 
@@ -115,11 +140,12 @@ pub fn take<T: Pod>(input: &mut &[u8]) -> Option<T> {
     input.split_off(..size_of::<T>()).map(bytemuck::pod_read_unaligned)
 }
 
+/// [`extend`] zeroes at least this much, since a fixed amount takes no call.
+pub const SHORT: usize = 16;
+
 /// Lengthens `message`, and gives the new part.
 #[inline(always)]
 pub fn extend(message: &mut Vec<u8>, len: usize) -> &mut [u8] {
-    /// Zeroing a fixed amount takes no call.
-    const SHORT: usize = 16;
     let start = message.len();
     if len <= SHORT {
         message.extend_from_slice(&[0; SHORT]);

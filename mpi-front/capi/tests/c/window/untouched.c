@@ -1,0 +1,34 @@
+// A window takes pages as they are touched, and not before.
+// ranks: 1 2
+#include "placement.h"
+#include <stdint.h>
+#include <sys/mman.h>
+
+enum { PART = 128 << 20, TOUCHED = 1 << 20 };
+
+static long resident_bytes(char *base)
+{
+    static unsigned char is_resident[PART / 4096];
+    long page = sysconf(_SC_PAGESIZE), pages = PART / page - 1, sum = 0;
+    CHECK_EQ(mincore(base + -(uintptr_t)base % page, pages * page, is_resident), 0);
+    for (long i = 0; i < pages; i++)
+        sum += (is_resident[i] & 1) * page;
+    return sum;
+}
+
+int main(void)
+{
+    start();
+    for (int shared = 0; shared <= !job_spans_nodes(); shared++) {
+        MPI_Win win;
+        char *base;
+        OK((shared ? MPI_Win_allocate_shared : MPI_Win_allocate)(PART, 1, MPI_INFO_NULL,
+                                                                 MPI_COMM_WORLD, &base, &win));
+        /* A touch may bring a huge page. */
+        CHECK(resident_bytes(base) < PART / 8);
+        memset(base + PART / 2, 1, TOUCHED);
+        CHECK(resident_bytes(base) >= TOUCHED && resident_bytes(base) < PART / 4);
+        OK(MPI_Win_free(&win));
+    }
+    return finish();
+}

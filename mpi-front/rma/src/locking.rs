@@ -1,0 +1,209 @@
+//! Taking the locks of passive-target epochs, fairly and in the program's order.
+//!
+//! The locks have two levels. `MPI_Win_lock_all` shares the window's lock, and takes no other. A
+//! shared lock is only its part's. An exclusive lock is its part's, with an intent hold on the
+//! window's. So `MPI_Win_lock_all` is one step, which cannot deadlock with any order of other locks.
+
+use std::cell::Cell;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, LazyLock, Weak};
+use std::time::{Duration, Instant};
+
+use muster_engine::{poll_for_ranks, poll_until, wait_until};
+use muster_shm_core::{FairLock, LockMode, Ticket, Turn};
+
+use crate::Lock;
+use crate::served::Served;
+use crate::window::{Reach, Window};
+
+/// How long an exclusive locker first keeps one of its two locks while it waits for the other.
+const FIRST_BACK_OFF: Duration = Duration::from_millis(100);
+
+/// The locked epochs of this process, on all windows.
+static OPEN_EPOCHS: AtomicUsize = AtomicUsize::new(0);
+
+thread_local! {
+    /// The shared lock that this thread has left to its epoch's first operation.
+    static DEFERRED: Cell<Option<(Weak<Served>, u32)>> = const { Cell::new(None) };
+}
+
+/// The clock of lock tickets.
+pub fn now() -> Duration {
+    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+    START.elapsed()
+}
+
+/// What a lock covers.
+#[derive(Clone, Copy)]
+enum Scope {
+    Window,
+    Part(u32),
+}
+
+/// A request that has not been granted yet.
+enum Pending<'a> {
+    Ticket(&'a FairLock, Ticket),
+    Lease(&'a Served),
+    Reply(&'a Served, u32, u64),
+}
+
+/// Counts an epoch, and says whether it is the only one. If not, earlier locks are taken first.
+fn open_epoch() -> bool {
+    let is_only = OPEN_EPOCHS.fetch_add(1, Relaxed) == 0;
+    if !is_only
+        && let Ok(Some((window, rank))) = DEFERRED.try_with(Cell::take)
+        && let Some(window) = window.upgrade()
+    {
+        window.take_deferred_lock(rank);
+    }
+    is_only
+}
+
+impl Window {
+    /// Waits for the lock on `rank`. A process's only lock, if shared and reached by messages, can
+    /// go with the first operation instead: that saves a round trip, and keeps the order.
+    pub(crate) fn acquire(&self, lock: Lock, rank: u32) {
+        let is_only = open_epoch();
+        match (lock, &self.reach) {
+            (Lock::Exclusive, _) => self.acquire_exclusive(rank),
+            (Lock::Shared, Reach::Served(served))
+                if is_only
+                    && rank != self.comm.rank()
+                    && DEFERRED
+                        .try_with(|it| it.set(Some((Arc::downgrade(served), rank))))
+                        .is_ok() =>
+            {
+                served.defer_lock(rank);
+            }
+            (Lock::Shared, _) => wait(self.request_lock(Scope::Part(rank), LockMode::Shared)),
+        }
+    }
+
+    /// While it waits for one of the two locks, the other keeps out ranks that conflict with no open
+    /// epoch, and the holder may be waiting for those. So after a time it gives that one up, and
+    /// then takes the two the other way round.
+    fn acquire_exclusive(&self, rank: u32) {
+        let mut held = (Scope::Window, LockMode::Intent);
+        let mut wanted = (Scope::Part(rank), LockMode::Exclusive);
+        let mut timeout = FIRST_BACK_OFF;
+        wait(self.request_lock(held.0, held.1));
+        while let Some(mut pending) = self.request_lock(wanted.0, wanted.1) {
+            if pending.wait(Some(now() + timeout)) {
+                break;
+            }
+            self.release_lock(held.0);
+            pending.wait(None);
+            (held, wanted, timeout) = (wanted, held, timeout * 2);
+        }
+        self.intents.fetch_add(1, Relaxed);
+    }
+
+    pub(crate) fn acquire_all(&self) {
+        open_epoch();
+        wait(self.request_lock(Scope::Window, LockMode::Shared));
+    }
+
+    /// Ends what [`acquire`](Self::acquire) began, and completes the operations on `rank`.
+    pub(crate) fn release(&self, lock: Lock, rank: u32) {
+        self.release_lock(Scope::Part(rank));
+        if lock == Lock::Exclusive {
+            self.intents.fetch_sub(1, Relaxed);
+            self.release_lock(Scope::Window);
+        }
+        OPEN_EPOCHS.fetch_sub(1, Relaxed);
+    }
+
+    /// Ends what [`acquire_all`](Self::acquire_all) began. The operations are complete.
+    pub(crate) fn release_all(&self) {
+        self.release_lock(Scope::Window);
+        OPEN_EPOCHS.fetch_sub(1, Relaxed);
+    }
+
+    /// `None` if the lock is granted at once.
+    fn request_lock(&self, scope: Scope, mode: LockMode) -> Option<Pending<'_>> {
+        match (&self.reach, scope) {
+            (Reach::Mapped(mapping), Scope::Part(rank)) => {
+                enqueue(&mapping.controls()[rank as usize].lock, mode)
+            }
+            (Reach::Mapped(mapping), Scope::Window) => {
+                let lock = mapping.window_lock();
+                // The queue is waiting for this process's other exclusive locks.
+                let is_nested = mode == LockMode::Intent && self.intents.load(Relaxed) > 0;
+                if is_nested && lock.try_lock_unfairly(mode) { None } else { enqueue(lock, mode) }
+            }
+            (Reach::Served(served), Scope::Part(rank)) => {
+                let lock = if mode == LockMode::Shared { Lock::Shared } else { Lock::Exclusive };
+                Some(Pending::Reply(served, rank, served.request_lock(rank, lock)))
+            }
+            (Reach::Served(served), Scope::Window) => {
+                (!served.use_lease(mode)).then_some(Pending::Lease(served))
+            }
+        }
+    }
+
+    fn release_lock(&self, scope: Scope) {
+        match (&self.reach, scope) {
+            (Reach::Mapped(mapping), Scope::Part(rank)) => {
+                mapping.controls()[rank as usize].lock.unlock();
+            }
+            (Reach::Mapped(mapping), Scope::Window) => mapping.window_lock().unlock(),
+            (Reach::Served(served), Scope::Part(rank)) => served.unlock(rank),
+            (Reach::Served(served), Scope::Window) => served.leave_lease(),
+        }
+    }
+}
+
+impl From<Lock> for LockMode {
+    fn from(lock: Lock) -> Self {
+        match lock {
+            Lock::Shared => Self::Shared,
+            Lock::Exclusive => Self::Exclusive,
+        }
+    }
+}
+
+fn enqueue(lock: &FairLock, mode: LockMode) -> Option<Pending<'_>> {
+    (!lock.try_lock(mode)).then(|| Pending::Ticket(lock, lock.enqueue(mode, now())))
+}
+
+fn wait(pending: Option<Pending<'_>>) {
+    if let Some(mut pending) = pending {
+        pending.wait(None);
+    }
+}
+
+impl Pending<'_> {
+    /// False if the deadline comes first. Only a wait that no timeout can end may be reported as
+    /// part of a deadlock.
+    fn wait(&mut self, deadline: Option<Duration>) -> bool {
+        let is_late = || deadline.is_some_and(|deadline| now() >= deadline);
+        let by_message = |is_granted: &dyn Fn() -> bool| {
+            match deadline {
+                Some(_) => poll_until(|| is_granted() || is_late()),
+                None => wait_until(is_granted),
+            }
+            is_granted()
+        };
+        match self {
+            Self::Lease(served) => by_message(&|| served.has_lease()),
+            Self::Reply(served, rank, reply) => by_message(&|| served.has_reply(*rank, *reply)),
+            Self::Ticket(lock, ticket) => {
+                let mut turn = lock.poll(ticket, now());
+                while turn != Turn::Granted && !is_late() {
+                    // Each step of the queue starts a new wait, which polls briskly again.
+                    let before = (turn, ticket.place());
+                    let changes = || {
+                        turn = lock.poll(ticket, now());
+                        (turn, ticket.place()) != before || is_late()
+                    };
+                    match (before.0, deadline) {
+                        (Turn::Blocked, None) => poll_for_ranks(changes),
+                        _ => poll_until(changes),
+                    }
+                }
+                turn == Turn::Granted
+            }
+        }
+    }
+}
