@@ -101,20 +101,21 @@ impl Datatype {
 
     /// Blocks whose displacements count extents.
     pub fn indexed(&self, blocks: impl IntoIterator<Item = Block>) -> Result<Self> {
-        self.derive(Form::Indexed(blocks.into_iter().collect(), Unit::Extents))
+        self.derive(Form::Indexed(collect(blocks)?, Unit::Extents))
     }
 
     /// Blocks whose displacements count bytes.
     pub fn hindexed(&self, blocks: impl IntoIterator<Item = Block>) -> Result<Self> {
-        self.derive(Form::Indexed(blocks.into_iter().collect(), Unit::Bytes))
+        self.derive(Form::Indexed(collect(blocks)?, Unit::Bytes))
     }
 
     /// Blocks of different types, padded as a C struct unless one of them was resized.
     pub fn structure<'a>(fields: impl IntoIterator<Item = Field<'a>>) -> Result<Self> {
-        let split = |Field { length, displacement, datatype }: Field| {
-            (Block { length, displacement }, datatype.clone())
-        };
-        let (blocks, items) = fields.into_iter().map(split).unzip();
+        let (mut blocks, mut items) = (Vec::new(), Vec::new());
+        for Field { length, displacement, datatype } in fields {
+            push(&mut blocks, Block { length, displacement })?;
+            push(&mut items, datatype.clone())?;
+        }
         Self::build(Form::Struct(blocks), items)
     }
 
@@ -167,6 +168,16 @@ impl Datatype {
     fn bytes(&self, amount: impl Into<i128>, unit: Unit) -> Result<i64> {
         narrow(amount.into() * if unit == Unit::Extents { self.extent().into() } else { 1 })
     }
+}
+
+fn push<T>(list: &mut Vec<T>, item: T) -> Result<()> {
+    list.try_reserve(1).map(|()| list.push(item)).map_err(|_| Error::NoMemory)
+}
+
+fn collect(blocks: impl IntoIterator<Item = Block>) -> Result<Vec<Block>> {
+    let (mut blocks, mut list) = (blocks.into_iter(), Vec::new());
+    list.try_reserve_exact(blocks.size_hint().0).map_err(|_| Error::NoMemory)?;
+    blocks.try_for_each(|block| push(&mut list, block)).map(|()| list)
 }
 
 /// A type map under construction.
@@ -228,6 +239,7 @@ impl Builder {
         self.elements += copies * node.elements;
         self.external_size =
             self.external_size.saturating_add(copies.saturating_mul(node.external_size));
+        self.list.reserve()?;
         self.list.push(node.plan.repeat(0, length, node.extent).repeat(offset, count, stride));
         Ok(())
     }

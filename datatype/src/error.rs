@@ -18,4 +18,6 @@ pub enum Error {
     RankOutsideGrid { rank: u64, processes: u64 },
     #[error("the encoded datatype is malformed: {0}")]
     Malformed(&'static str),
+    #[error("there is no memory for the datatype's description")]
+    NoMemory,
 }

@@ -4,6 +4,8 @@
 
 use alloc::{sync::Arc, vec::Vec};
 
+use crate::{Error, Result};
+
 /// Lists copy a member's runs instead of pointing to them, if it has at most this many.
 const INLINED_RUNS: u64 = 8;
 
@@ -20,8 +22,8 @@ pub(crate) struct Plan {
 #[derive(Clone)]
 pub(crate) enum Item {
     Bytes,
-    Runs(Arc<[Run]>),
-    Members(Arc<[Member]>),
+    Runs(Arc<Vec<Run>>),
+    Members(Arc<Vec<Member>>),
 }
 
 /// Contiguous bytes within an item.
@@ -95,6 +97,12 @@ impl Plan {
     }
 }
 
+/// An `Arc<[T]>` would take a second copy, and abort if there is no memory for that.
+fn share<T>(mut items: Vec<T>) -> Arc<Vec<T>> {
+    items.shrink_to_fit();
+    Arc::new(items)
+}
+
 /// Joins plans end to end.
 #[derive(Default)]
 pub(crate) struct List {
@@ -105,6 +113,12 @@ pub(crate) struct List {
 }
 
 impl List {
+    /// Makes room for one more [`push`](Self::push), and for finishing.
+    pub fn reserve(&mut self) -> Result<()> {
+        let runs = self.runs.try_reserve(INLINED_RUNS as usize);
+        runs.and(self.members.try_reserve(3)).map_err(|_| Error::NoMemory)
+    }
+
     pub fn push(&mut self, plan: Plan) {
         let whole = [Run { offset: 0, packed_end: plan.item_size }];
         let runs = match &plan.item {
@@ -158,17 +172,17 @@ impl List {
         let plan = if regular {
             Plan { count: runs.len() as u64, stride, ..Plan::bytes(first.offset, first.packed_end) }
         } else {
-            Plan::single(0, last.packed_end, Item::Runs(runs.into()))
+            Plan::single(0, last.packed_end, Item::Runs(share(runs)))
         };
         self.members.push(Member { plan, packed_end: self.size });
     }
 
     fn into_item(mut self) -> Item {
         if self.members.is_empty() {
-            return Item::Runs(self.runs.into());
+            return Item::Runs(share(self.runs));
         }
         self.close_runs();
-        Item::Members(self.members.into())
+        Item::Members(share(self.members))
     }
 
     pub fn finish(mut self) -> Plan {
