@@ -1,5 +1,6 @@
 //! The types that messages are made of.
 
+use std::alloc;
 use std::any::TypeId;
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -185,9 +186,26 @@ pub(crate) fn count_of<T: Element>(bytes: u64) -> Result<usize> {
 
 pub(crate) fn datatype<T: Element>() -> Datatype {
     thread_local!(static KNOWN: RefCell<HashMap<TypeId, Datatype>> = RefCell::default());
-    KNOWN.with_borrow_mut(|known| {
-        known.entry(TypeId::of::<T>()).or_insert_with(|| T::layout().0).clone()
-    })
+    let known = KNOWN.try_with(|known| {
+        known.borrow_mut().entry(TypeId::of::<T>()).or_insert_with(|| T::layout().0).clone()
+    });
+    // The destructor of another thread-local value may get here after that of `KNOWN`.
+    known.unwrap_or_else(|_| T::layout().0)
+}
+
+/// `len` zeros, whose pages are not touched, or an error of class `NoMem`.
+pub(crate) fn zeros<T: Element>(len: usize) -> Result<Vec<T>> {
+    let refuse = || Error::no_memory((len as u64).saturating_mul(size_of::<T>() as u64));
+    let layout = alloc::Layout::array::<T>(len).map_err(|_| refuse())?;
+    if layout.size() == 0 {
+        return Ok(vec![zero(); len]);
+    }
+    // SAFETY: the layout is not empty.
+    let first = unsafe { alloc::alloc_zeroed(layout) };
+    // SAFETY: the allocation has the layout of `len` elements, and any bits are an element.
+    (!first.is_null())
+        .then(|| unsafe { Vec::from_raw_parts(first.cast(), len, len) })
+        .ok_or_else(refuse)
 }
 
 pub(crate) fn zero<T: Element>() -> T {

@@ -2,7 +2,7 @@
 
 use muster_engine::{self as engine, Channel, Mode, Plane};
 
-use crate::element::{count_of, readable, writable, zero};
+use crate::element::{count_of, readable, writable, zero, zeros};
 use crate::job::enter;
 use crate::{Communicator, Element, Error, ErrorClass, Request, Result};
 
@@ -131,11 +131,10 @@ impl<Kind> Communicator<Kind> {
     ) -> Result<(Vec<T>, Status)> {
         let (channel, from, tag) = self.pattern(&"receive_vec", from, tag)?;
         let message = channel.claim_blocking(from, tag);
-        let len = count_of::<T>(message.status().bytes);
-        let mut values = vec![zero(); *len.as_ref().unwrap_or(&0)];
-        let status = message.receive(writable(&mut values)).wait();
-        len?;
-        Ok((values, Status::new::<T>(status)?))
+        let mut values = count_of::<T>(message.status().bytes).and_then(zeros);
+        // Even a message that is refused is received, or its sender would wait for ever.
+        let status = message.receive(writable(values.as_deref_mut().unwrap_or_default())).wait();
+        Ok((values?, Status::new::<T>(status)?))
     }
 
     /// Sends and receives at once, so that ranks in a ring need no order among them.
@@ -151,7 +150,11 @@ impl<Kind> Communicator<Kind> {
         let (channel, to, tag) = self.route(&"send_receive", to, tag)?;
         let sending = channel.send(&readable(data), to, tag, Mode::Standard);
         let status = channel.receive_blocking(&writable(buffer), from, Some(tag));
-        sending.wait().result()?;
+        match status.error {
+            None => drop(sending.wait().result()?),
+            // The send may never match, which must not hide the error.
+            Some(_) => sending.release_buffer(),
+        }
         Status::new::<T>(status)
     }
 

@@ -94,11 +94,12 @@ impl<T: 'static> Request<T> {
     /// outcome, or `None` if there are none.
     pub fn wait_any(requests: &mut Vec<Self>) -> Result<Option<(usize, T)>> {
         enter(&"wait_any")?;
-        let mut ended = None;
-        engine::wait_until(|| {
-            ended = requests.iter().position(|request| request.running.is_complete());
-            ended.is_some() || requests.is_empty()
-        });
+        let find = |all: &[Self]| all.iter().position(|request| request.running.is_complete());
+        let mut ended = find(requests);
+        while ended.is_none() && !requests.is_empty() {
+            engine::wait_for_any(&Vec::from_iter(requests.iter().map(|it| it.running.id())));
+            ended = find(requests);
+        }
         ended.map(|index| Ok((index, requests.remove(index).wait()?))).transpose()
     }
 }

@@ -29,8 +29,8 @@ pub struct Arrival<'scope, 'env, T> {
 }
 
 impl<Kind> Communicator<Kind> {
-    /// Runs `code`, and then waits for every operation that it has started. If it fails, those that
-    /// have not matched are cancelled first. A panic in it ends the job.
+    /// Runs `code`, and then waits for every operation that it has started. If it fails, or one of
+    /// them does, those that have not matched are cancelled first. A panic in it ends the job.
     ///
     /// ```
     /// # muster_mpi::run(|world| {
@@ -74,7 +74,7 @@ impl<Kind> Communicator<Kind> {
         let mut outcome = or_abort(|| code(&scope));
         _ = enter(&"scope");
         let open: Vec<_> = scope.open.take().into_iter().flatten().collect();
-        if outcome.is_err() {
+        if outcome.is_err() || !end_without_failure(&open) {
             open.iter().for_each(engine::Request::cancel);
         }
         for request in open {
@@ -83,6 +83,19 @@ impl<Kind> Communicator<Kind> {
         }
         outcome
     }
+}
+
+/// Waits for all of `requests`, but not once one has failed: the others may then never end.
+fn end_without_failure(requests: &[engine::Request]) -> bool {
+    let mut failures = engine::Failures::default();
+    requests.iter().all(|request| {
+        while !failures.wait_for(request.id()) {
+            if requests.iter().any(engine::Request::has_failed) {
+                return false;
+            }
+        }
+        !request.has_failed()
+    })
 }
 
 impl<'env, Kind> Scope<'env, Kind> {

@@ -15,13 +15,15 @@ extern "C" fn muster_sentinel(sentinel: Sentinel) -> usize {
     sentinel.address()
 }
 
-/// Raises `MPI_ERR_BUFFER` on the object with this Fortran handle, whose kind `kind` begins.
+/// Raises `MPI_ERR_BUFFER` or `MPI_ERR_NO_MEM` on the object with this Fortran handle, whose kind
+/// `kind` begins.
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_refuse(
     function: &'static &'static str,
     kind: u8,
     owner: i32,
     message: *const c_char,
+    is_for_memory: bool,
 ) -> i32 {
     let raw = |kind| RawHandle::from_integer(owner, kind);
     let blame = match kind {
@@ -33,7 +35,8 @@ unsafe extern "C-unwind" fn muster_refuse(
     };
     // SAFETY: the Fortran library passes a string.
     let message = unsafe { CStr::from_ptr(message) }.to_string_lossy();
-    enter(function, blame, || Err(Error::new(ErrorClass::Buffer, message)))
+    let class = if is_for_memory { ErrorClass::NoMem } else { ErrorClass::Buffer };
+    enter(function, blame, || Err(Error::new(class, message)))
 }
 
 /// Contiguous copies of array sections, which the Fortran library made for one request.

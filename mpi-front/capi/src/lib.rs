@@ -14,6 +14,7 @@ mod fortran;
 #[allow(dead_code, unused_variables, unused_unsafe, clippy::undocumented_unsafe_blocks)]
 mod generated;
 mod lifetime;
+mod memory;
 mod objects;
 mod prelude;
 mod stdio;

@@ -6,8 +6,8 @@ pub(crate) use crate::{
     abi::{self, Abi, Family, Limit},
     arguments::{
         Address, Attribute, Callback, Form, GivenStatus, Handle, Handles, InOutHandle, Int, Ints,
-        Out, OutAddress, OutAttribute, OutHandle, OutHandles, OutInts, OutStatus, OutStatuses,
-        OutText, Text, TextLists, Texts,
+        LocalComm, Out, OutAddress, OutAttribute, OutHandle, OutHandles, OutInts, OutStatus,
+        OutStatuses, OutText, Text, TextLists, Texts,
     },
     error::{Error, Owner, Result},
     generated::{constants, handles},

@@ -18,6 +18,7 @@ mod progress;
 mod protocol;
 mod request;
 mod status;
+mod watch;
 
 pub use buffer::{Buffer, Combine, Side};
 pub use channel::{Channel, Message, VecRequest};
@@ -44,3 +45,4 @@ pub use progress::{
 pub use protocol::{CACHE_BYTES, CALL_LIMIT, Counters, Mode, Responder};
 pub use request::{Completer, Request};
 pub use status::Status;
+pub use watch::{Failures, RequestId, Watch, wait_for_any};

@@ -4,9 +4,9 @@ use std::mem::{self, ManuallyDrop};
 use std::pin::Pin;
 use std::task::{self, Poll};
 
-use crate::Status;
 use crate::progress::{self, engine};
 use crate::protocol::{DONE, Id, Work};
+use crate::{RequestId, Status};
 
 /// An operation in progress. If this is dropped, the operation goes on unobserved.
 #[derive(Debug)]
@@ -25,13 +25,45 @@ impl Request {
 
     /// An operation that has ended with `status`.
     pub fn finished(status: Status) -> Self {
-        Self(engine().protocol.requests.insert(Work::Done(status), 0))
+        Self(engine().protocol.requests.insert_ended(Work::Done(status), 0))
     }
 
     /// An operation that the caller carries out.
     pub fn manual() -> (Self, Completer) {
         let id = engine().protocol.requests.insert(Work::Manual, 0);
         (Self(id), Completer(id))
+    }
+
+    /// A send and a receive as one operation, with the status of the receive. `only_sends` says
+    /// that the receive stands for no message.
+    pub fn exchange(send: Self, receive: Self, only_sends: bool) -> Self {
+        let (send, receive) = (send.into_raw(), receive.into_raw());
+        Self(engine().protocol.requests.exchange(send, receive, only_sends))
+    }
+
+    /// Its name, for waits that do not own it.
+    #[inline]
+    pub fn id(&self) -> RequestId {
+        RequestId(self.0)
+    }
+
+    /// Whether the operation has ended with an error. Makes no progress.
+    pub fn has_failed(&self) -> bool {
+        engine().protocol.requests.status(self.0).is_some_and(|status| status.error.is_some())
+    }
+
+    /// Whether the operation is a future that has not ended, which nothing can cancel.
+    pub fn is_running_task(&self) -> bool {
+        matches!(engine().protocol.requests.slot(self.0).work, Work::Task(_))
+    }
+
+    /// Returns once the buffer of this send may be reused. If the send has not matched, it goes on
+    /// from a copy, so that the receiver is not waited for.
+    pub fn release_buffer(self) {
+        let is_copied = engine().protocol.requests.send_from_copy(self.0);
+        if !is_copied {
+            self.wait();
+        }
     }
 
     /// Whether the operation has ended. Makes no progress.

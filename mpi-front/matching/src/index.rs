@@ -11,11 +11,15 @@ const END: u32 = u32::MAX;
 pub(crate) struct Index<T, const N: usize> {
     nodes: Slab<Node<T, N>>,
     chains: HashMap<Pattern, Chain>,
+    /// The nodes that a search by key has passed, so that no search passes them again.
+    by_key: HashMap<u64, u32>,
 }
 
 struct Node<T, const N: usize> {
     value: T,
     links: [Link; N],
+    /// Set once it is in `by_key`. In a chain, such nodes come before all others.
+    key: Option<u64>,
 }
 
 #[derive(Clone, Copy)]
@@ -31,7 +35,7 @@ struct Chain {
 
 impl<T, const N: usize> Default for Index<T, N> {
     fn default() -> Self {
-        Self { nodes: Slab::new(), chains: HashMap::new() }
+        Self { nodes: Slab::new(), chains: HashMap::new(), by_key: HashMap::new() }
     }
 }
 
@@ -53,16 +57,27 @@ impl<T, const N: usize> Index<T, N> {
             }
             Link { previous, next: END }
         });
-        self.nodes.insert(Node { value, links });
+        self.nodes.insert(Node { value, links, key: None });
     }
 
-    /// The ids and values in the chain of `pattern`, oldest first.
-    pub(crate) fn chain(&self, pattern: Pattern, place: usize) -> impl Iterator<Item = (u32, &T)> {
-        let first = self.chains.get(&pattern).map(|chain| chain.first);
-        let next = move |&id: &u32| {
-            Some(self.nodes[id as usize].links[place].next).filter(|&next| next != END)
-        };
-        std::iter::successors(first, next).map(|id| (id, self.get(id)))
+    /// The id and the value of the oldest entry in the chain of `pattern`.
+    pub(crate) fn first(&self, pattern: Pattern) -> Option<(u32, &T)> {
+        self.chains.get(&pattern).map(|chain| (chain.first, self.get(chain.first)))
+    }
+
+    /// The id of the one entry that has `key`, and whose first pattern is `pattern`.
+    pub(crate) fn find(
+        &mut self,
+        pattern: Pattern,
+        key: u64,
+        key_of: impl Fn(&T) -> u64,
+    ) -> Option<u32> {
+        let mut id = self.chains.get(&pattern)?.last;
+        while let Some(node) = self.nodes.get_mut(id as usize).filter(|node| node.key.is_none()) {
+            self.by_key.insert(*node.key.insert(key_of(&node.value)), id);
+            id = node.links[0].previous;
+        }
+        self.by_key.get(&key).copied()
     }
 
     pub(crate) fn get(&self, id: u32) -> &T {
@@ -72,6 +87,7 @@ impl<T, const N: usize> Index<T, N> {
     /// Takes an entry out of the chains that it was pushed to.
     pub(crate) fn remove(&mut self, id: u32, patterns: [Pattern; N]) -> T {
         let node = self.nodes.remove(id as usize);
+        node.key.inspect(|key| _ = self.by_key.remove(key));
         for (place, Link { previous, next }) in node.links.into_iter().enumerate() {
             if previous != END {
                 self.nodes[previous as usize].links[place].next = next;

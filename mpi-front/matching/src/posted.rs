@@ -2,6 +2,8 @@
 
 use std::collections::VecDeque;
 
+use hashbrown::HashMap;
+
 use crate::index::Index;
 use crate::{Envelope, Pattern, SHORT_LIST};
 
@@ -11,6 +13,8 @@ pub struct Posted<T> {
     indexed: Index<Stamped<T>, 1>,
     /// How many indexed receives have each shape, so that unused wildcards cost no look-up.
     shapes: [usize; 4],
+    /// How many indexed receives have each context.
+    contexts: HashMap<u32, usize>,
     next_stamp: u64,
     recent: VecDeque<(Pattern, T)>,
 }
@@ -23,7 +27,13 @@ struct Stamped<T> {
 
 impl<T> Default for Posted<T> {
     fn default() -> Self {
-        Self { indexed: Index::default(), shapes: [0; 4], next_stamp: 0, recent: VecDeque::new() }
+        Self {
+            indexed: Index::default(),
+            shapes: [0; 4],
+            contexts: HashMap::new(),
+            next_stamp: 0,
+            recent: VecDeque::new(),
+        }
     }
 }
 
@@ -49,7 +59,7 @@ impl<T> Posted<T> {
         let envelope = Envelope { context, source, tag };
         let oldest = (envelope.patterns().into_iter().zip(self.shapes))
             .filter(|&(_, count)| count > 0)
-            .filter_map(|(pattern, _)| self.indexed.chain(pattern, 0).next())
+            .filter_map(|(pattern, _)| self.indexed.first(pattern))
             .min_by_key(|(_, stamped)| stamped.stamp);
         if let Some((id, stamped)) = oldest {
             return Some(self.unindex(id, stamped.pattern));
@@ -57,13 +67,20 @@ impl<T> Posted<T> {
         self.take_recent(|pattern, _| pattern.accepts(envelope))
     }
 
-    /// Takes the receive posted with `pattern` that `is_it` picks.
-    pub fn withdraw(&mut self, pattern: Pattern, is_it: impl Fn(&T) -> bool) -> Option<T> {
-        let found = self.indexed.chain(pattern, 0).find(|(_, stamped)| is_it(&stamped.receive));
-        match found {
-            Some((id, _)) => Some(self.unindex(id, pattern)),
-            None => self.take_recent(|other, receive| other == pattern && is_it(receive)),
+    /// Takes the receive posted with `pattern` that has `key`, which no other has.
+    pub fn withdraw(&mut self, pattern: Pattern, key: u64, key_of: fn(&T) -> u64) -> Option<T> {
+        match self.indexed.find(pattern, key, |stamped| key_of(&stamped.receive)) {
+            Some(id) => Some(self.unindex(id, self.indexed.get(id).pattern)),
+            None => self.take_recent(|_, receive| key_of(receive) == key),
         }
+    }
+
+    /// Whether some receive has `context`.
+    pub fn has_context(&mut self, context: u32) -> bool {
+        // A search that finds nothing leaves the list short.
+        self.take_recent(|_, _| false);
+        self.contexts.contains_key(&context)
+            || self.recent.iter().any(|(pattern, _)| pattern.context() == context)
     }
 
     fn take_recent(&mut self, is_it: impl Fn(Pattern, &T) -> bool) -> Option<T> {
@@ -73,6 +90,7 @@ impl<T> Posted<T> {
                 return Some(receive);
             }
             self.shapes[pattern.shape()] += 1;
+            *self.contexts.entry(pattern.context()).or_default() += 1;
             self.indexed.push([pattern], Stamped { stamp: self.next_stamp, pattern, receive });
             self.next_stamp += 1;
         }
@@ -82,6 +100,8 @@ impl<T> Posted<T> {
 
     fn unindex(&mut self, id: u32, pattern: Pattern) -> T {
         self.shapes[pattern.shape()] -= 1;
+        let one_less = |_: &u32, count: usize| (count > 1).then(|| count - 1);
+        self.contexts.entry(pattern.context()).and_replace_entry_with(one_less);
         self.indexed.remove(id, [pattern]).receive
     }
 

@@ -36,38 +36,48 @@ impl<T> Unexpected<T> {
         if self.indexed.len() == 0 && pattern.accepts(self.recent.front()?.0) {
             return self.recent.pop_front();
         }
-        self.withdraw(pattern, |_| true)
+        self.search(pattern)
     }
 
     /// Shows the message that [`take`](Self::take) would give.
     pub fn peek(&mut self, pattern: Pattern) -> Option<&(Envelope, T)> {
-        match self.find(pattern, |_| true)? {
+        match self.find(pattern)? {
             Place::Indexed(id) => Some(self.indexed.get(id)),
             Place::Recent(place) => self.recent.get(place),
         }
     }
 
-    /// Takes the oldest message that `pattern` accepts and `is_it` picks.
     #[inline(never)]
-    pub fn withdraw(
-        &mut self,
-        pattern: Pattern,
-        is_it: impl Fn(&T) -> bool,
-    ) -> Option<(Envelope, T)> {
-        match self.find(pattern, is_it)? {
+    fn search(&mut self, pattern: Pattern) -> Option<(Envelope, T)> {
+        let place = self.find(pattern)?;
+        self.remove(place)
+    }
+
+    /// Takes the message with `envelope` that has `key`, which no other has.
+    pub fn withdraw(&mut self, envelope: Envelope, key: u64, key_of: fn(&T) -> u64) -> Option<T> {
+        let [exact, ..] = envelope.patterns();
+        let place = match self.indexed.find(exact, key, |(_, message)| key_of(message)) {
+            Some(id) => Place::Indexed(id),
+            None => self.find_recent(|(_, message)| key_of(message) == key)?,
+        };
+        self.remove(place).map(|(_, message)| message)
+    }
+
+    fn remove(&mut self, place: Place) -> Option<(Envelope, T)> {
+        match place {
             Place::Indexed(id) => Some(self.indexed.remove(id, self.indexed.get(id).0.patterns())),
             Place::Recent(place) => self.recent.remove(place),
         }
     }
 
-    fn find(&mut self, pattern: Pattern, is_it: impl Fn(&T) -> bool) -> Option<Place> {
-        let indexed =
-            self.indexed.chain(pattern, pattern.shape()).find(|(_, entry)| is_it(&entry.1));
-        if let Some((id, _)) = indexed {
-            return Some(Place::Indexed(id));
+    fn find(&mut self, pattern: Pattern) -> Option<Place> {
+        match self.indexed.first(pattern) {
+            Some((id, _)) => Some(Place::Indexed(id)),
+            None => self.find_recent(|(envelope, _)| pattern.accepts(*envelope)),
         }
-        let fits =
-            |(envelope, message): &(Envelope, T)| pattern.accepts(*envelope) && is_it(message);
+    }
+
+    fn find_recent(&mut self, fits: impl Fn(&(Envelope, T)) -> bool) -> Option<Place> {
         while self.recent.len() > SHORT_LIST && !fits(self.recent.front()?) {
             let entry = self.recent.pop_front()?;
             self.indexed.push(entry.0.patterns(), entry);

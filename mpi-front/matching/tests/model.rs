@@ -33,11 +33,13 @@ fn the_oldest_accepting_receive_matches() {
             list.push((pattern, step));
         } else if !list.is_empty() && random.u8(..8) == 0 {
             let (pattern, id) = list.remove(random.usize(..list.len()));
-            assert_eq!(queue.withdraw(pattern, |&other| other == id), Some(id));
+            assert_eq!(queue.withdraw(pattern, id.into(), |&id: &u32| id.into()), Some(id));
         } else {
             let envelope = envelope(random);
             let place = list.iter().position(|(pattern, _)| pattern.accepts(envelope));
             assert_eq!(queue.take(envelope), place.map(|place| list.remove(place).1));
+            let is_used = list.iter().any(|(pattern, _)| pattern.context() == envelope.context);
+            assert_eq!(queue.has_context(envelope.context), is_used);
         }
         assert_eq!(queue.count(), list.len());
     }
@@ -54,8 +56,7 @@ fn the_oldest_accepted_message_matches() {
             list.push((envelope, step));
         } else if !list.is_empty() && random.u8(..8) == 0 {
             let (envelope, id) = list.remove(random.usize(..list.len()));
-            let exact = Pattern::new(envelope.context, Some(envelope.source), Some(envelope.tag));
-            assert_eq!(queue.withdraw(exact, |&other| other == id), Some((envelope, id)));
+            assert_eq!(queue.withdraw(envelope, id.into(), |&id: &u32| id.into()), Some(id));
         } else {
             let pattern = pattern(random);
             let place = list.iter().position(|(envelope, _)| pattern.accepts(*envelope));

@@ -5,6 +5,7 @@ use std::{fmt::Display, marker::PhantomData};
 use super::{Nullable, Param, Pointer, Take};
 use crate::{
     abi::{Kind, RawHandle, Sentinel},
+    memory,
     prelude::*,
 };
 
@@ -90,7 +91,19 @@ impl Handle<Type> {
 impl<T: Object> Take<Obj<T>> for Handle<T> {
     #[inline(always)]
     fn take(self) -> Result<Obj<T>> {
-        self.get()
+        let object = self.get()?;
+        object.check_ready()?;
+        Ok(object)
+    }
+}
+
+/// The communicator of a call that never communicates, and so need not wait for `MPI_Comm_idup`.
+pub struct LocalComm(pub Obj<Communicator>);
+
+impl Take<LocalComm> for Handle<Communicator> {
+    #[inline]
+    fn take(self) -> Result<LocalComm> {
+        self.get().map(LocalComm)
     }
 }
 
@@ -100,7 +113,9 @@ impl<T: Object> Take<Lent<T>> for Handle<T> {
         // SAFETY: a process may free a window only once it has finished its calls on it. Other
         // objects are lent only to calls that just start an operation, or are done with them before
         // they wait.
-        unsafe { Lent::from_handle(self.raw) }.ok_or_else(|| self.unknown())
+        let object = unsafe { Lent::<T>::from_handle(self.raw) }.ok_or_else(|| self.unknown())?;
+        object.check_ready()?;
+        Ok(object)
     }
 }
 
@@ -168,7 +183,7 @@ impl<T: Object> InOutHandle<T> {
     }
 
     pub fn get(&self) -> Result<Obj<T>> {
-        self.handle().get()
+        self.handle().take()
     }
 
     pub fn invalid(&self, why: impl Display) -> Error {
@@ -177,7 +192,7 @@ impl<T: Object> InOutHandle<T> {
 
     /// Takes the program's reference away, and nulls the handle.
     pub fn free(&self) -> Result<Obj<T>> {
-        let object = self.get()?;
+        let object = self.handle().get()?;
         if object.is_predefined() {
             return Err(self.invalid("a predefined object cannot be freed"));
         }
@@ -237,7 +252,7 @@ impl<T: Object> Handles<T> {
     }
 
     pub fn read(&self, count: usize) -> Result<Vec<Obj<T>>> {
-        (0..count).map(|index| self.at(index)?.get()).collect()
+        memory::collect((0..count).map(|index| self.at(index)?.get()))
     }
 }
 

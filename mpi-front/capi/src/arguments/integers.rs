@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use super::{Nullable, Param, Pointer, Take};
-use crate::{abi::Sentinel, prelude::*};
+use crate::{abi::Sentinel, memory, prelude::*};
 
 #[derive(Clone, Copy)]
 pub enum Width {
@@ -221,11 +221,11 @@ impl Place {
         self.param.require(self.start)
     }
 
-    fn read<S: Scalar>(self, count: usize) -> Result<Vec<S>> {
+    fn map<T>(self, count: usize, convert: impl Fn(Int) -> Result<T>) -> Result<Vec<T>> {
         if count > 0 {
             self.check()?;
         }
-        (0..count).map(|index| self.get(index).to()).collect()
+        memory::collect((0..count).map(|index| convert(self.get(index))))
     }
 }
 
@@ -268,7 +268,11 @@ impl Ints {
     }
 
     pub fn read<S: Scalar>(self, count: usize) -> Result<Vec<S>> {
-        self.0.read(count)
+        self.0.map(count, Int::to)
+    }
+
+    pub fn map<T>(self, count: usize, convert: impl Fn(Int) -> Result<T>) -> Result<Vec<T>> {
+        self.0.map(count, convert)
     }
 
     pub fn is_large(self) -> bool {
@@ -296,7 +300,7 @@ impl OutInts {
     }
 
     pub fn read<S: Scalar>(self, count: usize) -> Result<Vec<S>> {
-        self.0.read(count)
+        self.0.map(count, Int::to)
     }
 
     pub fn write(self, values: impl IntoIterator<Item: Number>) -> Result<()> {

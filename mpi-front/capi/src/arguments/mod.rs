@@ -18,7 +18,9 @@ use std::fmt::Display;
 pub use addresses::{Address, OutAddress};
 pub use attribute::{Attribute, OutAttribute};
 pub use callback::Callback;
-pub use handles::{Form, Handle, Handles, InOutHandle, OutHandle, OutHandles, tool_handle};
+pub use handles::{
+    Form, Handle, Handles, InOutHandle, LocalComm, OutHandle, OutHandles, tool_handle,
+};
 pub use integers::{Int, Ints, Out, OutInts, Width};
 pub use status::{GivenStatus, NULL_PROCESS, OutStatus, OutStatuses};
 pub use text::{OutText, Text, TextLists, Texts};

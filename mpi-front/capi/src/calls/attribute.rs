@@ -68,12 +68,12 @@ pub fn comm_free_keyval(keyval: Out) -> Result<()> {
     free_key::<Communicator>(keyval)
 }
 
-pub fn comm_set_attr(comm: Obj<Communicator>, keyval: Int, value: Attribute) -> Result<()> {
+pub fn comm_set_attr(LocalComm(comm): LocalComm, keyval: Int, value: Attribute) -> Result<()> {
     set(comm, keyval, value)
 }
 
 pub fn comm_get_attr(
-    comm: Obj<Communicator>,
+    LocalComm(comm): LocalComm,
     keyval: Int,
     value: OutAttribute,
     flag: Out,
@@ -81,11 +81,11 @@ pub fn comm_get_attr(
     get(comm, keyval, value, flag)
 }
 
-pub fn comm_delete_attr(comm: Obj<Communicator>, keyval: Int) -> Result<()> {
+pub fn comm_delete_attr(LocalComm(comm): LocalComm, keyval: Int) -> Result<()> {
     delete(comm, keyval)
 }
 
-pub fn comm_set_name(comm: Obj<Communicator>, name: OsString) -> Result<()> {
+pub fn comm_set_name(LocalComm(comm): LocalComm, name: OsString) -> Result<()> {
     comm.engine.set_name(&name.to_string_lossy());
     set_name(&comm.attributes, &name)
 }

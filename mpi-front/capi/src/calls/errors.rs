@@ -22,7 +22,7 @@ pub fn error_string(errorcode: Int, string: OutText, resultlen: Out) -> Result<(
 }
 
 pub fn add_error_class(errorclass: Out) -> Result<()> {
-    errorclass.set(error_codes::add(None))
+    errorclass.set(error_codes::add(None)?)
 }
 
 pub fn add_error_code(errorclass: Int, errorcode: Out) -> Result<()> {
@@ -30,7 +30,7 @@ pub fn add_error_code(errorclass: Int, errorcode: Out) -> Result<()> {
     if class == constants::SUCCESS || error_codes::class_of(class) != Some(class) {
         return Err(errorclass.invalid("must be an error class"));
     }
-    errorcode.set(error_codes::add(Some(class)))
+    errorcode.set(error_codes::add(Some(class))?)
 }
 
 pub fn add_error_string(errorcode: Int, string: Text) -> Result<()> {
@@ -86,17 +86,20 @@ pub fn comm_create_errhandler(function: Callback, errhandler: OutHandle<Errhandl
 }
 
 pub fn comm_get_errhandler(
-    comm: Obj<Communicator>,
+    LocalComm(comm): LocalComm,
     errhandler: OutHandle<Errhandler>,
 ) -> Result<()> {
     get(&comm.errhandler, errhandler)
 }
 
-pub fn comm_set_errhandler(comm: Obj<Communicator>, errhandler: Handle<Errhandler>) -> Result<()> {
+pub fn comm_set_errhandler(
+    LocalComm(comm): LocalComm,
+    errhandler: Handle<Errhandler>,
+) -> Result<()> {
     set(&comm.errhandler, Kind::Comm, errhandler)
 }
 
-pub fn comm_call_errhandler(comm: Obj<Communicator>, errorcode: i32) -> Result<()> {
+pub fn comm_call_errhandler(LocalComm(comm): LocalComm, errorcode: i32) -> Result<()> {
     call("MPI_Comm_call_errhandler", comm, errorcode)
 }
 

@@ -14,7 +14,7 @@ fn derive(parents: &[&Given], members: Group, newgroup: Made) -> Result<()> {
 }
 
 fn listed(group: &Group, n: usize, ranks: Ints) -> Result<Vec<u32>> {
-    ranks.read::<Int>(n)?.into_iter().map(|rank| rank.below(group.size())).collect()
+    ranks.map(n, |rank| rank.below(group.size()))
 }
 
 /// The ranks that `n` triplets of first, last and stride stand for.
@@ -70,7 +70,7 @@ pub fn group_translate_ranks(
         let peer = group1.engine.peer(rank.below(group1.engine.size())?);
         Ok(group2.engine.rank_of(peer).map_or(constants::UNDEFINED, |rank| rank as i32))
     };
-    ranks2.write(ranks1.read(n)?.into_iter().map(translate).collect::<Result<Vec<_>>>()?)
+    ranks2.write(ranks1.map(n, translate)?)
 }
 
 pub fn group_union(group1: Given, group2: Given, newgroup: Made) -> Result<()> {

@@ -14,6 +14,11 @@ struct End<T> {
     link: Option<Arc<T>>,
 }
 
+pub(super) fn is_partitioned(request: &Request) -> bool {
+    request.extension::<End<PartitionedSend>>().is_some()
+        || request.extension::<End<PartitionedReceive>>().is_some()
+}
+
 fn describe(
     buf: Address,
     partitions: u32,
@@ -114,11 +119,16 @@ pub fn pready_range(low: Int, high: Int, request: Handle<Request>) -> Result<()>
 
 pub fn pready_list(length: usize, list: Ints, request: Handle<Request>) -> Result<()> {
     make_ready(request, |partitions| {
-        let listed = list.read::<Int>(length)?.into_iter().map(|it| it.below(partitions));
-        let mut listed = listed.collect::<Result<Vec<_>>>()?;
+        let mut listed = list.map(length, |partition| partition.below(partitions))?;
         listed.sort_unstable();
-        let runs = listed.chunk_by(|first, second| first + 1 == *second);
-        Ok(runs.map(|run| run[0]..run[0] + run.len() as u32).collect::<Vec<_>>())
+        let mut listed = listed.into_iter().peekable();
+        Ok(std::iter::from_fn(move || {
+            let mut run = listed.next().map(|first| first..first + 1)?;
+            while listed.next_if_eq(&run.end).is_some() {
+                run.end += 1;
+            }
+            Some(run)
+        }))
     })
 }
 

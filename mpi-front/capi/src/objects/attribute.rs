@@ -147,13 +147,19 @@ struct Entry {
 struct Contents {
     name: Option<OsString>,
     predefined: Vec<(i32, Attribute)>,
-    /// In the order in which they were set.
-    entries: Vec<Entry>,
+    /// By the order in which they were set.
+    entries: BTreeMap<u64, Entry>,
+    /// Where each key's entry is.
+    places: BTreeMap<i32, u64>,
 }
 
 impl Contents {
-    fn position(&self, key: &Key) -> Option<usize> {
-        self.entries.iter().rposition(|entry| entry.key.number == key.number)
+    fn entry(&mut self, key: &Key) -> Option<&mut Entry> {
+        self.entries.get_mut(self.places.get(&key.number)?)
+    }
+
+    fn remove(&mut self, key: &Key) -> Option<Entry> {
+        self.entries.remove(&self.places.remove(&key.number)?)
     }
 }
 
@@ -176,17 +182,14 @@ impl Attributes {
     }
 
     pub fn get(&self, key: &Key) -> Option<Attribute> {
-        let contents = lock(&self.0);
-        contents.position(key).map(|index| contents.entries[index].value.clone())
+        lock(&self.0).entry(key).map(|entry| entry.value.clone())
     }
 
     fn put(&self, key: Arc<Key>, value: Attribute) {
         let mut contents = lock(&self.0);
-        let entry = Entry { key, value, is_leaving: false };
-        match contents.position(&entry.key) {
-            Some(index) => contents.entries[index] = entry,
-            None => contents.entries.push(entry),
-        }
+        let end = contents.entries.last_key_value().map_or(0, |(last, _)| last + 1);
+        let place = *contents.places.entry(key.number).or_insert(end);
+        contents.entries.insert(place, Entry { key, value, is_leaving: false });
     }
 }
 
@@ -201,17 +204,17 @@ pub fn delete<T: Annotated>(object: &Obj<T>, key: &Key) -> Result<()> {
     let contents = &object.attributes().0;
     let value = {
         let mut contents = lock(contents);
-        let Some(index) = contents.position(key) else { return Ok(()) };
-        if std::mem::replace(&mut contents.entries[index].is_leaving, true) {
+        let Some(entry) = contents.entry(key).filter(|entry| !entry.is_leaving) else {
             return Ok(());
-        }
-        contents.entries[index].value.clone()
+        };
+        entry.is_leaving = true;
+        entry.value.clone()
     };
     let outcome = key.delete.delete_attribute(object, key.number, &value, key.extra);
     let mut contents = lock(contents);
-    match contents.position(key).filter(|&index| contents.entries[index].is_leaving) {
-        Some(index) if outcome.is_ok() => drop(contents.entries.remove(index)),
-        Some(index) => contents.entries[index].is_leaving = false,
+    match contents.entry(key).filter(|entry| entry.is_leaving) {
+        Some(_) if outcome.is_ok() => drop(contents.remove(key)),
+        Some(entry) => entry.is_leaving = false,
         None => {}
     }
     outcome
@@ -221,7 +224,7 @@ pub fn delete<T: Annotated>(object: &Obj<T>, key: &Key) -> Result<()> {
 pub fn delete_all<T: Annotated>(object: &Obj<T>) -> Result<()> {
     let latest = || {
         let contents = lock(&object.attributes().0);
-        contents.entries.iter().rfind(|entry| !entry.is_leaving).map(|entry| entry.key.clone())
+        contents.entries.values().rfind(|entry| !entry.is_leaving).map(|entry| entry.key.clone())
     };
     if object.user_references() > 1 {
         return Ok(());
@@ -232,9 +235,9 @@ pub fn delete_all<T: Annotated>(object: &Obj<T>) -> Result<()> {
 /// Gives `copy` what the copy functions make of the attributes of `original`, or else nothing.
 pub fn copy_all<T: Annotated>(original: &Obj<T>, copy: &Obj<T>) -> Result<()> {
     let entries = lock(&original.attributes().0).entries.clone();
-    let copied = entries.into_iter().try_for_each(|Entry { key, value, .. }| {
+    let copied = entries.into_values().try_for_each(|Entry { key, value, .. }| {
         if let Some(value) = key.copy.copy_attribute(original, key.number, key.extra, &value)? {
-            lock(&copy.attributes().0).entries.push(Entry { key, value, is_leaving: false });
+            copy.attributes().put(key, value);
         }
         Ok(())
     });

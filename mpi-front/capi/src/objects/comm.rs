@@ -30,6 +30,12 @@ impl Object for Communicator {
         };
         Some(Self { errhandler: HandlerSlot::initial(), ..Self::new(engine.clone()) })
     }
+
+    #[inline(always)]
+    fn check_ready(&self) -> Result<()> {
+        let why = "the MPI_Comm_idup that makes the communicator has not completed";
+        if self.engine.is_ready() { Ok(()) } else { Err(Error::new(ErrorClass::Comm, why)) }
+    }
 }
 
 impl Communicator {

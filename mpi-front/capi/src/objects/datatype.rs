@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use muster_datatype::{Datatype, Primitive};
 
-use crate::prelude::*;
+use crate::{memory, prelude::*};
 
 pub struct Type {
     pub engine: Datatype,
@@ -29,22 +29,22 @@ impl Contents {
         Self { combiner, integers: Vec::new(), addresses: Vec::new(), large_counts, types }
     }
 
-    pub fn integers(mut self, values: &[Int]) -> Self {
-        self.integers.extend(values.iter().map(|value| value.as_given()));
-        self
+    pub fn integers(mut self, values: &[Int]) -> Result<Self> {
+        memory::extend(&mut self.integers, values.iter().map(|value| value.as_given()))?;
+        Ok(self)
     }
 
-    pub fn counts(mut self, values: &[u64]) -> Self {
+    pub fn counts(mut self, values: &[u64]) -> Result<Self> {
         let values = values.iter().map(|value| value.cast_signed());
-        self.large_counts.as_mut().unwrap_or(&mut self.integers).extend(values);
-        self
+        memory::extend(self.large_counts.as_mut().unwrap_or(&mut self.integers), values)?;
+        Ok(self)
     }
 
     /// Strides or displacements, which count bytes or else extents.
-    pub fn offsets(mut self, values: &[i64], in_bytes: bool) -> Self {
+    pub fn offsets(mut self, values: &[i64], in_bytes: bool) -> Result<Self> {
         let small = if in_bytes { &mut self.addresses } else { &mut self.integers };
-        self.large_counts.as_mut().unwrap_or(small).extend(values);
-        self
+        memory::extend(self.large_counts.as_mut().unwrap_or(small), values.iter().copied())?;
+        Ok(self)
     }
 }
 
@@ -163,6 +163,7 @@ pub fn names_of(primitive: Primitive) -> &'static [u32] {
 
 impl From<muster_datatype::Error> for Error {
     fn from(error: muster_datatype::Error) -> Self {
-        Self::new(ErrorClass::Arg, error.to_string())
+        let is_memory = error == muster_datatype::Error::NoMemory;
+        Self::new(if is_memory { ErrorClass::NoMem } else { ErrorClass::Arg }, error.to_string())
     }
 }

@@ -24,7 +24,29 @@ struct Addition {
     text: Option<OsString>,
 }
 
-static ADDITIONS: Mutex<BTreeMap<i32, Addition>> = Mutex::new(BTreeMap::new());
+struct Additions {
+    all: BTreeMap<i32, Addition>,
+    /// How many codes each added class has.
+    classes: BTreeMap<i32, usize>,
+    /// Where the search for a free number goes on, once the highest number is in use.
+    reused: i32,
+}
+
+static ADDITIONS: Mutex<Additions> =
+    Mutex::new(Additions { all: BTreeMap::new(), classes: BTreeMap::new(), reused: 0 });
+
+impl Additions {
+    /// A number above `last_predefined` that is not in use.
+    fn free_number(&mut self, last_predefined: i32) -> Option<i32> {
+        let highest = self.all.keys().next_back().copied().unwrap_or(last_predefined);
+        highest.checked_add(1).or_else(|| {
+            let first = last_predefined + 1;
+            let mut numbers = (self.reused.max(first)..i32::MAX).chain(first..self.reused);
+            self.reused = numbers.find(|number| !self.all.contains_key(number))?;
+            Some(self.reused)
+        })
+    }
+}
 
 /// What `MPIX_Comm_revoke` returns. mpi4py takes this value to mean that a function is absent.
 pub const NO_REVOKING: i32 = 0xAAAA_AAAA_u32 as i32;
@@ -67,7 +89,7 @@ pub fn class_of(code: i32) -> Option<i32> {
     } else if lock(&FAILURES).texts.contains_key(&code) {
         Some(code % CLASS_SPAN)
     } else {
-        lock(&ADDITIONS).get(&code).map(|addition| addition.class)
+        lock(&ADDITIONS).all.get(&code).map(|addition| addition.class)
     }
 }
 
@@ -84,7 +106,10 @@ pub fn text_of(code: i32) -> Option<OsString> {
         _ if code == abi::last_error_code() => Some("the last code (MPI_ERR_LASTCODE)".into()),
         _ if abi::is_fault_class(code) => Some("a process or a communicator has failed".into()),
         _ if abi::is_tool_error(code) => Some(tool_meaning(code).into()),
-        _ => lock(&ADDITIONS).get(&code).map(|addition| addition.text.clone().unwrap_or_default()),
+        _ => lock(&ADDITIONS)
+            .all
+            .get(&code)
+            .map(|addition| addition.text.clone().unwrap_or_default()),
     }
 }
 
@@ -112,18 +137,21 @@ fn tool_meaning(code: i32) -> &'static str {
 }
 
 /// Adds a code of `class`, or else a class.
-pub fn add(class: Option<i32>) -> i32 {
+pub fn add(class: Option<i32>) -> Result<i32> {
     let mut additions = lock(&ADDITIONS);
-    let code = additions.keys().next_back().copied().unwrap_or_else(abi::last_error_code) + 1;
-    additions.insert(code, Addition { class: class.unwrap_or(code), text: None });
-    code
+    let code = additions.free_number(abi::last_error_code());
+    let code = code.ok_or_else(|| Error::new(ErrorClass::NoMem, "every error code is in use"))?;
+    additions.all.insert(code, Addition { class: class.unwrap_or(code), text: None });
+    match class {
+        Some(class) => _ = additions.classes.entry(class).and_modify(|codes| *codes += 1),
+        None => _ = additions.classes.insert(code, 0),
+    }
+    Ok(code)
 }
 
 /// `MPI_LASTUSEDCODE`.
 pub fn last_class() -> i32 {
-    let additions = lock(&ADDITIONS);
-    let last = additions.iter().rfind(|(code, addition)| **code == addition.class);
-    last.map_or_else(abi::last_error_code, |(code, _)| *code)
+    lock(&ADDITIONS).classes.keys().next_back().copied().unwrap_or_else(abi::last_error_code)
 }
 
 fn not_added(code: Int) -> Error {
@@ -133,23 +161,35 @@ fn not_added(code: Int) -> Error {
 /// Replaces the string of an added class or code, and gives the old one.
 pub fn replace_text(code: Int, text: Option<OsString>) -> Result<Option<OsString>> {
     let mut additions = lock(&ADDITIONS);
-    let addition = additions.get_mut(&code.to()?).ok_or_else(|| not_added(code))?;
+    let addition = additions.all.get_mut(&code.to()?).ok_or_else(|| not_added(code))?;
     Ok(std::mem::replace(&mut addition.text, text))
 }
 
 /// Removes an added class or code, once nothing refers to it.
 pub fn remove(given: Int, is_class: bool) -> Result<()> {
     let (code, mut additions) = (given.to::<i32>()?, lock(&ADDITIONS));
-    let addition = additions.get(&code).ok_or_else(|| not_added(given))?;
-    let has_codes = || additions.range(code..).skip(1).any(|(_, other)| other.class == code);
-    if is_class != (addition.class == code) {
+    let addition = additions.all.get(&code).ok_or_else(|| not_added(given))?;
+    let class = addition.class;
+    if is_class != (class == code) {
         Err(given.invalid(if is_class { "is not a class" } else { "is a class" }))
     } else if addition.text.is_some() {
         Err(given.invalid("its string must be removed first"))
-    } else if is_class && has_codes() {
+    } else if additions.classes.get(&code).is_some_and(|&codes| codes > 0) {
         Err(given.invalid("its codes must be removed first"))
     } else {
-        additions.remove(&code);
+        additions.all.remove(&code);
+        additions.classes.remove(&code);
+        additions.classes.entry(class).and_modify(|codes| *codes -= 1);
         Ok(())
+    }
+}
+
+#[test]
+fn numbers_come_round_again() {
+    let all = [11, 13, i32::MAX].map(|class| (class, Addition { class, text: None })).into();
+    let mut additions = Additions { all, classes: BTreeMap::new(), reused: 0 };
+    for class in [12, 14, 15] {
+        assert_eq!(additions.free_number(10), Some(class));
+        additions.all.insert(class, Addition { class, text: None });
     }
 }

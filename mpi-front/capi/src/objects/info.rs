@@ -5,13 +5,12 @@ use std::{
     sync::Mutex,
 };
 
-use indexmap::IndexMap;
-
+use super::ordered_map::OrderedMap;
 use crate::{lifetime::lock, prelude::*};
 
 /// Keys and values in the order of insertion, byte for byte as they were given.
 #[derive(Default)]
-pub struct Info(Mutex<IndexMap<OsString, OsString>>);
+pub struct Info(Mutex<OrderedMap>);
 
 impl Object for Info {
     object!(Info);
@@ -74,7 +73,7 @@ impl Info {
 
     /// Says whether the key was there.
     pub fn remove(&self, key: &OsStr) -> bool {
-        lock(&self.0).shift_remove(key).is_some()
+        lock(&self.0).remove(key)
     }
 
     pub fn key_count(&self) -> usize {
@@ -82,7 +81,7 @@ impl Info {
     }
 
     pub fn key_at(&self, index: usize) -> Option<OsString> {
-        lock(&self.0).get_index(index).map(|(key, _)| key.clone())
+        lock(&self.0).key_at(index).cloned()
     }
 
     pub fn entries(&self) -> Vec<(String, String)> {

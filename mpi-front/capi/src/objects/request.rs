@@ -92,8 +92,9 @@ impl Request {
         lock(&self.operation).as_ref().is_none_or(engine::Request::is_complete)
     }
 
-    pub fn cancel(&self) {
-        lock(&self.operation).as_ref().inspect(|operation| operation.cancel());
+    /// Looks at the operation, if one has been started and not reported.
+    pub fn with_operation<T>(&self, look: impl FnOnce(&engine::Request) -> T) -> Option<T> {
+        lock(&self.operation).as_ref().map(look)
     }
 
     /// `MPI_Start`.
@@ -134,8 +135,11 @@ impl Request {
     /// Waits for the operation, reports it, and makes the request inactive.
     pub fn wait(&self, out: OutStatus) -> Result<()> {
         // The operation stays in place until it is complete, so that another thread can cancel it.
-        if self.is_persistent() && lifetime::has_threads() {
-            engine::wait_until(|| self.is_complete());
+        if lifetime::has_threads()
+            && let Some(id) = self.with_operation(engine::Request::id)
+        {
+            let mut failures = engine::Failures::default();
+            while !failures.wait_for(id) {}
         }
         let operation = lock(&self.operation).take();
         let result = self.report(operation.map(engine::Request::wait), out);
@@ -169,6 +173,10 @@ impl OutHandle<Request> {
     #[inline(always)]
     pub fn start_direct(&self, operation: engine::Request, comm: &Obj<Communicator>) {
         let raw = operation.into_raw();
+        if raw >= FIRST_USER_ID {
+            // SAFETY: `raw` was just made.
+            return self.start_indirect(unsafe { engine::Request::from_raw(raw) }, comm);
+        }
         if raw == DONE || comm.id() == handles::COMM_WORLD {
             return self.set_id(ON_WORLD + raw);
         }
@@ -176,6 +184,15 @@ impl OutHandle<Request> {
         ManuallyDrop::new(unsafe { engine::Request::from_raw(raw) })
             .set_label(comm.clone().into_id());
         self.set_id(LABELLED + raw);
+    }
+
+    /// For an operation whose number does not fit in a handle. It has begun, so it cannot be refused.
+    #[cold]
+    #[inline(never)]
+    fn start_indirect(&self, operation: engine::Request, comm: &Obj<Communicator>) {
+        if let Err(error) = self.start(Request::new(operation, comm)) {
+            engine::abort(error.code(), error.message());
+        }
     }
 }
 
@@ -228,6 +245,10 @@ impl Direct {
     #[inline]
     fn comm_id(&self) -> u32 {
         if self.is_labelled { self.operation.label() } else { handles::COMM_WORLD }
+    }
+
+    pub fn owner(&self) -> Owner {
+        Obj::from_id(self.comm_id()).map_or(Owner::None, Owner::Comm)
     }
 
     /// Takes over from the handle, which the caller nulls.

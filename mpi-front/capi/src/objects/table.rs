@@ -9,13 +9,14 @@ use std::{
     ops::Deref,
     sync::{
         Mutex, OnceLock,
-        atomic::{AtomicPtr, AtomicU32, Ordering},
+        atomic::{AtomicPtr, AtomicU64, Ordering},
     },
 };
 
 use crate::{
     abi::{FIRST_USER_ID, INDEX_BITS, Kind, RawHandle},
     lifetime::lock,
+    memory,
     prelude::{Error, ErrorClass, Result},
 };
 
@@ -28,6 +29,12 @@ pub trait Object: Send + Sync + Sized + 'static {
     /// Makes the predefined object with this id, at its first use.
     fn predefined(_id: u32) -> Option<Self> {
         None
+    }
+
+    /// Refuses an object that only local calls may use yet.
+    #[inline(always)]
+    fn check_ready(&self) -> Result<()> {
+        Ok(())
     }
 }
 
@@ -51,9 +58,10 @@ struct Slot<T> {
     /// The id as the program sees it.
     handle: RawHandle,
     /// Counts the `Obj`s and the program's references. The value exists while it is not 0.
-    /// It is always 1 for a predefined object.
-    references: AtomicU32,
-    user_references: AtomicU32,
+    /// It is always 1 for a predefined object. A program that never frees the handles which it is
+    /// given would wrap 32 bits.
+    references: AtomicU64,
+    user_references: AtomicU64,
     value: UnsafeCell<MaybeUninit<T>>,
 }
 
@@ -62,7 +70,7 @@ unsafe impl<T: Send + Sync> Sync for Slot<T> {}
 
 impl<T> Slot<T> {
     fn new(id: u32, value: MaybeUninit<T>) -> Self {
-        let (handle, references) = (RawHandle::new(id), u32::from(id < FIRST_USER_ID).into());
+        let (handle, references) = (RawHandle::new(id), u64::from(id < FIRST_USER_ID).into());
         Self { id, handle, references, user_references: 0.into(), value: value.into() }
     }
 }
@@ -151,20 +159,24 @@ impl<T: Object> Table<T> {
         Some(cell.get_or_init(|| Box::new(Slot::new(id, MaybeUninit::new(value)))))
     }
 
-    fn vacant_slot(&self) -> Option<&Slot<T>> {
+    fn vacant_slot(&self) -> Result<&Slot<T>> {
+        let full =
+            || Error::new(ErrorClass::NoMem, format!("every {} handle is in use", T::KIND.noun()));
         let mut vacancies = lock(&self.vacancies);
         if let Some(index) = vacancies.freed.pop() {
-            return self.slot(index);
+            return self.slot(index).ok_or_else(full);
         }
         let index = vacancies.next;
         let (chunk, place) = position(index);
-        let slots = self.chunks.get(chunk)?.get_or_init(|| {
-            let ids = T::KIND.first_user_id() + index..;
-            let slots = ids.map(|id| Slot::new(id, MaybeUninit::uninit()));
-            slots.take((FIRST_CHUNK as usize) << chunk).collect()
-        });
+        let cell = self.chunks.get(chunk).ok_or_else(full)?;
+        if place == 0 {
+            let first = T::KIND.first_user_id() + index;
+            let ids = first..first + (FIRST_CHUNK << chunk);
+            let slots = memory::collect(ids.map(|id| Ok(Slot::new(id, MaybeUninit::uninit()))))?;
+            _ = cell.set(slots.into());
+        }
         vacancies.next += 1;
-        Some(&slots[place])
+        self.slot(index).ok_or_else(full)
     }
 }
 
@@ -173,9 +185,7 @@ pub struct Obj<T: Object>(&'static Slot<T>);
 
 impl<T: Object> Obj<T> {
     pub fn new(value: T) -> Result<Self> {
-        let slot = T::table().vacant_slot().ok_or_else(|| {
-            Error::new(ErrorClass::NoMem, format!("every {} handle is in use", T::KIND.noun()))
-        })?;
+        let slot = T::table().vacant_slot()?;
         // SAFETY: a vacant slot has no references, and only this thread was given it.
         unsafe { slot.value.get().write(MaybeUninit::new(value)) };
         // Pairs with the Acquire in `in_slot`.
@@ -229,7 +239,7 @@ impl<T: Object> Obj<T> {
     }
 
     /// How many handles the program has yet to free.
-    pub fn user_references(&self) -> u32 {
+    pub fn user_references(&self) -> u64 {
         self.0.user_references.load(Ordering::Relaxed)
     }
 
@@ -243,7 +253,7 @@ impl<T: Object> Obj<T> {
 
     /// Drops one of the program's references, if it has any.
     pub fn take_from_user(&self) -> bool {
-        let one_less = |count: u32| count.checked_sub(1);
+        let one_less = |count: u64| count.checked_sub(1);
         let counter = &self.0.user_references;
         let had_one = counter.fetch_update(Ordering::Relaxed, Ordering::Relaxed, one_less).is_ok();
         if had_one && !self.is_predefined() {

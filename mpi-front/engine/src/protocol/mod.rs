@@ -1,6 +1,7 @@
 //! Point-to-point messaging as a state machine. It touches no socket, clock or lock.
 
 mod call;
+mod exchange;
 mod packet;
 mod peers;
 mod pieces;
@@ -13,6 +14,7 @@ mod tests;
 
 use call::Calls;
 pub use call::{CALL_LIMIT, Responder};
+use hashbrown::HashMap;
 use muster_matching::{Posted, Unexpected};
 use muster_transport::{Full, Header, Payload, Peer};
 pub(crate) use packet::Control;
@@ -58,6 +60,10 @@ pub(crate) struct Protocol {
     pub(crate) fault: Option<Fault>,
     pub(crate) calls: Calls,
     posted: Posted<Id>,
+    /// How many sends are under way on each context that has any.
+    sends: HashMap<u32, usize>,
+    /// How many accepted messages are on their way here.
+    inflows: usize,
     peers: Peers,
     spares: Spares,
 }
@@ -114,6 +120,8 @@ impl Protocol {
             fault: None,
             calls: Calls::default(),
             posted: Posted::default(),
+            sends: HashMap::new(),
+            inflows: 0,
             peers: Peers::new(job_size, credit),
             spares: Spares::default(),
         }
@@ -123,6 +131,7 @@ impl Protocol {
     pub(crate) fn cancel(&mut self, wire: &mut impl Wire, id: Id) {
         match self.requests.slot(id).work {
             Work::Sending(_) => self.cancel_send(id),
+            Work::Exchange(_) => self.cancel_exchange(wire, id),
             _ => self.cancel_receive(id),
         }
         self.flush(wire);
@@ -135,18 +144,12 @@ impl Protocol {
 
     /// Whether a send is still under way to a peer that `picks` picks.
     pub(crate) fn is_sending_to(&self, picks: impl Fn(Peer) -> bool) -> bool {
-        self.requests
-            .iter()
-            .any(|slot| matches!(&slot.work, Work::Sending(out) if picks(out.address.to)))
+        self.peers.destinations().any(picks)
     }
 
     /// Whether a send or a receive is pending on a context, or any message is half received.
-    pub(crate) fn is_busy_on(&self, context: u32) -> bool {
-        self.requests.iter().any(|slot| match &slot.work {
-            Work::Sending(out) => out.own_context == context,
-            Work::Posted(receive) => receive.pattern.context() == context,
-            work => matches!(work, Work::Receiving(_)),
-        })
+    pub(crate) fn is_busy_on(&mut self, context: u32) -> bool {
+        self.inflows > 0 || self.sends.contains_key(&context) || self.posted.has_context(context)
     }
 
     /// The peers for which packets wait.

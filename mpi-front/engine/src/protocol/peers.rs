@@ -23,6 +23,8 @@ pub(super) enum Outgoing {
     /// Whatever this send has to say next.
     Send(Id),
     Control(Control),
+    /// What a cancelled send leaves, so that the others keep their places.
+    Cancelled,
 }
 
 pub(super) struct Account {
@@ -32,6 +34,10 @@ pub(super) struct Account {
     /// What the peer has not yet been told is free again.
     owed: u32,
     pub(super) backlog: VecDeque<Outgoing>,
+    /// The place of the backlog's head. Places count up, and wrap.
+    head: usize,
+    /// The sends to it that have not ended.
+    pub(super) sends: usize,
     pub(super) incomplete: Option<Box<Incomplete>>,
 }
 
@@ -43,7 +49,15 @@ pub(super) struct Peers {
 
 impl Account {
     fn new(allowance: u32) -> Self {
-        Self { allowance, credit: allowance, owed: 0, backlog: VecDeque::new(), incomplete: None }
+        Self {
+            allowance,
+            credit: allowance,
+            owed: 0,
+            backlog: VecDeque::new(),
+            head: 0,
+            sends: 0,
+            incomplete: None,
+        }
     }
 
     #[inline(always)]
@@ -54,6 +68,17 @@ impl Account {
     #[inline(always)]
     pub(super) fn spend(&mut self, size: usize) {
         self.credit -= cost(size);
+    }
+
+    /// The place of the next entry to join the backlog.
+    pub(super) fn next_place(&self) -> usize {
+        self.head.wrapping_add(self.backlog.len())
+    }
+
+    pub(super) fn pop(&mut self) {
+        if self.backlog.pop_front().is_some() {
+            self.head = self.head.wrapping_add(1);
+        }
     }
 
     pub(super) fn refund(&mut self, amount: u32) {
@@ -99,12 +124,18 @@ impl Peers {
     }
 
     /// Takes back a send that has not said anything yet.
-    pub(super) fn dequeue(&mut self, to: Peer, send: Id) {
-        let backlog = &mut self.account(to).backlog;
-        backlog.retain(|outgoing| !matches!(outgoing, Outgoing::Send(id) if *id == send));
+    pub(super) fn dequeue(&mut self, to: Peer, place: usize) {
+        let Account { backlog, head, .. } = self.account(to);
+        backlog[place.wrapping_sub(*head)] = Outgoing::Cancelled;
+        while backlog.pop_back_if(|last| matches!(last, Outgoing::Cancelled)).is_some() {}
         if backlog.is_empty() {
             self.waiting.retain(|&peer| peer != to);
         }
+    }
+
+    /// Those to which a send is under way.
+    pub(super) fn destinations(&self) -> impl Iterator<Item = Peer> {
+        (0..).zip(&self.accounts).filter(|(_, account)| account.sends > 0).map(|(to, _)| Peer(to))
     }
 
     /// An eager message of `size` bytes has been received. Credit goes back in large amounts.

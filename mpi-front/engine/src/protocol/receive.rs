@@ -4,7 +4,7 @@ use muster_matching::{Envelope, Pattern};
 use muster_transport::{Header, Peer, Sink};
 use smallvec::SmallVec;
 
-use super::{Control, Fault, Id, Protocol, Wire, Work, packet};
+use super::{Control, DONE, Fault, Id, Protocol, Wire, Work, packet};
 use crate::{Buffer, Combine, Error, Status};
 
 /// So much data pushes its own beginning out of the cache.
@@ -53,6 +53,11 @@ impl Arrival {
         Self { from, body: Body::Eager(payload) }
     }
 
+    /// Tells an offer from every other message.
+    fn key(&self) -> u64 {
+        offer_key(self.from, if let Body::Offer { send, .. } = self.body { send } else { DONE })
+    }
+
     pub(crate) fn status(&self, envelope: Envelope) -> Status {
         let bytes = match &self.body {
             Body::Eager(bytes) => bytes.len() as u64,
@@ -60,6 +65,10 @@ impl Arrival {
         };
         Status { source: envelope.source, tag: envelope.tag, bytes, ..Status::EMPTY }
     }
+}
+
+fn offer_key(from: Peer, send: Id) -> u64 {
+    u64::from(from.0) << 32 | u64::from(send)
 }
 
 impl Target {
@@ -192,7 +201,7 @@ impl Protocol {
                 if payload.spilled() {
                     self.spares.give_back(payload.into_vec());
                 }
-                self.requests.insert(outcome, label)
+                self.requests.insert_ended(outcome, label)
             }
             Body::Offer { send, bytes } => {
                 let id = self.requests.insert(Work::Matched, label);
@@ -218,13 +227,14 @@ impl Protocol {
         if status.bytes == 0 {
             self.requests.settle(id, target.outcome(status));
         } else {
+            self.inflows += 1;
             self.requests.slot(id).work = Work::Receiving(Inflow { target, status, received: 0 });
         }
     }
 
     pub(super) fn cancel_receive(&mut self, id: Id) {
         if let Work::Posted(receive) = &self.requests.slot(id).work {
-            self.posted.withdraw(receive.pattern, |&other| other == id);
+            self.posted.withdraw(receive.pattern, id.into(), |&id| id.into());
             self.requests.complete(id, Status::CANCELLED);
         }
     }
@@ -297,13 +307,8 @@ impl Protocol {
             },
             Control::Accept { send, receive, bytes } => self.accepted(send, receive, bytes)?,
             Control::Withdraw { envelope, send } => {
-                let exact =
-                    Pattern::new(envelope.context, Some(envelope.source), Some(envelope.tag));
-                let is_it = |arrival: &Arrival| {
-                    arrival.from == from
-                        && matches!(arrival.body, Body::Offer { send: id, .. } if id == send)
-                };
-                if self.unexpected.withdraw(exact, is_it).is_some() {
+                let key = offer_key(from, send);
+                if self.unexpected.withdraw(envelope, key, Arrival::key).is_some() {
                     self.tell(from, Control::Withdrawn { send });
                 }
             }
@@ -345,6 +350,7 @@ impl Protocol {
         if inflow.received == inflow.status.bytes {
             let outcome =
                 inflow.target.outcome(std::mem::replace(&mut inflow.status, Status::EMPTY));
+            self.inflows -= 1;
             self.requests.settle(id, outcome);
         }
     }

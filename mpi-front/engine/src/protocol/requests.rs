@@ -6,6 +6,7 @@ use std::pin::Pin;
 
 use muster_matching::Envelope;
 
+use super::exchange::Exchange;
 use super::receive::{Inflow, Receive, Target};
 use super::send::Outflow;
 use crate::{Buffer, Status};
@@ -25,6 +26,10 @@ pub(crate) struct Requests {
     first_vacant: Id,
     /// Counts whatever might end a wait: completions, arrivals and wakes.
     pub(crate) events: u64,
+    /// Counts the operations that have ended with an error.
+    pub(crate) failures: u64,
+    /// The number of operations that hold a place.
+    live: usize,
     /// Tasks that are due a poll.
     ready: VecDeque<Id>,
 }
@@ -32,7 +37,7 @@ pub(crate) struct Requests {
 pub(crate) struct Slot {
     pub(crate) work: Work,
     pub(crate) label: u32,
-    /// The task to wake at completion. In a vacant slot, the next vacant one.
+    /// The task, exchange or watch to tell at completion. In a vacant slot, the next vacant one.
     pub(crate) waiter: Id,
     pub(crate) interest: Interest,
 }
@@ -56,6 +61,9 @@ pub(crate) enum Work {
     /// A call, with the memory for its answer.
     Calling(Buffer),
     Task(Task),
+    Exchange(Exchange),
+    /// The operations that have told it of their end.
+    Watch(Vec<Id>),
     /// Completed from outside the protocol.
     Manual,
     Done(Status),
@@ -90,7 +98,14 @@ impl Slot {
 impl Requests {
     pub(super) fn new() -> Self {
         let done = Slot { work: Work::Done(Status::EMPTY), ..Slot::VACANT };
-        Self { slots: vec![done], first_vacant: DONE, events: 0, ready: VecDeque::new() }
+        Self {
+            slots: vec![done],
+            first_vacant: DONE,
+            events: 0,
+            failures: 0,
+            live: 0,
+            ready: VecDeque::new(),
+        }
     }
 
     #[inline(always)]
@@ -104,6 +119,7 @@ impl Requests {
         if self.first_vacant == DONE {
             self.grow();
         }
+        self.live += 1;
         let id = self.first_vacant;
         let slot = &mut self.slots[id as usize];
         self.first_vacant = mem::replace(&mut slot.waiter, DONE);
@@ -121,6 +137,7 @@ impl Requests {
     /// Frees a slot whose work owns nothing.
     #[inline(always)]
     fn vacate(&mut self, id: Id) {
+        self.live -= 1;
         let slot = &mut self.slots[id as usize];
         slot.overwrite(Work::Vacant);
         slot.waiter = mem::replace(&mut self.first_vacant, id);
@@ -143,6 +160,30 @@ impl Requests {
         slot.is_some_and(|slot| !slot.is_vacant() && slot.interest != Interest::Detached)
     }
 
+    pub(crate) fn is_pending(&self, id: Id) -> bool {
+        self.is_held(id) && self.status(id).is_none()
+    }
+
+    /// Has a pending operation tell `to` of its end, and no longer `from`. False if it has ended.
+    pub(crate) fn redirect(&mut self, id: Id, from: Id, to: Id) -> bool {
+        let is_pending = self.is_pending(id);
+        if is_pending && (from == DONE || self.slot(id).waiter == from) {
+            self.slot(id).waiter = to;
+        }
+        is_pending
+    }
+
+    pub(super) fn await_for(&mut self, id: Id, waiter: Id) {
+        let slot = self.slot(id);
+        (slot.waiter, slot.interest) = (waiter, Interest::Awaited);
+    }
+
+    /// What a watch has been told since the last look, if anything.
+    pub(crate) fn take_ended(&mut self, watch: Id) -> Option<Vec<Id>> {
+        let Work::Watch(ended) = self.work(watch)? else { return None };
+        (!ended.is_empty()).then(|| mem::take(ended))
+    }
+
     /// The work at an id that may be stale, or come from a peer.
     #[inline(always)]
     pub(super) fn work(&mut self, id: Id) -> Option<&mut Work> {
@@ -163,8 +204,21 @@ impl Requests {
     }
 
     pub(super) fn settle(&mut self, id: Id, outcome: Work) {
+        self.note_failure(&outcome);
         self.slot(id).work = outcome;
         self.announce(id);
+    }
+
+    /// Adds an operation that has ended already.
+    #[inline(always)]
+    pub(crate) fn insert_ended(&mut self, outcome: Work, label: u32) -> Id {
+        self.note_failure(&outcome);
+        self.insert(outcome, label)
+    }
+
+    #[inline(always)]
+    fn note_failure(&mut self, outcome: &Work) {
+        self.failures += u64::from(matches!(outcome, Work::Done(Status { error: Some(_), .. })));
     }
 
     /// Completes a receive whose buffer is one run that holds the message. False for any other.
@@ -206,7 +260,20 @@ impl Requests {
         if interest == Interest::Detached {
             self.discard(id);
         } else if waiter != DONE {
-            self.wake(waiter);
+            self.tell(waiter, id);
+        }
+    }
+
+    #[inline(never)]
+    fn tell(&mut self, waiter: Id, ended: Id) {
+        match self.work(waiter) {
+            Some(Work::Exchange(_)) => self.advance_exchange(waiter),
+            Some(Work::Watch(list)) => {
+                list.push(ended);
+                let task = self.slot(waiter).waiter;
+                self.wake(task);
+            }
+            _ => self.wake(waiter),
         }
     }
 
@@ -247,7 +314,7 @@ impl Requests {
     }
 
     #[inline(never)]
-    fn discard(&mut self, id: Id) {
+    pub(crate) fn discard(&mut self, id: Id) {
         self.remove(id);
     }
 
@@ -296,6 +363,6 @@ impl Requests {
 
     /// The number of operations that hold a place.
     pub(super) fn count(&self) -> usize {
-        self.iter().count() - 1
+        self.live
     }
 }

@@ -4,7 +4,7 @@ use muster_matching::Envelope;
 use muster_transport::{Full, Header, Peer};
 
 use super::peers::Outgoing;
-use super::{Control, DONE, GRANULE, Id, Protocol, Wire, Work, packet};
+use super::{Control, GRANULE, Id, Protocol, Requests, Wire, Work, packet};
 use crate::{Buffer, Status};
 
 /// The most packets for one peer in a round of progress, so that arrivals are not kept waiting.
@@ -34,20 +34,40 @@ pub(crate) struct Outflow {
     pub(crate) own_context: u32,
     buffer: Buffer,
     /// The memory behind `buffer`, if the engine keeps it.
-    _owned: Vec<u8>,
+    owned: Vec<u8>,
     stage: Stage,
 }
 
 enum Stage {
-    Queued,
+    /// At this place in the backlog.
+    Queued(usize),
     Offered,
     Withdrawing,
-    Streaming { header: Header, sent: u64, end: u64 },
+    Streaming {
+        header: Header,
+        sent: u64,
+        end: u64,
+    },
 }
 
 impl Outflow {
     pub(crate) fn new(address: Address, own_context: u32, buffer: Buffer, owned: Vec<u8>) -> Self {
-        Self { address, own_context, buffer, _owned: owned, stage: Stage::Queued }
+        Self { address, own_context, buffer, owned, stage: Stage::Queued(0) }
+    }
+}
+
+impl Requests {
+    /// Moves a send that has not matched to a copy of its data. False if it has, or memory is short.
+    pub(crate) fn send_from_copy(&mut self, id: Id) -> bool {
+        let Some(Work::Sending(outflow)) = self.work(id) else { return false };
+        if !matches!(outflow.stage, Stage::Queued(_) | Stage::Offered) {
+            return false;
+        }
+        let Ok(mut copy) = outflow.buffer.try_to_vec() else { return false };
+        // SAFETY: the send owns the vector until it completes, and a move leaves its bytes in place.
+        outflow.buffer = unsafe { Buffer::bytes(copy.as_mut_ptr(), copy.len()) };
+        outflow.owned = copy;
+        true
     }
 }
 
@@ -77,8 +97,12 @@ impl Protocol {
     }
 
     /// Sends a message behind whatever waits for the same peer.
-    pub(crate) fn send(&mut self, wire: &mut impl Wire, outflow: Outflow, label: u32) -> Id {
+    pub(crate) fn send(&mut self, wire: &mut impl Wire, mut outflow: Outflow, label: u32) -> Id {
         let to = outflow.address.to;
+        let account = self.peers.account(to);
+        account.sends += 1;
+        outflow.stage = Stage::Queued(account.next_place());
+        *self.sends.entry(outflow.own_context).or_default() += 1;
         self.traffic.count_message(outflow.buffer.len());
         let id = self.requests.insert(Work::Sending(outflow), label);
         self.peers.enqueue(to, Outgoing::Send(id));
@@ -133,10 +157,10 @@ impl Protocol {
                 self.traffic.sent += u64::from(control.is_traffic());
                 true
             }
-            None => true,
+            Some(Outgoing::Cancelled) | None => true,
         };
         if finished {
-            self.peers.account(to).backlog.pop_front();
+            self.peers.account(to).pop();
         }
         Ok(())
     }
@@ -182,14 +206,23 @@ impl Protocol {
             *stage = Stage::Streaming { header: packet::piece(), sent: 0, end: buffer.len() };
             return Ok(false);
         }
-        self.requests.complete(id, Status::EMPTY);
+        self.end_send(id, Status::EMPTY);
         Ok(true)
+    }
+
+    fn end_send(&mut self, id: Id, status: Status) {
+        if let Work::Sending(outflow) = &self.requests.slot(id).work {
+            self.peers.account(outflow.address.to).sends -= 1;
+            let one_less = |_: &u32, count: usize| (count > 1).then(|| count - 1);
+            self.sends.entry(outflow.own_context).and_replace_entry_with(one_less);
+        }
+        self.requests.complete(id, status);
     }
 
     pub(super) fn accepted(&mut self, send: Id, receive: Id, end: u64) -> Option<()> {
         let outflow = self.offered(send).filter(|outflow| end <= outflow.buffer.len())?;
         if end == 0 {
-            self.requests.complete(send, Status::EMPTY);
+            self.end_send(send, Status::EMPTY);
         } else {
             outflow.stage = Stage::Streaming { header: packet::data(receive), sent: 0, end };
             let to = outflow.address.to;
@@ -200,7 +233,7 @@ impl Protocol {
 
     pub(super) fn withdrawn(&mut self, send: Id) -> Option<()> {
         self.offered(send)?;
-        self.requests.complete(send, Status::CANCELLED);
+        self.end_send(send, Status::CANCELLED);
         Some(())
     }
 
@@ -214,13 +247,12 @@ impl Protocol {
     }
 
     pub(super) fn cancel_send(&mut self, id: Id) {
-        debug_assert_ne!(id, DONE);
         let Work::Sending(outflow) = &mut self.requests.slot(id).work else { return };
         let Address { to, envelope, .. } = outflow.address;
         match outflow.stage {
-            Stage::Queued => {
-                self.peers.dequeue(to, id);
-                self.requests.complete(id, Status::CANCELLED);
+            Stage::Queued(place) => {
+                self.peers.dequeue(to, place);
+                self.end_send(id, Status::CANCELLED);
             }
             Stage::Offered => {
                 outflow.stage = Stage::Withdrawing;

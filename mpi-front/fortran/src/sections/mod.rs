@@ -37,6 +37,7 @@ pub struct Sections {
     copies: Copies,
     datatypes: Datatypes,
     refusal: Option<String>,
+    is_refused_for_memory: bool,
 }
 
 // One compiler builds both libraries.
@@ -47,6 +48,7 @@ unsafe extern "C-unwind" {
         kind: u8,
         owner: i32,
         message: *const c_char,
+        is_for_memory: bool,
     ) -> i32;
 }
 
@@ -59,6 +61,7 @@ impl Sections {
             copies: Copies::default(),
             datatypes: Datatypes::default(),
             refusal: None,
+            is_refused_for_memory: false,
         }
     }
 
@@ -94,6 +97,7 @@ impl Sections {
             return self.refuse(role, "so here no item of its datatype may span two elements");
         }
         let copy = self.copies.add(section, role.1);
+        self.is_refused_for_memory |= copy.is_none() && self.refusal.is_none();
         copy.unwrap_or_else(|| self.refuse(role, "and there is no memory for a copy"))
     }
 
@@ -152,7 +156,15 @@ impl Sections {
         if let Some(message) = self.refusal {
             let message = CString::new(message).unwrap_or_default();
             // SAFETY: the message outlives the call.
-            return unsafe { muster_refuse(function, owner.0, owner.1, message.as_ptr()) };
+            return unsafe {
+                muster_refuse(
+                    function,
+                    owner.0,
+                    owner.1,
+                    message.as_ptr(),
+                    self.is_refused_for_memory,
+                )
+            };
         }
         let code = call();
         match self.end {

@@ -91,6 +91,7 @@ pub fn intercomm_create(
     let leader = local_leader.below(local_comm.engine.size())?;
     let peers = (local_comm.engine.rank() == leader).then(|| peer_comm.get()).transpose()?;
     let bridge = peers.as_ref().map(|peers| -> Result<_> {
+        peers.check_ready()?;
         let other = remote_leader.below(peers.engine.target_count())?;
         Ok((&peers.engine, other, tag.to::<u32>()? as i32))
     });

@@ -25,12 +25,12 @@ pub(super) fn take(comm: &Communicator, info: Option<Obj<Info>>) {
     }
 }
 
-pub fn comm_set_info(comm: Obj<Communicator>, info: Option<Obj<Info>>) -> Result<()> {
+pub fn comm_set_info(LocalComm(comm): LocalComm, info: Option<Obj<Info>>) -> Result<()> {
     take(&comm, info);
     Ok(())
 }
 
-pub fn comm_get_info(comm: Obj<Communicator>, info_used: OutHandle<Info>) -> Result<()> {
+pub fn comm_get_info(LocalComm(comm): LocalComm, info_used: OutHandle<Info>) -> Result<()> {
     // Open MPI's keys are short, and one that is cut would be no use.
     let listed = ASSERTIONS.into_iter().filter(|key| key.len() < abi::limit(Limit::InfoKey));
     let used: Info = listed.map(|key| (key, "false")).collect();

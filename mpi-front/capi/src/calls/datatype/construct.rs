@@ -2,6 +2,7 @@
 
 use muster_datatype::{Block, Datatype, Dimension, Distribution, Field, Order, Window};
 
+use crate::memory;
 use crate::objects::datatype::Contents;
 use crate::prelude::*;
 use constants::*;
@@ -18,7 +19,7 @@ pub fn type_contiguous(count: Int, oldtype: Obj<Type>, newtype: OutHandle<Type>)
     publish(
         newtype,
         engine,
-        Contents::new(COMBINER_CONTIGUOUS, large, vec![oldtype]).counts(&[count]),
+        Contents::new(COMBINER_CONTIGUOUS, large, vec![oldtype]).counts(&[count])?,
     )
 }
 
@@ -34,7 +35,7 @@ fn vector(
     let construct = if in_bytes { Datatype::hvector } else { Datatype::vector };
     let engine = construct(&oldtype.engine, count, length, stride)?;
     let contents = Contents::new(combiner, large, vec![oldtype]);
-    publish(newtype, engine, contents.counts(&[count, length]).offsets(&[stride], in_bytes))
+    publish(newtype, engine, contents.counts(&[count, length])?.offsets(&[stride], in_bytes)?)
 }
 
 /// `MPI_Type_vector`.
@@ -74,8 +75,8 @@ fn indexed(
     let blocks = blocks.map(|(&displacement, &length)| Block { length, displacement });
     let engine =
         if in_bytes { oldtype.engine.hindexed(blocks) } else { oldtype.engine.indexed(blocks) }?;
-    let contents = Contents::new(combiner, large, vec![oldtype]).counts(&[count as u64]);
-    publish(newtype, engine, contents.counts(lengths).offsets(&displacements, in_bytes))
+    let contents = Contents::new(combiner, large, vec![oldtype]).counts(&[count as u64])?;
+    publish(newtype, engine, contents.counts(lengths)?.offsets(&displacements, in_bytes)?)
 }
 
 /// `MPI_Type_indexed`.
@@ -139,8 +140,8 @@ pub fn type_create_struct(
         datatype: &types[at].engine,
     };
     let engine = Datatype::structure((0..count).map(field))?;
-    let contents = Contents::new(COMBINER_STRUCT, large, types).counts(&[count as u64]);
-    publish(newtype, engine, contents.counts(&lengths).offsets(&displacements, true))
+    let contents = Contents::new(COMBINER_STRUCT, large, types).counts(&[count as u64])?;
+    publish(newtype, engine, contents.counts(&lengths)?.offsets(&displacements, true)?)
 }
 
 /// `MPI_Type_create_resized`.
@@ -152,7 +153,7 @@ pub fn type_create_resized(
 ) -> Result<()> {
     let engine = oldtype.engine.resized(lb.get(), extent)?;
     let contents = Contents::new(COMBINER_RESIZED, lb.is_large(), vec![oldtype]);
-    publish(newtype, engine, contents.offsets(&[lb.get(), extent], true))
+    publish(newtype, engine, contents.offsets(&[lb.get(), extent], true)?)
 }
 
 fn array_order(order: Int) -> Result<Order> {
@@ -176,13 +177,14 @@ pub fn type_create_subarray(
     let (large, count) = (sizes.is_large(), ndims.to()?);
     let (sizes, lengths, starts) = (sizes.read(count)?, subsizes.read(count)?, starts.read(count)?);
     let window = |at: usize| Window { size: sizes[at], start: starts[at], length: lengths[at] };
-    let engine =
-        oldtype.engine.subarray(&Vec::from_iter((0..count).map(window)), array_order(order)?)?;
-    let contents = Contents::new(COMBINER_SUBARRAY, large, vec![oldtype]).integers(&[ndims]);
+    let engine = oldtype
+        .engine
+        .subarray(&memory::collect((0..count).map(window).map(Ok))?, array_order(order)?)?;
+    let contents = Contents::new(COMBINER_SUBARRAY, large, vec![oldtype]).integers(&[ndims])?;
     publish(
         newtype,
         engine,
-        contents.counts(&sizes).counts(&lengths).counts(&starts).integers(&[order]),
+        contents.counts(&sizes)?.counts(&lengths)?.counts(&starts)?.integers(&[order])?,
     )
 }
 
@@ -220,15 +222,18 @@ pub fn type_create_darray(
         let distribution = distribution(distribs[at], dargs[at])?;
         Ok(Dimension { size: gsizes[at], distribution, processes: psizes[at].to()? })
     };
-    let dimensions = (0..count).map(dimension).collect::<Result<Vec<_>>>()?;
+    let dimensions = memory::collect((0..count).map(dimension))?;
     let grid = dimensions.iter().map(|dimension| dimension.processes).fold(1, u64::saturating_mul);
     if grid != size.to()? {
         return Err(size.invalid(format_args!("must be {grid}, the product of array_of_psizes")));
     }
     let engine = oldtype.engine.darray(rank.to()?, &dimensions, array_order(order)?)?;
     let contents = Contents::new(COMBINER_DARRAY, large, vec![oldtype])
-        .integers(&[size, rank, ndims])
-        .counts(&gsizes)
-        .integers(&[distribs, dargs, psizes, vec![order]].concat());
+        .integers(&[size, rank, ndims])?
+        .counts(&gsizes)?
+        .integers(&distribs)?
+        .integers(&dargs)?
+        .integers(&psizes)?
+        .integers(&[order])?;
     publish(newtype, engine, contents)
 }

@@ -19,7 +19,7 @@ fn parameterised(
     select: fn(&[u32]) -> Option<Primitive>,
     newtype: OutHandle<Type>,
 ) -> Result<()> {
-    let contents = Contents::new(combiner, false, Vec::new()).integers(arguments);
+    let contents = Contents::new(combiner, false, Vec::new()).integers(arguments)?;
     let least: Vec<_> = arguments.iter().map(|argument| argument.get().max(0) as u32).collect();
     let primitive =
         select(&least).filter(|_| !arguments.iter().all(|argument| argument.is(UNDEFINED)));

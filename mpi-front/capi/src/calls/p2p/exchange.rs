@@ -12,7 +12,11 @@ fn finish(
     status: OutStatus,
 ) -> Result<()> {
     let received = incoming.wait(comm, status);
-    sending.wait().result()?;
+    match received {
+        Ok(()) => drop(sending.wait().result()?),
+        // The send may never match, which must not hide the error.
+        Err(_) => sending.release_buffer(),
+    }
     received
 }
 
@@ -22,12 +26,8 @@ fn detach(
     comm: Obj<Communicator>,
     request: OutHandle<Request>,
 ) {
-    let receiving = incoming.start(&comm);
-    let both = engine::spawn(async {
-        let (sent, mut received) = (sending.await, receiving.await);
-        received.error = received.error.or(sent.error);
-        received
-    });
+    let both =
+        engine::Request::exchange(sending, incoming.start(&comm), incoming.pattern.is_none());
     request.start_direct(both, &comm);
 }
 
@@ -83,7 +83,7 @@ pub fn sendrecv_replace(
 ) -> Result<()> {
     let outgoing = Outgoing::new(buf.buffer(count, &datatype)?, dest, sendtag, &comm)?;
     let incoming = Incoming::new(outgoing.data.clone(), source, recvtag, &comm)?;
-    finish(outgoing.start_copy(&comm), incoming, &comm, status)
+    finish(outgoing.start_replaced(&incoming, &comm)?, incoming, &comm, status)
 }
 
 pub fn isendrecv_replace(
@@ -99,6 +99,6 @@ pub fn isendrecv_replace(
 ) -> Result<()> {
     let outgoing = Outgoing::new(buf.buffer(count, &datatype)?, dest, sendtag, &comm)?;
     let incoming = Incoming::new(outgoing.data.clone(), source, recvtag, &comm)?;
-    detach(outgoing.start_copy(&comm), incoming, comm, request);
+    detach(outgoing.start_replaced(&incoming, &comm)?, incoming, comm, request);
     Ok(())
 }

@@ -47,10 +47,11 @@ impl<B: Borrow<Buffer>> Outgoing<B> {
         channel(comm).send(self.data.borrow(), to, self.tag, mode)
     }
 
-    /// Sends a copy, so that the data may change at once.
-    fn start_copy(&self, comm: &Communicator) -> engine::Request {
-        self.to.map_or_else(engine::Request::done, |to| {
-            channel(comm).send_vec(self.data.borrow().to_vec(), to, self.tag)
+    /// Sends data that `incoming` is going to replace, and hence from a copy.
+    fn start_replaced(&self, incoming: &Incoming, comm: &Communicator) -> Result<engine::Request> {
+        Ok(match self.to.filter(|_| incoming.pattern.is_some()) {
+            Some(to) => channel(comm).send_vec(self.data.borrow().try_to_vec()?, to, self.tag),
+            None => self.start(comm, Mode::Standard),
         })
     }
 }

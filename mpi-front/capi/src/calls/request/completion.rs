@@ -1,7 +1,7 @@
 //! Waiting for requests, testing them, and looking at them: for one, any, some or all.
 
 use super::Named;
-use crate::{objects::request::Direct, prelude::*};
+use crate::{memory, objects::request::Direct, prelude::*};
 
 /// What a call does with a request that is complete.
 #[derive(Clone, Copy)]
@@ -54,12 +54,51 @@ impl List {
     }
 
     fn search_until_complete(&self) -> Result<Search> {
-        let mut search = Ok(Search::NoneComplete);
-        engine::wait_until(|| {
-            search = self.search();
-            !matches!(search, Ok(Search::NoneComplete))
-        });
-        search
+        loop {
+            match self.search()? {
+                Search::NoneComplete => engine::wait_for_any(&self.operations()?),
+                search => return Ok(search),
+            }
+        }
+    }
+
+    fn with_operation<T>(
+        &self,
+        index: usize,
+        look: impl FnOnce(&engine::Request) -> T,
+    ) -> Result<Option<T>> {
+        Ok(Named::active(&self.handles.at(index)?)?.and_then(|named| named.with_operation(look)))
+    }
+
+    fn operations(&self) -> Result<Vec<engine::RequestId>> {
+        let mut ids = memory::with_capacity(self.count)?;
+        for index in 0..self.count {
+            ids.extend(self.with_operation(index, engine::Request::id)?);
+        }
+        Ok(ids)
+    }
+
+    fn has_failure_from(&self, first: usize) -> Result<bool> {
+        for index in first..self.count {
+            if self.with_operation(index, engine::Request::has_failed)? == Some(true) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Waits for one request, unless one of the list has failed: this one may then never end.
+    /// Says whether it is complete.
+    fn await_in_turn(&self, index: usize, request: &Named, reports: &mut Reports) -> Result<bool> {
+        let Some(id) = request.with_operation(engine::Request::id) else { return Ok(true) };
+        while !reports.is_failing {
+            if reports.failures.wait_for(id) {
+                return Ok(true);
+            }
+            reports.is_failing = self.has_failure_from(index)?;
+        }
+        engine::catch_up();
+        Ok(request.is_complete())
     }
 
     #[inline]
@@ -131,7 +170,14 @@ impl List {
             let status = next(&reports);
             let result = match self.then {
                 Then::Free if let Some(result) = Direct::finish(&handle, status) => result,
-                then => conclude(Named::active(&handle.handle())?, &handle, then, status),
+                then => match Named::active(&handle.handle())? {
+                    Some(request) if !self.await_in_turn(index, &request, &mut reports)? => {
+                        status.set_error(abi::error_code(ErrorClass::Pending));
+                        reports.count += 1;
+                        continue;
+                    }
+                    request => conclude(request, &handle, then, status),
+                },
             };
             reports.record(index, status, result);
         }
@@ -142,7 +188,11 @@ impl List {
         engine::progress();
         for index in 0..self.count {
             if self.state(index)? == Some(false) {
-                return flag.set(false);
+                flag.set(false)?;
+                // A loop of tests would hide a failure for as long as the others last.
+                let has_failure =
+                    engine::Failures::default().are_new() && self.has_failure_from(0)?;
+                return if has_failure { self.report_all(statuses) } else { Ok(()) };
             }
         }
         flag.set(true)?;
@@ -156,13 +206,22 @@ struct Reports {
     statuses: OutStatuses,
     count: usize,
     first_failure: Option<Error>,
+    /// Some request of the list is known to have failed.
+    is_failing: bool,
+    failures: engine::Failures,
 }
 
 impl Reports {
     #[inline]
     fn new(statuses: OutStatuses, capacity: usize) -> Result<Self> {
         statuses.check(capacity)?;
-        Ok(Self { statuses, count: 0, first_failure: None })
+        Ok(Self {
+            statuses,
+            count: 0,
+            first_failure: None,
+            is_failing: false,
+            failures: Default::default(),
+        })
     }
 
     #[inline]
@@ -186,8 +245,13 @@ impl Reports {
     #[cold]
     fn record_failure(&mut self, index: usize, mut error: Error) {
         self.next().set_error(error.code());
+        self.is_failing = true;
         self.first_failure.get_or_insert_with(|| {
-            let message = format!("request {index} failed: {}", error.message());
+            let message = format!(
+                "request {index} failed with {}: {}",
+                error.class().name(),
+                error.message()
+            );
             Error::new(ErrorClass::InStatus, message).on(error.take_owner().unwrap_or_default())
         });
     }
@@ -220,13 +284,11 @@ fn report(handle: &InOutHandle<Request>, then: Then, status: OutStatus) -> Resul
 }
 
 /// Whether the request is complete, if need be after one round of progress.
-fn poll(request: &Option<Named>) -> bool {
-    request.as_ref().is_none_or(|request| {
-        request.is_complete() || {
-            engine::progress();
-            request.is_complete()
-        }
-    })
+fn poll(request: &Named) -> bool {
+    request.is_complete() || {
+        engine::progress();
+        request.is_complete()
+    }
 }
 
 pub fn wait(request: InOutHandle<Request>, status: OutStatus) -> Result<()> {
@@ -235,14 +297,14 @@ pub fn wait(request: InOutHandle<Request>, status: OutStatus) -> Result<()> {
 
 pub fn test(handle: InOutHandle<Request>, flag: Out, status: OutStatus) -> Result<()> {
     let request = Named::active(&handle.handle())?;
-    let is_complete = poll(&request);
+    let is_complete = request.as_ref().is_none_or(poll);
     flag.set(is_complete)?;
     if is_complete { conclude(request, &handle, Then::Free, status) } else { Ok(()) }
 }
 
 pub fn request_get_status(handle: Handle<Request>, flag: Out, status: OutStatus) -> Result<()> {
     let request = Named::active(&handle)?;
-    let is_complete = poll(&request);
+    let is_complete = request.as_ref().is_none_or(poll);
     flag.set(is_complete)?;
     match request {
         Some(request) if is_complete => return request.inspect(status),

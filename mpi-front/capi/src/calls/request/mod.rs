@@ -41,6 +41,15 @@ impl Named {
         }
     }
 
+    /// Looks at the operation, unless the request is inactive.
+    #[inline]
+    fn with_operation<T>(&self, look: impl FnOnce(&engine::Request) -> T) -> Option<T> {
+        match self {
+            Self::Direct(direct) => Some(look(direct.operation())),
+            Self::Object(request) => request.with_operation(look),
+        }
+    }
+
     /// Waits, reports, and frees the request unless it is persistent.
     #[inline]
     fn wait(self, handle: &InOutHandle<Request>, status: OutStatus) -> Result<()> {
@@ -91,14 +100,24 @@ pub fn startall(count: usize, requests: Handles<Request>) -> Result<()> {
     (0..count).try_for_each(|index| start(requests.element(index)?))
 }
 
-pub fn cancel(request: InOutHandle<Request>) -> Result<()> {
-    match Named::find(&request.handle())? {
-        Named::Direct(direct) => direct.operation().cancel(),
+pub fn cancel(handle: InOutHandle<Request>) -> Result<()> {
+    let named = Named::find(&handle.handle())?;
+    let (owner, is_partitioned) = match &named {
+        Named::Direct(direct) => (direct.owner(), false),
         Named::Object(request) => match request.extension::<Generalized>() {
-            Some(generalized) => generalized.cancel()?,
-            None => request.cancel(),
+            Some(generalized) => return generalized.cancel(),
+            None => (request.owner(), super::partitioned::is_partitioned(request)),
         },
+    };
+    // A file access may be cancelled, which fails. On the others the wait would then depend on peers.
+    let is_refused = !matches!(owner, Owner::File(_))
+        && !named.is_complete()
+        && (is_partitioned || named.with_operation(engine::Request::is_running_task) == Some(true));
+    if is_refused {
+        let why = "a collective, one-sided or partitioned operation cannot be cancelled";
+        return Err(handle.invalid(why).on(owner));
     }
+    named.with_operation(engine::Request::cancel);
     Ok(())
 }
 

@@ -40,10 +40,12 @@ fn initialized() -> Result<MutexGuard<'static, Tools>> {
     tools.ok_or_else(|| Error::tool(constants::T_ERR_NOT_INITIALIZED))
 }
 
-/// A value that no handle has had. Those below the first are special in some ABI.
+/// The next value for a handle. They come round again only where a word has 32 bits.
 fn new_handle() -> usize {
-    static NEXT: AtomicUsize = AtomicUsize::new(0x100);
-    NEXT.fetch_add(1, Ordering::Relaxed)
+    /// Those below are special in some ABI.
+    const FIRST: usize = 0x100;
+    static COUNT: AtomicUsize = AtomicUsize::new(0);
+    FIRST + COUNT.fetch_add(1, Ordering::Relaxed) % (isize::MAX as usize - FIRST)
 }
 
 fn invalid_handle() -> Error {
@@ -57,7 +59,10 @@ impl<T> Issued<T> {
     const NONE: Self = Self(BTreeMap::new());
 
     fn issue(&mut self, value: T, handle: Out) -> Result<()> {
-        let new = new_handle();
+        let mut new = new_handle();
+        while self.0.contains_key(&new) {
+            new = new_handle();
+        }
         self.0.insert(new, value);
         handle.set(new)
     }

@@ -3,7 +3,7 @@
 use muster_coll::topology::{Cartesian, Dimension, Topology, balance_dimensions};
 
 use super::{create, ground, map, not_a};
-use crate::prelude::*;
+use crate::{memory, prelude::*};
 
 fn grid_of(comm: &Communicator) -> Result<&Cartesian> {
     match comm.topology.as_deref() {
@@ -21,7 +21,7 @@ fn describe(
     let comm = ground(comm)?;
     let shape = dims.read::<u32>(ndims)?.into_iter().zip(periods.read(ndims)?);
     Ok(Cartesian::new(
-        shape.map(|(len, periodic)| Dimension { len, periodic }).collect(),
+        memory::collect(shape.map(|(len, periodic)| Ok(Dimension { len, periodic })))?,
         comm.rank(),
         comm.size(),
     )?)

@@ -5,7 +5,7 @@ use muster_coll::topology::{Distributed, Edge, Graph, Topology};
 use muster_engine::block_on;
 
 use super::{create, ground, map, not_a};
-use crate::prelude::*;
+use crate::{memory, prelude::*};
 
 fn adjacency_of(comm: &Communicator) -> Result<&[Vec<u32>]> {
     match comm.topology.as_deref() {
@@ -24,9 +24,12 @@ fn describe(comm: &Communicator, nnodes: Int, index: Ints, edges: Ints) -> Resul
         ));
     }
     let edges = edges.read::<u32>(ends.last().copied().unwrap_or(0))?;
-    let adjacency =
-        [0].iter().chain(&ends).zip(&ends).map(|(&start, &end)| edges[start..end].to_vec());
-    Ok(Graph::new(adjacency.collect(), comm.rank(), comm.size())?)
+    let adjacency = [0]
+        .iter()
+        .chain(&ends)
+        .zip(&ends)
+        .map(|(&start, &end)| memory::collect(edges[start..end].iter().copied().map(Ok)));
+    Ok(Graph::new(adjacency.collect::<Result<_>>()?, comm.rank(), comm.size())?)
 }
 
 /// `MPI_Graph_create`.
@@ -115,10 +118,11 @@ fn read_edges(count: usize, ranks: &Ints, weights: &Ints, size: u32) -> Result<V
             format!("MPI_WEIGHTS_EMPTY cannot weigh {count} edges"),
         ));
     }
-    let weights =
-        if count == 0 || weights.is_unweighted() { vec![1; count] } else { weights.read(count)? };
-    let edge = |(rank, weight): (Int, u32)| Ok(Edge { rank: rank.below(size)?, weight });
-    ranks.read(count)?.into_iter().zip(weights).map(edge).collect()
+    let mut edges = ranks.map(count, |rank| Ok(Edge { rank: rank.below(size)?, weight: 1 }))?;
+    if !weights.is_unweighted() {
+        edges.iter_mut().zip(weights.read(count)?).for_each(|(edge, weight)| edge.weight = weight);
+    }
+    Ok(edges)
 }
 
 /// `MPI_Dist_graph_create_adjacent`.
@@ -160,12 +164,12 @@ pub fn dist_graph_create(
 ) -> Result<()> {
     comm_dist_graph.set_null();
     let comm = ground(&comm_old)?;
-    let mut starts = Vec::new();
-    for (source, degree) in sources.read::<Int>(n)?.into_iter().zip(degrees.read(n)?) {
-        starts.extend(std::iter::repeat_n(source.below(comm.size())?, degree));
-    }
-    let ends = read_edges(starts.len(), &destinations, &weights, comm.size())?;
-    let edges: Vec<_> = starts.into_iter().zip(ends).collect();
+    let (sources, degrees) = (sources.map(n, |it| it.below(comm.size()))?, degrees.read(n)?);
+    let count = degrees.iter().copied().fold(0, usize::saturating_add);
+    let ends = read_edges(count, &destinations, &weights, comm.size())?;
+    let starts = sources.into_iter().zip(degrees).flat_map(|(it, n)| std::iter::repeat_n(it, n));
+    let mut edges = memory::with_capacity(count)?;
+    edges.extend(starts.zip(ends));
     let graph =
         block_on(Distributed::assemble(Collective::new(comm), &edges, !weights.is_unweighted()))?;
     create(&comm_old, Some(Topology::Distributed(graph)), 0, comm_dist_graph)
