@@ -93,3 +93,22 @@ fn threads_share_a_communicator(world: &Communicator) {
         }
     });
 }
+
+#[muster_mpi::test(ranks = 1)]
+fn a_wait_that_cannot_end_hides_no_failure(world: &Communicator) -> Result<()> {
+    let (mut never, mut short) = ([0_u8], [0_u8]);
+    let outcome = world.scope(|scope| {
+        scope.receive(&mut never, 0, 1)?;
+        scope.receive(&mut short, 0, 2)?;
+        scope.send(&[1_u8, 2], 0, 2)
+    });
+    assert_eq!(class_of(outcome), Some(ErrorClass::Truncate));
+
+    // The receive takes the earlier message, and nothing matches the long one until later.
+    let (earlier, long) = (world.start_send(vec![1_u8, 2], 0, 3)?, vec![7_u8; 1 << 20]);
+    let outcome = world.send_receive(&long, 0, &mut short, 0, 3);
+    assert_eq!(class_of(outcome), Some(ErrorClass::Truncate));
+    drop((earlier.wait()?, long));
+    assert!(world.receive_vec::<u8>(0, 3)?.0 == vec![7; 1 << 20]);
+    Ok(())
+}

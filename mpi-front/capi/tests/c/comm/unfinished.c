@@ -1,4 +1,5 @@
-// A communicator cannot communicate before its MPI_Comm_idup has completed, and is whole afterwards.
+// A communicator cannot communicate before its MPI_Comm_idup has completed, and is whole
+// afterwards.
 #include "check.h"
 
 static void misuse(MPI_Comm comm)

@@ -59,8 +59,9 @@ static void arrays(int *zeros)
     CHECK_CLASS(MPI_Group_incl(group, COUNT, zeros, &part), MPI_ERR_NO_MEM);
     CHECK_CLASS(MPI_Group_translate_ranks(group, COUNT, zeros, group, zeros), MPI_ERR_NO_MEM);
     OK(MPI_Group_free(&group));
-    CHECK_CLASS(MPI_Dist_graph_create(SELF, 1, zeros, &degree, zeros, zeros, MPI_INFO_NULL, 0, &graph),
-                MPI_ERR_NO_MEM);
+    CHECK_CLASS(
+        MPI_Dist_graph_create(SELF, 1, zeros, &degree, zeros, zeros, MPI_INFO_NULL, 0, &graph),
+        MPI_ERR_NO_MEM);
 
     /* The arguments fit here, and the runs of the type do not. */
     MPI_Datatype sparse;
@@ -77,15 +78,8 @@ int main(void)
     void *space = malloc(BYTES + MPI_BSEND_OVERHEAD);
     CHECK(data && space);
     leave_room(32 << 20);
-    void *volatile probe = malloc(BYTES);
-    if (probe) {
-        /* An emulator accepts the limit, and does not apply it. */
-        free(probe);
-        puts("skipped: RLIMIT_AS has no effect here");
-    } else {
-        messages(data, space);
-        arrays(data);
-    }
+    messages(data, space);
+    arrays(data);
     free(space);
     free(data);
     return finish();
