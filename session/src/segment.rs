@@ -1,10 +1,11 @@
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::ops::Range;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::path::Path;
 
 use memmap2::{MmapOptions, MmapRaw};
+use rustix::io::fcntl_dupfd_cloexec;
 use rustix::process::{Resource, getrlimit};
 
 use crate::backing::Backing;
@@ -64,6 +65,11 @@ impl Segment {
     }
 
     pub(crate) fn map(file: File, len: usize, description: String) -> io::Result<Self> {
+        // In place of a closed stdout, it would take what the program prints.
+        let file = match file.as_raw_fd() {
+            ..=libc::STDERR_FILENO => fcntl_dupfd_cloexec(&file, libc::STDERR_FILENO + 1)?.into(),
+            _ => file,
+        };
         let map = MmapOptions::new().len(len).map_raw(&file)?;
         Ok(Self { mapping: Mapping { map, len }, file, description })
     }

@@ -44,6 +44,16 @@ fn remove_system_call(number: libc::c_long) {
 }
 
 #[test]
+fn a_segment_never_stands_in_for_a_closed_stream() {
+    in_own_process(|| {
+        // SAFETY: nothing in this process uses its input.
+        unsafe { libc::close(libc::STDIN_FILENO) };
+        let _segment = Segment::create(4096, None).unwrap();
+        assert_eq!(fs::File::open("/dev/null").unwrap().as_raw_fd(), libc::STDIN_FILENO);
+    });
+}
+
+#[test]
 fn without_memfd_or_tmpdir_a_folder_is_found() {
     in_own_process(|| {
         remove_system_call(libc::SYS_memfd_create);

@@ -19,7 +19,7 @@ static void attachments(int count)
     MPI_Win win;
     MPI_Datatype regions;
     MPI_Aint base;
-    double(*memory)[2 * REGION] = calloc(count, sizeof *memory);
+    double (*memory)[2 * REGION] = calloc(count, sizeof *memory);
     double *ones = calloc(count, REGION * sizeof *ones);
     CHECK(memory && ones);
     for (int i = 0; i < count * REGION; i++)

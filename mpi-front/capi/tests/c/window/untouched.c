@@ -16,19 +16,25 @@ static long resident_bytes(char *base)
     return sum;
 }
 
+static void touch_and_free(char *base, MPI_Win win)
+{
+    /* A touch may bring a huge page. */
+    CHECK(resident_bytes(base) < PART / 8);
+    memset(base + PART / 2, 1, TOUCHED);
+    CHECK(resident_bytes(base) >= TOUCHED && resident_bytes(base) < PART / 4);
+    OK(MPI_Win_free(&win));
+}
+
 int main(void)
 {
+    MPI_Win win;
+    char *base;
     start();
-    for (int shared = 0; shared <= !job_spans_nodes(); shared++) {
-        MPI_Win win;
-        char *base;
-        OK((shared ? MPI_Win_allocate_shared : MPI_Win_allocate)(PART, 1, MPI_INFO_NULL,
-                                                                 MPI_COMM_WORLD, &base, &win));
-        /* A touch may bring a huge page. */
-        CHECK(resident_bytes(base) < PART / 8);
-        memset(base + PART / 2, 1, TOUCHED);
-        CHECK(resident_bytes(base) >= TOUCHED && resident_bytes(base) < PART / 4);
-        OK(MPI_Win_free(&win));
-    }
+    OK(MPI_Win_allocate(PART, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &base, &win));
+    touch_and_free(base, win);
+    MPI_Comm node = split_by_node();
+    OK(MPI_Win_allocate_shared(PART, 1, MPI_INFO_NULL, node, &base, &win));
+    touch_and_free(base, win);
+    OK(MPI_Comm_free(&node));
     return finish();
 }
