@@ -59,12 +59,13 @@ struct Interpreter<'a> {
 /// `cargo xtask random`
 pub fn main(arguments: &mut Parser) -> Result<()> {
     let mut subject = Subject::default();
-    let (mut programs, mut first_seed) = (10_000, 0);
+    let (mut programs, mut first_seed, mut is_quick) = (10_000, 0, false);
     let (mut setting, mut only, mut text) = (None::<Setting>, None, None);
     while let Some(argument) = arguments.next()? {
         match argument {
             Long("programs") => programs = arguments.value()?.parse()?,
             Long("seed") => first_seed = arguments.value()?.parse()?,
+            Long("quick") => is_quick = true,
             Long("only") => only = Some(arguments.value()?.string()?),
             Long("run") => text = Some(arguments.value()?.string()?),
             Long("ranks") => setting.get_or_insert_default().ranks = arguments.value()?.parse()?,
@@ -83,6 +84,11 @@ pub fn main(arguments: &mut Parser) -> Result<()> {
         }
     }
     let tree = subject.tree()?;
+    if is_quick {
+        let is_plain = setting.is_none() && only.is_none() && text.is_none();
+        ensure!(is_plain, "--quick picks its own programs and jobs");
+        return quick(&tree);
+    }
     let interpreter = Interpreter { setting: setting.clone(), only, ..Interpreter::new(&tree)? };
     let Some(text) = text else {
         return interpreter.run_jobs(&jobs(first_seed, programs));
@@ -94,11 +100,13 @@ pub fn main(arguments: &mut Parser) -> Result<()> {
     Ok(())
 }
 
-/// The part of `cargo xtask test`.
-#[allow(dead_code)]
+/// A few programs in each of many kinds of job, for a development build.
 pub fn quick(tree: &Tree) -> Result<()> {
-    let firsts = (0..QUICK_JOBS).map(|job| job * SEEDS_PER_JOB);
-    Interpreter::new(tree)?.run_jobs(&firsts.map(|first| first..first + QUICK_SEEDS).collect_vec())
+    Interpreter::new(tree)?.run_jobs(&quick_jobs())
+}
+
+fn quick_jobs() -> Vec<Range<u64>> {
+    (0..QUICK_JOBS).map(|job| job * SEEDS_PER_JOB).map(|first| first..first + QUICK_SEEDS).collect()
 }
 
 /// The part of `cargo xtask soak`.
