@@ -20,3 +20,12 @@ pub const PARENT_PORT_VARIABLE: &str = "MUSTER_PARENT_PORT";
 pub const APP_NUMBER_VARIABLE: &str = "MUSTER_APP_NUMBER";
 /// Makes the launcher serve a process that it did not start, over the socket on its input.
 pub const ADOPT_FLAG: &str = "--singleton";
+/// Among a rank's values: [`IDLE`] or [`BUSY`] as it says, and then [`LEFT`] as the launcher does.
+pub(crate) const PRESENCE_KEY: &str = "muster-presence";
+/// The rank may end without a further word.
+pub(crate) const IDLE: &[u8] = b"idle";
+pub(crate) const BUSY: &[u8] = b"busy";
+/// The rank has finalized, or has ended while idle.
+pub(crate) const LEFT: &[u8] = b"left";
+/// The event that tells a job's ranks that one of them has ended while idle.
+pub(crate) const RANK_LEFT: Status = Status(-3101);

@@ -14,12 +14,13 @@ use rustix::net::{
     SendAncillaryMessage, SendFlags, SocketFlags,
 };
 
-use crate::{Error, Result, Segment, linux};
+use crate::{Error, Result, Segment, clock, linux};
 
 /// The most connections that may stay silent at once. A taker that loses its place tries again.
 const MAX_WAITING: usize = 8;
 /// The pause before trying again what the kernel gives no wake-up for.
 const RETRY_PAUSE: Duration = Duration::from_millis(1);
+const SERVING_NAP: Duration = Duration::from_millis(10);
 const MAX_DESCRIPTION: usize = 1024;
 
 /// The socket's name, which everyone can see; its network namespace; and a secret of two words.
@@ -75,10 +76,31 @@ impl Offer {
         self.address.0.as_flattened()
     }
 
-    /// Hands `segment` to `takers` processes, or fails after `patience`.
+    /// Hands `segment` to `takers` processes, or fails after `patience` on the [`clock`].
     pub fn serve(&self, segment: &Segment, takers: usize, patience: Duration) -> Result<()> {
+        let deadline = Deadline::after(patience);
+        self.serve_takers(segment, takers, || deadline.left().map(|_| true))
+    }
+
+    /// Hands `segment` to `takers` processes, however long they are stopped. Ends early, and
+    /// without an error, once `is_wanted` says no, which it is asked every few milliseconds.
+    pub fn serve_while(
+        &self,
+        segment: &Segment,
+        takers: usize,
+        mut is_wanted: impl FnMut() -> bool,
+    ) -> Result<()> {
+        self.serve_takers(segment, takers, || Ok(is_wanted()))
+    }
+
+    fn serve_takers(
+        &self,
+        segment: &Segment,
+        takers: usize,
+        is_wanted: impl FnMut() -> io::Result<bool>,
+    ) -> Result<()> {
         let mut missing = takers;
-        self.serve_until(segment, &mut missing, Deadline::after(patience)).map_err(|cause| {
+        self.serve_until(segment, &mut missing, is_wanted).map_err(|cause| {
             Error::new(format!("hand shared memory to {missing} of {takers} processes"), cause)
         })
     }
@@ -87,11 +109,11 @@ impl Offer {
         &self,
         segment: &Segment,
         missing: &mut usize,
-        deadline: Deadline,
+        mut is_wanted: impl FnMut() -> io::Result<bool>,
     ) -> io::Result<()> {
         let mut waiting = VecDeque::new();
-        while *missing > 0 {
-            deadline.wait_to_read(waiting.iter().chain([&self.listener]))?;
+        while *missing > 0 && is_wanted()? {
+            await_readable(waiting.iter().chain([&self.listener]), Some(SERVING_NAP))?;
             self.accept(&mut waiting)?;
             waiting.retain(|taker| match self.answer(taker, segment) {
                 Ok(()) => {
@@ -140,8 +162,9 @@ impl Offer {
 }
 
 impl Segment {
-    /// Maps the segment that the [`Offer`] at `address` serves, or fails after `patience`.
-    /// Both processes must be in one network namespace.
+    /// Maps the segment that the [`Offer`] at `address` serves, or fails after `patience` on the
+    /// [`clock`]. An owner that ends or drops its offer is noticed at once, so `Duration::MAX` is
+    /// safe. Both processes must be in one network namespace.
     pub fn fetch(address: &[u8], patience: Duration) -> Result<Self> {
         let fetch = || {
             let (&[name, namespace, secret, more_secret], []) = address.as_chunks() else {
@@ -181,7 +204,7 @@ fn try_fetch(address: &Address, deadline: Deadline) -> io::Result<Option<Segment
     if net::send(&socket, address.secret(), SendFlags::NOSIGNAL).is_err() {
         return Ok(None);
     }
-    deadline.wait_to_read([&socket])?;
+    while !await_readable([&socket], deadline.left()?)? {}
 
     let mut description = [0; MAX_DESCRIPTION];
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
@@ -208,24 +231,25 @@ struct Deadline(Option<Instant>);
 
 impl Deadline {
     fn after(patience: Duration) -> Self {
-        Self(Instant::now().checked_add(patience))
+        Self(clock::now().checked_add(patience))
     }
 
-    fn left(self) -> io::Result<Option<Timespec>> {
-        let Some(end) = self.0 else { return Ok(None) };
-        let left = end.checked_duration_since(Instant::now()).ok_or(ErrorKind::TimedOut)?;
-        Ok(left.try_into().ok())
+    fn left(self) -> io::Result<Option<Duration>> {
+        Ok(self.0.map(|end| clock::nap(end).ok_or(ErrorKind::TimedOut)).transpose()?)
     }
+}
 
-    fn wait_to_read<'a>(self, sockets: impl IntoIterator<Item = &'a OwnedFd>) -> io::Result<()> {
-        let watch = |socket: &'a OwnedFd| PollFd::from_borrowed_fd(socket.as_fd(), PollFlags::IN);
-        let mut watched: Vec<_> = sockets.into_iter().map(watch).collect();
-        loop {
-            match rustix::event::poll(&mut watched, self.left()?.as_ref()) {
-                Ok(0) | Err(Errno::INTR) => {}
-                outcome => return Ok(outcome.map(drop)?),
-            }
-        }
+/// False if `limit` or a signal came first.
+fn await_readable<'a>(
+    sockets: impl IntoIterator<Item = &'a OwnedFd>,
+    limit: Option<Duration>,
+) -> io::Result<bool> {
+    let watch = |socket: &'a OwnedFd| PollFd::from_borrowed_fd(socket.as_fd(), PollFlags::IN);
+    let mut watched: Vec<_> = sockets.into_iter().map(watch).collect();
+    let limit = limit.and_then(|limit| Timespec::try_from(limit).ok());
+    match rustix::event::poll(&mut watched, limit.as_ref()) {
+        Err(Errno::INTR) => Ok(false),
+        ready => Ok(ready? > 0),
     }
 }
 
@@ -252,6 +276,20 @@ mod tests {
             assert_eq!(taker.join().unwrap().unwrap().len(), 8);
         });
         assert_eq!(net::recv(&noisy, &mut [0; 8], RecvFlags::empty()).unwrap().0, 0);
+    }
+
+    #[test]
+    fn neither_side_needs_a_deadline_to_outlive_the_other() {
+        let (offer, segment) = (Offer::new().unwrap(), Segment::create(8, None).unwrap());
+        let mut answers = [true, true, false].into_iter();
+        offer.serve_while(&segment, 1, || answers.next().unwrap()).unwrap();
+        assert_eq!(answers.len(), 0);
+
+        let address = offer.address().to_vec();
+        let taker = std::thread::spawn(move || Segment::fetch(&address, Duration::MAX));
+        assert!(await_readable([&offer.listener], None).unwrap());
+        drop(offer);
+        assert!(taker.join().unwrap().unwrap_err().to_string().ends_with("no longer offers it"));
     }
 
     #[test]

@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 
 mod backing;
+pub mod clock;
 mod directory;
 mod error;
 mod handover;

@@ -51,7 +51,8 @@ pub fn release() -> Result<()> {
 }
 
 /// Gives up a session's hold, but stays in the job until the process exits. Leaving is collective
-/// and final, while each rank may start and end sessions as it likes.
+/// and final, while each rank may start and end sessions as it likes. The process may also end
+/// without its exit handlers.
 pub fn release_until_exit() -> Result<()> {
     /// The process that has joined the job, which its forked children have not.
     static MEMBER: OnceLock<u32> = OnceLock::new();
@@ -63,6 +64,7 @@ pub fn release_until_exit() -> Result<()> {
     }
 
     release_with(|| {
+        engine::idle();
         if MEMBER.set(std::process::id()).is_ok() {
             // SAFETY: the C library runs `leave` before it unloads this one.
             unsafe { libc::atexit(leave) };

@@ -5,10 +5,11 @@
 
 use std::cell::OnceCell;
 use std::ops::Deref;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use muster_coll::Collective;
 use muster_engine::{Comm, Result, block_on};
+use muster_session::clock;
 
 use crate::line::{Exchange, Line};
 use crate::port::{self, Port};
@@ -60,9 +61,9 @@ pub fn disconnect(comm: &Comm) -> Result<()> {
 }
 
 fn await_invitation(line: &Line, patience: Option<Duration>) -> Result<Vec<u8>> {
-    let started = Instant::now();
+    let started = clock::now();
     let overdue = || {
-        let patience = patience.filter(|&patience| started.elapsed() >= patience)?;
+        let patience = patience.filter(|&patience| clock::now() - started >= patience)?;
         Some(Err(port_error(format_args!("nobody accepted the connection in {patience:?}"))))
     };
     let unreachable = |cause| {

@@ -35,8 +35,8 @@ pub use muster_transport::shm::SHEET_BYTES;
 pub use muster_transport::{Peer, ProcessName};
 pub use partitioned::{PartitionedReceive, PartitionedSend, Partitioning};
 pub use process::{
-    abort, alone, card, client, introduce, is_crowded, job, me, name_of, node_of, peer_named,
-    shares_memory, start, stop, transport_summary, world,
+    abort, alone, card, client, idle, introduce, is_crowded, is_forked_child, job, me, name_of,
+    node_of, peer_named, shares_memory, start, stop, transport_summary, world,
 };
 pub use progress::{
     block_on, catch_up, counters, flush, poll_for_ranks, poll_until, progress, spawn,

@@ -55,6 +55,11 @@ pub trait Network: Send {
     /// Whether packets that `send` took still need `poll` to leave this process.
     fn has_unsent(&self) -> bool;
 
+    /// Whether all packets would arrive even if this process ended now.
+    fn is_delivered(&self) -> bool {
+        !self.has_unsent()
+    }
+
     /// A descriptor, the same for the network's life, that is readable when `poll` has work,
     /// which includes room after [`Full`].
     fn descriptor(&self) -> BorrowedFd<'_>;
@@ -64,6 +69,6 @@ pub trait Network: Send {
     fn prepare_to_sleep(&mut self) -> Option<Duration>;
 
     /// Writes out what is queued and ends every link in good order, so that no peer sees a
-    /// [`LinkError`]. Gives up after `patience`.
-    fn close(&mut self, patience: Duration);
+    /// [`LinkError`]. It waits for a peer that is stopped, but not for one that is lost.
+    fn close(&mut self);
 }

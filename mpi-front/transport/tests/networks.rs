@@ -120,7 +120,7 @@ fn closing_delivers_what_is_queued(kind: Kind) {
     let packets: Vec<_> = (0..50).map(|number| packet(number, 100)).collect();
     let mut leaver = ranks.remove(0);
     assert!(packets.iter().all(|packet| leaver.offer(1, packet)));
-    let closing = std::thread::spawn(move || leaver.network.close(PATIENCE));
+    let closing = std::thread::spawn(move || leaver.network.close());
     run_until(&mut ranks, |ranks| ranks[0].inbox.from(0).len() == packets.len());
     while !closing.is_finished() {
         ranks[0].poll();

@@ -7,6 +7,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError, TryLockError};
 use std::time::{Duration, Instant};
 
+use muster_session::clock;
 use rustix::buffer::spare_capacity;
 use rustix::event::{PollFd, PollFlags};
 use rustix::io::Errno;
@@ -18,6 +19,11 @@ const READ_SIZE: usize = 16 << 10;
 
 /// When to give up; `None` waits for as long as the launcher lives.
 pub(super) type Deadline = Option<Instant>;
+
+/// The deadline after `patience`, which does not run while this process is stopped.
+pub(super) fn within(patience: Duration) -> Deadline {
+    clock::now().checked_add(patience)
+}
 
 pub(super) struct Link {
     socket: OwnedFd,
@@ -135,10 +141,10 @@ pub(super) fn wait_for(
     watched[0].revents() == what
 }
 
+/// How long to sleep before asking again.
 pub(super) fn time_left(deadline: Deadline) -> Result<Option<Duration>> {
-    let left = |end: Instant| end.checked_duration_since(Instant::now());
     let late = || Error::other("the launcher did not answer in time");
-    deadline.map(|end| left(end).ok_or_else(late)).transpose()
+    deadline.map(|end| clock::nap(end).ok_or_else(late)).transpose()
 }
 
 pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -12,18 +12,18 @@ use std::collections::HashMap;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use rustix::event::PollFlags;
 
 use self::detect::{Environment, Launcher};
 pub use self::error::{Error, ErrorKind, Result};
-use self::link::{Deadline, lock};
+use self::link::{Deadline, lock, within};
 use self::pmi::Pmi;
 use self::pmix::Pmix;
 use self::spawn::OwnLauncher;
 pub use self::spawn::Program;
-use crate::extension::{APP_NUMBER_VARIABLE, PARENT_PORT_VARIABLE};
+use crate::extension::{APP_NUMBER_VARIABLE, BUSY, IDLE, LEFT, PARENT_PORT_VARIABLE, PRESENCE_KEY};
 
 /// How long a launcher may take to admit a rank, and to let it go.
 const ATTACH_PATIENCE: Duration = Duration::from_secs(9);
@@ -82,6 +82,18 @@ pub enum Event {
     LauncherLost,
     /// It wants to know what this rank is doing: call [`Client::report_state`].
     ReportState,
+}
+
+/// Whether a rank is still part of its job, as far as the launcher tells.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Presence {
+    /// Its end would be a failure.
+    Needed,
+    /// It may end at any time: see [`Client::set_idle`].
+    Idle,
+    /// It has finalized, or has ended while idle.
+    Left,
 }
 
 #[allow(clippy::large_enum_variant, reason = "there is one in a process's life")]
@@ -184,7 +196,7 @@ impl Client {
         let missing = || Error::new(ErrorKind::NotFound, "there is no such value");
         match &self.protocol {
             _ if rank >= self.job.size => Err(missing()),
-            Protocol::Pmix(pmix) if rank != self.job.rank => pmix.get(rank, &stored_key(key)),
+            Protocol::Pmix(pmix) if rank != self.job.rank => pmix.get(rank, &stored_key(key), None),
             Protocol::Pmi(pmi) if rank != self.job.rank => pmi.get(rank, &stored_key(key)),
             _ => lock(&self.values).own.get(key).cloned().ok_or_else(missing),
         }
@@ -196,7 +208,7 @@ impl Client {
     ///
     /// Returns within 500 ms, whatever the launcher and other threads do.
     pub fn abort(&self, code: i32, message: &str) {
-        let step = || Some(Instant::now() + ABORT_STEP);
+        let step = || within(ABORT_STEP);
         let print = || {
             let Job { rank, host, .. } = &self.job;
             let line = match message {
@@ -222,13 +234,45 @@ impl Client {
         };
     }
 
+    /// Says whether this process may end without [`finalize`](Self::finalize), as by `_exit` or
+    /// `exec`. Only Muster's launcher can be told.
+    pub fn set_idle(&self, is_idle: bool) -> Result<()> {
+        let values = vec![(PRESENCE_KEY.into(), if is_idle { IDLE } else { BUSY }.into())];
+        let told = self.muster_launcher().map_or(Ok(()), |pmix| pmix.commit(values));
+        told.map_err(|error| error.during("tell the launcher whether this rank may end"))
+    }
+
+    /// Whether some rank has ended while idle. [`poll_event`](Self::poll_event) keeps this fresh.
+    pub fn has_rank_left(&self) -> bool {
+        self.muster_launcher().is_some_and(|pmix| pmix.has_rank_left.load(Ordering::Relaxed))
+    }
+
+    /// Asks about `rank`. A launcher that has not answered after `patience` has excused nobody.
+    pub fn presence(&self, rank: u32, patience: Duration) -> Presence {
+        let ask = |pmix: &Pmix| pmix.get(rank, PRESENCE_KEY, within(patience)).ok();
+        match self.muster_launcher().and_then(ask).as_deref() {
+            Some(IDLE) => Presence::Idle,
+            Some(LEFT) => Presence::Left,
+            _ => Presence::Needed,
+        }
+    }
+
+    fn muster_launcher(&self) -> Option<&Pmix> {
+        match &self.protocol {
+            Protocol::Pmix(pmix) if pmix.is_muster && !self.finalized.load(Ordering::Relaxed) => {
+                Some(pmix)
+            }
+            _ => None,
+        }
+    }
+
     /// Tells the launcher that this rank is ending in good order. If this process had to start a
     /// launcher to spawn others, it waits for them.
     pub fn finalize(&self) -> Result<()> {
         if self.finalized.swap(true, Ordering::Relaxed) {
             return Ok(());
         }
-        let deadline = Some(Instant::now() + ATTACH_PATIENCE);
+        let deadline = within(ATTACH_PATIENCE);
         let own_launcher = lock(&self.own_launcher).take();
         match &self.protocol {
             Protocol::Pmix(pmix) => pmix.finalize(deadline),
@@ -265,7 +309,7 @@ impl Client {
     pub fn report_state(&self, state: &str) {
         if let Protocol::Pmix(pmix) = &self.protocol {
             // The launcher says so itself when a rank does not answer.
-            let _ = pmix.report_state(state, Some(Instant::now() + ABORT_STEP));
+            let _ = pmix.report_state(state, within(ABORT_STEP));
         }
     }
 

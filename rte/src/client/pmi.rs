@@ -2,12 +2,11 @@
 
 use std::os::fd::{FromRawFd, OwnedFd, RawFd};
 use std::sync::Mutex;
-use std::time::Instant;
 
 use muster_pmix_wire::pmi::{MAPPING_KEY, MAX_RANKS, Message, Version, parse_mapping};
 
 use super::detect::PmiServer;
-use super::link::{Deadline, Link, lock_by};
+use super::link::{Deadline, Link, lock_by, within};
 use super::{ATTACH_PATIENCE, Error, ErrorKind, Job, Result};
 
 /// The longest value of PMI-2, which has no way to ask.
@@ -60,7 +59,7 @@ impl Pmi {
         if rank >= size || size as usize > MAX_RANKS {
             return Err(Error::other(format!("PMI_RANK is {rank}, but PMI_SIZE is {size}")));
         }
-        let deadline = Some(Instant::now() + ATTACH_PATIENCE);
+        let deadline = within(ATTACH_PATIENCE);
         let mut pmi = Self {
             link: Link::new(adopt(descriptor)?),
             turn: Mutex::new(()),

@@ -1,8 +1,7 @@
 //! The client's side of OpenPMIx.
 
 use std::net::TcpStream;
-use std::sync::atomic::{AtomicU32, Ordering};
-use std::time::Instant;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use itertools::Itertools;
 use muster_pmix_wire::pmix::{
@@ -12,9 +11,9 @@ use muster_pmix_wire::pmix::{
 use rustix::process::{getegid, geteuid};
 
 use super::detect::PmixServer;
-use super::link::{Deadline, Link};
+use super::link::{Deadline, Link, within};
 use super::{ATTACH_PATIENCE, Error, ErrorKind, Event, Job, Result, describe};
-use crate::extension::{LAUNCHER_KEY, REPORT_STATE, STATE_KEY};
+use crate::extension::{LAUNCHER_KEY, RANK_LEFT, REPORT_STATE, STATE_KEY};
 
 /// Marks the tags of requests whose replies nobody waits for.
 const UNAWAITED: u32 = 1 << 30;
@@ -23,6 +22,8 @@ pub(super) struct Pmix {
     pub link: Link,
     /// Whether the server is Muster's own launcher.
     pub is_muster: bool,
+    /// Whether it has said that a rank has ended while idle.
+    pub has_rank_left: AtomicBool,
     identity: Proc,
     format: Format,
     index: u32,
@@ -37,7 +38,7 @@ impl Pmix {
     }
 
     fn greet(PmixServer { uri, identity, format }: &PmixServer) -> Result<(Self, Job)> {
-        let deadline = Some(Instant::now() + ATTACH_PATIENCE);
+        let deadline = within(ATTACH_PATIENCE);
         let socket = TcpStream::connect_timeout(&uri.address, ATTACH_PATIENCE)?;
         socket.set_nodelay(true)?;
         let link = Link::new(socket.into());
@@ -54,11 +55,13 @@ impl Pmix {
             }
             Err(why) => return Err(Error::other(format!("it did not admit {who}: {why}"))),
         };
-        let (identity, requests) = (identity.clone(), AtomicU32::new(0));
-        let mut pmix = Self { link, is_muster: false, identity, format: *format, index, requests };
+        let (identity, format) = (identity.clone(), *format);
+        let (has_rank_left, requests) = Default::default();
+        let mut pmix =
+            Self { link, is_muster: false, has_rank_left, identity, format, index, requests };
 
         let values = pmix.job_values(deadline)?;
-        let mut job = describe::job(&values, &pmix.identity, *format)?;
+        let mut job = describe::job(&values, &pmix.identity, format)?;
         pmix.is_muster = Info::find(&values, LAUNCHER_KEY).is_some();
         job.launcher = match pmix.is_muster {
             true => "Muster's mpiexec (PMIx)".into(),
@@ -84,21 +87,25 @@ impl Pmix {
         }
     }
 
+    pub fn commit(&self, values: Vec<(String, Vec<u8>)>) -> Result<()> {
+        let values = values.into_iter().map(|(key, value)| Info::with_key(&key, value));
+        self.call(&Request::Commit(vec![(Scope::GLOBAL, values.try_collect()?)]), None).map(drop)
+    }
+
     /// Commits `values` and waits for the whole job.
     pub fn fence(&self, values: Vec<(String, Vec<u8>)>) -> Result<()> {
-        let values = values.into_iter().map(|(key, value)| Info::with_key(&key, value));
         // Sent together, the two would cost 40 ms: libpmix holds a reply until the last is acknowledged.
-        self.call(&Request::Commit(vec![(Scope::GLOBAL, values.try_collect()?)]), None)?;
+        self.commit(values)?;
         // A rank fetches only what it needs, but Slurm 22.05 waits for other nodes only to collect.
         let infos = Vec::from_iter((!self.is_muster).then(|| Info::new(keys::COLLECT_DATA, true)));
         let procs = vec![self.identity.with_rank(Proc::WILDCARD)];
         self.call(&Request::Fence { procs, infos }, None).map(drop)
     }
 
-    pub fn get(&self, rank: u32, key: &str) -> Result<Vec<u8>> {
+    pub fn get(&self, rank: u32, key: &str, deadline: Deadline) -> Result<Vec<u8>> {
         let proc = self.identity.with_rank(rank);
         let request = Request::Get { proc, infos: Vec::new(), key: Some(pmix_key(key)?) };
-        let Reply::Data(blocks) = self.call(&request, None)? else { return Err(not_found()) };
+        let Reply::Data(blocks) = self.call(&request, deadline)? else { return Err(not_found()) };
         let mut blocks = blocks.iter().filter(|block| block.proc.rank == rank);
         let value = blocks.find_map(|block| Info::find(&block.values, key)?.as_bytes());
         value.map(Vec::from).ok_or_else(not_found)
@@ -193,9 +200,12 @@ impl Pmix {
                     start += len;
                     continue;
                 }
-                EVENT_TAG => pmix::Event::decode(frame.payload, self.format)
-                    .is_ok_and(|event| event.code == REPORT_STATE)
-                    .then_some(Arrival::StateQuery),
+                EVENT_TAG => {
+                    let code =
+                        pmix::Event::decode(frame.payload, self.format).ok().map(|it| it.code);
+                    self.has_rank_left.fetch_or(code == Some(RANK_LEFT), Ordering::Relaxed);
+                    (code == Some(REPORT_STATE)).then_some(Arrival::StateQuery)
+                }
                 _ => None,
             };
             bytes.drain(start..start + len);

@@ -1,7 +1,6 @@
 //! What to spawn, and a launcher to do it for processes whose own launcher cannot.
 
 use std::ffi::{CStr, OsStr, OsString};
-use std::io::{BufRead, BufReader, Read};
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
@@ -12,7 +11,7 @@ use std::sync::Mutex;
 use muster_pmix_wire::pmix::{App, Format, Info, Proc, keys};
 
 use super::detect::PmixServer;
-use super::link::{Deadline, lock};
+use super::link::{Deadline, Link, lock, within};
 use super::pmix::Pmix;
 use super::{ATTACH_PATIENCE, Error, Result};
 use crate::extension::{
@@ -72,7 +71,7 @@ pub(super) struct OwnLauncher {
     pub pmix: Pmix,
     process: Mutex<Child>,
     /// When this closes without a finalize, the launcher ends what it spawned.
-    _lifeline: UnixStream,
+    _lifeline: Link,
 }
 
 impl OwnLauncher {
@@ -86,6 +85,7 @@ impl OwnLauncher {
         let (lifeline, theirs) = UnixStream::pair()?;
         let mut process =
             Command::new(path).arg(ADOPT_FLAG).stdin(OwnedFd::from(theirs)).spawn()?;
+        let lifeline = Link::new(lifeline.into());
         match read_greeting(&lifeline).and_then(|server| Pmix::attach(&server)) {
             Ok((pmix, _)) => Ok(Self { pmix, process: Mutex::new(process), _lifeline: lifeline }),
             Err(error) => {
@@ -104,11 +104,13 @@ impl OwnLauncher {
     }
 }
 
-fn read_greeting(lifeline: &UnixStream) -> Result<PmixServer> {
-    lifeline.set_read_timeout(Some(ATTACH_PATIENCE))?;
-    let mut line = String::new();
-    BufReader::new(lifeline.take(1024)).read_line(&mut line)?;
+fn read_greeting(lifeline: &Link) -> Result<PmixServer> {
     let foreign = || Error::other("it ended, or it is another MPI's");
+    let line = lifeline.receive(within(ATTACH_PATIENCE), |bytes| {
+        let is_whole = bytes.contains(&b'\n') || bytes.len() > 1024;
+        Ok(is_whole.then(|| String::from_utf8_lossy(bytes).into_owned()))
+    });
+    let line = line.map_err(|_| foreign())?;
     let (namespace, uri) = line.trim_end().split_once(' ').ok_or_else(foreign)?;
     Ok(PmixServer { uri: uri.parse()?, identity: Proc::new(namespace, 0)?, format: Format::Plain })
 }

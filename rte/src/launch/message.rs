@@ -270,6 +270,8 @@ encoded! {
         Release { members: Vec<Process> },
         /// Asks what each rank is doing.
         Survey,
+        /// Passes on the first [`Up::Left`].
+        Left { job: u32, joins: u32 },
         Signal { signal: i32 },
         Beat,
         /// Every rank has ended.
@@ -296,6 +298,8 @@ encoded! {
         Aborted { process: Process, code: i32, message: String, ticket: Option<Ticket> },
         /// A rank's connection closed before it finalized.
         Vanished { process: Process },
+        /// The same for a rank that was idle, which is no fault. It had joined so many times.
+        Left { job: u32, joins: u32 },
         Exited { process: Process, ending: Ending, joins: u32 },
         State { process: Process, state: String },
         /// The node cannot go on.

@@ -38,6 +38,16 @@ pub fn is_ignored(signal: i32) -> bool {
     }
 }
 
+/// Empties the signal mask, which is inherited from whatever started this process.
+pub fn unblock_signals() {
+    // SAFETY: a signal set is plain data.
+    unsafe {
+        let mut none = std::mem::zeroed();
+        libc::sigemptyset(&mut none);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &none, std::ptr::null_mut());
+    }
+}
+
 /// Such as "signal 9 (SIGKILL, Killed)".
 pub fn describe_signal(signal: i32) -> String {
     let Some(name) = signal_hook::low_level::signal_name(signal) else {

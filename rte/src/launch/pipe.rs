@@ -7,6 +7,7 @@ use std::time::Instant;
 
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Registry, Token};
+use muster_session::clock;
 use rustix::buffer::spare_capacity;
 use rustix::io::Errno;
 
@@ -31,11 +32,9 @@ pub fn watch(
     registry.register(&mut SourceFd(&descriptor.as_raw_fd()), token, interest)
 }
 
-/// Waits for events, a signal or the deadline.
+/// Waits for events, a signal, or a while on the way to a deadline of the [`clock`].
 pub fn wait(poll: &mut Poll, events: &mut Events, deadline: Option<Instant>) -> io::Result<()> {
-    match poll
-        .poll(events, deadline.map(|deadline| deadline.saturating_duration_since(Instant::now())))
-    {
+    match poll.poll(events, deadline.map(|deadline| clock::nap(deadline).unwrap_or_default())) {
         Err(error) if error.kind() == io::ErrorKind::Interrupted => Ok(()),
         result => result,
     }

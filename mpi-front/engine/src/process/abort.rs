@@ -5,6 +5,8 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 
 use itertools::Itertools;
+use muster_rte::client::Presence;
+use muster_session::clock;
 use muster_transport::{LinkError, Peer};
 
 use super::{CLIENT, PROCESS, job, roster};
@@ -17,6 +19,8 @@ const STEP_TIME: Duration = Duration::from_millis(250);
 const ABORT_TIME: Duration = Duration::from_millis(1200);
 /// A link mostly breaks because its peer died, and the launcher can say more about that.
 const LAUNCHER_S_TURN: Duration = Duration::from_secs(1);
+/// The same for a peer that was free to end, whose launcher has only to notice that it has.
+const IDLE_PEER_S_TURN: Duration = Duration::from_secs(10);
 /// A process of another job is free to end once it has left a disconnect, which this one may still
 /// be in.
 const PARTING_TIME: Duration = Duration::from_secs(3);
@@ -30,10 +34,13 @@ pub fn abort(code: i32, message: &str) -> ! {
         std::thread::sleep(ABORT_TIME);
         os::exit_now(ABORTING.get().map_or(code, |&(first, _)| first));
     }
-    within_step_time(|| {
-        os::flush_c_streams();
-        _ = std::io::stdout().flush();
-    });
+    // A forked child holds a copy of what its parent has yet to write.
+    if !super::is_forked_child() {
+        within_step_time(|| {
+            os::flush_c_streams();
+            _ = std::io::stdout().flush();
+        });
+    }
     match CLIENT.get() {
         Some(client) => client.abort(code, message),
         None if message.is_empty() => say(format!("muster: called MPI_Abort with code {code}")),
@@ -42,21 +49,25 @@ pub fn abort(code: i32, message: &str) -> ! {
     // The launcher may be frozen, so the ranks are told as well.
     if let Some(process) = PROCESS.get() {
         process.node.announce_abort(code);
-        if process.local_ranks < job().size {
+        if process.local_ranks < job().size && !super::is_forked_child() {
             within_step_time(move || tell_other_nodes(code));
         }
     }
     os::exit_now(code)
 }
 
-fn within_step_time(step: impl FnOnce() + Send + 'static) {
-    let (running, finished) = mpsc::channel::<()>();
+fn within_step_time(step: impl FnOnce() + Clone + Send + 'static) {
+    let ((running, finished), spare) = (mpsc::channel::<()>(), step.clone());
     let spawned = os::spawn_thread("muster-abort", move || {
         step();
         drop(running);
     });
     if spawned.is_ok() {
         _ = finished.recv_timeout(STEP_TIME);
+    } else {
+        // The limit that forbids a thread may be the very cause that has to be told.
+        os::die_in_a_second();
+        spare();
     }
 }
 
@@ -109,7 +120,8 @@ pub(crate) fn lose_launcher() -> ! {
     os::exit_now(ABORTING.get().map_or(1, |&(code, _)| code))
 }
 
-/// Ends the job. A link to another job is left for [`end_if_outsider_is_missed`] to judge.
+/// Ends the job, unless the peer has left it in good order. A link to another job is left
+/// for [`end_if_outsider_is_missed`] to judge.
 pub(crate) fn lose_link(error: &LinkError) {
     if ABORTING.get().is_some() {
         return log::debug!("ignoring a broken link: {}", error.reason);
@@ -118,12 +130,18 @@ pub(crate) fn lose_link(error: &LinkError) {
     let message = format!("lost {whom}: {}", error.reason);
     if let Some(peer) = error.peer.filter(|&peer| super::node_of(peer).is_none()) {
         log::debug!("{message}");
-        return lost_outsiders().push((peer, Instant::now() + PARTING_TIME, message));
+        return lost_outsiders().push((peer, clock::now() + PARTING_TIME, message));
     }
-    let deadline = Instant::now() + LAUNCHER_S_TURN;
-    while Instant::now() < deadline {
+    let (start, mut turn, mut nap) = (clock::now(), LAUNCHER_S_TURN, Duration::from_millis(2));
+    while clock::now() - start < turn {
         exit_if_aborted();
-        std::thread::sleep(Duration::from_millis(10));
+        match error.peer.map(|peer| super::client().presence(peer.0, LAUNCHER_S_TURN)) {
+            Some(Presence::Left) => return log::debug!("{message}, because it has left"),
+            Some(Presence::Idle) => turn = IDLE_PEER_S_TURN,
+            _ => {}
+        }
+        nap = (nap * 2).min(Duration::from_millis(100));
+        std::thread::sleep(nap);
     }
     abort(1, &message)
 }
@@ -132,8 +150,7 @@ pub(crate) fn lose_link(error: &LinkError) {
 pub(crate) fn end_if_outsider_is_missed() {
     let mut lost = lost_outsiders();
     lost.retain(|&(peer, ..)| roster::is_tied(peer));
-    if let Some((.., message)) = lost.first().filter(|(_, due, _)| *due <= Instant::now()).cloned()
-    {
+    if let Some((.., message)) = lost.first().filter(|(_, due, _)| *due <= clock::now()).cloned() {
         drop(lost);
         abort(1, &message)
     }

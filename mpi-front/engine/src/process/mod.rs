@@ -21,7 +21,7 @@ use roster::Roster;
 pub(crate) use roster::{Ties, decode_name, encode_name, has_met_outsiders};
 pub use roster::{card, introduce, name_of, peer_named};
 pub use start::start;
-pub use stop::stop;
+pub use stop::{idle, stop};
 
 use crate::Comm;
 
@@ -36,6 +36,7 @@ static ATTACHED: AtomicBool = AtomicBool::new(false);
 const NOT_STARTED: &str = "MPI has not been started";
 
 struct Process {
+    id: u32,
     settings: &'static Settings,
     node: &'static Node,
     roster: Arc<Roster>,
@@ -53,6 +54,11 @@ pub(crate) fn node() -> &'static Node {
 
 pub(crate) fn is_attached() -> bool {
     ATTACHED.load(Ordering::Relaxed)
+}
+
+/// Whether this process is a copy, made by `fork`, of the one that joined the job.
+pub fn is_forked_child() -> bool {
+    PROCESS.get().is_some_and(|process| process.id != std::process::id())
 }
 
 /// The link to the launcher.

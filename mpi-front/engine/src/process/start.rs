@@ -4,10 +4,10 @@ use std::fmt::Display;
 use std::os::fd::AsRawFd;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use muster_rte::settings::{self, Settings, Transport};
-use muster_rte::{Client, cpus, logging};
+use muster_rte::{Client, Event, cpus, logging};
 use muster_session::{Offer, Segment};
 use muster_transport::Peer;
 use muster_transport::shm::{Endpoint, Node};
@@ -21,10 +21,6 @@ use crate::{Comm, Context, Error, Group, Result};
 
 const JOB_KEY: &str = "job";
 const SEGMENT_KEY: &str = "segment";
-
-/// How long ranks that have passed the same fence wait for each other. The launcher ends the job
-/// much sooner if one has died.
-const PATIENCE: Duration = Duration::from_secs(120);
 
 pub(super) enum Phase {
     Fresh,
@@ -44,7 +40,7 @@ pub(super) fn phase() -> MutexGuard<'static, Phase> {
 pub fn start() -> Result<()> {
     let mut phase = phase();
     match &*phase {
-        Phase::Running(_) => return Ok(()),
+        Phase::Running(_) => return super::client().set_idle(false).map_err(Error::other),
         Phase::Failed(error) => return Err(error.clone()),
         Phase::Fresh => join().inspect_err(|error| *phase = Phase::Failed(error.clone()))?,
         Phase::Stopped if !needs_network(super::client(), process().settings) => {}
@@ -59,6 +55,7 @@ pub fn start() -> Result<()> {
 
 fn join() -> Result<()> {
     LOCK.favour_this_thread();
+    os::fill_standard_descriptors();
     let attached = Client::attach().map_err(Error::other)?;
     let client = CLIENT.get_or_init(|| attached);
     ATTACHED.store(true, Ordering::Relaxed);
@@ -76,8 +73,15 @@ fn join() -> Result<()> {
         let node = meet(client, settings, &members, random()?)?;
         (node, Arc::new(Roster::new(node.job())), None)
     };
-    let (local_ranks, cores) = (members.len() as u32, count_cores(node)? as u32);
-    PROCESS.get_or_init(|| Process { settings, node, roster, local_ranks, cores });
+    let (local_ranks, cores) = (members.len() as u32, count_cores(client, node) as u32);
+    PROCESS.get_or_init(|| Process {
+        id: std::process::id(),
+        settings,
+        node,
+        roster,
+        local_ranks,
+        cores,
+    });
 
     let places = members.iter().copied().zip(0..).filter(|&(peer, _)| super::shares_memory(peer));
     let endpoint = Endpoint::new(node, members.clone()).expect("a node is set up once");
@@ -131,13 +135,18 @@ fn meet(client: &Client, settings: &Settings, members: &[Peer], job: u64) -> Res
         offer.iter().for_each(|offer| client.put(SEGMENT_KEY, offer.address()));
         client.fence().map_err(Error::other)?;
         if let Some((offer, segment)) = offer.zip(node.segment()) {
-            offer.serve(segment, members.len() - 1, PATIENCE).map_err(because(FAILURE))?;
+            offer
+                .serve_while(segment, members.len() - 1, || {
+                    watch_launcher(client);
+                    true
+                })
+                .map_err(because(FAILURE))?;
         }
         node
     } else {
         client.fence().map_err(Error::other)?;
         let address = client.get(members[0].0, SEGMENT_KEY).map_err(Error::other)?;
-        let segment = Segment::fetch(&address, PATIENCE).map_err(because(FAILURE))?;
+        let segment = Segment::fetch(&address, Duration::MAX).map_err(because(FAILURE))?;
         Node::join(segment, members.len(), place).map_err(because(FAILURE))?
     };
     // An abort may need the node at any moment until the process ends.
@@ -145,21 +154,27 @@ fn meet(client: &Client, settings: &Settings, members: &[Peer], job: u64) -> Res
 }
 
 /// Waits until all of the node's ranks have said which cores they may use.
-fn count_cores(node: &Node) -> Result<usize> {
+fn count_cores(client: &Client, node: &Node) -> usize {
     node.check_in(cpus::usable());
-    let deadline = Instant::now() + PATIENCE;
-    while Instant::now() < deadline {
+    loop {
         node.arm_doorbell();
         if let Some(cores) = node.cores() {
             node.disarm_doorbell();
-            return Ok(cores);
+            return cores;
         }
         os::await_readable([Some(node.doorbell().as_raw_fd())], Duration::from_millis(20));
-        if super::client().poll_event() == Some(muster_rte::Event::LauncherLost) {
-            super::lose_launcher();
-        }
+        watch_launcher(client);
     }
-    Err(Error::other("a rank of this node did not finish starting"))
+}
+
+/// Ranks wait for each other without a deadline, because one may be stopped. If it has died, the
+/// launcher ends the job.
+fn watch_launcher(client: &Client) {
+    match client.poll_event() {
+        Some(Event::LauncherLost) => super::lose_launcher(),
+        Some(Event::ReportState) => client.report_state("waits for its node's ranks to start MPI"),
+        None => {}
+    }
 }
 
 fn random() -> Result<u64> {

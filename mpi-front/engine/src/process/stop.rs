@@ -1,15 +1,12 @@
 //! Leaves the job.
 
 use std::sync::atomic::Ordering;
-use std::time::Duration;
 
 use super::start::{Phase, phase};
 use super::{ATTACHED, client, tree, world};
 use crate::progress::engine;
-use crate::{Buffer, Mode, Plane, poll_until};
-
-/// How long a peer may take to accept the last packets.
-const CLOSING_PATIENCE: Duration = Duration::from_secs(10);
+use crate::protocol::Protocol;
+use crate::{Buffer, Mode, Plane, poll_for_ranks, poll_until, wait_until};
 
 /// Waits until all of the job's ranks have called this, and leaves the job.
 pub fn stop() {
@@ -17,13 +14,17 @@ pub fn stop() {
     if !matches!(*phase, Phase::Running(_)) {
         return;
     }
-    wait_for_all();
+    if wait_for_all().is_none() {
+        finish_sends();
+    }
+    // Another job does not take part in the barrier, and may still be receiving.
+    poll_until(|| !engine().protocol.is_sending_to(super::roster::is_tied));
     if let Phase::Running(helper) = std::mem::replace(&mut *phase, Phase::Stopped) {
         helper.stop();
     }
     let network = engine().links.network.take();
     if let Some(mut network) = network {
-        network.close(CLOSING_PATIENCE);
+        network.close();
     }
     if ATTACHED.swap(false, Ordering::Relaxed)
         && let Err(error) = client().finalize()
@@ -32,20 +33,39 @@ pub fn stop() {
     }
 }
 
+/// Stays in the job, but lets the process end without [`stop`], as by `_exit` or `exec`, until the
+/// next [`start`](super::start).
+pub fn idle() {
+    finish_sends();
+    poll_until(|| engine().links.network.as_ref().is_none_or(|network| network.is_delivered()));
+    if let Err(error) = client().set_idle(true) {
+        log::warn!("{error}");
+    }
+}
+
+/// Sees sends whose requests were freed to their end.
+fn finish_sends() {
+    let is_busy = |it: &Protocol| it.is_sending_to(|_| true) || !it.backlogged().is_empty();
+    poll_for_ranks(|| !is_busy(&engine().protocol));
+}
+
 /// A barrier that opens few links. Meanwhile, sends whose requests were freed go on.
-fn wait_for_all() {
-    let (channel, nothing) = (world().channel(Plane::Service), Buffer::empty());
-    let children = tree::children(world().rank(), world().size());
-    for child in children.clone() {
-        channel.receive_blocking(&nothing, Some(child), Some(0));
-    }
+/// Every rank gives it up if one has left while idle.
+fn wait_for_all() -> Option<()> {
+    let channel = world().channel(Plane::Service);
+    let is_whole = || (!client().has_rank_left()).then_some(());
+    let finish = |request: crate::Request| {
+        wait_until(|| request.is_complete() || is_whole().is_none());
+        is_whole()
+    };
+    let receive = |from| finish(channel.receive(Buffer::empty(), Some(from), Some(0)));
+    let send = |to| finish(channel.send(&Buffer::empty(), to, 0, Mode::Standard));
+    is_whole()?;
+    let mut children = tree::children(world().rank(), world().size());
+    children.clone().try_for_each(receive)?;
     if let Some(parent) = tree::parent(world().rank()) {
-        channel.send_blocking(&nothing, parent, 0, Mode::Standard);
-        channel.receive_blocking(&nothing, Some(parent), Some(0));
+        send(parent)?;
+        receive(parent)?;
     }
-    for child in children {
-        channel.send_blocking(&nothing, child, 0, Mode::Standard);
-    }
-    // Another job does not take part in the barrier, and may still be receiving.
-    poll_until(|| !engine().protocol.is_sending_to(super::roster::is_tied));
+    children.try_for_each(send)
 }

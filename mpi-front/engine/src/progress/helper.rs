@@ -4,7 +4,7 @@
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::panic::catch_unwind;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -22,6 +22,9 @@ const TICK: Duration = Duration::from_millis(10);
 /// The tick where many ranks share a core, whose helpers would otherwise keep it busy.
 const LONGEST_TICK: Duration = Duration::from_millis(100);
 
+/// The descriptor that comes with it only cuts the sleep short, and a sandbox may deny that.
+static STOPPING: AtomicBool = AtomicBool::new(false);
+
 pub(crate) struct Helper {
     stop: OwnedFd,
     thread: JoinHandle<()>,
@@ -32,6 +35,7 @@ impl Helper {
         let stop = eventfd(0, EventfdFlags::CLOEXEC)?;
         let (signal, tick) =
             (stop.as_raw_fd(), (TICK * ranks_per_core.div_ceil(2)).clamp(TICK, LONGEST_TICK));
+        STOPPING.store(false, Ordering::Relaxed);
         let thread = os::spawn_thread("muster", move || {
             if catch_unwind(|| run(signal, tick)).is_err() {
                 process::abort(1, "Muster's helper thread has failed");
@@ -41,9 +45,9 @@ impl Helper {
     }
 
     pub(crate) fn stop(self) {
-        if rustix::io::write(&self.stop, &1u64.to_ne_bytes()).is_ok() {
-            _ = self.thread.join();
-        }
+        STOPPING.store(true, Ordering::Relaxed);
+        _ = rustix::io::write(&self.stop, &1u64.to_ne_bytes());
+        _ = self.thread.join();
     }
 }
 
@@ -52,6 +56,7 @@ fn run(stop: RawFd, tick: Duration) {
     let mut activity = ACTIVITY.load(Ordering::Relaxed);
     let mut last_active = Instant::now();
     let mut serving: Option<Watchlist> = None;
+    let mut knows_of_leaving = false;
     loop {
         let launcher =
             client.descriptor().filter(|_| process::is_attached()).map(|fd| fd.as_raw_fd());
@@ -59,9 +64,9 @@ fn run(stop: RawFd, tick: Duration) {
             Some(watch) => (Some(watch.doorbell), watch.network, watch.limit.min(tick)),
             None => (None, None, tick),
         };
-        let [stopped, has_event, ..] =
+        let [_, has_event, ..] =
             os::await_readable([Some(stop), launcher, doorbell, network], limit);
-        if stopped {
+        if STOPPING.load(Ordering::Relaxed) {
             return;
         }
         process::exit_if_aborted();
@@ -81,6 +86,10 @@ fn run(stop: RawFd, tick: Duration) {
                     }
                 }
             }
+        }
+        if client.has_rank_left() && !std::mem::replace(&mut knows_of_leaving, true) {
+            // That ends the wait in the job's last barrier.
+            engine().protocol.requests.events += 1;
         }
         serving = if is_away { serve(activity) } else { None };
     }

@@ -1,12 +1,15 @@
 //! What the engine asks of Linux itself.
 
 use std::cell::Cell;
-use std::os::fd::RawFd;
+use std::os::fd::{AsRawFd, RawFd};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 use std::{io, mem, ptr, thread};
 
+use rustix::fs::{Mode, OFlags};
 use rustix::thread::{MembarrierCommand, futex, membarrier};
+
+const STACK_BYTES: usize = 2 << 20;
 
 thread_local! {
     static IS_HELPER: Cell<bool> = const { Cell::new(false) };
@@ -67,6 +70,39 @@ pub(crate) fn involuntary_switches() -> libc::c_long {
     }
 }
 
+/// The thread-local data of the program and its libraries, which glibc takes out of a new stack.
+fn thread_local_bytes() -> usize {
+    unsafe extern "C" fn add(
+        object: *mut libc::dl_phdr_info,
+        _: usize,
+        total: *mut libc::c_void,
+    ) -> libc::c_int {
+        // SAFETY: the loader describes a loaded object, and passes on the pointer below.
+        unsafe {
+            let headers = (0..(*object).dlpi_phnum).map(|it| &*(*object).dlpi_phdr.add(it.into()));
+            for header in headers.filter(|header| header.p_type == libc::PT_TLS) {
+                // Both the stack's size and its end are rounded to the alignment.
+                *total.cast::<usize>() += (header.p_memsz + 3 * header.p_align) as usize;
+            }
+        }
+        0
+    }
+    let mut total = 0usize;
+    // SAFETY: `add` takes the pointer for what it is.
+    unsafe { libc::dl_iterate_phdr(Some(add), (&raw mut total).cast()) };
+    total
+}
+
+/// Keeps the library's descriptors off the numbers of closed standard streams, where whatever the
+/// program prints would go into them. Reads and writes there fail as before.
+pub(crate) fn fill_standard_descriptors() {
+    while let Ok(filler) = rustix::fs::open("/", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())
+        && filler.as_raw_fd() <= libc::STDERR_FILENO
+    {
+        mem::forget(filler);
+    }
+}
+
 /// Starts a thread that never takes a signal meant for the application.
 pub(crate) fn spawn_thread(
     name: &str,
@@ -77,7 +113,8 @@ pub(crate) fn spawn_thread(
         let (mut all, mut before) = (mem::zeroed(), mem::zeroed());
         libc::sigfillset(&mut all);
         libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
-        let spawned = thread::Builder::new().name(name.into()).spawn(|| {
+        let builder = thread::Builder::new().stack_size(STACK_BYTES + thread_local_bytes());
+        let spawned = builder.name(name.into()).spawn(|| {
             become_helper_thread();
             body();
         });
@@ -86,7 +123,7 @@ pub(crate) fn spawn_thread(
     }
 }
 
-/// Sleeps until one of the descriptors has something to read or has closed, and says which.
+/// Sleeps until one of the descriptors has something to read or has closed, and says which may.
 pub(crate) fn await_readable<const N: usize>(
     descriptors: [Option<RawFd>; N],
     limit: Duration,
@@ -98,7 +135,12 @@ pub(crate) fn await_readable<const N: usize>(
     let mut timeout: libc::timespec = unsafe { mem::zeroed() };
     (timeout.tv_sec, timeout.tv_nsec) = (limit.as_secs() as _, limit.subsec_nanos() as _);
     // SAFETY: the array has `N` entries. The call only watches descriptors, so stale ones do no harm.
-    unsafe { libc::ppoll(entries.as_mut_ptr(), N as _, &timeout, ptr::null()) };
+    let ready = unsafe { libc::ppoll(entries.as_mut_ptr(), N as _, &timeout, ptr::null()) };
+    if ready < 0 && io::Error::last_os_error().kind() != io::ErrorKind::Interrupted {
+        // A sandbox or a limit of descriptors forbids the call, so the caller has to look itself.
+        thread::sleep(limit.min(Duration::from_millis(2)));
+        return descriptors.map(|fd| fd.is_some());
+    }
     entries.map(|entry| entry.revents != 0)
 }
 
@@ -121,6 +163,18 @@ pub(crate) fn announce_change(word: &AtomicU32) {
 pub(crate) fn flush_c_streams() {
     // SAFETY: null means every stream.
     unsafe { libc::fflush(ptr::null_mut()) };
+}
+
+/// Has the kernel end the process, whatever it is stuck in by then.
+pub(crate) fn die_in_a_second() {
+    // SAFETY: a signal set is plain data, and the calls have no other preconditions.
+    unsafe {
+        let mut alarm = mem::zeroed();
+        libc::sigaddset(&mut alarm, libc::SIGALRM);
+        libc::signal(libc::SIGALRM, libc::SIG_DFL);
+        libc::pthread_sigmask(libc::SIG_UNBLOCK, &alarm, ptr::null_mut());
+        libc::alarm(1);
+    }
 }
 
 /// Ends the process without running exit handlers, which could block or call MPI.

@@ -15,6 +15,8 @@ pub struct Job {
     spawner: Option<Ticket>,
     /// The most times that any rank has called `MPI_Init`.
     joins: u32,
+    /// The value of `joins` when the ranks were last told that one of them has left.
+    left_at: u32,
     /// For each rank that has exited, its status and how often it had called `MPI_Init`.
     exits: Vec<Option<(u8, u32)>>,
     /// It could not start, and its ranks' endings mean nothing.
@@ -37,6 +39,7 @@ impl Head {
             starting: launches.len(),
             spawner,
             joins,
+            left_at: 0,
             exits: vec![None; size],
             withdrawn: false,
         });
@@ -96,6 +99,13 @@ impl Head {
             if let Some((status, _)) = exit.filter(|&(_, joins)| joins < times) {
                 self.verdict.blame(Process { job: index, rank }, Fault::NeverJoined(status));
             }
+        }
+    }
+
+    pub(super) fn left(&mut self, index: u32, joins: u32) {
+        if let Some(job) = self.jobs.get_mut(index as usize).filter(|job| joins > job.left_at) {
+            job.left_at = joins;
+            self.nodes.broadcast(&Down::Left { job: index, joins });
         }
     }
 

@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 
 use mio::{Events, Poll, Token, Waker};
 use muster_pmix_wire::pmix::Reply;
+use muster_session::clock;
 use rustix::io::Errno;
 use signal_hook::consts::{SIGCHLD, SIGCONT, SIGINT, SIGSTOP, SIGTSTP, SIGUSR1, SIGUSR2};
 
@@ -107,11 +108,11 @@ impl Head {
             running: 0,
             services: services::Services::default(),
             streams: Streams::new(Waker::new(poll.registry(), STREAMS)?),
-            last_written: Instant::now(),
+            last_written: clock::now(),
             input_node: None,
             verdict: Verdict::default(),
             unsurveyed: 0,
-            time_limit: plan.options.timeout.map(|limit| (Instant::now() + limit, limit)),
+            time_limit: plan.options.timeout.map(|limit| (clock::now() + limit, limit)),
             stage: Stage::Running,
             plan,
             poll,
@@ -129,7 +130,7 @@ impl Head {
             self.streams.read()?;
         }
         loop {
-            let deadline = self.advance(Instant::now());
+            let deadline = self.advance(clock::now());
             if self.nodes.are_done() {
                 return Ok(());
             }
@@ -210,8 +211,8 @@ impl Head {
             self.streams.write(None, Stream::Error, report.into_bytes())?;
             self.flush(&[Stream::Error])?;
         }
-        let until = Instant::now() + READER_WAIT;
-        while !self.nodes.reap_agents() && Instant::now() < until {
+        let until = clock::now() + READER_WAIT;
+        while !self.nodes.reap_agents() && clock::now() < until {
             self.attend(Some(until))?;
         }
         Ok(())
@@ -219,10 +220,10 @@ impl Head {
 
     /// A job that succeeded waits for its reader as any program would.
     fn flush(&mut self, streams: &[Stream]) -> io::Result<()> {
-        self.last_written = Instant::now();
+        self.last_written = clock::now();
         while !streams.iter().all(|&stream| self.streams.is_written(stream)) {
             let deadline = self.verdict.has_failed().then_some(self.last_written + READER_WAIT);
-            if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+            if deadline.is_some_and(|deadline| clock::now() >= deadline) {
                 break;
             }
             self.attend(deadline)?;
@@ -262,7 +263,7 @@ impl Head {
                 self.nodes.broadcast(&Down::Signal { signal: SIGCONT });
             }
             SIGUSR1 | SIGUSR2 => self.nodes.broadcast(&Down::Signal { signal }),
-            SIGINT if matches!(self.stage, Stage::Failed(_)) => _ = self.kill(Instant::now()),
+            SIGINT if matches!(self.stage, Stage::Failed(_)) => _ = self.kill(clock::now()),
             _ => self.interrupt(signal),
         }
         Ok(())
@@ -283,7 +284,7 @@ impl Head {
                     .into_iter()
                     .for_each(|node| self.nodes.send(node, &Down::Input { bytes: bytes.clone() })),
                 Progress::Wrote { node, stream, bytes, error } => {
-                    self.last_written = Instant::now();
+                    self.last_written = clock::now();
                     node.into_iter().for_each(|node| {
                         self.nodes.send(node, &Down::Written { stream, bytes: bytes as u32 })
                     });
@@ -316,6 +317,7 @@ impl Head {
                 ticket.into_iter().for_each(|ticket| self.reply(ticket, &Reply::DONE));
             }
             Up::Vanished { process } => self.verdict.blame(process, Fault::Unfinalized(None)),
+            Up::Left { job, joins } => self.left(job, joins),
             Up::Exited { process, ending, joins } => self.exited(process, ending, joins),
             Up::State { process, state } => {
                 self.verdict.note_state(process, state);

@@ -12,6 +12,7 @@ use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
 use mio::{Registry, Token};
+use muster_session::clock;
 use rustix::process::{Pid, Signal, WaitOptions};
 
 use super::plan::{LOCAL, Plan};
@@ -76,7 +77,7 @@ impl Nodes {
             open: BTreeMap::new(),
             leaving: Vec::new(),
             patience,
-            next_beat: Instant::now() + BEAT,
+            next_beat: clock::now() + BEAT,
         };
         nodes.add(registry, plan, LOCAL, local.socket, None)?;
         Ok(nodes)

@@ -17,7 +17,7 @@ use std::time::{Duration, Instant};
 
 use itertools::Itertools;
 use mio::{Events, Interest, Poll, Token};
-use muster_session::Directory;
+use muster_session::{Directory, clock};
 use signal_hook::consts::SIGCHLD;
 
 use super::link::{BEAT, Link};
@@ -151,7 +151,7 @@ impl Node {
             link,
             head_lost: false,
             patience: setup.patience,
-            next_beat: Instant::now(),
+            next_beat: clock::now(),
             signals,
             server: Server::new(&setup, scratch.as_ref().map(|scratch| scratch.path().into())),
             scratch,
@@ -171,9 +171,9 @@ impl Node {
             Stage::Running | Stage::Done => None,
             Stage::Doomed(until) | Stage::Lingering(until) => Some(until),
             // An orphan that is handed to us raises no signal.
-            Stage::Killing(_) => Some(Instant::now() + Duration::from_millis(20)),
+            Stage::Killing(_) => Some(clock::now() + Duration::from_millis(20)),
         };
-        let start = self.children.has_queued().then(Instant::now);
+        let start = self.children.has_queued().then(clock::now);
         let beat = self.patience.map(|_| self.next_beat);
         [stage, start, beat, self.output.deadline()].into_iter().flatten().min()
     }
@@ -223,6 +223,7 @@ impl Node {
             Down::Reply { ticket, payload } => self.server.deliver(ticket, payload),
             Down::Release { members } => self.server.release(&members),
             Down::Survey => self.server.survey(),
+            Down::Left { job, joins } => self.server.announce_leaving(job, joins),
             Down::Signal { signal } => {
                 self.interrupted |= signals::FATAL.contains(&signal);
                 self.children.signal(signal);
@@ -230,7 +231,7 @@ impl Node {
                 self.link.excused = signal == libc::SIGSTOP;
             }
             Down::Finish if self.stage == Stage::Running => {
-                self.stage = Stage::Lingering(Instant::now() + LINGER)
+                self.stage = Stage::Lingering(clock::now() + LINGER)
             }
             Down::Kill => self.kill(),
             Down::Setup { .. } | Down::Launch { .. } | Down::Finish | Down::Beat => {}
@@ -314,7 +315,7 @@ impl Node {
 
     fn kill(&mut self) {
         if !matches!(self.stage, Stage::Killing(_) | Stage::Done) {
-            self.stage = Stage::Killing(Instant::now() + DYING);
+            self.stage = Stage::Killing(clock::now() + DYING);
             self.children.kill();
         }
     }
@@ -327,14 +328,14 @@ impl Node {
             self.report_exit(singleton, Ending::Status { status: 0 });
         }
         self.server.news.drain(..).for_each(|news| self.link.send(&news));
-        self.output.forward(Instant::now(), &mut |output| self.link.send(&output));
+        self.output.forward(clock::now(), &mut |output| self.link.send(&output));
         if let Some(input) = &mut self.input {
             input.flush();
             if input.is_flushed() && std::mem::take(&mut self.input_owed) {
                 self.link.send(&Up::InputTaken);
             }
         }
-        let now = Instant::now();
+        let now = clock::now();
         if let Some(patience) = self.patience.filter(|_| now >= self.next_beat) {
             self.next_beat = now + BEAT;
             self.link.send(&Up::Beat);

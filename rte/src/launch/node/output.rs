@@ -9,6 +9,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::time::{Duration, Instant};
 
 use mio::{Interest, Registry, Token};
+use muster_session::clock;
 use slab::Slab;
 
 use crate::launch::message::{Stream, Up};
@@ -42,7 +43,7 @@ impl Source {
             stream,
             label,
             unsent: Vec::new(),
-            since: Instant::now(),
+            since: clock::now(),
             shown: false,
             readable: false,
             queued: false,
@@ -239,7 +240,7 @@ mod tests {
                     .unwrap();
                 writer
             });
-            Bench { output, ranks: ranks.into(), now: Instant::now() }
+            Bench { output, ranks: ranks.into(), now: clock::now() }
         }
 
         fn write(&mut self, rank: usize, text: &str) -> String {

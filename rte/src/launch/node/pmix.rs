@@ -45,7 +45,7 @@ impl Server {
                 None => NOT_FOUND,
             },
             Request::Finalize => {
-                self.finalize(from);
+                self.dismiss(from);
                 Reply::DONE
             }
             Request::Publish { .. } | Request::Lookup { .. } | Request::Unpublish { .. } => {
@@ -101,9 +101,9 @@ impl Server {
         }
     }
 
-    pub fn ask_for_state(&mut self, process: Process, ticket: Ticket) {
+    pub fn notify(&mut self, process: Process, ticket: Ticket, code: Status) {
         let event = Event {
-            code: REPORT_STATE,
+            code,
             source: self.session.proc(process),
             infos: Vec::new(),
             range: Range::LOCAL,

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use muster_pmix_wire::pmix::{Info, Key, Reply};
 
+use crate::extension::{IDLE, LEFT, PRESENCE_KEY, RANK_LEFT, REPORT_STATE};
 use crate::launch::message::{Ending, Launch, Process, Session, Setup, Ticket, Up};
 
 /// How to reach a rank that waits for an answer.
@@ -33,6 +34,13 @@ pub struct Rank {
     pub values: Option<Vec<Info>>,
     /// The gets that wait for its first commit.
     pub gets: Vec<(Ticket, Option<Key>)>,
+}
+
+impl Rank {
+    fn is_idle(&self) -> bool {
+        let presence = self.values.as_ref().and_then(|values| Info::find(values, PRESENCE_KEY));
+        presence.and_then(|presence| presence.as_bytes()) == Some(IDLE)
+    }
 }
 
 pub struct Server {
@@ -101,6 +109,7 @@ impl Server {
         };
         rank.caller = Some(caller);
         rank.joins += 1;
+        rank.values.iter_mut().for_each(|values| values.retain(|info| &*info.key != PRESENCE_KEY));
         self.news.push(Up::Joined { job: process.job, times: rank.joins });
         true
     }
@@ -125,7 +134,29 @@ impl Server {
         }
     }
 
+    /// Finalizes a rank so that a peer whose link to it breaks can learn that nothing is wrong.
+    pub fn dismiss(&mut self, process: Process) {
+        self.finalize(process);
+        if !self.keep_mpi {
+            self.commit(process, vec![Info::new(PRESENCE_KEY, LEFT.to_vec())]);
+        }
+    }
+
+    /// Tells the ranks that one of them will take no part in their last barrier.
+    pub fn announce_leaving(&mut self, job: u32, joins: u32) {
+        let peers = self.ranks.iter().filter(|(it, rank)| it.job == job && rank.joins == joins);
+        for (process, caller) in peers.map(|(&it, rank)| (it, rank.caller)).collect::<Vec<_>>() {
+            if let Some(Caller::Pmix(ticket)) = caller {
+                self.notify(process, ticket, RANK_LEFT);
+            }
+        }
+    }
+
     fn vanish(&mut self, process: Process) {
+        if let Some(rank) = self.ranks.get(&process).filter(|rank| rank.is_idle()) {
+            self.news.push(Up::Left { job: process.job, joins: rank.joins });
+            return self.dismiss(process);
+        }
         self.finalize(process);
         self.failed = true;
         self.news.push(Up::Vanished { process });
@@ -195,7 +226,7 @@ impl Server {
         {
             let state = match caller {
                 Some(Caller::Pmix(ticket)) if !self.keep_mpi => {
-                    self.ask_for_state(process, ticket);
+                    self.notify(process, ticket, REPORT_STATE);
                     continue;
                 }
                 Some(_) => "between MPI_Init and MPI_Finalize",

@@ -36,22 +36,28 @@ pub struct Card<'a> {
     pub secret: Secret,
     pub provider: &'a str,
     pub host: &'a str,
+    /// The card of the TCP network that takes pings.
+    pub tcp: &'a [u8],
     pub address: &'a [u8],
 }
 
 impl<'a> Card<'a> {
-    const TAG: &'static [u8] = b"ofi1";
+    const TAG: &'static [u8] = b"ofi2";
 
     pub fn encode(&self) -> Vec<u8> {
         let (provider, host) = (self.provider.as_bytes(), self.host.as_bytes());
-        [Self::TAG, &self.secret, provider, &[0], host, &[0], self.address].concat()
+        let tcp_len = (self.tcp.len() as u32).to_le_bytes();
+        [Self::TAG, &self.secret, &tcp_len, self.tcp, provider, &[0], host, &[0], self.address]
+            .concat()
     }
 
     pub fn decode(bytes: &'a [u8]) -> Option<Self> {
         let (&secret, rest) = bytes.strip_prefix(Self::TAG)?.split_first_chunk()?;
+        let (&tcp_len, rest) = rest.split_first_chunk()?;
+        let (tcp, rest) = rest.split_at_checked(u32::from_le_bytes(tcp_len) as usize)?;
         let mut fields = rest.splitn(3, |&byte| byte == 0);
         let mut text = || str::from_utf8(fields.next()?).ok();
-        Some(Self { secret, provider: text()?, host: text()?, address: fields.next()? })
+        Some(Self { secret, provider: text()?, host: text()?, tcp, address: fields.next()? })
     }
 }
 
@@ -77,7 +83,7 @@ pub struct Link {
     pub queue: VecDeque<Queued>,
     /// The capacity of the slots that are queued or posted.
     pub held: usize,
-    /// This process's beats since the peer was last heard.
+    /// This process's beats since the peer was last heard, less those that found it stopped.
     pub silent_beats: u32,
     /// The peer has left, or is lost. Packets for it are dropped.
     pub ended: bool,

@@ -4,6 +4,9 @@ mod abi;
 mod endpoint;
 mod library;
 mod link;
+mod liveness;
+#[cfg(test)]
+mod tests;
 
 use std::collections::VecDeque;
 use std::io::{PipeReader, PipeWriter};
@@ -16,6 +19,7 @@ use hashbrown::{HashMap, HashSet};
 use self::endpoint::{Endpoint, LARGE, Refusal, Slot};
 use self::library::Library;
 use self::link::{Card, Envelope, Link, Queued, Route, Secret};
+use self::liveness::Liveness;
 use super::frame::{self, GOODBYE, PREFIX_LEN};
 use super::{Config, Discard, random};
 use crate::{Directory, Full, Header, LinkError, Network, Payload, Peer, ProcessName, Sink};
@@ -30,8 +34,15 @@ const LINK_LIMIT: usize = 512 << 10;
 const TOTAL_LIMIT: usize = 16 << 20;
 /// Providers may never report a broken link, so linked processes show each other that they live.
 const BEAT_INTERVAL: Duration = Duration::from_secs(5);
-/// A peer that is silent for this many beats is lost. Beats stop while the whole job is suspended.
+/// A peer that is silent for this many beats is lost. Those for which either end is stopped are
+/// not counted.
 const SILENT_BEATS: u32 = 12;
+/// From this many on, a peer is pinged. One or two are usual, as the ends do not beat in step.
+const PINGED_BEATS: u32 = 3;
+/// How often pings are looked for.
+const PING_POLL_INTERVAL: Duration = Duration::from_millis(100);
+/// Beats are quicker while the network closes, since a peer that has gone is no longer an error.
+const CLOSING_BEAT_INTERVAL: Duration = Duration::from_secs(1);
 /// A send may fail just before the goodbye that explains it is read.
 const FAILURE_GRACE: Duration = Duration::from_millis(200);
 /// The sleep when the awaited event, such as a connection's opening, wakes nobody.
@@ -56,6 +67,8 @@ pub struct Ofi {
     posted: HashMap<usize, Peer>,
     held: usize,
     next_beat: Instant,
+    liveness: Liveness,
+    next_ping_poll: Instant,
     unposted_receives: Vec<Slot>,
     /// Each with the time at which to report it.
     failures: VecDeque<(Instant, Peer, String)>,
@@ -77,9 +90,9 @@ impl Ofi {
         let provider = offer.provider();
         let mut endpoint = Endpoint::open(offer)?;
         let secret = random().map_err(|error| error.to_string())?;
-        let card =
-            Card { secret, provider: &provider, host: &config.host, address: &endpoint.address()? }
-                .encode();
+        let liveness = Liveness::open(&config, &directory);
+        let (tcp, address) = (&liveness.card(), &endpoint.address()?);
+        let card = Card { secret, provider: &provider, host: &config.host, tcp, address }.encode();
         let receives = (0..POSTED_RECEIVES).map(|_| endpoint.take_slot(LARGE));
         let mut network = Self {
             name: config.name,
@@ -96,6 +109,8 @@ impl Ofi {
             posted: HashMap::new(),
             held: 0,
             next_beat: Instant::now() + BEAT_INTERVAL,
+            liveness,
+            next_ping_poll: Instant::now(),
             failures: VecDeque::new(),
         };
         network.post_receives()?;
@@ -237,15 +252,35 @@ impl Ofi {
         self.links.iter().filter(|(_, link)| !link.ended).map(|(&peer, _)| peer).collect()
     }
 
+    /// Serves pings on the way.
+    fn is_beat_due(&mut self, now: Instant, interval: Duration) -> bool {
+        if now < self.next_ping_poll {
+            return false;
+        }
+        self.next_ping_poll = now + PING_POLL_INTERVAL;
+        self.liveness.poll();
+        let is_due = self.next_beat <= now;
+        if is_due {
+            self.next_beat = now + interval;
+        }
+        is_due
+    }
+
+    /// Counts a beat against `peer`, unless it is stopped. True if it is lost.
+    fn count_beat(&mut self, peer: Peer) -> bool {
+        let before = self.link(peer).silent_beats;
+        let more = if before + 1 < PINGED_BEATS { 1 } else { self.liveness.check(peer) };
+        self.link(peer).silent_beats = before.saturating_add(more);
+        self.link(peer).silent_beats > SILENT_BEATS
+    }
+
     #[cold]
     fn beat(&mut self) {
         for peer in self.open_links() {
-            let link = self.link(peer);
-            link.silent_beats += 1;
-            if link.silent_beats > SILENT_BEATS {
+            if self.count_beat(peer) {
                 let silence = BEAT_INTERVAL * SILENT_BEATS;
                 self.fail(peer, format!("no answer in {} s", silence.as_secs()));
-            } else if link.held == 0 {
+            } else if self.link(peer).held == 0 {
                 // The card of another job's process may not have come yet.
                 _ = self.enqueue(peer, &[], &[].as_slice());
             }
@@ -305,8 +340,7 @@ impl Network for Ofi {
             reason: format!("libfabric failed: {cause}"),
         })?;
         let now = Instant::now();
-        if self.next_beat <= now {
-            self.next_beat = now + BEAT_INTERVAL;
+        if self.is_beat_due(now, BEAT_INTERVAL) {
             self.beat();
         }
         match self.failures.pop_front_if(|(due, ..)| *due <= now) {
@@ -333,15 +367,21 @@ impl Network for Ofi {
         })
     }
 
-    fn close(&mut self, patience: Duration) {
+    fn close(&mut self) {
         let start = Instant::now();
-        while self.drive(&mut Discard) == Ok(true) && start.elapsed() < patience {}
+        while self.drive(&mut Discard) == Ok(true) && start.elapsed() < CLOSING_BEAT_INTERVAL {}
         for peer in self.open_links() {
             _ = self.enqueue(peer, &GOODBYE, &[].as_slice());
         }
-        while self.links.values().any(|link| !link.ended && link.held > 0)
-            && start.elapsed() < patience
-        {
+        self.next_beat = Instant::now() + CLOSING_BEAT_INTERVAL;
+        while self.links.values().any(|link| !link.ended && link.held > 0) {
+            if self.is_beat_due(Instant::now(), CLOSING_BEAT_INTERVAL) {
+                for peer in self.open_links() {
+                    if self.link(peer).held > 0 && self.count_beat(peer) {
+                        self.end(peer);
+                    }
+                }
+            }
             match self.drive(&mut Discard) {
                 Ok(true) => {}
                 Ok(false) => std::thread::sleep(SHORT_NAP),

@@ -15,8 +15,8 @@ use crate::{Peer, ProcessName};
 
 /// How long an address has before the next is tried too.
 const HEAD_START: Duration = Duration::from_millis(200);
-/// How long a host that took the connection has to answer it. Its process may be starved.
-const ANSWER_LIMIT: Duration = Duration::from_secs(120);
+/// How often the right process may turn this one away, which takes at least two minutes.
+const MOST_RESTARTS: u32 = 600;
 
 struct Attempt {
     address: SocketAddr,
@@ -38,14 +38,14 @@ pub struct Dial {
     name: ProcessName,
     secret: Secret,
     routes: Vec<SocketAddr>,
-    started: Instant,
+    /// When the latest address was tried.
+    last_try: Instant,
     tried: usize,
     next_try: Instant,
     attempts: Vec<Attempt>,
     failures: Vec<String>,
     introduction: Option<Introduction>,
-    /// Whether the right process has ever answered.
-    reached: bool,
+    restarts: u32,
 }
 
 impl Dial {
@@ -63,13 +63,13 @@ impl Dial {
             name,
             secret: card.secret,
             routes: card.routes_from(mine),
-            started: now,
+            last_try: now,
             tried: 0,
             next_try: now,
             attempts: Vec::new(),
             failures: Vec::new(),
             introduction: None,
-            reached: false,
+            restarts: 0,
         }
     }
 
@@ -97,23 +97,32 @@ impl Dial {
         if self.introduction.is_none() && self.attempts.is_empty() && self.next_try().is_none() {
             return Err(self.failures.join("; "));
         }
-        let waited = now - self.started;
-        if waited > ANSWER_LIMIT || (waited > SILENCE_LIMIT && !self.is_connected()) {
+        if self.restarts > MOST_RESTARTS {
+            return Err("its process keeps turning the connection away".into());
+        }
+        let waited = now - self.last_try;
+        if waited > SILENCE_LIMIT && self.next_try().is_none() && !self.has_live_host() {
             let silent = self.attempts.iter().map(|attempt| attempt.address.to_string());
-            let silent = silent.chain(self.reached.then(|| "its process".into()));
+            let silent = silent.chain(self.introduction.as_ref().map(|_| "its host".into()));
             let silent = silent.map(|who| format!("{who}: no answer in {} s", waited.as_secs()));
             return Err(silent.chain(self.failures.drain(..)).collect::<Vec<_>>().join("; "));
         }
         Ok(None)
     }
 
-    fn is_connected(&self) -> bool {
-        self.reached || self.attempts.iter().any(|attempt| attempt.socket.remote().is_some())
+    /// Whether a kernel has taken a connection, and still answers for it. Its process then has no
+    /// deadline, because it may be stopped.
+    fn has_live_host(&self) -> bool {
+        let sockets = self.attempts.iter().map(|attempt| &attempt.socket);
+        sockets.chain(self.introduction.as_ref().map(|it| &it.socket)).any(|socket| {
+            socket.remote().is_some() && socket.silence().is_none_or(|it| it <= SILENCE_LIMIT)
+        })
     }
 
     fn try_next(&mut self, now: Instant) {
         let address = self.routes[self.tried];
         self.tried += 1;
+        self.last_try = now;
         match self.poller.connect(address, Token::Link(self.peer)) {
             Ok(socket) => {
                 self.attempts.push(Attempt { address, socket, greeting: Expected::new() });
@@ -131,7 +140,6 @@ impl Dial {
                     continue;
                 }
                 Ok(Some(greeting)) if greeting.is_from(self.name) => {
-                    self.reached = true;
                     self.attempts.clear();
                     if self.introduce(attempt.socket, &greeting).is_err() {
                         self.start_over(now);
@@ -171,8 +179,43 @@ impl Dial {
 
     fn start_over(&mut self, now: Instant) {
         self.introduction = None;
+        self.restarts += 1;
         self.failures.clear();
         self.tried = 0;
         self.next_try = now + HEAD_START;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::door::Door;
+    use super::super::handshake::HostName;
+    use super::*;
+
+    #[test]
+    fn a_peer_that_is_stopped_at_any_step_is_waited_for() {
+        let (ours, theirs) = (Poller::new().unwrap(), Poller::new().unwrap());
+        let [me, name] = [0, 1].map(|rank| ProcessName { job: 1, rank });
+        let secret = random().unwrap();
+        let mut door = Door::open(&theirs, name, secret, true).unwrap();
+        let (port, host) = (door.port().unwrap(), HostName::new(b"a"));
+        let card = Card { secret, port, host, addresses: Vec::new() };
+        let mut dial = Dial::new(&ours, (me, &card), Peer(1), (name, &card));
+        let (mut now, patience) = (Instant::now(), Duration::from_secs(60));
+        let mut a_day_later = || {
+            now += Duration::from_secs(24 * 3600);
+            dial.advance(now).unwrap().is_some()
+        };
+
+        assert!(!a_day_later());
+        theirs.wait(patience);
+        assert!(!a_day_later());
+        door.greet(Instant::now()).unwrap();
+        ours.wait(patience);
+        assert!(!a_day_later() && !a_day_later());
+        theirs.wait(patience);
+        let _link = door.hear(0).unwrap().answer(Verdict::Welcome).unwrap();
+        ours.wait(patience);
+        assert!(a_day_later());
     }
 }

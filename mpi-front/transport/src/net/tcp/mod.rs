@@ -285,6 +285,13 @@ impl Network for Tcp {
         !self.backlog.is_empty()
     }
 
+    fn is_delivered(&self) -> bool {
+        self.links.values().all(|link| match link {
+            Link::Open(_, stream) => stream.is_acknowledged(),
+            _ => !link.has_unsent(),
+        })
+    }
+
     fn descriptor(&self) -> BorrowedFd<'_> {
         self.poller.as_fd()
     }
@@ -297,15 +304,14 @@ impl Network for Tcp {
             .then(|| self.next_timer().saturating_duration_since(Instant::now()))
     }
 
-    fn close(&mut self, patience: Duration) {
-        let start = Instant::now();
+    fn close(&mut self) {
         loop {
             self.links.retain(|_, link| match link {
                 Link::Open(_, stream) => !stream.leave(),
                 Link::Calling(..) => true,
                 Link::Ended => false,
             });
-            if self.links.is_empty() || start.elapsed() >= patience {
+            if self.links.is_empty() {
                 break;
             }
             self.poller.wait(CLOSING_INTERVAL);

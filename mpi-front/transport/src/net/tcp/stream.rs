@@ -224,6 +224,11 @@ impl Stream {
         }
     }
 
+    /// Whether the peer's kernel has all that was sent.
+    pub fn is_acknowledged(&self) -> bool {
+        !self.has_unsent() && self.socket.unacknowledged() == 0
+    }
+
     /// Says goodbye, once. True when the peer's kernel has that and all before it.
     pub fn leave(&mut self) -> bool {
         // In the middle of a frame, the goodbye would pass for data. The peer must see a break.

@@ -123,6 +123,8 @@ impl Poller {
     }
 
     fn watch(&self, fd: OwnedFd, token: Token) -> io::Result<Socket> {
+        // If the program has closed its standard output, what it prints must not reach a peer.
+        let fd = if fd.as_raw_fd() < 3 { rustix::io::fcntl_dupfd_cloexec(&fd, 3)? } else { fd };
         epoll::add(&self.0, &fd, token.into(), EventFlags::IN)?;
         Ok(Socket { fd, poller: self.clone() })
     }
@@ -223,6 +225,14 @@ impl Socket {
     pub fn is_delivered(&self) -> bool {
         const FIN_WAIT2: u8 = 5;
         self.info().is_some_and(|info| info.tcpi_state == FIN_WAIT2)
+    }
+
+    /// The bytes that were written, and that the peer's kernel is not known to have.
+    pub fn unacknowledged(&self) -> libc::c_int {
+        let mut bytes = 0;
+        // SAFETY: this request, which tcp(7) calls SIOCOUTQ, writes one `int`.
+        unsafe { libc::ioctl(self.fd.as_raw_fd(), libc::TIOCOUTQ, &mut bytes) };
+        bytes
     }
 
     fn info(&self) -> Option<libc::tcp_info> {
