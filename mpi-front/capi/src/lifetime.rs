@@ -1,7 +1,7 @@
 //! When MPI runs. `MPI_Init` and each session hold the engine; the last to let go stops it.
 
 use std::sync::{
-    Mutex, MutexGuard, OnceLock, PoisonError,
+    Mutex, MutexGuard, Once, PoisonError,
     atomic::{AtomicBool, AtomicI32, AtomicU8, Ordering},
 };
 
@@ -20,6 +20,8 @@ type Hook = fn() -> Result<()>;
 static HOLDERS: Mutex<usize> = Mutex::new(0);
 static HOOKS: Mutex<Vec<Hook>> = Mutex::new(Vec::new());
 static RUNNING: AtomicBool = AtomicBool::new(false);
+/// It runs, and this is not a forked child.
+static IS_USABLE: AtomicBool = AtomicBool::new(false);
 static HAS_THREADS: AtomicBool = AtomicBool::new(false);
 static WORLD: AtomicU8 = AtomicU8::new(World::Unborn as u8);
 static THREAD_LEVEL: AtomicI32 = AtomicI32::new(constants::THREAD_SINGLE);
@@ -31,15 +33,27 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 /// Starts the engine, or takes one more hold of it.
 pub fn acquire() -> Result<()> {
+    static WATCH_FORKS: Once = Once::new();
+
+    extern "C" fn in_child() {
+        IS_USABLE.store(false, Ordering::Relaxed);
+    }
+
+    if engine::is_forked_child() {
+        return Err(not_running());
+    }
     let mut holders = lock(&HOLDERS);
     if *holders == 0 {
         engine::start()?;
+        // SAFETY: the handler is safe after a fork, and the C library drops it with this one.
+        WATCH_FORKS.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(in_child)) });
         muster_dynamic::meet_parents()?;
         log::info!("Muster {}, {} ABI", env!("CARGO_PKG_VERSION"), abi::current().name());
         if engine::client().has_launcher() {
             stdio::buffer_by_line();
         }
         RUNNING.store(true, Ordering::Release);
+        IS_USABLE.store(true, Ordering::Release);
     }
     *holders += 1;
     Ok(())
@@ -54,33 +68,33 @@ pub fn release() -> Result<()> {
 /// and final, while each rank may start and end sessions as it likes. The process may also end
 /// without its exit handlers.
 pub fn release_until_exit() -> Result<()> {
-    /// The process that has joined the job, which its forked children have not.
-    static MEMBER: OnceLock<u32> = OnceLock::new();
+    static WATCH_EXIT: Once = Once::new();
 
     extern "C" fn leave() {
-        if MEMBER.get() == Some(&std::process::id()) && !is_running() {
+        if !engine::is_forked_child() && !is_running() {
             engine::stop();
         }
     }
 
     release_with(|| {
         engine::idle();
-        if MEMBER.set(std::process::id()).is_ok() {
-            // SAFETY: the C library runs `leave` before it unloads this one.
-            unsafe { libc::atexit(leave) };
-        }
+        // SAFETY: the C library runs `leave` before it unloads this one.
+        WATCH_EXIT.call_once(|| _ = unsafe { libc::atexit(leave) });
     })
 }
 
 fn release_with(stop: fn()) -> Result<()> {
     let is_last = *lock(&HOLDERS) == 1;
     // Hooks may call the program, and that may call MPI.
+    let call = engine::current_call();
     let hooks = if is_last { std::mem::take(&mut *lock(&HOOKS)) } else { Vec::new() };
     let results: Vec<_> = hooks.into_iter().rev().map(|hook| hook()).collect();
+    engine::enter(call);
     let mut holders = lock(&HOLDERS);
     *holders -= 1;
     if *holders == 0 {
         stop();
+        IS_USABLE.store(false, Ordering::Release);
         RUNNING.store(false, Ordering::Release);
     }
     results.into_iter().collect()
@@ -99,12 +113,31 @@ pub fn is_running() -> bool {
 /// Refuses a call that needs the engine, if that is not running.
 #[inline]
 pub fn running() -> Result<()> {
-    if is_running() { Ok(()) } else { Err(not_running()) }
+    if IS_USABLE.load(Ordering::Acquire) { Ok(()) } else { answer_in_forked_child() }
+}
+
+/// A forked child shares its parent's rings and sockets, and lacks its threads, so it may only ask
+/// what its own memory can answer.
+#[cold]
+fn answer_in_forked_child() -> Result<()> {
+    const QUERIES: [&str; 6] = [
+        "MPI_Abort",
+        "MPI_Comm_rank",
+        "MPI_Comm_size",
+        "MPI_Get_processor_name",
+        "MPI_Is_thread_main",
+        "MPI_Query_thread",
+    ];
+    let call = *engine::current_call();
+    let is_local = QUERIES.contains(&call)
+        || ["MPI_Type_", "MPI_Group_"].iter().any(|it| call.starts_with(it));
+    if is_local && is_running() && engine::is_forked_child() { Ok(()) } else { Err(not_running()) }
 }
 
 #[cold]
 fn not_running() -> Error {
     let when = match world() {
+        _ if engine::is_forked_child() => "called in a process that a rank has forked",
         World::Finalized => "called after MPI_Finalize",
         _ => "called before MPI_Init, and outside any session",
     };

@@ -15,6 +15,10 @@ use crate::line::{Exchange, Line};
 use crate::port::{self, Port};
 use crate::{poll_for, port_error};
 
+/// How long a port's process may run without accepting anybody.
+const DEFAULT_PATIENCE: Duration = Duration::from_secs(120);
+const SECOND: Duration = Duration::from_secs(1);
+
 /// Waits for a group to [`connect`] to the port that `root` gives.
 ///
 /// Only the root's `port` is called. Its failure becomes every rank's.
@@ -61,10 +65,22 @@ pub fn disconnect(comm: &Comm) -> Result<()> {
 }
 
 fn await_invitation(line: &Line, patience: Option<Duration>) -> Result<Vec<u8>> {
-    let started = clock::now();
-    let overdue = || {
-        let patience = patience.filter(|&patience| clock::now() - started >= patience)?;
-        Some(Err(port_error(format_args!("nobody accepted the connection in {patience:?}"))))
+    let (started, mut idle_seconds) = (clock::now(), 0);
+    let mut next_ping = Some(started + SECOND);
+    let mut overdue = || {
+        let now = clock::now();
+        // A second counts only if the port's process has shown that it is not stopped.
+        if let Some(has_moved) = line.take_pong() {
+            idle_seconds = if has_moved { 0 } else { idle_seconds + 1 };
+            next_ping = Some(now + SECOND);
+        }
+        if patience.is_none() && next_ping.take_if(|due| *due <= now).is_some() {
+            line.ping();
+        }
+        let limit = patience.unwrap_or(DEFAULT_PATIENCE);
+        let waited = if patience.is_some() { now - started } else { SECOND * idle_seconds };
+        let late = || port_error(format_args!("nobody accepted the connection in {limit:?}"));
+        (waited >= limit).then(|| Err(late()))
     };
     let unreachable = |cause| {
         port_error(format_args!(
@@ -72,7 +88,7 @@ fn await_invitation(line: &Line, patience: Option<Duration>) -> Result<Vec<u8>> 
              other hosts only if it sets MUSTER_INTERFACE"
         ))
     };
-    poll_for(|| line.collect().map(|letter| letter.map_err(unreachable)).or_else(overdue))
+    poll_for(|| line.collect().map(|letter| letter.map_err(unreachable)).or_else(&mut overdue))
 }
 
 /// Passes over callers who have given up. Waits for as long as `check` succeeds.

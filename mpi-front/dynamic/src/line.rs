@@ -7,7 +7,7 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use muster_engine::Result;
+use muster_engine::{Chore, Result};
 use muster_transport::{Directory, Header, Network, Peer, ProcessName, Sink, net};
 
 use crate::{poll_for, port_error};
@@ -19,6 +19,10 @@ pub(crate) const CALLEE: Peer = Peer(0);
 
 const PART: Header = Header { kind: 0, words: [0; 3] };
 const LAST_PART: Header = Header { kind: 1, words: [0; 3] };
+/// Asks whether the port's process runs.
+const PING: Header = Header { kind: 2, words: [0; 3] };
+/// Its payload is one byte: whether the port has accepted anybody since the last.
+const PONG: Header = Header { kind: 3, words: [0; 3] };
 
 /// All that a caller needs to reach an [`Exchange`].
 #[derive(Clone, Debug, PartialEq)]
@@ -48,6 +52,8 @@ struct Mailbox {
     unfinished: Vec<u8>,
     /// Ends with an error once the line is broken.
     letters: VecDeque<Result<Vec<u8>>>,
+    /// The count of callers answered, when this one was last told.
+    answered: u64,
 }
 
 #[derive(Default)]
@@ -56,10 +62,18 @@ struct Mail {
     /// Callers in order of arrival, until they are answered.
     waiting: VecDeque<Peer>,
     failure: Option<String>,
+    answered: u64,
+    pings: Vec<Peer>,
+    pong: Option<bool>,
 }
 
 impl Sink for Mail {
     fn packet(&mut self, from: Peer, header: Header, payload: &[u8]) {
+        match header {
+            PING => return self.pings.push(from),
+            PONG => return self.pong = Some(payload == [1]),
+            _ => {}
+        }
         let mailbox = self.boxes.entry(from).or_insert_with(|| {
             self.waiting.push_back(from);
             Mailbox::default()
@@ -85,16 +99,49 @@ struct State {
     mail: Mail,
 }
 
+impl State {
+    fn poll(&mut self) {
+        let State { network, mail } = self;
+        if let Err(error) = network.poll(mail) {
+            match error.peer.map(|peer| mail.boxes.get_mut(&peer)) {
+                Some(Some(mailbox)) => mailbox.letters.push_back(Err(port_error(error.reason))),
+                Some(None) => {}
+                None => mail.failure = Some(error.reason),
+            }
+        }
+        for caller in mail.pings.drain(..) {
+            if let Some(mailbox) = mail.boxes.get_mut(&caller) {
+                let has_moved =
+                    std::mem::replace(&mut mailbox.answered, mail.answered) != mail.answered;
+                _ = network.send(caller, PONG, &[u8::from(has_moved)].as_slice());
+            }
+        }
+    }
+}
+
+struct Shared(Mutex<State>);
+
+/// A port answers pings while its process does something else, so that it is not taken for stopped.
+impl Chore for Shared {
+    fn run(&self) {
+        if let Ok(mut state) = self.0.try_lock() {
+            state.poll();
+        }
+    }
+}
+
 /// One end of any number of lines. Dropping it breaks them, which their other ends notice.
 pub(crate) struct Exchange {
     id: u64,
-    state: Mutex<State>,
+    state: Arc<Shared>,
 }
 
 impl Exchange {
     /// Takes calls on loopback, and with `outside` on `interface` or else on all interfaces.
     pub fn for_callers(outside: bool, interface: Option<String>) -> Result<Self> {
-        Self::open(None, outside, interface)
+        let exchange = Self::open(None, outside, interface)?;
+        muster_engine::add_chore(Arc::<Shared>::downgrade(&exchange.state));
+        Ok(exchange)
     }
 
     pub fn for_calling(callee: Address) -> Result<Self> {
@@ -114,7 +161,10 @@ impl Exchange {
         };
         let numbers = Numbers { callee, callers: AtomicU32::new(CALLEE.0 + 1) };
         let network = net::open(config, Arc::new(numbers)).map_err(port_error)?;
-        Ok(Self { id, state: Mutex::new(State { network, mail: Mail::default() }) })
+        Ok(Self {
+            id,
+            state: Arc::new(Shared(Mutex::new(State { network, mail: Mail::default() }))),
+        })
     }
 
     pub fn address(&self) -> Address {
@@ -124,6 +174,7 @@ impl Exchange {
     /// The line of the caller who has waited longest, if there is one.
     pub fn answer(&self) -> Result<Option<Line<'_>>> {
         let mail = &mut self.polled().mail;
+        mail.answered += u64::from(!mail.waiting.is_empty());
         match &mail.failure {
             Some(failure) => Err(port_error(failure)),
             None => Ok(mail.waiting.pop_front().map(|peer| Line { exchange: self, peer })),
@@ -135,19 +186,12 @@ impl Exchange {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn polled(&self) -> MutexGuard<'_, State> {
         let mut state = self.state();
-        let State { network, mail } = &mut *state;
-        if let Err(error) = network.poll(mail) {
-            match error.peer.map(|peer| mail.boxes.get_mut(&peer)) {
-                Some(Some(mailbox)) => mailbox.letters.push_back(Err(port_error(error.reason))),
-                Some(None) => {}
-                None => mail.failure = Some(error.reason),
-            }
-        }
+        state.poll();
         state
     }
 }
@@ -168,6 +212,15 @@ impl Line<'_> {
             letter = rest;
             rest.is_empty().then_some(())
         });
+    }
+
+    pub fn ping(&self) {
+        _ = self.exchange.state().network.send(self.peer, PING, &[].as_slice());
+    }
+
+    /// The answer to a [`ping`](Self::ping): whether the port has accepted another caller.
+    pub fn take_pong(&self) -> Option<bool> {
+        self.exchange.state().mail.pong.take()
     }
 
     /// The next letter, if it has come.

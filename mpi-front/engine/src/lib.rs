@@ -26,7 +26,8 @@ pub use circle::{Circle, Meeting};
 pub use comm::Comm;
 pub use context::{Context, Plane};
 pub use deadlock::{
-    ExpectingOutsiders, allow_threads, disregard_other_threads, enter, expect_outsiders,
+    ExpectingOutsiders, allow_sessions, allow_threads, current_call, disregard_other_threads,
+    enter, expect_outsiders,
 };
 pub use error::{Error, ErrorClass, Result};
 pub use group::{Group, Similarity};
@@ -39,8 +40,8 @@ pub use process::{
     node_of, peer_named, shares_memory, start, stop, transport_summary, world,
 };
 pub use progress::{
-    block_on, catch_up, counters, flush, poll_for_ranks, poll_until, progress, spawn,
-    spawn_foreground, wait_until,
+    Chore, FloatMode, add_chore, block_on, catch_up, counters, flush, poll_for_ranks, poll_until,
+    progress, spawn, spawn_foreground, wait_until,
 };
 pub use protocol::{CACHE_BYTES, CALL_LIMIT, Counters, Mode, Responder};
 pub use request::{Completer, Request};

@@ -58,6 +58,7 @@ pub fn session_init(
     };
     let kinds = memory_kinds::granted(&hint(memory_kinds::KEY).unwrap_or_default());
     let provided = Info::from_iter([("thread_level", name), (memory_kinds::KEY, &kinds)]);
+    engine::allow_sessions();
     lifetime::acquire()?;
     Info::refresh_environment();
     if level == constants::THREAD_MULTIPLE {

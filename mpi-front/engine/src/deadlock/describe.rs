@@ -10,16 +10,22 @@ use crate::{Context, Plane, process};
 
 /// Operations, and messages that nearly fit them, that one rank's line lists.
 const MOST_LISTED: usize = 3;
+const MOST_THREADS: usize = 8;
 
 /// An operation that waits for a peer.
-struct Wait {
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Wait {
     is_send: bool,
     /// With this process's own number for the communicator.
     pattern: Pattern,
 }
 
 impl Wait {
-    fn of(slot: &Slot) -> Option<Self> {
+    pub(super) fn message(pattern: Pattern) -> Self {
+        Self { is_send: false, pattern }
+    }
+
+    pub(super) fn of(slot: &Slot) -> Option<Self> {
         match &slot.work {
             Work::Posted(receive) => Some(Self { is_send: false, pattern: receive.pattern }),
             Work::Sending(outflow) => {
@@ -91,28 +97,50 @@ fn comm(context: u32) -> String {
     }
 }
 
-/// The state of a rank that waits in `call`.
-pub(super) fn describe(engine: &Engine, call: &str) -> RankState {
+/// Such as "MPI_Recv for a message from rank 1 ...".
+fn clause(calls: &str, waits: &[Wait]) -> String {
+    let listed = waits.iter().take(MOST_LISTED).map(Wait::describe).join(", and for ");
+    match waits.len() {
+        0 => calls.into(),
+        1..=MOST_LISTED => format!("{calls} for {listed}"),
+        _ => format!("{calls} for {listed}, and more"),
+    }
+}
+
+/// The state of a rank, with the call of each thread that waits.
+pub(super) fn describe(engine: &Engine) -> RankState {
+    let requests = &engine.protocol.requests;
     // A window's standing receive is no reason to wait, but a wait for one named rank is.
     let is_telling =
         |wait: &Wait| wait.plane() != Plane::Service || wait.pattern.source().is_some();
-    let pending = |interest| {
-        let slots = engine.protocol.requests.iter().filter(move |slot| slot.interest == interest);
-        slots.filter_map(Wait::of).filter(is_telling)
-    };
-    let posts = engine.signs.iter().map(|it| Pattern::new(it.context, Some(it.post.member), None));
-    let probe = posts.chain(engine.watch.probing).map(|pattern| Wait { is_send: false, pattern });
-    let mut waits: Vec<Wait> =
-        probe.chain(pending(Interest::Awaited)).take(MOST_LISTED + 1).collect();
-    if waits.is_empty() {
-        waits.extend(pending(Interest::Held).take(MOST_LISTED + 1));
+    let (mut clauses, mut waits, mut other_calls) = (Vec::new(), Vec::new(), Vec::new());
+    for waiter in &engine.watch.waiters {
+        match waiter.wait.filter(is_telling) {
+            Some(wait) => {
+                clauses.push(clause(waiter.call, &[wait]));
+                waits.push(wait);
+            }
+            None => other_calls.push(*waiter.call),
+        }
     }
-    let more = if waits.len() > MOST_LISTED { ", and more" } else { "" };
-    waits.truncate(MOST_LISTED);
+    if !other_calls.is_empty() {
+        let pending = |interest| {
+            let slots = requests.iter().filter(|slot| slot.interest == interest);
+            let unclaimed = slots.filter_map(Wait::of).filter(|wait| !waits.contains(wait));
+            unclaimed.filter(is_telling).take(MOST_LISTED + 1).collect_vec()
+        };
+        let mut rest = pending(Interest::Awaited);
+        if rest.is_empty() || other_calls.len() > 1 {
+            rest.extend(pending(Interest::Held));
+        }
+        clauses.push(clause(&other_calls.iter().sorted().dedup().join(" and "), &rest));
+        waits.extend(rest.into_iter().take(MOST_LISTED));
+    }
 
-    let mut text = call.to_owned();
-    if !waits.is_empty() {
-        text += &format!(" for {}{more}", waits.iter().map(Wait::describe).join(", and for "));
+    let clauses = clauses.into_iter().sorted().dedup().collect_vec();
+    let mut text = clauses.iter().take(MOST_THREADS).join("; another thread in ");
+    if clauses.len() > MOST_THREADS {
+        text += "; and more threads";
     }
     let envelopes = engine.protocol.unexpected.iter().map(|&(envelope, _)| envelope);
     let near = envelopes.filter(|&envelope| waits.iter().any(|wait| wait.nearly_accepts(envelope)));

@@ -16,17 +16,28 @@ const TALLY: u8 = 2;
 const STATES: u8 = 3;
 
 /// Sums over some ranks.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
 pub(super) struct Tally {
     /// Sent less received.
     pub(super) in_flight: u64,
     pub(super) pulse: u64,
+    /// Ranks that have begun a session.
+    pub(super) with_sessions: u64,
+    /// Ranks with threads outside MPI, which could call it only by beginning a session.
+    pub(super) with_free_threads: u64,
 }
 
 impl Tally {
     fn add(&mut self, other: Self) {
-        self.in_flight = self.in_flight.wrapping_add(other.in_flight);
-        self.pulse = self.pulse.wrapping_add(other.pulse);
+        let sums: [u64; 4] = bytemuck::cast(*self);
+        let other: [u64; 4] = bytemuck::cast(other);
+        *self =
+            bytemuck::cast(std::array::from_fn::<_, 4, _>(|it| sums[it].wrapping_add(other[it])));
+    }
+
+    fn is_hopeless(&self) -> bool {
+        self.in_flight == 0 && (self.with_sessions == 0 || self.with_free_threads == 0)
     }
 }
 
@@ -36,6 +47,7 @@ pub(super) struct Waves {
     current: Option<Wave>,
     /// At rank 0, the last wave's result.
     last: Option<Tally>,
+    begun: u64,
 }
 
 struct Wave {
@@ -67,28 +79,38 @@ impl Waves {
             children: tree::children(rank, size),
             current: None,
             last: None,
+            begun: 0,
         }
     }
 
     /// At rank 0, starts a wave unless one is under way.
     pub(super) fn launch(&mut self) {
-        if self.parent.is_none() {
-            self.current.get_or_insert_with(|| Wave::new(ASK_TALLY));
+        if self.parent.is_none() && self.current.is_none() {
+            self.begin(ASK_TALLY);
         }
     }
 
-    pub(super) fn is_under_way(&self) -> bool {
-        self.current.is_some()
+    fn begin(&mut self, question: u8) {
+        self.current = Some(Wave::new(question));
+        self.begun += 1;
+    }
+
+    pub(super) fn begun(&self) -> u64 {
+        self.begun
+    }
+
+    /// Whether a wave waits for this rank, rather than for its children.
+    pub(super) fn can_step(&self) -> bool {
+        self.current.as_ref().is_some_and(|wave| wave.unanswered.unwrap_or(0) == 0)
     }
 
     pub(super) fn hear(&mut self, notice: &[u8]) {
         match (notice, &mut self.current) {
-            (&[question @ (ASK_TALLY | ASK_STATES)], _) => self.current = Some(Wave::new(question)),
+            (&[question @ (ASK_TALLY | ASK_STATES)], _) => self.begin(question),
             ([kind, body @ ..], Some(wave)) => {
                 wave.unanswered = wave.unanswered.map(|count| count.saturating_sub(1));
-                if let (TALLY, [in_flight, pulse]) = (*kind, body.as_chunks().0) {
-                    let [in_flight, pulse] = [*in_flight, *pulse].map(u64::from_le_bytes);
-                    wave.tally.add(Tally { in_flight, pulse });
+                if let (TALLY, Ok(tally)) = (*kind, bytemuck::try_pod_read_unaligned(body)) {
+                    wave.tally.add(tally);
                 } else {
                     wave.states.merge(body);
                 }
@@ -114,17 +136,17 @@ impl Waves {
                 break;
             };
             wave.tally.add(own);
-            let Tally { in_flight, pulse } = wave.tally;
             match (self.parent, wave.question) {
                 (Some(parent), ASK_TALLY) => {
-                    let notice = [&[TALLY][..], &in_flight.to_le_bytes(), &pulse.to_le_bytes()];
+                    let notice = [&[TALLY][..], bytemuck::bytes_of(&wave.tally)];
                     outcome.notices.push((parent, notice.concat()));
                 }
                 (Some(parent), _) => outcome
                     .notices
                     .push((parent, [&[STATES][..], &wave.states.encode()[..]].concat())),
                 (None, ASK_TALLY) => {
-                    if self.last.replace(wave.tally) == Some(wave.tally) && in_flight == 0 {
+                    if self.last.replace(wave.tally) == Some(wave.tally) && wave.tally.is_hopeless()
+                    {
                         self.current = Some(Wave::new(ASK_STATES));
                     }
                 }
@@ -177,10 +199,11 @@ mod tests {
 
     #[test]
     fn one_rank_that_could_go_on_prevents_a_report() {
-        let odd_ones: [fn(u64) -> Option<Tally>; 3] = [
+        let odd_ones: [fn(u64) -> Option<Tally>; 4] = [
             |_| None,
-            |_| Some(Tally { in_flight: 1, pulse: 0 }),
-            |wave| Some(Tally { in_flight: 0, pulse: wave }),
+            |_| Some(Tally { in_flight: 1, ..Tally::default() }),
+            |wave| Some(Tally { pulse: wave, ..Tally::default() }),
+            |_| Some(Tally { with_sessions: 1, with_free_threads: 1, ..Tally::default() }),
         ];
         for odd_one in odd_ones {
             let mut ranks = job(20);

@@ -8,7 +8,7 @@ use muster_rte::settings::{Settings, Transport};
 use muster_transport::{Directory, Network, Peer, ProcessName, net};
 
 use super::{client, job, process};
-use crate::progress::engine;
+use crate::progress::{engine, os};
 use crate::{Error, ErrorClass, Group, Result};
 
 /// Where a rank puts its network's card.
@@ -62,7 +62,7 @@ impl Roster {
             loopback_only: !outside,
             interface: settings.interface.clone(),
         };
-        net::open(config, self.clone()).map_err(Error::other)
+        os::with_own_threads(|| net::open(config, self.clone())).map_err(Error::other)
     }
 
     fn outsiders(&self) -> MutexGuard<'_, Outsiders> {

@@ -14,7 +14,7 @@ use muster_transport::shm::{Endpoint, Node};
 
 use super::roster::{CARD_KEY, Roster};
 use super::{ALONE, ATTACHED, CLIENT, PROCESS, Process, WORLD, process};
-use crate::deadlock::Watch;
+use crate::deadlock::{self, Watch};
 use crate::progress::{Engine, Helper, LOCK, Links, Seat, os};
 use crate::protocol::Protocol;
 use crate::{Comm, Context, Error, Group, Result};
@@ -55,6 +55,7 @@ pub fn start() -> Result<()> {
 
 fn join() -> Result<()> {
     LOCK.favour_this_thread();
+    deadlock::favour_this_thread();
     os::fill_standard_descriptors();
     let attached = Client::attach().map_err(Error::other)?;
     let client = CLIENT.get_or_init(|| attached);

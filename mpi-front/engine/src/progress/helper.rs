@@ -5,6 +5,7 @@ use std::io;
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::panic::catch_unwind;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, PoisonError, Weak};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -14,7 +15,7 @@ use rustix::event::{EventfdFlags, eventfd};
 use super::engine::LOCK;
 use super::sleep::{SLEEPING, Watchlist};
 use super::wait::ACTIVITY;
-use super::{engine, os, task};
+use super::{engine, float, os, task};
 use crate::{deadlock, process};
 
 /// The helper steps in once the application has made no progress for this long.
@@ -24,6 +25,24 @@ const LONGEST_TICK: Duration = Duration::from_millis(100);
 
 /// The descriptor that comes with it only cuts the sleep short, and a sandbox may deny that.
 static STOPPING: AtomicBool = AtomicBool::new(false);
+
+static CHORES: Mutex<Vec<Weak<dyn Chore>>> = Mutex::new(Vec::new());
+
+/// Something that the helper thread does at each tick, whatever the application is doing.
+pub trait Chore: Send + Sync {
+    /// Must not block.
+    fn run(&self);
+}
+
+/// Has `chore` done until it is dropped.
+pub fn add_chore(chore: Weak<dyn Chore>) {
+    CHORES.lock().unwrap_or_else(PoisonError::into_inner).push(chore);
+}
+
+fn do_chores() {
+    let mut chores = CHORES.lock().unwrap_or_else(PoisonError::into_inner);
+    chores.retain(|chore| chore.upgrade().map(|chore| chore.run()).is_some());
+}
 
 pub(crate) struct Helper {
     stop: OwnedFd,
@@ -71,6 +90,7 @@ fn run(stop: RawFd, tick: Duration) {
         }
         process::exit_if_aborted();
         process::end_if_outsider_is_missed();
+        do_chores();
         let before = std::mem::replace(&mut activity, ACTIVITY.load(Ordering::Relaxed));
         if before != activity || SLEEPING.load(Ordering::Relaxed) > 0 || LOCK.is_held() {
             last_active = Instant::now();
@@ -103,6 +123,7 @@ fn serve(activity: u32) -> Option<Watchlist> {
         if locked.sleepers.any() || ACTIVITY.load(Ordering::Relaxed) != activity {
             return None;
         }
+        float::adopt();
         let moved = locked.poll_everything();
         let ran;
         (locked, ran) = task::run_ready(locked, false);

@@ -1,6 +1,7 @@
 //! Drives the protocol: the lock, the transports, waiting, tasks and the helper thread.
 
 mod engine;
+mod float;
 mod helper;
 mod links;
 mod lock;
@@ -13,7 +14,9 @@ mod wait;
 
 pub use engine::counters;
 pub(crate) use engine::{Engine, LOCK, Locked, engine};
+pub use float::FloatMode;
 pub(crate) use helper::Helper;
+pub use helper::{Chore, add_chore};
 pub(crate) use links::Links;
 pub(crate) use seat::Seat;
 pub(crate) use sign::wait_for_post;

@@ -1,8 +1,9 @@
 //! What the engine asks of Linux itself.
 
 use std::cell::Cell;
+use std::ffi::CStr;
 use std::os::fd::{AsRawFd, RawFd};
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::Duration;
 use std::{io, mem, ptr, thread};
 
@@ -10,6 +11,11 @@ use rustix::fs::{Mode, OFlags};
 use rustix::thread::{MembarrierCommand, futex, membarrier};
 
 const STACK_BYTES: usize = 2 << 20;
+
+/// The name of the threads that libraries start on the engine's behalf.
+const BORROWED_NAME: &CStr = c"muster-network";
+
+static FENCES_FAIL: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
     static IS_HELPER: Cell<bool> = const { Cell::new(false) };
@@ -20,8 +26,10 @@ pub(crate) fn become_helper_thread() {
     IS_HELPER.set(true);
 }
 
+/// Whether this is the library's thread, and can visit the lock by fencing its owner. Where it no
+/// longer can, it ends the owner's privilege as any other thread does.
 pub(crate) fn is_helper_thread() -> bool {
-    IS_HELPER.get()
+    IS_HELPER.get() && !FENCES_FAIL.load(Ordering::Relaxed)
 }
 
 /// Not zero, and different for all live threads.
@@ -49,15 +57,35 @@ pub(crate) fn register_fences() -> bool {
 
 /// Makes every running thread of this process execute a memory fence.
 pub(crate) fn fence_all_threads() {
-    // Once registered, this fails only while the kernel is short of memory.
-    while membarrier(MembarrierCommand::PrivateExpedited).is_err() {
-        thread::sleep(Duration::from_millis(1));
+    if membarrier(MembarrierCommand::PrivateExpedited).is_err() {
+        // A sandbox has closed since. A store leaves its core within microseconds, and within this
+        // time each running thread has also had two timer interrupts.
+        FENCES_FAIL.store(true, Ordering::Relaxed);
+        thread::sleep(Duration::from_millis(20));
     }
 }
 
-/// The number of threads in this process, if `/proc` tells.
+/// The number of threads in this process that could call MPI, and the helper, if `/proc` tells.
 pub(crate) fn thread_count() -> Option<usize> {
-    std::fs::read_dir("/proc/self/task").ok().map(Iterator::count)
+    let mut count = 0;
+    for task in std::fs::read_dir("/proc/self/task").ok()? {
+        let stat = std::fs::read(task.ok()?.path().join("stat")).ok()?;
+        let stat = String::from_utf8_lossy(&stat);
+        let (name, state) = stat.split_once('(')?.1.rsplit_once(") ")?;
+        // A main thread that has called `pthread_exit` stays as a zombie.
+        let is_idle = state.starts_with('Z') || name.starts_with("iou-");
+        count += usize::from(!is_idle && name.as_bytes() != BORROWED_NAME.to_bytes());
+    }
+    Some(count)
+}
+
+/// Keeps the threads that `work` starts out of [`thread_count`], by the name that they inherit.
+pub(crate) fn with_own_threads<T>(work: impl FnOnce() -> T) -> T {
+    let Ok(name) = rustix::thread::name() else { return work() };
+    _ = rustix::thread::set_name(BORROWED_NAME);
+    let output = work();
+    _ = rustix::thread::set_name(&name);
+    output
 }
 
 /// How often this thread has given way to another while it could have run on.

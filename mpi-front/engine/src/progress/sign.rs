@@ -1,8 +1,10 @@
 //! Waits for a post in shared memory, which no packet announces.
 
+use muster_matching::Pattern;
 use muster_transport::shm::Awaited;
 
 use super::{engine, wait};
+use crate::deadlock::Subject;
 
 /// A post that some thread waits for.
 pub(crate) struct Sign {
@@ -38,7 +40,8 @@ impl Signs {
 pub(crate) fn wait_for_post(post: Awaited<'static>, context: u32) {
     let mut locked = engine();
     locked.signs.0.push(Sign { post, context, noticed: false });
-    wait::wait(locked, |engine| {
+    let subject = Subject::Message(Pattern::new(context, Some(post.member), None));
+    wait::wait(locked, subject, |engine| {
         post.has_come().then(|| {
             engine.protocol.requests.events += 1;
             let signs = &mut engine.signs.0;

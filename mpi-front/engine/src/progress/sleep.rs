@@ -20,9 +20,6 @@ pub(super) static SLEEPING: AtomicU32 = AtomicU32::new(0);
 #[derive(Default)]
 pub(crate) struct Sleepers {
     count: u32,
-    /// Those of them whom nothing but the engine can wake, and who have seen `blocked_at` events.
-    blocked: u32,
-    blocked_at: u64,
     has_watcher: bool,
     /// The engine's count of events when they last looked, unless they have all been woken since.
     seen: Option<u64>,
@@ -36,12 +33,6 @@ impl Sleepers {
 
     pub(crate) fn any(&self) -> bool {
         self.count > 0
-    }
-
-    /// The threads that only a later event can wake. One that has been woken, but has yet to get
-    /// a core, is not among them.
-    pub(crate) fn blocked_after(&self, events: u64) -> u32 {
-        if self.blocked_at == events { self.blocked } else { 0 }
     }
 }
 
@@ -80,7 +71,7 @@ impl Engine {
 
 /// Sleeps for at most `limit`. The caller has seen, under this lock, that it must wait.
 /// Also says whether the sleep was cut short by work.
-pub(super) fn sleep(mut locked: Locked, limit: Duration, is_blocked: bool) -> (Locked, bool) {
+pub(super) fn sleep(mut locked: Locked, limit: Duration) -> (Locked, bool) {
     let watchlist = if locked.sleepers.has_watcher {
         None
     } else {
@@ -95,8 +86,6 @@ pub(super) fn sleep(mut locked: Locked, limit: Duration, is_blocked: bool) -> (L
     sleepers.seen = Some(events);
     sleepers.has_watcher = true;
     sleepers.count += 1;
-    sleepers.blocked = sleepers.blocked_after(events) + u32::from(is_blocked);
-    sleepers.blocked_at = events;
     SLEEPING.store(sleepers.count, Ordering::Relaxed);
     let news = NEWS.load(Ordering::Relaxed);
     drop(locked);
@@ -111,7 +100,6 @@ pub(super) fn sleep(mut locked: Locked, limit: Duration, is_blocked: bool) -> (L
     let mut locked = engine();
     let sleepers = &mut locked.sleepers;
     sleepers.count -= 1;
-    sleepers.blocked -= u32::from(is_blocked && sleepers.blocked_at == events);
     SLEEPING.store(sleepers.count, Ordering::Relaxed);
     if sleepers.count == 0 {
         sleepers.seen = None;

@@ -3,9 +3,9 @@
 use std::pin::pin;
 use std::task::{Context, Poll, RawWaker, RawWakerVTable, Waker};
 
-use super::{Locked, engine, progress, wait};
+use super::{Locked, engine, float, progress, wait};
 use crate::protocol::{BoxedFuture, DONE, Id, Interest, Requests, Task, Work};
-use crate::{Error, ErrorClass, Request, Status};
+use crate::{Error, ErrorClass, Request, Status, current_call, enter};
 
 /// A waker is just its task's id, so cloning and dropping it do nothing.
 static VTABLE: RawWakerVTable =
@@ -29,10 +29,16 @@ pub fn block_on<F: Future>(future: F) -> F::Output {
     let (mut future, waker) = (pin!(future), waker(DONE));
     // Most futures end in their first poll, and are spared a look at the count of events.
     let mut seen = None;
+    let call = current_call();
+    float::publish();
     loop {
         match future.as_mut().poll(&mut Context::from_waker(&waker)) {
             Poll::Ready(output) => return output,
-            Poll::Pending => seen = Some(seen.map_or_else(wait::events, wait::wait_for_event)),
+            Poll::Pending => {
+                // A user's operation may have called MPI.
+                enter(call);
+                seen = Some(seen.map_or_else(wait::events, wait::wait_for_event));
+            }
         }
     }
 }
@@ -60,6 +66,7 @@ impl<F: Future<Output: Into<Status>>> Future for Converted<F> {
 }
 
 fn start(future: BoxedFuture, foreground: bool) -> Request {
+    float::publish();
     let task = Task { future: None, foreground, woken: false };
     let request = Request(engine().protocol.requests.insert(Work::Task(task), 0));
     step(request.0, future);
@@ -72,7 +79,15 @@ pub(super) fn run_ready(mut locked: Locked, in_foreground: bool) -> (Locked, boo
     for _ in 0..locked.protocol.requests.ready_tasks() {
         if let Some((id, future)) = locked.protocol.requests.begin_poll(in_foreground) {
             drop(locked);
-            locked = step(id, future);
+            locked = if in_foreground {
+                let call = current_call();
+                let locked = step(id, future);
+                enter(call);
+                locked
+            } else {
+                float::adopt();
+                step(id, future)
+            };
             any = true;
         }
     }

@@ -7,6 +7,7 @@ use muster_matching::Pattern;
 
 use super::engine::LOCK;
 use super::{Engine, Locked, engine, seat, sleep, task};
+use crate::deadlock::{State, Subject};
 use crate::protocol::{Id, Interest};
 use crate::{Status, deadlock, is_crowded};
 
@@ -54,19 +55,24 @@ struct Patience {
     /// Nothing outside the job can end the wait.
     may_deadlock: bool,
     has_slept: bool,
+    /// The deadlock detector's waves that had begun before the latest look at the condition.
+    waves_seen: Option<u64>,
     untimed_turns: u8,
+    subject: Subject,
 }
 
 impl Patience {
     #[inline(always)]
-    fn new(is_blocked: bool) -> Self {
+    fn new(is_blocked: bool, subject: Subject) -> Self {
         Self {
             idle_since: None,
             quiet_since: None,
             is_blocked,
             may_deadlock: is_blocked,
             has_slept: false,
+            waves_seen: None,
             untimed_turns: UNTIMED_TURNS,
+            subject,
         }
     }
 
@@ -99,6 +105,12 @@ impl Patience {
         let pulse = locked.protocol.pulse();
         let quiet = self.quiet_since.filter(|&(_, seen)| seen == pulse).unwrap_or((now, pulse));
         self.quiet_since = Some(quiet);
+        let state = match (self.is_blocked, self.may_deadlock) {
+            (true, _) => State::Blocked(locked.protocol.requests.events),
+            (false, true) => self.waves_seen.map_or(State::Free, State::Polling),
+            (false, false) => State::Free,
+        };
+        deadlock::add_waiter(&mut locked, self.subject, state);
         if self.may_deadlock {
             deadlock::look(&mut locked, now - quiet.0);
         }
@@ -109,7 +121,9 @@ impl Patience {
         // Naps start short, for a sender that missed the doorbell's flag, and then grow.
         let nap = (idle / 2).min(longest);
         self.has_slept = true;
-        let (locked, moved) = sleep::sleep(locked, nap, self.is_blocked);
+        let (mut locked, moved) = sleep::sleep(locked, nap);
+        deadlock::remove_waiter(&mut locked);
+        self.waves_seen = Some(locked.watch.waves_begun());
         if locked.protocol.pulse() != pulse {
             self.idle_since = None;
         } else if moved {
@@ -163,8 +177,12 @@ fn yield_or_take_seat(mut locked: Locked) -> Locked {
 
 /// Makes progress until `check` gives something.
 #[inline(always)]
-pub(super) fn wait<T>(mut locked: Locked, mut check: impl FnMut(&mut Engine) -> Option<T>) -> T {
-    let mut patience = Patience::new(true);
+pub(super) fn wait<T>(
+    mut locked: Locked,
+    subject: Subject,
+    mut check: impl FnMut(&mut Engine) -> Option<T>,
+) -> T {
+    let mut patience = Patience::new(true, subject);
     note_activity();
     loop {
         let engine = &mut *locked;
@@ -191,7 +209,7 @@ pub(super) fn wait<T>(mut locked: Locked, mut check: impl FnMut(&mut Engine) -> 
 
 pub(crate) fn wait_for_request(mut locked: Locked, id: Id) -> Status {
     locked.protocol.requests.slot(id).interest = Interest::Awaited;
-    wait(locked, |engine| engine.protocol.requests.take(id))
+    wait(locked, Subject::Request(id), |engine| engine.protocol.requests.take(id))
 }
 
 /// Waits until `check` finds a message that `pattern` accepts.
@@ -200,16 +218,15 @@ pub(crate) fn wait_for_message<T>(
     mut check: impl FnMut(&mut Engine) -> Option<T>,
 ) -> T {
     let mut found = None;
-    wait_for(&mut |engine| {
+    wait_for(Subject::Message(pattern), &mut |engine| {
         found = check(engine);
-        engine.watch.probing = found.is_none().then_some(pattern);
         found.is_some()
     });
     found.expect("the wait ends when a message is found")
 }
 
-fn wait_for(check: &mut dyn FnMut(&mut Engine) -> bool) {
-    wait(engine(), |engine| check(engine).then_some(()));
+fn wait_for(subject: Subject, check: &mut dyn FnMut(&mut Engine) -> bool) {
+    wait(engine(), subject, |engine| check(engine).then_some(()));
 }
 
 #[inline]
@@ -219,7 +236,9 @@ pub(super) fn events() -> u64 {
 
 /// Waits until the count of events is no longer `seen`, and gives the new count.
 pub(super) fn wait_for_event(seen: u64) -> u64 {
-    wait(engine(), |engine| Some(engine.protocol.requests.events).filter(|&events| events != seen))
+    wait(engine(), Subject::Unknown, |engine| {
+        Some(engine.protocol.requests.events).filter(|&events| events != seen)
+    })
 }
 
 /// Makes progress until `condition` holds. Only a request, a task or a waker may make it true:
@@ -234,13 +253,13 @@ pub fn wait_until(mut condition: impl FnMut() -> bool) {
 
 /// Makes progress until `condition` holds, whatever makes it true.
 pub fn poll_until(condition: impl FnMut() -> bool) {
-    Patience::new(false).poll_until(condition);
+    Patience::new(false, Subject::Unknown).poll_until(condition);
 }
 
 /// As [`poll_until`], for a condition that only an MPI call of this job can make true, such as
 /// the release of a lock in shared memory. The wait can thus be part of a deadlock.
 pub fn poll_for_ranks(condition: impl FnMut() -> bool) {
-    Patience { may_deadlock: true, ..Patience::new(false) }.poll_until(condition);
+    Patience { may_deadlock: true, ..Patience::new(false, Subject::Unknown) }.poll_until(condition);
 }
 
 impl Patience {

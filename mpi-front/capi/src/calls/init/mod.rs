@@ -54,7 +54,13 @@ pub fn finalize() -> Result<()> {
     if !lifetime::world_is_running() {
         return Err(Error::new(ErrorClass::Other, "MPI_Init has not been called, or was undone"));
     }
+    if engine::is_forked_child() {
+        // An exit handler that came with the fork must not end the parent's part in the job.
+        lifetime::set_world(World::Finalized);
+        return Ok(());
+    }
     let attributes = Communicator::finalize_world();
+    engine::enter(&"MPI_Finalize");
     send_buffer::PROCESS.detach();
     let released = lifetime::release();
     lifetime::set_world(World::Finalized);

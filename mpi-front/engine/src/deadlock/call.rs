@@ -1,0 +1,83 @@
+//! The call that each thread is in.
+//!
+//! Thread-local data in a shared library is reached through a function, which would slow every
+//! MPI call. So the thread that started MPI keeps its call in a static.
+
+use std::cell::Cell;
+use std::ptr;
+use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering::Relaxed};
+
+use crate::progress::os;
+
+/// The name of a call, in one word.
+pub(crate) type Call = &'static &'static str;
+
+const UNKNOWN: Call = &"an MPI call";
+
+struct SharedCall(AtomicPtr<&'static str>);
+
+impl SharedCall {
+    const fn new() -> Self {
+        Self(AtomicPtr::new(ptr::from_ref(UNKNOWN).cast_mut()))
+    }
+
+    #[inline(always)]
+    fn set(&self, call: Call) {
+        self.0.store(ptr::from_ref(call).cast_mut(), Relaxed);
+    }
+
+    #[inline(always)]
+    fn get(&self) -> Call {
+        // SAFETY: only references to statics are ever stored.
+        unsafe { &*self.0.load(Relaxed) }
+    }
+}
+
+static FAVOURED_THREAD: AtomicUsize = AtomicUsize::new(0);
+static FAVOURED: SharedCall = SharedCall::new();
+static LATEST: SharedCall = SharedCall::new();
+
+thread_local! {
+    static OWN: Cell<Call> = const { Cell::new(UNKNOWN) };
+}
+
+/// Only one thread may ever call this.
+pub(crate) fn favour_this_thread() {
+    FAVOURED.set(current_call());
+    FAVOURED_THREAD.store(os::thread_id(), Relaxed);
+}
+
+#[inline(always)]
+fn is_favoured() -> bool {
+    FAVOURED_THREAD.load(Relaxed) == os::thread_id()
+}
+
+/// Names the call that this thread is in, for reports.
+#[inline(always)]
+pub fn enter(call: &'static &'static str) {
+    #[cold]
+    #[inline(never)]
+    fn set_own(call: Call) {
+        OWN.set(call);
+    }
+
+    LATEST.set(call);
+    if is_favoured() { FAVOURED.set(call) } else { set_own(call) }
+}
+
+/// What this thread last passed to [`enter`].
+#[inline(always)]
+pub fn current_call() -> &'static &'static str {
+    #[cold]
+    #[inline(never)]
+    fn own() -> Call {
+        OWN.get()
+    }
+
+    if is_favoured() { FAVOURED.get() } else { own() }
+}
+
+/// What any thread did.
+pub(super) fn latest_call() -> Call {
+    LATEST.get()
+}
