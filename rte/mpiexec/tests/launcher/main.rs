@@ -3,6 +3,7 @@
 mod command_line;
 mod endings;
 mod hosts;
+mod inherited;
 mod services;
 mod streams;
 mod support;
