@@ -120,17 +120,13 @@ pub fn running() -> Result<()> {
 /// what its own memory can answer.
 #[cold]
 fn answer_in_forked_child() -> Result<()> {
-    const QUERIES: [&str; 6] = [
-        "MPI_Abort",
-        "MPI_Comm_rank",
-        "MPI_Comm_size",
-        "MPI_Get_processor_name",
-        "MPI_Is_thread_main",
-        "MPI_Query_thread",
-    ];
-    let call = *engine::current_call();
-    let is_local = QUERIES.contains(&call)
-        || ["MPI_Type_", "MPI_Group_"].iter().any(|it| call.starts_with(it));
+    /// What the names of such calls begin with, after `MPI_`.
+    const LOCAL: &str = "Abort Cart_coords Cart_get Cart_rank Cart_shift Comm_compare Comm_get_ \
+        Comm_group Comm_rank Comm_remote_ Comm_set_errhandler Comm_size Comm_test_inter Finalize \
+        Get_address Get_count Get_elements Get_processor_name Group_ Is_thread_main Op_ Pack \
+        Query_thread Type_ Unpack";
+    let call = engine::current_call().trim_start_matches("MPI_");
+    let is_local = LOCAL.split(' ').any(|start| call.starts_with(start));
     if is_local && is_running() && engine::is_forked_child() { Ok(()) } else { Err(not_running()) }
 }
 

@@ -20,6 +20,10 @@ pub trait Directory: Send + Sync {
     fn look_up(&self, peer: Peer) -> Result<(ProcessName, Vec<u8>), String>;
     /// The local index of a process that has proved its right to connect.
     fn identify(&self, name: ProcessName) -> Peer;
+    /// Whether a silent peer is known to have left in good order. This may be asked repeatedly.
+    fn has_left(&self, _peer: Peer) -> bool {
+        false
+    }
 }
 
 /// A peer cannot be reached, or went away without closing its end.

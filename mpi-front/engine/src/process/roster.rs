@@ -2,8 +2,10 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use hashbrown::HashMap;
+use muster_rte::client::Presence;
 use muster_rte::settings::{Settings, Transport};
 use muster_transport::{Directory, Network, Peer, ProcessName, net};
 
@@ -85,6 +87,12 @@ impl Directory for Roster {
                 Ok((ProcessName { job: self.job, rank: peer.0 }, card))
             }
         }
+    }
+
+    fn has_left(&self, peer: Peer) -> bool {
+        peer.0 < job().size
+            && client().has_rank_left()
+            && client().presence(peer.0, Duration::from_secs(1)) == Presence::Left
     }
 
     fn identify(&self, name: ProcessName) -> Peer {

@@ -4,8 +4,9 @@ use std::pin::pin;
 use std::task::{Context, Poll, RawWaker, RawWakerVTable, Waker};
 
 use super::{Locked, engine, float, progress, wait};
+use crate::deadlock::OuterCall;
 use crate::protocol::{BoxedFuture, DONE, Id, Interest, Requests, Task, Work};
-use crate::{Error, ErrorClass, Request, Status, current_call, enter};
+use crate::{Error, ErrorClass, Request, Status};
 
 /// A waker is just its task's id, so cloning and dropping it do nothing.
 static VTABLE: RawWakerVTable =
@@ -29,14 +30,12 @@ pub fn block_on<F: Future>(future: F) -> F::Output {
     let (mut future, waker) = (pin!(future), waker(DONE));
     // Most futures end in their first poll, and are spared a look at the count of events.
     let mut seen = None;
-    let call = current_call();
+    let _call = OuterCall::begin();
     float::publish();
     loop {
         match future.as_mut().poll(&mut Context::from_waker(&waker)) {
             Poll::Ready(output) => return output,
             Poll::Pending => {
-                // A user's operation may have called MPI.
-                enter(call);
                 seen = Some(seen.map_or_else(wait::events, wait::wait_for_event));
             }
         }
@@ -80,10 +79,8 @@ pub(super) fn run_ready(mut locked: Locked, in_foreground: bool) -> (Locked, boo
         if let Some((id, future)) = locked.protocol.requests.begin_poll(in_foreground) {
             drop(locked);
             locked = if in_foreground {
-                let call = current_call();
-                let locked = step(id, future);
-                enter(call);
-                locked
+                let _call = OuterCall::begin();
+                step(id, future)
             } else {
                 float::adopt();
                 step(id, future)

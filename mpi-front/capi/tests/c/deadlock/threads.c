@@ -36,7 +36,8 @@ static void open_session(int index)
     OK(MPI_Session_init(info, MPI_ERRORS_ARE_FATAL, &sessions[index]));
     OK(MPI_Info_free(&info));
     OK(MPI_Group_from_session_pset(sessions[index], "mpi://WORLD", &group));
-    OK(MPI_Comm_create_from_group(group, index ? "b" : "a", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comms[index]));
+    OK(MPI_Comm_create_from_group(group, index ? "b" : "a", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL,
+                                  &comms[index]));
     OK(MPI_Group_free(&group));
     OK(MPI_Comm_rank(comms[index], &rank));
 }

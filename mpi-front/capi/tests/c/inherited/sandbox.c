@@ -18,7 +18,9 @@
 
 static int number_of(const char *name)
 {
-#define CALL(call) if (strcmp(name, #call) == 0) return SYS_##call
+#define CALL(call)                                                                                 \
+    if (strcmp(name, #call) == 0)                                                                  \
+    return SYS_##call
     CALL(membarrier);
     CALL(ppoll);
     CALL(sched_yield);
@@ -41,7 +43,8 @@ static void deny(char **names)
             BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
         };
         struct sock_fprog filter = {LENGTH(steps), steps};
-        CHECK_EQ(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &filter), 0);
+        CHECK_EQ(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &filter),
+                 0);
     }
 }
 

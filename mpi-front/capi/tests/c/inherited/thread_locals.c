@@ -18,7 +18,8 @@ int main(void)
         written[i] = 2 * i + rank;
     OK(MPI_Type_vector(COUNT, 1, 2, MPI_INT, &every_other));
     OK(MPI_Type_commit(&every_other));
-    OK(MPI_File_open(MPI_COMM_WORLD, "data", MPI_MODE_CREATE | MPI_MODE_RDWR, MPI_INFO_NULL, &file));
+    OK(MPI_File_open(MPI_COMM_WORLD, "data", MPI_MODE_CREATE | MPI_MODE_RDWR, MPI_INFO_NULL,
+                     &file));
     OK(MPI_File_set_view(file, rank * sizeof(int), MPI_INT, every_other, "native", MPI_INFO_NULL));
     OK(MPI_File_iwrite_all(file, written, COUNT, MPI_INT, &request));
     usleep(500000);

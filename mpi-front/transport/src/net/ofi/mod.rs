@@ -277,7 +277,9 @@ impl Ofi {
     #[cold]
     fn beat(&mut self) {
         for peer in self.open_links() {
-            if self.count_beat(peer) {
+            if self.link(peer).silent_beats > 0 && self.directory.has_left(peer) {
+                self.end(peer);
+            } else if self.count_beat(peer) {
                 let silence = BEAT_INTERVAL * SILENT_BEATS;
                 self.fail(peer, format!("no answer in {} s", silence.as_secs()));
             } else if self.link(peer).held == 0 {
@@ -377,7 +379,9 @@ impl Network for Ofi {
         while self.links.values().any(|link| !link.ended && link.held > 0) {
             if self.is_beat_due(Instant::now(), CLOSING_BEAT_INTERVAL) {
                 for peer in self.open_links() {
-                    if self.link(peer).held > 0 && self.count_beat(peer) {
+                    if self.link(peer).held > 0
+                        && (self.directory.has_left(peer) || self.count_beat(peer))
+                    {
                         self.end(peer);
                     }
                 }
