@@ -86,10 +86,8 @@ pub fn release_until_exit() -> Result<()> {
 fn release_with(stop: fn()) -> Result<()> {
     let is_last = *lock(&HOLDERS) == 1;
     // Hooks may call the program, and that may call MPI.
-    let call = engine::current_call();
     let hooks = if is_last { std::mem::take(&mut *lock(&HOOKS)) } else { Vec::new() };
     let results: Vec<_> = hooks.into_iter().rev().map(|hook| hook()).collect();
-    engine::enter(call);
     let mut holders = lock(&HOLDERS);
     *holders -= 1;
     if *holders == 0 {

@@ -332,10 +332,12 @@ impl Client {
     /// it does when a spawned job fails. Any other launcher ends this job too.
     pub fn check_spawned(&self) -> Result<()> {
         let launcher = lock(&self.own_launcher).clone();
-        match launcher.map(|launcher| launcher.pmix.poll_event()) {
-            Some(Err(_)) => Err(Error::other("the spawned job has failed")),
-            _ => Ok(()),
-        }
+        let Some(ended) = launcher.filter(|launcher| launcher.pmix.poll_event().is_err()) else {
+            return Ok(());
+        };
+        // Its report comes last, and would be missed if this process ended first.
+        ended.await_exit();
+        Err(Error::other("the spawned job has failed"))
     }
 
     /// Publishes `value` under `name`, for all jobs of this launcher.

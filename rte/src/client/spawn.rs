@@ -98,9 +98,13 @@ impl OwnLauncher {
     /// Waits for the spawned processes too, so that none outlives the command that the user ran.
     pub fn finish(&self, deadline: Deadline) -> Result<()> {
         self.pmix.finalize(deadline)?;
+        self.await_exit();
+        Ok(())
+    }
+
+    pub fn await_exit(&self) {
         // This fails only if the program has reaped the launcher itself.
         let _ = lock(&self.process).wait();
-        Ok(())
     }
 }
 

@@ -21,10 +21,13 @@ pub struct Callback {
 macro_rules! call {
     ($callback:expr, ($($argument:expr => $type:ty),*) $(-> $result:ty)?) => {{
         type Function = unsafe extern "C-unwind" fn($($type),*) $(-> $result)?;
-        let function = $callback.address;
+        let (function, outer_call) = ($callback.address, engine::current_call());
         // SAFETY: the program passed a function of this type, and the caller has ruled out null.
         #[allow(clippy::macro_metavars_in_unsafe)]
-        unsafe { std::mem::transmute::<usize, Function>(function)($($argument),*) }
+        let result = unsafe { std::mem::transmute::<usize, Function>(function)($($argument),*) };
+        // The callback may have called MPI, and a deadlock report must name the call that waits.
+        engine::enter(outer_call);
+        result
     }};
 }
 

@@ -35,12 +35,10 @@ impl SharedCall {
 
 static FAVOURED_THREAD: AtomicUsize = AtomicUsize::new(0);
 static FAVOURED: SharedCall = SharedCall::new();
-static FAVOURED_OUTER: SharedCall = SharedCall::new();
 static LATEST: SharedCall = SharedCall::new();
 
 thread_local! {
     static OWN: Cell<Call> = const { Cell::new(&UNKNOWN) };
-    static OWN_OUTER: Cell<Call> = const { Cell::new(&UNKNOWN) };
 }
 
 /// Only one thread may ever call this.
@@ -77,41 +75,6 @@ pub fn current_call() -> &'static &'static str {
     }
 
     if is_favoured() { FAVOURED.get() } else { own() }
-}
-
-/// While this lives, the thread's waits go by the name of the call that made it, whatever a user's
-/// operation calls meanwhile.
-pub(crate) struct OuterCall(Call);
-
-impl OuterCall {
-    #[inline(always)]
-    pub(crate) fn begin() -> Self {
-        Self(replace_outer(waiting_call()))
-    }
-}
-
-impl Drop for OuterCall {
-    #[inline(always)]
-    fn drop(&mut self) {
-        enter(replace_outer(self.0));
-    }
-}
-
-#[inline(always)]
-fn replace_outer(call: Call) -> Call {
-    if !is_favoured() {
-        return OWN_OUTER.replace(call);
-    }
-    let before = FAVOURED_OUTER.get();
-    FAVOURED_OUTER.set(call);
-    before
-}
-
-/// The call that this thread waits in.
-#[inline(always)]
-pub(super) fn waiting_call() -> Call {
-    let outer = if is_favoured() { FAVOURED_OUTER.get() } else { OWN_OUTER.get() };
-    if ptr::eq(outer, &UNKNOWN) { current_call() } else { outer }
 }
 
 /// What any thread last passed to [`enter`].

@@ -8,8 +8,8 @@ mod waves;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
-use call::{Call, latest_call, waiting_call};
-pub(crate) use call::{OuterCall, favour_this_thread};
+pub(crate) use call::favour_this_thread;
+use call::{Call, latest_call};
 pub use call::{current_call, enter};
 use describe::Wait;
 use muster_matching::Pattern;
@@ -126,7 +126,7 @@ pub(crate) fn add_waiter(engine: &mut Engine, subject: Subject, state: State) {
     };
     engine.watch.waiters.push(Waiter {
         thread: os::thread_id(),
-        call: waiting_call(),
+        call: current_call(),
         wait,
         state,
     });

@@ -4,7 +4,6 @@ use std::pin::pin;
 use std::task::{Context, Poll, RawWaker, RawWakerVTable, Waker};
 
 use super::{Locked, engine, float, progress, wait};
-use crate::deadlock::OuterCall;
 use crate::protocol::{BoxedFuture, DONE, Id, Interest, Requests, Task, Work};
 use crate::{Error, ErrorClass, Request, Status};
 
@@ -30,7 +29,6 @@ pub fn block_on<F: Future>(future: F) -> F::Output {
     let (mut future, waker) = (pin!(future), waker(DONE));
     // Most futures end in their first poll, and are spared a look at the count of events.
     let mut seen = None;
-    let _call = OuterCall::begin();
     float::publish();
     loop {
         match future.as_mut().poll(&mut Context::from_waker(&waker)) {
@@ -78,13 +76,10 @@ pub(super) fn run_ready(mut locked: Locked, in_foreground: bool) -> (Locked, boo
     for _ in 0..locked.protocol.requests.ready_tasks() {
         if let Some((id, future)) = locked.protocol.requests.begin_poll(in_foreground) {
             drop(locked);
-            locked = if in_foreground {
-                let _call = OuterCall::begin();
-                step(id, future)
-            } else {
+            if !in_foreground {
                 float::adopt();
-                step(id, future)
-            };
+            }
+            locked = step(id, future);
             any = true;
         }
     }

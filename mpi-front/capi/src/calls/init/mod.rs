@@ -60,7 +60,6 @@ pub fn finalize() -> Result<()> {
         return Ok(());
     }
     let attributes = Communicator::finalize_world();
-    engine::enter(&"MPI_Finalize");
     send_buffer::PROCESS.detach();
     let released = lifetime::release();
     lifetime::set_world(World::Finalized);
