@@ -75,6 +75,8 @@ impl Build {
         }
         if self.is_emulated() {
             aarch64::prepare()?;
+            // Under qemu, unoptimised code needs seconds for each small job.
+            command.arg("--config=profile.dev.opt-level=1");
             command.env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", aarch64::tool("gcc"));
             command.env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER", aarch64::tool("run"));
         }
