@@ -7,10 +7,10 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 use std::{env, io};
 
-use muster_session::{Offer, Segment};
+use muster_session::{Segment, SegmentServer};
 
 const WORKERS: usize = 4;
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 fn counter(segment: &Segment) -> &AtomicU32 {
     // SAFETY: the segment is aligned and long enough, and every process uses it atomically.
@@ -18,9 +18,9 @@ fn counter(segment: &Segment) -> &AtomicU32 {
 }
 
 fn work() -> Result<(), Box<dyn Error>> {
-    let mut address = [0; Offer::ADDRESS_LEN];
+    let mut address = [0; SegmentServer::ADDRESS_LEN];
     io::stdin().read_exact(&mut address)?;
-    let segment = Segment::fetch(&address, PATIENCE)?;
+    let segment = Segment::fetch(&address, TIMEOUT)?;
     for _ in 0..1000 {
         counter(&segment).fetch_add(1, Ordering::Relaxed);
     }
@@ -31,16 +31,16 @@ fn main() -> Result<(), Box<dyn Error>> {
     if env::args().len() > 1 {
         return work();
     }
-    let (offer, segment) = (Offer::new()?, Segment::create(4, None)?);
+    let (server, segment) = (SegmentServer::new()?, Segment::create(4, None)?);
     segment.reserve(0..4)?;
     let mut workers = Vec::new();
     for _ in 0..WORKERS {
         let mut worker =
             Command::new(env::current_exe()?).arg("work").stdin(Stdio::piped()).spawn()?;
-        worker.stdin.take().ok_or("no input")?.write_all(offer.address())?;
+        worker.stdin.take().ok_or("no input")?.write_all(server.address())?;
         workers.push(worker);
     }
-    offer.serve(&segment, WORKERS, PATIENCE)?;
+    server.serve(&segment, WORKERS, TIMEOUT)?;
     for mut worker in workers {
         worker.wait()?;
     }

@@ -47,12 +47,12 @@ impl Address {
 /// It admits only processes of the same user that know its address. Takers can connect as soon
 /// as it exists, so publish the address first and make the segment meanwhile.
 #[derive(Debug)]
-pub struct Offer {
+pub struct SegmentServer {
     listener: OwnedFd,
     address: Address,
 }
 
-impl Offer {
+impl SegmentServer {
     /// The length of every [`address`](Self::address).
     pub const ADDRESS_LEN: usize = size_of::<Address>();
 
@@ -76,9 +76,9 @@ impl Offer {
         self.address.0.as_flattened()
     }
 
-    /// Hands `segment` to `takers` processes, or fails after `patience` on the [`clock`].
-    pub fn serve(&self, segment: &Segment, takers: usize, patience: Duration) -> Result<()> {
-        let deadline = Deadline::after(patience);
+    /// Hands `segment` to `takers` processes, or fails after `timeout` on the [`clock`].
+    pub fn serve(&self, segment: &Segment, takers: usize, timeout: Duration) -> Result<()> {
+        let deadline = Deadline::after(timeout);
         self.serve_takers(segment, takers, || deadline.left().map(|_| true))
     }
 
@@ -162,16 +162,16 @@ impl Offer {
 }
 
 impl Segment {
-    /// Maps the segment that the [`Offer`] at `address` serves, or fails after `patience` on the
+    /// Maps the segment that the [`SegmentServer`] at `address` serves, or fails after `timeout` on the
     /// [`clock`]. An owner that ends or drops its offer is noticed at once, so `Duration::MAX` is
     /// safe. Both processes must be in one network namespace.
-    pub fn fetch(address: &[u8], patience: Duration) -> Result<Self> {
+    pub fn fetch(address: &[u8], timeout: Duration) -> Result<Self> {
         let fetch = || {
             let (&[name, namespace, secret, more_secret], []) = address.as_chunks() else {
                 return Err(io::Error::new(ErrorKind::InvalidInput, "the address is malformed"));
             };
             let address = Address([name, namespace, secret, more_secret]);
-            let deadline = Deadline::after(patience);
+            let deadline = Deadline::after(timeout);
             loop {
                 if let Some(segment) = try_fetch(&address, deadline)? {
                     return Ok(segment);
@@ -225,13 +225,13 @@ fn try_fetch(address: &Address, deadline: Deadline) -> io::Result<Option<Segment
     Segment::map(file, len, description.into()).map(Some)
 }
 
-/// `None` is a patience too long for the clock.
+/// `None` is a timeout too long for the clock.
 #[derive(Clone, Copy)]
 struct Deadline(Option<Instant>);
 
 impl Deadline {
-    fn after(patience: Duration) -> Self {
-        Self(clock::now().checked_add(patience))
+    fn after(timeout: Duration) -> Self {
+        Self(clock::now().checked_add(timeout))
     }
 
     fn left(self) -> io::Result<Option<Duration>> {
@@ -259,20 +259,20 @@ mod tests {
 
     #[test]
     fn strangers_take_no_place_and_get_nothing() {
-        let (offer, segment) = (Offer::new().unwrap(), Segment::create(8, None).unwrap());
+        let (server, segment) = (SegmentServer::new().unwrap(), Segment::create(8, None).unwrap());
         let connect = || {
             let socket = linux::packet_socket(SocketFlags::empty()).unwrap();
-            net::connect(&socket, &offer.address.socket().unwrap()).unwrap();
+            net::connect(&socket, &server.address.socket().unwrap()).unwrap();
             socket
         };
         let _silent: Vec<_> = (0..3 * MAX_WAITING).map(|_| connect()).collect();
         let noisy = connect();
         net::send(&noisy, &[0x55; 16], SendFlags::empty()).unwrap();
 
-        let patience = Duration::from_secs(20);
+        let timeout = Duration::from_secs(20);
         std::thread::scope(|scope| {
-            let taker = scope.spawn(|| Segment::fetch(offer.address(), patience));
-            offer.serve(&segment, 1, patience).unwrap();
+            let taker = scope.spawn(|| Segment::fetch(server.address(), timeout));
+            server.serve(&segment, 1, timeout).unwrap();
             assert_eq!(taker.join().unwrap().unwrap().len(), 8);
         });
         assert_eq!(net::recv(&noisy, &mut [0; 8], RecvFlags::empty()).unwrap().0, 0);
@@ -280,21 +280,21 @@ mod tests {
 
     #[test]
     fn neither_side_needs_a_deadline_to_outlive_the_other() {
-        let (offer, segment) = (Offer::new().unwrap(), Segment::create(8, None).unwrap());
+        let (server, segment) = (SegmentServer::new().unwrap(), Segment::create(8, None).unwrap());
         let mut answers = [true, true, false].into_iter();
-        offer.serve_while(&segment, 1, || answers.next().unwrap()).unwrap();
+        server.serve_while(&segment, 1, || answers.next().unwrap()).unwrap();
         assert_eq!(answers.len(), 0);
 
-        let address = offer.address().to_vec();
+        let address = server.address().to_vec();
         let taker = std::thread::spawn(move || Segment::fetch(&address, Duration::MAX));
-        assert!(await_readable([&offer.listener], None).unwrap());
-        drop(offer);
+        assert!(await_readable([&server.listener], None).unwrap());
+        drop(server);
         assert!(taker.join().unwrap().unwrap_err().to_string().ends_with("no longer offers it"));
     }
 
     #[test]
     fn an_owner_in_another_network_namespace_is_named_as_the_cause() {
-        let mut address = Offer::new().unwrap().address;
+        let mut address = SegmentServer::new().unwrap().address;
         address.0[1] = (linux::network_namespace() + 1).to_ne_bytes();
         let error = Segment::fetch(address.0.as_flattened(), Duration::MAX).unwrap_err();
         assert!(error.to_string().ends_with("it is in another network namespace"), "{error}");

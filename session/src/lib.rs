@@ -11,5 +11,9 @@ mod segment;
 
 pub use directory::Directory;
 pub use error::{Error, Result};
-pub use handover::Offer;
+pub use handover::SegmentServer;
 pub use segment::{Mapping, Segment};
+
+/// The earlier name of [`SegmentServer`].
+#[deprecated = "renamed to `SegmentServer`"]
+pub type Offer = SegmentServer;

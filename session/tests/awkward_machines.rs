@@ -6,7 +6,7 @@ use std::process::Command;
 use std::time::Duration;
 use std::{env, fs, thread};
 
-use muster_session::{Offer, Segment};
+use muster_session::{Segment, SegmentServer};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 fn in_own_process(test: impl FnOnce()) {
@@ -79,12 +79,12 @@ fn few_descriptors_serve_many_segments() {
         // The listener, the segment, two ends of a connection, and the segment as it is taken.
         let last_needed = [(); 5].map(|()| fs::File::open("/").unwrap())[4].as_raw_fd();
         limit(Resource::Nofile, last_needed as u64 + 1);
-        let (offer, patience) = (Offer::new().unwrap(), Duration::from_secs(30));
+        let (server, timeout) = (SegmentServer::new().unwrap(), Duration::from_secs(30));
         let share = |_| {
             let segment = Segment::create(4096, None).unwrap();
             thread::scope(|scope| {
-                scope.spawn(|| offer.serve(&segment, 1, patience).unwrap());
-                Segment::fetch(offer.address(), patience).unwrap().into_mapping()
+                scope.spawn(|| server.serve(&segment, 1, timeout).unwrap());
+                Segment::fetch(server.address(), timeout).unwrap().into_mapping()
             })
         };
         let _mappings: Vec<_> = (0..100).map(share).collect();

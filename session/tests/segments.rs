@@ -5,22 +5,23 @@ use std::path::Path;
 use std::time::Duration;
 use std::{fs, thread};
 
-use muster_session::{Offer, Segment};
+use muster_session::{Segment, SegmentServer};
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 #[test]
 fn many_takers_share_one_zeroed_segment() {
     const TAKERS: usize = 50;
     let folder = tempfile::tempdir().unwrap();
     for place in [None, Some(folder.path())] {
-        let (offer, segment) = (Offer::new().unwrap(), Segment::create(TAKERS + 1, place).unwrap());
+        let (server, segment) =
+            (SegmentServer::new().unwrap(), Segment::create(TAKERS + 1, place).unwrap());
         assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);
         thread::scope(|scope| {
             for index in 0..TAKERS {
-                let (offer, segment) = (&offer, &segment);
+                let (server, segment) = (&server, &segment);
                 scope.spawn(move || {
-                    let taken = Segment::fetch(offer.address(), PATIENCE).unwrap();
+                    let taken = Segment::fetch(server.address(), TIMEOUT).unwrap();
                     assert_eq!((taken.len(), taken.describe()), (TAKERS + 1, segment.describe()));
                     taken.reserve(0..TAKERS).unwrap();
                     let mapping = taken.into_mapping();
@@ -28,7 +29,7 @@ fn many_takers_share_one_zeroed_segment() {
                     unsafe { mapping.as_ptr().add(index).write(7) };
                 });
             }
-            offer.serve(&segment, TAKERS, PATIENCE).unwrap();
+            server.serve(&segment, TAKERS, TIMEOUT).unwrap();
         });
         // SAFETY: that is the segment's length, and the writers have ended.
         let bytes = unsafe { std::slice::from_raw_parts(segment.as_ptr(), TAKERS + 1) };
@@ -60,15 +61,15 @@ fn a_chosen_folder_that_is_missing_is_an_error() {
 
 #[test]
 fn nobody_waits_for_ever() {
-    let (offer, brief) = (Offer::new().unwrap(), Duration::from_millis(20));
-    let address = offer.address().to_vec();
-    let error = offer.serve(&Segment::create(1, None).unwrap(), 2, brief).unwrap_err();
+    let (server, brief) = (SegmentServer::new().unwrap(), Duration::from_millis(20));
+    let address = server.address().to_vec();
+    let error = server.serve(&Segment::create(1, None).unwrap(), 2, brief).unwrap_err();
     assert_eq!(error.to_string(), "cannot hand shared memory to 2 of 2 processes: timed out");
     assert_eq!(Segment::fetch(&address, brief).unwrap_err().kind(), ErrorKind::TimedOut);
     assert_eq!(Segment::fetch(&address[1..], brief).unwrap_err().kind(), ErrorKind::InvalidInput);
 
-    let taker = thread::spawn(move || Segment::fetch(&address, PATIENCE));
+    let taker = thread::spawn(move || Segment::fetch(&address, TIMEOUT));
     thread::sleep(brief);
-    drop(offer);
+    drop(server);
     assert_eq!(taker.join().unwrap().unwrap_err().kind(), ErrorKind::ConnectionRefused);
 }

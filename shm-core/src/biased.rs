@@ -2,7 +2,7 @@
 //!
 //! A locked instruction waits for all earlier stores, so it would stall each send until the last
 //! one's cache line had crossed between cores. Instead the owner only announces itself and looks
-//! for visitors. A visitor announces itself, has the kernel fence the owner, and looks for the
+//! for contenders. A contender announces itself, has the kernel fence the owner, and looks for the
 //! owner. Once a second thread of the application turns up, everyone uses the spin lock.
 
 use core::cell::UnsafeCell;
@@ -12,7 +12,7 @@ use core::ops::{Deref, DerefMut};
 use crate::SpinLock;
 use crate::sync::{AtomicBool, AtomicU32, AtomicUsize, Ordering, const_unless_loom, light_fence};
 
-/// Stays in `visitors` once the owner has lost its privilege.
+/// Stays in `contenders` once the owner has lost its privilege.
 const REVOKED: u32 = 1 << 31;
 const NOBODY: usize = 0;
 
@@ -39,7 +39,7 @@ pub struct BiasedLock<T, Os> {
     owner: AtomicUsize,
     owner_inside: AtomicBool,
     /// Threads that wait for `mutex`, or hold it while there is an owner.
-    visitors: AtomicU32,
+    contenders: AtomicU32,
     mutex: SpinLock,
     value: UnsafeCell<T>,
     os: PhantomData<fn() -> Os>,
@@ -52,8 +52,8 @@ unsafe impl<T: Send, Os> Sync for BiasedLock<T, Os> {}
 enum Hold {
     Owner,
     Mutex,
-    /// The mutex, and a place among the visitors.
-    Visit,
+    /// The mutex, and a place among the contenders.
+    Contender,
 }
 
 /// A hold on a [`BiasedLock`].
@@ -71,7 +71,7 @@ impl<T, Os: Threads> BiasedLock<T, Os> {
             Self {
                 owner: AtomicUsize::new(NOBODY),
                 owner_inside: AtomicBool::new(false),
-                visitors: AtomicU32::new(0),
+                contenders: AtomicU32::new(0),
                 mutex: SpinLock::new(),
                 value: UnsafeCell::new(value),
                 os: PhantomData,
@@ -96,7 +96,7 @@ impl<T, Os: Threads> BiasedLock<T, Os> {
 
     /// Whether a thread other than the owner has called [`lock`](Self::lock).
     pub fn is_shared(&self) -> bool {
-        self.visitors.load(Ordering::Relaxed) & REVOKED != 0
+        self.contenders.load(Ordering::Relaxed) & REVOKED != 0
     }
 
     /// Waits for the lock.
@@ -109,8 +109,8 @@ impl<T, Os: Threads> BiasedLock<T, Os> {
             self.owner_inside.store(true, Ordering::Relaxed);
             // Stands in for a full fence, which `Os::fence_all` supplies when it matters.
             light_fence();
-            // Acquire: pairs with the Release of a departing visitor.
-            if self.visitors.load(Ordering::Acquire) == 0 {
+            // Acquire: pairs with the Release of a departing contender.
+            if self.contenders.load(Ordering::Acquire) == 0 {
                 return BiasedGuard { lock: self, hold: Hold::Owner, thread: PhantomData };
             }
             self.owner_inside.store(false, Ordering::Release);
@@ -121,18 +121,18 @@ impl<T, Os: Threads> BiasedLock<T, Os> {
     #[inline(never)]
     fn lock_slowly(&self) -> Hold {
         if !self.mutex.try_lock() {
-            self.visitors.fetch_add(1, Ordering::Relaxed);
+            self.contenders.fetch_add(1, Ordering::Relaxed);
             Os::wait_until(|| !self.mutex.is_locked() && self.mutex.try_lock());
-            self.visitors.fetch_sub(1, Ordering::Relaxed);
+            self.contenders.fetch_sub(1, Ordering::Relaxed);
         }
         let owner = self.owner.load(Ordering::Relaxed);
         if owner != NOBODY && owner != Os::id() {
             if Os::is_helper() {
-                self.visitors.fetch_add(1, Ordering::SeqCst);
+                self.contenders.fetch_add(1, Ordering::SeqCst);
                 self.wait_for_owner();
-                return Hold::Visit;
+                return Hold::Contender;
             }
-            self.visitors.fetch_or(REVOKED, Ordering::SeqCst);
+            self.contenders.fetch_or(REVOKED, Ordering::SeqCst);
             self.wait_for_owner();
             self.owner.store(NOBODY, Ordering::Relaxed);
         }
@@ -150,16 +150,16 @@ impl<T, Os: Threads> BiasedLock<T, Os> {
         self.owner_inside.load(Ordering::Relaxed) || self.mutex.is_locked()
     }
 
-    /// Whether a thread other than the visitor that holds the lock wants it. Only a hint.
+    /// Whether a thread other than the contender that holds the lock wants it. Only a hint.
     pub fn is_awaited(&self) -> bool {
         let own = u32::from(self.owner.load(Ordering::Relaxed) != NOBODY);
-        self.visitors.load(Ordering::Relaxed) & !REVOKED > own
+        self.contenders.load(Ordering::Relaxed) & !REVOKED > own
     }
 
     /// Whether another thread wants the lock. Only a hint.
     #[inline(always)]
     pub fn is_wanted(&self) -> bool {
-        self.visitors.load(Ordering::Relaxed) & !REVOKED != 0
+        self.contenders.load(Ordering::Relaxed) & !REVOKED != 0
     }
 }
 
@@ -169,8 +169,8 @@ impl<T, Os> Drop for BiasedGuard<'_, T, Os> {
         if self.hold == Hold::Owner {
             return self.lock.owner_inside.store(false, Ordering::Release);
         }
-        if self.hold == Hold::Visit {
-            self.lock.visitors.fetch_sub(1, Ordering::Release);
+        if self.hold == Hold::Contender {
+            self.lock.contenders.fetch_sub(1, Ordering::Release);
         }
         self.lock.mutex.unlock();
     }

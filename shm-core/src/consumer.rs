@@ -2,7 +2,7 @@
 
 use crate::position::Position;
 use crate::sync::Ordering;
-use crate::{Envelope, Ring};
+use crate::{CellHeader, Ring};
 
 /// The only consumer of a ring.
 pub struct Consumer<'a, const CELLS: usize, const LINES: usize> {
@@ -34,7 +34,7 @@ impl<'a, const CELLS: usize, const LINES: usize> Consumer<'a, CELLS, LINES> {
 
     /// Shows the next message to `read` where it lies, then frees its room.
     #[inline(always)]
-    pub fn receive<R>(&mut self, read: impl FnOnce(Envelope, &[u8]) -> R) -> Option<Taken<R>> {
+    pub fn receive<R>(&mut self, read: impl FnOnce(CellHeader, &[u8]) -> R) -> Option<Taken<R>> {
         if !self.is_ready() {
             return None;
         }

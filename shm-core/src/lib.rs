@@ -9,13 +9,14 @@
 //! let mut ring = Ring::<8, 16>::new();
 //! let (mut producer, mut consumer) = ring.split();
 //! producer.send([7, 0, 0, 0], 5, |out| out.copy_from_slice(b"hello")).unwrap();
-//! let received = consumer.receive(|envelope, payload| (envelope[0], payload == b"hello"));
+//! let received = consumer.receive(|cell_header, payload| (cell_header[0], payload == b"hello"));
 //! assert_eq!(received.map(|taken| taken.value), Some((7, true)));
 //! ```
 
 #![no_std]
 
 mod biased;
+mod bounce_buffers;
 mod consumer;
 mod counters;
 mod fair;
@@ -25,16 +26,28 @@ mod ring;
 mod slots;
 mod spin;
 mod sync;
-mod trays;
 mod wake;
 
 pub use biased::{BiasedGuard, BiasedLock, Threads};
+pub use bounce_buffers::{BOUNCE_BUFFER_BYTES, BounceBuffers, OwnershipMask, Room};
 pub use consumer::{Consumer, Taken};
 pub use counters::{Grants, Latch};
 pub use fair::{FairLock, LockMode, Ticket, Turn};
 pub use producer::{Full, Producer, SharedProducer};
-pub use ring::{Envelope, INLINE_BYTES, LINE_BYTES, Ring};
+pub use ring::{CellHeader, INLINE_BYTES, LINE_BYTES, Ring};
 pub use slots::{Awaited, Slot, SlotGroup};
 pub use spin::SpinLock;
-pub use trays::{Hand, Room, TRAY_BYTES, Trays};
 pub use wake::WakeFlag;
+
+/// The earlier name of [`BounceBuffers`].
+#[deprecated = "renamed to `BounceBuffers`"]
+pub type Trays = BounceBuffers;
+/// The earlier name of [`OwnershipMask`].
+#[deprecated = "renamed to `OwnershipMask`"]
+pub type Hand<'a> = OwnershipMask<'a>;
+/// The earlier name of [`CellHeader`].
+#[deprecated = "renamed to `CellHeader`"]
+pub type Envelope = CellHeader;
+/// The earlier name of [`BOUNCE_BUFFER_BYTES`].
+#[deprecated = "renamed to `BOUNCE_BUFFER_BYTES`"]
+pub const TRAY_BYTES: usize = BOUNCE_BUFFER_BYTES;

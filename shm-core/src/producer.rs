@@ -2,7 +2,7 @@
 
 use crate::position::Position;
 use crate::sync::Ordering;
-use crate::{Envelope, Ring};
+use crate::{CellHeader, Ring};
 
 /// The ring has no room for this message, and has taken none of it. A payload beyond
 /// [`Ring::MAX_PAYLOAD`] never has room.
@@ -31,7 +31,7 @@ impl<'a, const CELLS: usize, const LINES: usize> Producer<'a, CELLS, LINES> {
     #[inline(always)]
     pub fn send(
         &mut self,
-        envelope: Envelope,
+        cell_header: CellHeader,
         size: usize,
         fill: impl FnOnce(&mut [u8]),
     ) -> Result<(), Full> {
@@ -43,7 +43,7 @@ impl<'a, const CELLS: usize, const LINES: usize> Producer<'a, CELLS, LINES> {
             }
         }
         // SAFETY: there is room, and nobody else produces.
-        unsafe { self.ring.write(self.next, envelope, size, fill) };
+        unsafe { self.ring.write(self.next, cell_header, size, fill) };
         self.ring.prefetch(self.next, CELLS_AHEAD);
         self.next = end;
         Ok(())
@@ -80,7 +80,7 @@ impl<'a, const CELLS: usize, const LINES: usize> SharedProducer<'a, CELLS, LINES
     #[inline]
     pub fn send(
         &self,
-        envelope: Envelope,
+        cell_header: CellHeader,
         size: usize,
         fill: impl FnOnce(&mut [u8]),
     ) -> Result<(), Full> {
@@ -105,7 +105,7 @@ impl<'a, const CELLS: usize, const LINES: usize> SharedProducer<'a, CELLS, LINES
             match line.reserved.compare_exchange(reserved, end.to_bits(), relaxed, relaxed) {
                 Ok(_) => {
                     // SAFETY: there is room, and the exchange gave it to this producer alone.
-                    unsafe { self.ring.write(at, envelope, size, fill) };
+                    unsafe { self.ring.write(at, cell_header, size, fill) };
                     return Ok(());
                 }
                 Err(current) => reserved = current,

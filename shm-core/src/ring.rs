@@ -11,7 +11,7 @@ pub const LINE_BYTES: usize = 64;
 pub const INLINE_BYTES: usize = 40;
 
 /// Four words that travel with each payload. The ring does not look inside.
-pub type Envelope = [u32; 4];
+pub type CellHeader = [u32; 4];
 
 /// A queue of messages from one or many producers to one consumer.
 ///
@@ -51,7 +51,7 @@ struct Cell {
 #[repr(C)]
 struct Body {
     size: u32,
-    envelope: Envelope,
+    cell_header: CellHeader,
     inline: [u8; INLINE_BYTES],
 }
 
@@ -93,7 +93,7 @@ impl<const CELLS: usize, const LINES: usize> Ring<CELLS, LINES> {
 
     /// An empty ring. In mapped memory, cast a pointer to zeroed bytes instead.
     pub fn new() -> Self {
-        let body = Body { size: 0, envelope: [0; 4], inline: [0; INLINE_BYTES] };
+        let body = Body { size: 0, cell_header: [0; 4], inline: [0; INLINE_BYTES] };
         let cell = |_| Cell { stamp: AtomicU32::new(0), body: Plain::new(body) };
         let zero = || AtomicU64::new(0);
         Self {
@@ -135,7 +135,7 @@ impl<const CELLS: usize, const LINES: usize> Ring<CELLS, LINES> {
     pub(crate) unsafe fn write(
         &self,
         at: Position<CELLS, LINES>,
-        envelope: Envelope,
+        cell_header: CellHeader,
         size: usize,
         fill: impl FnOnce(&mut [u8]),
     ) {
@@ -149,7 +149,7 @@ impl<const CELLS: usize, const LINES: usize> Ring<CELLS, LINES> {
             // SAFETY: the caller has reserved these lines.
             fill(&mut unsafe { self.pool.0.write(at.place(size).0) }.as_flattened_mut()[..size]);
         }
-        (body.size, body.envelope) = (size as u32, envelope);
+        (body.size, body.cell_header) = (size as u32, cell_header);
         // Release: pairs with the Acquire in `is_ready`.
         cell.stamp.store(at.stamp(), Ordering::Release);
     }
@@ -168,7 +168,7 @@ impl<const CELLS: usize, const LINES: usize> Ring<CELLS, LINES> {
     pub(crate) unsafe fn read<R>(
         &self,
         at: Position<CELLS, LINES>,
-        read: impl FnOnce(Envelope, &[u8]) -> R,
+        read: impl FnOnce(CellHeader, &[u8]) -> R,
     ) -> (R, Position<CELLS, LINES>) {
         // SAFETY: no producer takes the cell until the message is consumed.
         let body = unsafe { &self.cells[at.cell()].body.read(0..1)[0] };
@@ -178,7 +178,7 @@ impl<const CELLS: usize, const LINES: usize> Ring<CELLS, LINES> {
         // SAFETY: nor does any take these lines.
         let lines = unsafe { self.pool.0.read(lines) }.as_flattened();
         let bytes = if size <= INLINE_BYTES { &body.inline } else { lines };
-        (read(body.envelope, &bytes[..size]), next)
+        (read(body.cell_header, &bytes[..size]), next)
     }
 
     /// Fetches the cell so many places `ahead` of `at`, for writing.

@@ -3,7 +3,7 @@
 
 use std::collections::VecDeque;
 
-use muster_shm_core::{Full, Hand, Ring, TRAY_BYTES, Trays};
+use muster_shm_core::{BOUNCE_BUFFER_BYTES, BounceBuffers, Full, OwnershipMask, Ring};
 
 type Small = Ring<16, 64>;
 
@@ -29,7 +29,8 @@ fn fill_and_drain<const LINES: usize>(mut ring: Ring<16, LINES>) {
         }
         producer.request_wake();
         loop {
-            let taken = consumer.receive(|envelope, bytes| (envelope, bytes.to_vec())).unwrap();
+            let taken =
+                consumer.receive(|cell_header, bytes| (cell_header, bytes.to_vec())).unwrap();
             assert_eq!(Some(taken.value), unread.pop_front());
             if taken.wake_producers {
                 break;
@@ -82,17 +83,19 @@ fn each_of_many_producers_keeps_its_order() {
 }
 
 #[test]
-fn trays_go_back_and_forth_and_the_first_row_that_fits_is_chosen() {
-    let (trays, mut random) = (Box::<Trays>::default(), fastrand::Rng::with_seed(2));
+fn bounce_buffers_go_back_and_forth_and_the_first_row_that_fits_is_chosen() {
+    let (bounce_buffers, mut random) =
+        (Box::<BounceBuffers>::default(), fastrand::Rng::with_seed(2));
     // SAFETY: the only full hand.
-    let mut hands = [unsafe { Hand::full(&trays) }, Hand::empty(&trays)];
+    let mut masks =
+        [unsafe { OwnershipMask::full(&bounce_buffers) }, OwnershipMask::empty(&bounce_buffers)];
     let (mut holders, mut under_way) = ([Some(0); 32], VecDeque::new());
     for _ in 0..5000 {
         let (from, mark, size) = (random.usize(..2), random.u8(..), random.usize(1..30_000));
-        let count = size.div_ceil(TRAY_BYTES);
+        let count = size.div_ceil(BOUNCE_BUFFER_BYTES);
         let expected =
             holders.windows(count).position(|row| row.iter().all(|&it| it == Some(from)));
-        let room = hands[from].room(size);
+        let room = masks[from].room(size);
         assert_eq!(room.as_ref().map(|room| room.first().into()), expected);
         if let Some(room) = room {
             holders[room.first().into()..][..count].fill(None);
@@ -101,9 +104,9 @@ fn trays_go_back_and_forth_and_the_first_row_that_fits_is_chosen() {
         }
         if let Some((to, first, bytes)) = under_way.pop_front_if(|_| random.bool()) {
             // SAFETY: the other hand has filled them.
-            assert!(unsafe { hands[to].take(first, bytes.len()) } == Some(&bytes));
-            holders[first.into()..][..bytes.len().div_ceil(TRAY_BYTES)].fill(Some(to));
+            assert!(unsafe { masks[to].take(first, bytes.len()) } == Some(&bytes));
+            holders[first.into()..][..bytes.len().div_ceil(BOUNCE_BUFFER_BYTES)].fill(Some(to));
         }
     }
-    assert!(hands.iter_mut().all(|hand| hand.room(33 * TRAY_BYTES).is_none()));
+    assert!(masks.iter_mut().all(|mask| mask.room(33 * BOUNCE_BUFFER_BYTES).is_none()));
 }

@@ -29,7 +29,7 @@ use crate::{
 };
 
 /// A job that takes longer hangs.
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 /// What `traffic.c` aborts or exits with.
 const ABORT_CODE: i32 = 42;
 
@@ -140,7 +140,7 @@ impl Job<'_> {
                 _ = kill_process(victim, signal);
             }
         }
-        let outcome = running.finish(PATIENCE)?;
+        let outcome = running.finish(TIMEOUT)?;
         let survivors = survivors(&folder);
         survivors.iter().for_each(|&survivor| _ = kill_process(survivor, Signal::KILL));
 

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use muster_engine::{Buffer, Comm, Error, Meeting, Result, SHEET_BYTES, is_crowded};
+use muster_engine::{Buffer, Comm, Error, Meeting, Result, SHEET_BYTES, is_oversubscribed};
 use muster_reduce::Kernel;
 
 use crate::blocks::Blocks;
@@ -17,7 +17,7 @@ use crate::tree::Tree;
 #[inline]
 pub(crate) fn suits(comm: &Comm, each: u64) -> bool {
     let others = u64::from(comm.size() - 1);
-    each.saturating_mul(others) <= SHEET_BYTES as u64 || others == 1 && !is_crowded()
+    each.saturating_mul(others) <= SHEET_BYTES as u64 || others == 1 && !is_oversubscribed()
 }
 
 #[inline]

@@ -39,7 +39,7 @@ impl Locality {
             // Where jobs mix, no member knows all the nodes.
             None => Nodes::several(0..comm.size()),
         };
-        let pays = comm.size() <= LARGEST_CIRCLE || muster_engine::is_crowded();
+        let pays = comm.size() <= LARGEST_CIRCLE || muster_engine::is_oversubscribed();
         let calls = (pays && Circle::is_possible(comm)).then(AtomicU32::default);
         Self { nodes, sequences: Sequences::default(), circle: OnceLock::new(), calls }
     }

@@ -16,7 +16,7 @@ use crate::port::{self, Port};
 use crate::{poll_for, port_error};
 
 /// How long a port's process may run without accepting anybody.
-const DEFAULT_PATIENCE: Duration = Duration::from_secs(120);
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
 const SECOND: Duration = Duration::from_secs(1);
 
 /// Waits for a group to [`connect`] to the port that `root` gives.
@@ -44,12 +44,12 @@ pub fn connect(
 ) -> Result<Comm> {
     let exchange = OnceCell::new();
     meet(comm, root, || {
-        let (name, patience) = target()?;
+        let (name, timeout) = target()?;
         let opened = Exchange::for_calling(port::decode(&name)?)?;
         let line = exchange.get_or_init(|| opened).call();
         let outside = port::job_listens_outside();
         line.post(&[outside.into()]);
-        let invitation = await_invitation(&line, patience)?;
+        let invitation = await_invitation(&line, timeout)?;
         line.post(&[]);
         Ok((line, outside || invitation == [1]))
     })
@@ -64,7 +64,7 @@ pub fn disconnect(comm: &Comm) -> Result<()> {
     Ok(())
 }
 
-fn await_invitation(line: &Line, patience: Option<Duration>) -> Result<Vec<u8>> {
+fn await_invitation(line: &Line, timeout: Option<Duration>) -> Result<Vec<u8>> {
     let (started, mut idle_seconds) = (clock::now(), 0);
     let mut next_ping = Some(started + SECOND);
     let mut overdue = || {
@@ -74,11 +74,11 @@ fn await_invitation(line: &Line, patience: Option<Duration>) -> Result<Vec<u8>> 
             idle_seconds = if has_moved { 0 } else { idle_seconds + 1 };
             next_ping = Some(now + SECOND);
         }
-        if patience.is_none() && next_ping.take_if(|due| *due <= now).is_some() {
+        if timeout.is_none() && next_ping.take_if(|due| *due <= now).is_some() {
             line.ping();
         }
-        let limit = patience.unwrap_or(DEFAULT_PATIENCE);
-        let waited = if patience.is_some() { now - started } else { SECOND * idle_seconds };
+        let limit = timeout.unwrap_or(DEFAULT_TIMEOUT);
+        let waited = if timeout.is_some() { now - started } else { SECOND * idle_seconds };
         let late = || port_error(format_args!("nobody accepted the connection in {limit:?}"));
         (waited >= limit).then(|| Err(late()))
     };
@@ -126,7 +126,7 @@ pub(crate) fn meet<'a>(
     block_on(async {
         let (line, outside) = collective.agree(found).await?.unzip();
         let outside = collective.broadcast_value(u8::from(outside == Some(true)), root).await?;
-        collective.agree(muster_engine::card(outside == 1)).await?;
+        collective.agree(muster_engine::process_address(outside == 1)).await?;
         let swap = async |letter: Vec<u8>| line.expect("the root has a line").swap(&letter);
         join_groups(collective, root, swap).await
     })

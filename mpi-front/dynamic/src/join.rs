@@ -21,7 +21,7 @@ const MAGIC: [u8; 6] = *b"Muster";
 pub fn join(socket: BorrowedFd) -> Result<Comm> {
     let failure =
         |cause| Error::new(ErrorClass::Other, format!("cannot join through the socket: {cause}"));
-    muster_engine::card(leaves_this_host(socket).map_err(failure)?)?;
+    muster_engine::process_address(leaves_this_host(socket).map_err(failure)?)?;
     let swap = async |letter: Vec<u8>| swap(socket, &letter).map_err(failure);
     block_on(join_groups(Collective::new(muster_engine::alone()), 0, swap))
 }

@@ -28,7 +28,7 @@ const PONG: Header = Header { kind: 3, words: [0; 3] };
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Address {
     pub id: u64,
-    pub card: Vec<u8>,
+    pub process_address: Vec<u8>,
 }
 
 struct Numbers {
@@ -39,7 +39,7 @@ struct Numbers {
 impl Directory for Numbers {
     fn look_up(&self, _: Peer) -> std::result::Result<(ProcessName, Vec<u8>), String> {
         let callee = self.callee.clone().ok_or("a port calls nobody")?;
-        Ok((ProcessName { job: callee.id, rank: 0 }, callee.card))
+        Ok((ProcessName { job: callee.id, rank: 0 }, callee.process_address))
     }
 
     fn identify(&self, _: ProcessName) -> Peer {
@@ -168,7 +168,7 @@ impl Exchange {
     }
 
     pub fn address(&self) -> Address {
-        Address { id: self.id, card: self.state().network.card() }
+        Address { id: self.id, process_address: self.state().network.process_address() }
     }
 
     /// The line of the caller who has waited longest, if there is one.

@@ -193,8 +193,8 @@ impl Buffer {
 
     /// Part of the stream, as a packet's payload.
     #[inline(always)]
-    pub(crate) fn piece(&self, offset: u64, size: usize) -> impl Payload {
-        Piece { buffer: self, offset, size }
+    pub(crate) fn fragment(&self, offset: u64, size: usize) -> impl Payload {
+        Fragment { buffer: self, offset, size }
     }
 
     /// Memory for a transport to fill, from `offset` up to `end`, if that is one run.
@@ -217,13 +217,13 @@ impl Buffer {
     }
 }
 
-struct Piece<'a> {
+struct Fragment<'a> {
     buffer: &'a Buffer,
     offset: u64,
     size: usize,
 }
 
-impl Payload for Piece<'_> {
+impl Payload for Fragment<'_> {
     #[inline(always)]
     fn size(&self) -> usize {
         self.size

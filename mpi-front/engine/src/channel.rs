@@ -43,8 +43,8 @@ impl Channel<'_> {
     pub fn send_copy(self, buffer: &Buffer, to: u32, tag: i32) {
         let address = self.address(to, tag, Mode::Standard);
         let is_sent = {
-            let Engine { protocol, links, .. } = &mut *engine();
-            protocol.try_send(links, address, buffer)
+            let Engine { protocol, transports, .. } = &mut *engine();
+            protocol.try_send(transports, address, buffer)
         };
         if !is_sent {
             std::hint::cold_path();
@@ -72,7 +72,7 @@ impl Channel<'_> {
     ) -> Request {
         let address = self.address(to, tag, mode);
         let engine = &mut *engine();
-        if engine.protocol.try_send(&mut engine.links, address, buffer) {
+        if engine.protocol.try_send(&mut engine.transports, address, buffer) {
             return Request(engine.once_written());
         }
         Request(self.queue_send(engine, address, buffer, owned()))
@@ -95,7 +95,7 @@ impl Channel<'_> {
         owned: Vec<u8>,
     ) -> Id {
         let outflow = Outflow::new(address, self.context(), buffer.clone(), owned);
-        engine.protocol.send(&mut engine.links, outflow, self.comm.label())
+        engine.protocol.send(&mut engine.transports, outflow, self.comm.label())
     }
 
     /// Starts a receive.
@@ -168,13 +168,13 @@ impl Channel<'_> {
         tag: Option<i32>,
     ) -> Id {
         let (pattern, label) = (self.pattern(from, tag), self.comm.label());
-        engine.protocol.receive_into(&mut engine.links, pattern, buffer, label)
+        engine.protocol.receive_into(&mut engine.transports, pattern, buffer, label)
     }
 
     #[inline(always)]
     fn post(self, engine: &mut Engine, target: Target, from: Option<u32>, tag: Option<i32>) -> Id {
         engine.protocol.receive(
-            &mut engine.links,
+            &mut engine.transports,
             self.pattern(from, tag),
             target,
             self.comm.label(),
@@ -188,8 +188,8 @@ impl Channel<'_> {
         assert!(question.len() <= CALL_LIMIT);
         let (peer, context) = self.comm.target(to);
         let (to, source) = ((peer, context + self.plane as u32), self.comm.rank());
-        let Engine { protocol, links, .. } = &mut *engine();
-        Request(protocol.call(links, to, source, question, || answer.clone()))
+        let Engine { protocol, transports, .. } = &mut *engine();
+        Request(protocol.call(transports, to, source, question, || answer.clone()))
     }
 
     /// Chooses who answers [calls](Self::call), if anybody does.
@@ -270,9 +270,15 @@ impl Message {
 
     /// Starts to receive it.
     pub fn receive(self, buffer: Buffer) -> Request {
-        let Engine { protocol, links, .. } = &mut *engine();
+        let Engine { protocol, transports, .. } = &mut *engine();
         let target = Target::Copy(buffer);
-        Request(protocol.receive_arrived(links, self.envelope, self.arrival, target, self.label))
+        Request(protocol.receive_arrived(
+            transports,
+            self.envelope,
+            self.arrival,
+            target,
+            self.label,
+        ))
     }
 }
 

@@ -7,11 +7,11 @@ use spin::mutex::{SpinMutex, SpinMutexGuard};
 
 use crate::{Comm, Error, ErrorClass, Plane, Result, process, progress};
 
-/// On a crowded node, how long the last rank of one core waits for the other cores before it
+/// On an oversubscribed node, how long the last rank of one core waits for the other cores before it
 /// yields all the same. They need a context switch for each of their ranks.
-const CROWDED_SPIN_TIME: Duration = Duration::from_micros(25);
+const OVERSUBSCRIBED_SPIN_TIME: Duration = Duration::from_micros(25);
 /// Looks at the posts between looks at the clock.
-const CROWDED_SPINS: u32 = 32;
+const OVERSUBSCRIBED_SPINS: u32 = 32;
 
 /// What stands for "none" among desk numbers.
 const NO_DESK: u32 = u32::MAX;
@@ -20,7 +20,7 @@ const NO_DESK: u32 = u32::MAX;
 pub struct Circle {
     members: SpinMutex<shm::Circle<'static>>,
     context: u32,
-    crowded: bool,
+    oversubscribed: bool,
 }
 
 impl Circle {
@@ -53,7 +53,7 @@ impl Circle {
         Ok(Some(Self {
             members: SpinMutex::new(members),
             context: comm.own_context() + Plane::Collective as u32,
-            crowded: process::is_crowded(),
+            oversubscribed: process::is_oversubscribed(),
         }))
     }
 
@@ -87,7 +87,7 @@ impl Meeting<'_> {
     /// Makes progress until every rank has posted.
     #[inline]
     pub fn close(&mut self) {
-        if self.circle.crowded {
+        if self.circle.oversubscribed {
             self.spin_unless_in_the_way();
         }
         while let Some(post) = self.members.awaited() {
@@ -103,8 +103,8 @@ impl Meeting<'_> {
             return;
         }
         let mut start = None;
-        while (0..CROWDED_SPINS).all(|_| self.members.awaited().is_some())
-            && start.get_or_insert_with(Instant::now).elapsed() < CROWDED_SPIN_TIME
+        while (0..OVERSUBSCRIBED_SPINS).all(|_| self.members.awaited().is_some())
+            && start.get_or_insert_with(Instant::now).elapsed() < OVERSUBSCRIBED_SPIN_TIME
         {}
     }
 

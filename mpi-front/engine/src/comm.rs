@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use muster_transport::Peer;
 
-use crate::process::Ties;
+use crate::process::Connections;
 use crate::{Channel, Context, Group, Plane};
 
 /// A communicator. Clones are the same communicator, which ends with the last of them.
@@ -23,7 +23,7 @@ struct Inner {
     /// The own side of an inter-communicator.
     local: Option<Comm>,
     cache: OnceLock<Box<dyn Any + Send + Sync>>,
-    _ties: Option<Ties>,
+    _connections: Option<Connections>,
 }
 
 enum Contexts {
@@ -90,7 +90,7 @@ impl Comm {
             rank: rank.expect("a process makes only communicators that include it"),
             context,
             label: AtomicU32::new(0),
-            _ties: Ties::to(&targets),
+            _connections: Connections::to(&targets),
             targets,
             target_contexts: OnceLock::new(),
             local,

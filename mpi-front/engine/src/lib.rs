@@ -26,8 +26,8 @@ pub use circle::{Circle, Meeting};
 pub use comm::Comm;
 pub use context::{Context, Plane};
 pub use deadlock::{
-    ExpectingOutsiders, allow_sessions, allow_threads, current_call, disregard_other_threads,
-    enter, expect_outsiders,
+    ExpectingConnections, allow_sessions, allow_threads, current_call, disregard_other_threads,
+    enter, expect_connections,
 };
 pub use error::{Error, ErrorClass, Result};
 pub use group::{Group, Similarity};
@@ -36,8 +36,8 @@ pub use muster_transport::shm::SHEET_BYTES;
 pub use muster_transport::{Peer, ProcessName};
 pub use partitioned::{PartitionedReceive, PartitionedSend, Partitioning};
 pub use process::{
-    abort, alone, card, client, idle, introduce, is_crowded, is_forked_child, job, me, name_of,
-    node_of, peer_named, shares_memory, start, stop, transport_summary, world,
+    abort, alone, client, idle, introduce, is_forked_child, is_oversubscribed, job, me, name_of,
+    node_of, peer_named, process_address, shares_memory, start, stop, transport_summary, world,
 };
 pub use progress::{
     Chore, FloatMode, add_chore, block_on, catch_up, counters, flush, poll_for_ranks, poll_until,

@@ -89,7 +89,7 @@ impl Request {
     /// Cancels a send or a receive that has not matched. It must still be waited for.
     pub fn cancel(&self) {
         let engine = &mut *engine();
-        engine.protocol.cancel(&mut engine.links, self.0);
+        engine.protocol.cancel(&mut engine.transports, self.0);
     }
 
     /// The label of the communicator that the operation started on, or the one set since.

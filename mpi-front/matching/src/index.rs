@@ -17,13 +17,13 @@ pub(crate) struct Index<T, const N: usize> {
 
 struct Node<T, const N: usize> {
     value: T,
-    links: [Link; N],
+    links: [ListLinks; N],
     /// Set once it is in `by_key`. In a chain, such nodes come before all others.
     key: Option<u64>,
 }
 
 #[derive(Clone, Copy)]
-struct Link {
+struct ListLinks {
     previous: u32,
     next: u32,
 }
@@ -55,7 +55,7 @@ impl<T, const N: usize> Index<T, N> {
             if previous != END {
                 self.nodes[previous as usize].links[place].next = id;
             }
-            Link { previous, next: END }
+            ListLinks { previous, next: END }
         });
         self.nodes.insert(Node { value, links, key: None });
     }
@@ -88,7 +88,7 @@ impl<T, const N: usize> Index<T, N> {
     pub(crate) fn remove(&mut self, id: u32, patterns: [Pattern; N]) -> T {
         let node = self.nodes.remove(id as usize);
         node.key.inspect(|key| _ = self.by_key.remove(key));
-        for (place, Link { previous, next }) in node.links.into_iter().enumerate() {
+        for (place, ListLinks { previous, next }) in node.links.into_iter().enumerate() {
             if previous != END {
                 self.nodes[previous as usize].links[place].next = next;
             }

@@ -4,11 +4,11 @@ use muster_datatype::Datatype;
 use muster_engine::{Buffer, Error, ErrorClass, Request, Result};
 use muster_reduce::Op;
 
+use crate::am::ActiveMessages;
 use crate::combine::{self, Update};
 use crate::control::Control;
 use crate::epoch::{Lock, out_of_order};
-use crate::served::Served;
-use crate::window::{Flavor, Part, Reach, Route, Window};
+use crate::window::{Flavor, Mechanism, Part, Route, Window};
 
 /// The memory at the far end of an operation.
 #[derive(Clone, Copy)]
@@ -35,16 +35,16 @@ pub(crate) struct Remote<'a> {
 
 enum Place<'a> {
     Here(Buffer, &'a Control),
-    There(Remote<'a>, &'a Served),
+    There(Remote<'a>, &'a ActiveMessages),
 }
 
 impl Window {
     /// Copies `origin` to `target`.
     #[inline(always)]
     pub fn put(&self, origin: &Buffer, target: Target<'_>) -> Result<()> {
-        match self.mapped_run(target, origin) {
+        match self.shared_run(target, origin) {
             Some(memory) => {
-                // SAFETY: `mapped_run` has found this many bytes of window memory.
+                // SAFETY: `shared_run` has found this many bytes of window memory.
                 unsafe { Buffer::bytes(memory, origin.len() as usize) }.copy_from(origin)
             }
             None => self.put_anywhere(origin, target)?,
@@ -57,7 +57,7 @@ impl Window {
         let len = fitting(origin.len(), "origin", target.len()?, "target")?;
         match self.locate(target, len)? {
             Some(Place::Here(memory, _)) => memory.copy_from(origin),
-            Some(Place::There(remote, served)) => served.put(&remote, origin)?,
+            Some(Place::There(remote, am)) => am.put(&remote, origin)?,
             None => {}
         }
         Ok(())
@@ -66,9 +66,9 @@ impl Window {
     /// Copies `target` to `origin`.
     #[inline(always)]
     pub fn get(&self, origin: &Buffer, target: Target<'_>) -> Result<()> {
-        match self.mapped_run(target, origin) {
+        match self.shared_run(target, origin) {
             Some(memory) => {
-                // SAFETY: `mapped_run` has found this many bytes of window memory.
+                // SAFETY: `shared_run` has found this many bytes of window memory.
                 origin.copy_from(&unsafe { Buffer::bytes(memory, origin.len() as usize) })
             }
             None => self.get_anywhere(origin, target)?,
@@ -81,7 +81,7 @@ impl Window {
         let len = fitting(target.len()?, "target", origin.len(), "origin")?;
         match self.locate(target, len)? {
             Some(Place::Here(memory, _)) => origin.copy_from(&memory),
-            Some(Place::There(remote, served)) => served.get(&remote, origin.slice(0..len))?,
+            Some(Place::There(remote, am)) => am.get(&remote, origin.slice(0..len))?,
             None => {}
         }
         Ok(())
@@ -114,11 +114,11 @@ impl Window {
         target: Target<'_>,
         op: Op,
     ) -> Result<()> {
-        if let Some(memory) = self.mapped_run(target, origin)
+        if let Some(memory) = self.shared_run(target, origin)
             && let Route::Direct(control) = self.route(target.rank)
             && old.is_none_or(|old| old.len() == origin.len())
         {
-            // SAFETY: `mapped_run` has found this many bytes of window memory.
+            // SAFETY: `shared_run` has found this many bytes of window memory.
             let memory = unsafe { Buffer::bytes(memory, origin.len() as usize) };
             let update = Update::new(op, target.datatype.uniform_primitive())?;
             update.apply(control, &memory, memory.len(), origin, old);
@@ -149,7 +149,7 @@ impl Window {
         }
         match place {
             Place::Here(memory, control) => update.apply(control, &memory, len, origin, old),
-            Place::There(remote, served) => served.update(&remote, update, len, origin, old)?,
+            Place::There(remote, am) => am.update(&remote, update, len, origin, old)?,
         }
         Ok(())
     }
@@ -172,8 +172,8 @@ impl Window {
             Some(Place::Here(memory, control)) => {
                 result.write(0, &combine::compare_and_swap(control, &memory, &new, &expected));
             }
-            Some(Place::There(remote, served)) => {
-                served.compare_and_swap(&remote, &new, &expected, result.clone())?;
+            Some(Place::There(remote, am)) => {
+                am.compare_and_swap(&remote, &new, &expected, result.clone())?;
             }
             None => {}
         }
@@ -182,20 +182,22 @@ impl Window {
 
     /// Completes when no earlier operation on `rank` needs its buffers any more.
     pub fn request(&self, rank: u32) -> Request {
-        match &self.reach {
-            Reach::Mapped(_) => {
+        match &self.mechanism {
+            Mechanism::SharedMemory(_) => {
                 self.stay_responsive();
                 Request::done()
             }
-            Reach::Served(served) => served.request(rank),
+            Mechanism::ActiveMessages(am) => am.request(rank),
         }
     }
 
-    /// The memory of the commonest access: a legal one, to one run of a mapped window that is just
+    /// The memory of the commonest access: a legal one, to one run of a shared-memory window that is just
     /// as long as `origin`. Any other takes the long way, which also says what is wrong.
     #[inline(always)]
-    fn mapped_run(&self, target: Target<'_>, origin: &Buffer) -> Option<*mut u8> {
-        let (Reach::Mapped(_), Some(_)) = (&self.reach, origin.as_run()) else { return None };
+    fn shared_run(&self, target: Target<'_>, origin: &Buffer) -> Option<*mut u8> {
+        let (Mechanism::SharedMemory(_), Some(_)) = (&self.mechanism, origin.as_run()) else {
+            return None;
+        };
         let part = self.parts.get(target.rank as usize)?;
         let Some((0, len @ 1..)) = target.datatype.run(target.count) else { return None };
         let offset = u64::try_from(target.displacement).ok()?.checked_mul(part.unit)?;
@@ -226,25 +228,18 @@ impl Window {
                 // SAFETY: the elements lie in window memory, which is valid until `free`.
                 Place::Here(unsafe { Buffer::new(base, count, datatype) }, control)
             }
-            Route::Remote(served) => {
-                Place::There(Remote { rank, lock, offset, count, datatype }, served)
-            }
+            Route::Remote(am) => Place::There(Remote { rank, lock, offset, count, datatype }, am),
         }))
     }
 
     /// Only a rank itself knows what it has attached. Others hear of a miss when they flush.
     fn check_address(&self, target: Target<'_>, len: u64) -> Result<()> {
-        match &self.reach {
-            Reach::Served(served)
+        match &self.mechanism {
+            Mechanism::ActiveMessages(am)
                 if target.rank == self.comm.rank()
-                    && !served.exposes(
-                        target.displacement,
-                        target.count,
-                        target.datatype,
-                        0..len,
-                    ) =>
+                    && !am.exposes(target.displacement, target.count, target.datatype, 0..len) =>
             {
-                Err(crate::served::unattached(target.rank, target.displacement))
+                Err(crate::am::unattached(target.rank, target.displacement))
             }
             _ => Ok(()),
         }

@@ -7,11 +7,11 @@ use std::time::Duration;
 use muster_coll::Collective;
 use muster_engine::{Comm, Error, ErrorClass, Result, block_on};
 use muster_rte::settings;
-use muster_session::{Offer, Segment};
+use muster_session::{Segment, SegmentServer};
 
+use crate::am::ActiveMessages;
 use crate::memory::{Allocation, Mapping, addressable, expect_room, no_memory, page_size};
-use crate::served::Served;
-use crate::window::{Flavor, Part, Reach, Window};
+use crate::window::{Flavor, Mechanism, Part, Window};
 
 /// How long one attempt to hand a segment over may take, and how many there are. The ranks meet
 /// between them with no deadline, so a rank that is stopped costs one attempt.
@@ -66,7 +66,9 @@ impl Window {
         if plan.all_ranks(muster_engine::shares_memory) && plan.is_mappable() {
             let layout = plan.layout()?;
             match plan.map(&layout) {
-                Ok(mapping) => return Ok(plan.into_mapped(Flavor::Allocate, mapping, &layout)),
+                Ok(mapping) => {
+                    return Ok(plan.into_shared_memory(Flavor::Allocate, mapping, &layout));
+                }
                 Err(error) => log::info!("a window uses messages, not shared memory: {error}"),
             }
         }
@@ -90,7 +92,7 @@ impl Window {
         plan.expect_room()?;
         let layout = plan.layout()?;
         let mapping = plan.map(&layout)?;
-        Ok(plan.into_mapped(Flavor::Shared, mapping, &layout))
+        Ok(plan.into_shared_memory(Flavor::Shared, mapping, &layout))
     }
 }
 
@@ -184,16 +186,17 @@ impl Plan {
             let folder = settings::load().ok().and_then(|settings| settings.shm_dir.as_deref());
             let segment = Segment::create(layout.len, folder)?;
             segment.reserve(0..controls)?;
-            Ok((segment, Offer::new()?))
+            Ok((segment, SegmentServer::new()?))
         };
         let made = self.agree((self.own_rank() == 0).then(make).transpose().map_err(failed))?;
-        let address = made.as_ref().map(|(_, offer)| offer.address().to_vec()).unwrap_or_default();
+        let address =
+            made.as_ref().map(|(_, server)| server.address().to_vec()).unwrap_or_default();
         let address = block_on(Collective::blocking(&self.comm).broadcast_bytes(address, 0))?;
-        let (mut segment, offer) = made.unzip();
+        let (mut segment, server) = made.unzip();
         let mut takers = self.shapes.len() - 1;
         for _ in 0..HANDOVER_ATTEMPTS {
-            let attempt = match (&segment, &offer) {
-                (Some(segment), Some(offer)) => offer.serve(segment, takers, HANDOVER_TIMEOUT),
+            let attempt = match (&segment, &server) {
+                (Some(segment), Some(server)) => server.serve(segment, takers, HANDOVER_TIMEOUT),
                 (Some(_), None) => Ok(()),
                 (None, _) => {
                     Segment::fetch(&address, HANDOVER_TIMEOUT).map(|it| segment = Some(it))
@@ -222,14 +225,14 @@ impl Plan {
         self.shapes.iter().enumerate().map(part).collect()
     }
 
-    fn into_mapped(self, flavor: Flavor, mapping: Mapping, layout: &Layout) -> Window {
+    fn into_shared_memory(self, flavor: Flavor, mapping: Mapping, layout: &Layout) -> Window {
         // In a contiguous window even an empty part has a place, and programs count from it.
         let has_gaps = flavor == Flavor::Shared && self.is_scattered();
         let parts = self.parts(|rank| match self.shapes[rank].size {
             0 if has_gaps => ptr::null_mut(),
             _ => mapping.at(layout.offsets[rank]),
         });
-        Window::new(self.comm, flavor, parts, Reach::Mapped(mapping))
+        Window::new(self.comm, flavor, parts, Mechanism::SharedMemory(mapping))
     }
 
     fn serve_allocated(self, flavor: Flavor) -> Result<Window> {
@@ -241,7 +244,8 @@ impl Plan {
     fn serve(self, flavor: Flavor, base: *mut u8, allocation: Option<Allocation>) -> Window {
         let parts = self.parts(|rank| if rank == self.own_rank() { base } else { ptr::null_mut() });
         let dynamic = flavor == Flavor::Dynamic;
-        let served = Served::start(self.comm.clone(), parts[self.own_rank()], allocation, dynamic);
-        Window::new(self.comm, flavor, parts, Reach::Served(served))
+        let am =
+            ActiveMessages::start(self.comm.clone(), parts[self.own_rank()], allocation, dynamic);
+        Window::new(self.comm, flavor, parts, Mechanism::ActiveMessages(am))
     }
 }

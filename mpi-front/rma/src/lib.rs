@@ -1,11 +1,12 @@
 //! MPI's one-sided communication.
 //!
-//! A window is *mapped* when the library allocates it and its ranks share memory. Every operation
-//! is then a load or a store. Any other window is *served*: an origin gathers commands into
+//! A window is in *shared memory* when the library allocates it and its ranks share memory. Every operation
+//! is then a load or a store. Any other window uses *active messages*: an origin gathers commands into
 //! batches, and a task at the target carries them out, while the application computes if need be.
 //! Either way, accumulates on a rank's part are atomic because they all hold that part's guard.
 
 mod access;
+mod am;
 mod attachments;
 mod combine;
 mod control;
@@ -13,7 +14,6 @@ mod create;
 mod epoch;
 mod locking;
 mod memory;
-mod served;
 mod synchronize;
 mod window;
 

@@ -14,8 +14,8 @@ use muster_engine::{poll_for_ranks, poll_until, wait_until};
 use muster_shm_core::{FairLock, LockMode, Ticket, Turn};
 
 use crate::Lock;
-use crate::served::Served;
-use crate::window::{Reach, Window};
+use crate::am::ActiveMessages;
+use crate::window::{Mechanism, Window};
 
 /// How long an exclusive locker first keeps one of its two locks while it waits for the other.
 const FIRST_BACK_OFF: Duration = Duration::from_millis(100);
@@ -25,7 +25,7 @@ static OPEN_EPOCHS: AtomicUsize = AtomicUsize::new(0);
 
 thread_local! {
     /// The shared lock that this thread has left to its epoch's first operation.
-    static DEFERRED: Cell<Option<(Weak<Served>, u32)>> = const { Cell::new(None) };
+    static DEFERRED: Cell<Option<(Weak<ActiveMessages>, u32)>> = const { Cell::new(None) };
 }
 
 /// The clock of lock tickets.
@@ -44,8 +44,8 @@ enum Scope {
 /// A request that has not been granted yet.
 enum Pending<'a> {
     Ticket(&'a FairLock, Ticket),
-    Lease(&'a Served),
-    Reply(&'a Served, u32, u64),
+    Lease(&'a ActiveMessages),
+    Reply(&'a ActiveMessages, u32, u64),
 }
 
 /// Counts an epoch, and says whether it is the only one. If not, earlier locks are taken first.
@@ -65,16 +65,14 @@ impl Window {
     /// go with the first operation instead: that saves a round trip, and keeps the order.
     pub(crate) fn acquire(&self, lock: Lock, rank: u32) {
         let is_only = open_epoch();
-        match (lock, &self.reach) {
+        match (lock, &self.mechanism) {
             (Lock::Exclusive, _) => self.acquire_exclusive(rank),
-            (Lock::Shared, Reach::Served(served))
+            (Lock::Shared, Mechanism::ActiveMessages(am))
                 if is_only
                     && rank != self.comm.rank()
-                    && DEFERRED
-                        .try_with(|it| it.set(Some((Arc::downgrade(served), rank))))
-                        .is_ok() =>
+                    && DEFERRED.try_with(|it| it.set(Some((Arc::downgrade(am), rank)))).is_ok() =>
             {
-                served.defer_lock(rank);
+                am.defer_lock(rank);
             }
             (Lock::Shared, _) => wait(self.request_lock(Scope::Part(rank), LockMode::Shared)),
         }
@@ -122,34 +120,34 @@ impl Window {
 
     /// `None` if the lock is granted at once.
     fn request_lock(&self, scope: Scope, mode: LockMode) -> Option<Pending<'_>> {
-        match (&self.reach, scope) {
-            (Reach::Mapped(mapping), Scope::Part(rank)) => {
+        match (&self.mechanism, scope) {
+            (Mechanism::SharedMemory(mapping), Scope::Part(rank)) => {
                 enqueue(&mapping.controls()[rank as usize].lock, mode)
             }
-            (Reach::Mapped(mapping), Scope::Window) => {
+            (Mechanism::SharedMemory(mapping), Scope::Window) => {
                 let lock = mapping.window_lock();
                 // The queue is waiting for this process's other exclusive locks.
                 let is_nested = mode == LockMode::Intent && self.intents.load(Relaxed) > 0;
                 if is_nested && lock.try_lock_unfairly(mode) { None } else { enqueue(lock, mode) }
             }
-            (Reach::Served(served), Scope::Part(rank)) => {
+            (Mechanism::ActiveMessages(am), Scope::Part(rank)) => {
                 let lock = if mode == LockMode::Shared { Lock::Shared } else { Lock::Exclusive };
-                Some(Pending::Reply(served, rank, served.request_lock(rank, lock)))
+                Some(Pending::Reply(am, rank, am.request_lock(rank, lock)))
             }
-            (Reach::Served(served), Scope::Window) => {
-                (!served.use_lease(mode)).then_some(Pending::Lease(served))
+            (Mechanism::ActiveMessages(am), Scope::Window) => {
+                (!am.use_lease(mode)).then_some(Pending::Lease(am))
             }
         }
     }
 
     fn release_lock(&self, scope: Scope) {
-        match (&self.reach, scope) {
-            (Reach::Mapped(mapping), Scope::Part(rank)) => {
+        match (&self.mechanism, scope) {
+            (Mechanism::SharedMemory(mapping), Scope::Part(rank)) => {
                 mapping.controls()[rank as usize].lock.unlock();
             }
-            (Reach::Mapped(mapping), Scope::Window) => mapping.window_lock().unlock(),
-            (Reach::Served(served), Scope::Part(rank)) => served.unlock(rank),
-            (Reach::Served(served), Scope::Window) => served.leave_lease(),
+            (Mechanism::SharedMemory(mapping), Scope::Window) => mapping.window_lock().unlock(),
+            (Mechanism::ActiveMessages(am), Scope::Part(rank)) => am.unlock(rank),
+            (Mechanism::ActiveMessages(am), Scope::Window) => am.leave_lease(),
         }
     }
 }
@@ -186,8 +184,8 @@ impl Pending<'_> {
             is_granted()
         };
         match self {
-            Self::Lease(served) => by_message(&|| served.has_lease()),
-            Self::Reply(served, rank, reply) => by_message(&|| served.has_reply(*rank, *reply)),
+            Self::Lease(am) => by_message(&|| am.has_lease()),
+            Self::Reply(am, rank, reply) => by_message(&|| am.has_reply(*rank, *reply)),
             Self::Ticket(lock, ticket) => {
                 let mut turn = lock.poll(ticket, now());
                 while turn != Turn::Granted && !is_late() {

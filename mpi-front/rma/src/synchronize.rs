@@ -7,12 +7,12 @@ use muster_engine::{
     Buffer, Error, ErrorClass, Group, Mode, Plane, Request, Result, block_on, progress, wait_until,
 };
 
+use crate::am::{Flush, Ranks};
 use crate::epoch::{Assertions, Lock, Permit, out_of_order};
-use crate::served::{Ranks, Settle};
-use crate::window::{Reach, Window};
+use crate::window::{Mechanism, Window};
 use crate::{locked, tag};
 
-/// On a mapped window, one flush in this many also serves messages, unless the node is crowded.
+/// On a shared-memory window, one flush in this many also serves messages, unless the node is oversubscribed.
 const PROGRESS_INTERVAL: u32 = 256;
 
 impl Window {
@@ -20,7 +20,7 @@ impl Window {
     pub fn fence(&self, assertions: Assertions) -> Result<()> {
         self.expect_unexposed()?;
         self.epochs.fence(assertions)?;
-        let settled = self.settle(Ranks::All, Settle::Remotely);
+        let settled = self.flush_queues(Ranks::All, Flush::Remotely);
         block_on(Collective::blocking(&self.comm).barrier())?;
         settled
     }
@@ -50,7 +50,7 @@ impl Window {
     /// Closes the epoch that [`start`](Self::start) opened.
     pub fn complete(&self) -> Result<()> {
         let targets = self.epochs.complete()?;
-        let settled = self.settle(Ranks::All, Settle::Remotely);
+        let settled = self.flush_queues(Ranks::All, Flush::Remotely);
         self.signal(&targets, tag::COMPLETE);
         settled
     }
@@ -119,12 +119,12 @@ impl Window {
     pub fn unlock(&self, rank: u32) -> Result<()> {
         self.part(rank)?;
         let Some(lock) = self.epochs.unlock(rank)?.lock() else {
-            return self.settle(Ranks::One(rank), Settle::Remotely);
+            return self.flush_queues(Ranks::One(rank), Flush::Remotely);
         };
         self.release(lock, rank);
-        match &self.reach {
-            Reach::Mapped(_) => self.settle(Ranks::One(rank), Settle::Remotely),
-            Reach::Served(served) => served.take_refusal(Ranks::One(rank)),
+        match &self.mechanism {
+            Mechanism::SharedMemory(_) => self.flush_queues(Ranks::One(rank), Flush::Remotely),
+            Mechanism::ActiveMessages(am) => am.take_refusal(Ranks::One(rank)),
         }
     }
 
@@ -142,7 +142,7 @@ impl Window {
     /// Completes every operation, and closes the epoch of [`lock_all`](Self::lock_all).
     pub fn unlock_all(&self) -> Result<()> {
         let permit = self.epochs.unlock_all()?;
-        let settled = self.settle(Ranks::All, Settle::Remotely);
+        let settled = self.flush_queues(Ranks::All, Flush::Remotely);
         if permit == Permit::All {
             self.release_all();
         }
@@ -154,15 +154,15 @@ impl Window {
     pub fn flush(&self, rank: u32) -> Result<()> {
         self.part(rank)?;
         self.epochs.expect_passive()?;
-        self.settle_as(Ranks::One(rank), || {
-            self.epochs.permit(rank).lock().map_or(Settle::Remotely, Settle::Holding)
+        self.flush_as(Ranks::One(rank), || {
+            self.epochs.permit(rank).lock().map_or(Flush::Remotely, Flush::Holding)
         })
     }
 
     /// Completes every operation, here and there.
     pub fn flush_all(&self) -> Result<()> {
         self.epochs.expect_passive()?;
-        self.settle(Ranks::All, Settle::Remotely)
+        self.flush_queues(Ranks::All, Flush::Remotely)
     }
 
     /// Waits until the operations on `rank` need their buffers no more.
@@ -170,13 +170,13 @@ impl Window {
     pub fn flush_local(&self, rank: u32) -> Result<()> {
         self.part(rank)?;
         self.epochs.expect_passive()?;
-        self.settle(Ranks::One(rank), Settle::Locally)
+        self.flush_queues(Ranks::One(rank), Flush::Locally)
     }
 
     /// Waits until no operation needs its buffers any more.
     pub fn flush_local_all(&self) -> Result<()> {
         self.epochs.expect_passive()?;
-        self.settle(Ranks::All, Settle::Locally)
+        self.flush_queues(Ranks::All, Flush::Locally)
     }
 
     /// Orders this process's loads and stores against other ranks' accesses.
@@ -187,21 +187,21 @@ impl Window {
     }
 
     #[inline]
-    fn settle(&self, ranks: Ranks, how: Settle) -> Result<()> {
-        self.settle_as(ranks, || how)
+    fn flush_queues(&self, ranks: Ranks, how: Flush) -> Result<()> {
+        self.flush_as(ranks, || how)
     }
 
-    /// A mapped window does not ask `how`.
+    /// A shared-memory window does not ask `how`.
     #[inline(always)]
-    fn settle_as(&self, ranks: Ranks, how: impl FnOnce() -> Settle) -> Result<()> {
-        match &self.reach {
-            Reach::Mapped(_) => {
+    fn flush_as(&self, ranks: Ranks, how: impl FnOnce() -> Flush) -> Result<()> {
+        match &self.mechanism {
+            Mechanism::SharedMemory(_) => {
                 self.sync();
                 Ok(())
             }
-            Reach::Served(served) => {
+            Mechanism::ActiveMessages(am) => {
                 fence(Ordering::SeqCst);
-                served.settle(ranks, how())
+                am.flush(ranks, how())
             }
         }
     }
@@ -218,10 +218,12 @@ impl Window {
 
     #[cold]
     fn respond(&self) {
-        match &self.reach {
-            Reach::Served(served) => served.dispatch_all(),
-            Reach::Mapped(_) if muster_engine::is_crowded() => {}
-            Reach::Mapped(_) => self.quiet_calls.store(PROGRESS_INTERVAL - 1, Ordering::Relaxed),
+        match &self.mechanism {
+            Mechanism::ActiveMessages(am) => am.dispatch_all(),
+            Mechanism::SharedMemory(_) if muster_engine::is_oversubscribed() => {}
+            Mechanism::SharedMemory(_) => {
+                self.quiet_calls.store(PROGRESS_INTERVAL - 1, Ordering::Relaxed)
+            }
         }
         progress();
     }

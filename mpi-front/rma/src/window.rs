@@ -6,12 +6,12 @@ use std::sync::{Arc, Mutex};
 use muster_coll::Collective;
 use muster_engine::{Comm, Error, ErrorClass, Group, Request, Result, block_on};
 
+use crate::am::ActiveMessages;
 use crate::attachments::Attachments;
 use crate::control::Control;
 use crate::epoch::{Epochs, out_of_order};
 use crate::locked;
 use crate::memory::Mapping;
-use crate::served::Served;
 
 /// How a window got its memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,7 +22,7 @@ pub enum Flavor {
     Allocate,
     /// From the library, for every rank to load and store.
     Shared,
-    /// Attached piece by piece. Displacements are addresses.
+    /// Attached fragment by fragment. Displacements are addresses.
     Dynamic,
 }
 
@@ -42,15 +42,15 @@ unsafe impl Send for Part {}
 // SAFETY: as above.
 unsafe impl Sync for Part {}
 
-pub(crate) enum Reach {
-    Mapped(Mapping),
-    Served(Arc<Served>),
+pub(crate) enum Mechanism {
+    SharedMemory(Mapping),
+    ActiveMessages(Arc<ActiveMessages>),
 }
 
 /// How an operation gets to one rank's memory.
 pub(crate) enum Route<'a> {
     Direct(&'a Control),
-    Remote(&'a Served),
+    Remote(&'a ActiveMessages),
 }
 
 /// Memory that the ranks of a group expose to each other.
@@ -63,7 +63,7 @@ pub struct Window {
     pub(crate) comm: Comm,
     pub(crate) flavor: Flavor,
     pub(crate) parts: Box<[Part]>,
-    pub(crate) reach: Reach,
+    pub(crate) mechanism: Mechanism,
     pub(crate) epochs: Epochs,
     /// The completions that the open post waits for.
     pub(crate) exposure: Mutex<Option<Vec<Request>>>,
@@ -74,10 +74,15 @@ pub struct Window {
 }
 
 impl Window {
-    pub(crate) fn new(comm: Comm, flavor: Flavor, parts: Box<[Part]>, reach: Reach) -> Self {
+    pub(crate) fn new(
+        comm: Comm,
+        flavor: Flavor,
+        parts: Box<[Part]>,
+        mechanism: Mechanism,
+    ) -> Self {
         let epochs = Epochs::new(comm.size());
         let (exposure, intents, quiet_calls) = Default::default();
-        Self { comm, flavor, parts, reach, epochs, exposure, intents, quiet_calls }
+        Self { comm, flavor, parts, mechanism, epochs, exposure, intents, quiet_calls }
     }
 
     /// How the window got its memory.
@@ -126,9 +131,9 @@ impl Window {
     }
 
     fn attachments(&self) -> Result<&Mutex<Attachments>> {
-        match &self.reach {
-            Reach::Served(served) => served.attachments.as_ref(),
-            Reach::Mapped(_) => None,
+        match &self.mechanism {
+            Mechanism::ActiveMessages(am) => am.attachments.as_ref(),
+            Mechanism::SharedMemory(_) => None,
         }
         .ok_or_else(|| Error::new(ErrorClass::RmaFlavor, "the window is not dynamic"))
     }
@@ -151,8 +156,8 @@ impl Window {
     pub fn free(&self) -> Result<()> {
         self.expect_idle()?;
         block_on(Collective::blocking(&self.comm).barrier())?;
-        if let Reach::Served(served) = &self.reach {
-            served.stop();
+        if let Mechanism::ActiveMessages(am) = &self.mechanism {
+            am.stop();
         }
         Ok(())
     }
@@ -170,10 +175,10 @@ impl Window {
 
     #[inline(always)]
     pub(crate) fn route(&self, rank: u32) -> Route<'_> {
-        match &self.reach {
-            Reach::Mapped(mapping) => Route::Direct(&mapping.controls()[rank as usize]),
-            Reach::Served(served) if rank == self.comm.rank() => Route::Direct(&served.control),
-            Reach::Served(served) => Route::Remote(served),
+        match &self.mechanism {
+            Mechanism::SharedMemory(mapping) => Route::Direct(&mapping.controls()[rank as usize]),
+            Mechanism::ActiveMessages(am) if rank == self.comm.rank() => Route::Direct(&am.control),
+            Mechanism::ActiveMessages(am) => Route::Remote(am),
         }
     }
 }

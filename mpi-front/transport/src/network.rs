@@ -16,7 +16,7 @@ pub struct ProcessName {
 
 /// Finds peers. A network asks once per peer, when it first needs to.
 pub trait Directory: Send + Sync {
-    /// The peer's name and its [`Network::card`], or why they cannot be had.
+    /// The peer's name and its [`Network::process_address`], or why they cannot be had.
     fn look_up(&self, peer: Peer) -> Result<(ProcessName, Vec<u8>), String>;
     /// The local index of a process that has proved its right to connect.
     fn identify(&self, name: ProcessName) -> Peer;
@@ -38,7 +38,7 @@ pub struct LinkError {
 /// A transport whose links open on first use. No method but `close` blocks.
 pub trait Network: Send {
     /// All that another process needs to reach this one, its secret included.
-    fn card(&self) -> Vec<u8>;
+    fn process_address(&self) -> Vec<u8>;
 
     /// The largest payload of one packet: a multiple of 64, and at least 64 KiB.
     fn max_payload(&self) -> usize;

@@ -4,7 +4,7 @@ use muster_transport::net::frame::{Decoder, FrameError, GOODBYE, MAX_PAYLOAD, pr
 use muster_transport::{Header, Peer};
 
 mod support;
-use support::{Inbox, packet};
+use support::{Received, packet};
 
 #[test]
 fn packets_survive_any_cuts() {
@@ -18,15 +18,15 @@ fn packets_survive_any_cuts() {
         }
         stream.extend(GOODBYE);
 
-        let (mut decoder, mut inbox) = (Decoder::new(Peer(1)), Inbox::default());
+        let (mut decoder, mut received) = (Decoder::new(Peer(1)), Received::default());
         let mut rest = &stream[..];
         while !rest.is_empty() {
             assert!(!decoder.has_ended());
             let piece = rest.split_off(..random.usize(1..200).min(rest.len())).unwrap();
-            decoder.feed(piece, &mut inbox).unwrap();
+            decoder.feed(piece, &mut received).unwrap();
         }
         assert!(decoder.has_ended());
-        assert_eq!(inbox.from(1), packets);
+        assert_eq!(received.from(1), packets);
     }
 }
 
@@ -34,7 +34,7 @@ fn packets_survive_any_cuts() {
 fn bad_streams_are_refused() {
     let mut too_long = prefix(Header { kind: 0, words: [0; 3] }, MAX_PAYLOAD);
     too_long[0] += 1;
-    let feed = |bytes: &[u8]| Decoder::new(Peer(0)).feed(bytes, &mut Inbox::default());
+    let feed = |bytes: &[u8]| Decoder::new(Peer(0)).feed(bytes, &mut Received::default());
     assert_eq!(feed(&too_long), Err(FrameError::TooLong(MAX_PAYLOAD + 1)));
     assert_eq!(feed(&[GOODBYE, GOODBYE].concat()), Err(FrameError::AfterGoodbye));
 }

@@ -10,17 +10,18 @@ use muster_transport::{Directory, LinkError, Network, Payload, Peer, ProcessName
 use rustix::event::{PollFd, PollFlags, Timespec};
 
 mod support;
-use support::{Inbox, Packet, packet};
+use support::{Packet, Received, packet};
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
-struct Cards(Mutex<Vec<Vec<u8>>>);
+struct ProcessAddresses(Mutex<Vec<Vec<u8>>>);
 
-impl Directory for Cards {
+impl Directory for ProcessAddresses {
     fn look_up(&self, peer: Peer) -> Result<(ProcessName, Vec<u8>), String> {
-        let card = self.0.lock().unwrap().get(peer.index()).cloned().ok_or("no such rank")?;
-        Ok((ProcessName { job: 1, rank: peer.0 }, card))
+        let process_address =
+            self.0.lock().unwrap().get(peer.index()).cloned().ok_or("no such rank")?;
+        Ok((ProcessName { job: 1, rank: peer.0 }, process_address))
     }
 
     fn identify(&self, name: ProcessName) -> Peer {
@@ -30,7 +31,7 @@ impl Directory for Cards {
 
 struct Rank {
     network: Box<dyn Network>,
-    inbox: Inbox,
+    received: Received,
     errors: Vec<LinkError>,
 }
 
@@ -40,27 +41,30 @@ impl Rank {
     }
 
     fn poll(&mut self) -> bool {
-        self.network.poll(&mut self.inbox).map_err(|error| self.errors.push(error)).unwrap_or(true)
+        self.network
+            .poll(&mut self.received)
+            .map_err(|error| self.errors.push(error))
+            .unwrap_or(true)
     }
 }
 
-fn job(kind: Kind, size: u32) -> (Vec<Rank>, Arc<Cards>) {
-    let cards = Arc::new(Cards::default());
+fn job(kind: Kind, size: u32) -> (Vec<Rank>, Arc<ProcessAddresses>) {
+    let process_addresses = Arc::new(ProcessAddresses::default());
     let open = |rank| {
         let (name, host) = (ProcessName { job: 1, rank }, format!("node{rank}"));
         let config = Config { kind, name, host, loopback_only: true, interface: None };
-        let network = net::open(config, cards.clone()).unwrap();
-        cards.0.lock().unwrap().push(network.card());
-        Rank { network, inbox: Inbox::default(), errors: Vec::new() }
+        let network = net::open(config, process_addresses.clone()).unwrap();
+        process_addresses.0.lock().unwrap().push(network.process_address());
+        Rank { network, received: Received::default(), errors: Vec::new() }
     };
-    ((0..size).map(open).collect(), cards)
+    ((0..size).map(open).collect(), process_addresses)
 }
 
 /// Sleeps whenever nothing moves, so a lost wake-up runs into the deadline.
 fn run_until(ranks: &mut [Rank], mut done: impl FnMut(&mut [Rank]) -> bool) {
     let start = Instant::now();
     while !done(ranks) {
-        let left = PATIENCE.checked_sub(start.elapsed()).expect("no progress");
+        let left = TIMEOUT.checked_sub(start.elapsed()).expect("no progress");
         if !ranks.iter_mut().fold(false, |moved, rank| rank.poll() | moved) && !done(ranks) {
             let naps = ranks.iter_mut().filter_map(|rank| rank.network.prepare_to_sleep());
             let nap = Timespec::try_from(naps.fold(left, Duration::min)).unwrap();
@@ -75,7 +79,7 @@ fn run_until(ranks: &mut [Rank], mut done: impl FnMut(&mut [Rank]) -> bool) {
 fn linked_pair(kind: Kind) -> Vec<Rank> {
     let (mut ranks, _) = job(kind, 2);
     assert!(ranks[0].offer(1, &packet(0, 8)));
-    run_until(&mut ranks, |ranks| ranks[1].inbox.from(0).len() == 1);
+    run_until(&mut ranks, |ranks| ranks[1].received.from(0).len() == 1);
     ranks
 }
 
@@ -94,10 +98,10 @@ fn everyone_sends_to_everyone(kind: Kind) {
                 *sent += 1;
             }
         }
-        pairs.iter().all(|&(from, to)| ranks[to].inbox.from(from as u32).len() >= packets.len())
+        pairs.iter().all(|&(from, to)| ranks[to].received.from(from as u32).len() >= packets.len())
     });
     for (from, to) in pairs {
-        assert!(ranks[to].inbox.from(from as u32) == packets, "from {from} to {to}");
+        assert!(ranks[to].received.from(from as u32) == packets, "from {from} to {to}");
         assert_eq!(ranks[to].errors, []);
     }
 }
@@ -105,14 +109,14 @@ fn everyone_sends_to_everyone(kind: Kind) {
 fn a_stalled_receiver_stops_only_its_own_link(kind: Kind) {
     let (mut ranks, _) = job(kind, 3);
     assert!(ranks[0].offer(2, &packet(0, 0)));
-    run_until(&mut ranks, |ranks| ranks[2].inbox.from(0).len() == 1);
+    run_until(&mut ranks, |ranks| ranks[2].received.from(0).len() == 1);
     let large = packet(1, 60_000);
     let taken = (0..2000).take_while(|_| ranks[0].offer(2, &large)).count();
     assert!(taken < 2000, "the queue has no bound");
 
     assert!(ranks[0].offer(1, &large));
-    run_until(&mut ranks[..2], |ranks| ranks[1].inbox.from(0).len() == 1);
-    run_until(&mut ranks, |ranks| ranks[2].inbox.from(0).len() == taken + 1);
+    run_until(&mut ranks[..2], |ranks| ranks[1].received.from(0).len() == 1);
+    run_until(&mut ranks, |ranks| ranks[2].received.from(0).len() == taken + 1);
 }
 
 fn closing_delivers_what_is_queued(kind: Kind) {
@@ -121,7 +125,7 @@ fn closing_delivers_what_is_queued(kind: Kind) {
     let mut leaver = ranks.remove(0);
     assert!(packets.iter().all(|packet| leaver.offer(1, packet)));
     let closing = std::thread::spawn(move || leaver.network.close());
-    run_until(&mut ranks, |ranks| ranks[0].inbox.from(0).len() == packets.len());
+    run_until(&mut ranks, |ranks| ranks[0].received.from(0).len() == packets.len());
     while !closing.is_finished() {
         ranks[0].poll();
         std::thread::sleep(Duration::from_millis(1));
@@ -130,7 +134,7 @@ fn closing_delivers_what_is_queued(kind: Kind) {
         assert!(ranks[0].offer(0, &packets[0]));
         ranks[0].poll();
     }
-    assert_eq!(ranks[0].inbox.from(0), packets);
+    assert_eq!(ranks[0].received.from(0), packets);
     assert_eq!(ranks[0].errors, []);
 }
 
@@ -185,7 +189,7 @@ fn crossed_calls_make_one_link_in_any_order() {
         let expected = sent.map(|count| (0..count).map(|n| packet(n, 8)).collect::<Vec<_>>());
         run_until(&mut ranks, |ranks| {
             assert!(ranks.iter().all(|rank| rank.errors.is_empty()));
-            ranks[1].inbox.from(0) == expected[0] && ranks[0].inbox.from(1) == expected[1]
+            ranks[1].received.from(0) == expected[0] && ranks[0].received.from(1) == expected[1]
         });
     }
 }
@@ -196,7 +200,7 @@ fn a_lone_message_leaves_without_a_poll() {
     ranks[0].poll();
     assert!(ranks[0].offer(1, &packet(1, 8)));
     assert!(!ranks[0].network.has_unsent());
-    run_until(&mut ranks[1..], |ranks| ranks[0].inbox.from(0).len() == 2);
+    run_until(&mut ranks[1..], |ranks| ranks[0].received.from(0).len() == 2);
 }
 
 /// A payload that is not one run.
@@ -225,15 +229,15 @@ fn chunks_that_were_taken_arrive_without_their_sender() {
         let payload: &dyn Payload = if is_scattered { &scattered } else { &run };
         let offer = |rank: &mut Rank| rank.network.send_chunk(Peer(1), chunk.0, payload).is_ok();
         let taken = (0..2000).take_while(|_| offer(&mut ranks[0])).count();
-        run_until(&mut ranks[1..], |ranks| ranks[0].inbox.from(0).len() == 1 + taken);
+        run_until(&mut ranks[1..], |ranks| ranks[0].received.from(0).len() == 1 + taken);
 
         let mut is_taken = false;
         run_until(&mut ranks, |ranks| {
             is_taken = is_taken || offer(&mut ranks[0]);
             is_taken
         });
-        run_until(&mut ranks[1..], |ranks| ranks[0].inbox.from(0).len() == 2 + taken);
-        assert!(ranks[1].inbox.from(0)[1..].iter().all(|arrived| *arrived == chunk));
+        run_until(&mut ranks[1..], |ranks| ranks[0].received.from(0).len() == 2 + taken);
+        assert!(ranks[1].received.from(0)[1..].iter().all(|arrived| *arrived == chunk));
     }
 }
 
@@ -271,20 +275,20 @@ fn a_call_that_races_with_the_peer_s_end_is_reported() {
 
 #[test]
 fn the_wrong_process_at_an_address_is_not_taken_for_the_peer() {
-    let (mut ranks, cards) = job(Kind::Tcp, 3);
-    cards.0.lock().unwrap().swap(1, 2);
+    let (mut ranks, process_addresses) = job(Kind::Tcp, 3);
+    process_addresses.0.lock().unwrap().swap(1, 2);
     assert!(ranks[0].offer(1, &packet(0, 8)));
     run_until(&mut ranks, |ranks| !ranks[0].errors.is_empty());
     let reason = &ranks[0].errors[0].reason;
     assert!(reason.contains("127.0.0.1") && reason.contains("another process"), "{reason}");
-    assert_eq!(ranks[2].inbox.from(0), []);
+    assert_eq!(ranks[2].received.from(0), []);
 }
 
 #[test]
 fn strangers_neither_stall_nor_end_a_job() {
     let (mut ranks, _) = job(Kind::Tcp, 2);
-    let card = ranks[1].network.card();
-    let port = u16::from_le_bytes([card[20], card[21]]);
+    let process_address = ranks[1].network.process_address();
+    let port = u16::from_le_bytes([process_address[20], process_address[21]]);
     let connect = || TcpStream::connect(("127.0.0.1", port)).unwrap();
     let mut noisy = connect();
     noisy.write_all(&packet(5, 4000).1).unwrap();
@@ -292,9 +296,9 @@ fn strangers_neither_stall_nor_end_a_job() {
     drop(connect());
 
     assert!(ranks[0].offer(1, &packet(0, 8)));
-    run_until(&mut ranks, |ranks| ranks[1].inbox.from(0).len() == 1);
+    run_until(&mut ranks, |ranks| ranks[1].received.from(0).len() == 1);
     assert!(ranks.iter().all(|rank| rank.errors.is_empty()));
-    noisy.set_read_timeout(Some(PATIENCE)).unwrap();
+    noisy.set_read_timeout(Some(TIMEOUT)).unwrap();
     let end = noisy.read_to_end(&mut Vec::new()).map_err(|error| error.kind());
     assert!(matches!(end, Ok(_) | Err(std::io::ErrorKind::ConnectionReset)), "{end:?}");
 }

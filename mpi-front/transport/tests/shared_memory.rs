@@ -4,12 +4,12 @@ use std::collections::VecDeque;
 use std::thread;
 use std::time::Duration;
 
-use muster_session::{Offer, Segment};
+use muster_session::{Segment, SegmentServer};
 use muster_transport::shm::{Circle, Endpoint, Node, SHEET_BYTES};
 use muster_transport::{Full, Header, Peer, Sink};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(Default)]
 struct Log(Vec<(Peer, Header, Vec<u8>)>);
@@ -27,11 +27,11 @@ impl Sink for Log {
 }
 
 fn nodes(ranks: usize) -> Vec<Node> {
-    let (first, offer) = (Node::create(ranks, 7, None).unwrap(), Offer::new().unwrap());
+    let (first, server) = (Node::create(ranks, 7, None).unwrap(), SegmentServer::new().unwrap());
     let rest: Vec<_> = thread::scope(|scope| {
-        scope.spawn(|| offer.serve(first.segment().unwrap(), ranks - 1, PATIENCE).unwrap());
+        scope.spawn(|| server.serve(first.segment().unwrap(), ranks - 1, TIMEOUT).unwrap());
         let join =
-            |rank| Node::join(Segment::fetch(offer.address(), PATIENCE).unwrap(), ranks, rank);
+            |rank| Node::join(Segment::fetch(server.address(), TIMEOUT).unwrap(), ranks, rank);
         (1..ranks).map(|rank| join(rank).unwrap()).collect()
     });
     [first].into_iter().chain(rest).collect()
@@ -48,7 +48,7 @@ fn has_rung(node: &Node) -> bool {
 }
 
 #[test]
-fn order_holds_through_the_move_to_a_lane_and_for_senders_without_one() {
+fn order_holds_through_the_move_to_a_fastbox_and_for_senders_without_one() {
     const RANKS: usize = 12;
     let nodes = nodes(RANKS);
     let (mut ends, mut log) = (endpoints(&nodes), Log::default());
@@ -76,7 +76,7 @@ fn order_holds_through_the_move_to_a_lane_and_for_senders_without_one() {
 }
 
 #[test]
-fn payloads_stay_whole_while_trays_change_hands() {
+fn payloads_stay_whole_while_bounce_buffers_change_hands() {
     let nodes = nodes(2);
     let (mut ends, mut random) = (endpoints(&nodes), fastrand::Rng::with_seed(4));
     let mut unread = [VecDeque::new(), VecDeque::new()];
@@ -107,7 +107,7 @@ fn packets_and_freed_room_ring_an_armed_doorbell_only() {
     let (header, payload) = (Header { kind: 0, words: [0; 3] }, &&[0u8; 8][..]);
     ends[0].send(1, header, payload).unwrap();
     assert!(!has_rung(&nodes[1]));
-    // Enough packets to try both the inbox and a lane.
+    // Enough packets to try both the received and a fastbox.
     for _ in 0..40 {
         nodes[1].arm_doorbell();
         assert!(!has_rung(&nodes[1]));

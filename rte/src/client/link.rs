@@ -20,28 +20,33 @@ const READ_SIZE: usize = 16 << 10;
 /// When to give up; `None` waits for as long as the launcher lives.
 pub(super) type Deadline = Option<Instant>;
 
-/// The deadline after `patience`, which does not run while this process is stopped.
-pub(super) fn within(patience: Duration) -> Deadline {
-    clock::now().checked_add(patience)
+/// The deadline after `timeout`, which does not run while this process is stopped.
+pub(super) fn within(timeout: Duration) -> Deadline {
+    clock::now().checked_add(timeout)
 }
 
-pub(super) struct Link {
+pub(super) struct ServerLink {
     socket: OwnedFd,
     writing: Mutex<()>,
-    inbox: Mutex<Inbox>,
+    received: Mutex<Received>,
     arrived: Condvar,
 }
 
 #[derive(Default)]
-struct Inbox {
+struct Received {
     bytes: Vec<u8>,
     has_reader: bool,
     lost: Option<Error>,
 }
 
-impl Link {
+impl ServerLink {
     pub fn new(socket: OwnedFd) -> Self {
-        Self { socket, writing: Mutex::new(()), inbox: Mutex::default(), arrived: Condvar::new() }
+        Self {
+            socket,
+            writing: Mutex::new(()),
+            received: Mutex::default(),
+            arrived: Condvar::new(),
+        }
     }
 
     pub fn descriptor(&self) -> BorrowedFd<'_> {
@@ -69,12 +74,12 @@ impl Link {
         deadline: Deadline,
         mut take: impl FnMut(&mut Vec<u8>) -> Result<Option<T>>,
     ) -> Result<T> {
-        let mut inbox = lock(&self.inbox);
+        let mut received = lock(&self.received);
         loop {
-            if let Some(found) = inbox.take(&mut take)? {
+            if let Some(found) = received.take(&mut take)? {
                 return Ok(found);
             }
-            inbox = self.await_bytes(inbox, time_left(deadline)?);
+            received = self.await_bytes(received, time_left(deadline)?);
         }
     }
 
@@ -83,40 +88,43 @@ impl Link {
         &self,
         take: impl FnMut(&mut Vec<u8>) -> Result<Option<T>>,
     ) -> Result<Option<T>> {
-        let inbox = lock(&self.inbox);
+        let received = lock(&self.received);
         // Giving the reader time to empty the socket keeps the caller from spinning on it.
         let readable = || wait_for(self.descriptor(), PollFlags::IN, Some(Duration::ZERO));
-        let patience = Duration::from_millis(if inbox.has_reader && readable() { 10 } else { 0 });
-        self.await_bytes(inbox, Some(patience)).take(take)
+        let timeout = Duration::from_millis(if received.has_reader && readable() { 10 } else { 0 });
+        self.await_bytes(received, Some(timeout)).take(take)
     }
 
     fn await_bytes<'a>(
         &'a self,
-        mut inbox: MutexGuard<'a, Inbox>,
-        patience: Option<Duration>,
-    ) -> MutexGuard<'a, Inbox> {
-        if inbox.has_reader {
-            let woken = self.arrived.wait_timeout(inbox, patience.unwrap_or(Duration::MAX));
+        mut received: MutexGuard<'a, Received>,
+        timeout: Option<Duration>,
+    ) -> MutexGuard<'a, Received> {
+        if received.has_reader {
+            let woken = self.arrived.wait_timeout(received, timeout.unwrap_or(Duration::MAX));
             return woken.unwrap_or_else(PoisonError::into_inner).0;
         }
-        inbox.has_reader = true;
-        drop(inbox);
-        wait_for(self.descriptor(), PollFlags::IN, patience);
-        let mut inbox = lock(&self.inbox);
-        inbox.bytes.reserve(READ_SIZE);
-        match rustix::net::recv(&self.socket, spare_capacity(&mut inbox.bytes), RecvFlags::DONTWAIT)
-        {
-            Ok((0, _)) => inbox.lost = Some(Error::other("the launcher closed the connection")),
+        received.has_reader = true;
+        drop(received);
+        wait_for(self.descriptor(), PollFlags::IN, timeout);
+        let mut received = lock(&self.received);
+        received.bytes.reserve(READ_SIZE);
+        match rustix::net::recv(
+            &self.socket,
+            spare_capacity(&mut received.bytes),
+            RecvFlags::DONTWAIT,
+        ) {
+            Ok((0, _)) => received.lost = Some(Error::other("the launcher closed the connection")),
             Ok(_) | Err(Errno::AGAIN | Errno::INTR) => {}
-            Err(errno) => inbox.lost = Some(errno.into()),
+            Err(errno) => received.lost = Some(errno.into()),
         }
-        inbox.has_reader = false;
+        received.has_reader = false;
         self.arrived.notify_all();
-        inbox
+        received
     }
 }
 
-impl Inbox {
+impl Received {
     fn take<T>(
         &mut self,
         mut take: impl FnMut(&mut Vec<u8>) -> Result<Option<T>>,
@@ -128,16 +136,12 @@ impl Inbox {
     }
 }
 
-/// Sleeps until `descriptor` is ready, `patience` has passed or a signal comes. True if it is
+/// Sleeps until `descriptor` is ready, `timeout` has passed or a signal comes. True if it is
 /// ready, and has no error.
-pub(super) fn wait_for(
-    descriptor: BorrowedFd,
-    what: PollFlags,
-    patience: Option<Duration>,
-) -> bool {
+pub(super) fn wait_for(descriptor: BorrowedFd, what: PollFlags, timeout: Option<Duration>) -> bool {
     let mut watched = [PollFd::from_borrowed_fd(descriptor, what)];
-    let patience = patience.and_then(|patience| patience.try_into().ok());
-    let _ = rustix::event::poll(&mut watched, patience.as_ref());
+    let timeout = timeout.and_then(|timeout| timeout.try_into().ok());
+    let _ = rustix::event::poll(&mut watched, timeout.as_ref());
     watched[0].revents() == what
 }
 

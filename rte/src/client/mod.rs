@@ -26,7 +26,7 @@ pub use self::spawn::Program;
 use crate::extension::{APP_NUMBER_VARIABLE, BUSY, IDLE, LEFT, PARENT_PORT_VARIABLE, PRESENCE_KEY};
 
 /// How long a launcher may take to admit a rank, and to let it go.
-const ATTACH_PATIENCE: Duration = Duration::from_secs(9);
+const ATTACH_TIMEOUT: Duration = Duration::from_secs(9);
 /// How long each of an abort's two steps may take: printing, and telling the launcher.
 const ABORT_STEP: Duration = Duration::from_millis(200);
 /// The key of the ranks' host names, for launchers that do not say who shares a node.
@@ -247,9 +247,9 @@ impl Client {
         self.muster_launcher().is_some_and(|pmix| pmix.has_rank_left.load(Ordering::Relaxed))
     }
 
-    /// Asks about `rank`. A launcher that has not answered after `patience` has excused nobody.
-    pub fn presence(&self, rank: u32, patience: Duration) -> Presence {
-        let ask = |pmix: &Pmix| pmix.get(rank, PRESENCE_KEY, within(patience)).ok();
+    /// Asks about `rank`. A launcher that has not answered after `timeout` has excused nobody.
+    pub fn presence(&self, rank: u32, timeout: Duration) -> Presence {
+        let ask = |pmix: &Pmix| pmix.get(rank, PRESENCE_KEY, within(timeout)).ok();
         match self.muster_launcher().and_then(ask).as_deref() {
             Some(IDLE) => Presence::Idle,
             Some(LEFT) => Presence::Left,
@@ -272,7 +272,7 @@ impl Client {
         if self.finalized.swap(true, Ordering::Relaxed) {
             return Ok(());
         }
-        let deadline = within(ATTACH_PATIENCE);
+        let deadline = within(ATTACH_TIMEOUT);
         let own_launcher = lock(&self.own_launcher).take();
         match &self.protocol {
             Protocol::Pmix(pmix) => pmix.finalize(deadline),
@@ -394,8 +394,8 @@ fn stored_key(key: &str) -> String {
 fn print_by(text: &[u8], deadline: Deadline) {
     let stderr = std::io::stderr();
     for piece in text.chunks(libc::PIPE_BUF) {
-        let Ok(patience) = link::time_left(deadline) else { return };
-        if link::wait_for(stderr.as_fd(), PollFlags::OUT, patience) {
+        let Ok(timeout) = link::time_left(deadline) else { return };
+        if link::wait_for(stderr.as_fd(), PollFlags::OUT, timeout) {
             let _ = rustix::io::write(&stderr, piece);
         }
     }

@@ -6,8 +6,8 @@ use std::sync::Mutex;
 use muster_pmix_wire::pmi::{MAPPING_KEY, MAX_RANKS, Message, Version, parse_mapping};
 
 use super::detect::PmiServer;
-use super::link::{Deadline, Link, lock_by, within};
-use super::{ATTACH_PATIENCE, Error, ErrorKind, Job, Result};
+use super::link::{Deadline, ServerLink, lock_by, within};
+use super::{ATTACH_TIMEOUT, Error, ErrorKind, Job, Result};
 
 /// The longest value of PMI-2, which has no way to ask.
 const PMI2_MAX_VALUE: usize = 1024;
@@ -15,7 +15,7 @@ const PMI2_MAX_VALUE: usize = 1024;
 const VALUE_OVERHEAD: usize = 2;
 
 pub(super) struct Pmi {
-    pub link: Link,
+    pub link: ServerLink,
     /// Replies carry no tags, so requests take turns.
     turn: Mutex<()>,
     version: Version,
@@ -59,9 +59,9 @@ impl Pmi {
         if rank >= size || size as usize > MAX_RANKS {
             return Err(Error::other(format!("PMI_RANK is {rank}, but PMI_SIZE is {size}")));
         }
-        let deadline = within(ATTACH_PATIENCE);
+        let deadline = within(ATTACH_TIMEOUT);
         let mut pmi = Self {
-            link: Link::new(adopt(descriptor)?),
+            link: ServerLink::new(adopt(descriptor)?),
             turn: Mutex::new(()),
             version: Version::One,
             rank,

@@ -11,15 +11,15 @@ use muster_pmix_wire::pmix::{
 use rustix::process::{getegid, geteuid};
 
 use super::detect::PmixServer;
-use super::link::{Deadline, Link, within};
-use super::{ATTACH_PATIENCE, Error, ErrorKind, Event, Job, Result, describe};
+use super::link::{Deadline, ServerLink, within};
+use super::{ATTACH_TIMEOUT, Error, ErrorKind, Event, Job, Result, describe};
 use crate::extension::{LAUNCHER_KEY, RANK_LEFT, REPORT_STATE, STATE_KEY};
 
 /// Marks the tags of requests whose replies nobody waits for.
 const UNAWAITED: u32 = 1 << 30;
 
 pub(super) struct Pmix {
-    pub link: Link,
+    pub link: ServerLink,
     /// Whether the server is Muster's own launcher.
     pub is_muster: bool,
     /// Whether it has said that a rank has ended while idle.
@@ -38,10 +38,10 @@ impl Pmix {
     }
 
     fn greet(PmixServer { uri, identity, format }: &PmixServer) -> Result<(Self, Job)> {
-        let deadline = within(ATTACH_PATIENCE);
-        let socket = TcpStream::connect_timeout(&uri.address, ATTACH_PATIENCE)?;
+        let deadline = within(ATTACH_TIMEOUT);
+        let socket = TcpStream::connect_timeout(&uri.address, ATTACH_TIMEOUT)?;
         socket.set_nodelay(true)?;
-        let link = Link::new(socket.into());
+        let link = ServerLink::new(socket.into());
         let hello = Hello::new(identity.clone(), geteuid().as_raw(), getegid().as_raw(), *format);
         link.send(&hello.encode(), deadline)?;
         let welcome = link.receive(deadline, |bytes| {

@@ -11,9 +11,9 @@ use std::sync::Mutex;
 use muster_pmix_wire::pmix::{App, Format, Info, Proc, keys};
 
 use super::detect::PmixServer;
-use super::link::{Deadline, Link, lock, within};
+use super::link::{Deadline, ServerLink, lock, within};
 use super::pmix::Pmix;
-use super::{ATTACH_PATIENCE, Error, Result};
+use super::{ATTACH_TIMEOUT, Error, Result};
 use crate::extension::{
     ADOPT_FLAG, APP_NUMBER_VARIABLE, HOST_FILE_KEY, PARENT_PORT_VARIABLE, SEARCH_PATH_KEY,
 };
@@ -71,7 +71,7 @@ pub(super) struct OwnLauncher {
     pub pmix: Pmix,
     process: Mutex<Child>,
     /// When this closes without a finalize, the launcher ends what it spawned.
-    _lifeline: Link,
+    _lifeline: ServerLink,
 }
 
 impl OwnLauncher {
@@ -85,7 +85,7 @@ impl OwnLauncher {
         let (lifeline, theirs) = UnixStream::pair()?;
         let mut process =
             Command::new(path).arg(ADOPT_FLAG).stdin(OwnedFd::from(theirs)).spawn()?;
-        let lifeline = Link::new(lifeline.into());
+        let lifeline = ServerLink::new(lifeline.into());
         match read_greeting(&lifeline).and_then(|server| Pmix::attach(&server)) {
             Ok((pmix, _)) => Ok(Self { pmix, process: Mutex::new(process), _lifeline: lifeline }),
             Err(error) => {
@@ -108,9 +108,9 @@ impl OwnLauncher {
     }
 }
 
-fn read_greeting(lifeline: &Link) -> Result<PmixServer> {
+fn read_greeting(lifeline: &ServerLink) -> Result<PmixServer> {
     let foreign = || Error::other("it ended, or it is another MPI's");
-    let line = lifeline.receive(within(ATTACH_PATIENCE), |bytes| {
+    let line = lifeline.receive(within(ATTACH_TIMEOUT), |bytes| {
         let is_whole = bytes.contains(&b'\n') || bytes.len() > 1024;
         Ok(is_whole.then(|| String::from_utf8_lossy(bytes).into_owned()))
     });

@@ -18,7 +18,7 @@ const MARK: &str = "\x1emuster ";
 const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " ");
 const LONGEST_LINE: usize = 64 << 20;
 
-pub struct Link {
+pub struct DaemonLink {
     pub pipe: Pipe,
     /// How much of what was received is known to hold no newline.
     scanned: usize,
@@ -27,9 +27,9 @@ pub struct Link {
     pub excused: bool,
 }
 
-impl Link {
-    pub fn new(pipe: Pipe) -> Link {
-        Link { pipe, scanned: 0, silent_beats: 0, excused: false }
+impl DaemonLink {
+    pub fn new(pipe: Pipe) -> DaemonLink {
+        DaemonLink { pipe, scanned: 0, silent_beats: 0, excused: false }
     }
 
     /// The beats since anything arrived, this one included. Unlike a clock, the count stands still
@@ -86,10 +86,10 @@ mod tests {
     use super::*;
     use crate::launch::message::{Stream, Up};
 
-    fn pair() -> (Link, Link) {
+    fn pair() -> (DaemonLink, DaemonLink) {
         let link = |socket: UnixStream| {
             socket.set_nonblocking(true).unwrap();
-            Link::new(Pipe::new(socket.into(), None))
+            DaemonLink::new(Pipe::new(socket.into(), None))
         };
         let (near, far) = UnixStream::pair().unwrap();
         (link(near), link(far))

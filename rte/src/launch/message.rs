@@ -214,7 +214,7 @@ encoded! {
         binding: Binding,
         presentation: Presentation,
         /// For a node on another host, how many beats of silence mean that the head is lost.
-        patience: Option<u32>,
+        timeout: Option<u32>,
     }
 }
 

@@ -96,8 +96,8 @@ fn under_muster() -> (Client, Server) {
 fn next_event(client: &Client) -> Event {
     loop {
         let mut watched = [PollFd::from_borrowed_fd(client.descriptor().unwrap(), PollFlags::IN)];
-        let patience = Duration::from_secs(30).try_into().unwrap();
-        assert_eq!(poll(&mut watched, Some(&patience)), Ok(1));
+        let timeout = Duration::from_secs(30).try_into().unwrap();
+        assert_eq!(poll(&mut watched, Some(&timeout)), Ok(1));
         if let Some(event) = client.poll_event() {
             return event;
         }

@@ -174,12 +174,12 @@ fn share_biased_lock(other: usize) {
     // SAFETY: this thread holds no guard.
     unsafe { lock.favour_this_thread() };
     let theirs = lock.clone();
-    let visitor = thread::spawn(move || {
+    let contender = thread::spawn(move || {
         THREAD.with(|id| id.set(other));
         add_two(&theirs);
     });
     add_two(&lock);
-    visitor.join().unwrap();
+    contender.join().unwrap();
     // SAFETY: as above.
     assert_eq!(unsafe { lock.lock() }.get(), 4);
     assert_eq!(lock.is_shared(), other == APPLICATION);

@@ -1,16 +1,18 @@
-//! Rings, trays and wake-up flags.
+//! Rings, bounce buffers and wake-up flags.
 
 use loom::sync::Arc;
 use loom::thread;
-use muster_shm_core::{Consumer, Hand, Producer, Ring, SharedProducer, Trays, WakeFlag};
+use muster_shm_core::{
+    BounceBuffers, Consumer, OwnershipMask, Producer, Ring, SharedProducer, WakeFlag,
+};
 
 use crate::{Bell, check, until};
 
 type Tiny = Ring<2, 4>;
 
-fn verify(envelope: [u32; 4], payload: &[u8]) -> (u8, usize) {
-    assert!(payload.iter().all(|&byte| u32::from(byte) == envelope[0]));
-    (envelope[0] as u8, payload.len())
+fn verify(cell_header: [u32; 4], payload: &[u8]) -> (u8, usize) {
+    assert!(payload.iter().all(|&byte| u32::from(byte) == cell_header[0]));
+    (cell_header[0] as u8, payload.len())
 }
 
 #[test]
@@ -161,9 +163,9 @@ fn a_producer_that_sleeps_on_a_full_ring_is_woken() {
 }
 
 #[test]
-fn an_answer_is_written_in_the_tray_of_its_question() {
+fn an_answer_is_written_in_the_bounce_buffer_of_its_question() {
     /// One party's turn, with the ring that it reads and the one that it writes.
-    fn play(mut hand: Hand<'_>, [from, to]: [&Tiny; 2], marks: [u8; 2]) {
+    fn play(mut mask: OwnershipMask<'_>, [from, to]: [&Tiny; 2], marks: [u8; 2]) {
         // SAFETY: each ring has one party at each end.
         let (mut consumer, mut producer) =
             unsafe { (Consumer::attach(from), Producer::attach(to)) };
@@ -171,22 +173,23 @@ fn an_answer_is_written_in_the_tray_of_its_question() {
             if mark > 1 {
                 let first = until(|| consumer.receive(|[first, ..], _| first as u8)).value;
                 // SAFETY: the ring has brought word of it.
-                assert_eq!(unsafe { hand.take(first, 3) }, Some(&[mark - 1; 3][..]));
+                assert_eq!(unsafe { mask.take(first, 3) }, Some(&[mark - 1; 3][..]));
             }
-            let room = hand.room(3).unwrap();
-            let envelope = [room.first().into(); 4];
-            producer.send(envelope, 0, |_| room.fill(|out| out.fill(mark))).unwrap();
+            let room = mask.room(3).unwrap();
+            let cell_header = [room.first().into(); 4];
+            producer.send(cell_header, 0, |_| room.fill(|out| out.fill(mark))).unwrap();
         }
     }
     check(|| {
-        // Loom's first thread has too small a stack for the trays.
+        // Loom's first thread has too small a stack for the bounce buffers.
         let roomy = thread::Builder::new().stack_size(1 << 20).spawn(|| {
-            let shared = Arc::new((Trays::default(), Tiny::new(), Tiny::new()));
+            let shared = Arc::new((BounceBuffers::default(), Tiny::new(), Tiny::new()));
             let theirs = shared.clone();
-            let answering =
-                thread::spawn(move || play(Hand::empty(&theirs.0), [&theirs.1, &theirs.2], [2, 4]));
+            let answering = thread::spawn(move || {
+                play(OwnershipMask::empty(&theirs.0), [&theirs.1, &theirs.2], [2, 4])
+            });
             // SAFETY: the only full hand.
-            play(unsafe { Hand::full(&shared.0) }, [&shared.2, &shared.1], [1, 3]);
+            play(unsafe { OwnershipMask::full(&shared.0) }, [&shared.2, &shared.1], [1, 3]);
             answering.join().unwrap();
         });
         roomy.unwrap().join().unwrap();

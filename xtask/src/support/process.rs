@@ -97,8 +97,8 @@ impl Running {
         Ok(())
     }
 
-    /// Waits for at most `patience`, then ends the process group.
-    pub fn finish(mut self, patience: Duration) -> Result<Outcome> {
+    /// Waits for at most `timeout`, then ends the process group.
+    pub fn finish(mut self, timeout: Duration) -> Result<Outcome> {
         let pid = self.pid();
         let (sender, ended) = mpsc::channel();
         // The child stays a zombie meanwhile, so its id cannot come to mean another process.
@@ -107,7 +107,7 @@ impl Running {
                 waitid(WaitId::Pid(pid), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT).is_ok(),
             )
         });
-        let overdue = ended.recv_timeout(patience).is_err();
+        let overdue = ended.recv_timeout(timeout).is_err();
         let elapsed = self.started.elapsed();
         if overdue {
             _ = kill_process_group(pid, Signal::TERM);

@@ -80,9 +80,12 @@ impl Collective<'_> {
             .through(leader, ours.clone(), async |letter| Bridge::swap(bridge, letter).await)
             .await?;
         let one_job = jobs.len() == 1 && theirs == ours;
-        let card =
-            if one_job { Vec::new() } else { self.agree(muster_engine::card(false)).await? };
-        self.meet(leader, card, async |letter| Bridge::swap(bridge, letter).await).await
+        let process_address = if one_job {
+            Vec::new()
+        } else {
+            self.agree(muster_engine::process_address(false)).await?
+        };
+        self.meet(leader, process_address, async |letter| Bridge::swap(bridge, letter).await).await
     }
 
     /// An intercommunicator with a group of any job. Only the `leader` runs `swap`, which trades
@@ -92,8 +95,8 @@ impl Collective<'_> {
         leader: u32,
         swap: impl AsyncFnOnce(Vec<u8>) -> Result<Vec<u8>>,
     ) -> Result<Comm> {
-        let card = self.agree(muster_engine::card(false)).await?;
-        self.meet(leader, card, swap).await
+        let process_address = self.agree(muster_engine::process_address(false)).await?;
+        self.meet(leader, process_address, swap).await
     }
 
     /// Gives all ranks the outcome of the leader's `swap`.
@@ -115,13 +118,14 @@ impl Collective<'_> {
     async fn meet(
         self,
         leader: u32,
-        card: Vec<u8>,
+        process_address: Vec<u8>,
         swap: impl AsyncFnOnce(Vec<u8>) -> Result<Vec<u8>>,
     ) -> Result<Comm> {
         let (local, context) = (self.duplicate().await?, Context::reserve());
         let ProcessName { job, rank } = muster_engine::name_of(muster_engine::me());
         let own =
-            [bytemuck::bytes_of(&Member { job, rank, context: context.id() }), &card].concat();
+            [bytemuck::bytes_of(&Member { job, rank, context: context.id() }), &process_address]
+                .concat();
         let mut letter = Vec::new();
         self.all_gather_bytes(&own).await?.iter().for_each(|record| append(&mut letter, record));
         let answer = self.through(leader, letter, swap).await?;
@@ -131,13 +135,13 @@ impl Collective<'_> {
         };
         let (mut peers, mut ids) = (Vec::new(), Vec::new());
         for record in parts(&answer) {
-            let (member, card) =
+            let (member, process_address) =
                 record.split_at_checked(size_of::<Member>()).ok_or_else(garbled)?;
             let Member { job, rank, context } = bytemuck::pod_read_unaligned(member);
-            let peer = if card.is_empty() {
+            let peer = if process_address.is_empty() {
                 muster_engine::peer_named(ProcessName { job, rank })
             } else {
-                muster_engine::introduce(card)?
+                muster_engine::introduce(process_address)?
             };
             if let Some(shared) = local.group().rank_of(peer) {
                 return Err(Error::new(

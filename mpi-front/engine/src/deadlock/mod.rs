@@ -49,16 +49,16 @@ pub fn disregard_other_threads() {
 /// While this lives, no deadlock is reported.
 #[derive(Debug)]
 #[must_use]
-pub struct ExpectingOutsiders(());
+pub struct ExpectingConnections(());
 
 /// Says that something other than a packet of this job could end a wait: a client of an open
 /// port, or whatever completes a generalized request.
-pub fn expect_outsiders() -> ExpectingOutsiders {
+pub fn expect_connections() -> ExpectingConnections {
     EXPECTING.fetch_add(1, Ordering::Relaxed);
-    ExpectingOutsiders(())
+    ExpectingConnections(())
 }
 
-impl Drop for ExpectingOutsiders {
+impl Drop for ExpectingConnections {
     fn drop(&mut self) {
         EXPECTING.fetch_sub(1, Ordering::Relaxed);
     }
@@ -182,7 +182,7 @@ fn is_blocked(engine: &Engine) -> bool {
     // The helper may be in a long step of a task, such as a write to a file.
     let is_running = |work: &Work| matches!(work, Work::Task(task) if task.future.is_none());
     EXPECTING.load(Ordering::Relaxed) == 0
-        && !process::has_met_outsiders()
+        && !process::has_connected_processes()
         && !process::client().has_rank_left()
         && engine.protocol.backlogged().is_empty()
         && requests.ready_tasks() == 0

@@ -188,7 +188,7 @@ fn the_cycle_comes_first_and_equal_states_share_a_row() {
 }
 
 #[test]
-fn an_odd_rank_is_not_crowded_out() {
+fn an_odd_rank_is_not_oversubscribed_out() {
     let mut table = Table::default();
     for rank in 0..100 {
         let call = if rank == 90 { "MPI_Recv" } else { "MPI_Barrier" };

@@ -9,7 +9,7 @@ use muster_rte::client::Presence;
 use muster_session::clock;
 use muster_transport::{LinkError, Peer};
 
-use super::{CLIENT, PROCESS, job, roster};
+use super::{CLIENT, PROCESS, job, peer_table};
 use crate::progress::{LOCK, os};
 use crate::protocol::{Control, Fault};
 
@@ -82,7 +82,7 @@ fn tell_other_nodes(code: i32) {
     for peer in firsts.filter(|&peer| super::node_of(peer) != own_node) {
         engine.protocol.tell(peer, Control::Abort(code));
     }
-    while !engine.protocol.backlogged().is_empty() || engine.links.has_unsent() {
+    while !engine.protocol.backlogged().is_empty() || engine.transports.has_unsent() {
         engine.poll_everything();
         std::thread::yield_now();
     }
@@ -108,7 +108,7 @@ pub(crate) fn fail(fault: Fault) -> ! {
             os::exit_now(code)
         }
         Fault::Garbled(peer) => {
-            abort(1, &format!("{} sent a malformed packet", roster::describe(peer)))
+            abort(1, &format!("{} sent a malformed packet", peer_table::describe(peer)))
         }
     }
 }
@@ -121,16 +121,16 @@ pub(crate) fn lose_launcher() -> ! {
 }
 
 /// Ends the job, unless the peer has left it in good order. A link to another job is left
-/// for [`end_if_outsider_is_missed`] to judge.
+/// for [`end_if_connected_job_is_lost`] to judge.
 pub(crate) fn lose_link(error: &LinkError) {
     if ABORTING.get().is_some() {
         return log::debug!("ignoring a broken link: {}", error.reason);
     }
-    let whom = error.peer.map_or("the network".into(), roster::describe);
+    let whom = error.peer.map_or("the network".into(), peer_table::describe);
     let message = format!("lost {whom}: {}", error.reason);
     if let Some(peer) = error.peer.filter(|&peer| super::node_of(peer).is_none()) {
         log::debug!("{message}");
-        return lost_outsiders().push((peer, clock::now() + PARTING_TIME, message));
+        return lost_connected_processes().push((peer, clock::now() + PARTING_TIME, message));
     }
     let (start, mut turn, mut nap) = (clock::now(), LAUNCHER_S_TURN, Duration::from_millis(2));
     while clock::now() - start < turn {
@@ -147,16 +147,16 @@ pub(crate) fn lose_link(error: &LinkError) {
 }
 
 /// Ends the job if a communicator still includes a process of another job that was lost.
-pub(crate) fn end_if_outsider_is_missed() {
-    let mut lost = lost_outsiders();
-    lost.retain(|&(peer, ..)| roster::is_tied(peer));
+pub(crate) fn end_if_connected_job_is_lost() {
+    let mut lost = lost_connected_processes();
+    lost.retain(|&(peer, ..)| peer_table::is_connected(peer));
     if let Some((.., message)) = lost.first().filter(|(_, due, _)| *due <= clock::now()).cloned() {
         drop(lost);
         abort(1, &message)
     }
 }
 
-fn lost_outsiders() -> MutexGuard<'static, Vec<(Peer, Instant, String)>> {
+fn lost_connected_processes() -> MutexGuard<'static, Vec<(Peer, Instant, String)>> {
     static LOST: Mutex<Vec<(Peer, Instant, String)>> = Mutex::new(Vec::new());
     LOST.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,7 +1,7 @@
 //! This process's place in its job, from start to stop.
 
 mod abort;
-mod roster;
+mod peer_table;
 mod start;
 mod stop;
 pub(crate) mod tree;
@@ -11,15 +11,15 @@ use std::sync::{Arc, OnceLock};
 
 pub use abort::abort;
 pub(crate) use abort::{
-    end_if_outsider_is_missed, exit_if_aborted, fail, lose_launcher, lose_link,
+    end_if_connected_job_is_lost, exit_if_aborted, fail, lose_launcher, lose_link,
 };
 use muster_rte::settings::{Settings, Transport};
 use muster_rte::{Client, Job};
 use muster_transport::Peer;
 use muster_transport::shm::Node;
-use roster::Roster;
-pub(crate) use roster::{Ties, decode_name, encode_name, has_met_outsiders};
-pub use roster::{card, introduce, name_of, peer_named};
+use peer_table::PeerTable;
+pub(crate) use peer_table::{Connections, decode_name, encode_name, has_connected_processes};
+pub use peer_table::{introduce, name_of, peer_named, process_address};
 pub use start::start;
 pub use stop::{idle, stop};
 
@@ -39,7 +39,7 @@ struct Process {
     id: u32,
     settings: &'static Settings,
     node: &'static Node,
-    roster: Arc<Roster>,
+    peer_table: Arc<PeerTable>,
     local_ranks: u32,
     cores: u32,
 }
@@ -109,7 +109,7 @@ fn uses_shared_memory() -> bool {
 
 /// Whether this node's ranks outnumber its cores. They all get the same answer.
 #[inline]
-pub fn is_crowded() -> bool {
+pub fn is_oversubscribed() -> bool {
     let Process { settings, local_ranks, cores, .. } = process();
     settings.oversubscribed.unwrap_or(local_ranks > cores)
 }

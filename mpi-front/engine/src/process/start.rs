@@ -8,14 +8,14 @@ use std::time::Duration;
 
 use muster_rte::settings::{self, Settings, Transport};
 use muster_rte::{Client, Event, cpus, logging};
-use muster_session::{Offer, Segment};
+use muster_session::{Segment, SegmentServer};
 use muster_transport::Peer;
 use muster_transport::shm::{Endpoint, Node};
 
-use super::roster::{CARD_KEY, Roster};
+use super::peer_table::{ADDRESS_KEY, PeerTable};
 use super::{ALONE, ATTACHED, CLIENT, PROCESS, Process, WORLD, process};
 use crate::deadlock::{self, Watch};
-use crate::progress::{Engine, Helper, LOCK, Links, Seat, os};
+use crate::progress::{Engine, Helper, HomeCpu, LOCK, Transports, os};
 use crate::protocol::Protocol;
 use crate::{Comm, Context, Error, Group, Result};
 
@@ -65,32 +65,32 @@ fn join() -> Result<()> {
 
     let is_here = |peer: &Peer| job.node_of[peer.index()] == job.node_of[job.rank as usize];
     let members: Vec<Peer> = (0..job.size).map(Peer).filter(is_here).collect();
-    let (node, roster, network) = if needs_network(client, settings) {
-        let roster = Arc::new(Roster::new(agree_on_job_number(client)?));
-        let network = roster.open_network(settings, members.len() < job.size as usize)?;
-        client.put(CARD_KEY, &network.card());
-        (meet(client, settings, &members, roster.job())?, roster, Some(network))
+    let (node, peer_table, network) = if needs_network(client, settings) {
+        let peer_table = Arc::new(PeerTable::new(agree_on_job_number(client)?));
+        let network = peer_table.open_network(settings, members.len() < job.size as usize)?;
+        client.put(ADDRESS_KEY, &network.process_address());
+        (meet(client, settings, &members, peer_table.job())?, peer_table, Some(network))
     } else {
         let node = meet(client, settings, &members, random()?)?;
-        (node, Arc::new(Roster::new(node.job())), None)
+        (node, Arc::new(PeerTable::new(node.job())), None)
     };
     let (local_ranks, cores) = (members.len() as u32, count_cores(client, node) as u32);
     PROCESS.get_or_init(|| Process {
         id: std::process::id(),
         settings,
         node,
-        roster,
+        peer_table,
         local_ranks,
         cores,
     });
 
     let places = members.iter().copied().zip(0..).filter(|&(peer, _)| super::shares_memory(peer));
     let endpoint = Endpoint::new(node, members.clone()).expect("a node is set up once");
-    let links = Links::new(endpoint, job.size, places, network);
+    let transports = Transports::new(endpoint, job.size, places, network);
     let watch = Watch::new(job.rank, job.size, settings.deadlock);
-    let seat = Seat::new(node.place(), members.len());
+    let home_cpu = HomeCpu::new(node.place(), members.len());
     let protocol = Protocol::new(job.size, settings.eager_credit);
-    *LOCK.lock() = Some(Engine::new(protocol, links, watch, seat));
+    *LOCK.lock() = Some(Engine::new(protocol, transports, watch, home_cpu));
 
     let fixed = |peers, context, name| {
         let comm = Comm::fixed(Group::from_peers(peers), context);
@@ -112,7 +112,7 @@ fn needs_network(client: &Client, settings: &Settings) -> bool {
         && (settings.transport != Transport::Auto || job.node_of.iter().any(|&node| node != 0))
 }
 
-/// A network needs the number before it can make its card, which takes a fence of its own.
+/// A network needs the number before it can make its address, which takes a fence of its own.
 fn agree_on_job_number(client: &Client) -> Result<u64> {
     if client.job().rank == 0 {
         client.put(JOB_KEY, &random()?.to_le_bytes());
@@ -132,11 +132,12 @@ fn meet(client: &Client, settings: &Settings, members: &[Peer], job: u64) -> Res
     let node = if place == 0 {
         let node = Node::create(members.len(), job, settings.shm_dir.as_deref())
             .map_err(because(FAILURE))?;
-        let offer = node.segment().map(|_| Offer::new()).transpose().map_err(because(FAILURE))?;
-        offer.iter().for_each(|offer| client.put(SEGMENT_KEY, offer.address()));
+        let server =
+            node.segment().map(|_| SegmentServer::new()).transpose().map_err(because(FAILURE))?;
+        server.iter().for_each(|server| client.put(SEGMENT_KEY, server.address()));
         client.fence().map_err(Error::other)?;
-        if let Some((offer, segment)) = offer.zip(node.segment()) {
-            offer
+        if let Some((server, segment)) = server.zip(node.segment()) {
+            server
                 .serve_while(segment, members.len() - 1, || {
                     watch_launcher(client);
                     true

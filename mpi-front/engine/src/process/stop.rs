@@ -18,11 +18,11 @@ pub fn stop() {
         finish_sends();
     }
     // Another job does not take part in the barrier, and may still be receiving.
-    poll_until(|| !engine().protocol.is_sending_to(super::roster::is_tied));
+    poll_until(|| !engine().protocol.is_sending_to(super::peer_table::is_connected));
     if let Phase::Running(helper) = std::mem::replace(&mut *phase, Phase::Stopped) {
         helper.stop();
     }
-    let network = engine().links.network.take();
+    let network = engine().transports.network.take();
     if let Some(mut network) = network {
         network.close();
     }
@@ -37,7 +37,9 @@ pub fn stop() {
 /// next [`start`](super::start).
 pub fn idle() {
     finish_sends();
-    poll_until(|| engine().links.network.as_ref().is_none_or(|network| network.is_delivered()));
+    poll_until(|| {
+        engine().transports.network.as_ref().is_none_or(|network| network.is_delivered())
+    });
     if let Err(error) = client().set_idle(true) {
         log::warn!("{error}");
     }

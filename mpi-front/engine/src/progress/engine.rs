@@ -3,11 +3,11 @@
 use std::ops::{Deref, DerefMut};
 use std::time::Instant;
 
-use super::links::Links;
+use super::home_cpu::HomeCpu;
 use super::lock::{Guard, Lock};
-use super::seat::Seat;
 use super::sign::Signs;
 use super::sleep::Sleepers;
+use super::transports::Transports;
 use crate::deadlock::Watch;
 use crate::protocol::{Counters, DONE, Id, Protocol, Work};
 use crate::{Status, process};
@@ -20,11 +20,11 @@ pub(crate) static LOCK: Lock<Option<Engine>> = Lock::new(None);
 
 pub(crate) struct Engine {
     pub(crate) protocol: Protocol,
-    pub(crate) links: Links,
+    pub(crate) transports: Transports,
     pub(crate) sleepers: Sleepers,
     pub(crate) signs: Signs,
     pub(crate) watch: Watch,
-    pub(super) seat: Seat,
+    pub(super) home_cpu: HomeCpu,
     /// Until then, waits do not yield.
     pub(super) yields_from: Instant,
     /// Rounds since the network was last polled.
@@ -34,15 +34,20 @@ pub(crate) struct Engine {
 }
 
 impl Engine {
-    pub(crate) fn new(protocol: Protocol, links: Links, watch: Watch, seat: Seat) -> Self {
+    pub(crate) fn new(
+        protocol: Protocol,
+        transports: Transports,
+        watch: Watch,
+        home_cpu: HomeCpu,
+    ) -> Self {
         let (sleepers, unwritten) = Default::default();
         Self {
             protocol,
-            links,
+            transports,
             sleepers,
             signs: Signs::default(),
             watch,
-            seat,
+            home_cpu,
             yields_from: Instant::now(),
             rounds: 0,
             unwritten,
@@ -52,9 +57,9 @@ impl Engine {
     /// One round of progress. True if anything moved.
     #[inline(always)]
     pub(crate) fn poll(&mut self) -> bool {
-        let mut moved = self.links.endpoint.poll(&mut self.protocol);
-        moved |= self.protocol.flush(&mut self.links);
-        if self.links.network.is_some() {
+        let mut moved = self.transports.endpoint.poll(&mut self.protocol);
+        moved |= self.protocol.flush(&mut self.transports);
+        if self.transports.network.is_some() {
             moved |= self.poll_network_if_due();
         }
         moved
@@ -74,9 +79,9 @@ impl Engine {
     fn poll_network_if_due(&mut self) -> bool {
         self.rounds += 1;
         let is_due = self.rounds > ROUNDS_PER_NETWORK_POLL
-            || !self.links.has_neighbours
-            || self.links.crowded;
-        if !is_due && self.unwritten.is_empty() && !self.links.has_unsent() {
+            || !self.transports.has_neighbours
+            || self.transports.oversubscribed;
+        if !is_due && self.unwritten.is_empty() && !self.transports.has_unsent() {
             return false;
         }
         self.rounds = 0;
@@ -84,9 +89,9 @@ impl Engine {
         for id in self.unwritten.drain(..) {
             self.protocol.requests.complete(id, Status::EMPTY);
         }
-        if self.protocol.flush(&mut self.links) {
+        if self.protocol.flush(&mut self.transports) {
             moved = true;
-            if self.links.has_unsent() {
+            if self.transports.has_unsent() {
                 self.poll_network();
             }
         }
@@ -94,7 +99,7 @@ impl Engine {
     }
 
     fn poll_network(&mut self) -> bool {
-        let Some(network) = &mut self.links.network else { return false };
+        let Some(network) = &mut self.transports.network else { return false };
         let moved = network.poll(&mut self.protocol).unwrap_or_else(|error| {
             process::lose_link(&error);
             true
@@ -109,7 +114,7 @@ impl Engine {
     /// the request lasts until the next poll, so that waiting for it writes the packet out.
     #[inline(always)]
     pub(crate) fn once_written(&mut self) -> Id {
-        if self.links.has_unsent() { self.hold_until_polled() } else { DONE }
+        if self.transports.has_unsent() { self.hold_until_polled() } else { DONE }
     }
 
     #[inline(never)]

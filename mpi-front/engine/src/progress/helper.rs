@@ -89,7 +89,7 @@ fn run(stop: RawFd, tick: Duration) {
             return;
         }
         process::exit_if_aborted();
-        process::end_if_outsider_is_missed();
+        process::end_if_connected_job_is_lost();
         do_chores();
         let before = std::mem::replace(&mut activity, ACTIVITY.load(Ordering::Relaxed));
         if before != activity || SLEEPING.load(Ordering::Relaxed) > 0 || LOCK.is_held() {

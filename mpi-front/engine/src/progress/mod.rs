@@ -3,13 +3,13 @@
 mod engine;
 mod float;
 mod helper;
-mod links;
+mod home_cpu;
 mod lock;
 pub(crate) mod os;
-mod seat;
 mod sign;
 mod sleep;
 mod task;
+mod transports;
 mod wait;
 
 pub use engine::counters;
@@ -17,10 +17,10 @@ pub(crate) use engine::{Engine, LOCK, Locked, engine};
 pub use float::FloatMode;
 pub(crate) use helper::Helper;
 pub use helper::{Chore, add_chore};
-pub(crate) use links::Links;
-pub(crate) use seat::Seat;
+pub(crate) use home_cpu::HomeCpu;
 pub(crate) use sign::wait_for_post;
 pub(crate) use task::poll_request;
 pub use task::{block_on, spawn, spawn_foreground};
+pub(crate) use transports::Transports;
 pub use wait::{catch_up, flush, poll_for_ranks, poll_until, progress, wait_until};
 pub(crate) use wait::{wait_for_message, wait_for_request};

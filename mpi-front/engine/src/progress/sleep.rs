@@ -48,12 +48,12 @@ impl Engine {
     pub(super) fn arm(&mut self) -> Option<Watchlist> {
         let node = process::node();
         node.arm_doorbell();
-        self.protocol.backlogged().iter().for_each(|&peer| self.links.request_room(peer));
+        self.protocol.backlogged().iter().for_each(|&peer| self.transports.request_room(peer));
         if self.poll_everything() {
             node.disarm_doorbell();
             return None;
         }
-        let (network, limit) = self.links.prepare_to_sleep();
+        let (network, limit) = self.transports.prepare_to_sleep();
         Some(Watchlist { doorbell: node.doorbell().as_raw_fd(), network, limit })
     }
 

@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 use muster_matching::Pattern;
 
 use super::engine::LOCK;
-use super::{Engine, Locked, engine, seat, sleep, task};
+use super::{Engine, Locked, engine, home_cpu, sleep, task};
 use crate::deadlock::{State, Subject};
 use crate::protocol::{Id, Interest};
-use crate::{Status, deadlock, is_crowded};
+use crate::{Status, deadlock, is_oversubscribed};
 
 /// Rounds between looks at the clock.
 const BATCH: u32 = 256;
@@ -20,14 +20,14 @@ const YIELD_TIME: Duration = Duration::from_millis(2);
 /// A yield that lasts this long has given a whole time slice to another program. A sleeper gets
 /// its core back as soon as it is woken, so waits then sleep instead, for so many times as long.
 const LOST_SLICE: Duration = Duration::from_micros(700);
-const SHYNESS: u32 = 32;
+const BACK_OFF_FACTOR: u32 = 32;
 /// The longest sleep, which is also how often the deadlock detector takes a step.
 const LONGEST_NAP: Duration = Duration::from_millis(100);
 /// A wait for something that rings no doorbell sleeps for this part of the time that it has
 /// lasted: it ends little later than it could, and a long one costs next to no CPU time.
 const POLLING_SHARE: u32 = 32;
 const POLLING_NAPS: (Duration, Duration) = (Duration::from_millis(1), Duration::from_millis(20));
-/// On a crowded node most waits end within so many yields, and are spared the clock.
+/// On an oversubscribed node most waits end within so many yields, and are spared the clock.
 const UNTIMED_TURNS: u8 = 8;
 /// The most rounds in one call of [`progress`], however much keeps arriving.
 const MOST_ROUNDS: u32 = 64;
@@ -46,7 +46,7 @@ fn note_activity() -> u32 {
 }
 
 /// How long one wait has found nothing to do.
-struct Patience {
+struct Backoff {
     idle_since: Option<Instant>,
     /// Since when the protocol's pulse has had this value.
     quiet_since: Option<(Instant, u64)>,
@@ -61,7 +61,7 @@ struct Patience {
     subject: Subject,
 }
 
-impl Patience {
+impl Backoff {
     #[inline(always)]
     fn new(is_blocked: bool, subject: Subject) -> Self {
         Self {
@@ -85,14 +85,14 @@ impl Patience {
             self.idle_since = None;
             return if has_tasks { task::run_ready(locked, true).0 } else { step_aside(locked) };
         }
-        if locked.links.crowded && self.untimed_turns > 0 {
+        if locked.transports.oversubscribed && self.untimed_turns > 0 {
             let is_first = self.untimed_turns == UNTIMED_TURNS;
             self.untimed_turns -= 1;
-            return if is_first { yield_or_take_seat(locked) } else { yield_core(locked) };
+            return if is_first { yield_or_go_home(locked) } else { yield_core(locked) };
         }
         let now = Instant::now();
         let idle = now - *self.idle_since.get_or_insert(now);
-        if idle < SPIN_TIME && !locked.links.crowded {
+        if idle < SPIN_TIME && !locked.transports.oversubscribed {
             return step_aside(locked);
         }
         if idle < YIELD_TIME && now >= locked.yields_from {
@@ -135,9 +135,9 @@ impl Patience {
     /// How many rounds to poll before the next pause.
     #[inline(always)]
     fn batch(&self, engine: &Engine) -> u32 {
-        if engine.links.crowded || self.has_slept && self.idle_since.is_some() {
+        if engine.transports.oversubscribed || self.has_slept && self.idle_since.is_some() {
             1
-        } else if engine.links.network.is_some() {
+        } else if engine.transports.network.is_some() {
             BATCH / 16
         } else {
             BATCH
@@ -147,12 +147,12 @@ impl Patience {
 
 fn offer_core(locked: Locked, now: Instant) -> Locked {
     let mut locked = yield_core(locked);
-    // On a crowded node it is the job's own ranks that take the core.
-    if !locked.links.crowded
+    // On an oversubscribed node it is the job's own ranks that take the core.
+    if !locked.transports.oversubscribed
         && let away = now.elapsed()
         && away >= LOST_SLICE
     {
-        locked.yields_from = now + away.min(YIELD_TIME * 2) * SHYNESS;
+        locked.yields_from = now + away.min(YIELD_TIME * 2) * BACK_OFF_FACTOR;
     }
     locked
 }
@@ -168,10 +168,10 @@ fn yield_core(locked: Locked) -> Locked {
     engine()
 }
 
-fn yield_or_take_seat(mut locked: Locked) -> Locked {
-    let Some(cpu) = locked.seat.count_wait() else { return yield_core(locked) };
+fn yield_or_go_home(mut locked: Locked) -> Locked {
+    let Some(cpu) = locked.home_cpu.count_wait() else { return yield_core(locked) };
     drop(locked);
-    seat::yield_towards(cpu);
+    home_cpu::yield_towards(cpu);
     engine()
 }
 
@@ -182,14 +182,14 @@ pub(super) fn wait<T>(
     subject: Subject,
     mut check: impl FnMut(&mut Engine) -> Option<T>,
 ) -> T {
-    let mut patience = Patience::new(true, subject);
+    let mut backoff = Backoff::new(true, subject);
     note_activity();
     loop {
         let engine = &mut *locked;
         let mut moved = false;
-        for _ in 0..patience.batch(engine) {
+        for _ in 0..backoff.batch(engine) {
             if let Some(value) = check(engine) {
-                if patience.has_slept {
+                if backoff.has_slept {
                     sleep::hand_over(engine);
                 }
                 return value;
@@ -203,7 +203,7 @@ pub(super) fn wait<T>(
                 break;
             }
         }
-        locked = patience.pause(locked, moved);
+        locked = backoff.pause(locked, moved);
     }
 }
 
@@ -253,16 +253,16 @@ pub fn wait_until(mut condition: impl FnMut() -> bool) {
 
 /// Makes progress until `condition` holds, whatever makes it true.
 pub fn poll_until(condition: impl FnMut() -> bool) {
-    Patience::new(false, Subject::Unknown).poll_until(condition);
+    Backoff::new(false, Subject::Unknown).poll_until(condition);
 }
 
 /// As [`poll_until`], for a condition that only an MPI call of this job can make true, such as
 /// the release of a lock in shared memory. The wait can thus be part of a deadlock.
 pub fn poll_for_ranks(condition: impl FnMut() -> bool) {
-    Patience { may_deadlock: true, ..Patience::new(false, Subject::Unknown) }.poll_until(condition);
+    Backoff { may_deadlock: true, ..Backoff::new(false, Subject::Unknown) }.poll_until(condition);
 }
 
-impl Patience {
+impl Backoff {
     fn poll_until(mut self, mut condition: impl FnMut() -> bool) {
         while !condition() {
             self.poll_and_pause();
@@ -284,7 +284,7 @@ impl Patience {
 
 /// Makes progress until the network has handed all completed sends to the system.
 pub fn flush() {
-    poll_until(|| !engine().links.has_unsent());
+    poll_until(|| !engine().transports.has_unsent());
 }
 
 /// Handles what has arrived, without waiting. True if there was anything.
@@ -299,7 +299,8 @@ pub fn catch_up() -> bool {
 /// As [`catch_up`], for a call that a program may repeat in a loop: it also offers the core.
 pub fn progress() {
     let calls = note_activity();
-    if !catch_up() && (calls.is_multiple_of(IDLE_TESTS) || is_crowded() || LOCK.is_wanted()) {
+    if !catch_up() && (calls.is_multiple_of(IDLE_TESTS) || is_oversubscribed() || LOCK.is_wanted())
+    {
         std::thread::yield_now();
     }
 }

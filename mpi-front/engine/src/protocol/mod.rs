@@ -2,9 +2,9 @@
 
 mod call;
 mod exchange;
+mod fragments;
 mod packet;
 mod peers;
-mod pieces;
 mod receive;
 mod requests;
 mod send;

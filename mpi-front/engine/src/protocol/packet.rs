@@ -1,7 +1,7 @@
 //! The packets that engines exchange.
 //!
-//! A short message is one `Eager` packet, and a middling one a `Begin` and its `Piece`s. A long or
-//! synchronous one is an `Offer`, which the receiver answers with `Accept` once it has matched, and
+//! A short message is one `Eager` packet, and a middling one a `Begin` and its `Fragment`s. A long or
+//! synchronous one is an `Rts`, which the receiver answers with `Cts` once it has matched, and
 //! then a stream of `Data`.
 
 use muster_matching::Envelope;
@@ -15,11 +15,11 @@ pub(super) const EAGER: u8 = 0;
 /// Words: the receive's id. Payload: the next bytes of its message.
 pub(super) const DATA: u8 = 1;
 /// Payload: the next bytes of the message that its sender has begun.
-pub(super) const PIECE: u8 = 2;
+pub(super) const FRAGMENT: u8 = 2;
 
 const BEGIN: u8 = 3;
-const OFFER: u8 = 4;
-const ACCEPT: u8 = 5;
+const RTS: u8 = 4;
+const CTS: u8 = 5;
 const WITHDRAW: u8 = 6;
 const WITHDRAWN: u8 = 7;
 const CREDIT: u8 = 8;
@@ -51,8 +51,8 @@ pub(super) fn data(receive: Id) -> Header {
     Header { kind: DATA, words: [receive, 0, 0] }
 }
 
-pub(super) const fn piece() -> Header {
-    Header { kind: PIECE, words: [0; 3] }
+pub(super) const fn fragment() -> Header {
+    Header { kind: FRAGMENT, words: [0; 3] }
 }
 
 #[inline(always)]
@@ -72,18 +72,18 @@ pub(crate) enum Control {
         envelope: Envelope,
         bytes: u32,
     },
-    Offer {
+    Rts {
         envelope: Envelope,
         send: Id,
         bytes: u64,
     },
     /// Asks for the first `bytes`.
-    Accept {
+    Cts {
         send: Id,
         receive: Id,
         bytes: u64,
     },
-    /// Cancels an offer, unless it has matched.
+    /// Cancels an RTS, unless it has matched.
     Withdraw {
         envelope: Envelope,
         send: Id,
@@ -117,12 +117,10 @@ impl Control {
         };
         let (kind, words, payload) = match *self {
             Self::Begin { envelope, bytes } => (BEGIN, words(envelope), numbers(&[bytes.into()])),
-            Self::Offer { envelope, send, bytes } => {
-                (OFFER, words(envelope), numbers(&[send.into(), bytes]))
+            Self::Rts { envelope, send, bytes } => {
+                (RTS, words(envelope), numbers(&[send.into(), bytes]))
             }
-            Self::Accept { send, receive, bytes } => {
-                (ACCEPT, [send, receive, 0], numbers(&[bytes]))
-            }
+            Self::Cts { send, receive, bytes } => (CTS, [send, receive, 0], numbers(&[bytes])),
             Self::Withdraw { envelope, send } => {
                 (WITHDRAW, words(envelope), numbers(&[send.into()]))
             }
@@ -144,10 +142,10 @@ impl Control {
         let [first, second, _] = words;
         Some(match kind {
             BEGIN => Self::Begin { envelope: envelope(words), bytes: number(0)? as u32 },
-            OFFER => {
-                Self::Offer { envelope: envelope(words), send: number(0)? as Id, bytes: number(1)? }
+            RTS => {
+                Self::Rts { envelope: envelope(words), send: number(0)? as Id, bytes: number(1)? }
             }
-            ACCEPT => Self::Accept { send: first, receive: second, bytes: number(0)? },
+            CTS => Self::Cts { send: first, receive: second, bytes: number(0)? },
             WITHDRAW => Self::Withdraw { envelope: envelope(words), send: number(0)? as Id },
             WITHDRAWN => Self::Withdrawn { send: first },
             CREDIT => Self::Credit(first),

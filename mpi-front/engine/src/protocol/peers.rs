@@ -1,13 +1,13 @@
 //! What is kept for each peer: packets that wait for room, and credit for eager messages.
 //!
 //! A receiver buffers at most an allowance of each sender's unmatched eager messages. Past it, the
-//! sender offers instead and keeps the data, so a flood slows the sender and spares the receiver.
+//! sender sends an RTS instead and keeps the data, so a flood slows the sender and spares the receiver.
 
 use std::collections::VecDeque;
 
 use muster_transport::Peer;
 
-use super::pieces::Incomplete;
+use super::fragments::Incomplete;
 use super::{Control, Id};
 
 /// What a rank buffers for its whole job, unless that leaves a sender under the least allowance.
@@ -110,9 +110,10 @@ impl Peers {
     }
 
     #[cold]
-    fn admit(&mut self, outsider: Peer) -> &mut Account {
-        self.accounts.resize_with(outsider.index() + 1, || Account::new(OUTSIDE_ALLOWANCE));
-        &mut self.accounts[outsider.index()]
+    fn admit(&mut self, connected_process: Peer) -> &mut Account {
+        self.accounts
+            .resize_with(connected_process.index() + 1, || Account::new(OUTSIDE_ALLOWANCE));
+        &mut self.accounts[connected_process.index()]
     }
 
     pub(super) fn enqueue(&mut self, to: Peer, outgoing: Outgoing) {

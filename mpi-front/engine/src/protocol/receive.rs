@@ -45,7 +45,7 @@ pub(crate) struct Arrival {
 
 enum Body {
     Eager(SmallVec<[u8; INLINE_BYTES]>),
-    Offer { send: Id, bytes: u64 },
+    Rts { send: Id, bytes: u64 },
 }
 
 impl Arrival {
@@ -53,15 +53,15 @@ impl Arrival {
         Self { from, body: Body::Eager(payload) }
     }
 
-    /// Tells an offer from every other message.
+    /// Tells an RTS from every other message.
     fn key(&self) -> u64 {
-        offer_key(self.from, if let Body::Offer { send, .. } = self.body { send } else { DONE })
+        offer_key(self.from, if let Body::Rts { send, .. } = self.body { send } else { DONE })
     }
 
     pub(crate) fn status(&self, envelope: Envelope) -> Status {
         let bytes = match &self.body {
             Body::Eager(bytes) => bytes.len() as u64,
-            Body::Offer { bytes, .. } => *bytes,
+            Body::Rts { bytes, .. } => *bytes,
         };
         Status { source: envelope.source, tag: envelope.tag, bytes, ..Status::EMPTY }
     }
@@ -203,9 +203,9 @@ impl Protocol {
                 }
                 self.requests.insert_ended(outcome, label)
             }
-            Body::Offer { send, bytes } => {
+            Body::Rts { send, bytes } => {
                 let id = self.requests.insert(Work::Matched, label);
-                self.accept(id, target, from, envelope, send, bytes);
+                self.send_cts(id, target, from, envelope, send, bytes);
                 id
             }
         };
@@ -213,7 +213,7 @@ impl Protocol {
         id
     }
 
-    fn accept(
+    fn send_cts(
         &mut self,
         id: Id,
         mut target: Target,
@@ -223,9 +223,9 @@ impl Protocol {
         bytes: u64,
     ) {
         let status = target.admit(envelope, bytes);
-        self.tell(from, Control::Accept { send, receive: id, bytes: status.bytes });
+        self.tell(from, Control::Cts { send, receive: id, bytes: status.bytes });
         if status.bytes == 0 {
-            self.requests.settle(id, target.outcome(status));
+            self.requests.finish(id, target.outcome(status));
         } else {
             self.inflows += 1;
             self.requests.slot(id).work = Work::Receiving(Inflow { target, status, received: 0 });
@@ -255,7 +255,7 @@ impl Protocol {
     fn fill(&mut self, id: Id, envelope: Envelope, payload: &[u8]) {
         if let Work::Posted(receive) = &mut self.requests.slot(id).work {
             let outcome = receive.target.fill(envelope, payload);
-            self.requests.settle(id, outcome);
+            self.requests.finish(id, outcome);
         }
     }
 
@@ -282,7 +282,7 @@ impl Protocol {
         let header = Header { kind, words: [a, b, c] };
         let handled = match kind {
             packet::DATA => self.data(header.words[0], payload),
-            packet::PIECE => self.piece(from, payload),
+            packet::FRAGMENT => self.fragment(from, payload),
             packet::CALL => self.respond(from, header.words, payload),
             packet::ANSWER => self.answered(header.words[0], payload),
             _ => self.control(from, header, payload),
@@ -298,14 +298,14 @@ impl Protocol {
         self.traffic.received += u64::from(control.is_traffic());
         match control {
             Control::Begin { envelope, bytes } => self.begin(from, envelope, bytes)?,
-            Control::Offer { envelope, send, bytes } => match self.posted.take(envelope) {
+            Control::Rts { envelope, send, bytes } => match self.posted.take(envelope) {
                 Some(id) => {
                     let target = self.requests.unpost(id)?;
-                    self.accept(id, target, from, envelope, send, bytes);
+                    self.send_cts(id, target, from, envelope, send, bytes);
                 }
-                None => self.keep(envelope, Arrival { from, body: Body::Offer { send, bytes } }),
+                None => self.keep(envelope, Arrival { from, body: Body::Rts { send, bytes } }),
             },
-            Control::Accept { send, receive, bytes } => self.accepted(send, receive, bytes)?,
+            Control::Cts { send, receive, bytes } => self.cts_arrived(send, receive, bytes)?,
             Control::Withdraw { envelope, send } => {
                 let key = offer_key(from, send);
                 if self.unexpected.withdraw(envelope, key, Arrival::key).is_some() {
@@ -351,7 +351,7 @@ impl Protocol {
             let outcome =
                 inflow.target.outcome(std::mem::replace(&mut inflow.status, Status::EMPTY));
             self.inflows -= 1;
-            self.requests.settle(id, outcome);
+            self.requests.finish(id, outcome);
         }
     }
 }

@@ -200,10 +200,10 @@ impl Requests {
 
     #[inline(always)]
     pub(crate) fn complete(&mut self, id: Id, status: Status) {
-        self.settle(id, Work::Done(status));
+        self.finish(id, Work::Done(status));
     }
 
-    pub(super) fn settle(&mut self, id: Id, outcome: Work) {
+    pub(super) fn finish(&mut self, id: Id, outcome: Work) {
         self.note_failure(&outcome);
         self.slot(id).work = outcome;
         self.announce(id);

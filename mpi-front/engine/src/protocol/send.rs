@@ -41,7 +41,7 @@ pub(crate) struct Outflow {
 enum Stage {
     /// At this place in the backlog.
     Queued(usize),
-    Offered,
+    AwaitingCts,
     Withdrawing,
     Streaming {
         header: Header,
@@ -60,7 +60,7 @@ impl Requests {
     /// Moves a send that has not matched to a copy of its data. False if it has, or memory is short.
     pub(crate) fn send_from_copy(&mut self, id: Id) -> bool {
         let Some(Work::Sending(outflow)) = self.work(id) else { return false };
-        if !matches!(outflow.stage, Stage::Queued(_) | Stage::Offered) {
+        if !matches!(outflow.stage, Stage::Queued(_) | Stage::AwaitingCts) {
             return false;
         }
         let Ok(mut copy) = outflow.buffer.try_to_vec() else { return false };
@@ -86,7 +86,7 @@ impl Protocol {
             && is_within(wire.uncut_limit(address.to), address, buffer)
             && account.affords(size)
             && wire
-                .send(address.to, packet::eager(address.envelope), &buffer.piece(0, size))
+                .send(address.to, packet::eager(address.envelope), &buffer.fragment(0, size))
                 .is_ok();
         if sent {
             account.spend(size);
@@ -179,31 +179,31 @@ impl Protocol {
             let source = buffer.as_run().map(|base| base.addr() + *sent as usize);
             let (left, chunk) = (*end - *sent, wire.chunk_size(to, *end, source) as u64);
             let size = if left <= chunk { left } else { chunk - chunk % GRANULE as u64 };
-            let piece = buffer.piece(*sent, size as usize);
+            let fragment = buffer.fragment(*sent, size as usize);
             match header.kind {
-                packet::DATA => wire.send_data(to, *header, &piece)?,
-                _ => wire.send_chunk(to, *header, &piece)?,
+                packet::DATA => wire.send_data(to, *header, &fragment)?,
+                _ => wire.send_chunk(to, *header, &fragment)?,
             }
-            drop(piece);
+            drop(fragment);
             self.traffic.sent += size;
             *sent += size;
             if sent < end {
                 return Ok(false);
             }
         } else if !is_within(wire.eager_limit(to), *address, buffer) || !account.affords(size) {
-            send_control(wire, to, &Control::Offer { envelope, send: id, bytes: buffer.len() })?;
+            send_control(wire, to, &Control::Rts { envelope, send: id, bytes: buffer.len() })?;
             self.traffic.sent += 1;
-            *stage = Stage::Offered;
+            *stage = Stage::AwaitingCts;
             return Ok(true);
         } else if size <= wire.uncut_limit(to) {
-            wire.send(to, packet::eager(envelope), &buffer.piece(0, size))?;
+            wire.send(to, packet::eager(envelope), &buffer.fragment(0, size))?;
             account.spend(size);
             self.traffic.sent += 1;
         } else {
             send_control(wire, to, &Control::Begin { envelope, bytes: size as u32 })?;
             account.spend(size);
             self.traffic.sent += 1;
-            *stage = Stage::Streaming { header: packet::piece(), sent: 0, end: buffer.len() };
+            *stage = Stage::Streaming { header: packet::fragment(), sent: 0, end: buffer.len() };
             return Ok(false);
         }
         self.end_send(id, Status::EMPTY);
@@ -219,8 +219,8 @@ impl Protocol {
         self.requests.complete(id, status);
     }
 
-    pub(super) fn accepted(&mut self, send: Id, receive: Id, end: u64) -> Option<()> {
-        let outflow = self.offered(send).filter(|outflow| end <= outflow.buffer.len())?;
+    pub(super) fn cts_arrived(&mut self, send: Id, receive: Id, end: u64) -> Option<()> {
+        let outflow = self.awaiting_cts(send).filter(|outflow| end <= outflow.buffer.len())?;
         if end == 0 {
             self.end_send(send, Status::EMPTY);
         } else {
@@ -232,16 +232,16 @@ impl Protocol {
     }
 
     pub(super) fn withdrawn(&mut self, send: Id) -> Option<()> {
-        self.offered(send)?;
+        self.awaiting_cts(send)?;
         self.end_send(send, Status::CANCELLED);
         Some(())
     }
 
-    fn offered(&mut self, id: Id) -> Option<&mut Outflow> {
+    fn awaiting_cts(&mut self, id: Id) -> Option<&mut Outflow> {
         match self.requests.work(id)? {
-            Work::Sending(outflow @ Outflow { stage: Stage::Offered | Stage::Withdrawing, .. }) => {
-                Some(outflow)
-            }
+            Work::Sending(
+                outflow @ Outflow { stage: Stage::AwaitingCts | Stage::Withdrawing, .. },
+            ) => Some(outflow),
             _ => None,
         }
     }
@@ -254,7 +254,7 @@ impl Protocol {
                 self.peers.dequeue(to, place);
                 self.end_send(id, Status::CANCELLED);
             }
-            Stage::Offered => {
+            Stage::AwaitingCts => {
                 outflow.stage = Stage::Withdrawing;
                 self.tell(to, Control::Withdraw { envelope, send: id });
             }

@@ -83,9 +83,9 @@ impl Job {
         let (receiver, from) = (&mut self.ranks[to].0, Peer(from as u32));
         if self.random.bool() && receiver.landing(from, header).is_some() {
             let (head, tail) = bytes.split_at(self.random.usize(..bytes.len()));
-            for piece in [head, tail] {
-                receiver.landing(from, header).unwrap()[..piece.len()].copy_from_slice(piece);
-                receiver.landed(from, header, piece.len());
+            for fragment in [head, tail] {
+                receiver.landing(from, header).unwrap()[..fragment.len()].copy_from_slice(fragment);
+                receiver.landed(from, header, fragment.len());
             }
         } else {
             receiver.packet(from, header, &bytes);
@@ -94,7 +94,7 @@ impl Job {
         true
     }
 
-    fn settle(&mut self) {
+    fn finish(&mut self) {
         let size = self.ranks.len();
         while (0..size * size).filter(|link| self.deliver(link / size, link % size)).count() > 0 {}
         let traffic = || self.ranks.iter().map(|(protocol, _)| &protocol.traffic);
@@ -118,10 +118,11 @@ impl Job {
 fn random_traffic_arrives_whole_and_in_order() {
     for seed in 0..20 {
         let (mut job, mut random) = (Job::new(3, seed), Rng::with_seed(seed));
-        let mut links: [(Vec<Vec<u8>>, Vec<Id>); 9] = Default::default();
+        let mut transports: [(Vec<Vec<u8>>, Vec<Id>); 9] = Default::default();
         for _ in 0..600 {
             let link = random.usize(..9);
-            let ((sent, receives), from, to) = (&mut links[link], link as u32 / 3, link as u32 % 3);
+            let ((sent, receives), from, to) =
+                (&mut transports[link], link as u32 / 3, link as u32 % 3);
             match random.u8(..6) {
                 0 => {
                     let mut bytes =
@@ -139,8 +140,8 @@ fn random_traffic_arrives_whole_and_in_order() {
                 _ => _ = job.deliver(from as usize, to as usize),
             }
         }
-        job.settle();
-        for (link, (sent, receives)) in links.into_iter().enumerate() {
+        job.finish();
+        for (link, (sent, receives)) in transports.into_iter().enumerate() {
             for (tag, (bytes, id)) in sent.into_iter().zip(receives).enumerate() {
                 let (status, received) = job.ranks[link % 3].0.requests.take_collected(id).unwrap();
                 assert_eq!((status.source, status.tag), (link as u32 / 3, tag as i32));
@@ -156,7 +157,7 @@ fn a_short_buffer_is_filled_and_no_more() {
         let (mut job, mut memory) = (Job::new(2, 0), vec![0; size]);
         let receive = job.receive(1, None, None, Target::Copy(buffer_of(&mut memory[..room])));
         let send = job.send(0, 1, 7, Mode::Standard, vec![1; size]);
-        job.settle();
+        job.finish();
         let status = job.status(1, receive).unwrap();
         assert_eq!(
             (status.bytes, status.error.as_ref().unwrap().class()),
@@ -174,12 +175,12 @@ fn a_flood_stays_with_its_sender_until_credit_returns() {
     for _ in 0..2 {
         let sends: Vec<_> =
             (0..FLOOD).map(|_| job.send(0, 1, 0, Mode::Standard, vec![0; EAGER_LIMIT])).collect();
-        job.settle();
+        job.finish();
         let buffered =
             sends.iter().filter(|&&id| job.status(0, id).is_some()).count() * EAGER_LIMIT;
         assert!((5 << 20..=8 << 20).contains(&buffered), "{buffered} bytes are buffered");
         (0..FLOOD).for_each(|_| _ = job.receive(1, None, None, Target::Collect(Vec::new())));
-        job.settle();
+        job.finish();
         assert!(sends.iter().all(|&id| job.status(0, id).is_some()));
     }
 }
@@ -199,11 +200,11 @@ fn only_what_has_not_matched_is_cancelled() {
     let mut job = Job::new(2, 0);
     let matching = job.receive(1, None, Some(1), Target::Collect(Vec::new()));
     let lonely = job.receive(1, None, Some(9), Target::Collect(Vec::new()));
-    // Three offers fill the queue, so the fourth has not left when it is cancelled.
+    // Three RTS packets fill the queue, so the fourth has not left when it is cancelled.
     let sends = [0, 1, 2, 3].map(|tag| job.send(0, 1, tag, Mode::Synchronous, vec![0; 8]));
     sends.into_iter().for_each(|id| job.cancel(0, id));
     job.cancel(1, lonely);
-    job.settle();
+    job.finish();
     job.cancel(1, matching);
     assert_eq!(sends.map(|id| job.status(0, id).unwrap().cancelled), [true, false, true, true]);
     assert_eq!([matching, lonely].map(|id| job.status(1, id).unwrap().cancelled), [false, true]);
@@ -222,13 +223,13 @@ fn chunks_never_split_an_element_that_is_being_reduced() {
     let combine = Combine { kernel, own: buffer_of(&mut own), incoming: Side::Left };
     job.receive(1, None, None, Target::Combine(combine.own.clone(), combine));
     job.send(0, 1, 0, Mode::Standard, bytes(|i| -i));
-    job.settle();
+    job.finish();
     assert!(own == bytes(|i| (i << 70) - i));
 }
 
 #[test]
 fn a_senseless_packet_is_a_fault_and_no_panic() {
-    for kind in [packet::DATA, packet::PIECE, 3, 4, 5, 6, 7, 200] {
+    for kind in [packet::DATA, packet::FRAGMENT, 3, 4, 5, 6, 7, 200] {
         let mut protocol = Protocol::new(2, None);
         protocol.packet(Peer(1), Header { kind, words: [77; 3] }, &[1; 4]);
         assert_eq!(protocol.fault, Some(Fault::Garbled(Peer(1))), "kind {kind}");

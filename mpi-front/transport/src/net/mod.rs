@@ -41,10 +41,11 @@ pub fn open(config: Config, directory: Arc<dyn Directory>) -> Result<Box<dyn Net
     }
 }
 
-/// A card of the TCP network without as many of its least promising addresses as it takes to fit
+/// An address of the TCP network without as many of its least promising addresses as it takes to fit
 /// in `len` bytes, which must be at least 103.
-pub fn shorten_tcp_card(card: &[u8], len: usize) -> &[u8] {
-    &card[..card.len() - card.len().saturating_sub(len).next_multiple_of(tcp::ADDRESS_LEN)]
+pub fn shorten_tcp_process_address(process_address: &[u8], len: usize) -> &[u8] {
+    &process_address[..process_address.len()
+        - process_address.len().saturating_sub(len).next_multiple_of(tcp::ADDRESS_LEN)]
 }
 
 /// Bytes that nobody can guess.

@@ -6,7 +6,7 @@ pub use muster_shm_core::Awaited;
 use muster_shm_core::{Slot, SlotGroup};
 
 use super::Node;
-use super::layout::{DESKS, Station};
+use super::layout::{ControlBlock, DESKS};
 
 /// The most that a member posts in one round. It stays in the first-level cache while it is read.
 pub const SHEET_BYTES: usize = 32 << 10;
@@ -48,7 +48,7 @@ pub struct Post<'a> {
 pub struct Circle<'a> {
     node: &'a Node,
     group: SlotGroup<'a, SHEET_BYTES, Box<[&'a Desk]>>,
-    stations: Box<[&'a Station]>,
+    control_blocks: Box<[&'a ControlBlock]>,
     own: usize,
 }
 
@@ -59,10 +59,10 @@ impl<'a> Circle<'a> {
     /// Each desk was claimed for this circle, and each member makes its view of it once.
     pub unsafe fn new(node: &'a Node, desks: &[u32], own: usize) -> Self {
         let slots = desks.iter().map(|&number| node.layout.desk(number as usize)).collect();
-        let station = |&number: &u32| node.layout.station(number as usize / DESKS);
+        let control_block = |&number: &u32| node.layout.control_block(number as usize / DESKS);
         // SAFETY: the caller vouches for it.
         let group = unsafe { SlotGroup::new(slots, own) };
-        Self { node, group, stations: desks.iter().map(station).collect(), own }
+        Self { node, group, control_blocks: desks.iter().map(control_block).collect(), own }
     }
 
     /// Opens the next round with `len` bytes, which `fill` writes. Only posts on the same `topic`
@@ -85,9 +85,9 @@ impl<'a> Circle<'a> {
     /// is not woken for every post.
     #[inline(always)]
     pub fn wake_sleepers(&self) {
-        for station in &self.stations {
-            if station.asleep.claim_unfenced() {
-                self.node.ring(station);
+        for control_block in &self.control_blocks {
+            if control_block.asleep.claim_unfenced() {
+                self.node.ring(control_block);
             }
         }
     }
@@ -106,13 +106,13 @@ impl<'a> Circle<'a> {
     /// giving up the processor would only run ranks that wait as well.
     pub fn holds_up_a_member(&self) -> bool {
         let here = rustix::thread::sched_getcpu() as u32;
-        let own = &self.stations[self.own].processor;
+        let own = &self.control_blocks[self.own].processor;
         // Senders read this line all the time.
         if own.load(Ordering::Relaxed) != here {
             own.store(here, Ordering::Relaxed);
         }
-        self.stations.iter().enumerate().any(|(member, station)| {
-            station.processor.load(Ordering::Relaxed) == here && self.group.lacks(member)
+        self.control_blocks.iter().enumerate().any(|(member, control_block)| {
+            control_block.processor.load(Ordering::Relaxed) == here && self.group.lacks(member)
         })
     }
 }

@@ -1,4 +1,4 @@
-//! What a node's segment holds, and where: a board, a station for each rank, the rings, the desks.
+//! What a node's segment holds, and where: a node header, a control block for each rank, the rings, the desks.
 
 use std::io;
 use std::ops::Range;
@@ -6,41 +6,41 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use memmap2::{MmapOptions, MmapRaw};
 use muster_session::Segment;
-use muster_shm_core::{Grants, Latch, Trays, WakeFlag};
+use muster_shm_core::{BounceBuffers, Grants, Latch, WakeFlag};
 use static_assertions::const_assert_eq;
 
 use super::circle::Desk;
 
 /// Several windows of small messages.
-pub(super) const LANE_CELLS: usize = 256;
+pub(super) const FASTBOX_CELLS: usize = 256;
 /// 384 KiB. By its next use a line has mostly left the reader's own cache, and is cheaper to write:
 /// on Zen 3, messages of 1 MiB take a quarter longer with 256 KiB.
-pub(super) const LANE_LINES: usize = 6144;
+pub(super) const FASTBOX_LINES: usize = 6144;
 /// A few small messages from each of many senders.
-pub(super) const INBOX_CELLS: usize = 512;
-/// 256 KiB, which is what the lanes leave of a rank's 4 MiB.
-pub(super) const INBOX_LINES: usize = 4096;
+pub(super) const RECEIVE_QUEUE_CELLS: usize = 512;
+/// 256 KiB, which is what the fastboxes leave of a rank's 4 MiB.
+pub(super) const RECEIVE_QUEUE_LINES: usize = 4096;
 /// Single-producer rings that a rank grants to busy senders: its neighbours in three dimensions.
-pub(super) const MAX_LANES: usize = 6;
+pub(super) const MAX_FASTBOXES: usize = 6;
 /// Circles that a rank can be in at once.
 pub(super) const DESKS: usize = 8;
 /// Words in a mask of processors, as in glibc's `cpu_set_t`.
 pub(super) const CPU_WORDS: usize = 16;
 
-pub(super) type Inbox = muster_shm_core::Ring<INBOX_CELLS, INBOX_LINES>;
+pub(super) type ReceiveQueue = muster_shm_core::Ring<RECEIVE_QUEUE_CELLS, RECEIVE_QUEUE_LINES>;
 
-/// The memory of a lane. Processors fetch ahead within a page, so the trays and the ring's pool
+/// The memory of a fastbox. Processors fetch ahead within a page, so the bounce buffers and the ring's pool
 /// each begin one.
 #[repr(C, align(4096))]
-pub(super) struct Lane {
-    pub(super) trays: Trays,
+pub(super) struct Fastbox {
+    pub(super) bounce_buffers: BounceBuffers,
     _before_ring: [u8; 4096 - 256],
-    pub(super) ring: muster_shm_core::Ring<LANE_CELLS, LANE_LINES>,
+    pub(super) ring: muster_shm_core::Ring<FASTBOX_CELLS, FASTBOX_LINES>,
 }
 
 /// Facts about the whole node.
 #[repr(C, align(128))]
-pub(super) struct Board {
+pub(super) struct NodeHeader {
     pub(super) job: AtomicU64,
     /// Zero, or a set bit above the first abort's code.
     pub(super) abort: AtomicU64,
@@ -53,20 +53,20 @@ pub(super) struct Board {
 
 /// What senders need to know about one rank. Read on every send, and rarely written.
 #[repr(C, align(128))]
-pub(super) struct Station {
+pub(super) struct ControlBlock {
     pub(super) doorbell: AtomicU64,
     pub(super) asleep: WakeFlag,
-    pub(super) lanes_claimed: Grants,
-    /// Where the rank ran when it last looked. Kept up on crowded nodes only.
+    pub(super) fastboxes_claimed: Grants,
+    /// Where the rank ran when it last looked. Kept up on oversubscribed nodes only.
     pub(super) processor: AtomicU32,
 }
 
-const_assert_eq!(size_of::<Board>(), 256);
-const_assert_eq!(std::mem::offset_of!(Board, cpus), 24);
-const_assert_eq!(size_of::<Station>(), 128);
-const_assert_eq!(std::mem::offset_of!(Station, lanes_claimed), 12);
-const_assert_eq!(size_of::<Inbox>(), 256 + (288 << 10));
-const_assert_eq!(size_of::<Lane>(), 532 << 10);
+const_assert_eq!(size_of::<NodeHeader>(), 256);
+const_assert_eq!(std::mem::offset_of!(NodeHeader, cpus), 24);
+const_assert_eq!(size_of::<ControlBlock>(), 128);
+const_assert_eq!(std::mem::offset_of!(ControlBlock, fastboxes_claimed), 12);
+const_assert_eq!(size_of::<ReceiveQueue>(), 256 + (288 << 10));
+const_assert_eq!(size_of::<Fastbox>(), 532 << 10);
 
 enum Memory {
     Shared(Segment),
@@ -80,15 +80,15 @@ pub(super) struct Layout {
 }
 
 impl Layout {
-    /// The size of the segment, of which only inboxes, granted lanes and claimed desks take up memory.
+    /// The size of the segment, of which only receive queues, granted fastboxes and claimed desks take up memory.
     pub(super) fn size(ranks: usize) -> Option<usize> {
-        let rings = size_of::<Inbox>() + lanes(ranks) * size_of::<Lane>();
-        let each = size_of::<Station>() + rings + DESKS * size_of::<Desk>();
-        ranks.checked_mul(each)?.checked_add(size_of::<Board>() + align_of::<Lane>())
+        let rings = size_of::<ReceiveQueue>() + fastboxes(ranks) * size_of::<Fastbox>();
+        let each = size_of::<ControlBlock>() + rings + DESKS * size_of::<Desk>();
+        ranks.checked_mul(each)?.checked_add(size_of::<NodeHeader>() + align_of::<Fastbox>())
     }
 
     pub(super) fn private() -> io::Result<Self> {
-        let memory = MmapOptions::new().len(inbox_offset(1, 1)).map_anon()?;
+        let memory = MmapOptions::new().len(receive_queue_offset(1, 1)).map_anon()?;
         Ok(Self { memory: Memory::Private(memory.into()), ranks: 1 })
     }
 
@@ -112,30 +112,30 @@ impl Layout {
         self.ranks
     }
 
-    pub(super) fn lanes(&self) -> usize {
-        lanes(self.ranks)
+    pub(super) fn fastboxes(&self) -> usize {
+        fastboxes(self.ranks)
     }
 
-    pub(super) fn board(&self) -> &Board {
-        // SAFETY: the board comes first.
+    pub(super) fn node_header(&self) -> &NodeHeader {
+        // SAFETY: the node header comes first.
         unsafe { self.at(0) }
     }
 
-    pub(super) fn station(&self, rank: usize) -> &Station {
+    pub(super) fn control_block(&self, rank: usize) -> &ControlBlock {
         assert!(rank < self.ranks);
-        // SAFETY: a station for each rank follows the board.
-        unsafe { self.at(size_of::<Board>() + rank * size_of::<Station>()) }
+        // SAFETY: a control block for each rank follows the node header.
+        unsafe { self.at(size_of::<NodeHeader>() + rank * size_of::<ControlBlock>()) }
     }
 
-    pub(super) fn inbox(&self, rank: usize) -> &Inbox {
+    pub(super) fn receive_queue(&self, rank: usize) -> &ReceiveQueue {
         assert!(rank < self.ranks);
-        // SAFETY: an inbox for each rank follows the stations.
-        unsafe { self.at(inbox_offset(self.ranks, rank)) }
+        // SAFETY: a receive queue for each rank follows the control blocks.
+        unsafe { self.at(receive_queue_offset(self.ranks, rank)) }
     }
 
-    pub(super) fn lane(&self, rank: usize, lane: usize) -> &Lane {
-        // SAFETY: `lane_bytes` checks that this is one of the rings.
-        unsafe { self.at(self.lane_bytes(rank, lane).start) }
+    pub(super) fn fastbox(&self, rank: usize, fastbox: usize) -> &Fastbox {
+        // SAFETY: `fastbox_bytes` checks that this is one of the rings.
+        unsafe { self.at(self.fastbox_bytes(rank, fastbox).start) }
     }
 
     pub(super) fn desk(&self, number: usize) -> &Desk {
@@ -145,20 +145,20 @@ impl Layout {
 
     pub(super) fn desk_bytes(&self, number: usize) -> Range<usize> {
         assert!(self.segment().is_some() && number < self.ranks * DESKS);
-        let first = lane_offset(self.ranks, self.ranks * self.lanes());
+        let first = fastbox_offset(self.ranks, self.ranks * self.fastboxes());
         let start = first + number * size_of::<Desk>();
         start..start + size_of::<Desk>()
     }
 
-    /// Everything but the lanes and the desks.
+    /// Everything but the fastboxes and the desks.
     pub(super) fn essential_bytes(&self) -> Range<usize> {
-        0..inbox_offset(self.ranks, self.ranks)
+        0..receive_queue_offset(self.ranks, self.ranks)
     }
 
-    pub(super) fn lane_bytes(&self, rank: usize, lane: usize) -> Range<usize> {
-        assert!(rank < self.ranks && lane < self.lanes());
-        let start = lane_offset(self.ranks, rank * self.lanes() + lane);
-        start..start + size_of::<Lane>()
+    pub(super) fn fastbox_bytes(&self, rank: usize, fastbox: usize) -> Range<usize> {
+        assert!(rank < self.ranks && fastbox < self.fastboxes());
+        let start = fastbox_offset(self.ranks, rank * self.fastboxes() + fastbox);
+        start..start + size_of::<Fastbox>()
     }
 
     /// # Safety
@@ -174,16 +174,19 @@ impl Layout {
     }
 }
 
-fn lanes(ranks: usize) -> usize {
-    MAX_LANES.min(ranks.saturating_sub(1))
+fn fastboxes(ranks: usize) -> usize {
+    MAX_FASTBOXES.min(ranks.saturating_sub(1))
 }
 
-fn inbox_offset(ranks: usize, inbox: usize) -> usize {
-    size_of::<Board>() + ranks * size_of::<Station>() + inbox * size_of::<Inbox>()
+fn receive_queue_offset(ranks: usize, receive_queue: usize) -> usize {
+    size_of::<NodeHeader>()
+        + ranks * size_of::<ControlBlock>()
+        + receive_queue * size_of::<ReceiveQueue>()
 }
 
-fn lane_offset(ranks: usize, lane: usize) -> usize {
-    inbox_offset(ranks, ranks).next_multiple_of(align_of::<Lane>()) + lane * size_of::<Lane>()
+fn fastbox_offset(ranks: usize, fastbox: usize) -> usize {
+    receive_queue_offset(ranks, ranks).next_multiple_of(align_of::<Fastbox>())
+        + fastbox * size_of::<Fastbox>()
 }
 
 #[test]

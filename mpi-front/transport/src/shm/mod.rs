@@ -3,7 +3,7 @@
 mod circle;
 mod doorbell;
 mod endpoint;
-mod lane;
+mod fastbox;
 mod layout;
 mod node;
 mod stores;

@@ -9,7 +9,7 @@ use muster_session::Segment;
 use rustix::thread::{CpuSet, sched_getaffinity};
 
 use super::doorbell::Doorbell;
-use super::layout::{CPU_WORDS, Layout, Station};
+use super::layout::{CPU_WORDS, ControlBlock, Layout};
 
 /// The most ranks on one node: a cell has 16 bits for its sender.
 const MOST_RANKS: usize = 1 << 16;
@@ -37,7 +37,7 @@ impl Node {
         if let Some(segment) = layout.segment() {
             segment.reserve(layout.essential_bytes()).map_err(io::Error::other)?;
         }
-        layout.board().job.store(job, Ordering::Relaxed);
+        layout.node_header().job.store(job, Ordering::Relaxed);
         Self::settle(layout, 0)
     }
 
@@ -48,7 +48,7 @@ impl Node {
 
     fn settle(layout: Layout, rank: usize) -> io::Result<Self> {
         let doorbell = Doorbell::new()?;
-        if layout.station(rank).doorbell.swap(doorbell.name(), Ordering::Release) != 0 {
+        if layout.control_block(rank).doorbell.swap(doorbell.name(), Ordering::Release) != 0 {
             return Err(io::Error::other("another process has already joined as this rank"));
         }
         Ok(Self { layout, rank, has_endpoint: AtomicBool::new(false), doorbell })
@@ -66,20 +66,20 @@ impl Node {
 
     /// The number that the node was created with.
     pub fn job(&self) -> u64 {
-        self.layout.board().job.load(Ordering::Relaxed)
+        self.layout.node_header().job.load(Ordering::Relaxed)
     }
 
     /// Tells the other ranks that this one is here, and which processors it may use. Its affinity
     /// and its quota together allow `usable` of them.
     pub fn check_in(&self, usable: usize) {
-        let board = self.layout.board();
+        let node_header = self.layout.node_header();
         let mask = sched_getaffinity(None).unwrap_or_default();
         for cpu in (0..CpuSet::MAX_CPU.min(64 * CPU_WORDS)).filter(|&cpu| mask.is_set(cpu)) {
-            board.cpus[cpu / 64].fetch_or(1 << (cpu % 64), Ordering::Relaxed);
+            node_header.cpus[cpu / 64].fetch_or(1 << (cpu % 64), Ordering::Relaxed);
         }
         let quota = if usable < mask.count() as usize { usable as u32 } else { u32::MAX };
-        board.quota.fetch_max(quota, Ordering::Relaxed);
-        if board.present.arrive(self.layout.ranks() as u32) {
+        node_header.quota.fetch_max(quota, Ordering::Relaxed);
+        if node_header.present.arrive(self.layout.ranks() as u32) {
             self.wake_all();
         }
     }
@@ -87,36 +87,37 @@ impl Node {
     /// How many cores the node's ranks have between them, once all have checked in. Ranks that are
     /// bound to a core each thus see that they do not compete.
     pub fn cores(&self) -> Option<usize> {
-        let board = self.layout.board();
-        board.present.is_open(self.layout.ranks() as u32).then(|| {
-            let cpus = board.cpus.iter().map(|word| word.load(Ordering::Relaxed).count_ones());
-            cpus.sum::<u32>().min(board.quota.load(Ordering::Relaxed)).max(1) as usize
+        let node_header = self.layout.node_header();
+        node_header.present.is_open(self.layout.ranks() as u32).then(|| {
+            let cpus =
+                node_header.cpus.iter().map(|word| word.load(Ordering::Relaxed).count_ones());
+            cpus.sum::<u32>().min(node_header.quota.load(Ordering::Relaxed)).max(1) as usize
         })
     }
 
     /// Tells the node's ranks that the job ends with `code`, unless one has told them already.
     pub fn announce_abort(&self, code: i32) {
         let (word, relaxed) = (1 << 32 | u64::from(code as u32), Ordering::Relaxed);
-        _ = self.layout.board().abort.compare_exchange(0, word, relaxed, relaxed);
+        _ = self.layout.node_header().abort.compare_exchange(0, word, relaxed, relaxed);
     }
 
     /// The code of the first [`announce_abort`](Self::announce_abort).
     pub fn abort_code(&self) -> Option<i32> {
-        let word = self.layout.board().abort.load(Ordering::Relaxed);
+        let word = self.layout.node_header().abort.load(Ordering::Relaxed);
         (word != 0).then_some(word as i32)
     }
 
     /// Asks senders to ring the doorbell. Look for work once more before sleeping on it.
     ///
-    /// Senders on a lane do not fence, so the first sleep afterwards must be a short one.
+    /// Senders on a fastbox do not fence, so the first sleep afterwards must be a short one.
     pub fn arm_doorbell(&self) {
         self.doorbell.drain();
-        self.layout.station(self.rank).asleep.raise();
+        self.layout.control_block(self.rank).asleep.raise();
     }
 
     /// Spares senders the ringing.
     pub fn disarm_doorbell(&self) {
-        self.layout.station(self.rank).asleep.lower();
+        self.layout.control_block(self.rank).asleep.lower();
     }
 
     /// Readable once the doorbell has rung.
@@ -130,13 +131,15 @@ impl Node {
     }
 
     #[cold]
-    pub(super) fn ring(&self, station: &Station) {
-        self.doorbell.ring(station.doorbell.load(Ordering::Acquire));
+    pub(super) fn ring(&self, control_block: &ControlBlock) {
+        self.doorbell.ring(control_block.doorbell.load(Ordering::Acquire));
     }
 
     #[cold]
     pub(super) fn wake_all(&self) {
-        let stations = (0..self.layout.ranks()).map(|rank| self.layout.station(rank));
-        stations.filter(|station| station.asleep.claim()).for_each(|station| self.ring(station));
+        let control_blocks = (0..self.layout.ranks()).map(|rank| self.layout.control_block(rank));
+        control_blocks
+            .filter(|control_block| control_block.asleep.claim())
+            .for_each(|control_block| self.ring(control_block));
     }
 }

@@ -14,18 +14,18 @@ pub fn packet(number: u32, len: usize) -> Packet {
 }
 
 #[derive(Default)]
-pub struct Inbox {
+pub struct Received {
     whole: HashMap<Peer, Vec<Packet>>,
     landing: HashMap<Peer, (Vec<u8>, usize)>,
 }
 
-impl Inbox {
+impl Received {
     pub fn from(&self, peer: u32) -> &[Packet] {
         self.whole.get(&Peer(peer)).map_or(&[], Vec::as_slice)
     }
 }
 
-impl Sink for Inbox {
+impl Sink for Received {
     fn packet(&mut self, from: Peer, header: Header, payload: &[u8]) {
         assert!(!self.landing.contains_key(&from), "a landing was left unfinished");
         self.whole.entry(from).or_default().push((header, payload.to_vec()));

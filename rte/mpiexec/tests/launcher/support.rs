@@ -14,7 +14,7 @@ pub const MPIEXEC: &str = env!("CARGO_BIN_EXE_mpiexec");
 pub const TWO_NODES: &str = "-launcher fork -H a:2,b:2";
 
 const MARK: &str = "LAUNCHER_TEST_JOB";
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 pub fn mpiexec(flags: &str) -> Command {
     let mut command = Command::new(MPIEXEC);
@@ -54,12 +54,12 @@ pub fn join() -> Client {
 }
 
 pub fn hang() {
-    std::thread::sleep(2 * PATIENCE);
+    std::thread::sleep(2 * TIMEOUT);
 }
 
 #[track_caller]
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     while !holds() {
         assert!(Instant::now() < deadline, "waited in vain for {what}");
         std::thread::sleep(Duration::from_millis(5));

@@ -16,7 +16,7 @@ use muster_session::clock;
 use rustix::process::{Pid, Signal, WaitOptions};
 
 use super::plan::{LOCAL, Plan};
-use crate::launch::link::{BEAT, Link};
+use crate::launch::link::{BEAT, DaemonLink};
 use crate::launch::message::{Down, Session, Setup, Text, Up};
 use crate::launch::options::Starter;
 use crate::launch::pipe::Pipe;
@@ -45,7 +45,7 @@ impl LocalNode {
 }
 
 struct Node {
-    link: Link,
+    link: DaemonLink,
     /// The ssh or srun that leads to it.
     agent: Option<(Child, String)>,
     has_spoken: bool,
@@ -58,7 +58,7 @@ pub struct Nodes {
     open: BTreeMap<u32, Node>,
     /// The agents of nodes that are done.
     leaving: Vec<Child>,
-    patience: u32,
+    timeout: u32,
     next_beat: Instant,
 }
 
@@ -70,13 +70,13 @@ impl Nodes {
         session: Session,
     ) -> io::Result<Nodes> {
         let timeout = plan.options.remote.timeout.unwrap_or(DEFAULT_TIMEOUT);
-        let patience = timeout.div_duration_f64(BEAT).ceil() as u32;
+        let timeout = timeout.div_duration_f64(BEAT).ceil() as u32;
         let mut nodes = Nodes {
             session,
             local: local.pid,
             open: BTreeMap::new(),
             leaving: Vec::new(),
-            patience,
+            timeout,
             next_beat: clock::now() + BEAT,
         };
         nodes.add(registry, plan, LOCAL, local.socket, None)?;
@@ -125,9 +125,9 @@ impl Nodes {
             keep_mpi: options.keep_mpi,
             binding: options.binding,
             presentation: options.presentation.clone(),
-            patience: is_remote.then_some(self.patience),
+            timeout: is_remote.then_some(self.timeout),
         };
-        let mut link = Link::new(Pipe::new(socket.into(), None));
+        let mut link = DaemonLink::new(Pipe::new(socket.into(), None));
         link.pipe.watch(registry, Token(node as usize))?;
         link.send(&Down::Setup { setup: Box::new(setup) });
         self.open.insert(node, Node { link, agent, has_spoken: false });
@@ -183,12 +183,12 @@ impl Nodes {
             for (&index, node) in self.open.range_mut(LOCAL + 1..) {
                 node.link.send(&Down::Beat);
                 node.link.pipe.flush();
-                let patience =
-                    self.patience.saturating_mul(if node.has_spoken { 1 } else { START_FACTOR });
-                if node.link.count_beat() > patience {
+                let timeout =
+                    self.timeout.saturating_mul(if node.has_spoken { 1 } else { START_FACTOR });
+                if node.link.count_beat() > timeout {
                     lost.push((
                         index,
-                        format!("it has not answered for {} s", (BEAT * patience).as_secs()),
+                        format!("it has not answered for {} s", (BEAT * timeout).as_secs()),
                     ));
                 }
             }

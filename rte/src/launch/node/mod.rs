@@ -20,7 +20,7 @@ use mio::{Events, Interest, Poll, Token};
 use muster_session::{Directory, clock};
 use signal_hook::consts::SIGCHLD;
 
-use super::link::{BEAT, Link};
+use super::link::{BEAT, DaemonLink};
 use super::message::{Down, Ending, Launch, Process, Setup, Up};
 use super::pipe::{self, Flow, Pipe, wait};
 use super::signals::{self, Signals};
@@ -61,9 +61,9 @@ enum Stage {
 
 struct Node {
     poll: Poll,
-    link: Link,
+    link: DaemonLink,
     head_lost: bool,
-    patience: Option<u32>,
+    timeout: Option<u32>,
     next_beat: Instant,
     signals: Signals,
     server: Server,
@@ -112,7 +112,7 @@ fn complain(result: io::Result<()>) -> u8 {
 fn run(pipe: Pipe) -> io::Result<()> {
     let mut poll = Poll::new()?;
     let mut events = Events::with_capacity(256);
-    let mut link = Link::new(pipe);
+    let mut link = DaemonLink::new(pipe);
     link.pipe.watch(poll.registry(), LINK)?;
     let mut orders = Vec::new();
     loop {
@@ -141,7 +141,7 @@ fn run(pipe: Pipe) -> io::Result<()> {
 }
 
 impl Node {
-    fn new(poll: Poll, link: Link, setup: Setup) -> io::Result<Node> {
+    fn new(poll: Poll, link: DaemonLink, setup: Setup) -> io::Result<Node> {
         let signals = signals::watch(poll.registry(), SIGNALS, &[SIGCHLD])?;
         let connections = Connections::listen(poll.registry(), setup.node)?;
         let scratch = scratch_places()
@@ -150,7 +150,7 @@ impl Node {
         Ok(Node {
             link,
             head_lost: false,
-            patience: setup.patience,
+            timeout: setup.timeout,
             next_beat: clock::now(),
             signals,
             server: Server::new(&setup, scratch.as_ref().map(|scratch| scratch.path().into())),
@@ -174,7 +174,7 @@ impl Node {
             Stage::Killing(_) => Some(clock::now() + Duration::from_millis(20)),
         };
         let start = self.children.has_queued().then(clock::now);
-        let beat = self.patience.map(|_| self.next_beat);
+        let beat = self.timeout.map(|_| self.next_beat);
         [stage, start, beat, self.output.deadline()].into_iter().flatten().min()
     }
 
@@ -250,7 +250,7 @@ impl Node {
     fn prepare(&mut self, launch: &Launch) -> Result<(), program::Refusal> {
         let has_reader = launch.ranks.iter().any(|&(rank, _)| Some(rank) == launch.input_rank);
         let mut input = None;
-        if has_reader && self.patience.is_some() {
+        if has_reader && self.timeout.is_some() {
             let (reader, writer) = io::pipe()?;
             pipe::watch(self.poll.registry(), writer.as_fd(), INPUT, Interest::WRITABLE)?;
             (self.input, input) = (Some(Pipe::new(writer.into(), None)), Some(reader));
@@ -336,10 +336,10 @@ impl Node {
             }
         }
         let now = clock::now();
-        if let Some(patience) = self.patience.filter(|_| now >= self.next_beat) {
+        if let Some(timeout) = self.timeout.filter(|_| now >= self.next_beat) {
             self.next_beat = now + BEAT;
             self.link.send(&Up::Beat);
-            if self.link.count_beat() > patience {
+            if self.link.count_beat() > timeout {
                 self.lose_head();
             }
         }

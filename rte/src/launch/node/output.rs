@@ -53,7 +53,7 @@ impl Source {
 
 /// One stream of all ranks.
 #[derive(Default)]
-struct Lane {
+struct OutputQueue {
     /// The sources that are readable or hold bytes.
     queue: VecDeque<usize>,
     in_flight: usize,
@@ -65,7 +65,7 @@ struct Lane {
 #[derive(Default)]
 pub struct Output {
     sources: Slab<Source>,
-    lanes: [Lane; 2],
+    queues: [OutputQueue; 2],
 }
 
 impl Output {
@@ -86,13 +86,13 @@ impl Output {
         let Some(source) = self.sources.get_mut(key) else { return };
         source.readable = true;
         if !std::mem::replace(&mut source.queued, true) {
-            self.lanes[source.stream as usize].queue.push_back(key);
+            self.queues[source.stream as usize].queue.push_back(key);
         }
     }
 
     pub fn credit(&mut self, stream: Stream, bytes: u32) {
-        let lane = &mut self.lanes[stream as usize];
-        lane.in_flight = lane.in_flight.saturating_sub(bytes as usize);
+        let queue = &mut self.queues[stream as usize];
+        queue.in_flight = queue.in_flight.saturating_sub(bytes as usize);
     }
 
     pub fn is_closed(&self) -> bool {
@@ -101,36 +101,38 @@ impl Output {
 
     /// When [`Output::forward`] next has work, unless an event comes first.
     pub fn deadline(&self) -> Option<Instant> {
-        let due = |lane: &Lane, key: usize| match (lane.floor, &self.sources[key]) {
+        let due = |queue: &OutputQueue, key: usize| match (queue.floor, &self.sources[key]) {
             (Some((holder, until)), _) if holder != key => until,
             (_, source) if source.readable => source.since,
             (_, source) => source.since + PROMPT_DELAY,
         };
-        let lanes = self.lanes.iter().filter(|lane| lane.in_flight < WINDOW);
-        lanes.flat_map(|lane| lane.queue.iter().map(move |&key| due(lane, key))).min()
+        let queues = self.queues.iter().filter(|queue| queue.in_flight < WINDOW);
+        queues.flat_map(|queue| queue.queue.iter().map(move |&key| due(queue, key))).min()
     }
 
     /// Gives each waiting source one turn.
     pub fn forward(&mut self, now: Instant, send: &mut dyn FnMut(Up)) {
-        for lane in &mut self.lanes {
+        for queue in &mut self.queues {
             // Whoever holds the floor goes first: we may be the ones who were slow.
-            if let Some((holder, until)) = lane.floor
+            if let Some((holder, until)) = queue.floor
                 && now >= until
             {
-                lane.floor = None;
-                if let Some(place) = lane.queue.iter().position(|&key| key == holder) {
-                    lane.queue.swap(0, place);
+                queue.floor = None;
+                if let Some(place) = queue.queue.iter().position(|&key| key == holder) {
+                    queue.queue.swap(0, place);
                 }
             }
-            for _ in 0..lane.queue.len() {
-                let Some(key) = lane.queue.pop_front_if(|_| lane.in_flight < WINDOW) else { break };
+            for _ in 0..queue.queue.len() {
+                let Some(key) = queue.queue.pop_front_if(|_| queue.in_flight < WINDOW) else {
+                    break;
+                };
                 let source = &mut self.sources[key];
-                if lane.floor.is_none_or(|(holder, _)| holder == key)
-                    && lane.take_turn(key, source, now, send) == Flow::Closed
+                if queue.floor.is_none_or(|(holder, _)| holder == key)
+                    && queue.take_turn(key, source, now, send) == Flow::Closed
                 {
                     self.sources.remove(key);
                 } else if source.readable || !source.unsent.is_empty() {
-                    lane.queue.push_back(key);
+                    queue.queue.push_back(key);
                 } else {
                     source.queued = false;
                 }
@@ -146,12 +148,12 @@ impl Output {
             // A writer that escaped us could go on for ever.
             while source.unsent.len() < 4 * LONGEST_LINE && source.read() == Flow::More {}
             let whole_lines = memchr::memrchr(b'\n', &source.unsent).map_or(0, |at| at + 1);
-            self.lanes[source.stream as usize].send(*key, source, whole_lines, send);
+            self.queues[source.stream as usize].send(*key, source, whole_lines, send);
         }
         for (key, source) in &mut sources {
-            self.lanes[source.stream as usize].send(*key, source, source.unsent.len(), send);
+            self.queues[source.stream as usize].send(*key, source, source.unsent.len(), send);
         }
-        self.lanes = Default::default();
+        self.queues = Default::default();
     }
 }
 
@@ -161,7 +163,7 @@ impl Source {
     }
 }
 
-impl Lane {
+impl OutputQueue {
     fn take_turn(
         &mut self,
         key: usize,

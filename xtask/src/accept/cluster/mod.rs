@@ -116,8 +116,8 @@ impl Cluster<'_> {
         });
     }
 
-    /// What holds for each network. It notices a broken link within `patience` seconds.
-    fn links(&self, transport: &str, patience: u64) {
+    /// What holds for each network. It notices a broken link within `timeout` seconds.
+    fn links(&self, transport: &str, timeout: u64) {
         let name = |check: &str| format!("{transport}/{check}");
         let forced = format!("-x MUSTER_TRANSPORT={transport} -x FI_PROVIDER=tcp");
         self.check(&name("docker_bridge"), || {
@@ -162,7 +162,7 @@ impl Cluster<'_> {
             let job = self.ready(&format!("-H h2:2,h3:2 {forced} $FAULTS linger"))?;
             let neighbour = format!("{} dev eth0", network::address("h3"));
             network::ip("h2", &format!("neighbour replace {neighbour} lladdr 02:00:00:00:00:01"))?;
-            let outcome = self.fails(job, patience + 3, &["lost rank", "link to host h"]);
+            let outcome = self.fails(job, timeout + 3, &["lost rank", "link to host h"]);
             network::ip("h2", &format!("neighbour delete {neighbour}"))?;
             outcome
         });

@@ -73,8 +73,8 @@ pub fn comm_connect(
 ) -> Result<()> {
     let seconds = |text: &str| Duration::try_from_secs_f64(text.parse().ok()?).ok();
     let target = at_root(|| {
-        let patience = parsed_hint(&info.optional()?, "timeout", "a number of seconds", seconds)?;
-        Ok((port_name.string()?, patience))
+        let timeout = parsed_hint(&info.optional()?, "timeout", "a number of seconds", seconds)?;
+        Ok((port_name.string()?, timeout))
     });
     newcomm.set_null();
     let joined = dynamic::connect(&comm.engine, root_of(&comm, root)?, target)?;

@@ -13,7 +13,7 @@ pub struct Generalized {
     cancel: Callback,
     extra: Address,
     /// Until completion. The reference keeps the handle valid after `MPI_Request_free`.
-    pending: Mutex<Option<(engine::Completer, Obj<Request>, engine::ExpectingOutsiders)>>,
+    pending: Mutex<Option<(engine::Completer, Obj<Request>, engine::ExpectingConnections)>>,
     /// The completion and the handle: when both are gone, `free` is called.
     holders: AtomicU8,
 }
@@ -55,7 +55,7 @@ pub fn grequest_start(
     let request = Obj::new(Request::new(operation, Owner::None).with_extension(generalized))?;
     if let Some(generalized) = request.extension::<Generalized>() {
         *lock(&generalized.pending) =
-            Some((completer, request.clone(), engine::expect_outsiders()));
+            Some((completer, request.clone(), engine::expect_connections()));
     }
     out.set(request);
     Ok(())

@@ -7,7 +7,7 @@ use std::ptr;
 use memmap2::{MmapMut, MmapRaw};
 
 use super::abi;
-use super::library::{Library, Offer};
+use super::library::{Library, ProviderInfo};
 
 /// The capacities of slots.
 pub const SMALL: usize = 2 << 10;
@@ -109,7 +109,7 @@ pub struct Endpoint {
     completions: Object<abi::Cq>,
     domain: Object<abi::Domain>,
     fabric: Object<abi::Fabric>,
-    offer: Offer,
+    provider_info: ProviderInfo,
     wait_fd: Option<c_int>,
     places: Vec<Place>,
     /// Small slots, then large ones.
@@ -120,8 +120,8 @@ pub struct Endpoint {
 unsafe impl Send for Endpoint {}
 
 impl Endpoint {
-    pub fn open(offer: Offer) -> Result<Self, String> {
-        let (library, info, none) = (offer.library, offer.info, ptr::null_mut());
+    pub fn open(provider_info: ProviderInfo) -> Result<Self, String> {
+        let (library, info, none) = (provider_info.library, provider_info.info, ptr::null_mut());
         // SAFETY: each call gets open objects, and attributes that outlive it.
         unsafe {
             let fabric = Object::open(library, "fi_fabric", |out| {
@@ -165,7 +165,7 @@ impl Endpoint {
                 completions,
                 domain,
                 fabric,
-                offer,
+                provider_info,
                 wait_fd,
                 places,
                 free,
@@ -180,7 +180,7 @@ impl Endpoint {
         let result = unsafe {
             ((*(*self.endpoint.0).cm).getname)(self.endpoint.fid(), address.as_mut_ptr(), &mut len)
         };
-        self.offer.library.check("fi_getname", result)?;
+        self.provider_info.library.check("fi_getname", result)?;
         address.truncate(len);
         Ok(address)
     }
@@ -194,7 +194,7 @@ impl Endpoint {
         let inserted = unsafe {
             ((*(*av).ops).insert)(av, padded.as_ptr(), 1, &mut handle, 0, ptr::null_mut())
         };
-        self.offer.library.check("fi_av_insert", inserted)?;
+        self.provider_info.library.check("fi_av_insert", inserted)?;
         if inserted == 1 { Ok(handle) } else { Err("fi_av_insert refused its address".into()) }
     }
 
@@ -224,7 +224,7 @@ impl Endpoint {
     }
 
     fn add_slab(&mut self, capacity: usize) -> Result<(), String> {
-        let (library, stride) = (self.offer.library, size_of::<Preamble>() + capacity);
+        let (library, stride) = (self.provider_info.library, size_of::<Preamble>() + capacity);
         let memory = MmapMut::map_anon(SLAB.next_multiple_of(stride))
             .map_err(|error| format!("mmap: {error}"))?;
         let memory = MmapRaw::from(memory);
@@ -235,7 +235,7 @@ impl Endpoint {
             let region = Object::open(library, "fi_mr_reg", |out| {
                 register(domain, base, len, abi::SEND | abi::RECV, 0, key, 0, out, ptr::null_mut())
             })?;
-            if (*(*self.offer.info).domain_attr).mr_mode & abi::MR_ENDPOINT != 0 {
+            if (*(*self.provider_info.info).domain_attr).mr_mode & abi::MR_ENDPOINT != 0 {
                 library.check("fi_mr_bind", region.bind(&self.endpoint, 0))?;
                 library.check("fi_mr_enable", region.enable())?;
             }
@@ -296,7 +296,7 @@ impl Endpoint {
         if result as c_int == -abi::EAGAIN {
             return Err(Refusal::Busy(slot));
         }
-        self.offer
+        self.provider_info
             .library
             .check(call, result as c_int)
             .map_err(|cause| Refusal::Failed(slot, cause))
@@ -306,7 +306,7 @@ impl Endpoint {
     pub fn completions(
         &mut self,
     ) -> Result<heapless::Vec<Completion, COMPLETIONS_AT_ONCE>, String> {
-        let (queue, library) = (self.completions.0, self.offer.library);
+        let (queue, library) = (self.completions.0, self.provider_info.library);
         let mut entries = [abi::CqEntry::default(); COMPLETIONS_AT_ONCE];
         // SAFETY: the entries have the queue's format, and every context is a slot's preamble.
         unsafe {

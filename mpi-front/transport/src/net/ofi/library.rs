@@ -56,7 +56,7 @@ impl Library {
     }
 
     /// The provider and domain to use: libfabric's favourite, on the best interface allowed.
-    pub fn choose(&'static self, config: &Config) -> Result<Offer, String> {
+    pub fn choose(&'static self, config: &Config) -> Result<ProviderInfo, String> {
         let hints = self.hints()?;
         let mut first = ptr::null_mut();
         // SAFETY: the hints are valid, and the node and service may be null.
@@ -67,34 +67,34 @@ impl Library {
             "no provider has reliable, ordered messages (see FI_PROVIDER): fi_getinfo",
             result,
         )?;
-        let list = Offer { library: self, info: first };
-        let mut offers = Vec::new();
+        let list = ProviderInfo { library: self, info: first };
+        let mut provider_infos = Vec::new();
         let mut next = list.info;
         while !next.is_null() {
-            offers.push(self.duplicate(next)?);
+            provider_infos.push(self.duplicate(next)?);
             // SAFETY: a member of the list, which is still allocated.
             next = unsafe { (*next).next };
         }
 
-        let known: Vec<_> = offers.iter().map(Offer::to_string).collect();
+        let known: Vec<_> = provider_infos.iter().map(ProviderInfo::to_string).collect();
         let wanted = config.interface.as_deref();
         // The name may be that of a device which has no IP address.
         let addresses = interfaces::offered(wanted).unwrap_or_default();
-        let is_named = |offer: &Offer| {
-            wanted.is_some_and(|it| it.split(',').any(|name| name.trim() == offer.domain()))
+        let is_named = |provider_info: &ProviderInfo| {
+            wanted.is_some_and(|it| it.split(',').any(|name| name.trim() == provider_info.domain()))
         };
-        let preference = |offer: &Offer| match offer.ip() {
+        let preference = |provider_info: &ProviderInfo| match provider_info.ip() {
             Some(ip) if config.loopback_only => ip.is_loopback().then_some(ip.is_ipv6().into()),
             Some(ip) => {
                 let place = addresses.iter().position(|&address| address == ip);
-                place.or(is_named(offer).then_some(usize::MAX))
+                place.or(is_named(provider_info).then_some(usize::MAX))
             }
-            None => (wanted.is_none() || is_named(offer)).then_some(0),
+            None => (wanted.is_none() || is_named(provider_info)).then_some(0),
         };
-        offers.retain(|offer| preference(offer).is_some());
-        let provider = offers.first().map(Offer::provider).unwrap_or_default();
-        offers.retain(|offer| offer.provider() == provider);
-        offers.into_iter().min_by_key(preference).ok_or_else(|| {
+        provider_infos.retain(|provider_info| preference(provider_info).is_some());
+        let provider = provider_infos.first().map(ProviderInfo::provider).unwrap_or_default();
+        provider_infos.retain(|provider_info| provider_info.provider() == provider);
+        provider_infos.into_iter().min_by_key(preference).ok_or_else(|| {
             let place = if config.loopback_only {
                 "loopback"
             } else {
@@ -104,7 +104,7 @@ impl Library {
         })
     }
 
-    fn hints(&'static self) -> Result<Offer, String> {
+    fn hints(&'static self) -> Result<ProviderInfo, String> {
         let hints = self.duplicate(ptr::null())?;
         // SAFETY: duplicating null gives zeroed hints with every attribute structure allocated.
         unsafe {
@@ -127,23 +127,23 @@ impl Library {
         Ok(hints)
     }
 
-    fn duplicate(&'static self, info: *const abi::Info) -> Result<Offer, String> {
+    fn duplicate(&'static self, info: *const abi::Info) -> Result<ProviderInfo, String> {
         // SAFETY: callers pass null or a live description.
         let info = unsafe { (self.dup_info)(info) };
         if info.is_null() {
             return Err("fi_dupinfo: out of memory".into());
         }
-        Ok(Offer { library: self, info })
+        Ok(ProviderInfo { library: self, info })
     }
 }
 
 /// An `fi_info`: what one provider can do on one device.
-pub struct Offer {
+pub struct ProviderInfo {
     pub library: &'static Library,
     pub info: *mut abi::Info,
 }
 
-impl Offer {
+impl ProviderInfo {
     pub fn provider(&self) -> String {
         // SAFETY: a description from `fi_getinfo` has all its attributes.
         unsafe { text((*(*self.info).fabric_attr).prov_name) }
@@ -167,13 +167,13 @@ impl Offer {
     }
 }
 
-impl std::fmt::Display for Offer {
+impl std::fmt::Display for ProviderInfo {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(formatter, "{} on {}", self.provider(), self.domain())
     }
 }
 
-impl Drop for Offer {
+impl Drop for ProviderInfo {
     fn drop(&mut self) {
         // SAFETY: the library allocated it, and nothing else frees it.
         unsafe { (self.library.free_info)(self.info) }

@@ -1,4 +1,4 @@
-//! What is known of one peer, and the envelope that keeps its messages in order. No I/O.
+//! What is known of one peer, and the sequence header that keeps its messages in order. No I/O.
 
 use std::collections::{HashMap, VecDeque};
 
@@ -13,7 +13,7 @@ pub type Secret = [u8; 16];
 /// Precedes the one frame of a message.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub struct Envelope {
+pub struct SequenceHeader {
     /// The receiver's.
     pub secret: Secret,
     job: u64,
@@ -21,7 +21,7 @@ pub struct Envelope {
     pub sequence: u32,
 }
 
-impl Envelope {
+impl SequenceHeader {
     pub fn new(secret: Secret, from: ProcessName, sequence: u32) -> Self {
         Self { secret, job: from.job, rank: from.rank, sequence }
     }
@@ -32,16 +32,16 @@ impl Envelope {
 }
 
 /// What a process publishes so that others can reach it.
-pub struct Card<'a> {
+pub struct ProcessAddress<'a> {
     pub secret: Secret,
     pub provider: &'a str,
     pub host: &'a str,
-    /// The card of the TCP network that takes pings.
+    /// The address of the TCP network that takes pings.
     pub tcp: &'a [u8],
     pub address: &'a [u8],
 }
 
-impl<'a> Card<'a> {
+impl<'a> ProcessAddress<'a> {
     const TAG: &'static [u8] = b"ofi2";
 
     pub fn encode(&self) -> Vec<u8> {
@@ -75,7 +75,7 @@ pub struct Queued {
     pub is_goodbye: bool,
 }
 
-pub struct Link {
+pub struct PeerState {
     pub host: String,
     /// Looked up for the first send.
     pub route: Option<Route>,
@@ -90,7 +90,7 @@ pub struct Link {
     pub incoming: Incoming,
 }
 
-impl Link {
+impl PeerState {
     pub fn new(peer: Peer) -> Self {
         Self {
             host: String::new(),

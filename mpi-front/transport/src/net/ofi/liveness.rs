@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use hashbrown::HashMap;
 
-use super::link::Card;
+use super::link::ProcessAddress;
 use crate::net::Config;
 use crate::net::tcp::Tcp;
 use crate::{Directory, Header, Network, Peer, ProcessName, Sink};
@@ -15,13 +15,16 @@ use crate::{Directory, Header, Network, Peer, ProcessName, Sink};
 const PING: Header = Header { kind: 0, words: [0; 3] };
 const PONG: Header = Header { kind: 1, words: [0; 3] };
 
-/// Finds the TCP card within a peer's card.
-struct TcpCards(Arc<dyn Directory>);
+/// Finds the TCP address within a peer's address.
+struct TcpProcessAddresses(Arc<dyn Directory>);
 
-impl Directory for TcpCards {
+impl Directory for TcpProcessAddresses {
     fn look_up(&self, peer: Peer) -> Result<(ProcessName, Vec<u8>), String> {
-        let (name, card) = self.0.look_up(peer)?;
-        Ok((name, Card::decode(&card).ok_or("it does not use libfabric")?.tcp.into()))
+        let (name, process_address) = self.0.look_up(peer)?;
+        Ok((
+            name,
+            ProcessAddress::decode(&process_address).ok_or("it does not use libfabric")?.tcp.into(),
+        ))
     }
 
     fn identify(&self, name: ProcessName) -> Peer {
@@ -60,7 +63,7 @@ pub struct Liveness {
 
 impl Liveness {
     pub fn open(config: &Config, directory: &Arc<dyn Directory>) -> Self {
-        let open = |config| Tcp::open(config, Arc::new(TcpCards(directory.clone())));
+        let open = |config| Tcp::open(config, Arc::new(TcpProcessAddresses(directory.clone())));
         // The interface may be a device that has no IP address.
         let tcp =
             open(config.clone()).or_else(|_| open(Config { interface: None, ..config.clone() }));
@@ -68,8 +71,8 @@ impl Liveness {
         Self { tcp: tcp.ok(), pings: HashMap::new() }
     }
 
-    pub fn card(&self) -> Vec<u8> {
-        self.tcp.as_ref().map(Tcp::card).unwrap_or_default()
+    pub fn process_address(&self) -> Vec<u8> {
+        self.tcp.as_ref().map(Tcp::process_address).unwrap_or_default()
     }
 
     /// Answers pings, and takes answers.

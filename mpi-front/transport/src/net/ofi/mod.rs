@@ -18,14 +18,14 @@ use hashbrown::{HashMap, HashSet};
 
 use self::endpoint::{Endpoint, LARGE, Refusal, Slot};
 use self::library::Library;
-use self::link::{Card, Envelope, Link, Queued, Route, Secret};
+use self::link::{PeerState, ProcessAddress, Queued, Route, Secret, SequenceHeader};
 use self::liveness::Liveness;
 use super::frame::{self, GOODBYE, PREFIX_LEN};
 use super::{Config, Discard, random};
 use crate::{Directory, Full, Header, LinkError, Network, Payload, Peer, ProcessName, Sink};
 
 const MAX_PAYLOAD: usize = 64 << 10;
-static_assertions::const_assert!(size_of::<Envelope>() + PREFIX_LEN + MAX_PAYLOAD <= LARGE);
+static_assertions::const_assert!(size_of::<SequenceHeader>() + PREFIX_LEN + MAX_PAYLOAD <= LARGE);
 
 const POSTED_RECEIVES: usize = 32;
 /// The buffer space that one peer may hold.
@@ -54,13 +54,13 @@ pub struct Ofi {
     name: ProcessName,
     secret: Secret,
     provider: String,
-    card: Vec<u8>,
+    process_address: Vec<u8>,
     directory: Arc<dyn Directory>,
     endpoint: Endpoint,
     /// Never readable. It stands in where the provider has no descriptor.
     silent: (PipeReader, PipeWriter),
     peers: HashMap<ProcessName, Peer>,
-    links: HashMap<Peer, Link>,
+    links: HashMap<Peer, PeerState>,
     /// The peers whose queue is not empty.
     backlog: HashSet<Peer>,
     /// The destination of each posted send, by slot.
@@ -85,20 +85,22 @@ impl Ofi {
         config: Config,
         directory: Arc<dyn Directory>,
     ) -> Result<Self, String> {
-        let offer = library.choose(&config)?;
-        log::info!("libfabric: provider {offer}");
-        let provider = offer.provider();
-        let mut endpoint = Endpoint::open(offer)?;
+        let provider_info = library.choose(&config)?;
+        log::info!("libfabric: provider {provider_info}");
+        let provider = provider_info.provider();
+        let mut endpoint = Endpoint::open(provider_info)?;
         let secret = random().map_err(|error| error.to_string())?;
         let liveness = Liveness::open(&config, &directory);
-        let (tcp, address) = (&liveness.card(), &endpoint.address()?);
-        let card = Card { secret, provider: &provider, host: &config.host, tcp, address }.encode();
+        let (tcp, address) = (&liveness.process_address(), &endpoint.address()?);
+        let process_address =
+            ProcessAddress { secret, provider: &provider, host: &config.host, tcp, address }
+                .encode();
         let receives = (0..POSTED_RECEIVES).map(|_| endpoint.take_slot(LARGE));
         let mut network = Self {
             name: config.name,
             secret,
             provider,
-            card,
+            process_address,
             directory,
             unposted_receives: receives.collect::<Result<_, _>>()?,
             endpoint,
@@ -117,31 +119,40 @@ impl Ofi {
         Ok(network)
     }
 
-    fn link(&mut self, peer: Peer) -> &mut Link {
-        self.links.entry(peer).or_insert_with(|| Link::new(peer))
+    fn link(&mut self, peer: Peer) -> &mut PeerState {
+        self.links.entry(peer).or_insert_with(|| PeerState::new(peer))
     }
 
     fn route(&mut self, peer: Peer) -> Result<Route, String> {
         if let Some(route) = self.link(peer).route {
             return Ok(route);
         }
-        let (_, card) = self.directory.look_up(peer)?;
-        let card = Card::decode(&card).ok_or("it does not use the libfabric transport")?;
-        self.link(peer).host = card.host.into();
-        if card.provider != self.provider {
-            return Err(format!("its provider is {}, not {}", card.provider, self.provider));
+        let (_, process_address) = self.directory.look_up(peer)?;
+        let process_address = ProcessAddress::decode(&process_address)
+            .ok_or("it does not use the libfabric transport")?;
+        self.link(peer).host = process_address.host.into();
+        if process_address.provider != self.provider {
+            return Err(format!(
+                "its provider is {}, not {}",
+                process_address.provider, self.provider
+            ));
         }
-        let route = Route { address: self.endpoint.insert(card.address)?, secret: card.secret };
+        let route = Route {
+            address: self.endpoint.insert(process_address.address)?,
+            secret: process_address.secret,
+        };
         Ok(*self.link(peer).route.insert(route))
     }
 
     /// Queues a frame, and posts what the provider takes. A beat has no prefix and no payload.
     fn enqueue(&mut self, peer: Peer, prefix: &[u8], payload: &dyn Payload) -> Result<(), String> {
-        let envelope = Envelope::new(self.route(peer)?.secret, self.name, self.link(peer).sent);
-        let len = size_of::<Envelope>() + prefix.len() + payload.size();
+        let sequence_header =
+            SequenceHeader::new(self.route(peer)?.secret, self.name, self.link(peer).sent);
+        let len = size_of::<SequenceHeader>() + prefix.len() + payload.size();
         let slot = self.endpoint.take_slot(len)?;
-        let (front, rest) = self.endpoint.bytes(&slot)[..len].split_at_mut(size_of::<Envelope>());
-        front.copy_from_slice(bytemuck::bytes_of(&envelope));
+        let (front, rest) =
+            self.endpoint.bytes(&slot)[..len].split_at_mut(size_of::<SequenceHeader>());
+        front.copy_from_slice(bytemuck::bytes_of(&sequence_header));
         rest[..prefix.len()].copy_from_slice(prefix);
         payload.write_to(&mut rest[prefix.len()..]);
 
@@ -226,19 +237,20 @@ impl Ofi {
 
     fn deliver(&mut self, slot: &Slot, len: usize, sink: &mut dyn Sink) {
         let message = self.endpoint.bytes(slot).get(..len).unwrap_or_default();
-        let Some((envelope, frame)) = message.split_at_checked(size_of::<Envelope>()) else {
+        let Some((sequence_header, frame)) = message.split_at_checked(size_of::<SequenceHeader>())
+        else {
             return;
         };
-        let envelope: Envelope = bytemuck::pod_read_unaligned(envelope);
-        if envelope.secret != self.secret {
+        let sequence_header: SequenceHeader = bytemuck::pod_read_unaligned(sequence_header);
+        if sequence_header.secret != self.secret {
             return log::debug!("libfabric: dropped a stranger's message");
         }
-        let sender = envelope.sender();
+        let sender = sequence_header.sender();
         let peer = *self.peers.entry(sender).or_insert_with(|| self.directory.identify(sender));
-        let Link { incoming, silent_beats, .. } =
-            self.links.entry(peer).or_insert_with(|| Link::new(peer));
+        let PeerState { incoming, silent_beats, .. } =
+            self.links.entry(peer).or_insert_with(|| PeerState::new(peer));
         *silent_beats = 0;
-        match incoming.take(envelope.sequence, frame, sink) {
+        match incoming.take(sequence_header.sequence, frame, sink) {
             Ok(()) if incoming.has_ended() => {
                 self.failures.retain(|&(_, failed, _)| failed != peer);
                 self.end(peer);
@@ -283,7 +295,7 @@ impl Ofi {
                 let silence = BEAT_INTERVAL * SILENT_BEATS;
                 self.fail(peer, format!("no answer in {} s", silence.as_secs()));
             } else if self.link(peer).held == 0 {
-                // The card of another job's process may not have come yet.
+                // The address of another job's process may not have come yet.
                 _ = self.enqueue(peer, &[], &[].as_slice());
             }
         }
@@ -313,8 +325,8 @@ impl Ofi {
 }
 
 impl Network for Ofi {
-    fn card(&self) -> Vec<u8> {
-        self.card.clone()
+    fn process_address(&self) -> Vec<u8> {
+        self.process_address.clone()
     }
 
     fn max_payload(&self) -> usize {

@@ -6,9 +6,9 @@ use super::*;
 use crate::net::Kind;
 
 #[derive(Default)]
-struct Cards(Mutex<Vec<Vec<u8>>>);
+struct ProcessAddresses(Mutex<Vec<Vec<u8>>>);
 
-impl Directory for Cards {
+impl Directory for ProcessAddresses {
     fn look_up(&self, peer: Peer) -> Result<(ProcessName, Vec<u8>), String> {
         Ok((ProcessName { job: 1, rank: peer.0 }, self.0.lock().unwrap()[peer.index()].clone()))
     }
@@ -21,12 +21,12 @@ impl Directory for Cards {
 /// A rank, and the peer that it has a link to, whose fabric is never polled.
 fn pair() -> Option<[Ofi; 2]> {
     Library::get().inspect_err(|cause| eprintln!("skipped: {cause}")).ok()?;
-    let cards = Arc::new(Cards::default());
+    let process_addresses = Arc::new(ProcessAddresses::default());
     let mut ranks = [0, 1].map(|rank| {
         let (kind, name, host) = (Kind::Ofi, ProcessName { job: 1, rank }, format!("node{rank}"));
         let config = Config { kind, name, host, loopback_only: true, interface: None };
-        let network = Ofi::open(config, cards.clone()).unwrap();
-        cards.0.lock().unwrap().push(network.card());
+        let network = Ofi::open(config, process_addresses.clone()).unwrap();
+        process_addresses.0.lock().unwrap().push(network.process_address());
         network
     });
     ranks[0].link(Peer(1));

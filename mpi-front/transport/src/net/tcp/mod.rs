@@ -1,11 +1,11 @@
 //! Packets over TCP: one connection for each pair of processes that talk.
 
-mod card;
-mod dial;
-mod door;
+mod connector;
 mod exchange;
 mod handshake;
+mod listener;
 mod outbox;
+mod process_address;
 mod stream;
 mod sys;
 
@@ -16,12 +16,12 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-pub(super) use self::card::ADDRESS_LEN;
-use self::card::Card;
-use self::dial::Dial;
-use self::door::{Door, Visitor};
+use self::connector::Connector;
 use self::handshake::{HostName, Verdict};
+use self::listener::{Authenticated, Listener};
 use self::outbox::Outbox;
+pub(super) use self::process_address::ADDRESS_LEN;
+use self::process_address::ProcessAddress;
 use self::stream::Stream;
 use self::sys::{Event, Poller, Socket, Token};
 use super::{Config, Discard, frame, interfaces, random};
@@ -38,8 +38,8 @@ const SCRATCH_LEN: usize = 32 << 10;
 /// While the latest sender keeps sending, the other sockets are looked at once in this many polls.
 const SURVEY_INTERVAL: u64 = 8;
 
-enum Link {
-    Calling(HostName, Box<(Dial, Outbox)>),
+enum Connection {
+    Calling(HostName, Box<(Connector, Outbox)>),
     Open(HostName, Box<Stream>),
     /// The peer has left, or its loss has been reported. Packets for it are dropped.
     Ended,
@@ -47,11 +47,11 @@ enum Link {
 
 pub struct Tcp {
     name: ProcessName,
-    card: Card,
+    process_address: ProcessAddress,
     directory: Arc<dyn Directory>,
     poller: Poller,
-    door: Door,
-    links: hashbrown::HashMap<Peer, Link>,
+    listener: Listener,
+    links: hashbrown::HashMap<Peer, Connection>,
     /// The latest sender is likely the next, and reading its socket unasked saves a system call.
     latest_sender: Option<Peer>,
     /// Every link with unsent bytes, and perhaps some that have since written them.
@@ -72,19 +72,24 @@ impl Tcp {
         addresses.retain(|address| !config.loopback_only && !address.is_loopback());
         let listen = || {
             let (poller, secret) = (Poller::new()?, random()?);
-            let door = Door::open(&poller, config.name, secret, addresses.is_empty())?;
-            io::Result::Ok((door.port()?, poller, secret, door))
+            let listener = Listener::open(&poller, config.name, secret, addresses.is_empty())?;
+            io::Result::Ok((listener.port()?, poller, secret, listener))
         };
-        let (port, poller, secret, door) =
+        let (port, poller, secret, listener) =
             listen().map_err(|error| format!("cannot listen for TCP connections: {error}"))?;
-        addresses.retain(|address| address.is_ipv4() || door.takes_ipv6);
+        addresses.retain(|address| address.is_ipv4() || listener.takes_ipv6);
         log::debug!("tcp: listening on port {port} of loopback and {addresses:?}");
         Ok(Self {
             name: config.name,
-            card: Card { secret, port, host: HostName::new(config.host.as_bytes()), addresses },
+            process_address: ProcessAddress {
+                secret,
+                port,
+                host: HostName::new(config.host.as_bytes()),
+                addresses,
+            },
             directory,
             poller,
-            door,
+            listener,
             links: Default::default(),
             latest_sender: None,
             backlog: Default::default(),
@@ -98,14 +103,23 @@ impl Tcp {
 
     #[cold]
     fn call(&mut self, peer: Peer) {
-        let found = self.directory.look_up(peer).and_then(|(name, card)| {
-            Ok((name, Card::decode(&card).ok_or("it does not use the TCP transport")?))
+        let found = self.directory.look_up(peer).and_then(|(name, process_address)| {
+            Ok((
+                name,
+                ProcessAddress::decode(&process_address)
+                    .ok_or("it does not use the TCP transport")?,
+            ))
         });
         match found {
-            Ok((name, card)) => {
-                let dial = Dial::new(&self.poller, (self.name, &self.card), peer, (name, &card));
-                let call = Box::new((dial, Outbox::default()));
-                self.links.insert(peer, Link::Calling(card.host, call));
+            Ok((name, process_address)) => {
+                let connector = Connector::new(
+                    &self.poller,
+                    (self.name, &self.process_address),
+                    peer,
+                    (name, &process_address),
+                );
+                let call = Box::new((connector, Outbox::default()));
+                self.links.insert(peer, Connection::Calling(process_address.host, call));
                 self.advance_call(peer);
             }
             Err(reason) => self.fail(peer, reason),
@@ -113,25 +127,27 @@ impl Tcp {
     }
 
     fn advance_call(&mut self, peer: Peer) {
-        let Some(Link::Calling(host, call)) = self.links.get_mut(&peer) else { return };
-        let (host, dial) = (*host, &mut call.0);
-        match dial.advance(Instant::now()) {
-            Ok(None) => self.next_call = self.next_call.into_iter().chain(dial.next_try()).min(),
+        let Some(Connection::Calling(host, call)) = self.links.get_mut(&peer) else { return };
+        let (host, connector) = (*host, &mut call.0);
+        match connector.advance(Instant::now()) {
+            Ok(None) => {
+                self.next_call = self.next_call.into_iter().chain(connector.next_try()).min()
+            }
             Ok(Some(socket)) => self.establish(peer, host, socket),
             Err(reason) => self.fail(peer, reason),
         }
     }
 
-    fn admit(&mut self, visitor: Visitor) {
-        let caller = visitor.caller;
+    fn admit(&mut self, authenticated: Authenticated) {
+        let caller = authenticated.caller;
         let peer = self.directory.identify(caller.name);
         let verdict = match self.links.get(&peer) {
-            Some(Link::Calling(_, call)) if call.0.prevails() => Verdict::Crossed,
-            Some(Link::Open(..)) => Verdict::Crossed,
-            Some(Link::Ended) => return,
+            Some(Connection::Calling(_, call)) if call.0.prevails() => Verdict::Crossed,
+            Some(Connection::Open(..)) => Verdict::Crossed,
+            Some(Connection::Ended) => return,
             _ => Verdict::Welcome,
         };
-        if let (Ok(socket), Verdict::Welcome) = (visitor.answer(verdict), verdict) {
+        if let (Ok(socket), Verdict::Welcome) = (authenticated.answer(verdict), verdict) {
             self.establish(peer, caller.host, socket);
         }
     }
@@ -139,20 +155,22 @@ impl Tcp {
     fn establish(&mut self, peer: Peer, host: HostName, socket: Socket) {
         log::debug!("tcp: linked to peer {} on {host} at {:?}", peer.0, socket.remote());
         let outbox = match self.links.get_mut(&peer) {
-            Some(Link::Calling(_, call)) => std::mem::take(&mut call.1),
+            Some(Connection::Calling(_, call)) => std::mem::take(&mut call.1),
             _ => Outbox::default(),
         };
         match Stream::new(socket, peer, outbox) {
-            Ok(stream) => _ = self.links.insert(peer, Link::Open(host, Box::new(stream))),
+            Ok(stream) => _ = self.links.insert(peer, Connection::Open(host, Box::new(stream))),
             Err(error) => self.fail(peer, error),
         }
     }
 
     #[cold]
     fn fail(&mut self, peer: Peer, cause: impl Display) {
-        let reason = match self.links.insert(peer, Link::Ended) {
-            Some(Link::Calling(host, _)) => format!("cannot reach host {host} over TCP: {cause}"),
-            Some(Link::Open(host, _)) => format!("lost the TCP link to host {host}: {cause}"),
+        let reason = match self.links.insert(peer, Connection::Ended) {
+            Some(Connection::Calling(host, _)) => {
+                format!("cannot reach host {host} over TCP: {cause}")
+            }
+            Some(Connection::Open(host, _)) => format!("lost the TCP link to host {host}: {cause}"),
             _ => format!("cannot open a TCP link: {cause}"),
         };
         self.errors.push_back(LinkError { peer: Some(peer), reason });
@@ -160,10 +178,10 @@ impl Tcp {
 
     #[inline]
     fn receive(&mut self, peer: Peer, sink: &mut dyn Sink) -> bool {
-        let Some(Link::Open(_, stream)) = self.links.get_mut(&peer) else { return false };
+        let Some(Connection::Open(_, stream)) = self.links.get_mut(&peer) else { return false };
         match stream.receive(&mut self.scratch, sink) {
             Ok(false) => return false,
-            Ok(true) if stream.has_ended() => _ = self.links.insert(peer, Link::Ended),
+            Ok(true) if stream.has_ended() => _ = self.links.insert(peer, Connection::Ended),
             Ok(true) => self.latest_sender = Some(peer),
             Err(error) => self.fail(peer, error),
         }
@@ -175,14 +193,14 @@ impl Tcp {
         let events = self.poller.ready()?;
         for &Event { token, readable, writable } in &events {
             match token {
-                Token::Listener => self.door.greet(Instant::now())?,
-                Token::Guest(number) => {
-                    if let Some(visitor) = self.door.hear(number) {
-                        self.admit(visitor);
+                Token::Listener => self.listener.greet(Instant::now())?,
+                Token::PendingConnection(number) => {
+                    if let Some(authenticated) = self.listener.hear(number) {
+                        self.admit(authenticated);
                     }
                 }
-                Token::Link(peer) => match self.links.get_mut(&peer) {
-                    Some(Link::Open(_, stream)) => {
+                Token::Connection(peer) => match self.links.get_mut(&peer) {
+                    Some(Connection::Open(_, stream)) => {
                         if writable {
                             stream.flush();
                         }
@@ -211,12 +229,12 @@ impl Tcp {
         let inspect = self.next_inspection <= now;
         if inspect {
             self.next_inspection = now + INSPECTION_INTERVAL;
-            self.door.dismiss_silent(now);
+            self.listener.dismiss_silent(now);
         }
         for peer in self.links.keys().copied().collect::<Vec<_>>() {
             self.advance_call(peer);
             if inspect
-                && let Some(Link::Open(_, stream)) = self.links.get_mut(&peer)
+                && let Some(Connection::Open(_, stream)) = self.links.get_mut(&peer)
                 && let Err(error) = stream.inspect()
             {
                 self.fail(peer, error);
@@ -225,19 +243,19 @@ impl Tcp {
     }
 }
 
-impl Link {
+impl Connection {
     fn has_unsent(&self) -> bool {
         match self {
-            Link::Calling(..) => true,
-            Link::Open(_, stream) => stream.has_unsent(),
-            Link::Ended => false,
+            Connection::Calling(..) => true,
+            Connection::Open(_, stream) => stream.has_unsent(),
+            Connection::Ended => false,
         }
     }
 }
 
 impl Network for Tcp {
-    fn card(&self) -> Vec<u8> {
-        self.card.encode()
+    fn process_address(&self) -> Vec<u8> {
+        self.process_address.encode()
     }
 
     fn max_payload(&self) -> usize {
@@ -250,10 +268,12 @@ impl Network for Tcp {
             return self.send(to, header, payload);
         };
         match link {
-            Link::Open(_, stream) => stream.send(header, payload, self.polls)?,
-            Link::Calling(_, call) if call.1.pending().len() >= stream::BATCH => return Err(Full),
-            Link::Calling(_, call) => call.1.push_frame(header, payload),
-            Link::Ended => {}
+            Connection::Open(_, stream) => stream.send(header, payload, self.polls)?,
+            Connection::Calling(_, call) if call.1.pending().len() >= stream::BATCH => {
+                return Err(Full);
+            }
+            Connection::Calling(_, call) => call.1.push_frame(header, payload),
+            Connection::Ended => {}
         }
         if link.has_unsent() {
             self.backlog.insert(to);
@@ -263,7 +283,7 @@ impl Network for Tcp {
 
     fn send_chunk(&mut self, to: Peer, header: Header, payload: &dyn Payload) -> Result<(), Full> {
         match self.links.get_mut(&to) {
-            Some(Link::Open(_, stream)) => stream.send_chunk(header, payload),
+            Some(Connection::Open(_, stream)) => stream.send_chunk(header, payload),
             _ => self.send(to, header, payload),
         }
     }
@@ -274,9 +294,12 @@ impl Network for Tcp {
         if !moved || !self.backlog.is_empty() || self.polls.is_multiple_of(SURVEY_INTERVAL) {
             moved |= self.survey(sink).map_err(|error| LinkError {
                 peer: None,
-                reason: format!("cannot take TCP connections on host {}: {error}", self.card.host),
+                reason: format!(
+                    "cannot take TCP connections on host {}: {error}",
+                    self.process_address.host
+                ),
             })?;
-            self.backlog.retain(|peer| self.links.get(peer).is_some_and(Link::has_unsent));
+            self.backlog.retain(|peer| self.links.get(peer).is_some_and(Connection::has_unsent));
         }
         self.errors.pop_front().map_or(Ok(moved), Err)
     }
@@ -287,7 +310,7 @@ impl Network for Tcp {
 
     fn is_delivered(&self) -> bool {
         self.links.values().all(|link| match link {
-            Link::Open(_, stream) => stream.is_acknowledged(),
+            Connection::Open(_, stream) => stream.is_acknowledged(),
             _ => !link.has_unsent(),
         })
     }
@@ -300,16 +323,16 @@ impl Network for Tcp {
         if !self.errors.is_empty() {
             return Some(Duration::ZERO);
         }
-        (self.door.has_guests() || !self.links.is_empty())
+        (self.listener.has_pending() || !self.links.is_empty())
             .then(|| self.next_timer().saturating_duration_since(Instant::now()))
     }
 
     fn close(&mut self) {
         loop {
             self.links.retain(|_, link| match link {
-                Link::Open(_, stream) => !stream.leave(),
-                Link::Calling(..) => true,
-                Link::Ended => false,
+                Connection::Open(_, stream) => !stream.leave(),
+                Connection::Calling(..) => true,
+                Connection::Ended => false,
             });
             if self.links.is_empty() {
                 break;

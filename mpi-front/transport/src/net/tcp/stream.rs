@@ -48,7 +48,7 @@ pub struct Stream {
 
 impl Stream {
     pub fn new(socket: Socket, peer: Peer, outbox: Outbox) -> io::Result<Self> {
-        let token = Token::Link(peer);
+        let token = Token::Connection(peer);
         socket.set_interest(token, false)?;
         socket.keep_alive(KEEPALIVE_IDLE, KEEPALIVE_INTERVAL)?;
         let mut stream = Self {

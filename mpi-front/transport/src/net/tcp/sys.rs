@@ -27,16 +27,16 @@ const CALLER_PROBE_INTERVAL: Duration = Duration::from_secs(5);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Token {
     Listener,
-    Guest(u32),
-    Link(Peer),
+    PendingConnection(u32),
+    Connection(Peer),
 }
 
 impl From<Token> for EventData {
     fn from(token: Token) -> Self {
         Self::new_u64(match token {
             Token::Listener => 0,
-            Token::Guest(number) => 1 << 32 | u64::from(number),
-            Token::Link(peer) => 2 << 32 | u64::from(peer.0),
+            Token::PendingConnection(number) => 1 << 32 | u64::from(number),
+            Token::Connection(peer) => 2 << 32 | u64::from(peer.0),
         })
     }
 }
@@ -46,8 +46,8 @@ impl From<EventData> for Token {
         let index = data.u64() as u32;
         match data.u64() >> 32 {
             0 => Self::Listener,
-            1 => Self::Guest(index),
-            _ => Self::Link(Peer(index)),
+            1 => Self::PendingConnection(index),
+            _ => Self::Connection(Peer(index)),
         }
     }
 }
@@ -87,9 +87,9 @@ impl Poller {
         Ok(events.iter().map(translate).collect())
     }
 
-    /// Blocks until a socket is ready, a signal comes, or `patience` is over.
-    pub fn wait(&self, patience: Duration) {
-        let limit = Timespec::try_from(patience).ok();
+    /// Blocks until a socket is ready, a signal comes, or `timeout` is over.
+    pub fn wait(&self, timeout: Duration) {
+        let limit = Timespec::try_from(timeout).ok();
         _ = rustix::event::poll(&mut [PollFd::new(&self.0, PollFlags::IN)], limit.as_ref());
     }
 

@@ -1,6 +1,6 @@
 //! Eager messages that come in several packets, so that both sides copy at once.
 //!
-//! Nothing else from their sender comes between the pieces. So such a message may match at any of
+//! Nothing else from their sender comes between the fragments. So such a message may match at any of
 //! them, and joins the unexpected queue only once it is whole.
 
 use muster_matching::Envelope;
@@ -26,22 +26,22 @@ enum Place {
 }
 
 impl Incomplete {
-    fn add(&mut self, piece: &[u8], spares: &mut Spares) {
+    fn add(&mut self, fragment: &[u8], spares: &mut Spares) {
         match &mut self.place {
             Place::Kept(kept) => {
                 if kept.is_empty() {
                     *kept = spares.take(self.bytes);
                 }
-                kept.extend_from_slice(piece);
+                kept.extend_from_slice(fragment);
             }
             Place::Matched(_, target, status) => {
                 let room = (status.bytes as usize).saturating_sub(self.received);
                 if room > 0 {
-                    target.write(self.received as u64, &piece[..piece.len().min(room)]);
+                    target.write(self.received as u64, &fragment[..fragment.len().min(room)]);
                 }
             }
         }
-        self.received += piece.len();
+        self.received += fragment.len();
     }
 }
 
@@ -53,9 +53,9 @@ impl Protocol {
     }
 
     #[inline(never)]
-    pub(super) fn piece(&mut self, from: Peer, piece: &[u8]) -> Option<()> {
+    pub(super) fn fragment(&mut self, from: Peer, fragment: &[u8]) -> Option<()> {
         let incomplete = &mut self.peers.account(from).incomplete;
-        let message = incomplete.as_mut().filter(|it| piece.len() <= it.bytes - it.received)?;
+        let message = incomplete.as_mut().filter(|it| fragment.len() <= it.bytes - it.received)?;
         if let Place::Kept(kept) = &mut message.place
             && let Some(id) = self.posted.take(message.envelope)
         {
@@ -65,13 +65,13 @@ impl Protocol {
             self.spares.give_back(std::mem::take(kept));
             message.place = Place::Matched(id, target, status);
         }
-        message.add(piece, &mut self.spares);
-        self.traffic.received += piece.len() as u64;
+        message.add(fragment, &mut self.spares);
+        self.traffic.received += fragment.len() as u64;
         if let Some(message) = incomplete.take_if(|message| message.received == message.bytes) {
             match message.place {
                 Place::Kept(kept) => self.keep(message.envelope, Arrival::eager(from, kept.into())),
                 Place::Matched(id, mut target, status) => {
-                    self.requests.settle(id, target.outcome(status));
+                    self.requests.finish(id, target.outcome(status));
                     self.peers.release(from, message.bytes);
                 }
             }

@@ -1,4 +1,4 @@
-//! Three threads report to one inbox, whose owner sleeps while it is empty.
+//! Three threads report to one receive queue, whose owner sleeps while it is empty.
 
 use std::thread;
 

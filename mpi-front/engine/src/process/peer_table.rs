@@ -13,35 +13,35 @@ use super::{client, job, process};
 use crate::progress::{engine, os};
 use crate::{Error, ErrorClass, Group, Result};
 
-/// Where a rank puts its network's card.
-pub(super) const CARD_KEY: &str = "card";
+/// Where a rank puts its network's address.
+pub(super) const ADDRESS_KEY: &str = "card";
 
 const NAME_BYTES: usize = 12;
 
-static HAS_MET_OUTSIDERS: AtomicBool = AtomicBool::new(false);
+static HAS_CONNECTED_PROCESSES: AtomicBool = AtomicBool::new(false);
 
-pub(super) struct Roster {
+pub(super) struct PeerTable {
     job: u64,
-    outsiders: Mutex<Outsiders>,
+    connected_processes: Mutex<ConnectedProcesses>,
 }
 
 /// The processes of other jobs. Their peer numbers follow this job's ranks.
 #[derive(Default)]
-struct Outsiders {
-    list: Vec<Outsider>,
+struct ConnectedProcesses {
+    list: Vec<ConnectedProcess>,
     places: HashMap<ProcessName, usize>,
 }
 
-struct Outsider {
+struct ConnectedProcess {
     name: ProcessName,
-    card: Option<Vec<u8>>,
+    process_address: Option<Vec<u8>>,
     /// The live communicators that address it.
-    ties: usize,
+    connections: usize,
 }
 
-impl Roster {
+impl PeerTable {
     pub(super) fn new(job: u64) -> Self {
-        Self { job, outsiders: Mutex::default() }
+        Self { job, connected_processes: Mutex::default() }
     }
 
     pub(super) fn job(&self) -> u64 {
@@ -67,24 +67,33 @@ impl Roster {
         os::with_own_threads(|| net::open(config, self.clone())).map_err(Error::other)
     }
 
-    fn outsiders(&self) -> MutexGuard<'_, Outsiders> {
-        self.outsiders.lock().unwrap_or_else(PoisonError::into_inner)
+    fn connected_processes(&self) -> MutexGuard<'_, ConnectedProcesses> {
+        self.connected_processes.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// `None` for a rank of this job.
-    fn with_outsider<T>(&self, peer: Peer, visit: impl FnOnce(&mut Outsider) -> T) -> Option<T> {
+    fn with_connected_process<T>(
+        &self,
+        peer: Peer,
+        visit: impl FnOnce(&mut ConnectedProcess) -> T,
+    ) -> Option<T> {
         let place = peer.index().checked_sub(job().size as usize)?;
-        Some(visit(&mut self.outsiders().list[place]))
+        Some(visit(&mut self.connected_processes().list[place]))
     }
 }
 
-impl Directory for Roster {
+impl Directory for PeerTable {
     fn look_up(&self, peer: Peer) -> Result<(ProcessName, Vec<u8>), String> {
-        match self.with_outsider(peer, |outsider| (outsider.name, outsider.card.clone())) {
-            Some((name, card)) => Ok((name, card.ok_or("its address is not known")?)),
+        match self.with_connected_process(peer, |connected_process| {
+            (connected_process.name, connected_process.process_address.clone())
+        }) {
+            Some((name, process_address)) => {
+                Ok((name, process_address.ok_or("its address is not known")?))
+            }
             None => {
-                let card = client().get(peer.0, CARD_KEY).map_err(|error| error.to_string())?;
-                Ok((ProcessName { job: self.job, rank: peer.0 }, card))
+                let process_address =
+                    client().get(peer.0, ADDRESS_KEY).map_err(|error| error.to_string())?;
+                Ok((ProcessName { job: self.job, rank: peer.0 }, process_address))
             }
         }
     }
@@ -99,10 +108,10 @@ impl Directory for Roster {
         if name.job == self.job && name.rank < job().size {
             return Peer(name.rank);
         }
-        HAS_MET_OUTSIDERS.store(true, Ordering::Relaxed);
-        let Outsiders { list, places } = &mut *self.outsiders();
+        HAS_CONNECTED_PROCESSES.store(true, Ordering::Relaxed);
+        let ConnectedProcesses { list, places } = &mut *self.connected_processes();
         let place = *places.entry(name).or_insert_with(|| {
-            list.push(Outsider { name, card: None, ties: 0 });
+            list.push(ConnectedProcess { name, process_address: None, connections: 0 });
             list.len() - 1
         });
         Peer(job().size + place as u32)
@@ -111,40 +120,42 @@ impl Directory for Roster {
 
 /// The name that `peer` has in every process.
 pub fn name_of(peer: Peer) -> ProcessName {
-    let roster = &process().roster;
-    roster
-        .with_outsider(peer, |outsider| outsider.name)
-        .unwrap_or(ProcessName { job: roster.job, rank: peer.0 })
+    let peer_table = &process().peer_table;
+    peer_table
+        .with_connected_process(peer, |connected_process| connected_process.name)
+        .unwrap_or(ProcessName { job: peer_table.job, rank: peer.0 })
 }
 
 /// The peer called `name`. One of another job can be reached once it is [`introduce`]d.
 pub fn peer_named(name: ProcessName) -> Peer {
-    process().roster.identify(name)
+    process().peer_table.identify(name)
 }
 
 /// What a process of another job needs to reach this one. It holds a secret.
 ///
 /// A job on one node starts to listen now: on loopback alone, unless `outside` or
 /// `MUSTER_INTERFACE` asks for more.
-pub fn card(outside: bool) -> Result<Vec<u8>> {
+pub fn process_address(outside: bool) -> Result<Vec<u8>> {
     let (process, name) = (process(), encode_name(name_of(super::me())));
-    let links = &mut engine().links;
-    let network = match &mut links.network {
+    let transports = &mut engine().transports;
+    let network = match &mut transports.network {
         Some(network) => network,
         closed => {
             let outside = outside || process.settings.interface.is_some();
-            closed.insert(process.roster.open_network(process.settings, outside)?)
+            closed.insert(process.peer_table.open_network(process.settings, outside)?)
         }
     };
-    Ok([&name[..], &network.card()].concat())
+    Ok([&name[..], &network.process_address()].concat())
 }
 
-/// Learns how to reach the process whose [`card`] this is.
-pub fn introduce(card: &[u8]) -> Result<Peer> {
+/// Learns how to reach the process whose [`process_address`] this is.
+pub fn introduce(process_address: &[u8]) -> Result<Peer> {
     let malformed = || Error::new(ErrorClass::Port, "a peer sent a malformed address");
-    let (name, card) = card.split_first_chunk().ok_or_else(malformed)?;
+    let (name, process_address) = process_address.split_first_chunk().ok_or_else(malformed)?;
     let peer = peer_named(decode_name(name));
-    process().roster.with_outsider(peer, |outsider| outsider.card = Some(card.into()));
+    process().peer_table.with_connected_process(peer, |connected_process| {
+        connected_process.process_address = Some(process_address.into())
+    });
     Ok(peer)
 }
 
@@ -157,8 +168,8 @@ pub(crate) fn decode_name(bytes: &[u8; NAME_BYTES]) -> ProcessName {
     ProcessName { job: u64::from(high) << 32 | u64::from(low), rank }
 }
 
-pub(crate) fn has_met_outsiders() -> bool {
-    HAS_MET_OUTSIDERS.load(Ordering::Relaxed)
+pub(crate) fn has_connected_processes() -> bool {
+    HAS_CONNECTED_PROCESSES.load(Ordering::Relaxed)
 }
 
 pub(super) fn describe(peer: Peer) -> String {
@@ -167,32 +178,36 @@ pub(super) fn describe(peer: Peer) -> String {
 }
 
 /// Whether `peer` is of another job, and some communicator addresses it.
-pub(super) fn is_tied(peer: Peer) -> bool {
-    process().roster.with_outsider(peer, |outsider| outsider.ties > 0).unwrap_or(false)
+pub(super) fn is_connected(peer: Peer) -> bool {
+    process()
+        .peer_table
+        .with_connected_process(peer, |connected_process| connected_process.connections > 0)
+        .unwrap_or(false)
 }
 
 /// While this lives, the death of the group's members in other jobs ends this job too.
-pub(crate) struct Ties(Group);
+pub(crate) struct Connections(Group);
 
-impl Ties {
+impl Connections {
     pub(crate) fn to(group: &Group) -> Option<Self> {
-        has_met_outsiders().then(|| {
-            let ties = Self(group.clone());
-            ties.count(1);
-            ties
+        has_connected_processes().then(|| {
+            let connections = Self(group.clone());
+            connections.count(1);
+            connections
         })
     }
 
     fn count(&self, change: isize) {
         for &peer in self.0.peers() {
-            process().roster.with_outsider(peer, |outsider| {
-                outsider.ties = outsider.ties.saturating_add_signed(change)
+            process().peer_table.with_connected_process(peer, |connected_process| {
+                connected_process.connections =
+                    connected_process.connections.saturating_add_signed(change)
             });
         }
     }
 }
 
-impl Drop for Ties {
+impl Drop for Connections {
     fn drop(&mut self) {
         self.count(-1);
     }

@@ -5,9 +5,9 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use muster_engine::{Buffer, Request, Responder, poll_until};
 
-use super::Served;
+use super::ActiveMessages;
 use super::operate::operate;
-use super::origin::Lane;
+use super::origin::TargetQueue;
 use super::wire::{self, Command};
 
 /// A call under way.
@@ -45,18 +45,18 @@ impl Shares {
     }
 }
 
-impl Served {
-    /// Whether a call may start. The caller holds the lanes. A call cannot refuse an address.
+impl ActiveMessages {
+    /// Whether a call may start. The caller holds the queues. A call cannot refuse an address.
     #[inline]
     pub(super) fn may_call(&self) -> bool {
         self.attachments.is_none() && self.call_edges.load(Acquire).is_multiple_of(2)
     }
 
-    /// Sends the batch of a lane that [`suits_a_call`](Lane::suits_a_call). The caller holds the lanes.
+    /// Sends the batch of a queue that [`suits_a_call`](TargetQueue::suits_a_call). The caller holds the queues.
     #[inline(always)]
-    pub(super) fn start_call(&self, lane: &mut Lane, rank: u32) -> Call {
+    pub(super) fn start_call(&self, queue: &mut TargetQueue, rank: u32) -> Call {
         self.call_edges.store(self.call_edges.load(Relaxed).wrapping_add(1), Relaxed);
-        lane.hand_over(
+        queue.hand_over(
             #[inline(always)]
             |commands, results| {
                 let (mut shares, none, several) = (None, Buffer::empty(), &mut None);
@@ -80,7 +80,7 @@ impl Served {
         self.call_edges.store(self.call_edges.load(Relaxed).wrapping_add(1), Release);
     }
 
-    /// Another thread's call may carry this thread's operations. The caller has seen the lane since.
+    /// Another thread's call may carry this thread's operations. The caller has seen the queue since.
     #[inline]
     pub(super) fn outwait_call(&self) {
         let edges = self.call_edges.load(Acquire);
@@ -90,7 +90,7 @@ impl Served {
     }
 }
 
-impl Responder for Served {
+impl Responder for ActiveMessages {
     fn respond(&self, _: u32, mut commands: &[u8], fetched: &mut Vec<u8>) -> Option<()> {
         while !commands.is_empty() {
             let command = wire::take::<Command>(&mut commands).filter(|it| it.scattered == 0)?;

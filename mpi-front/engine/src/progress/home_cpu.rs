@@ -1,7 +1,7 @@
-//! Deals the ranks of a crowded node out to its cores in turn, without binding them.
+//! Deals the ranks of an oversubscribed node out to its cores in turn, without binding them.
 //!
 //! The kernel evens out how many ranks each core has, but not which. Neighbours that talk are
-//! fastest on different cores, so a rank goes to its seat while it does little but talk. One that
+//! fastest on different cores, so a rank goes to its home CPU while it does little but talk. One that
 //! computes stays where the kernel puts it, and so does one that has a core to itself.
 
 use std::time::{Duration, Instant};
@@ -16,15 +16,15 @@ const TALKING_TIME: Duration = Duration::from_millis(2);
 /// A move takes about a hundredth of this, and the kernel may have reasons to undo it.
 const REST: Duration = Duration::from_millis(4);
 
-pub(crate) struct Seat {
+pub(crate) struct HomeCpu {
     cpu: Option<usize>,
     waits: u32,
     counted_from: Instant,
     rests_until: Instant,
 }
 
-impl Seat {
-    /// For the rank at `place` among a node's `ranks`. It has no seat unless they outnumber its
+impl HomeCpu {
+    /// For the rank at `place` among a node's `ranks`. It has no home CPU unless they outnumber its
     /// processors: where only a quota crowds them, every job would take the same few.
     pub(crate) fn new(place: usize, ranks: usize) -> Self {
         let mask = sched_getaffinity(None).unwrap_or_default();
@@ -61,17 +61,17 @@ pub(super) fn yield_towards(cpu: usize) {
         && let Ok(mask) = sched_getaffinity(None)
         && mask.is_set(cpu)
     {
-        let mut seat = CpuSet::new();
-        seat.set(cpu);
-        _ = sched_setaffinity(None, &seat).and_then(|()| sched_setaffinity(None, &mask));
+        let mut home_cpu = CpuSet::new();
+        home_cpu.set(cpu);
+        _ = sched_setaffinity(None, &home_cpu).and_then(|()| sched_setaffinity(None, &mask));
     }
 }
 
 #[test]
 fn only_a_rank_that_talks_moves_and_not_too_often() {
     let start = Instant::now();
-    let mut seat = Seat::at(Some(3), start);
-    let mut review = |ms, here| seat.review(start + Duration::from_millis(ms), here);
+    let mut home_cpu = HomeCpu::at(Some(3), start);
+    let mut review = |ms, here| home_cpu.review(start + Duration::from_millis(ms), here);
     assert_eq!(review(1, 3), None, "it is there already");
     assert_eq!(review(50, 0), None, "it has been computing");
     assert_eq!(review(51, 0), Some(3));

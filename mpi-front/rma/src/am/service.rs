@@ -8,7 +8,7 @@ use std::task::Poll;
 use muster_datatype::Datatype;
 use muster_engine::{Buffer, Mode, Request};
 
-use super::Served;
+use super::ActiveMessages;
 use super::lease::Leases;
 use super::operate::operate;
 use super::queue::LockQueue;
@@ -38,7 +38,7 @@ struct Service {
     leases: Leases,
 }
 
-pub async fn run(window: Arc<Served>) {
+pub async fn run(window: Arc<ActiveMessages>) {
     let mut service = Service::default();
     let mut message = Vec::new();
     loop {
@@ -81,7 +81,7 @@ impl Service {
     }
 
     /// Grants the locks that can now be had, and serves the batches that were parked for them.
-    async fn resume(&mut self, window: &Served) {
+    async fn resume(&mut self, window: &ActiveMessages) {
         self.leases.resume(window);
         while let granted = self.queue.grant(now())
             && !granted.is_empty()
@@ -128,7 +128,7 @@ async fn finish(transfers: Vec<Request>) {
 }
 
 impl Origin {
-    async fn serve(&mut self, window: &Served, lock: &LockQueue, rank: u32, batch: &[u8]) {
+    async fn serve(&mut self, window: &ActiveMessages, lock: &LockQueue, rank: u32, batch: &[u8]) {
         let flags = Flags::of(batch);
         let mut reply = std::mem::take(&mut self.reply);
         if flags.has(Flags::WANTS_REPLY) {
@@ -163,7 +163,7 @@ impl Origin {
     /// Carries out the first of `commands`.
     fn execute(
         &mut self,
-        window: &Served,
+        window: &ActiveMessages,
         rank: u32,
         commands: &mut &[u8],
         reply: &mut Vec<u8>,
@@ -182,10 +182,10 @@ impl Origin {
         }
         let (channel, beside) = (window.channel(), || memory.clone().unwrap_or_else(Buffer::empty));
         match action {
-            Action::PutBeside => {
+            Action::RendezvousPut => {
                 self.transfers.push(channel.receive(beside(), Some(rank), Some(tag::PUT_DATA)));
             }
-            Action::GetBeside => {
+            Action::RendezvousGet => {
                 self.transfers.push(channel.send(&beside(), rank, tag::GET_DATA, Mode::Standard));
             }
             _ => operate(&window.control, command, memory.as_ref(), commands, reply)?,
@@ -197,7 +197,7 @@ impl Origin {
     #[inline]
     fn memory(
         &self,
-        window: &Served,
+        window: &ActiveMessages,
         command: Command,
         scatter: Option<Scatter>,
     ) -> Option<Buffer> {

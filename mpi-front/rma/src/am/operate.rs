@@ -22,7 +22,7 @@ pub(super) fn operate(
     let len = usize::try_from(command.len).ok()?;
     let mut operand = || operands.split_off(..len);
     match command.action()? {
-        Action::Describe | Action::PutBeside | Action::GetBeside => return None,
+        Action::Describe | Action::RendezvousPut | Action::RendezvousGet => return None,
         Action::Put => {
             let data = operand()?;
             if let Some(memory) = memory {

@@ -11,7 +11,7 @@ use crate::protocol::{GRANULE, Wire};
 /// Up to here, asking first would cost more than an unexpected message's extra copy.
 const SHARED_EAGER_LIMIT: usize = 128 << 10;
 /// Ranks that share a core are seldom ready for each other, so most such copies would be made.
-const CROWDED_EAGER_LIMIT: usize = 32 << 10;
+const OVERSUBSCRIBED_EAGER_LIMIT: usize = 32 << 10;
 /// Longer messages go in chunks, so that both sides copy at once.
 const SHARED_UNCUT_LIMIT: usize = 16 << 10;
 /// A round trip over TCP takes as long as copying about this much.
@@ -19,18 +19,18 @@ const NETWORK_EAGER_LIMIT: usize = 64 << 10;
 
 const ELSEWHERE: u32 = u32::MAX;
 
-pub(crate) struct Links {
+pub(crate) struct Transports {
     pub(super) endpoint: Endpoint<'static>,
     /// For each rank of the job, its place on this node if shared memory reaches it.
     places: Box<[u32]>,
     /// Whether shared memory reaches any rank but this one.
     pub(super) has_neighbours: bool,
     /// Ranks outnumber cores.
-    pub(crate) crowded: bool,
+    pub(crate) oversubscribed: bool,
     pub(crate) network: Option<Box<dyn Network>>,
 }
 
-impl Links {
+impl Transports {
     /// `neighbours` are the peers to reach through `endpoint`, with their places.
     pub(crate) fn new(
         endpoint: Endpoint<'static>,
@@ -41,7 +41,13 @@ impl Links {
         let mut places = vec![ELSEWHERE; job_size as usize].into_boxed_slice();
         neighbours.for_each(|(peer, place)| places[peer.index()] = place as u32);
         let has_neighbours = places.iter().filter(|&&place| place != ELSEWHERE).count() > 1;
-        Self { endpoint, places, has_neighbours, crowded: crate::is_crowded(), network }
+        Self {
+            endpoint,
+            places,
+            has_neighbours,
+            oversubscribed: crate::is_oversubscribed(),
+            network,
+        }
     }
 
     #[inline(always)]
@@ -83,7 +89,7 @@ impl Links {
     }
 }
 
-impl Wire for Links {
+impl Wire for Transports {
     #[inline(always)]
     fn send(&mut self, to: Peer, header: Header, payload: &impl Payload) -> Result<(), Full> {
         match self.place(to) {
@@ -102,8 +108,10 @@ impl Wire for Links {
 
     fn send_data(&mut self, to: Peer, header: Header, payload: &impl Payload) -> Result<(), Full> {
         match self.place(to) {
-            // With several ranks to a core, all their lanes together would not stay in the cache.
-            Some(place) if self.crowded => self.endpoint.send_to_inbox(place, header, payload),
+            // With several ranks to a core, all their fastboxes together would not stay in the cache.
+            Some(place) if self.oversubscribed => {
+                self.endpoint.send_to_receive_queue(place, header, payload)
+            }
             _ => self.send_chunk(to, header, payload),
         }
     }
@@ -111,7 +119,7 @@ impl Wire for Links {
     #[inline(always)]
     fn eager_limit(&self, to: Peer) -> usize {
         match self.place(to) {
-            Some(_) if self.crowded => CROWDED_EAGER_LIMIT,
+            Some(_) if self.oversubscribed => OVERSUBSCRIBED_EAGER_LIMIT,
             Some(_) => SHARED_EAGER_LIMIT,
             None => NETWORK_EAGER_LIMIT,
         }
@@ -125,7 +133,9 @@ impl Wire for Links {
     fn chunk_size(&self, to: Peer, bytes: u64, source: Option<usize>) -> usize {
         match &self.network {
             Some(network) if self.place(to).is_none() => network.max_payload(),
-            _ => source.and_then(rest_of_line).unwrap_or_else(|| shared_chunk(bytes, self.crowded)),
+            _ => source
+                .and_then(rest_of_line)
+                .unwrap_or_else(|| shared_chunk(bytes, self.oversubscribed)),
         }
     }
 }
@@ -138,9 +148,9 @@ fn rest_of_line(source: usize) -> Option<usize> {
 }
 
 /// The receiver waits for the first chunk, and each chunk costs a hand-over. Their sum is least
-/// at about the geometric mean of the message and four kibibytes. On a crowded node
-/// chunks go through the inbox, where each costs two fences more.
-fn shared_chunk(bytes: u64, crowded: bool) -> usize {
-    let most = if crowded { 64 << 10 } else { 32 << 10 };
+/// at about the geometric mean of the message and four kibibytes. On an oversubscribed node
+/// chunks go through the receive queue, where each costs two fences more.
+fn shared_chunk(bytes: u64, oversubscribed: bool) -> usize {
+    let most = if oversubscribed { 64 << 10 } else { 32 << 10 };
     (64 << (bytes.max(1).ilog2().div_ceil(2))).clamp(8u64 << 10, most) as usize
 }

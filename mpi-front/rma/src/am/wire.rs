@@ -1,4 +1,4 @@
-//! The messages of a served window. No I/O.
+//! The messages of an active-message window. No I/O.
 //!
 //! A message starts with its [`Flags`]. In a batch, commands follow, each with its operands. In a
 //! reply, the fetched values follow in the order of their commands.
@@ -83,8 +83,8 @@ pub enum Action {
     Put,
     Get,
     /// The data is a message of its own.
-    PutBeside,
-    GetBeside,
+    RendezvousPut,
+    RendezvousGet,
     Accumulate,
     GetAccumulate,
     /// The operands are the new value and the expected one.
@@ -96,8 +96,8 @@ impl Action {
         Self::Describe,
         Self::Put,
         Self::Get,
-        Self::PutBeside,
-        Self::GetBeside,
+        Self::RendezvousPut,
+        Self::RendezvousGet,
         Self::Accumulate,
         Self::GetAccumulate,
         Self::CompareAndSwap,

@@ -8,7 +8,7 @@
 
 use muster_shm_core::LockMode;
 
-use super::Served;
+use super::ActiveMessages;
 use super::queue::LockQueue;
 use super::wire::{Flags, LeaseMessage};
 use crate::locked;
@@ -27,7 +27,7 @@ pub struct Lease {
     users: usize,
 }
 
-impl Served {
+impl ActiveMessages {
     /// Counts one more user of the lease. False if it is yet to be granted.
     pub fn use_lease(&self, mode: LockMode) -> bool {
         let mut lease = locked(&self.lease);
@@ -77,7 +77,7 @@ pub struct Leases {
 }
 
 impl Leases {
-    pub fn handle(&mut self, window: &Served, rank: u32, message: LeaseMessage) {
+    pub fn handle(&mut self, window: &ActiveMessages, rank: u32, message: LeaseMessage) {
         match message {
             LeaseMessage::Shared => self.request(window, rank, LockMode::Shared),
             LeaseMessage::Intent => self.request(window, rank, LockMode::Intent),
@@ -98,7 +98,7 @@ impl Leases {
         }
     }
 
-    fn request(&mut self, window: &Served, rank: u32, mode: LockMode) {
+    fn request(&mut self, window: &ActiveMessages, rank: u32, mode: LockMode) {
         if self.queue.request(rank, mode, now) {
             self.announce(window, rank);
         } else if self.queue.has_conflict() {
@@ -108,11 +108,11 @@ impl Leases {
     }
 
     /// Grants the lock to those whose turn it is.
-    pub fn resume(&mut self, window: &Served) {
+    pub fn resume(&mut self, window: &ActiveMessages) {
         self.queue.grant(now()).into_iter().for_each(|rank| self.announce(window, rank));
     }
 
-    fn announce(&mut self, window: &Served, rank: u32) {
+    fn announce(&mut self, window: &ActiveMessages, rank: u32) {
         if !self.queue.has_conflict() {
             self.holders.insert(rank);
             window.tell(rank, LeaseMessage::Grant);

@@ -5,11 +5,11 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use super::handshake::{HostName, Secret};
 
 const TAG: &[u8] = b"tcp1";
-/// An encoded card ends with its addresses, of this many bytes each.
+/// An encoded address ends with its addresses, of this many bytes each.
 pub const ADDRESS_LEN: usize = 16;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Card {
+pub struct ProcessAddress {
     pub secret: Secret,
     pub port: u16,
     pub host: HostName,
@@ -17,7 +17,7 @@ pub struct Card {
     pub addresses: Vec<IpAddr>,
 }
 
-impl Card {
+impl ProcessAddress {
     pub fn encode(&self) -> Vec<u8> {
         let host = self.host.trimmed();
         let mut bytes =
@@ -43,11 +43,11 @@ impl Card {
         })
     }
 
-    /// Where the owner of `mine` should look for this card's owner, likeliest first.
+    /// Where the owner of `mine` should look for this address's owner, likeliest first.
     ///
     /// An address that both hosts have, such as that of a container bridge, leads back to the
     /// caller's own host. It comes last, with loopback, since two names may still be one host.
-    pub fn routes_from(&self, mine: &Card) -> Vec<SocketAddr> {
+    pub fn routes_from(&self, mine: &ProcessAddress) -> Vec<SocketAddr> {
         let (shared, distinct): (Vec<IpAddr>, _) =
             self.addresses.iter().partition(|address| mine.addresses.contains(address));
         let loopback = vec![Ipv4Addr::LOCALHOST.into()];
@@ -64,28 +64,28 @@ impl Card {
 mod tests {
     use super::*;
 
-    fn card(host: &str, addresses: &[&str]) -> Card {
+    fn process_address(host: &str, addresses: &[&str]) -> ProcessAddress {
         let addresses = addresses.iter().map(|text| text.parse().unwrap()).collect();
-        Card { secret: [7; 16], port: 9, host: HostName::new(host.as_bytes()), addresses }
+        ProcessAddress { secret: [7; 16], port: 9, host: HostName::new(host.as_bytes()), addresses }
     }
 
-    fn routes(to: &Card, from: &Card) -> Vec<String> {
+    fn routes(to: &ProcessAddress, from: &ProcessAddress) -> Vec<String> {
         to.routes_from(from).iter().map(|route| route.ip().to_string()).collect()
     }
 
     #[test]
-    fn a_card_round_trips_and_a_cut_one_is_refused() {
-        let card = card("alder", &["10.0.0.1", "fd00::1"]);
-        let bytes = card.encode();
-        assert_eq!(Card::decode(&bytes), Some(card));
-        assert_eq!(Card::decode(&bytes[..bytes.len() - 1]), None);
-        assert_eq!(Card::decode(&bytes[..20]), None);
+    fn a_process_address_round_trips_and_a_cut_one_is_refused() {
+        let process_address = process_address("alder", &["10.0.0.1", "fd00::1"]);
+        let bytes = process_address.encode();
+        assert_eq!(ProcessAddress::decode(&bytes), Some(process_address));
+        assert_eq!(ProcessAddress::decode(&bytes[..bytes.len() - 1]), None);
+        assert_eq!(ProcessAddress::decode(&bytes[..20]), None);
     }
 
     #[test]
     fn a_bridge_address_that_both_hosts_have_comes_last() {
-        let alder = card("alder", &["172.17.0.1", "10.0.0.1"]);
-        let birch = card("birch", &["172.17.0.1", "10.0.0.2"]);
+        let alder = process_address("alder", &["172.17.0.1", "10.0.0.1"]);
+        let birch = process_address("birch", &["172.17.0.1", "10.0.0.2"]);
         assert_eq!(routes(&birch, &alder), ["10.0.0.2", "127.0.0.1", "172.17.0.1"]);
         assert_eq!(routes(&alder, &alder)[0], "127.0.0.1");
     }

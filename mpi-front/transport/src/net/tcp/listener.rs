@@ -12,13 +12,13 @@ use crate::ProcessName;
 use crate::net::random;
 
 /// The descriptors that strangers can take from the application.
-const MAX_GUESTS: usize = 64;
-/// How long a guest keeps its place when others wait. A real caller who loses it calls again.
-const CROWDED_PATIENCE: Duration = Duration::from_millis(50);
-/// How long a guest keeps its place otherwise.
-const PATIENCE: Duration = Duration::from_secs(10);
+const MAX_PENDING: usize = 64;
+/// How long a pending connection keeps its place when others wait. A real caller who loses it calls again.
+const OVERSUBSCRIBED_TIMEOUT: Duration = Duration::from_millis(50);
+/// How long a pending connection keeps its place otherwise.
+const TIMEOUT: Duration = Duration::from_secs(10);
 
-struct Guest {
+struct PendingConnection {
     number: u32,
     socket: Socket,
     since: Instant,
@@ -26,32 +26,32 @@ struct Guest {
     hello: Expected<Hello>,
 }
 
-/// A guest that knows the secret, and awaits the verdict.
-pub struct Visitor {
+/// A pending connection that knows the secret, and awaits the verdict.
+pub struct Authenticated {
     pub caller: Caller,
     socket: Socket,
     hello: Hello,
     secret: Secret,
 }
 
-impl Visitor {
+impl Authenticated {
     pub fn answer(self, verdict: Verdict) -> io::Result<Socket> {
         say(&self.socket, &self.hello.seal(&self.secret, verdict))?;
         Ok(self.socket)
     }
 }
 
-pub struct Door {
+pub struct Listener {
     listener: Socket,
     pub takes_ipv6: bool,
     name: ProcessName,
     secret: Secret,
     /// Oldest first.
-    guests: VecDeque<Guest>,
+    pending_connections: VecDeque<PendingConnection>,
     next_number: u32,
 }
 
-impl Door {
+impl Listener {
     pub fn open(
         poller: &Poller,
         name: ProcessName,
@@ -65,7 +65,14 @@ impl Door {
         } else {
             (poller.listen((Ipv4Addr::UNSPECIFIED, 0).into())?, false)
         };
-        Ok(Self { listener, takes_ipv6, name, secret, guests: VecDeque::new(), next_number: 0 })
+        Ok(Self {
+            listener,
+            takes_ipv6,
+            name,
+            secret,
+            pending_connections: VecDeque::new(),
+            next_number: 0,
+        })
     }
 
     pub fn port(&self) -> io::Result<u16> {
@@ -74,17 +81,17 @@ impl Door {
 
     /// Greets one waiting connection. Fails if this process cannot take any.
     pub fn greet(&mut self, now: Instant) -> io::Result<()> {
-        if self.guests.len() == MAX_GUESTS {
-            self.dismiss(now, CROWDED_PATIENCE);
+        if self.pending_connections.len() == MAX_PENDING {
+            self.dismiss(now, OVERSUBSCRIBED_TIMEOUT);
             return Ok(());
         }
         let number = self.next_number;
-        let socket = match self.listener.accept(Token::Guest(number)) {
+        let socket = match self.listener.accept(Token::PendingConnection(number)) {
             Ok(Some(socket)) => socket,
             Ok(None) => return Ok(()),
-            Err(error) if self.guests.is_empty() => return Err(error),
+            Err(error) if self.pending_connections.is_empty() => return Err(error),
             Err(_) => {
-                self.dismiss(now, CROWDED_PATIENCE);
+                self.dismiss(now, OVERSUBSCRIBED_TIMEOUT);
                 return Ok(());
             }
         };
@@ -92,34 +99,40 @@ impl Door {
         let greeting = Greeting::new(self.name, random()?);
         if say(&socket, &greeting).is_ok() {
             let hello = Expected::new();
-            self.guests.push_back(Guest { number, socket, since: now, greeting, hello });
+            self.pending_connections.push_back(PendingConnection {
+                number,
+                socket,
+                since: now,
+                greeting,
+                hello,
+            });
         }
         Ok(())
     }
 
-    /// Reads from a guest, and hands it over once it has proved itself.
-    pub fn hear(&mut self, number: u32) -> Option<Visitor> {
-        let place = self.guests.iter().position(|guest| guest.number == number)?;
-        let guest = &mut self.guests[place];
-        let hello = guest.hello.read(&guest.socket).transpose()?;
-        let Guest { socket, greeting, .. } = self.guests.remove(place)?;
+    /// Reads from a pending connection, and hands it over once it has proved itself.
+    pub fn hear(&mut self, number: u32) -> Option<Authenticated> {
+        let place = self.pending_connections.iter().position(|pending| pending.number == number)?;
+        let pending = &mut self.pending_connections[place];
+        let hello = pending.hello.read(&pending.socket).transpose()?;
+        let PendingConnection { socket, greeting, .. } = self.pending_connections.remove(place)?;
         let hello = hello.ok()?;
         let Some(caller) = greeting.verify(&self.secret, &hello) else {
             log::debug!("tcp: turned away a stranger from {:?}", socket.remote());
             return None;
         };
-        Some(Visitor { caller, socket, hello, secret: self.secret })
+        Some(Authenticated { caller, socket, hello, secret: self.secret })
     }
 
-    pub fn has_guests(&self) -> bool {
-        !self.guests.is_empty()
+    pub fn has_pending(&self) -> bool {
+        !self.pending_connections.is_empty()
     }
 
     pub fn dismiss_silent(&mut self, now: Instant) {
-        self.dismiss(now, PATIENCE);
+        self.dismiss(now, TIMEOUT);
     }
 
-    fn dismiss(&mut self, now: Instant, patience: Duration) {
-        self.guests.retain(|guest| now - guest.since < patience);
+    fn dismiss(&mut self, now: Instant, timeout: Duration) {
+        self.pending_connections.retain(|pending| now - pending.since < timeout);
     }
 }

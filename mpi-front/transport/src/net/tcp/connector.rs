@@ -6,9 +6,9 @@ use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
 use super::SILENCE_LIMIT;
-use super::card::Card;
 use super::exchange::{Expected, say};
 use super::handshake::{Caller, Greeting, Hello, SealedVerdict, Secret, Verdict};
+use super::process_address::ProcessAddress;
 use super::sys::{Poller, Socket, Token};
 use crate::net::random;
 use crate::{Peer, ProcessName};
@@ -31,7 +31,7 @@ struct Introduction {
     verdict: Expected<SealedVerdict>,
 }
 
-pub struct Dial {
+pub struct Connector {
     poller: Poller,
     me: Caller,
     peer: Peer,
@@ -48,12 +48,12 @@ pub struct Dial {
     restarts: u32,
 }
 
-impl Dial {
+impl Connector {
     pub fn new(
         poller: &Poller,
-        (me, mine): (ProcessName, &Card),
+        (me, mine): (ProcessName, &ProcessAddress),
         peer: Peer,
-        (name, card): (ProcessName, &Card),
+        (name, process_address): (ProcessName, &ProcessAddress),
     ) -> Self {
         let now = Instant::now();
         Self {
@@ -61,8 +61,8 @@ impl Dial {
             me: Caller { name: me, host: mine.host },
             peer,
             name,
-            secret: card.secret,
-            routes: card.routes_from(mine),
+            secret: process_address.secret,
+            routes: process_address.routes_from(mine),
             last_try: now,
             tried: 0,
             next_try: now,
@@ -123,7 +123,7 @@ impl Dial {
         let address = self.routes[self.tried];
         self.tried += 1;
         self.last_try = now;
-        match self.poller.connect(address, Token::Link(self.peer)) {
+        match self.poller.connect(address, Token::Connection(self.peer)) {
             Ok(socket) => {
                 self.attempts.push(Attempt { address, socket, greeting: Expected::new() });
                 self.next_try = now + HEAD_START;
@@ -188,8 +188,8 @@ impl Dial {
 
 #[cfg(test)]
 mod tests {
-    use super::super::door::Door;
     use super::super::handshake::HostName;
+    use super::super::listener::Listener;
     use super::*;
 
     #[test]
@@ -197,25 +197,26 @@ mod tests {
         let (ours, theirs) = (Poller::new().unwrap(), Poller::new().unwrap());
         let [me, name] = [0, 1].map(|rank| ProcessName { job: 1, rank });
         let secret = random().unwrap();
-        let mut door = Door::open(&theirs, name, secret, true).unwrap();
-        let (port, host) = (door.port().unwrap(), HostName::new(b"a"));
-        let card = Card { secret, port, host, addresses: Vec::new() };
-        let mut dial = Dial::new(&ours, (me, &card), Peer(1), (name, &card));
-        let (mut now, patience) = (Instant::now(), Duration::from_secs(60));
+        let mut listener = Listener::open(&theirs, name, secret, true).unwrap();
+        let (port, host) = (listener.port().unwrap(), HostName::new(b"a"));
+        let process_address = ProcessAddress { secret, port, host, addresses: Vec::new() };
+        let mut connector =
+            Connector::new(&ours, (me, &process_address), Peer(1), (name, &process_address));
+        let (mut now, timeout) = (Instant::now(), Duration::from_secs(60));
         let mut a_day_later = || {
             now += Duration::from_secs(24 * 3600);
-            dial.advance(now).unwrap().is_some()
+            connector.advance(now).unwrap().is_some()
         };
 
         assert!(!a_day_later());
-        theirs.wait(patience);
+        theirs.wait(timeout);
         assert!(!a_day_later());
-        door.greet(Instant::now()).unwrap();
-        ours.wait(patience);
+        listener.greet(Instant::now()).unwrap();
+        ours.wait(timeout);
         assert!(!a_day_later() && !a_day_later());
-        theirs.wait(patience);
-        let _link = door.hear(0).unwrap().answer(Verdict::Welcome).unwrap();
-        ours.wait(patience);
+        theirs.wait(timeout);
+        let _link = listener.hear(0).unwrap().answer(Verdict::Welcome).unwrap();
+        ours.wait(timeout);
         assert!(a_day_later());
     }
 }

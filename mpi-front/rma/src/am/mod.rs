@@ -6,11 +6,11 @@
 //! complete. Large puts and gets travel beside their batch, straight between the buffers.
 
 mod call;
-mod lanes;
 mod lease;
 mod operate;
 mod origin;
 mod queue;
+mod queues;
 mod service;
 mod wire;
 
@@ -21,9 +21,9 @@ use std::sync::{Arc, Mutex};
 use muster_datatype::Datatype;
 use muster_engine::{Channel, Comm, Error, ErrorClass, Plane, Request, spawn};
 
-use self::lanes::Lanes;
 use self::lease::Lease;
-pub use self::origin::{Ranks, Settle};
+pub use self::origin::{Flush, Ranks};
+use self::queues::TargetQueues;
 use self::wire::Flags;
 use crate::attachments::Attachments;
 use crate::control::Control;
@@ -34,7 +34,7 @@ use crate::{Part, locked, tag};
 const KEPT_CAPACITY: usize = 256;
 
 /// What the application's calls and the window's task share.
-pub struct Served {
+pub struct ActiveMessages {
     comm: Comm,
     part: Part,
     /// Keeps the part alive for as long as it is served.
@@ -43,25 +43,25 @@ pub struct Served {
     /// Present in a dynamic window.
     pub attachments: Option<Mutex<Attachments>>,
     lease: Mutex<Lease>,
-    lanes: Mutex<Lanes>,
-    /// The rank whose batch may be unsent. It changes only under the lock of `lanes`.
+    queues: Mutex<TargetQueues>,
+    /// The rank whose batch may be unsent. It changes only under the lock of `queues`.
     batched_for: AtomicU32,
-    /// The replies taken from all ranks. It changes only under the lock of `lanes`.
+    /// The replies taken from all ranks. It changes only under the lock of `queues`.
     replies: AtomicU64,
     /// Counts the starts and the ends of calls, so it is odd during one.
     call_edges: AtomicU64,
     task: Mutex<Option<Request>>,
 }
 
-impl Served {
+impl ActiveMessages {
     pub fn start(
         comm: Comm,
         part: Part,
         allocation: Option<Allocation>,
         dynamic: bool,
     ) -> Arc<Self> {
-        let served = Arc::new(Self {
-            lanes: Mutex::new(Lanes::new(comm.size())),
+        let am = Arc::new(Self {
+            queues: Mutex::new(TargetQueues::new(comm.size())),
             lease: Mutex::default(),
             comm,
             part,
@@ -73,10 +73,10 @@ impl Served {
             call_edges: AtomicU64::new(0),
             task: Mutex::default(),
         });
-        served.channel().set_responder(Some(served.clone()));
-        let task = spawn(service::run(served.clone()));
-        *locked(&served.task) = Some(task);
-        served
+        am.channel().set_responder(Some(am.clone()));
+        let task = spawn(service::run(am.clone()));
+        *locked(&am.task) = Some(task);
+        am
     }
 
     /// Ends the task, once no rank has anything under way.

@@ -12,9 +12,9 @@ use muster_engine::{
 use muster_reduce::Op;
 use smallvec::SmallVec;
 
-use super::lanes::{Lanes, Need};
+use super::queues::{Need, TargetQueues};
 use super::wire::{self, Action, Command, Flags, Scatter};
-use super::{Served, unattached};
+use super::{ActiveMessages, unattached};
 use crate::access::Remote;
 use crate::combine::Update;
 use crate::memory::no_memory;
@@ -43,7 +43,7 @@ pub enum Ranks {
 
 /// How far to complete them.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Settle {
+pub enum Flush {
     Locally,
     Remotely,
     /// Remotely, having taken this lock even if no operation has needed it.
@@ -51,7 +51,7 @@ pub enum Settle {
     AndUnlock,
 }
 
-/// In place of a rank, in [`Served::batched_for`].
+/// In place of a rank, in [`ActiveMessages::batched_for`].
 pub const NOBODY: u32 = u32::MAX;
 const SEVERAL: u32 = u32::MAX - 1;
 
@@ -67,7 +67,7 @@ struct Awaited {
 /// All that is under way towards one target. Replies are numbered from 1, in 64 bits, which
 /// last for centuries at one a nanosecond.
 #[derive(Default)]
-pub struct Lane {
+pub struct TargetQueue {
     batch: Vec<u8>,
     /// Whether the batch relies on the described datatype.
     is_scattered: bool,
@@ -91,7 +91,7 @@ pub struct Lane {
     described: Option<Datatype>,
 }
 
-impl Lane {
+impl TargetQueue {
     #[inline]
     fn batch(&mut self) -> &mut Vec<u8> {
         if self.batch.is_empty() {
@@ -163,19 +163,19 @@ impl Lane {
         self.released_at = self.requested + 1;
     }
 
-    /// Adds what `how` asks of the lock, and gives the reply that settles the lane.
+    /// Adds what `how` asks of the lock, and gives the reply that flushes the queue.
     #[inline]
-    fn prepare(&mut self, how: Settle) -> u64 {
+    fn prepare(&mut self, how: Flush) -> u64 {
         match how {
-            Settle::Locally => return self.released_at,
-            Settle::Holding(lock) => self.acquire(lock),
-            Settle::AndUnlock => {
+            Flush::Locally => return self.released_at,
+            Flush::Holding(lock) => self.acquire(lock),
+            Flush::AndUnlock => {
                 self.is_deferred = false;
                 if std::mem::take(&mut self.holds_lock) {
                     Flags::UNLOCK.set_in(self.batch());
                 }
             }
-            Settle::Remotely => {}
+            Flush::Remotely => {}
         }
         self.complete_at
     }
@@ -218,38 +218,38 @@ fn command(action: Action) -> Command {
     Command { action: action as u8, ..Command::default() }
 }
 
-impl Served {
+impl ActiveMessages {
     pub fn put(&self, target: &Remote<'_>, data: &Buffer) -> Result<()> {
         let is_long = data.len() > INLINE_LIMIT;
-        self.issue(target.rank, is_long, if is_long { 0 } else { data.len() }, |lane| {
+        self.issue(target.rank, is_long, if is_long { 0 } else { data.len() }, |queue| {
             if is_long {
-                lane.push(target, command(Action::PutBeside), 0, data.len());
-                lane.transfer(self.channel().send(
+                queue.push(target, command(Action::RendezvousPut), 0, data.len());
+                queue.transfer(self.channel().send(
                     data,
                     target.rank,
                     tag::PUT_DATA,
                     Mode::Standard,
                 ));
             } else {
-                lane.push(target, command(Action::Put), 0, data.len());
-                data.read(0, wire::extend(&mut lane.batch, data.len() as usize));
+                queue.push(target, command(Action::Put), 0, data.len());
+                data.read(0, wire::extend(&mut queue.batch, data.len() as usize));
             }
         })
     }
 
     pub fn get(&self, target: &Remote<'_>, result: Buffer) -> Result<()> {
         let len = result.len();
-        self.issue(target.rank, len > INLINE_LIMIT, 0, |lane| {
+        self.issue(target.rank, len > INLINE_LIMIT, 0, |queue| {
             if len > INLINE_LIMIT {
-                lane.push(target, command(Action::GetBeside), 0, len);
-                lane.transfer(self.channel().receive(
+                queue.push(target, command(Action::RendezvousGet), 0, len);
+                queue.transfer(self.channel().receive(
                     result,
                     Some(target.rank),
                     Some(tag::GET_DATA),
                 ));
             } else {
-                lane.push(target, command(Action::Get), 0, len);
-                lane.fetch_into(result);
+                queue.push(target, command(Action::Get), 0, len);
+                queue.fetch_into(result);
             }
         })
     }
@@ -266,20 +266,20 @@ impl Served {
         let (op, primitive) = (update.op as u8, update.primitive as u8);
         let mut skip = 0;
         while skip < len {
-            let piece = match len - skip {
+            let fragment = match len - skip {
                 rest if rest <= ACCUMULATE_LIMIT as u64 => rest,
                 _ => update.whole_elements(ACCUMULATE_LIMIT) as u64,
             };
-            self.issue(target.rank, false, piece, |lane| {
-                lane.push(target, Command { op, primitive, ..command(action) }, skip, piece);
+            self.issue(target.rank, false, fragment, |queue| {
+                queue.push(target, Command { op, primitive, ..command(action) }, skip, fragment);
                 if update.op != Op::NoOp {
-                    operand.read(skip, wire::extend(&mut lane.batch, piece as usize));
+                    operand.read(skip, wire::extend(&mut queue.batch, fragment as usize));
                 }
                 if let Some(old) = old {
-                    lane.fetch_into(old.slice(skip..skip + piece));
+                    queue.fetch_into(old.slice(skip..skip + fragment));
                 }
             })?;
-            skip += piece;
+            skip += fragment;
         }
         Ok(())
     }
@@ -291,11 +291,11 @@ impl Served {
         expected: &[u8],
         old: Buffer,
     ) -> Result<()> {
-        self.issue(target.rank, false, 2 * old.len(), |lane| {
-            lane.push(target, command(Action::CompareAndSwap), 0, old.len());
-            lane.batch.extend_from_slice(new);
-            lane.batch.extend_from_slice(expected);
-            lane.fetch_into(old);
+        self.issue(target.rank, false, 2 * old.len(), |queue| {
+            queue.push(target, command(Action::CompareAndSwap), 0, old.len());
+            queue.batch.extend_from_slice(new);
+            queue.batch.extend_from_slice(expected);
+            queue.fetch_into(old);
         })
     }
 
@@ -305,19 +305,19 @@ impl Served {
         rank: u32,
         urgent: bool,
         operands: u64,
-        add: impl FnOnce(&mut Lane),
+        add: impl FnOnce(&mut TargetQueue),
     ) -> Result<()> {
-        let mut lanes = locked(&self.lanes);
-        let lane = lanes.activate(rank);
-        lane.reserve(operands)?;
-        add(lane);
+        let mut queues = locked(&self.queues);
+        let queue = queues.activate(rank);
+        queue.reserve(operands)?;
+        add(queue);
         let is_only = [NOBODY, rank].contains(&self.batched_for.load(Relaxed));
         self.batched_for.store(if is_only { rank } else { SEVERAL }, Relaxed);
-        if urgent || lane.batch.len().max(lane.fetched) >= BATCH_LIMIT {
-            self.dispatch(rank, lane, 0);
-            if lane.requested - lane.answered > MAX_UNANSWERED {
-                let (reply, seen) = (lane.requested - MAX_UNANSWERED, self.replies.load(Relaxed));
-                drop(lanes);
+        if urgent || queue.batch.len().max(queue.fetched) >= BATCH_LIMIT {
+            self.dispatch(rank, queue, 0);
+            if queue.requested - queue.answered > MAX_UNANSWERED {
+                let (reply, seen) = (queue.requested - MAX_UNANSWERED, self.replies.load(Relaxed));
+                drop(queues);
                 self.await_reply(rank, reply, seen);
             }
         }
@@ -326,26 +326,26 @@ impl Served {
 
     /// Asks for the lock on `rank`, and gives the reply that grants it.
     pub fn request_lock(&self, rank: u32, lock: Lock) -> u64 {
-        self.send_lock(rank, locked(&self.lanes).open(rank), lock)
+        self.send_lock(rank, locked(&self.queues).open(rank), lock)
     }
 
-    fn send_lock(&self, rank: u32, lane: &mut Lane, lock: Lock) -> u64 {
-        let reply = lane.prepare(Settle::Holding(lock));
-        self.dispatch(rank, lane, reply);
+    fn send_lock(&self, rank: u32, queue: &mut TargetQueue, lock: Lock) -> u64 {
+        let reply = queue.prepare(Flush::Holding(lock));
+        self.dispatch(rank, queue, reply);
         reply
     }
 
     /// Leaves the shared lock on `rank` to the first operation.
     pub fn defer_lock(&self, rank: u32) {
-        locked(&self.lanes).open(rank).is_deferred = true;
+        locked(&self.queues).open(rank).is_deferred = true;
     }
 
     /// Waits for that lock after all, unless its epoch has ended.
     pub fn take_deferred_lock(&self, rank: u32) {
-        let mut lanes = locked(&self.lanes);
-        if let Some(lane) = lanes.get(rank).filter(|lane| lane.is_deferred) {
-            let reply = self.send_lock(rank, lane, Lock::Shared);
-            drop(lanes);
+        let mut queues = locked(&self.queues);
+        if let Some(queue) = queues.get(rank).filter(|queue| queue.is_deferred) {
+            let reply = self.send_lock(rank, queue, Lock::Shared);
+            drop(queues);
             wait_until(|| self.has_reply(rank, reply));
         }
     }
@@ -353,19 +353,19 @@ impl Served {
     /// Completes the operations on `rank`, and releases its lock.
     pub fn unlock(&self, rank: u32) {
         fence(SeqCst);
-        self.settle_one(rank, Settle::AndUnlock);
+        self.flush_one(rank, Flush::AndUnlock);
     }
 
     pub fn has_reply(&self, rank: u32, reply: u64) -> bool {
-        locked(&self.lanes).open(rank).answered >= reply
+        locked(&self.queues).open(rank).answered >= reply
     }
 
     /// Sends the batch, and makes sure that reply number `reply` will come.
     #[inline(never)]
-    fn dispatch(&self, rank: u32, lane: &mut Lane, reply: u64) {
-        lane.seal(reply);
-        if !lane.batch.is_empty() {
-            self.send(&mut lane.batch, rank);
+    fn dispatch(&self, rank: u32, queue: &mut TargetQueue, reply: u64) {
+        queue.seal(reply);
+        if !queue.batch.is_empty() {
+            self.send(&mut queue.batch, rank);
         }
     }
 
@@ -373,17 +373,17 @@ impl Served {
     /// their own memory for its answer.
     pub fn dispatch_all(&self) {
         if self.batched_for.load(Relaxed) != NOBODY {
-            self.dispatch_others(&mut locked(&self.lanes), NOBODY);
+            self.dispatch_others(&mut locked(&self.queues), NOBODY);
         }
     }
 
     /// The caller sends the batch for `rank`.
     #[inline]
-    fn dispatch_others(&self, lanes: &mut Lanes, rank: u32) {
+    fn dispatch_others(&self, queues: &mut TargetQueues, rank: u32) {
         if ![NOBODY, rank].contains(&self.batched_for.load(Relaxed)) {
-            lanes.visit(Need::Dispatch, |other, lane| {
+            queues.visit(Need::Dispatch, |other, queue| {
                 if other != rank {
-                    self.dispatch(other, lane, 0);
+                    self.dispatch(other, queue, 0);
                 }
                 false
             });
@@ -399,46 +399,47 @@ impl Served {
 
     /// Completes when the operations so far on `rank` have released their buffers.
     pub fn request(&self, rank: u32) -> Request {
-        let mut lanes = locked(&self.lanes);
-        let Some(lane) = lanes.get(rank).filter(|lane| lane.released_at > lane.answered) else {
-            drop(lanes);
+        let mut queues = locked(&self.queues);
+        let Some(queue) = queues.get(rank).filter(|queue| queue.released_at > queue.answered)
+        else {
+            drop(queues);
             progress();
             self.outwait_call();
             return Request::done();
         };
-        self.dispatch(rank, lane, lane.released_at);
+        self.dispatch(rank, queue, queue.released_at);
         let (request, completer) = Request::manual();
         // The front of the queue stays there while its transfers are awaited.
-        lane.awaited[(lane.released_at - lane.answered - 1) as usize].completers.push(completer);
-        drop(lanes);
+        queue.awaited[(queue.released_at - queue.answered - 1) as usize].completers.push(completer);
+        drop(queues);
         self.outwait_call();
         request
     }
 
     /// Completes the operations on `ranks`.
     #[inline]
-    pub fn settle(&self, ranks: Ranks, how: Settle) -> Result<()> {
+    pub fn flush(&self, ranks: Ranks, how: Flush) -> Result<()> {
         match ranks {
-            Ranks::One(rank) => self.settle_one(rank, how),
-            Ranks::All => self.settle_all(how),
+            Ranks::One(rank) => self.flush_one(rank, how),
+            Ranks::All => self.flush_all(how),
         }
         self.take_refusal(ranks)
     }
 
-    fn settle_one(&self, rank: u32, how: Settle) {
-        let mut lanes = locked(&self.lanes);
-        self.dispatch_others(&mut lanes, rank);
-        let lane = lanes.open(rank);
-        let reply = lane.prepare(how);
-        if reply > lane.requested && lane.suits_a_call() && self.may_call() {
-            let call = self.start_call(lane, rank);
-            drop(lanes);
+    fn flush_one(&self, rank: u32, how: Flush) {
+        let mut queues = locked(&self.queues);
+        self.dispatch_others(&mut queues, rank);
+        let queue = queues.open(rank);
+        let reply = queue.prepare(how);
+        if reply > queue.requested && queue.suits_a_call() && self.may_call() {
+            let call = self.start_call(queue, rank);
+            drop(queues);
             return self.finish_call(call);
         }
-        self.dispatch(rank, lane, reply);
-        let is_answered = lane.answered >= reply;
+        self.dispatch(rank, queue, reply);
+        let is_answered = queue.answered >= reply;
         let seen = self.replies.load(Relaxed);
-        drop(lanes);
+        drop(queues);
         if is_answered {
             progress()
         } else {
@@ -447,20 +448,20 @@ impl Served {
         self.outwait_call();
     }
 
-    fn settle_all(&self, how: Settle) {
-        let mut lanes = locked(&self.lanes);
+    fn flush_all(&self, how: Flush) {
+        let mut queues = locked(&self.queues);
         let need =
-            if how == Settle::Locally { Need::LocalCompletion } else { Need::RemoteCompletion };
+            if how == Flush::Locally { Need::LocalCompletion } else { Need::RemoteCompletion };
         let mut replies = SmallVec::<[_; 4]>::new();
-        // A lane stays listed until it is answered, so that another thread's flush waits too.
-        lanes.visit(need, |rank, lane| {
-            let reply = lane.prepare(how);
-            self.dispatch(rank, lane, reply);
-            replies.extend((reply > lane.answered).then_some((rank, reply)));
-            reply > lane.answered
+        // A queue stays listed until it is answered, so that another thread's flush waits too.
+        queues.visit(need, |rank, queue| {
+            let reply = queue.prepare(how);
+            self.dispatch(rank, queue, reply);
+            replies.extend((reply > queue.answered).then_some((rank, reply)));
+            reply > queue.answered
         });
         let seen = self.replies.load(Relaxed);
-        drop(lanes);
+        drop(queues);
         if replies.is_empty() {
             progress();
         }
@@ -474,7 +475,7 @@ impl Served {
         if self.attachments.is_none() {
             return Ok(());
         }
-        let refusals = &mut locked(&self.lanes).refusals;
+        let refusals = &mut locked(&self.queues).refusals;
         let refusal = match ranks {
             Ranks::One(rank) => refusals.remove_entry(&rank),
             Ranks::All => std::mem::take(refusals).pop_first(),
@@ -485,20 +486,20 @@ impl Served {
     /// Delivers a reply, unless transfers that it covers are still running: those are returned, to
     /// be awaited before the next try.
     pub(super) fn take_reply(&self, rank: u32, reply: &[u8]) -> Option<Vec<Request>> {
-        let mut lanes = locked(&self.lanes);
-        let lane = lanes.get(rank)?;
-        let transfers = &mut lane.awaited.front_mut()?.transfers;
+        let mut queues = locked(&self.queues);
+        let queue = queues.get(rank)?;
+        let transfers = &mut queue.awaited.front_mut()?.transfers;
         if !transfers.is_empty() {
             return Some(std::mem::take(transfers));
         }
-        let awaited = lane.awaited.pop_front()?;
+        let awaited = queue.awaited.pop_front()?;
         let mut values = &reply[1..];
         for result in &awaited.results {
             result.write(0, values.split_off(..result.len() as usize)?);
         }
-        lane.answered += 1;
+        queue.answered += 1;
         if Flags::of(reply).has(Flags::REFUSED) {
-            lanes.refusals.extend(wire::take(&mut values).map(|address| (rank, address)));
+            queues.refusals.extend(wire::take(&mut values).map(|address| (rank, address)));
         }
         self.replies.store(self.replies.load(Relaxed).wrapping_add(1), Relaxed);
         awaited.completers.into_iter().for_each(|completer| completer.complete(Status::EMPTY));
