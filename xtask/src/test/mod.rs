@@ -71,6 +71,7 @@ pub fn everything(arguments: &mut Parser) -> Result<()> {
             compare_headers(&report);
             rust::run(&build, &["--workspace"], &report);
             report.check("loom", loom);
+            report.check("random programs", || crate::random::quick(&install::staged(&build)?));
             installed_tree(build, VARIANTS, &report)?;
         }
     }
