@@ -5,16 +5,15 @@ use std::sync::Arc;
 
 use muster_coll::{Collective, Ticket};
 use muster_datatype::Datatype;
-use muster_engine::{Buffer, Error, ErrorClass, Result};
+use muster_engine::{Buffer, ErrorClass, Result};
 
 use crate::file::{Shared, State};
+use crate::memory::{scratch, zeroed};
 use crate::storage::Storage;
-use crate::two_phase::TwoPhase;
-use crate::view::{Limits, Stretch};
+use crate::two_phase::{Call, TwoPhase};
+use crate::view::{BATCH_PIECES, Limits, Stretch};
 use crate::{File, Representation, lock, mapping};
 
-/// The most pieces that go to the storage at once.
-const BATCH_PIECES: usize = 8192;
 /// Scattered memory is packed in parts of this size, which stay in the second-level cache.
 const STAGE_BYTES: usize = 512 << 10;
 
@@ -79,6 +78,7 @@ impl File {
         let count = data.buffer.len().checked_div(data.datatype.size()).unwrap_or(0);
         let (state, length, units) = {
             let mut state = lock(&file.state);
+            state.storage()?;
             let length = match state.view.representation {
                 Representation::Native => data.buffer.len(),
                 Representation::External32 => {
@@ -86,6 +86,8 @@ impl File {
                 }
             };
             let (before, units) = (state.clone(), state.view.units(length)?);
+            state.collective_accesses =
+                before.collective_accesses.wrapping_add(access.collective.into());
             if access.position == Position::Individual {
                 state.pointer = state.pointer.saturating_add(units);
             }
@@ -103,7 +105,9 @@ impl File {
             let job = Job {
                 file: &file,
                 state: &state,
-                collective,
+                storage: state.storage()?,
+                call: collective
+                    .map(|collective| Call { collective, number: state.collective_accesses }),
                 direction: access.direction,
                 position,
             };
@@ -118,11 +122,13 @@ impl File {
 impl Shared {
     /// Advances the shared pointer past every rank's `units`, and returns where this rank's start.
     async fn take_turn(&self, collective: Collective<'_>, units: u64) -> Result<u64> {
-        let all = collective.all_gather_value(units).await?;
-        let sum = |units: &[u64]| units.iter().copied().fold(0, u64::saturating_add);
-        let rank = self.comm.rank() as usize;
-        let start = if rank == 0 { self.coordinator.advance(sum(&all)).await } else { 0 };
-        Ok(collective.broadcast_value(start, 0).await?.saturating_add(sum(&all[..rank])))
+        let before = collective.exclusive_sum(units).await?;
+        // The last rank knows the total, and that all have made their earlier accesses.
+        let last = self.comm.size() - 1;
+        let total = before.saturating_add(units);
+        let start =
+            if self.comm.rank() == last { self.coordinator.advance(total).await } else { 0 };
+        Ok(collective.broadcast_value(start, last).await?.saturating_add(before))
     }
 }
 
@@ -130,7 +136,8 @@ impl Shared {
 struct Job<'a> {
     file: &'a Shared,
     state: &'a State,
-    collective: Option<Collective<'a>>,
+    storage: &'a Storage,
+    call: Option<Call<'a>>,
     direction: Direction,
     position: u64,
 }
@@ -173,38 +180,22 @@ impl Job<'_> {
     }
 
     async fn transfer(&self, stretch: Stretch<'_>, buffer: &Buffer) -> Result<u64> {
-        let Self { file: Shared { comm, storage, coordinator, .. }, state, direction, .. } = *self;
+        let Self { file, state, storage, direction, .. } = *self;
+        let Shared { comm, coordinator, .. } = file;
         if state.atomic {
             let grant = coordinator.lock(stretch.span(), direction == Direction::Write).await;
             let moved = independently(storage, direction, stretch, buffer);
             coordinator.unlock(grant).await;
             return moved;
         }
-        if let Some(collective) = self.collective.filter(|_| comm.size() > 1)
-            && let Some(two_phase) = TwoPhase::negotiate(
-                collective,
-                comm.rank(),
-                storage,
-                state.hints,
-                direction,
-                stretch,
-            )
-            .await?
+        if let Some(call) = self.call.filter(|_| comm.size() > 1)
+            && let Some(two_phase) =
+                TwoPhase::negotiate(call, file, storage, state.hints, direction, stretch).await?
         {
-            return two_phase.transfer(storage, direction, stretch, buffer).await;
+            return two_phase.transfer(stretch, buffer).await;
         }
         independently(storage, direction, stretch, buffer)
     }
-}
-
-/// Room for `length` bytes in a file's representation, or an error of class `NoMem`.
-pub fn zeroed(length: u64) -> Result<Vec<u8>> {
-    usize::try_from(length)
-        .ok()
-        .and_then(|length| bytemuck::try_zeroed_vec(length).ok())
-        .ok_or_else(|| {
-            Error::new(ErrorClass::NoMem, format!("no memory to convert {length} bytes"))
-        })
 }
 
 fn independently(
@@ -219,9 +210,9 @@ fn independently(
         (stretch.pieces(), Vec::new(), Vec::new(), 0);
     while done < stretch.length {
         let length =
-            pieces.fill(&mut batch, Limits { pieces: BATCH_PIECES, bytes, offset: u64::MAX });
+            pieces.fill(&mut batch, Limits { pieces: BATCH_PIECES, bytes, offset: u64::MAX })?;
         let in_place = contiguous.map(|start| start.wrapping_add(done as usize));
-        stage.resize(if in_place.is_some() { 0 } else { length }, 0);
+        let stage = scratch(&mut stage, if in_place.is_some() { 0 } else { length as u64 })?;
         let moved = match (direction, in_place) {
             (Direction::Write, Some(start)) => {
                 // SAFETY: these bytes are part of the buffer, which stays valid during the access.
@@ -229,8 +220,8 @@ fn independently(
                 length
             }
             (Direction::Write, None) => {
-                buffer.read(done, &mut stage);
-                storage.write(&batch, &stage)?;
+                buffer.read(done, stage);
+                storage.write(&batch, stage)?;
                 length
             }
             (Direction::Read, Some(start)) => {
@@ -238,7 +229,7 @@ fn independently(
                 storage.read(&batch, unsafe { slice::from_raw_parts_mut(start, length) })?
             }
             (Direction::Read, None) => {
-                let found = storage.read(&batch, &mut stage)?;
+                let found = storage.read(&batch, stage)?;
                 buffer.write(done, &stage[..found]);
                 found
             }

@@ -7,7 +7,12 @@ use std::sync::{Arc, Mutex};
 
 use muster_engine::{Comm, Plane, Request, spawn};
 
+use crate::semaphore::Semaphore;
+
 const SERVER: u32 = 0;
+/// The locks that a rank may hold or ask for at once. The server compares a new lock with each that
+/// is held, so its work would otherwise grow with the square of the pending accesses.
+const LOCKS_PER_RANK: u32 = 8;
 /// Replies take the tags above this one.
 const CALL_TAG: i32 = 0;
 
@@ -24,7 +29,9 @@ pub(crate) struct Coordinator {
     comm: Comm,
     /// Meaningful at the server only.
     pointer: Arc<AtomicU64>,
+    /// It may wrap.
     calls: AtomicU32,
+    locks: Semaphore,
     server: Mutex<Option<Request>>,
 }
 
@@ -36,7 +43,8 @@ impl Coordinator {
     pub fn start(comm: &Comm, pointer: u64) -> Self {
         let pointer = Arc::new(AtomicU64::new(pointer));
         let server = (comm.rank() == SERVER).then(|| spawn(serve(comm.clone(), pointer.clone())));
-        Self { comm: comm.clone(), pointer, calls: 0.into(), server: server.into() }
+        let locks = Semaphore::new(LOCKS_PER_RANK);
+        Self { comm: comm.clone(), pointer, calls: 0.into(), locks, server: server.into() }
     }
 
     /// Call it once no rank has a call outstanding.
@@ -62,6 +70,7 @@ impl Coordinator {
     }
 
     pub async fn lock(&self, span: Range<u64>, exclusive: bool) -> Grant {
+        self.locks.acquire().await;
         let (kind, tag) = (if exclusive { LOCK_TO_WRITE } else { LOCK_TO_READ }, self.fresh_tag());
         self.call([kind, tag, span.start, span.end]).await;
         Grant(tag)
@@ -69,6 +78,7 @@ impl Coordinator {
 
     pub async fn unlock(&self, Grant(tag): Grant) {
         self.call([UNLOCK, tag, 0, 0]).await;
+        self.locks.release();
     }
 
     fn fresh_tag(&self) -> u64 {

@@ -2,14 +2,16 @@
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use muster_coll::Collective;
 use muster_datatype::Datatype;
-use muster_engine::{Comm, Error, ErrorClass, Group, Result, block_on};
+use muster_engine::{Comm, Completer, Error, ErrorClass, Group, Request, Result, block_on};
 
+use crate::aggregators::Aggregators;
 use crate::coordinator::Coordinator;
+use crate::file_system::revalidate_path;
 use crate::storage::{Storage, failure};
 use crate::view::View;
 use crate::{Hints, Mode, Representation, lock};
@@ -22,7 +24,8 @@ pub struct File(pub(crate) Arc<Shared>);
 pub(crate) struct Shared {
     pub comm: Comm,
     pub mode: Mode,
-    pub storage: Storage,
+    path: PathBuf,
+    aggregators: OnceLock<Aggregators>,
     pub coordinator: Coordinator,
     pub state: Mutex<State>,
 }
@@ -34,6 +37,26 @@ pub(crate) struct State {
     pub pointer: u64,
     pub atomic: bool,
     pub hints: Hints,
+    /// How many have begun. It may wrap.
+    pub collective_accesses: u32,
+    /// `None` once the file is closed. Each access in progress has a copy.
+    open: Option<Arc<Open>>,
+}
+
+struct Open {
+    storage: Arc<Storage>,
+    /// Dropping it tells [`File::close`] that the last access has ended.
+    closer: OnceLock<Completer>,
+}
+
+fn closed() -> Error {
+    Error::new(ErrorClass::File, "the file is closed")
+}
+
+impl State {
+    pub fn storage(&self) -> Result<&Arc<Storage>> {
+        self.open.as_ref().map(|open| &open.storage).ok_or_else(closed)
+    }
 }
 
 /// A new place for a file pointer, in etypes.
@@ -57,6 +80,7 @@ fn plain(path: &Path) -> &Path {
 
 /// Removes a file.
 pub fn delete(path: &Path) -> Result<()> {
+    revalidate_path(plain(path));
     std::fs::remove_file(plain(path)).map_err(|error| failure("delete", path, error))
 }
 
@@ -82,9 +106,8 @@ impl File {
                 "a file cannot be opened on an intercommunicator",
             ));
         }
-        hints.aggregators = hints.aggregators.min(comm.size());
         let collective = Collective::new(comm);
-        let open = |first| {
+        let open = move |first| {
             mode.check()?;
             let storage = Storage::open(plain(path), mode, hints, first)?;
             Ok((if mode.append { storage.size()? } else { 0 }, storage))
@@ -98,18 +121,37 @@ impl File {
             let comm = collective.duplicate().await?;
             comm.set_name(&format!("file {}", path.display()));
             let coordinator = Coordinator::start(&comm, pointer);
-            let state = State { view: View::default(), pointer, atomic: false, hints }.into();
-            Ok(Self(Arc::new(Shared { comm, mode, storage, coordinator, state })))
+            hints.coherent = Some(storage.is_coherent());
+            let path = storage.path.clone();
+            let open = Some(Arc::new(Open { storage: Arc::new(storage), closer: OnceLock::new() }));
+            let view = View::default();
+            let state =
+                State { view, pointer, atomic: false, hints, collective_accesses: 0, open }.into();
+            let aggregators = OnceLock::new();
+            Ok(Self(Arc::new(Shared { comm, mode, path, aggregators, coordinator, state })))
         })
     }
 
-    /// Collective: flushes the file, or deletes it if the mode says so. Use it for nothing afterwards.
+    /// Collective: waits for the accesses in progress, and then flushes the file, or deletes it if the
+    /// mode says so. Use it for nothing afterwards.
     pub fn close(&self) -> Result<()> {
-        let Shared { mode, storage, coordinator, .. } = &*self.0;
-        let flushed = self.agree(if mode.delete_on_close { Ok(()) } else { storage.sync() });
+        let Shared { mode, path, coordinator, state, .. } = &*self.0;
+        let open = lock(state).open.take().ok_or_else(closed)?;
+        let (storage, (ended, closer)) = (Arc::clone(&open.storage), Request::manual());
+        open.closer.get_or_init(|| closer);
+        drop(open);
+        ended.wait();
+        let flushed = if mode.delete_on_close { Ok(()) } else { storage.sync() };
+        // NFS only renames a file that is deleted while it is open.
+        drop(storage);
+        let flushed = self.agree(flushed);
         block_on(coordinator.stop());
         flushed?;
-        if mode.delete_on_close { self.at_first_rank(|| delete(&storage.path)) } else { Ok(()) }
+        if mode.delete_on_close { self.at_first_rank(|| delete(path)) } else { Ok(()) }
+    }
+
+    fn storage(&self) -> Result<Arc<Storage>> {
+        lock(&self.0.state).storage().cloned()
     }
 
     fn collective(&self) -> Collective<'_> {
@@ -137,19 +179,32 @@ impl File {
 
     /// The hints in use.
     pub fn hints(&self) -> Hints {
-        lock(&self.0.state).hints
+        let hints = lock(&self.0.state).hints;
+        let aggregators = self.0.aggregators().first(hints.aggregators).len() as u32;
+        Hints { aggregators: Some(aggregators), ..hints }
     }
 
-    /// Replaces this rank's hints.
-    pub fn set_hints(&self, hints: Hints) {
-        let aggregators = hints.aggregators.min(self.0.comm.size());
-        self.0.storage.allow_mapping(hints.mapping);
-        lock(&self.0.state).hints = Hints { aggregators, ..hints };
+    /// Changes this rank's hints, except for those that only opening a file obeys.
+    pub fn update_hints(&self, update: impl FnOnce(Hints) -> Hints) {
+        let state = &mut *lock(&self.0.state);
+        state.hints = Hints { coherent: state.hints.coherent, ..update(state.hints) };
+        if let Ok(storage) = state.storage() {
+            storage.allow_mapping(state.hints.mapping);
+        }
     }
 
-    /// The file's size in bytes.
+    /// The file's size in bytes. For atomic mode, this reads the whole file.
     pub fn size(&self) -> Result<u64> {
-        self.0.storage.size()
+        let (storage, coordinator) = (self.storage()?, &self.0.coordinator);
+        if !self.is_atomic() {
+            return storage.size();
+        }
+        block_on(async {
+            let grant = coordinator.lock(0..u64::MAX, false).await;
+            let size = storage.size();
+            coordinator.unlock(grant).await;
+            size
+        })
     }
 
     /// Collective: cuts or extends the file.
@@ -166,12 +221,12 @@ impl File {
         self.0.require_writable()?;
         self.0.require_random_access()?;
         self.require_same("the size", size)?;
-        self.at_first_rank(|| change(&self.0.storage, size))
+        self.at_first_rank(|| change(&*self.storage()?, size))
     }
 
     /// Collective: carries every rank's writes to the storage device.
     pub fn sync(&self) -> Result<()> {
-        self.agree(self.0.storage.sync())
+        self.agree(self.storage().and_then(|storage| storage.sync()))
     }
 
     /// Whether accesses that overlap take effect one after another.
@@ -243,7 +298,10 @@ impl File {
         let (origin, offset) = match seek {
             Seek::Start(offset) => (0, offset),
             Seek::Current(offset) => (current, offset),
-            Seek::End(offset) => (lock(&self.0.state).view.end_position(self.size()?), offset),
+            Seek::End(offset) => {
+                let size = self.size()?;
+                (lock(&self.0.state).view.end_position(size), offset)
+            }
         };
         origin
             .checked_add_signed(offset)
@@ -258,11 +316,15 @@ impl File {
 }
 
 impl Shared {
+    pub fn aggregators(&self) -> &Aggregators {
+        self.aggregators.get_or_init(|| Aggregators::of(&self.comm))
+    }
+
     pub fn require(&self, condition: bool, class: ErrorClass, mode: &str) -> Result<()> {
         if condition {
             return Ok(());
         }
-        Err(Error::new(class, format!("{} was opened with {mode}", self.storage.path.display())))
+        Err(Error::new(class, format!("{} was opened with {mode}", self.path.display())))
     }
 
     pub fn require_writable(&self) -> Result<()> {

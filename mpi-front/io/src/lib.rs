@@ -4,20 +4,28 @@
 //! `storage` moves those: directly for an independent access, or through `two_phase`, which gathers
 //! the small interleaved pieces of many ranks into large ones. The first rank's `coordinator` holds
 //! the shared file pointer and the locks of atomic mode, so nothing needs the file system's locks.
+//! Where `file_system` does not know the page cache to be coherent, `uncached` bypasses it.
 
 mod access;
+mod aggregators;
 mod coordinator;
 mod file;
+mod file_system;
 mod mapping;
+mod memory;
 mod options;
+mod semaphore;
 mod storage;
 mod two_phase;
+mod uncached;
 mod view;
+mod window;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use access::{Access, Data, Direction, Position, zeroed};
+pub use access::{Access, Data, Direction, Position};
 pub use file::{File, Seek, delete};
+pub use memory::zeroed;
 pub use options::{Hints, Mode};
 pub use view::Representation;
 

@@ -1,4 +1,4 @@
-//! A window of a local file, mapped into memory. The crate's Linux-only calls are here.
+//! A window of a local file, mapped into memory.
 //!
 //! Pages are faulted in by a system call just before each use, so that a full disk or a read error
 //! is a failed call, not a `SIGBUS`. The caller then repeats the access with plain system calls,
@@ -6,26 +6,16 @@
 
 use std::fs::File;
 use std::ops::Range;
+use std::sync::atomic::AtomicU32;
 
 use memmap2::{Advice, MmapOptions, MmapRaw};
 use rustix::fs::{Timespec, Timestamps, UTIME_NOW};
+use rustix::thread::futex::{self, WakeOp, WakeOpCmp};
 
 use crate::view::Piece;
 
 /// Windows start and end at multiples of this.
 pub(crate) const GRAIN: u64 = 64 << 20;
-
-/// Whether the file system's mappings share their pages with every other access to the file.
-pub(crate) fn is_coherent(file: &File) -> bool {
-    let local = [
-        libc::EXT4_SUPER_MAGIC,
-        libc::XFS_SUPER_MAGIC,
-        libc::TMPFS_MAGIC,
-        libc::OVERLAYFS_SUPER_MAGIC,
-    ];
-    rustix::fs::fstatfs(file)
-        .is_ok_and(|system| local.iter().any(|&kind| kind as u32 == system.f_type as u32))
-}
 
 pub(crate) struct Mapping {
     memory: MmapRaw,
@@ -66,7 +56,9 @@ impl Mapping {
         pieces: &[Piece],
         mut data: &[u8],
     ) -> Option<()> {
-        self.populate(span, Advice::PopulateWrite)?;
+        // One piece is no faster this way than with one `write`.
+        self.populate(span, Advice::PopulateWrite)
+            .or_else(|| (pieces.len() > 1).then(|| self.populate_by_page(span))?)?;
         for piece in pieces {
             let part = data.split_off(..piece.length)?;
             // SAFETY: `address` checks that the piece lies in the populated span, which is writable.
@@ -83,6 +75,22 @@ impl Mapping {
         self.covers(span).then_some(())?;
         let (start, length) = (span.start - self.range.start, span.end - span.start);
         self.memory.advise_range(advice, start as usize, length as usize).ok()
+    }
+
+    /// `MADV_POPULATE_WRITE` for kernels before 5.14. The kernel atomically adds zero to a word of
+    /// each page, which takes the write fault, and turns a `SIGBUS` into `EFAULT`.
+    fn populate_by_page(&self, span: &Range<u64>) -> Option<()> {
+        self.covers(span).then_some(())?;
+        let page = rustix::param::page_size();
+        let [start, end] = [span.start, span.end].map(|at| (at - self.range.start) as usize);
+        (start - start % page..end).step_by(page).try_for_each(|offset| {
+            // SAFETY: the word is aligned and inside the mapping, and only the kernel accesses it.
+            let word = unsafe { AtomicU32::from_ptr(self.memory.as_mut_ptr().add(offset).cast()) };
+            let private = futex::Flags::PRIVATE;
+            futex::wake_op(word, private, 0, 0, word, WakeOp::Add, WakeOpCmp::Eq, 0, 0)
+                .ok()
+                .map(drop)
+        })
     }
 
     fn address(&self, span: &Range<u64>, piece: Piece) -> Option<*mut u8> {

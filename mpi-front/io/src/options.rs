@@ -47,9 +47,11 @@ impl Mode {
 pub struct Hints {
     pub(crate) collective_buffering: bool,
     pub(crate) buffer_size: u32,
-    pub(crate) aggregators: u32,
+    pub(crate) aggregators: Option<u32>,
     pub(crate) permissions: u32,
     pub(crate) mapping: bool,
+    /// `None` leaves it to the type of the file system.
+    pub(crate) coherent: Option<bool>,
 }
 
 impl Default for Hints {
@@ -57,9 +59,10 @@ impl Default for Hints {
         Self {
             collective_buffering: true,
             buffer_size: 1 << 20,
-            aggregators: u32::MAX,
+            aggregators: None,
             permissions: 0o666,
             mapping: true,
+            coherent: None,
         }
     }
 }
@@ -74,7 +77,8 @@ impl Hints {
             ("collective_buffering", Some(flag), _) => self.collective_buffering = flag,
             ("muster_file_mapping", Some(flag), _) => self.mapping = flag,
             ("cb_buffer_size", _, Some(bytes)) => self.buffer_size = bytes,
-            ("cb_nodes", _, Some(ranks)) => self.aggregators = ranks,
+            ("cb_nodes", _, Some(ranks)) => self.aggregators = Some(ranks),
+            ("muster_file_coherent", Some(flag), _) => self.coherent = Some(flag),
             ("file_perm", ..) => {
                 self.permissions =
                     u32::from_str_radix(value, 8).unwrap_or(self.permissions) & 0o7777;
@@ -83,14 +87,17 @@ impl Hints {
         }
     }
 
-    /// Every hint's key and value.
-    pub fn entries(&self) -> [(&'static str, String); 5] {
+    /// The key and value of every hint that has one.
+    pub fn entries(&self) -> impl Iterator<Item = (&'static str, String)> + use<> {
         [
-            ("collective_buffering", self.collective_buffering.to_string()),
-            ("cb_buffer_size", self.buffer_size.to_string()),
-            ("cb_nodes", self.aggregators.to_string()),
-            ("file_perm", format!("{:04o}", self.permissions)),
-            ("muster_file_mapping", self.mapping.to_string()),
+            ("collective_buffering", Some(self.collective_buffering.to_string())),
+            ("cb_buffer_size", Some(self.buffer_size.to_string())),
+            ("cb_nodes", self.aggregators.map(|count| count.to_string())),
+            ("file_perm", Some(format!("{:04o}", self.permissions))),
+            ("muster_file_mapping", Some(self.mapping.to_string())),
+            ("muster_file_coherent", self.coherent.map(|flag| flag.to_string())),
         ]
+        .into_iter()
+        .filter_map(|(key, value)| Some((key, value?)))
     }
 }

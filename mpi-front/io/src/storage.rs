@@ -6,17 +6,22 @@
 use std::fs::{self, OpenOptions};
 use std::io;
 use std::ops::Range;
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use muster_engine::{Error, ErrorClass, Result};
+use rustix::fs::FallocateFlags;
+use rustix::io::{Errno, retry_on_intr};
+use rustix::process::{Resource, getrlimit};
 
-use crate::mapping::{self, GRAIN, Mapping};
+use crate::file_system::{self, Coherence};
+use crate::mapping::{GRAIN, Mapping};
+use crate::memory::scratch;
+use crate::uncached::Uncached;
 use crate::view::Piece;
-use crate::{Hints, Mode, lock};
+use crate::{Direction, Hints, Mode, lock};
 
 /// Copying this much costs about as much as one more system call.
 const SYSTEM_CALL_BYTES: u64 = 4 << 10;
@@ -24,6 +29,10 @@ const SYSTEM_CALL_BYTES: u64 = 4 << 10;
 const LEAST_MAPPED_CALLS: u64 = 16;
 /// The most that one read takes in for the sake of the pieces inside it.
 const SIEVE_BYTES: u64 = 1 << 20;
+/// One more system call does not show in a write of this size.
+const SHORT_WRITE_BYTES: u64 = 64 << 10;
+/// The smallest unit in which a file can have holes.
+const SECTOR_BYTES: usize = 512;
 
 /// An error of the system, in the standard's class for its cause.
 pub(crate) fn failure(action: &str, path: &Path, error: io::Error) -> Error {
@@ -34,6 +43,7 @@ pub(crate) fn failure(action: &str, path: &Path, error: io::Error) -> Error {
         Some(libc::EROFS) => ErrorClass::ReadOnly,
         Some(libc::ENOSPC) => ErrorClass::NoSpace,
         Some(libc::EDQUOT) => ErrorClass::Quota,
+        Some(libc::ENOMEM) => ErrorClass::NoMem,
         Some(libc::EBUSY | libc::ETXTBSY) => ErrorClass::FileInUse,
         Some(libc::ENAMETOOLONG | libc::ENOTDIR | libc::EISDIR | libc::ELOOP) => {
             ErrorClass::BadFile
@@ -47,9 +57,14 @@ pub(crate) struct Storage {
     file: fs::File,
     pub path: PathBuf,
     writable: bool,
-    coherent: bool,
+    is_regular: bool,
+    mappable: bool,
+    /// `None` if the page cache is coherent.
+    uncached: Option<Uncached>,
     mapping_allowed: AtomicBool,
     unsynced: AtomicBool,
+    /// How far short writes may reach without asking for the file size limit.
+    checked_end: AtomicU64,
     cache: Mutex<Cache>,
 }
 
@@ -86,13 +101,17 @@ pub(crate) fn is_dense(pieces: &[Piece]) -> bool {
 }
 
 impl Storage {
-    /// Only the rank that goes `first` creates the file.
+    /// The rank that goes `first` creates the file before the others open it.
     pub fn open(path: &Path, mode: Mode, hints: Hints, first: bool) -> Result<Self> {
-        let create = first && mode.create;
+        file_system::revalidate_path(path);
         let open = |read| {
             let mut options = OpenOptions::new();
             options.read(read).write(mode.write).mode(hints.permissions);
-            options.create(create).create_new(create && mode.exclusive).open(path)
+            // The others pass `O_CREAT` too, with which a client never trusts that a name is absent.
+            options
+                .create(mode.create)
+                .create_new(first && mode.create && mode.exclusive)
+                .open(path)
         };
         let attempt = || {
             // Even writing through a mapping needs the right to read.
@@ -102,13 +121,19 @@ impl Storage {
             if kind.is_dir() {
                 return Err(io::Error::from_raw_os_error(libc::EISDIR));
             }
+            let coherence = if kind.is_file() { Coherence::of(&file) } else { Coherence::Posix };
+            let coherent =
+                !kind.is_file() || hints.coherent.unwrap_or(coherence != Coherence::Unknown);
             Ok(Self {
-                coherent: kind.is_file() && mapping::is_coherent(&file),
+                is_regular: kind.is_file(),
+                mappable: coherent && coherence == Coherence::Mappable,
+                uncached: (!coherent).then(|| Uncached::new(&file)),
                 file,
                 path: std::path::absolute(path)?,
                 writable: mode.write,
                 mapping_allowed: hints.mapping.into(),
                 unsynced: false.into(),
+                checked_end: 0.into(),
                 cache: Mutex::default(),
             })
         };
@@ -119,29 +144,90 @@ impl Storage {
         result.map_err(|error| failure(action, &self.path, error))
     }
 
+    pub fn is_coherent(&self) -> bool {
+        self.uncached.is_none()
+    }
+
+    /// Runs the system calls that move data, past the page cache if that cannot be trusted.
+    fn access<T>(
+        &self,
+        direction: Direction,
+        mut calls: impl FnMut() -> io::Result<T>,
+    ) -> io::Result<T> {
+        match &self.uncached {
+            None => calls(),
+            Some(uncached) => uncached.run(&self.file, direction, calls),
+        }
+    }
+
     pub fn size(&self) -> Result<u64> {
-        self.named("measure", self.file.metadata().map(|metadata| metadata.len()))
+        let size = match self.uncached {
+            None => self.file.metadata().map(|metadata| metadata.len()),
+            Some(_) => file_system::current_size(&self.file),
+        };
+        self.named("measure", size)
+    }
+
+    /// Refuses to reach past `RLIMIT_FSIZE`, where the kernel would kill the process with `SIGXFSZ`.
+    /// Returns the limit.
+    fn check_limit(&self, action: &str, end: u64) -> Result<u64> {
+        self.checked_end.store(0, Relaxed);
+        let limit = getrlimit(Resource::Fsize).current.filter(|_| self.is_regular);
+        match limit.unwrap_or(u64::MAX) {
+            limit if end <= limit => Ok(limit),
+            limit => {
+                let cause = format!("{end} bytes pass the file size limit (ulimit -f) of {limit}");
+                self.named(action, Err(io::Error::other(cause)))
+            }
+        }
+    }
+
+    /// The program may change the limit at any time, but asking costs half as much as a short write.
+    /// So those ask only once they reach an eighth further than the last write that did.
+    fn check_limit_of_write(&self, span: &Range<u64>) -> Result<()> {
+        let is_short = span.end - span.start < SHORT_WRITE_BYTES;
+        if !is_short || span.end > self.checked_end.load(Relaxed) {
+            let limit = self.check_limit("write", span.end)?;
+            self.checked_end.store(limit.min(span.end + span.end / 8), Relaxed);
+        }
+        Ok(())
     }
 
     pub fn set_size(&self, size: u64) -> Result<()> {
+        // Measuring also updates the size that NFS has cached, to which it would not resize.
+        if size > self.size()? {
+            self.check_limit("resize", size)?;
+        }
         self.unsynced.store(true, Relaxed);
         self.named("resize", self.file.set_len(size))
     }
 
     pub fn preallocate(&self, size: u64) -> Result<()> {
-        self.unsynced.store(true, Relaxed);
-        let length = size.try_into().unwrap_or(i64::MAX);
-        if length == 0 {
+        if size == 0 {
             return Ok(());
         }
-        loop {
-            // SAFETY: the call takes no pointers.
-            match unsafe { libc::posix_fallocate64(self.file.as_raw_fd(), 0, length) } {
-                0 => return Ok(()),
-                libc::EINTR => {}
-                code => return self.named("preallocate", Err(io::Error::from_raw_os_error(code))),
+        self.check_limit("preallocate", size)?;
+        self.unsynced.store(true, Relaxed);
+        match retry_on_intr(|| rustix::fs::fallocate(&self.file, FallocateFlags::empty(), 0, size))
+        {
+            Err(Errno::OPNOTSUPP | Errno::NOSYS) => self.fill_holes(size),
+            result => self.named("preallocate", result.map_err(Into::into)),
+        }
+    }
+
+    /// Preallocates by writing back whatever may be a hole, as on NFS before version 4.2.
+    fn fill_holes(&self, size: u64) -> Result<()> {
+        let (present, mut room) = (self.size()?, Vec::new());
+        for offset in (0..size).step_by(SIEVE_BYTES as usize) {
+            let data = scratch(&mut room, SIEVE_BYTES.min(size - offset))?;
+            let found = if offset < present { self.read_at(data, offset)? } else { 0 };
+            data[found..].fill(0);
+            let may_be_hole = |sector: &[u8]| sector.iter().all(|&byte| byte == 0);
+            if found < data.len() || data.chunks(SECTOR_BYTES).any(may_be_hole) {
+                self.write(&[Piece { offset, length: data.len() }], data)?;
             }
         }
+        Ok(())
     }
 
     pub fn sync(&self) -> Result<()> {
@@ -160,7 +246,7 @@ impl Storage {
     }
 
     pub fn can_map(&self) -> bool {
-        self.coherent && self.mapping_allowed.load(Relaxed)
+        self.mappable && self.mapping_allowed.load(Relaxed)
     }
 
     pub fn is_recent(&self, span: &Range<u64>) -> bool {
@@ -189,8 +275,9 @@ impl Storage {
     }
 
     /// Writes `data` to `pieces`, whose total length it has.
-    pub fn write(&self, pieces: &[Piece], mut data: &[u8]) -> Result<()> {
+    pub fn write(&self, pieces: &[Piece], data: &[u8]) -> Result<()> {
         let span = span_of(pieces);
+        self.check_limit_of_write(&span)?;
         let mapped = self.mapping_for(pieces, &span).and_then(|mapping| {
             if self.size().ok()? < span.end {
                 // Unlike setting the size, writing the last byte cannot undo another rank's growth.
@@ -199,11 +286,16 @@ impl Storage {
             }
             mapping.write(&self.file, &span, pieces, data)
         });
-        let result = pieces.iter().take_while(|_| mapped.is_none()).try_for_each(|piece| {
-            let part;
-            (part, data) = data.split_at(piece.length);
-            self.file.write_all_at(part, piece.offset)
-        });
+        let write_each = || {
+            let mut rest = data;
+            pieces.iter().try_for_each(|piece| {
+                let part;
+                (part, rest) = rest.split_at(piece.length);
+                self.file.write_all_at(part, piece.offset)
+            })
+        };
+        let result =
+            if mapped.is_some() { Ok(()) } else { self.access(Direction::Write, write_each) };
         self.unsynced.store(true, Relaxed);
         self.named("write", result)
     }
@@ -230,8 +322,8 @@ impl Storage {
             (group, pieces) = pieces.split_at(1 + pieces.windows(2).take_while(near).count());
             let wanted = done + group.iter().map(|piece| piece.length).sum::<usize>();
             if let [_, .., last] = group {
-                sieve.resize((last.end() - first.offset) as usize, 0);
-                let found = self.read_at(&mut sieve, first.offset)?;
+                let sieve = scratch(&mut sieve, last.end() - first.offset)?;
+                let found = self.read_at(sieve, first.offset)?;
                 for piece in group {
                     let start = found.min((piece.offset - first.offset) as usize);
                     let part = &sieve[start..found.min(start + piece.length)];
@@ -250,14 +342,21 @@ impl Storage {
 
     /// Resumes short reads until `out` is full or the file ends.
     fn read_at(&self, out: &mut [u8], offset: u64) -> Result<usize> {
-        let mut done = 0;
-        while done < out.len() {
-            match self.file.read_at(&mut out[done..], offset + done as u64) {
-                Ok(0) => break,
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                result => done += self.named("read", result)?,
+        let read = || {
+            let (mut done, mut size_is_current) = (0, self.is_coherent());
+            while done < out.len() {
+                let at = offset + done as u64;
+                match self.file.read_at(&mut out[done..], at) {
+                    Ok(0) if size_is_current => break,
+                    // FUSE ends even a direct read at the size that it has cached.
+                    Ok(0) if file_system::current_size(&self.file)? <= at => break,
+                    Ok(0) => size_is_current = true,
+                    Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                    result => done += result?,
+                }
             }
-        }
-        Ok(done)
+            Ok(done)
+        };
+        self.named("read", self.access(Direction::Read, read))
     }
 }

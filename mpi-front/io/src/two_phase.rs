@@ -1,108 +1,138 @@
-//! Collective access: ranks trade their small interleaved pieces, so that each touches the file in
-//! large ones.
+//! Collective access: ranks exchange their small interleaved pieces, so that a few aggregators touch
+//! the file in large ones.
 //!
 //! In each round, every aggregator takes the next window of the file. A rank sends an aggregator the
-//! list of its pieces in that window, and the data goes with the list or comes back as the answer.
+//! list of its pieces in that window, if it has any, and the data goes with the list or comes back as
+//! the answer. Reductions tell an aggregator how many lists to expect, so a rank's own work grows with
+//! the number of aggregators, not of ranks.
 
 use std::ops::Range;
 
-use bytemuck::{Pod, Zeroable};
-use muster_coll::Collective;
-use muster_engine::{Buffer, Result};
+use muster_coll::{Collective, Combiner};
+use muster_datatype::Primitive;
+use muster_engine::{Buffer, Channel, Mode, Plane, Request, Result};
 use muster_reduce::Op;
 
+use crate::file::Shared;
+use crate::memory::scratch;
 use crate::storage::{self, Storage};
-use crate::view::{Limits, Piece, Stretch};
-use crate::{Direction, Hints};
+use crate::view::{Limits, Piece, Pieces, Stretch};
+use crate::{Direction, Hints, window};
 
 /// Pieces of this size cost little more apart than together.
 const LARGE_PIECE: usize = 64 << 10;
 /// How many of its first pieces a rank looks at, to judge them all.
 const SAMPLE: usize = 32;
 
-/// What a rank tells the others about its part of an access.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct Summary {
-    start: u64,
-    end: u64,
-    window: u32,
-    aggregators: u32,
-    wants_aggregation: u32,
-    can_aggregate: u32,
+/// A collective access's place in the order of calls.
+#[derive(Clone, Copy)]
+pub(crate) struct Call<'a> {
+    pub collective: Collective<'a>,
+    /// It may wrap.
+    pub number: u32,
 }
 
 /// The terms on which all ranks aggregate.
 pub(crate) struct TwoPhase<'a> {
     collective: Collective<'a>,
-    ranks: usize,
-    rank: usize,
+    channel: Channel<'a>,
+    /// The tag of lists. Answers have the next.
+    tag: i32,
     window: u64,
-    aggregators: usize,
+    /// The rank that serves each of a round's windows.
+    aggregators: &'a [u32],
+    own_index: Option<usize>,
+    storage: &'a Storage,
+    direction: Direction,
+}
+
+/// What a rank has for one aggregator in a round.
+#[derive(Default)]
+struct Part {
+    list: Vec<u8>,
+    /// Where the listed pieces lie in the rank's buffer.
+    data: Range<u64>,
+}
+
+/// Whether the stretch has small pieces that a rank cannot move quickly alone.
+fn wants_aggregation(storage: &Storage, direction: Direction, stretch: Stretch) -> bool {
+    let mut sample = Vec::new();
+    let limits = Limits { pieces: SAMPLE, bytes: SAMPLE * LARGE_PIECE, offset: u64::MAX };
+    let sampled = stretch.pieces().fill(&mut sample, limits).unwrap_or(0);
+    // The ranks of a node share the file's pages, but a mapped write must first read any that are absent.
+    let is_mappable = || {
+        storage.can_map()
+            && storage::is_dense(&sample)
+            && (direction == Direction::Read || storage.is_recent(&stretch.span()))
+    };
+    sample.len() > 1 && sampled / sample.len() < LARGE_PIECE && !is_mappable()
+}
+
+/// Whether any rank's span starts before that of a lower rank ends.
+async fn is_interleaved(collective: Collective<'_>, span: Option<Range<i64>>) -> Result<bool> {
+    let (mut own, mut below) = (span.as_ref().map_or(0, |span| span.end), 0_i64);
+    // SAFETY: both numbers outlive the scan, and nothing else uses them meanwhile.
+    let [input, output] =
+        [&raw mut own, &raw mut below].map(|at| unsafe { Buffer::bytes(at.cast(), 8) });
+    let maximum = Combiner::predefined(Op::Max, &Primitive::I64.into())?;
+    collective.exclusive_scan(Some(&input), &output, &maximum).await?;
+    let mut overlaps = [span.is_some_and(|span| span.start < below).into()];
+    collective.all_reduce_i64(&mut overlaps, Op::Max).await?;
+    Ok(overlaps != [0])
 }
 
 impl<'a> TwoPhase<'a> {
     /// Every rank reaches the same answer. `None` means that each does better alone.
     pub async fn negotiate(
-        collective: Collective<'a>,
-        rank: u32,
-        storage: &Storage,
+        Call { collective, number }: Call<'a>,
+        file: &'a Shared,
+        storage: &'a Storage,
         hints: Hints,
         direction: Direction,
         stretch: Stretch<'_>,
     ) -> Result<Option<Self>> {
-        let mut sample = Vec::new();
-        let limits = Limits { pieces: SAMPLE, bytes: SAMPLE * LARGE_PIECE, offset: u64::MAX };
-        let sampled = stretch.pieces().fill(&mut sample, limits);
-        let fragmented = sample.len() > 1 && sampled / sample.len() < LARGE_PIECE;
-        let span = stretch.span();
-        // The ranks of a node share the file's pages, but a mapped write must first read any that are absent.
-        let mappable = storage.can_map()
-            && storage::is_dense(&sample)
-            && (direction == Direction::Read || storage.is_recent(&span));
-        let own = Summary {
-            start: span.start,
-            end: span.end,
-            window: hints.buffer_size,
-            aggregators: hints.aggregators,
-            wants_aggregation: (fragmented && !mappable).into(),
-            can_aggregate: (hints.collective_buffering && stretch.is_ascending()).into(),
-        };
-        let mut all = collective.all_gather_value(own).await?;
-        let (ranks, Summary { window, aggregators, .. }) = (all.len(), all[0]);
-        if all.iter().all(|one| one.wants_aggregation == 0)
-            || all.iter().any(|one| one.can_aggregate == 0)
-        {
+        let rank = file.comm.rank();
+        let span = (stretch.length > 0).then(|| stretch.span());
+        let span = span.map(|span| span.start as i64..span.end as i64);
+        let if_first = |hint: u32| if rank == 0 { hint.into() } else { 0 };
+        let mut terms = [
+            wants_aggregation(storage, direction, stretch).into(),
+            (!hints.collective_buffering || !stretch.is_ascending()).into(),
+            span.as_ref().map_or(i64::MIN, |span| -span.start),
+            span.as_ref().map_or(0, |span| span.end),
+            if_first(hints.buffer_size),
+            if_first(hints.aggregators.unwrap_or(0)),
+        ];
+        collective.all_reduce_i64(&mut terms, Op::Max).await?;
+        let [wanted, refused, start, end, window, count] = terms.map(i64::unsigned_abs);
+        if wanted == 0 || refused == 1 || !is_interleaved(collective, span).await? {
             return Ok(None);
         }
-        all.retain(|one| one.start < one.end);
-        all.sort_unstable_by_key(|one| one.start);
-        let interleaved = all.windows(2).any(|pair| pair[1].start < pair[0].end);
-        let (rank, window, aggregators) =
-            (rank as usize, window.into(), ranks.min(aggregators as usize));
-        Ok(interleaved.then_some(Self { collective, ranks, rank, window, aggregators }))
-    }
-
-    /// The rank that serves a round's `index`th window. They are spread out, and so over the nodes.
-    fn aggregator(&self, index: usize) -> usize {
-        (index as u64 * self.ranks as u64 / self.aggregators as u64) as usize
+        let aggregators = file.aggregators().first((count > 0).then_some(count as u32));
+        let windows = end.div_ceil(window) - start / window;
+        let aggregators = &aggregators[..windows.min(aggregators.len() as u64) as usize];
+        Ok(Some(Self {
+            collective,
+            // The communicator is the file's own, so the application sends nothing on it.
+            channel: file.comm.channel(Plane::User),
+            tag: 2 * (number % (1 << 29)) as i32,
+            window,
+            aggregators,
+            own_index: aggregators.iter().position(|&aggregator| aggregator == rank),
+            storage,
+            direction,
+        }))
     }
 
     /// Moves the stretch, and returns its length. If any rank fails, all do.
-    pub async fn transfer(
-        &self,
-        storage: &Storage,
-        direction: Direction,
-        mut stretch: Stretch<'_>,
-        buffer: &Buffer,
-    ) -> Result<u64> {
+    pub async fn transfer(&self, mut stretch: Stretch<'_>, buffer: &Buffer) -> Result<u64> {
         let mut outcome = Ok(());
-        if direction == Direction::Read {
-            outcome = storage.size().map(|size| stretch = stretch.within(size));
+        if self.direction == Direction::Read {
+            outcome = self.storage.size().map(|size| stretch = stretch.within(size));
         }
-        let own_index = (0..self.aggregators).find(|&index| self.aggregator(index) == self.rank);
         let (mut pieces, mut batch, mut done) = (stretch.pieces(), Vec::new(), 0);
-        let (mut lists, mut image) = (vec![Vec::new(); self.ranks], Vec::new());
+        let mut parts: Vec<_> = self.aggregators.iter().map(|_| Part::default()).collect();
+        let (mut incoming, mut image) = (Vec::new(), Vec::new());
         loop {
             // A round starts at the lowest offset that anyone has left, which skips wide holes.
             let mut least =
@@ -113,123 +143,100 @@ impl<'a> TwoPhase<'a> {
                 [i64::MAX, _] => return Ok(done),
                 [next, _] => next as u64 - next as u64 % self.window,
             };
-            let window_start = |index: usize| base + index as u64 * self.window;
-
-            let mut answered_from = done;
-            for index in 0..self.aggregators {
-                let limits = Limits {
-                    pieces: usize::MAX,
-                    bytes: usize::MAX,
-                    offset: window_start(index + 1),
-                };
-                let length = pieces.fill(&mut batch, limits);
-                let list = &mut lists[self.aggregator(index)];
-                write_list(list, &batch, window_start(index));
-                if direction == Direction::Write {
-                    let header = list.len();
-                    list.resize(header + length, 0);
-                    buffer.read(done, &mut list[header..]);
-                }
-                done += length as u64;
+            outcome = self.divide(&mut parts, &mut pieces, &mut batch, base, buffer, &mut done);
+            if outcome.is_err() {
+                parts.fill_with(Part::default);
             }
-            let received = self.collective.all_to_all_bytes(&lists).await?;
 
-            let mut window =
-                Window { start: window_start(own_index.unwrap_or(0)), image: &mut image };
-            if direction == Direction::Write {
-                outcome = window.write(storage, &received);
-            } else {
-                let mut answers = vec![Vec::new(); self.ranks];
-                outcome = window.read(storage, &received, &mut answers);
-                for answer in self.collective.all_to_all_bytes(&answers).await? {
-                    buffer.write(answered_from, &answer);
-                    answered_from += answer.len() as u64;
-                }
+            // For each aggregator: how many lists it gets, and their length.
+            let sizes = parts.iter().map(|part| part.list.len() as i64);
+            let mut totals: Vec<_> = sizes.flat_map(|size| [size.min(1), size]).collect();
+            self.collective.all_reduce_i64(&mut totals, Op::Sum).await?;
+
+            let requests = self.send(&mut parts, buffer);
+            if let Some(index) = self.own_index {
+                let start = base + index as u64 * self.window;
+                let (lists, bytes) = (totals[2 * index], totals[2 * index + 1] as u64);
+                let room = scratch(&mut incoming, bytes);
+                outcome = outcome.and(self.serve(start, lists, room, &mut image).await);
+            }
+            for request in requests {
+                outcome = outcome.and(request.await.error.map_or(Ok(()), Err));
             }
         }
     }
-}
 
-/// A list is a count, then each piece's start and end in the window; or nothing, if it is empty.
-fn write_list(list: &mut Vec<u8>, pieces: &[Piece], window_start: u64) {
-    list.clear();
-    if !pieces.is_empty() {
-        list.extend((pieces.len() as u32).to_le_bytes());
-    }
-    for piece in pieces {
-        list.extend(
-            ((piece.offset - window_start) | (piece.end() - window_start) << 32).to_le_bytes(),
-        );
-    }
-}
-
-/// The pieces of a list, and the data that follows it.
-fn read_list(list: &[u8]) -> (impl Iterator<Item = Range<usize>>, &[u8]) {
-    let (count, rest) = list.split_first_chunk().unwrap_or((&[0; 4], &[]));
-    let (entries, data) = rest.split_at(8 * u32::from_le_bytes(*count) as usize);
-    let range = |entry: u64| entry as u32 as usize..(entry >> 32) as usize;
-    (entries.as_chunks().0.iter().map(move |&entry| range(u64::from_le_bytes(entry))), data)
-}
-
-/// An aggregator's part of the file in one round.
-struct Window<'a> {
-    start: u64,
-    image: &'a mut Vec<u8>,
-}
-
-impl Window<'_> {
-    /// The union of all ranks' pieces, for which the image is made large enough.
-    fn cover(&mut self, lists: &[Vec<u8>]) -> Vec<Range<usize>> {
-        let mut ranges: Vec<_> = lists.iter().flat_map(|list| read_list(list).0).collect();
-        // The stable sort merges the lists, which are each in order.
-        ranges.sort_by_key(|range| range.start);
-        ranges.dedup_by(|next, kept| {
-            let touches = next.start <= kept.end;
-            if touches {
-                kept.end = kept.end.max(next.end);
-            }
-            touches
-        });
-        self.image.resize(ranges.last().map_or(0, |last| last.end), 0);
-        ranges
-    }
-
-    fn piece(&self, range: &Range<usize>) -> Piece {
-        Piece { offset: self.start + range.start as u64, length: range.len() }
-    }
-
-    fn write(&mut self, storage: &Storage, lists: &[Vec<u8>]) -> Result<()> {
-        let ranges = self.cover(lists);
-        for (ranges, mut data) in lists.iter().map(|list| read_list(list)) {
-            for range in ranges {
-                let part;
-                (part, data) = data.split_at(range.len());
-                self.image[range].copy_from_slice(part);
-            }
-        }
-        let pieces: Vec<_> = ranges.iter().map(|range| self.piece(range)).collect();
-        let Some(start) = ranges.first().map(|first| first.start) else { return Ok(()) };
-        let mut end = ranges[0].end;
-        for range in &ranges[1..] {
-            self.image.copy_within(range.clone(), end);
-            end += range.len();
-        }
-        storage.write(&pieces, &self.image[start..end])
-    }
-
-    fn read(
-        &mut self,
-        storage: &Storage,
-        lists: &[Vec<u8>],
-        answers: &mut [Vec<u8>],
+    /// Gives each aggregator's part the next pieces, as far as they lie in its window.
+    fn divide(
+        &self,
+        parts: &mut [Part],
+        pieces: &mut Pieces,
+        batch: &mut Vec<Piece>,
+        mut start: u64,
+        buffer: &Buffer,
+        done: &mut u64,
     ) -> Result<()> {
-        let Some(start) = self.cover(lists).first().map(|first| first.start) else { return Ok(()) };
-        let whole = self.piece(&(start..self.image.len()));
-        let found = storage.read(&[whole], &mut self.image[start..])?;
-        self.image[start + found..].fill(0);
-        for (list, answer) in lists.iter().zip(answers) {
-            read_list(list).0.for_each(|range| answer.extend_from_slice(&self.image[range]));
+        for Part { list, data } in parts {
+            *data =
+                *done..*done + window::make_list(list, pieces, batch, start..start + self.window)?;
+            if self.direction == Direction::Write {
+                window::append_data(list, &buffer.slice(data.clone()))?;
+            }
+            (start, *done) = (start + self.window, data.end);
         }
         Ok(())
+    }
+
+    /// Sends the lists, and posts receives for the answers. The parts must outlive the requests.
+    fn send(&self, parts: &mut [Part], buffer: &Buffer) -> Vec<Request> {
+        let mut requests = Vec::new();
+        for (Part { list, data }, &to) in parts.iter_mut().zip(self.aggregators) {
+            if list.is_empty() {
+                continue;
+            }
+            if self.direction == Direction::Read {
+                let target = buffer.slice(data.clone());
+                requests.push(self.channel.receive(target, Some(to), Some(self.tag + 1)));
+            }
+            // SAFETY: `transfer` leaves the list alone until it has awaited the request.
+            let list = unsafe { Buffer::bytes(list.as_mut_ptr(), list.len()) };
+            requests.push(self.channel.send(&list, to, self.tag, Mode::Standard));
+        }
+        requests
+    }
+
+    /// Receives `count` lists for the window at `start`, and does what they ask. An aggregator that
+    /// fails, or has no `room` for them, still takes and answers each, so that no rank waits for it.
+    async fn serve(
+        &self,
+        start: u64,
+        count: i64,
+        room: Result<&mut [u8]>,
+        image: &mut Vec<u8>,
+    ) -> Result<()> {
+        let mut outcome = room.as_ref().map(drop).map_err(Clone::clone);
+        let (mut room, mut received) = (room.unwrap_or_default(), Vec::new());
+        for _ in 0..count {
+            // SAFETY: the room outlives the receive, and nothing else uses it meanwhile.
+            let rest = unsafe { Buffer::bytes(room.as_mut_ptr(), room.len()) };
+            let status = self.channel.receive(rest, None, Some(self.tag)).await;
+            let list = room.split_off_mut(..status.bytes as usize).unwrap_or_default();
+            received.push((status.source, &*list));
+            outcome = outcome.and(status.error.map_or(Ok(()), Err));
+        }
+        // In rank order, so that overlapping writes have the same result in every run.
+        received.sort_unstable_by_key(|&(source, _)| source);
+        let (sources, lists): (Vec<_>, Vec<_>) = received.into_iter().unzip();
+        if self.direction == Direction::Write {
+            return outcome.and_then(|()| window::write(self.storage, start, &lists, image));
+        }
+        let mut answers = Vec::new().into_iter();
+        let outcome = outcome
+            .and_then(|()| window::read(self.storage, start, &lists, image))
+            .map(|data| answers = data.into_iter());
+        for to in sources {
+            drop(self.channel.send_vec(answers.next().unwrap_or_default(), to, self.tag + 1));
+        }
+        outcome
     }
 }

@@ -5,6 +5,10 @@ use std::ops::Range;
 use muster_datatype::{DataModel, Datatype, Primitive, Runs};
 use muster_engine::{Error, ErrorClass, Result};
 
+use crate::memory::reserve;
+
+/// The most pieces that go to the storage at once.
+pub(crate) const BATCH_PIECES: usize = 8192;
 /// A small description can give a type more runs than could ever be walked.
 const CHECKED_RUNS: usize = 1 << 20;
 
@@ -225,7 +229,7 @@ impl Pieces<'_> {
     }
 
     /// Replaces `batch` with the next pieces, joining those that touch, and returns their length.
-    pub fn fill(&mut self, batch: &mut Vec<Piece>, limits: Limits) -> usize {
+    pub fn fill(&mut self, batch: &mut Vec<Piece>, limits: Limits) -> Result<usize> {
         batch.clear();
         let mut room = limits.bytes;
         while let Some(offset) = self.peek().filter(|&offset| offset < limits.offset && room > 0) {
@@ -234,12 +238,15 @@ impl Pieces<'_> {
             match batch.last_mut() {
                 Some(last) if last.end() == offset => last.length += length,
                 _ if full => break,
-                _ => batch.push(Piece { offset, length }),
+                _ => {
+                    reserve(batch, 1)?;
+                    batch.push(Piece { offset, length });
+                }
             }
             self.run.start += length as u64;
             room -= length;
         }
-        limits.bytes - room
+        Ok(limits.bytes - room)
     }
 }
 
@@ -275,7 +282,7 @@ mod tests {
         assert_eq!((stretch.span(), stretch.within(143).length), (104..164, 15));
         let (mut pieces, mut batch) = (stretch.pieces(), Vec::new());
         let mut next = |count, bytes, offset| {
-            pieces.fill(&mut batch, Limits { pieces: count, bytes, offset });
+            pieces.fill(&mut batch, Limits { pieces: count, bytes, offset }).unwrap();
             batch.iter().map(|piece| (piece.offset, piece.length)).collect::<Vec<_>>()
         };
         assert_eq!(next(9, 99, 122), [(104, 4), (120, 2)]);

@@ -2,7 +2,7 @@
 //! and reach it as native bytes.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeMap, HashMap},
     sync::{Arc, Mutex},
 };
 
@@ -19,7 +19,7 @@ pub enum Datarep {
     Registered(Arc<Registered>),
 }
 
-static REGISTERED: Mutex<Vec<Datarep>> = Mutex::new(Vec::new());
+static REGISTERED: Mutex<BTreeMap<String, Datarep>> = Mutex::new(BTreeMap::new());
 
 impl Datarep {
     pub fn name(&self) -> &str {
@@ -31,11 +31,11 @@ impl Datarep {
         }
     }
 
-    fn find_among(registered: &[Self], name: &str) -> Option<Self> {
+    fn find_among(registered: &BTreeMap<String, Self>, name: &str) -> Option<Self> {
         let standard = [Self::Native, Self::Internal, Self::External32];
         // ROMIO also takes the standard's names in capitals.
         let found = standard.into_iter().find(|datarep| datarep.name().eq_ignore_ascii_case(name));
-        found.or_else(|| registered.iter().find(|datarep| datarep.name() == name).cloned())
+        found.or_else(|| registered.get(name).cloned())
     }
 
     pub fn find(name: &str) -> Option<Self> {
@@ -47,7 +47,7 @@ impl Datarep {
         let mut registered = lock(&REGISTERED);
         let is_free = Self::find_among(&registered, &new.name).is_none();
         if is_free {
-            registered.push(Self::Registered(Arc::new(new)));
+            registered.insert(new.name.clone(), Self::Registered(Arc::new(new)));
         }
         is_free
     }

@@ -35,7 +35,7 @@ fn mode_of(amode: Int) -> Mode {
     }
 }
 
-fn updated(mut hints: Hints, info: Option<Obj<Info>>) -> Hints {
+fn updated(mut hints: Hints, info: Option<&Obj<Info>>) -> Hints {
     for (key, value) in info.iter().flat_map(|info| info.entries()) {
         hints.set(&key, &value);
     }
@@ -50,7 +50,7 @@ pub fn file_open(
     file: OutHandle<File>,
 ) -> Result<()> {
     file.set_null();
-    let hints = updated(Hints::default(), info);
+    let hints = updated(Hints::default(), info.as_ref());
     file.create(File {
         engine: muster_io::File::open(&comm.engine, Path::new(&name), mode_of(amode), hints)?,
         errhandler: HandlerSlot::for_file(),
@@ -88,12 +88,12 @@ pub fn file_get_group(file: Obj<File>, group: OutHandle<ProcessGroup>) -> Result
 
 pub fn file_get_info(file: Obj<File>, info: OutHandle<Info>) -> Result<()> {
     let used = file.facts.clone();
-    file.engine.hints().entries().iter().for_each(|(key, value)| used.set(key, value));
+    file.engine.hints().entries().for_each(|(key, value)| used.set(key, &value));
     info.create(used)
 }
 
 pub fn file_set_info(file: Obj<File>, info: Option<Obj<Info>>) -> Result<()> {
-    file.engine.set_hints(updated(file.engine.hints(), info));
+    file.engine.update_hints(|hints| updated(hints, info.as_ref()));
     Ok(())
 }
 

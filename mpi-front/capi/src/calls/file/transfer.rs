@@ -55,6 +55,10 @@ fn bytes(buffer: engine::Buffer) -> Data {
     Data { buffer, datatype: Primitive::Byte.into() }
 }
 
+fn moved(bytes: u64) -> engine::Status {
+    engine::Status { bytes, ..engine::Status::EMPTY }
+}
+
 impl Transfer {
     pub fn run(self, file: Obj<File>, start: Start, memory: Memory, ending: Ending) -> Result<()> {
         if matches!(ending, Ending::Split) && lock(&file.split).is_some() {
@@ -115,15 +119,22 @@ impl Transfer {
             }
         };
         let moving = file.engine.begin(access, data)?;
+        let is_registered = matches!(datarep, Datarep::Registered(_));
         Ok(async move {
-            let mut bytes = moving.await?;
+            let mut bytes = if is_registered {
+                // Only conversion waits for the program's threads. Other ranks may need the rest.
+                let status = engine::spawn(async { moving.await.map(moved) }).await;
+                status.error.map_or(Ok(status.bytes), Err)?
+            } else {
+                moving.await?
+            };
             if let Some(mut conversion) = conversion {
                 if self.direction == Direction::Read {
                     conversion.run(bytes)?;
                 }
                 bytes = conversion.native_bytes(bytes);
             }
-            Ok(engine::Status { bytes, ..engine::Status::EMPTY })
+            Ok(moved(bytes))
         })
     }
 
