@@ -3,6 +3,7 @@
 mod cluster;
 mod drills;
 mod fortran;
+mod guest;
 mod installation;
 mod launchers;
 mod leaks;
@@ -48,6 +49,7 @@ const SUITES: &[Suite] = &[
     Suite { name: "launchers", about: "Muster under prterun, Hydra, srun and servers on libpmix", run: launchers::run },
     Suite { name: "keep-mpi", about: "Open MPI and MPICH themselves, under Muster's mpiexec", run: drills::keep_mpi },
     Suite { name: "cluster", about: "Many hosts, through ssh and through Slurm", run: cluster::run },
+    Suite { name: "guest", about: "Two NFS clients and a full disk, in an emulated machine", run: guest::run },
     Suite { name: "leaks", about: "Cycles of creating and freeing, and Valgrind", run: leaks::run },
     Suite { name: "installation", about: "Every way to install Muster and to build against it", run: installation::run },
 

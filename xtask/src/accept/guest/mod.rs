@@ -1,0 +1,43 @@
+//! What needs another kernel's devices and mounts: files on NFS, and full disks.
+
+pub mod machine;
+
+use std::process::Command;
+
+use anyhow::Result;
+
+use self::machine::Guest;
+use super::{Trial, fixture};
+use crate::support::c_tests;
+
+const SECONDS: u64 = 900;
+
+pub fn run(trial: &Trial) -> Result<()> {
+    let Trial { tree, report, folder, .. } = trial;
+    let consistency = tree.compile(&c_tests().join("file/consistency.c"), folder.path())?;
+    let full_disk = tree.compile(&fixture("guest/full_disk.c"), folder.path())?;
+    let job = |ranks, program, arguments: &[&str]| {
+        let mut job = tree.mpiexec(ranks, program);
+        job.args(arguments).current_dir(folder);
+        job
+    };
+    let mut devices = Command::new("ls");
+    devices.args(["-d", "/sys/class/infiniband/rxe0", "/sys/devices/system/node/node1"]);
+    let mut checks = vec![
+        ("an RDMA device and two NUMA nodes", devices),
+        // With three ranks, two share a client.
+        ("nfs 4.2", job(3, &consistency, &["default", "/mnt/nfs4/a", "/mnt/nfs4/b"])),
+        ("nfs 3 without locks", job(2, &consistency, &["default", "/mnt/nfs3/a", "/mnt/nfs3/b"])),
+        (
+            "nfs 4.2 without O_DIRECT",
+            job(2, &consistency, &["locks", "/mnt/nfs4/a", "/mnt/nfs4/b"]),
+        ),
+        ("a full disk", job(2, &full_disk, &["/mnt/small"])),
+    ];
+    checks.retain(|(name, _)| report.selects(name));
+    let commands: Vec<_> = checks.iter().map(|(_, command)| command).collect();
+    for ((name, _), outcome) in checks.iter().zip(Guest::prepare()?.run(&commands, SECONDS)?) {
+        report.check(name, || outcome.success());
+    }
+    Ok(())
+}
