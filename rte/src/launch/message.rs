@@ -7,61 +7,6 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use borsh::{BorshDeserialize, BorshSerialize};
 use muster_pmix_wire::pmix::{Format, Proc};
 
-/// Declares a struct, or an enum with named fields, and encodes it in the order of declaration.
-macro_rules! encoded {
-    ($(#[$meta:meta])* struct $name:ident { $($(#[$doc:meta])* $field:ident: $type:ty),* $(,)? }) => {
-        $(#[$meta])*
-        #[derive(Clone, Debug, PartialEq, Eq)]
-        pub struct $name { $($(#[$doc])* pub $field: $type),* }
-
-        impl BorshSerialize for $name {
-            fn serialize<W: Write>(&self, out: &mut W) -> io::Result<()> {
-                $(self.$field.serialize(out)?;)*
-                Ok(())
-            }
-        }
-
-        impl BorshDeserialize for $name {
-            fn deserialize_reader<R: Read>(input: &mut R) -> io::Result<Self> {
-                Ok(Self { $($field: BorshDeserialize::deserialize_reader(input)?),* })
-            }
-        }
-    };
-    ($(#[$meta:meta])* enum $name:ident {
-        $($(#[$doc:meta])* $variant:ident $({ $($field:ident: $type:ty),* })?),* $(,)?
-    }) => {
-        $(#[$meta])*
-        #[derive(Clone, Debug, PartialEq, Eq)]
-        pub enum $name { $($(#[$doc])* $variant $({ $($field: $type),* })?),* }
-
-        const _: () = {
-            enum Code { $($variant),* }
-
-            impl BorshSerialize for $name {
-                fn serialize<W: Write>(&self, out: &mut W) -> io::Result<()> {
-                    match self {
-                        $(Self::$variant $({ $($field),* })? => {
-                            (Code::$variant as u8).serialize(out)?;
-                            $($($field.serialize(out)?;)*)?
-                        })*
-                    }
-                    Ok(())
-                }
-            }
-
-            impl BorshDeserialize for $name {
-                fn deserialize_reader<R: Read>(input: &mut R) -> io::Result<Self> {
-                    let code = u8::deserialize_reader(input)?;
-                    $(if code == Code::$variant as u8 {
-                        return Ok(Self::$variant $({ $($field: BorshDeserialize::deserialize_reader(input)?),* })?);
-                    })*
-                    Err(io::Error::new(io::ErrorKind::InvalidData, concat!("unknown ", stringify!($name))))
-                }
-            }
-        };
-    };
-}
-
 /// An argument, variable or path: any bytes.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Text(pub OsString);
@@ -105,10 +50,13 @@ pub fn assignment(text: &OsStr) -> Option<(Text, Text)> {
     ))
 }
 
-encoded! {
-    /// One rank. The job on the command line is number 0, and spawned jobs follow it.
-    #[derive(Copy, Hash, PartialOrd, Ord)]
-    struct Process { job: u32, rank: u32 }
+/// One rank. The job on the command line is number 0, and spawned jobs follow it.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, BorshSerialize, BorshDeserialize,
+)]
+pub struct Process {
+    pub job: u32,
+    pub rank: u32,
 }
 
 impl Process {
@@ -116,10 +64,10 @@ impl Process {
     pub const EVERY_RANK: u32 = Proc::WILDCARD;
 }
 
-encoded! {
-    /// Names one run of mpiexec, and through it the PMIx namespaces of its jobs.
-    #[derive(Copy)]
-    struct Session { id: u64 }
+/// Names one run of mpiexec, and through it the PMIx namespaces of its jobs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub struct Session {
+    pub id: u64,
 }
 
 impl Session {
@@ -143,10 +91,13 @@ impl Session {
     }
 }
 
-encoded! {
-    /// Where the reply to a rank's request goes, and in which encoding.
-    #[derive(Copy)]
-    struct Ticket { node: u32, connection: u32, tag: u32, described: bool }
+/// Where the reply to a rank's request goes, and in which encoding.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub struct Ticket {
+    pub node: u32,
+    pub connection: u32,
+    pub tag: u32,
+    pub described: bool,
 }
 
 impl Ticket {
@@ -155,159 +106,222 @@ impl Ticket {
     }
 }
 
-encoded! {
-    #[derive(Copy)]
-    enum Stream { Out, Error }
+#[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub enum Stream {
+    Out,
+    Error,
 }
 
 impl Stream {
     pub const BOTH: [Stream; 2] = [Stream::Out, Stream::Error];
 }
 
-encoded! {
-    #[derive(Copy)]
-    enum Ending { Status { status: u8 }, Signal { signal: i32 } }
+#[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub enum Ending {
+    Status { status: u8 },
+    Signal { signal: i32 },
 }
 
-encoded! {
-    /// A level of the machine's processors.
-    #[derive(Copy, PartialOrd, Ord)]
-    enum Level { Thread, Core, Cache, Numa, Socket }
+/// A level of the machine's processors.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, BorshSerialize, BorshDeserialize)]
+pub enum Level {
+    Thread,
+    Core,
+    Cache,
+    Numa,
+    Socket,
 }
 
-encoded! {
-    #[derive(Copy, Default)]
-    struct Binding {
-        /// What each rank is confined to.
-        to: Option<Level>,
-        /// Consecutive ranks go to different parts of this level.
-        across: Option<Level>,
-        /// Cores or threads for each rank.
-        width: Option<u32>,
-        report: bool,
-    }
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub struct Binding {
+    /// What each rank is confined to.
+    pub to: Option<Level>,
+    /// Consecutive ranks go to different parts of this level.
+    pub across: Option<Level>,
+    /// Cores or threads for each rank.
+    pub width: Option<u32>,
+    pub report: bool,
 }
 
-encoded! {
-    /// How the ranks' output is presented. The patterns take `%r`, `%g` and `%h`.
-    #[derive(Default)]
-    struct Presentation {
-        out_label: Option<Text>,
-        error_label: Option<Text>,
-        out_file: Option<Text>,
-        error_file: Option<Text>,
-        /// The output ends up on a terminal, so ranks should not buffer whole blocks of it.
-        terminal: bool,
-    }
+/// How the ranks' output is presented. The patterns take `%r`, `%g` and `%h`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub struct Presentation {
+    pub out_label: Option<Text>,
+    pub error_label: Option<Text>,
+    pub out_file: Option<Text>,
+    pub error_file: Option<Text>,
+    /// The output ends up on a terminal, so ranks should not buffer whole blocks of it.
+    pub terminal: bool,
 }
 
-encoded! {
-    /// What holds for a node through all jobs.
-    struct Setup {
-        session: Session,
-        node: u32,
-        host: String,
-        /// Whether ranks start from the node's own environment.
-        inherit: bool,
-        variables: Variables,
-        keep_mpi: bool,
-        binding: Binding,
-        presentation: Presentation,
-        /// For a node on another host, how many beats of silence mean that the head is lost.
-        timeout: Option<u32>,
-    }
+/// What holds for a node through all jobs.
+#[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub struct Setup {
+    pub session: Session,
+    pub node: u32,
+    pub host: String,
+    /// Whether ranks start from the node's own environment.
+    pub inherit: bool,
+    pub variables: Variables,
+    pub keep_mpi: bool,
+    pub binding: Binding,
+    pub presentation: Presentation,
+    /// For a node on another host, how many beats of silence mean that the head is lost.
+    pub timeout: Option<u32>,
 }
 
-encoded! {
-    #[derive(Default)]
-    struct Program {
-        command: Vec<Text>,
-        directory: Text,
-        /// Whether a host that lacks the directory may use its own default instead.
-        directory_optional: bool,
-        /// Where mpiexec was started.
-        origin: Text,
-        /// Folders searched before `PATH`.
-        search_path: Option<Text>,
-        variables: Variables,
-    }
+#[derive(Clone, Debug, Default, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub struct Program {
+    pub command: Vec<Text>,
+    pub directory: Text,
+    /// Whether a host that lacks the directory may use its own default instead.
+    pub directory_optional: bool,
+    /// Where mpiexec was started.
+    pub origin: Text,
+    /// Folders searched before `PATH`.
+    pub search_path: Option<Text>,
+    pub variables: Variables,
 }
 
-encoded! {
-    /// One node's share of a job.
-    struct Launch {
+/// One node's share of a job.
+#[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub struct Launch {
+    pub job: u32,
+    pub size: u32,
+    pub universe: u32,
+    /// How many hosts a spawned job could be placed on.
+    pub session_nodes: u32,
+    /// Every rank's node, in the notation of `PMI_process_mapping`.
+    pub mapping: String,
+    /// This node's number in the mapping.
+    pub node_id: u32,
+    /// None at all for a singleton, which is running already.
+    pub programs: Vec<Program>,
+    /// This node's ranks in ascending order, each with the index of its program.
+    pub ranks: Vec<(u32, u32)>,
+    pub input_rank: Option<u32>,
+}
+
+/// From the head to a node.
+#[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub enum Down {
+    Setup {
+        setup: Box<Setup>,
+    },
+    Launch {
+        launch: Box<Launch>,
+    },
+    /// Kills what there is of a spawned job that could not start as a whole.
+    Withdraw {
         job: u32,
-        size: u32,
-        universe: u32,
-        /// How many hosts a spawned job could be placed on.
-        session_nodes: u32,
-        /// Every rank's node, in the notation of `PMI_process_mapping`.
-        mapping: String,
-        /// This node's number in the mapping.
-        node_id: u32,
-        /// None at all for a singleton, which is running already.
-        programs: Vec<Program>,
-        /// This node's ranks in ascending order, each with the index of its program.
-        ranks: Vec<(u32, u32)>,
-        input_rank: Option<u32>,
-    }
+    },
+    /// Standard input; empty at its end.
+    Input {
+        bytes: Vec<u8>,
+    },
+    /// This much of the node's output has left the head.
+    Written {
+        stream: Stream,
+        bytes: u32,
+    },
+    /// A get for one of this node's ranks.
+    Request {
+        ticket: Ticket,
+        payload: Vec<u8>,
+    },
+    Reply {
+        ticket: Ticket,
+        payload: Vec<u8>,
+    },
+    Release {
+        members: Vec<Process>,
+    },
+    /// Asks what each rank is doing.
+    Survey,
+    /// Passes on the first [`Up::Left`].
+    Left {
+        job: u32,
+        joins: u32,
+    },
+    Signal {
+        signal: i32,
+    },
+    Beat,
+    /// Every rank has ended.
+    Finish,
+    Kill,
 }
 
-encoded! {
-    /// From the head to a node.
-    enum Down {
-        Setup { setup: Box<Setup> },
-        Launch { launch: Box<Launch> },
-        /// Kills what there is of a spawned job that could not start as a whole.
-        Withdraw { job: u32 },
-        /// Standard input; empty at its end.
-        Input { bytes: Vec<u8> },
-        /// This much of the node's output has left the head.
-        Written { stream: Stream, bytes: u32 },
-        /// A get for one of this node's ranks.
-        Request { ticket: Ticket, payload: Vec<u8> },
-        Reply { ticket: Ticket, payload: Vec<u8> },
-        Release { members: Vec<Process> },
-        /// Asks what each rank is doing.
-        Survey,
-        /// Passes on the first [`Up::Left`].
-        Left { job: u32, joins: u32 },
-        Signal { signal: i32 },
-        Beat,
-        /// Every rank has ended.
-        Finish,
-        Kill,
-    }
-}
-
-encoded! {
-    /// From a node to the head.
-    enum Up {
-        Started { job: u32 },
-        CannotStart { job: u32, status: u8, reason: String },
-        Output { stream: Stream, bytes: Vec<u8> },
-        InputTaken,
-        /// A rank has begun `MPI_Init`, for the `times`th time: a script may run several programs.
-        Joined { job: u32, times: u32 },
-        /// All `count` local members are in a fence.
-        Arrived { members: Vec<Process>, count: u32 },
-        /// A PMIx request that the node cannot answer alone.
-        Request { ticket: Ticket, from: Process, payload: Vec<u8> },
-        Reply { ticket: Ticket, payload: Vec<u8> },
-        /// The head answers the ticket, so that the rank's peers cannot report its end first.
-        Aborted { process: Process, code: i32, message: String, ticket: Option<Ticket> },
-        /// A rank's connection closed before it finalized.
-        Vanished { process: Process },
-        /// The same for a rank that was idle, which is no fault. It had joined so many times.
-        Left { job: u32, joins: u32 },
-        Exited { process: Process, ending: Ending, joins: u32 },
-        State { process: Process, state: String },
-        /// The node cannot go on.
-        Broken { reason: String },
-        /// The node itself was told to stop.
-        Interrupted { signal: i32 },
-        Beat,
-        /// The node has no process left, and has sent all output.
-        Done,
-    }
+/// From a node to the head.
+#[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub enum Up {
+    Started {
+        job: u32,
+    },
+    CannotStart {
+        job: u32,
+        status: u8,
+        reason: String,
+    },
+    Output {
+        stream: Stream,
+        bytes: Vec<u8>,
+    },
+    InputTaken,
+    /// A rank has begun `MPI_Init`, for the `times`th time: a script may run several programs.
+    Joined {
+        job: u32,
+        times: u32,
+    },
+    /// All `count` local members are in a fence.
+    Arrived {
+        members: Vec<Process>,
+        count: u32,
+    },
+    /// A PMIx request that the node cannot answer alone.
+    Request {
+        ticket: Ticket,
+        from: Process,
+        payload: Vec<u8>,
+    },
+    Reply {
+        ticket: Ticket,
+        payload: Vec<u8>,
+    },
+    /// The head answers the ticket, so that the rank's peers cannot report its end first.
+    Aborted {
+        process: Process,
+        code: i32,
+        message: String,
+        ticket: Option<Ticket>,
+    },
+    /// A rank's connection closed before it finalized.
+    Vanished {
+        process: Process,
+    },
+    /// The same for a rank that was idle, which is no fault. It had joined so many times.
+    Left {
+        job: u32,
+        joins: u32,
+    },
+    Exited {
+        process: Process,
+        ending: Ending,
+        joins: u32,
+    },
+    State {
+        process: Process,
+        state: String,
+    },
+    /// The node cannot go on.
+    Broken {
+        reason: String,
+    },
+    /// The node itself was told to stop.
+    Interrupted {
+        signal: i32,
+    },
+    Beat,
+    /// The node has no process left, and has sent all output.
+    Done,
 }
