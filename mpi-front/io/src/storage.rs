@@ -343,14 +343,17 @@ impl Storage {
     /// Resumes short reads until `out` is full or the file ends.
     fn read_at(&self, out: &mut [u8], offset: u64) -> Result<usize> {
         let read = || {
-            let (mut done, mut size_is_current) = (0, self.is_coherent());
-            while done < out.len() {
-                let at = offset + done as u64;
-                match self.file.read_at(&mut out[done..], at) {
-                    Ok(0) if size_is_current => break,
-                    // FUSE ends even a direct read at the size that it has cached.
-                    Ok(0) if file_system::current_size(&self.file)? <= at => break,
-                    Ok(0) => size_is_current = true,
+            let mut length = out.len();
+            if !self.is_coherent() {
+                // A direct read may clear the buffer past the end of the file, and FUSE ends one at
+                // the size that it has cached.
+                let left = file_system::current_size(&self.file)?.saturating_sub(offset);
+                length = left.min(length as u64) as usize;
+            }
+            let mut done = 0;
+            while done < length {
+                match self.file.read_at(&mut out[done..length], offset + done as u64) {
+                    Ok(0) => break,
                     Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                     result => done += result?,
                 }

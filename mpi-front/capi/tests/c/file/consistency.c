@@ -84,6 +84,25 @@ static void neighbours_in_a_page(MPI_Comm comm, int is_collective)
     OK(MPI_File_close(&file));
 }
 
+/* A direct read of whole blocks succeeds where others are refused, and fills the last with zeros.
+ */
+static void aligned_read_past_the_end(void)
+{
+    static _Alignas(4096) int data[2048];
+    MPI_File file = open_on(MPI_COMM_WORLD, "short", SCRATCH);
+    write_share(file, 0, 0);
+    synchronize(file);
+    MPI_File reader = open_on(MPI_COMM_WORLD, "short", MPI_MODE_RDONLY);
+    data[SHARE] = GUARD;
+    OK(MPI_File_set_size(file, 4 * SHARE));
+    OK(MPI_File_sync(reader));
+    OK(MPI_File_read_at(reader, 0, data, LENGTH(data), MPI_INT, &status));
+    CHECK_EQ(count_of(&status, MPI_INT), SHARE);
+    CHECK_EQ(data[SHARE], GUARD);
+    OK(MPI_File_close(&reader));
+    OK(MPI_File_close(&file));
+}
+
 static void atomic_counter(void)
 {
     MPI_File file = open_on(MPI_COMM_WORLD, "counter", SCRATCH);
@@ -213,6 +232,7 @@ int main(int argc, char **argv)
     neighbours_in_a_page(MPI_COMM_WORLD, 0);
     neighbours_in_a_page(MPI_COMM_WORLD, 1);
     neighbours_in_a_page(MPI_COMM_SELF, 0);
+    aligned_read_past_the_end();
     atomic_counter();
     shared_pointer();
     sizes();
