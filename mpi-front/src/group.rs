@@ -10,7 +10,7 @@ pub struct Group(pub(crate) muster_engine::Group);
 /// The same members in the same order.
 impl PartialEq for Group {
     fn eq(&self, other: &Self) -> bool {
-        self.0.peers() == other.0.peers()
+        self.0 == other.0
     }
 }
 

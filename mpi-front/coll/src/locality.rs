@@ -32,7 +32,7 @@ impl Locality {
     }
 
     fn new(comm: &Comm) -> Self {
-        let peers = comm.group().peers().iter().copied();
+        let peers = comm.group().peers();
         let nodes = match peers.map(muster_engine::node_of).collect::<Option<Vec<_>>>() {
             Some(labels) if labels.iter().all(|&label| label == labels[0]) => None,
             Some(labels) => Nodes::several(labels.into_iter()),

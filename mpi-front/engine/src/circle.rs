@@ -26,9 +26,7 @@ pub struct Circle {
 impl Circle {
     /// Whether the ranks of `comm` could form one. They all get the same answer.
     pub fn is_possible(comm: &Comm) -> bool {
-        !comm.is_inter()
-            && comm.size() > 1
-            && comm.group().peers().iter().all(|&peer| process::shares_memory(peer))
+        !comm.is_inter() && comm.size() > 1 && comm.group().peers().all(process::shares_memory)
     }
 
     /// Forms the circle of `comm`, unless one of its ranks has no desk to spare.

@@ -16,7 +16,7 @@ pub(crate) struct Aggregators {
 
 impl Aggregators {
     pub fn of(comm: &Comm) -> Self {
-        let nodes: Option<Vec<_>> = comm.group().peers().iter().map(|&p| node_of(p)).collect();
+        let nodes: Option<Vec<_>> = comm.group().peers().map(node_of).collect();
         // Where jobs mix, no member knows all the nodes.
         Self::on_nodes(&nodes.unwrap_or_else(|| vec![0; comm.size() as usize]))
     }

@@ -158,8 +158,8 @@ impl Plan {
 
     /// Fails on every rank unless each node can hold all its parts at once.
     fn expect_room(&self) -> Result<()> {
-        let parts = self.comm.group().peers().iter().zip(&self.shapes);
-        let here = parts.filter(|&(&peer, _)| may_be_here(peer));
+        let parts = self.comm.group().peers().zip(&self.shapes);
+        let here = parts.filter(|&(peer, _)| may_be_here(peer));
         self.agree(expect_room(here.fold(0, |sum, (_, shape)| shape.size.saturating_add(sum))))
     }
 

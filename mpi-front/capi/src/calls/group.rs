@@ -37,7 +37,7 @@ fn spanned(group: &Group, n: usize, ranges: Ints) -> Result<Vec<u32>> {
             ranks.push(rank as u32);
         }
         // One is listed twice by now, which the group will report.
-        if ranks.len() > group.peers().len() {
+        if ranks.len() > group.size() as usize {
             break;
         }
     }

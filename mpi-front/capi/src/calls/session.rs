@@ -33,7 +33,7 @@ impl ProcessSet {
             Self::Alone => engine::alone().group().clone(),
             Self::Node => {
                 let is_here = |peer: &_| engine::node_of(*peer) == engine::node_of(engine::me());
-                Group::from_peers(world.peers().iter().copied().filter(is_here).collect())
+                Group::from_peers(world.peers().filter(is_here).collect())
             }
         }
     }

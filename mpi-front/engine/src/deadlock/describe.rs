@@ -74,7 +74,7 @@ impl Wait {
 }
 
 fn job_rank(context: u32, rank: u32) -> Option<u32> {
-    let peer = *Context::record(context).targets?.peers().get(rank as usize)?;
+    let peer = Context::record(context).targets.filter(|group| rank < group.size())?.peer(rank);
     process::node_of(peer).map(|_| peer.0)
 }
 

@@ -198,7 +198,7 @@ impl Connections {
     }
 
     fn count(&self, change: isize) {
-        for &peer in self.0.peers() {
+        for peer in self.0.peers() {
             process().peer_table.with_connected_process(peer, |connected_process| {
                 connected_process.connections =
                     connected_process.connections.saturating_add_signed(change)

@@ -86,20 +86,21 @@ fn join() -> Result<()> {
 
     let places = members.iter().copied().zip(0..).filter(|&(peer, _)| super::shares_memory(peer));
     let endpoint = Endpoint::new(node, members.clone()).expect("a node is set up once");
-    let transports = Transports::new(endpoint, job.size, places, network);
+    let transports = Transports::new(endpoint, places, network);
     let watch = Watch::new(job.rank, job.size, settings.deadlock);
     let home_cpu = HomeCpu::new(node.place(), members.len());
     let protocol = Protocol::new(job.size, settings.eager_credit);
     *LOCK.lock() = Some(Engine::new(protocol, transports, watch, home_cpu));
 
-    let fixed = |peers, context, name| {
-        let comm = Comm::fixed(Group::from_peers(peers), context);
+    let fixed = |group, context, name| {
+        let comm = Comm::fixed(group, context);
         comm.set_name(name);
         comm
     };
-    WORLD
-        .get_or_init(|| fixed((0..job.size).map(Peer).collect(), Context::WORLD, "MPI_COMM_WORLD"));
-    ALONE.get_or_init(|| fixed(vec![super::me()], Context::ALONE, "MPI_COMM_SELF"));
+    WORLD.get_or_init(|| fixed(Group::of_job(job.size), Context::WORLD, "MPI_COMM_WORLD"));
+    ALONE.get_or_init(|| {
+        fixed(Group::from_peers(vec![super::me()]), Context::ALONE, "MPI_COMM_SELF")
+    });
     log::info!("launcher: {}", job.launcher);
     log::info!("transport: {}", super::transport_summary());
     log::debug!("{local_ranks} ranks share {cores} cores on {}", job.host);

@@ -21,7 +21,9 @@ const ELSEWHERE: u32 = u32::MAX;
 
 pub(crate) struct Transports {
     pub(super) endpoint: Endpoint<'static>,
-    /// For each rank of the job, its place on this node if shared memory reaches it.
+    /// The lowest rank that shared memory reaches.
+    first_neighbour: u32,
+    /// For each rank from that to the highest, its place on this node if shared memory reaches it.
     places: Box<[u32]>,
     /// Whether shared memory reaches any rank but this one.
     pub(super) has_neighbours: bool,
@@ -31,18 +33,22 @@ pub(crate) struct Transports {
 }
 
 impl Transports {
-    /// `neighbours` are the peers to reach through `endpoint`, with their places.
+    /// `neighbours` are the peers to reach through `endpoint`, in order, with their places.
     pub(crate) fn new(
         endpoint: Endpoint<'static>,
-        job_size: u32,
         neighbours: impl Iterator<Item = (Peer, usize)>,
         network: Option<Box<dyn Network>>,
     ) -> Self {
-        let mut places = vec![ELSEWHERE; job_size as usize].into_boxed_slice();
-        neighbours.for_each(|(peer, place)| places[peer.index()] = place as u32);
-        let has_neighbours = places.iter().filter(|&&place| place != ELSEWHERE).count() > 1;
+        let neighbours: Vec<_> = neighbours.collect();
+        let first_neighbour = neighbours.first().map_or(0, |(peer, _)| peer.0);
+        let index = |peer: Peer| (peer.0 - first_neighbour) as usize;
+        let span = neighbours.last().map_or(0, |&(peer, _)| index(peer) + 1);
+        let mut places = vec![ELSEWHERE; span].into_boxed_slice();
+        neighbours.iter().for_each(|&(peer, place)| places[index(peer)] = place as u32);
+        let has_neighbours = neighbours.len() > 1;
         Self {
             endpoint,
+            first_neighbour,
             places,
             has_neighbours,
             oversubscribed: crate::is_oversubscribed(),
@@ -53,7 +59,7 @@ impl Transports {
     #[inline(always)]
     fn place(&self, peer: Peer) -> Option<usize> {
         self.places
-            .get(peer.index())
+            .get(peer.0.wrapping_sub(self.first_neighbour) as usize)
             .filter(|&&place| place != ELSEWHERE)
             .map(|&place| place as usize)
     }
@@ -81,7 +87,12 @@ impl Transports {
     }
 
     #[inline(never)]
-    fn send_far(&mut self, to: Peer, header: Header, payload: &dyn Payload) -> Result<(), Full> {
+    fn send_over_network(
+        &mut self,
+        to: Peer,
+        header: Header,
+        payload: &dyn Payload,
+    ) -> Result<(), Full> {
         match &mut self.network {
             Some(network) => network.send(to, header, payload),
             None => crate::abort(1, "a message is for a process that can no longer be reached"),
@@ -94,7 +105,7 @@ impl Wire for Transports {
     fn send(&mut self, to: Peer, header: Header, payload: &impl Payload) -> Result<(), Full> {
         match self.place(to) {
             Some(place) => self.endpoint.send(place, header, payload),
-            None => self.send_far(to, header, payload),
+            None => self.send_over_network(to, header, payload),
         }
     }
 

@@ -2,6 +2,8 @@
 //!
 //! A receiver buffers at most an allowance of each sender's unmatched eager messages. Past it, the
 //! sender sends an RTS instead and keeps the data, so a flood slows the sender and spares the receiver.
+//!
+//! Accounts are made on first use, a page at a time, so a rank pays for the peers that it talks to.
 
 use std::collections::VecDeque;
 
@@ -18,9 +20,11 @@ const MOST_ALLOWANCE: u32 = 8 << 20;
 const OUTSIDE_ALLOWANCE: u32 = 1 << 20;
 /// A message's place in the unexpected queue.
 const ENTRY_BYTES: u32 = 96;
+/// Consecutive peers whose accounts are made together.
+const PAGE_LEN: usize = 32;
 
 pub(super) enum Outgoing {
-    /// Whatever this send has to say next.
+    /// This send's next packet: its data, its RTS or a fragment.
     Send(Id),
     Control(Control),
     /// What a cancelled send leaves, so that the others keep their places.
@@ -42,7 +46,10 @@ pub(super) struct Account {
 }
 
 pub(super) struct Peers {
-    accounts: Vec<Account>,
+    pages: Vec<Option<Box<[Account; PAGE_LEN]>>>,
+    job_size: u32,
+    /// The allowance of each rank of this job.
+    allowance: u32,
     /// Those with a backlog. Each is served in turn, so that a stalled one starves no other.
     pub(super) waiting: Vec<Peer>,
 }
@@ -95,25 +102,27 @@ impl Peers {
     pub(super) fn new(job_size: u32, allowance: Option<u32>) -> Self {
         let allowance =
             allowance.unwrap_or((BUDGET / job_size).clamp(LEAST_ALLOWANCE, MOST_ALLOWANCE));
-        Self {
-            accounts: (0..job_size).map(|_| Account::new(allowance)).collect(),
-            waiting: Vec::new(),
-        }
+        Self { pages: Vec::new(), job_size, allowance, waiting: Vec::new() }
     }
 
     #[inline(always)]
     pub(super) fn account(&mut self, peer: Peer) -> &mut Account {
-        if peer.index() >= self.accounts.len() {
-            return self.admit(peer);
+        let page = peer.index() / PAGE_LEN;
+        if !matches!(self.pages.get(page), Some(Some(_))) {
+            return self.add_page(peer);
         }
-        &mut self.accounts[peer.index()]
+        &mut self.pages[page].as_mut().expect("the page was just seen")[peer.index() % PAGE_LEN]
     }
 
     #[cold]
-    fn admit(&mut self, connected_process: Peer) -> &mut Account {
-        self.accounts
-            .resize_with(connected_process.index() + 1, || Account::new(OUTSIDE_ALLOWANCE));
-        &mut self.accounts[connected_process.index()]
+    fn add_page(&mut self, peer: Peer) -> &mut Account {
+        let page = peer.index() / PAGE_LEN;
+        let accounts = std::array::from_fn(|index| {
+            let is_in_job = page * PAGE_LEN + index < self.job_size as usize;
+            Account::new(if is_in_job { self.allowance } else { OUTSIDE_ALLOWANCE })
+        });
+        self.pages.resize_with(self.pages.len().max(page + 1), || None);
+        &mut self.pages[page].insert(Box::new(accounts))[peer.index() % PAGE_LEN]
     }
 
     pub(super) fn enqueue(&mut self, to: Peer, outgoing: Outgoing) {
@@ -124,7 +133,7 @@ impl Peers {
         }
     }
 
-    /// Takes back a send that has not said anything yet.
+    /// Takes back a send that has not sent a packet yet.
     pub(super) fn dequeue(&mut self, to: Peer, place: usize) {
         let Account { backlog, head, .. } = self.account(to);
         backlog[place.wrapping_sub(*head)] = Outgoing::Cancelled;
@@ -136,7 +145,9 @@ impl Peers {
 
     /// Those to which a send is under way.
     pub(super) fn destinations(&self) -> impl Iterator<Item = Peer> {
-        (0..).zip(&self.accounts).filter(|(_, account)| account.sends > 0).map(|(to, _)| Peer(to))
+        let pages = (0..).step_by(PAGE_LEN).zip(&self.pages);
+        let accounts = pages.filter_map(|(first, page)| Some((first..).zip(page.as_deref()?)));
+        accounts.flatten().filter(|(_, account)| account.sends > 0).map(|(to, _)| Peer(to))
     }
 
     /// An eager message of `size` bytes has been received. Credit goes back in large amounts.
@@ -153,5 +164,22 @@ impl Peers {
     fn repay(&mut self, to: Peer) {
         let owed = std::mem::take(&mut self.account(to).owed);
         self.enqueue(to, Outgoing::Control(Control::Credit(owed)));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_peers_in_use_have_accounts() {
+        let mut peers = Peers::new(100_001, None);
+        for peer in [100_000, 100_001, 5] {
+            peers.account(Peer(peer)).sends += 1;
+        }
+        assert_eq!(peers.pages.iter().flatten().count(), 2);
+        assert!(peers.destinations().eq([5, 100_000, 100_001].map(Peer)));
+        assert_eq!(peers.account(Peer(100_000)).credit, LEAST_ALLOWANCE);
+        assert_eq!(peers.account(Peer(100_001)).credit, OUTSIDE_ALLOWANCE);
     }
 }

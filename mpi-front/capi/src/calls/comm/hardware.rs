@@ -74,7 +74,7 @@ fn unguided(comm: &Comm, key: i32) -> Result<Option<(Comm, String)>> {
 fn by_process_set(comm: &Comm, name: &str, key: i32) -> Result<Option<Comm>> {
     let is_within = |set: &engine::Group, peer| set.rank_of(peer).is_some();
     let lowest_member = ProcessSet::named(name).map(ProcessSet::members).and_then(|set| {
-        comm.group().peers().iter().position(|&peer| is_within(&set, peer)).map(|rank| rank as u32)
+        comm.group().peers().position(|peer| is_within(&set, peer)).map(|rank| rank as u32)
     });
     split(comm, lowest_member, key)
 }
