@@ -1,4 +1,4 @@
-//! Messages over the byte stream between the head and a node.
+//! Messages over the byte stream between a daemon and its parent.
 //!
 //! Each message is a marked line of base64, because srun passes on only whole lines of text, and
 //! a remote shell's start-up files may print anything first.
@@ -11,7 +11,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::pipe::{Flow, Pipe};
 
-/// How often each side shows that it is alive.
+/// The interval between heartbeats, in each direction.
 pub const BEAT: Duration = Duration::from_secs(1);
 
 const MARK: &str = "\x1emuster ";
@@ -23,7 +23,7 @@ pub struct DaemonLink {
     /// How much of what was received is known to hold no newline.
     scanned: usize,
     silent_beats: u32,
-    /// The other end has said that it will be silent.
+    /// The job is suspended, so missing heartbeats do not count.
     pub excused: bool,
 }
 

@@ -1,11 +1,15 @@
-//! What the head and the nodes say to each other.
+//! The messages that travel down and up the tree of daemons.
 
+use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Read, Write};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::rc::Rc;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use muster_pmix_wire::pmix::{Format, Proc};
+
+use super::agent::Agent;
 
 /// An argument, variable or path: any bytes.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -166,8 +170,9 @@ pub struct Setup {
     pub keep_mpi: bool,
     pub binding: Binding,
     pub presentation: Presentation,
-    /// For a node on another host, how many beats of silence mean that the head is lost.
+    /// For a node on another host, how many beats of silence mean that a link is lost.
     pub timeout: Option<u32>,
+    pub agent: Agent,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
@@ -202,14 +207,48 @@ pub struct Launch {
     pub input_rank: Option<u32>,
 }
 
-/// From the head to a node.
+/// A daemon to start, and who starts it.
+#[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub struct Branch {
+    pub node: u32,
+    pub parent: u32,
+    pub host: String,
+}
+
+/// Asks what the ranks of one node have committed under a key. `node_id` is as in [`Launch`].
+#[derive(Clone, Debug, PartialEq, Eq, Hash, BorshSerialize, BorshDeserialize)]
+pub struct Query {
+    pub job: u32,
+    pub node_id: u32,
+    pub key: String,
+}
+
+/// The answer to a [`Query`], by rank.
+pub type Values = Rc<BTreeMap<u32, Vec<u8>>>;
+
+/// The end of a rank, which had called `MPI_Init` `joins` times.
+#[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub struct Exit {
+    pub process: Process,
+    pub ending: Ending,
+    pub joins: u32,
+}
+
+/// From a parent to a child. What names no node is for the whole subtree.
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub enum Down {
     Setup {
         setup: Box<Setup>,
     },
+    /// Starts more daemons. Each is listed after its parent.
+    Grow {
+        branches: Vec<Branch>,
+    },
+    /// A job's shares, by node. What they have in common is taken out of them, and sent once.
     Launch {
-        launch: Box<Launch>,
+        mapping: String,
+        programs: Vec<Program>,
+        shares: Vec<(u32, Launch)>,
     },
     /// Kills what there is of a spawned job that could not start as a whole.
     Withdraw {
@@ -217,15 +256,24 @@ pub enum Down {
     },
     /// Standard input; empty at its end.
     Input {
+        node: u32,
         bytes: Vec<u8>,
     },
-    /// This much of the node's output has left the head.
+    /// This much of the subtree's output has left the head.
     Written {
         stream: Stream,
         bytes: u32,
     },
-    /// A get for one of this node's ranks.
+    Fetch {
+        query: Query,
+    },
+    Fetched {
+        query: Query,
+        values: Values,
+    },
+    /// A get that no cache can answer, for one of this node's ranks.
     Request {
+        node: u32,
         ticket: Ticket,
         payload: Vec<u8>,
     },
@@ -233,6 +281,7 @@ pub enum Down {
         ticket: Ticket,
         payload: Vec<u8>,
     },
+    /// Ends a fence.
     Release {
         members: Vec<Process>,
     },
@@ -252,13 +301,26 @@ pub enum Down {
     Kill,
 }
 
-/// From a node to the head.
+/// From a child to its parent.
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub enum Up {
+    /// Answers a [`Down::Grow`]: each of its daemons runs, or has been reported unreachable.
+    Grown,
+    /// Daemons that their parent could not start. The head tries them itself.
+    Unreachable {
+        nodes: Vec<u32>,
+    },
+    /// A daemon has lost this child, and with it the child's subtree.
+    Lost {
+        node: u32,
+        reason: String,
+    },
+    /// The subtree has started all its ranks of the job.
     Started {
         job: u32,
     },
     CannotStart {
+        node: u32,
         job: u32,
         status: u8,
         reason: String,
@@ -273,10 +335,17 @@ pub enum Up {
         job: u32,
         times: u32,
     },
-    /// All `count` local members are in a fence.
+    /// The subtree's `count` members are all in a fence.
     Arrived {
         members: Vec<Process>,
         count: u32,
+    },
+    Fetch {
+        query: Query,
+    },
+    Fetched {
+        query: Query,
+        values: Values,
     },
     /// A PMIx request that the node cannot answer alone.
     Request {
@@ -305,9 +374,7 @@ pub enum Up {
         joins: u32,
     },
     Exited {
-        process: Process,
-        ending: Ending,
-        joins: u32,
+        exits: Vec<Exit>,
     },
     State {
         process: Process,
@@ -315,6 +382,7 @@ pub enum Up {
     },
     /// The node cannot go on.
     Broken {
+        node: u32,
         reason: String,
     },
     /// The node itself was told to stop.
@@ -322,6 +390,6 @@ pub enum Up {
         signal: i32,
     },
     Beat,
-    /// The node has no process left, and has sent all output.
+    /// The subtree has no process left, and has sent all output.
     Done,
 }

@@ -1,11 +1,13 @@
 //! Starts a job, serves its ranks and sees it to its end.
 //!
-//! `mpiexec` is the *head*: it places ranks, joins fences, writes the output and decides how the
-//! job ended. Each host has one *node* process, which starts that host's ranks, serves them PMIx
-//! and outlives them. The head forks the local node and starts the others through ssh or srun.
-//! Either way their only *link* is a byte stream, so the launcher listens on no outside address,
-//! and each side cleans up when the other disappears.
+//! `mpiexec` is the *head*: it places ranks, writes the output and decides how the job ended. Each
+//! host, or *node*, has one *daemon*, which starts that host's ranks, serves them PMIx and outlives
+//! them. The daemons form a tree: the head forks the local one and starts a few others through ssh
+//! or srun, and those start the rest. The only *link* between parent and child is a byte stream, so
+//! the launcher listens on no outside address, and each side cleans up when the other disappears.
 
+mod agent;
+mod daemons;
 mod doctor;
 mod head;
 pub mod hosts;
@@ -16,6 +18,7 @@ mod options;
 mod os;
 mod pipe;
 mod placement;
+mod relay;
 mod signals;
 
 use std::ffi::OsString;

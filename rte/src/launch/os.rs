@@ -7,6 +7,7 @@ use std::net::SocketAddrV4;
 use std::os::fd::{AsRawFd, IntoRawFd, OwnedFd, RawFd};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
+use std::sync::OnceLock;
 
 use rustix::fs::{Mode, OFlags};
 use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, netlink};
@@ -58,12 +59,28 @@ pub fn describe_signal(signal: i32) -> String {
     format!("signal {signal} ({name}, {})", meaning.to_string_lossy())
 }
 
-/// Takes all the descriptors that this process may have, and returns the limit as it was.
+/// Raises the soft limit on descriptors to the hard one, and returns the limit that was inherited.
 pub fn raise_descriptor_limit() -> Rlimit {
-    let limit = rustix::process::getrlimit(Resource::Nofile);
-    let _ =
-        rustix::process::setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
-    limit
+    static INHERITED: OnceLock<Rlimit> = OnceLock::new();
+    *INHERITED.get_or_init(|| {
+        let limit = rustix::process::getrlimit(Resource::Nofile);
+        let raised = Rlimit { current: limit.maximum, ..limit };
+        let _ = rustix::process::setrlimit(Resource::Nofile, raised);
+        limit
+    })
+}
+
+/// Gives ssh or srun the inherited descriptor limit, which srun passes on to the ranks, and a
+/// process group of its own, so that Ctrl-C leaves it to carry the signal to them. If `tied`, it
+/// gets SIGTERM when this thread ends.
+pub fn prepare_agent(command: &mut Command, tied: bool) {
+    let limit = raise_descriptor_limit();
+    let prepare = move || {
+        rustix::process::set_parent_process_death_signal(tied.then_some(Signal::TERM))?;
+        Ok(rustix::process::setrlimit(Resource::Nofile, limit)?)
+    };
+    // SAFETY: `prepare` only makes system calls: it neither allocates nor locks.
+    unsafe { command.process_group(0).pre_exec(prepare) };
 }
 
 /// Makes orphaned descendants children of this process, so that [`kill_children`] reaches them.
@@ -89,7 +106,7 @@ pub fn kill_children() {
 }
 
 /// A pipe that only this process can write to. However this process ends, the pipe closes, and
-/// the kernel then kills each process group that has armed it.
+/// the kernel then kills each process group that asked for SIGKILL as its `O_ASYNC` signal.
 pub struct Tripwire {
     _writer: OwnedFd,
     path: CString,

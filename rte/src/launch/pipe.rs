@@ -32,7 +32,7 @@ pub fn watch(
     registry.register(&mut SourceFd(&descriptor.as_raw_fd()), token, interest)
 }
 
-/// Waits for events, a signal, or a while on the way to a deadline of the [`clock`].
+/// Waits for events, a signal or a deadline of the [`clock`]. It may return early.
 pub fn wait(poll: &mut Poll, events: &mut Events, deadline: Option<Instant>) -> io::Result<()> {
     match poll.poll(events, deadline.map(|deadline| clock::nap(deadline).unwrap_or_default())) {
         Err(error) if error.kind() == io::ErrorKind::Interrupted => Ok(()),

@@ -7,6 +7,7 @@ mod guest;
 mod installation;
 mod launchers;
 mod leaks;
+mod many_hosts;
 mod mpi4py;
 mod mpich;
 pub mod programs;
@@ -49,6 +50,7 @@ const SUITES: &[Suite] = &[
     Suite { name: "launchers", about: "Muster under prterun, Hydra, srun and servers on libpmix", run: launchers::run },
     Suite { name: "keep-mpi", about: "Open MPI and MPICH themselves, under Muster's mpiexec", run: drills::keep_mpi },
     Suite { name: "cluster", about: "Many hosts, through ssh and through Slurm", run: cluster::run },
+    Suite { name: "many-hosts", about: "1,024 ranks on 128 forked hosts, and what they cost mpiexec", run: many_hosts::run },
     Suite { name: "guest", about: "Two NFS clients and a full disk, in an emulated machine", run: guest::run },
     Suite { name: "leaks", about: "Cycles of creating and freeing, and Valgrind", run: leaks::run },
     Suite { name: "installation", about: "Every way to install Muster and to build against it", run: installation::run },

@@ -7,3 +7,4 @@ mod inherited;
 mod services;
 mod streams;
 mod support;
+mod tree;

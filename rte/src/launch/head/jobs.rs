@@ -1,22 +1,22 @@
 //! Follows each job from its start to the exit of its last rank.
 
+use std::collections::BTreeMap;
+
 use muster_pmix_wire::pmix::{Reply, Status};
 
 use super::Head;
 use super::plan::{LOCAL, Placed};
 use super::verdict::{Fault, Mishap};
-use crate::launch::message::{Down, Ending, Process, Ticket};
+use crate::launch::message::{Down, Ending, Exit, Launch, Process, Ticket};
 
 pub struct Job {
     pub node_of: Vec<u32>,
-    /// Nodes that have not started all their ranks.
-    starting: usize,
+    /// Each node's share, until it is sent.
+    unsent: BTreeMap<u32, Launch>,
     /// Whoever waits for this job to start.
     spawner: Option<Ticket>,
     /// The most times that any rank has called `MPI_Init`.
     joins: u32,
-    /// The value of `joins` when the ranks were last told that one of them has left.
-    left_at: u32,
     /// For each rank that has exited, its status and how often it had called `MPI_Init`.
     exits: Vec<Option<(u8, u32)>>,
     /// It could not start, and its ranks' endings mean nothing.
@@ -36,30 +36,59 @@ impl Head {
         let joins = u32::from(spawner.is_some());
         self.jobs.push(Job {
             node_of,
-            starting: launches.len(),
+            unsent: BTreeMap::new(),
             spawner,
             joins,
-            left_at: 0,
             exits: vec![None; size],
             withdrawn: false,
         });
-        for (node, launch) in launches {
-            if let Err(reason) = self.nodes.ensure(self.poll.registry(), &self.plan, node) {
-                return self.cannot_start(job, node, 1, &reason);
-            }
-            self.nodes.send(node, &Down::Launch { launch: Box::new(launch) });
+        match self.nodes.ensure(self.poll.registry(), &self.plan, launches.keys().copied()) {
+            Ok(()) => self.jobs[job as usize].unsent = launches,
+            Err((node, reason)) => self.cannot_start(job, node, 1, &reason),
+        }
+        self.launch();
+    }
+
+    /// Starts daemons that their parents could not, as where compute nodes cannot log in to each
+    /// other.
+    pub(super) fn start_directly(&mut self, nodes: Vec<u32>) {
+        self.nodes.flatten();
+        if !self.verdict.has_failed()
+            && let Err((node, reason)) =
+                self.nodes.ensure(self.poll.registry(), &self.plan, nodes.into_iter())
+        {
+            self.lose(node, &reason);
         }
     }
 
+    /// Sends the jobs that are placed, once the tree stands: only a daemon without ranks can get
+    /// another parent.
+    pub(super) fn launch(&mut self) {
+        if self.nodes.is_growing() || self.verdict.has_failed() {
+            return;
+        }
+        for job in self.jobs.iter_mut().filter(|job| !job.unsent.is_empty()) {
+            let mut shares = Vec::from_iter(std::mem::take(&mut job.unsent));
+            let (mut mapping, mut programs) = Default::default();
+            for (_, share) in &mut shares {
+                mapping = std::mem::take(&mut share.mapping);
+                programs = std::mem::take(&mut share.programs);
+            }
+            self.nodes.send(Down::Launch { mapping, programs, shares });
+        }
+    }
+
+    pub(super) fn is_launched(&self) -> bool {
+        self.jobs.first().is_some_and(|job| job.unsent.is_empty())
+    }
+
     pub(super) fn started(&mut self, index: u32) {
-        let Some(job) = self.jobs.get_mut(index as usize) else { return };
-        job.starting -= 1;
-        if let Some(ticket) = job.spawner.take_if(|_| job.starting == 0) {
+        if let Some(ticket) = self.jobs.get_mut(index as usize).and_then(|job| job.spawner.take()) {
             self.announce_spawned(index, ticket);
         }
     }
 
-    /// The end of everything for the first job, but only an error for whoever spawned another.
+    /// Fatal for the first job. For a spawned one, the spawn returns an error.
     pub(super) fn cannot_start(&mut self, index: u32, node: u32, status: u8, reason: &str) {
         if index == 0 {
             let place = if node == LOCAL {
@@ -78,7 +107,7 @@ impl Head {
             self.plan.placer.release(node);
             self.running -= 1;
         }
-        self.nodes.broadcast(&Down::Withdraw { job: index });
+        self.nodes.send(Down::Withdraw { job: index });
         let is_missing = status == crate::launch::node::NOT_FOUND_STATUS;
         self.reply(
             ticket,
@@ -102,14 +131,7 @@ impl Head {
         }
     }
 
-    pub(super) fn left(&mut self, index: u32, joins: u32) {
-        if let Some(job) = self.jobs.get_mut(index as usize).filter(|job| joins > job.left_at) {
-            job.left_at = joins;
-            self.nodes.broadcast(&Down::Left { job: index, joins });
-        }
-    }
-
-    pub(super) fn exited(&mut self, process: Process, ending: Ending, joins: u32) {
+    pub(super) fn exited(&mut self, Exit { process, ending, joins }: Exit) {
         let Some(node) = self.node_of(process) else { return };
         let job = &mut self.jobs[process.job as usize];
         if job.withdrawn {
@@ -126,6 +148,9 @@ impl Head {
             self.verdict.blame(process, Fault::NeverJoined(status));
         }
         self.verdict.exited(process, status);
+        if self.unsurveyed.remove(&process) {
+            self.verdict.note_state(process, exited_state(status));
+        }
         job.exits[process.rank as usize] = Some((status, joins));
         self.plan.placer.release(node);
         self.running -= 1;
@@ -135,11 +160,15 @@ impl Head {
     pub(super) fn presume_states(&mut self) {
         for (job, index) in self.jobs.iter().zip(0..).filter(|(job, _)| !job.withdrawn) {
             for (exit, rank) in job.exits.iter().zip(0..) {
-                let state = exit.map_or("does not answer".to_owned(), |(status, _)| {
-                    format!("has exited with status {status}")
-                });
-                self.verdict.note_state(Process { job: index, rank }, state);
+                let process = Process { job: index, rank };
+                let state = exit.map(|(status, _)| exited_state(status));
+                self.unsurveyed.extend(state.is_none().then_some(process));
+                self.verdict.note_state(process, state.unwrap_or("does not answer".to_owned()));
             }
         }
     }
+}
+
+fn exited_state(status: u8) -> String {
+    format!("has exited with status {status}")
 }

@@ -5,8 +5,10 @@ mod nodes;
 mod plan;
 mod services;
 mod streams;
+mod topology;
 mod verdict;
 
+use std::collections::HashSet;
 use std::io;
 use std::time::{Duration, Instant};
 
@@ -16,7 +18,8 @@ use muster_session::clock;
 use rustix::io::Errno;
 use signal_hook::consts::{SIGCHLD, SIGCONT, SIGINT, SIGSTOP, SIGTSTP, SIGUSR1, SIGUSR2};
 
-use super::message::{Down, Process, Session, Stream, Up};
+use super::daemons::GAVE_UP;
+use super::message::{Down, Process, Session, Stream, Up, Values};
 use super::signals::{self, Signals};
 use super::{os, pipe};
 use nodes::{LocalNode, Nodes};
@@ -67,7 +70,7 @@ struct Head {
     input_node: Option<u32>,
     verdict: Verdict,
     /// Ranks that have yet to say what they are doing.
-    unsurveyed: usize,
+    unsurveyed: HashSet<Process>,
     time_limit: Option<(Instant, Duration)>,
     stage: Stage,
 }
@@ -111,7 +114,7 @@ impl Head {
             last_written: clock::now(),
             input_node: None,
             verdict: Verdict::default(),
-            unsurveyed: 0,
+            unsurveyed: HashSet::new(),
             time_limit: plan.options.timeout.map(|limit| (clock::now() + limit, limit)),
             stage: Stage::Running,
             plan,
@@ -126,22 +129,24 @@ impl Head {
         let reader =
             self.plan.options.input_rank.and_then(|rank| self.node_of(Process { job: 0, rank }));
         self.input_node = reader.filter(|&node| node != plan::LOCAL);
-        if self.input_node.is_some() {
-            self.streams.read()?;
-        }
+        let mut must_read = self.input_node.is_some();
         loop {
+            if must_read && self.is_launched() {
+                must_read = false;
+                self.streams.read()?;
+            }
             let deadline = self.advance(clock::now());
-            if self.nodes.are_done() {
+            if self.nodes.children.are_done() {
                 return Ok(());
             }
-            self.attend(deadline.into_iter().chain(self.nodes.next_beat()).min())?;
+            self.handle_events(deadline.into_iter().chain(self.nodes.children.next_beat()).min())?;
         }
     }
 
     /// Moves on to the stage that is due, and says when to look again.
     fn advance(&mut self, now: Instant) -> Option<Instant> {
-        for (node, reason) in self.nodes.beat(now) {
-            self.lose(node, &reason);
+        for loss in self.nodes.children.beat(now) {
+            self.lose(loss.node, &loss.reason);
         }
         if let Some((_, limit)) = self
             .time_limit
@@ -149,8 +154,7 @@ impl Head {
         {
             self.verdict.befall(Mishap::TimedOut(limit));
             self.presume_states();
-            self.unsurveyed = self.running;
-            self.nodes.broadcast(&Down::Survey);
+            self.nodes.send(Down::Survey);
         }
         if matches!(self.stage, Stage::Running | Stage::Finishing) && self.verdict.has_failed() {
             self.stage = Stage::Failed(now);
@@ -159,11 +163,13 @@ impl Head {
             Stage::Running if self.running > 0 => self.time_limit.map(|(end, _)| end),
             Stage::Running => {
                 self.stage = Stage::Finishing;
-                self.nodes.broadcast(&Down::Finish);
+                self.nodes.send(Down::Finish);
                 None
             }
             Stage::Finishing => None,
-            Stage::Failed(since) if now < since + self.reprieve() => Some(since + self.reprieve()),
+            Stage::Failed(since) if now < since + self.kill_delay() => {
+                Some(since + self.kill_delay())
+            }
             Stage::Failed(_) => Some(self.kill(now)),
             Stage::Killed(until) => {
                 if now >= until {
@@ -175,11 +181,11 @@ impl Head {
     }
 
     /// How long after the first failure the ranks are killed.
-    fn reprieve(&self) -> Duration {
+    fn kill_delay(&self) -> Duration {
         match self.verdict.mishap() {
             _ if self.running == 0 => Duration::ZERO,
             Some(Mishap::Interrupted(_)) => GRACE,
-            Some(Mishap::TimedOut(_)) if self.unsurveyed > 0 => SURVEY_WAIT,
+            Some(Mishap::TimedOut(_)) if !self.unsurveyed.is_empty() => SURVEY_WAIT,
             Some(_) => Duration::ZERO,
             None if self.verdict.awaits_status() => STATUS_WAIT,
             None => SETTLING,
@@ -189,8 +195,7 @@ impl Head {
     fn kill(&mut self, now: Instant) -> Instant {
         self.stage = Stage::Killed(now + NODE_WAIT);
         self.verdict.seal();
-        self.nodes.broadcast(&Down::Kill);
-        self.nodes.abandon_unstarted();
+        self.nodes.children.kill();
         now + NODE_WAIT
     }
 
@@ -206,14 +211,17 @@ impl Head {
                 "mpiexec: the last of the output is lost, because nobody was reading it\n",
             );
         }
+        if self.plan.options.remote.report {
+            report.push_str(&self.nodes.work.report());
+        }
         if !report.is_empty() {
             report.insert_str(0, if self.streams.error_line_is_open { "\n" } else { "" });
             self.streams.write(None, Stream::Error, report.into_bytes())?;
             self.flush(&[Stream::Error])?;
         }
         let until = clock::now() + READER_WAIT;
-        while !self.nodes.reap_agents() && clock::now() < until {
-            self.attend(Some(until))?;
+        while !self.nodes.children.reap_agents() && clock::now() < until {
+            self.handle_events(Some(until))?;
         }
         Ok(())
     }
@@ -226,13 +234,13 @@ impl Head {
             if deadline.is_some_and(|deadline| clock::now() >= deadline) {
                 break;
             }
-            self.attend(deadline)?;
+            self.handle_events(deadline)?;
         }
         Ok(())
     }
 
     /// Waits for events and handles them.
-    fn attend(&mut self, deadline: Option<Instant>) -> io::Result<()> {
+    fn handle_events(&mut self, deadline: Option<Instant>) -> io::Result<()> {
         pipe::wait(&mut self.poll, &mut self.events, deadline)?;
         for token in self.events.iter().map(|event| event.token()).collect::<Vec<_>>() {
             match token {
@@ -243,11 +251,10 @@ impl Head {
                     .into_iter()
                     .try_for_each(|signal| self.on_signal(signal))?,
                 STREAMS => self.on_progress(),
-                Token(node) => {
-                    let (node, mut messages) = (node as u32, Vec::new());
-                    let result = self.nodes.receive(node, &mut messages);
-                    messages.into_iter().try_for_each(|message| self.on_message(node, message))?;
-                    result.unwrap_or_else(|reason| self.lose(node, &reason));
+                Token(child) => {
+                    let (messages, loss) = self.nodes.receive(child as u32);
+                    messages.into_iter().try_for_each(|it| self.on_message(child as u32, it))?;
+                    loss.into_iter().for_each(|loss| self.lose(loss.node, &loss.reason));
                 }
             }
         }
@@ -258,11 +265,11 @@ impl Head {
         match signal {
             SIGCHLD => {}
             SIGTSTP => {
-                self.nodes.broadcast(&Down::Signal { signal: SIGSTOP });
+                self.nodes.send(Down::Signal { signal: SIGSTOP });
                 signal_hook::low_level::raise(SIGSTOP)?;
-                self.nodes.broadcast(&Down::Signal { signal: SIGCONT });
+                self.nodes.send(Down::Signal { signal: SIGCONT });
             }
-            SIGUSR1 | SIGUSR2 => self.nodes.broadcast(&Down::Signal { signal }),
+            SIGUSR1 | SIGUSR2 => self.nodes.send(Down::Signal { signal }),
             SIGINT if matches!(self.stage, Stage::Failed(_)) => _ = self.kill(clock::now()),
             _ => self.interrupt(signal),
         }
@@ -272,22 +279,23 @@ impl Head {
     fn interrupt(&mut self, signal: i32) {
         if !self.verdict.has_failed() {
             self.verdict.befall(Mishap::Interrupted(signal));
-            self.nodes.broadcast(&Down::Signal { signal });
+            self.nodes.send(Down::Signal { signal });
         }
     }
 
     fn on_progress(&mut self) {
         while let Some(progress) = self.streams.progress() {
             match progress {
-                Progress::Read(bytes) => self
-                    .input_node
-                    .into_iter()
-                    .for_each(|node| self.nodes.send(node, &Down::Input { bytes: bytes.clone() })),
+                Progress::Read(bytes) => {
+                    if let Some(node) = self.input_node {
+                        self.nodes.send(Down::Input { node, bytes });
+                    }
+                }
                 Progress::Wrote { node, stream, bytes, error } => {
                     self.last_written = clock::now();
-                    node.into_iter().for_each(|node| {
-                        self.nodes.send(node, &Down::Written { stream, bytes: bytes as u32 })
-                    });
+                    if node.is_some() {
+                        self.nodes.send(Down::Written { stream, bytes: bytes as u32 });
+                    }
                     match error {
                         Some(Errno::PIPE) => self.verdict.befall(Mishap::OutputClosed),
                         Some(error) => self.fail(format!("cannot write the job's output: {error}")),
@@ -298,39 +306,42 @@ impl Head {
         }
     }
 
-    fn on_message(&mut self, node: u32, message: Up) -> io::Result<()> {
+    fn on_message(&mut self, child: u32, message: Up) -> io::Result<()> {
         match message {
+            Up::Grown => self.launch(),
+            Up::Unreachable { nodes } => self.start_directly(nodes),
+            Up::Lost { node, reason } => self.lose(node, &reason),
             Up::Started { job } => self.started(job),
-            Up::CannotStart { job, status, reason } => {
+            Up::CannotStart { node, job, status, reason } => {
                 self.cannot_start(job, node, status, &reason)
             }
-            Up::Output { stream, bytes } => self.streams.write(Some(node), stream, bytes)?,
+            Up::Output { stream, bytes } => self.streams.write(Some(child), stream, bytes)?,
             Up::InputTaken => self.streams.read()?,
             Up::Joined { job, times } => self.joined(job, times),
-            Up::Arrived { members, count } => self.arrive(node, members, count),
-            Up::Request { ticket, from, payload } => self.answer(ticket, from, payload),
-            Up::Reply { ticket, payload } => {
-                self.nodes.send(ticket.node, &Down::Reply { ticket, payload })
+            Up::Arrived { members, .. } => self.nodes.send(Down::Release { members }),
+            // The tree has no such node.
+            Up::Fetch { query } => {
+                self.nodes.send(Down::Fetched { query, values: Values::default() })
             }
+            Up::Request { ticket, from, payload } => self.answer(ticket, from, payload),
+            Up::Reply { ticket, payload } => self.nodes.send(Down::Reply { ticket, payload }),
             Up::Aborted { process, code, message, ticket } => {
                 self.verdict.blame(process, Fault::Abort { code, message });
                 ticket.into_iter().for_each(|ticket| self.reply(ticket, &Reply::DONE));
             }
             Up::Vanished { process } => self.verdict.blame(process, Fault::Unfinalized(None)),
-            Up::Left { job, joins } => self.left(job, joins),
-            Up::Exited { process, ending, joins } => self.exited(process, ending, joins),
+            Up::Left { job, joins } => self.nodes.send(Down::Left { job, joins }),
+            Up::Exited { exits } => exits.into_iter().for_each(|exit| self.exited(exit)),
             Up::State { process, state } => {
                 self.verdict.note_state(process, state);
-                self.unsurveyed = self.unsurveyed.saturating_sub(1);
+                self.unsurveyed.remove(&process);
             }
-            Up::Broken { reason } => {
+            Up::Broken { node, reason } => {
                 self.fail(format!("on {}: {reason}", self.plan.hosts[node as usize]))
             }
             Up::Interrupted { signal } => self.interrupt(signal),
-            Up::Done if self.stage == Stage::Running => {
-                self.lose(node, "it had given up waiting for mpiexec")
-            }
-            Up::Beat | Up::Done => {}
+            Up::Done if self.stage == Stage::Running => self.lose(child, GAVE_UP),
+            Up::Fetched { .. } | Up::Beat | Up::Done => {}
         }
         Ok(())
     }

@@ -1,32 +1,29 @@
-//! Starts the nodes, and keeps the head's end of their links.
+//! The root of the daemon tree: the head's children, and its way to every other node.
 
-use std::collections::BTreeMap;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::io;
-use std::os::fd::OwnedFd;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
-use std::path::Path;
-use std::process::{Child, Command};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use mio::{Registry, Token};
+use mio::Registry;
 use muster_session::clock;
 use rustix::process::{Pid, Signal, WaitOptions};
 
 use super::plan::{LOCAL, Plan};
-use crate::launch::link::{BEAT, DaemonLink};
-use crate::launch::message::{Down, Session, Setup, Text, Up};
+use super::topology::Topology;
+use crate::launch::agent::Agent;
+use crate::launch::daemons::{Daemons, Loss};
+use crate::launch::link::BEAT;
+use crate::launch::message::{Branch, Down, Session, Setup, Text, Up};
 use crate::launch::options::Starter;
-use crate::launch::pipe::Pipe;
+use crate::launch::relay::{HEAD, Relay};
 use crate::launch::{node, os};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15);
-/// Logging in may take this many times as long as a running node may be silent.
-const START_FACTOR: u32 = 4;
+const DEFAULT_WIDTH: usize = 32;
 
-/// The node on this host. It is forked before the head has threads or other descriptors.
+/// The daemon of this host. It is forked before the head has threads or other descriptors.
 pub struct LocalNode {
     pid: Pid,
     socket: UnixStream,
@@ -44,22 +41,34 @@ impl LocalNode {
     }
 }
 
-struct Node {
-    link: DaemonLink,
-    /// The ssh or srun that leads to it.
-    agent: Option<(Child, String)>,
-    has_spoken: bool,
+/// What the head has done, for `--report-launch`. Heartbeats are not counted.
+#[derive(Default)]
+pub struct Work {
+    children: usize,
+    fetches: usize,
+    other_messages: usize,
+}
+
+impl Work {
+    fn count(&mut self, is_fetch: bool) {
+        *if is_fetch { &mut self.fetches } else { &mut self.other_messages } += 1;
+    }
+
+    pub fn report(&self) -> String {
+        let Work { children, fetches, other_messages } = self;
+        format!(
+            "mpiexec: started {children} daemons, and handled {fetches} messages for addresses \
+             and {other_messages} others\n"
+        )
+    }
 }
 
 pub struct Nodes {
-    session: Session,
     local: Pid,
-    /// Those that have been started and are not done.
-    open: BTreeMap<u32, Node>,
-    /// The agents of nodes that are done.
-    leaving: Vec<Child>,
-    timeout: u32,
-    next_beat: Instant,
+    topology: Topology,
+    relay: Relay,
+    pub children: Daemons,
+    pub work: Work,
 }
 
 impl Nodes {
@@ -69,192 +78,127 @@ impl Nodes {
         plan: &Plan,
         session: Session,
     ) -> io::Result<Nodes> {
-        let timeout = plan.options.remote.timeout.unwrap_or(DEFAULT_TIMEOUT);
-        let timeout = timeout.div_duration_f64(BEAT).ceil() as u32;
-        let mut nodes = Nodes {
-            session,
-            local: local.pid,
-            open: BTreeMap::new(),
-            leaving: Vec::new(),
-            timeout,
-            next_beat: clock::now() + BEAT,
+        let width = match plan.starter {
+            // slurmctld makes a step for each srun, wherever that runs.
+            Starter::Slurm => usize::MAX,
+            _ => plan.options.remote.tree_width.unwrap_or(DEFAULT_WIDTH),
         };
-        nodes.add(registry, plan, LOCAL, local.socket, None)?;
+        let agent = Agent::new(plan.starter, &plan.options.remote)?;
+        let mut nodes = Nodes {
+            local: local.pid,
+            topology: Topology::new(width),
+            relay: Relay::new(HEAD, LOCAL),
+            children: Daemons::new(setup(plan, session, Some(agent)), 0, false),
+            work: Work { children: 1, ..Work::default() },
+        };
+        nodes.children.add(registry, setup(plan, session, None), local.socket, None)?;
         Ok(nodes)
     }
 
-    /// Starts the node, unless it runs already.
-    pub fn ensure(&mut self, registry: &Registry, plan: &Plan, node: u32) -> Result<(), String> {
-        if self.open.contains_key(&node) {
-            return Ok(());
-        }
-        let mut command =
-            agent(plan, &plan.hosts[node as usize]).map_err(|error| error.to_string())?;
-        let name = command.get_program().to_string_lossy().into_owned();
-        let mut start = || {
-            let (ours, theirs) = UnixStream::pair()?;
-            let theirs = OwnedFd::from(theirs);
-            // In a group of its own, so that Ctrl-C leaves it to carry the signal to the ranks.
-            let child =
-                command.stdin(theirs.try_clone()?).stdout(theirs).process_group(0).spawn()?;
-            self.add(registry, plan, node, ours, Some((child, name.clone())))
-        };
-        start().map_err(|error: io::Error| format!("cannot run {name}: {error}"))
-    }
-
-    fn add(
+    /// Starts a daemon on each node that has none. An error names the first that failed, and why.
+    pub fn ensure(
         &mut self,
         registry: &Registry,
         plan: &Plan,
-        node: u32,
-        socket: UnixStream,
-        agent: Option<(Child, String)>,
-    ) -> io::Result<()> {
-        let (options, is_remote) = (&plan.options, agent.is_some());
-        let forwarded = std::env::vars_os()
-            .filter(|(name, _)| is_remote && !options.clean_environment && travels(name));
-        let setup = Setup {
-            session: self.session,
-            node,
-            host: plan.hosts[node as usize].clone(),
-            inherit: is_remote || !options.clean_environment,
-            variables: forwarded
-                .map(|(name, value)| (Text(name), Text(value)))
-                .chain(options.variables.clone())
-                .collect(),
-            keep_mpi: options.keep_mpi,
-            binding: options.binding,
-            presentation: options.presentation.clone(),
-            timeout: is_remote.then_some(self.timeout),
-        };
-        let mut link = DaemonLink::new(Pipe::new(socket.into(), None));
-        link.pipe.watch(registry, Token(node as usize))?;
-        link.send(&Down::Setup { setup: Box::new(setup) });
-        self.open.insert(node, Node { link, agent, has_spoken: false });
-        Ok(())
-    }
-
-    pub fn send(&mut self, node: u32, message: &Down) {
-        if let Some(node) = self.open.get_mut(&node) {
-            node.link.send(message);
-            node.link.pipe.flush();
-        }
-    }
-
-    pub fn broadcast(&mut self, message: &Down) {
-        for node in self.open.values_mut() {
-            node.link.send(message);
-            node.link.pipe.flush();
-        }
-    }
-
-    /// Collects what a node has sent. An error says why the node is lost.
-    pub fn receive(&mut self, index: u32, messages: &mut Vec<Up>) -> Result<(), String> {
-        let Some(node) = self.open.get_mut(&index) else { return Ok(()) };
-        node.link.pipe.flush();
-        let result = node.link.receive(messages);
-        node.has_spoken |= !messages.is_empty();
-        if messages.contains(&Up::Done) {
-            self.leaving.extend(
-                self.open.remove(&index).and_then(|node| node.agent).map(|(child, _)| child),
-            );
-            return Ok(());
-        }
-        let Err(error) = result else { return Ok(()) };
-        let reason = match (&node.agent, node.has_spoken) {
-            _ if error.kind() != io::ErrorKind::UnexpectedEof => error.to_string(),
-            (None, _) => "mpiexec's own process there was killed".to_owned(),
-            (Some((_, agent)), false) => format!("{agent} could not start Muster's mpiexec there"),
-            (Some((_, agent)), true) => format!("the connection through {agent} has closed"),
-        };
-        self.abandon(index);
-        Err(reason)
-    }
-
-    pub fn next_beat(&self) -> Option<Instant> {
-        self.open.range(LOCAL + 1..).next().map(|_| self.next_beat)
-    }
-
-    /// Shows the nodes that the head lives, and gives up those that have been silent too long.
-    pub fn beat(&mut self, now: Instant) -> Vec<(u32, String)> {
-        let mut lost = Vec::new();
-        if now >= self.next_beat {
-            self.next_beat = now + BEAT;
-            for (&index, node) in self.open.range_mut(LOCAL + 1..) {
-                node.link.send(&Down::Beat);
-                node.link.pipe.flush();
-                let timeout =
-                    self.timeout.saturating_mul(if node.has_spoken { 1 } else { START_FACTOR });
-                if node.link.count_beat() > timeout {
-                    lost.push((
-                        index,
-                        format!("it has not answered for {} s", (BEAT * timeout).as_secs()),
-                    ));
-                }
+        nodes: impl Iterator<Item = u32>,
+    ) -> Result<(), (u32, String)> {
+        let new: Vec<_> = nodes.filter(|&node| !self.relay.reaches(node)).collect();
+        let branch =
+            |(node, parent)| Branch { node, parent, host: plan.hosts[node as usize].clone() };
+        let branches = self.topology.add(&new).into_iter().map(branch).collect();
+        self.relay.descend(Down::Grow { branches });
+        let mut result = Ok(());
+        for Branch { node, host, .. } in std::mem::take(&mut self.relay.starts) {
+            result = result
+                .and_then(|()| self.children.start(registry, node, host).map_err(|it| (node, it)));
+            if result.is_ok() {
+                self.work.children += 1;
+            } else {
+                self.relay.prune(node);
+                self.flatten();
             }
         }
-        lost.iter().for_each(|&(index, _)| self.abandon(index));
-        lost
+        self.dispatch();
+        result
     }
 
-    fn abandon(&mut self, index: u32) {
-        if let Some((child, _)) = self.open.remove(&index).and_then(|node| node.agent) {
-            let _ = rustix::process::kill_process_group(Pid::from_child(&child), Signal::TERM);
-            self.leaving.push(child);
+    /// Has the head start all further daemons itself.
+    pub fn flatten(&mut self) {
+        self.topology.flatten();
+    }
+
+    /// Whether a daemon that another one starts might still turn out to be unreachable.
+    pub fn is_growing(&self) -> bool {
+        self.relay.is_growing()
+    }
+
+    pub fn send(&mut self, message: Down) {
+        self.relay.descend(message);
+        self.dispatch();
+    }
+
+    fn dispatch(&mut self) {
+        for (child, message) in self.relay.down.drain(..) {
+            self.work.count(matches!(message, Down::Fetch { .. } | Down::Fetched { .. }));
+            self.children.send(child, &message);
         }
     }
 
-    /// Gives up the nodes that are still logging in, since they have started nothing.
-    pub fn abandon_unstarted(&mut self) {
-        let unstarted = self.open.range(LOCAL + 1..).filter(|(_, node)| !node.has_spoken);
-        unstarted
-            .map(|(&index, _)| index)
-            .collect::<Vec<_>>()
-            .into_iter()
-            .for_each(|index| self.abandon(index));
+    /// What a child has sent that needs the head's decision, and whether the child is lost.
+    pub fn receive(&mut self, child: u32) -> (Vec<Up>, Option<Loss>) {
+        let ((messages, loss), now) = (self.children.receive(child), clock::now());
+        for message in messages {
+            self.work.count(matches!(message, Up::Fetch { .. } | Up::Fetched { .. }));
+            self.relay.ascend(child, message, now);
+        }
+        self.dispatch();
+        (std::mem::take(&mut self.relay.up), loss)
     }
 
     pub fn abandon_all(&mut self) {
-        if self.open.contains_key(&LOCAL) {
+        if self.children.is_open(LOCAL) {
             let _ = rustix::process::kill_process(self.local, Signal::KILL);
         }
-        self.open
-            .keys()
-            .copied()
-            .collect::<Vec<_>>()
-            .into_iter()
-            .for_each(|index| self.abandon(index));
-    }
-
-    pub fn are_done(&self) -> bool {
-        self.open.is_empty()
-    }
-
-    /// Whether every agent has exited.
-    pub fn reap_agents(&mut self) -> bool {
-        self.leaving.retain_mut(|child| matches!(child.try_wait(), Ok(None)));
-        self.leaving.is_empty()
+        self.children.abandon_all();
     }
 }
 
 impl Drop for Nodes {
     fn drop(&mut self) {
-        // A node that finds its link closed kills its ranks.
-        self.open.clear();
-        for child in &mut self.leaving {
-            let _ = rustix::process::kill_process_group(Pid::from_child(child), Signal::KILL);
-            let _ = child.wait();
-        }
+        self.children.close();
         let _ = rustix::io::retry_on_intr(|| {
             rustix::process::waitpid(Some(self.local), WaitOptions::empty())
         });
     }
 }
 
+/// What the local daemon is told or, given their `agent`, those of other hosts.
+fn setup(plan: &Plan, session: Session, agent: Option<Agent>) -> Setup {
+    let (options, is_remote) = (&plan.options, agent.is_some());
+    let timeout = options.remote.timeout.unwrap_or(DEFAULT_TIMEOUT);
+    let forwarded = std::env::vars_os()
+        .filter(|(name, _)| is_remote && !options.clean_environment && travels(name));
+    Setup {
+        session,
+        node: LOCAL,
+        host: plan.hosts[LOCAL as usize].clone(),
+        inherit: is_remote || !options.clean_environment,
+        variables: forwarded
+            .map(|(name, value)| (Text(name), Text(value)))
+            .chain(options.variables.clone())
+            .collect(),
+        keep_mpi: options.keep_mpi,
+        binding: options.binding,
+        presentation: options.presentation.clone(),
+        timeout: is_remote.then_some(timeout.div_duration_f64(BEAT).ceil() as u32),
+        agent: agent.unwrap_or_default(),
+    }
+}
+
 /// Whether a variable means the same on another host.
 fn travels(name: &OsStr) -> bool {
     let name = name.as_bytes();
-    let starts = ["SSH_", "SLURM", "XDG_SESSION_", "XDG_RUNTIME_", "DBUS_"];
+    let starts = ["SSH_", "SLURM", "SLINGSHOT_", "XDG_SESSION_", "XDG_RUNTIME_", "DBUS_"];
     let names = [
         "HOSTNAME",
         "HOST",
@@ -266,49 +210,4 @@ fn travels(name: &OsStr) -> bool {
     ];
     !starts.iter().any(|start| name.starts_with(start.as_bytes()))
         && !names.iter().any(|local| name == local.as_bytes())
-}
-
-/// The command that runs `mpiexec --daemon` on `host`. All else goes over its standard input.
-fn agent(plan: &Plan, host: &str) -> io::Result<Command> {
-    let remote = &plan.options.remote;
-    let daemon = remote
-        .prefix
-        .as_ref()
-        .map_or_else(std::env::current_exe, |prefix| Ok(prefix.join("bin/mpiexec")))?;
-    let start = |default: &str| {
-        let mut command = Command::new(remote.agent.first().map_or(default, String::as_str));
-        command.args(remote.agent.iter().skip(1)).args(&remote.agent_arguments);
-        command
-    };
-    let mut command;
-    match plan.starter {
-        Starter::Fork => command = Command::new(daemon),
-        Starter::Slurm => {
-            command = start("srun");
-            command.args([
-                "--nodes=1",
-                "--ntasks=1",
-                "--ntasks-per-node=1",
-                "--overlap",
-                "--whole",
-                "--quiet",
-            ]);
-            command
-                .args(["--mpi=none", "--cpu-bind=none", "--export=ALL", "--nodelist", host])
-                .arg(daemon);
-            command.env_remove("SLURM_LABELIO");
-        }
-        Starter::Ssh => {
-            command = start("ssh");
-            if Path::new(command.get_program()).file_name() == Some("ssh".as_ref()) {
-                // A prompt for a password would wait unseen.
-                command.args(["-x", "-T", "-o", "BatchMode=yes"]);
-            }
-            let quoted =
-                shlex::bytes::try_quote(daemon.as_os_str().as_bytes()).map_err(io::Error::other)?;
-            command.arg(host).arg(OsString::from_vec(quoted.into_owned()));
-        }
-    }
-    command.arg("--daemon");
-    Ok(command)
 }

@@ -1,4 +1,4 @@
-//! What ranks ask of the whole job: fences, gets from other nodes, names and spawns.
+//! What ranks ask of the whole job: gets that no cache answers, names and spawns.
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
@@ -16,8 +16,6 @@ use crate::launch::options::Segment;
 
 #[derive(Default)]
 pub struct Services {
-    /// By members: how many have arrived, and from which nodes.
-    fences: HashMap<Vec<Process>, (u32, Vec<u32>)>,
     names: HashMap<Key, (Process, Value)>,
 }
 
@@ -41,29 +39,11 @@ impl Services {
 }
 
 impl Head {
-    pub(super) fn arrive(&mut self, node: u32, members: Vec<Process>, count: u32) {
-        let size = |member: &Process| match member.rank {
-            Process::EVERY_RANK => {
-                self.jobs.get(member.job as usize).map_or(0, |job| job.node_of.len() as u32)
-            }
-            _ => 1,
-        };
-        let expected: u32 = members.iter().map(size).sum();
-        let (arrived, nodes) = self.services.fences.entry(members.clone()).or_default();
-        *arrived += count;
-        nodes.push(node);
-        if *arrived >= expected {
-            let (_, nodes) = self.services.fences.remove(&members).unwrap_or_default();
-            let release = Down::Release { members };
-            nodes.into_iter().for_each(|node| self.nodes.send(node, &release));
-        }
-    }
-
     pub(super) fn answer(&mut self, ticket: Ticket, from: Process, payload: Vec<u8>) {
         let reply = match Request::decode(&payload, ticket.format()) {
             Ok(Request::Get { proc, .. }) => {
                 match self.session.process(&proc).and_then(|process| self.node_of(process)) {
-                    Some(node) => return self.nodes.send(node, &Down::Request { ticket, payload }),
+                    Some(node) => return self.nodes.send(Down::Request { node, ticket, payload }),
                     None => Reply::Status(Status::NOT_FOUND),
                 }
             }
@@ -97,8 +77,7 @@ impl Head {
     }
 
     pub(super) fn reply(&mut self, ticket: Ticket, reply: &Reply) {
-        self.nodes
-            .send(ticket.node, &Down::Reply { ticket, payload: reply.encode(ticket.format()) });
+        self.nodes.send(Down::Reply { ticket, payload: reply.encode(ticket.format()) });
     }
 
     fn spawn(&mut self, ticket: Ticket, infos: &[Info], apps: &[App]) -> Result<(), Status> {

@@ -33,7 +33,7 @@ pub struct Connections {
     listener: std::net::TcpListener,
     address: SocketAddrV4,
     node: u32,
-    /// Numbers are never used again, so a late reply cannot reach a newcomer.
+    /// Numbers are never used again, so a late reply cannot reach a later connection.
     open: BTreeMap<u32, Connection>,
     next_number: u32,
     /// Closed, and not yet reported to the server.
@@ -98,9 +98,10 @@ impl Connections {
                         error.kind(),
                         io::ErrorKind::ConnectionAborted | io::ErrorKind::Interrupted
                     ) => {}
-                Err(_) if self.evict_stranger(server) => {}
+                Err(_) if self.evict_unidentified(server) => {}
                 Err(error) => {
                     return server.news.push(Up::Broken {
+                        node: self.node,
                         reason: Refusal::of("cannot accept a rank's connection", &error).reason,
                     });
                 }
@@ -125,15 +126,17 @@ impl Connections {
         Ok(None)
     }
 
-    /// Frees the descriptor of whoever has been silent the longest.
-    fn evict_stranger(&mut self, server: &mut Server) -> bool {
-        let is_stranger = |connection: &Connection| matches!(connection.peer, Peer::Unidentified);
-        let Some((&number, _)) = self.open.iter().find(|(_, connection)| is_stranger(connection))
+    /// Closes the oldest connection that has not identified itself, to free its descriptor.
+    fn evict_unidentified(&mut self, server: &mut Server) -> bool {
+        let is_unidentified =
+            |connection: &Connection| matches!(connection.peer, Peer::Unidentified);
+        let Some((&number, _)) =
+            self.open.iter().find(|(_, connection)| is_unidentified(connection))
         else {
             return false;
         };
         self.serve(number, server);
-        if self.open.get(&number).is_some_and(is_stranger) {
+        if self.open.get(&number).is_some_and(is_unidentified) {
             self.open.remove(&number);
         }
         true
@@ -156,8 +159,8 @@ impl Connections {
         }
     }
 
-    /// An abort ends a node's ranks without us. Its message was sent before any of them ended, so
-    /// it must be read before the first of those endings is taken for the cause.
+    /// Reads what is pending before a rank's end is reported. An aborting rank ends its node's
+    /// other ranks through shared memory, and their exits must not be taken for the cause.
     pub fn catch_up_before_loss(&mut self, process: Process, server: &mut Server) {
         if let Some(caller) = server.ranks.get(&process).and_then(|rank| rank.caller) {
             self.serve(caller.connection(), server);

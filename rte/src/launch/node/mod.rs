@@ -1,4 +1,5 @@
-//! The process that starts one host's ranks, serves them, and leaves none of them behind.
+//! The daemon: starts one host's ranks, serves them, and leaves none of them behind. It also
+//! starts the daemons below it in the tree, and relays their messages.
 
 mod binding;
 mod children;
@@ -8,7 +9,9 @@ mod pmi;
 mod pmix;
 mod program;
 pub mod redirect;
+mod remote;
 mod server;
+mod subtree;
 
 use std::io::{self, Write};
 use std::os::fd::{AsFd, OwnedFd};
@@ -20,9 +23,11 @@ use mio::{Events, Interest, Poll, Token};
 use muster_session::{Directory, clock};
 use signal_hook::consts::SIGCHLD;
 
+use super::daemons::Daemons;
 use super::link::{BEAT, DaemonLink};
 use super::message::{Down, Ending, Launch, Process, Setup, Up};
 use super::pipe::{self, Flow, Pipe, wait};
+use super::relay::Relay;
 use super::signals::{self, Signals};
 use children::Children;
 use connections::Connections;
@@ -34,12 +39,13 @@ const SIGNALS: Token = Token(1);
 const LISTENER: Token = Token(2);
 const INPUT: Token = Token(3);
 const SINGLETON: Token = Token(4);
-/// Each has the tokens from here to the next.
+/// The first token of each range.
 const CONNECTIONS: usize = 8;
+const DAEMONS: usize = usize::MAX / 4;
 const OUTPUTS: usize = usize::MAX / 2;
 
 /// After a failure here, how long the head has to end the job before the node does.
-const HEAD_S_TURN: Duration = Duration::from_secs(1);
+const HEAD_WAIT: Duration = Duration::from_secs(1);
 /// How long a rank's background processes, such as `tee`, may keep writing after the job.
 const LINGER: Duration = Duration::from_secs(1);
 /// A process that is stuck in the kernel ignores even SIGKILL.
@@ -52,17 +58,21 @@ const THE_SINGLETON: Process = Process { job: 0, rank: 0 };
 enum Stage {
     Running,
     /// A failure has been reported.
-    Doomed(Instant),
+    Failed(Instant),
     Lingering(Instant),
     Killing(Instant),
-    /// Only messages to the head remain.
+    /// Only messages to the parent remain.
     Done,
 }
 
 struct Node {
     poll: Poll,
     link: DaemonLink,
-    head_lost: bool,
+    parent_lost: bool,
+    relay: Relay,
+    daemons: Daemons,
+    /// Once the daemons below have been told to kill their ranks: when to stop waiting for them.
+    daemons_deadline: Option<Instant>,
     timeout: Option<u32>,
     next_beat: Instant,
     signals: Signals,
@@ -128,15 +138,15 @@ fn run(pipe: Pipe) -> io::Result<()> {
         return Err(io::Error::other("the head sent no set-up"));
     };
     let mut node = Node::new(poll, link, *setup)?;
-    orders.into_iter().for_each(|order| node.obey(order));
+    orders.into_iter().for_each(|order| node.relay.descend(order));
     loop {
         node.advance();
-        if node.stage == Stage::Done && (node.head_lost || node.link.pipe.is_flushed()) {
+        if node.stage == Stage::Done && (node.parent_lost || node.link.pipe.is_flushed()) {
             return Ok(());
         }
         let deadline = node.deadline();
         wait(&mut node.poll, &mut events, deadline)?;
-        events.iter().for_each(|event| node.attend(event.token()));
+        events.iter().for_each(|event| node.on_event(event.token()));
     }
 }
 
@@ -149,7 +159,10 @@ impl Node {
             .find_map(|place| Directory::create(&place).ok());
         Ok(Node {
             link,
-            head_lost: false,
+            parent_lost: false,
+            relay: Relay::new(setup.node, setup.node),
+            daemons: Daemons::new(setup.clone(), DAEMONS, true),
+            daemons_deadline: None,
             timeout: setup.timeout,
             next_beat: clock::now(),
             signals,
@@ -169,30 +182,32 @@ impl Node {
     fn deadline(&self) -> Option<Instant> {
         let stage = match self.stage {
             Stage::Running | Stage::Done => None,
-            Stage::Doomed(until) | Stage::Lingering(until) => Some(until),
+            Stage::Failed(until) | Stage::Lingering(until) => Some(until),
             // An orphan that is handed to us raises no signal.
             Stage::Killing(_) => Some(clock::now() + Duration::from_millis(20)),
         };
         let start = self.children.has_queued().then(clock::now);
         let beat = self.timeout.map(|_| self.next_beat);
-        [stage, start, beat, self.output.deadline()].into_iter().flatten().min()
+        let others = [self.output.deadline(), self.relay.deadline(), self.daemons.next_beat()];
+        [stage, start, beat].into_iter().chain(others).flatten().min()
     }
 
-    fn attend(&mut self, token: Token) {
+    fn on_event(&mut self, token: Token) {
         match token {
             LINK => {
                 let mut orders = Vec::new();
                 let result = self.link.receive(&mut orders);
-                orders.into_iter().for_each(|order| self.obey(order));
+                orders.into_iter().for_each(|order| self.relay.descend(order));
+                self.dispatch();
                 if result.is_err() {
-                    self.lose_head();
+                    self.lose_parent();
                 }
             }
             SIGNALS => {
                 for signal in
                     self.signals.pending().filter(|&signal| signal != SIGCHLD).collect::<Vec<_>>()
                 {
-                    self.link.send(&Up::Interrupted { signal });
+                    self.server.news.push(Up::Interrupted { signal });
                 }
                 self.reap();
             }
@@ -205,21 +220,30 @@ impl Node {
             }
             SINGLETON => {}
             Token(index @ OUTPUTS..) => self.output.notice(index - OUTPUTS),
+            Token(index @ DAEMONS..) => self.receive_from((index - DAEMONS) as u32),
             Token(index) => self.connections.serve((index - CONNECTIONS) as u32, &mut self.server),
         }
     }
 
     fn obey(&mut self, order: Down) {
         match order {
-            Down::Launch { launch } if self.stage == Stage::Running => self.launch(&launch),
+            Down::Launch { mapping, programs, mut shares } if self.stage == Stage::Running => {
+                if let Some((_, share)) = shares.pop() {
+                    self.launch(&Launch { mapping, programs, ..share });
+                }
+            }
             Down::Withdraw { job } => self.withdraw(job),
-            Down::Input { bytes } if bytes.is_empty() => self.input = None,
-            Down::Input { bytes } => {
+            Down::Input { bytes, .. } if bytes.is_empty() => self.input = None,
+            Down::Input { bytes, .. } => {
                 self.input.iter_mut().for_each(|input| input.queue(&bytes));
                 self.input_owed = true;
             }
             Down::Written { stream, bytes } => self.output.credit(stream, bytes),
-            Down::Request { ticket, payload } => self.server.answer_remote_get(ticket, &payload),
+            Down::Fetch { query } => self.server.answer_fetch(query),
+            Down::Fetched { query, values } => self.server.fetched(&query, &values),
+            Down::Request { ticket, payload, .. } => {
+                self.server.answer_remote_get(ticket, &payload)
+            }
             Down::Reply { ticket, payload } => self.server.deliver(ticket, payload),
             Down::Release { members } => self.server.release(&members),
             Down::Survey => self.server.survey(),
@@ -233,8 +257,12 @@ impl Node {
             Down::Finish if self.stage == Stage::Running => {
                 self.stage = Stage::Lingering(clock::now() + LINGER)
             }
-            Down::Kill => self.kill(),
-            Down::Setup { .. } | Down::Launch { .. } | Down::Finish | Down::Beat => {}
+            Down::Kill => self.kill_subtree(),
+            Down::Setup { .. }
+            | Down::Grow { .. }
+            | Down::Launch { .. }
+            | Down::Finish
+            | Down::Beat => {}
         }
     }
 
@@ -266,7 +294,12 @@ impl Node {
     }
 
     fn refuse(&mut self, job: u32, refusal: program::Refusal) {
-        self.link.send(&Up::CannotStart { job, status: refusal.status, reason: refusal.reason });
+        self.server.news.push(Up::CannotStart {
+            node: self.server.node,
+            job,
+            status: refusal.status,
+            reason: refusal.reason,
+        });
         self.withdraw(job);
     }
 
@@ -288,8 +321,8 @@ impl Node {
         });
         match watched {
             Ok(true) => {
-                self.link.send(&Up::Started { job: process.job });
-                // The ranks are still loading, so this costs the job no time.
+                self.server.news.push(Up::Started { job: process.job });
+                // Removes what killed jobs left, while the ranks are still loading.
                 scratch_places().for_each(|place| Directory::reap(&place));
             }
             Ok(false) => {}
@@ -308,9 +341,9 @@ impl Node {
         self.server.exited(process, ending);
     }
 
-    fn lose_head(&mut self) {
-        self.head_lost = true;
-        self.kill();
+    fn lose_parent(&mut self) {
+        self.parent_lost = true;
+        self.kill_subtree();
     }
 
     fn kill(&mut self) {
@@ -320,15 +353,16 @@ impl Node {
         }
     }
 
-    /// Does all that no event announces.
+    /// The work of each turn of the event loop that no single event calls for.
     fn advance(&mut self) {
         self.start_next();
         self.connections.settle(&mut self.server);
         if let Some(singleton) = self.server.finalized_singleton() {
             self.report_exit(singleton, Ending::Status { status: 0 });
         }
-        self.server.news.drain(..).for_each(|news| self.link.send(&news));
-        self.output.forward(clock::now(), &mut |output| self.link.send(&output));
+        self.output.forward(clock::now(), &mut |output| self.server.news.push(output));
+        self.watch_daemons(clock::now());
+        self.dispatch();
         if let Some(input) = &mut self.input {
             input.flush();
             if input.is_flushed() && std::mem::take(&mut self.input_owed) {
@@ -340,7 +374,7 @@ impl Node {
             self.next_beat = now + BEAT;
             self.link.send(&Up::Beat);
             if self.link.count_beat() > timeout {
-                self.lose_head();
+                self.lose_parent();
             }
         }
         self.advance_stage(now);
@@ -350,17 +384,20 @@ impl Node {
     fn advance_stage(&mut self, now: Instant) {
         match self.stage {
             Stage::Running if self.server.failed && !self.interrupted => {
-                self.stage = Stage::Doomed(now + HEAD_S_TURN)
+                self.stage = Stage::Failed(now + HEAD_WAIT)
             }
-            Stage::Doomed(until) if now >= until => self.kill(),
+            Stage::Failed(until) if now >= until => self.kill_subtree(),
             Stage::Lingering(until) if now >= until || self.output.is_closed() => self.kill(),
             _ => {}
         }
         let Stage::Killing(until) = self.stage else { return };
         self.reap();
-        if self.children.sweep() || now >= until {
-            self.server.news.drain(..).for_each(|news| self.link.send(&news));
-            self.output.drain(&mut |output| self.link.send(&output));
+        if !self.daemons.are_done() {
+            // The sweep would kill their agents too.
+            self.stage = Stage::Killing(now + DYING);
+        } else if self.children.sweep() || now >= until {
+            self.output.drain(&mut |output| self.server.news.push(output));
+            self.dispatch();
             self.server.files.iter().for_each(|file| _ = std::fs::remove_file(file));
             self.scratch = None;
             self.link.send(&Up::Done);

@@ -41,7 +41,7 @@ impl Server {
                 Some(process) if self.ranks.contains_key(&process) => {
                     return self.get(process, ticket, &infos, key);
                 }
-                Some(_) => return self.news.push(refer_to_head()),
+                Some(process) => return self.get_remote(process, key, ticket, refer_to_head()),
                 None => NOT_FOUND,
             },
             Request::Finalize => {
@@ -152,7 +152,7 @@ impl Server {
         (members.contains(&own_job) || members.contains(&from)).then_some(members)
     }
 
-    /// Of a size that follows this node's ranks, not the job's.
+    /// What a rank is told at start. Its size follows this node's ranks, not the job's.
     fn job_data(&self, process: Process, format: Format) -> Option<JobData> {
         let job = self.jobs.get(&process.job)?;
         let local_rank = job.ranks.binary_search_by_key(&process.rank, |&(rank, _)| rank).ok()?;

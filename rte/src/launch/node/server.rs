@@ -5,8 +5,9 @@ use std::path::PathBuf;
 
 use muster_pmix_wire::pmix::{Info, Key, Reply};
 
+use super::remote::RemoteGets;
 use crate::extension::{IDLE, LEFT, PRESENCE_KEY, RANK_LEFT, REPORT_STATE};
-use crate::launch::message::{Ending, Launch, Process, Session, Setup, Ticket, Up};
+use crate::launch::message::{Ending, Exit, Launch, Process, Session, Setup, Ticket, Up};
 
 /// How to reach a rank that waits for an answer.
 #[derive(Clone, Copy)]
@@ -52,6 +53,7 @@ pub struct Server {
     pub ranks: BTreeMap<Process, Rank>,
     /// By members: how many of them are here, and those that have arrived.
     fences: HashMap<Vec<Process>, (usize, Vec<Caller>)>,
+    pub remote_gets: RemoteGets,
     /// PMI-1's store and name service, which span only this node.
     pub pmi_values: HashMap<String, String>,
     pub pmi_names: HashMap<String, String>,
@@ -61,7 +63,7 @@ pub struct Server {
     pub files: Vec<PathBuf>,
     /// Something has happened here that ends the job.
     pub failed: bool,
-    /// To be sent to the head.
+    /// To be sent up the tree.
     pub news: Vec<Up>,
     /// To be sent to ranks, by connection.
     pub replies: Vec<(u32, Vec<u8>)>,
@@ -77,6 +79,7 @@ impl Server {
             jobs: HashMap::new(),
             ranks: BTreeMap::new(),
             fences: HashMap::new(),
+            remote_gets: RemoteGets::default(),
             pmi_values: HashMap::new(),
             pmi_names: HashMap::new(),
             scratch,
@@ -169,11 +172,11 @@ impl Server {
         let Some(rank) = self.ranks.get_mut(&process).filter(|rank| !rank.exited) else { return };
         rank.exited = true;
         self.failed |= matches!(ending, Ending::Signal { .. });
-        self.news.push(Up::Exited { process, ending, joins: rank.joins });
+        self.news.push(Up::Exited { exits: vec![Exit { process, ending, joins: rank.joins }] });
         self.commit(process, Vec::new());
     }
 
-    /// A singleton is no child of ours, so its last word stands in for its exit.
+    /// A singleton is not this process's child, so its finalize counts as its exit.
     pub fn finalized_singleton(&self) -> Option<Process> {
         let (&process, rank) = self.ranks.first_key_value()?;
         let finalized = rank.joins > 0 && rank.caller.is_none() && !rank.exited;

@@ -112,6 +112,9 @@ impl Parser<'_> {
             }
             "launcher-exec" | "bootstrap-exec" => self.options.remote.agent = self.shell_words()?,
             "prefix" => self.options.remote.prefix = Some(self.value()?.into()),
+            "tree-width" => self.options.remote.tree_width = Some(self.count()? as usize),
+            "no-tree" => self.options.remote.tree_width = Some(usize::MAX),
+            "report-launch" => self.options.remote.report = true,
             "node-timeout" => {
                 self.options.remote.timeout =
                     Some(self.seconds()?.unwrap_or(std::time::Duration::MAX))
@@ -178,6 +181,10 @@ impl Parser<'_> {
                 self.options.remote.agent =
                     self.shell_words()?.into_iter().take_while(|word| word != ":").collect();
                 self.options.remote.starter = Some(Starter::Ssh);
+            }
+            "plm_rsh_no_tree_spawn" | "plm_ssh_no_tree_spawn" => {
+                let is_flat = !matches!(self.text()?.as_str(), "0" | "false" | "no");
+                self.options.remote.tree_width = is_flat.then_some(usize::MAX);
             }
             "plm_rsh_args" | "plm_ssh_args" => {
                 self.options.remote.agent_arguments = self.shell_words()?

@@ -49,6 +49,10 @@ pub struct Remote {
     pub agent_arguments: Vec<String>,
     /// Where Muster is installed on the other hosts.
     pub prefix: Option<PathBuf>,
+    /// The most daemons that the head, or a daemon, starts.
+    pub tree_width: Option<usize>,
+    /// Say at the end what the head had to do.
+    pub report: bool,
     pub timeout: Option<Duration>,
 }
 
