@@ -59,6 +59,9 @@ settings! {
     /// Whether a node's ranks outnumber its cores, so that a rank that waits gives up its core at
     /// once. `auto` counts the cores that the ranks may use. Give all ranks the same value.
     oversubscribed: Option<bool> = "MUSTER_OVERSUBSCRIBED" or "auto";
+    /// The algorithm that collectives run wherever it applies, for tests and comparisons. Give all
+    /// ranks the same value. `MUSTER_LOG=debug` shows which ones run.
+    algorithm: Algorithm = "MUSTER_ALGORITHM" or "auto";
 }
 
 /// One row of the [`TABLE`].
@@ -91,6 +94,17 @@ pub enum Transport {
     Tcp,
     /// Libfabric between nodes, or between all the ranks of a one-node job.
     Ofi,
+}
+
+/// The value of `MUSTER_ALGORITHM`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Algorithm(&'static str);
+
+impl Algorithm {
+    /// Its name, unless that is `auto`.
+    pub fn name(self) -> Option<&'static str> {
+        Some(self.0).filter(|&name| name != "auto")
+    }
 }
 
 /// The value of `MUSTER_ERRHANDLER`.
@@ -173,6 +187,22 @@ impl Value for Transport {
 
     fn show(&self) -> String {
         format!("{self:?}").to_ascii_lowercase()
+    }
+}
+
+impl Value for Algorithm {
+    const VALUES: &'static str = "auto, hierarchical, multi-leader, shared-tree, shared-exchange, \
+        shared-direct, linear, pairwise, binomial, pipelined-tree, scatter-allgather, \
+        recursive-doubling, rabenseifner, bruck, ring or chain";
+
+    fn parse(text: &OsStr) -> Option<Self> {
+        let word = word(text)?;
+        let mut names = Self::VALUES.split(", ").flat_map(|names| names.split(" or "));
+        names.find(|&name| name == word).map(Self)
+    }
+
+    fn show(&self) -> String {
+        self.0.into()
     }
 }
 

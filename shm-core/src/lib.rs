@@ -35,7 +35,7 @@ pub use counters::{Grants, Latch};
 pub use fair::{FairLock, LockMode, Ticket, Turn};
 pub use producer::{Full, Producer, SharedProducer};
 pub use ring::{CellHeader, INLINE_BYTES, LINE_BYTES, Ring};
-pub use slots::{Awaited, Slot, SlotGroup};
+pub use slots::{Awaited, SlotData, SlotHeaders, SlotWriter, Step};
 pub use spin::SpinLock;
 pub use wake::WakeFlag;
 

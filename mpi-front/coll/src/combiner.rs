@@ -10,7 +10,7 @@ use crate::memory::{Packed, Scratch, Span};
 use crate::user_op::{UserFunction, UserOp};
 
 /// A long reduction runs on so much at a time, which bounds its temporaries.
-pub(crate) const SEGMENT_BYTES: u64 = 4 << 20;
+const SEGMENT_BYTES: u64 = 4 << 20;
 
 /// How a reduction combines two operands.
 #[derive(Clone)]
@@ -83,6 +83,12 @@ impl Combiner {
             Method::Kernel(kernel) => Some(kernel),
             Method::User(..) => None,
         }
+    }
+
+    /// Whether no order of combining changes the result.
+    #[inline]
+    pub(crate) fn is_exact(&self) -> bool {
+        self.kernel().is_some_and(|kernel| kernel.is_exact())
     }
 
     /// A vector may be cut only at multiples of this.

@@ -12,14 +12,16 @@ mod blocks;
 mod collective;
 mod combiner;
 mod construct;
-mod direct;
+mod engine_link;
+mod hierarchy;
 mod link;
-mod locality;
 mod memory;
 mod nodes;
 mod sequence;
 #[cfg(test)]
 mod simulation;
+mod state;
+mod step;
 mod team;
 mod ticket;
 pub mod topology;

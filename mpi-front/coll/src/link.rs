@@ -1,106 +1,97 @@
-//! The algorithms' link, on the engine.
+//! How the algorithms move data. The engine implements these traits, and so do the simulators.
 
-use std::sync::OnceLock;
+use std::future::poll_fn;
+use std::ops::Range;
+use std::task::{Context, Poll};
 
-use muster_engine::{
-    Buffer, Channel, Combine, Comm, Error, Mode, Plane, Request, Result, Side, Status,
-};
+use muster_engine::{Buffer, Readers, Result, Side, Status};
 use muster_reduce::Kernel;
 
-use crate::algorithms::inter::Sides;
-use crate::locality::Locality;
+use crate::combiner::Combiner;
 use crate::memory::Span;
-use crate::sequence::Kind;
-use crate::team::{Link, Team};
 
-pub(crate) struct EngineLink<'a> {
-    channel: Channel<'a>,
-    tag: i32,
-    blocking: bool,
-}
+/// Moves the data of one collective. Messages between two ranks match in the order they were
+/// started, and a send need not finish before its receive has started.
+pub(crate) trait Link {
+    type Transfer: Future<Output = Status>;
+    type Slots: Slots;
 
-impl Link for EngineLink<'_> {
-    type Transfer = Request;
-
-    #[inline]
-    fn send(&self, data: &Buffer, to: u32) -> Option<Request> {
-        Some(self.channel.send(data, to, self.tag, Mode::Standard))
-            .filter(|request| !request.is_complete())
+    /// `None` if the send has finished already.
+    fn send(&self, data: &Buffer, to: u32) -> Option<Self::Transfer>;
+    fn receive(&self, into: Buffer, from: u32) -> Self::Transfer;
+    /// As `receive`, for a message that is awaited at once.
+    fn receive_promptly(&self, into: Buffer, from: u32) -> Self::Transfer {
+        self.receive(into, from)
     }
-
-    #[inline]
-    fn receive(&self, into: Buffer, from: u32) -> Request {
-        self.channel.receive(into, Some(from), Some(self.tag))
+    /// As `receive`, for a part of something that is too long for the cache.
+    fn receive_past_cache(&self, into: Buffer, from: u32) -> Self::Transfer {
+        self.receive(into, from)
     }
-
-    #[inline]
-    fn receive_promptly(&self, into: Buffer, from: u32) -> Request {
-        self.channel.receive_promptly(into, from, self.tag)
-    }
-
-    fn receive_past_cache(&self, into: Buffer, from: u32) -> Request {
-        self.channel.receive_past_cache(into, from, self.tag)
-    }
-
-    #[inline]
+    /// Combines the message with `own`, and leaves the result in `into`.
     fn receive_combining(
         &self,
         into: Span<'_>,
         from: u32,
-        (kernel, incoming): (Kernel, Side),
+        how: (Kernel, Side),
         own: Span<'_>,
-    ) -> Request {
-        let combine = Combine { kernel, own: own.buffer(), incoming };
-        self.channel.receive_combining(into.buffer(), from, self.tag, combine)
+    ) -> Self::Transfer;
+    /// Receives without a transfer, if this link may hold up its caller.
+    fn receive_now(&self, _into: &Buffer, _from: u32) -> Option<Status> {
+        None
     }
 
-    #[inline]
-    fn receive_now(&self, into: &Buffer, from: u32) -> Option<Status> {
-        self.blocking.then(|| self.channel.receive_blocking(into, Some(from), Some(self.tag)))
+    /// Begins a call on the node's slots, which the team must have. All of the communicator's
+    /// ranks on the node make the same number of such calls.
+    fn slots(&self) -> Result<Self::Slots>;
+
+    /// Copies as much as fits. Local work passes through the link so that it can be counted.
+    #[inline(always)]
+    fn copy(&self, data: &Buffer, into: &Buffer) {
+        into.copy_from(data);
+    }
+
+    /// Sets `out` to `left op right`. `out` is either of them, or apart from both.
+    #[inline(always)]
+    fn combine(&self, op: &Combiner, left: Span<'_>, right: Span<'_>, out: Span<'_>) -> Result<()> {
+        op.combine(left, right, out)
     }
 }
 
-/// What one step of a collective needs for its duration.
-pub(crate) struct Step<'a> {
-    comm: &'a Comm,
-    local: EngineLink<'a>,
-    remote: EngineLink<'a>,
-    fault: OnceLock<Error>,
+/// What a member has published in the current step.
+#[derive(Clone, Copy)]
+pub(crate) struct Slot<'a> {
+    /// The length that all steps add up to, by which ranks notice that their counts differ.
+    pub total: u64,
+    /// Only to be read.
+    pub bytes: Span<'a>,
 }
 
-impl<'a> Step<'a> {
-    #[inline]
-    pub fn new(comm: &'a Comm, tag: i32, kind: Kind, blocking: bool) -> Self {
-        let link = |comm: &'a Comm| EngineLink {
-            channel: comm.channel(Plane::Collective),
-            tag: tag + kind as i32,
-            blocking,
-        };
-        Self { comm, local: link(comm.local()), remote: link(comm), fault: OnceLock::new() }
-    }
+/// One call's use of the shared-memory slots of a node's ranks, which are numbered from 0.
+///
+/// A call is a series of steps. In each, a member may publish one slot, and read those in which it
+/// is named as a reader. Dropping this ends the call.
+pub(crate) trait Slots {
+    /// The number of the current step, among those of all calls.
+    fn step(&self) -> u64;
+    /// Room for `len` bytes, up to `SLOT_BYTES`, once the readers of older slots have freed it.
+    fn poll_reserve(&mut self, context: &mut Context<'_>, len: usize) -> Poll<Span<'static>>;
+    /// Publishes what was written to the reserved room.
+    fn publish(&mut self, total: u64, readers: Readers);
+    /// Removes the leading `writers` that have published, until none is left. It skips the caller.
+    fn poll_published(&mut self, context: &mut Context<'_>, writers: &mut &[u32]) -> Poll<()>;
+    fn read(&self, writer: u32) -> Slot<'_>;
+    /// Frees the slots that this member has read.
+    fn next_step(&mut self);
+    /// All `members` are known to have come to `step`, so nobody need ask them about earlier ones.
+    fn all_reached(&mut self, members: Range<u32>, step: u64);
+}
 
-    /// The caller's own group.
-    #[inline]
-    pub fn team(&self) -> Team<'_, EngineLink<'a>> {
-        let comm = self.comm.local();
-        Team::new(
-            &self.local,
-            comm.rank(),
-            comm.size(),
-            Locality::of(comm).nodes.as_ref(),
-            &self.fault,
-        )
-    }
+#[inline(always)]
+pub(crate) async fn reserve(slots: &mut impl Slots, len: usize) -> Span<'static> {
+    poll_fn(|context| slots.poll_reserve(context, len)).await
+}
 
-    /// Both groups of an intercommunicator.
-    pub fn sides(&self) -> Sides<'_, EngineLink<'a>> {
-        let remote =
-            Team::new(&self.remote, self.comm.rank(), self.comm.target_count(), None, &self.fault);
-        Sides { local: self.team(), remote }
-    }
-
-    #[inline]
-    pub fn outcome(&self) -> Result<()> {
-        self.fault.get().cloned().map_or(Ok(()), Err)
-    }
+#[inline(always)]
+pub(crate) async fn wait_for(slots: &mut impl Slots, mut writers: &[u32]) {
+    poll_fn(|context| slots.poll_published(context, &mut writers)).await;
 }

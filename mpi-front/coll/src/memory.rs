@@ -44,6 +44,13 @@ impl<'a> Span<'a> {
         Some(Self { start: buffer.as_run()?, len: buffer.len() as usize, owner: PhantomData })
     }
 
+    /// # Safety
+    /// The bytes stay mapped for `'a`.
+    #[inline]
+    pub unsafe fn at(start: *mut u8, len: usize) -> Self {
+        Self { start, len, owner: PhantomData }
+    }
+
     /// Bytes that must only be read.
     #[inline]
     pub fn lent(bytes: &'a [u8]) -> Self {
@@ -71,9 +78,9 @@ impl<'a> Span<'a> {
         Self { start: self.start.wrapping_add(range.start), len: range.len(), ..self }
     }
 
-    /// The `index`th piece of `each` bytes.
+    /// The `index`th block of `each` bytes.
     #[inline]
-    pub fn slot(self, index: u32, each: usize) -> Self {
+    pub fn nth(self, index: u32, each: usize) -> Self {
         self.slice(index as usize * each..(index as usize + 1) * each)
     }
 

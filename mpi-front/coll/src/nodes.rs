@@ -1,62 +1,164 @@
 //! Which ranks of a communicator share a node.
 
 use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::team::Members;
+use crate::tree::Tree;
 
 /// The ranks, grouped by node. Nodes are numbered in the order of their lowest ranks, so every
-/// member builds the same table.
+/// member builds the same table. It takes a word for each node if each holds consecutive ranks.
 #[derive(Debug)]
 pub(crate) struct Nodes {
+    /// How many ranks lie on the nodes before each, and on all.
+    starts: Vec<u32>,
+    scattered: Option<Scattered>,
+    /// The runs of consecutive ranks that share a node: how many, and their lengths' common divisor.
+    runs: u32,
+    run_divisor: u32,
+}
+
+#[derive(Debug)]
+struct Scattered {
     node_of: Vec<u32>,
-    /// Each rank's position on its node.
-    seat_of: Vec<u32>,
-    members: Vec<Vec<u32>>,
+    by_node: Vec<u32>,
     leaders: Vec<u32>,
-    run_length: u32,
+}
+
+fn greatest_common_divisor(a: u32, b: u32) -> u32 {
+    if b == 0 { a } else { greatest_common_divisor(b, a % b) }
 }
 
 impl Nodes {
     /// `None` if all the `labels`, one for each rank, are equal.
-    pub fn several(labels: impl Iterator<Item = u32>) -> Option<Self> {
-        let mut numbers = HashMap::new();
-        let (mut node_of, mut seat_of, mut members) =
-            (Vec::new(), Vec::new(), Vec::<Vec<_>>::new());
-        for (rank, label) in (0..).zip(labels) {
-            let node = *numbers.entry(label).or_insert_with(|| {
-                members.push(Vec::new());
-                members.len() - 1
-            });
-            node_of.push(node as u32);
-            seat_of.push(members[node].len() as u32);
-            members[node].push(rank);
+    pub fn several(labels: impl Iterator<Item = u32> + Clone) -> Option<Self> {
+        let (mut numbers, mut sizes) = (HashMap::new(), Vec::new());
+        let (mut runs, mut run_divisor) = (0, 0);
+        let mut rest = labels.clone().peekable();
+        while let Some(label) = rest.next() {
+            let len = 1 + std::iter::from_fn(|| rest.next_if_eq(&label)).count() as u32;
+            let node = *numbers.entry(label).or_insert(sizes.len());
+            sizes.resize(sizes.len().max(node + 1), 0);
+            sizes[node] += len;
+            (runs, run_divisor) = (runs + 1, greatest_common_divisor(run_divisor, len));
         }
-        let leaders: Vec<_> = members.iter().map(|ranks| ranks[0]).collect();
-        let run_length = (node_of.len() / node_of.chunk_by(u32::eq).count().max(1)) as u32;
-        (leaders.len() > 1).then_some(Self { node_of, seat_of, members, leaders, run_length })
+        let mut starts = vec![0];
+        sizes.iter().for_each(|size| starts.push(starts[starts.len() - 1] + size));
+        let scattered = (runs as usize > sizes.len()).then(|| {
+            let node_of: Vec<_> = labels.map(|label| numbers[&label] as u32).collect();
+            let mut by_node: Vec<_> = (0..node_of.len() as u32).collect();
+            by_node.sort_by_key(|&rank| node_of[rank as usize]);
+            let leaders = starts[..sizes.len()].iter().map(|&at| by_node[at as usize]).collect();
+            Scattered { node_of, by_node, leaders }
+        });
+        (sizes.len() > 1).then_some(Self { starts, scattered, runs, run_divisor })
     }
 
     pub fn count(&self) -> u32 {
-        self.leaders.len() as u32
+        self.starts.len() as u32 - 1
     }
 
-    pub fn node_of(&self, rank: u32) -> u32 {
-        self.node_of[rank as usize]
+    fn ranks(&self) -> u32 {
+        self.starts[self.starts.len() - 1]
     }
 
-    pub fn seat_of(&self, rank: u32) -> u32 {
-        self.seat_of[rank as usize]
+    /// Whether each node holds one run of ranks.
+    pub fn are_consecutive(&self) -> bool {
+        self.scattered.is_none()
     }
 
-    pub fn members(&self, node: u32) -> &[u32] {
-        &self.members[node as usize]
+    /// Whether they are consecutive, and all hold as many ranks.
+    pub fn are_even(&self) -> bool {
+        self.are_consecutive() && self.run_divisor * self.count() == self.ranks()
+    }
+
+    /// The largest number of ranks such that each aligned run of so many lies on one node.
+    pub fn run_divisor(&self) -> u32 {
+        self.run_divisor
+    }
+
+    /// Where a node's ranks lie when all are sorted by node.
+    pub fn span(&self, node: u32) -> Range<u32> {
+        self.starts[node as usize]..self.starts[node as usize + 1]
+    }
+
+    pub fn members(&self, node: u32) -> Members<'_> {
+        let Range { start, end } = self.span(node);
+        match &self.scattered {
+            None => Members::from(start),
+            Some(it) => Members::Listed(&it.by_node[start as usize..end as usize]),
+        }
     }
 
     /// The lowest rank of each node.
     pub fn leaders(&self) -> &[u32] {
-        &self.leaders
+        self.scattered.as_ref().map_or(&self.starts[..self.starts.len() - 1], |it| &it.leaders)
     }
 
-    /// The mean length of the runs of consecutive ranks that share a node.
-    pub fn run_length(&self) -> u32 {
-        self.run_length
+    /// The node of `rank`, and its local rank there.
+    pub fn locate(&self, rank: u32) -> (u32, u32) {
+        let Some(Scattered { node_of, by_node, .. }) = &self.scattered else {
+            let node = self.starts.partition_point(|&start| start <= rank) - 1;
+            return (node as u32, rank - self.starts[node]);
+        };
+        let node = node_of[rank as usize];
+        let Range { start, end } = self.span(node);
+        (node, by_node[start as usize..end as usize].partition_point(|&other| other < rank) as u32)
     }
+
+    /// The level at which the reduction tree's subtrees are about as large as a node.
+    pub fn node_level(&self) -> u32 {
+        1 + (Tree::new(self.ranks()).leaves() / self.runs).max(1).ilog2()
+    }
+}
+
+/// Where one rank lies in a communicator that spans nodes.
+pub(crate) struct Placement {
+    pub nodes: Arc<Nodes>,
+    pub node: u32,
+    pub local_rank: u32,
+    /// The largest subtree of the reduction tree, up to the node level, that holds this rank and
+    /// lies on its node.
+    pub subtree: Range<u32>,
+}
+
+impl Placement {
+    pub fn new(nodes: Arc<Nodes>, rank: u32) -> Self {
+        let ((node, local_rank), tree) = (nodes.locate(rank), Tree::new(nodes.ranks()));
+        let is_local = |ranks: &Range<u32>| {
+            let (first, last) = (nodes.locate(ranks.start), nodes.locate(ranks.end - 1));
+            first.0 == node && last == (node, first.1 + ranks.len() as u32 - 1)
+        };
+        let subtrees = (1..=nodes.node_level()).map(|level| tree.subtree(rank, level));
+        let subtree = subtrees.take_while(is_local).last().unwrap_or(rank..rank + 1);
+        Self { nodes, node, local_rank, subtree }
+    }
+
+    pub fn local_size(&self) -> u32 {
+        self.nodes.span(self.node).len() as u32
+    }
+
+    /// The [`subtree`](Self::subtree) in local ranks, given the caller's `rank`.
+    pub fn local_subtree(&self, rank: u32) -> Range<u32> {
+        let first = self.local_rank - (rank - self.subtree.start);
+        first..first + self.subtree.len() as u32
+    }
+}
+
+#[test]
+fn consecutive_ranks_take_a_word_for_each_node() {
+    let nodes = Nodes::several((0..100_000).map(|rank| rank / 96)).unwrap();
+    assert!(nodes.are_consecutive() && !nodes.are_even());
+    assert_eq!((nodes.starts.len(), nodes.run_divisor()), (1043, 32));
+    assert_eq!(nodes.locate(99_999), (1041, 63));
+}
+
+#[test]
+fn scattered_ranks_are_found() {
+    let nodes = Nodes::several([7, 7, 3, 3, 7, 7, 5, 5].into_iter()).unwrap();
+    assert_eq!((nodes.leaders(), nodes.run_divisor()), (&[0, 2, 6][..], 2));
+    let placement = Placement::new(Arc::new(nodes), 5);
+    assert_eq!((placement.node, placement.local_rank), (0, 3));
+    assert_eq!((placement.local_subtree(5), placement.subtree), (2..4, 4..6));
 }

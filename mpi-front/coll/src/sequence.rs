@@ -36,11 +36,11 @@ pub(crate) enum Kind {
     Subgroup,
     /// Between the leaders of two groups, likewise.
     Bridge,
-    /// The ranks tell each other their desks.
-    Circle,
+    /// The ranks tell each other their slots.
+    SetUp,
 }
 
-const _: () = assert!((Kind::Circle as i32) < 16, "a call has 16 tags");
+const _: () = assert!((Kind::SetUp as i32) < 16, "a call has 16 tags");
 
 #[derive(Clone, Copy)]
 enum Sequence {
@@ -101,10 +101,10 @@ impl Nonblocking {
         (number, tag(Sequence::Nonblocking, (number % NONBLOCKING_NUMBERS) as u32))
     }
 
-    /// Ready once no earlier call with the same tag is running.
+    /// Ready once no earlier call with the same tag is running, or with `is_alone` none at all.
     #[inline]
-    pub fn poll_tag(&mut self, number: u64, context: &Context<'_>) -> Poll<()> {
-        if number - self.oldest < NONBLOCKING_NUMBERS {
+    pub fn poll_turn(&mut self, number: u64, is_alone: bool, context: &Context<'_>) -> Poll<()> {
+        if number - self.oldest < if is_alone { 1 } else { NONBLOCKING_NUMBERS } {
             return Poll::Ready(());
         }
         self.calls[(number - self.oldest) as usize] = Call::Running(Some(context.waker().clone()));
@@ -119,9 +119,10 @@ impl Nonblocking {
         while let Some(Call::Ended) = self.calls.front() {
             self.calls.pop_front();
             self.oldest += 1;
-            if let Some(Call::Running(waker)) = self.calls.get_mut(NONBLOCKING_NUMBERS as usize - 1)
-            {
-                due.extend(waker.take());
+            for index in [0, NONBLOCKING_NUMBERS as usize - 1] {
+                if let Some(Call::Running(waker)) = self.calls.get_mut(index) {
+                    due.extend(waker.take());
+                }
             }
         }
         due
@@ -192,11 +193,11 @@ fn a_nonblocking_call_waits_for_the_last_user_of_its_tag() {
     let (first, tag) = calls.begin();
     for _ in 1..NONBLOCKING_NUMBERS {
         let (number, other) = calls.begin();
-        assert!(other != tag && calls.poll_tag(number, &context).is_ready());
+        assert!(other != tag && calls.poll_turn(number, false, &context).is_ready());
         assert!(calls.end(number).is_empty());
     }
     let (late, same) = calls.begin();
-    assert!(same == tag && calls.poll_tag(late, &context).is_pending());
+    assert!(same == tag && calls.poll_turn(late, false, &context).is_pending());
     assert_eq!(calls.end(first).len(), 1);
-    assert!(calls.poll_tag(late, &context).is_ready());
+    assert!(calls.poll_turn(late, false, &context).is_ready());
 }

@@ -7,8 +7,8 @@ use muster_engine::{Comm, Error, ErrorClass, Result, block_on};
 use muster_reduce::Op;
 
 use crate::Collective;
-use crate::locality::Locality;
 use crate::sequence::{Sequences, common_free_run};
+use crate::state::{CommState, LazySlots};
 
 /// The tag of one nonblocking call or persistent operation, which is free again once this is dropped.
 pub struct Ticket {
@@ -17,15 +17,15 @@ pub struct Ticket {
     number: Number,
 }
 
-#[derive(Clone, Copy)]
 enum Number {
     Nonblocking(u64),
-    Persistent(u32),
+    /// Ranks may start these in different orders, so each has slots of its own.
+    Persistent(u32, LazySlots),
 }
 
 #[inline]
 fn sequences(comm: &Comm) -> &Sequences {
-    &Locality::of(comm).sequences
+    &CommState::of(comm).sequences
 }
 
 impl Ticket {
@@ -53,7 +53,11 @@ impl Ticket {
         let (number, tag) = numbers.lock().begin().ok_or_else(|| {
             Error::new(ErrorClass::Other, "the communicator has too many persistent collectives")
         })?;
-        Ok(Self { comm: comm.clone(), tag, number: Number::Persistent(number) })
+        Ok(Self {
+            comm: comm.clone(),
+            tag,
+            number: Number::Persistent(number, LazySlots::default()),
+        })
     }
 
     /// The call that runs in this place.
@@ -62,12 +66,21 @@ impl Ticket {
         Collective::with_ticket(self)
     }
 
-    /// Waits until no other call has the tag.
+    /// Waits until no other call has the tag. Nonblocking calls take turns at their slots, so one
+    /// that `uses_slots` waits for all before it.
     #[inline]
-    pub(crate) async fn own_tag(&self) {
+    pub(crate) async fn wait_for_turn(&self, uses_slots: bool) {
         if let Number::Nonblocking(number) = self.number {
             let calls = &sequences(&self.comm).nonblocking;
-            poll_fn(|context| calls.lock().poll_tag(number, context)).await;
+            poll_fn(|context| calls.lock().poll_turn(number, uses_slots, context)).await;
+        }
+    }
+
+    #[inline]
+    pub(crate) fn slots<'a>(&'a self, state: &'a CommState) -> &'a LazySlots {
+        match &self.number {
+            Number::Nonblocking(_) => &state.nonblocking_slots,
+            Number::Persistent(_, slots) => slots,
         }
     }
 }
@@ -80,7 +93,7 @@ impl Drop for Ticket {
                 let due = sequences(&self.comm).nonblocking.lock().end(number);
                 due.into_iter().for_each(Waker::wake);
             }
-            Number::Persistent(number) => sequences(&self.comm).persistent.lock().end(number),
+            Number::Persistent(number, _) => sequences(&self.comm).persistent.lock().end(number),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The one order in which every reduction combines ranks.
 //!
-//! The tree is a perfect binary tree over a power of two of leaves. The ranks left over are
-//! absorbed by making the first leaves pairs. Six ranks give `((0 1) (2 3)) (4 5)`.
+//! The tree is a perfect binary tree over a power of two of leaves. The ranks left over make
+//! the first leaves pairs. Six ranks give `((0 1) (2 3)) (4 5)`.
 //!
 //! Ranks stay in order, so operations need not commute, and every subtree is the tree of its own
 //! size, so an algorithm may hand a subtree to any other algorithm.
@@ -14,12 +14,12 @@ pub(crate) struct Tree {
     pairs: u32,
 }
 
-/// Where the subtree that a rank holds meets its sibling, on the way to the root.
+/// A subtree that is combined with the one that a rank holds, on the way to the root.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Meeting {
-    /// The sibling's ranks.
+pub(crate) struct Child {
+    /// Its ranks.
     pub ranks: Range<u32>,
-    /// The rank that holds the sibling.
+    /// The rank that holds it.
     pub holder: u32,
 }
 
@@ -91,13 +91,13 @@ impl Climb {
     }
 
     /// The subtrees that come to this rank, lowest first.
-    pub fn meetings(&self) -> impl DoubleEndedIterator<Item = Meeting> + use<> {
+    pub fn children(&self) -> impl DoubleEndedIterator<Item = Child> + use<> {
         let Self { tree, rank, root, levels } = *self;
         (0..levels).filter_map(move |level| {
             let (own, both) = (tree.subtree(rank, level), tree.subtree(rank, level + 1));
             let ranks =
                 if own.start > both.start { both.start..own.start } else { own.end..both.end };
-            (!ranks.is_empty()).then(|| Meeting { holder: holder(&ranks, root), ranks })
+            (!ranks.is_empty()).then(|| Child { holder: holder(&ranks, root), ranks })
         })
     }
 
@@ -108,17 +108,20 @@ impl Climb {
     }
 }
 
-/// Walks the tree over `slots`. `combine(left, right)` leaves its result in `right`, so the whole
-/// result ends in the last slot.
-pub(crate) fn fold(slots: Range<u32>, combine: &mut impl FnMut(u32, u32)) {
-    let size = slots.end - slots.start;
+/// Walks the tree over `operands`. `combine(left, right)` leaves its result in `right`, so the whole
+/// result ends in the last one.
+pub(crate) fn fold<E>(
+    operands: Range<u32>,
+    combine: &mut impl FnMut(u32, u32) -> Result<(), E>,
+) -> Result<(), E> {
+    let size = operands.end - operands.start;
     if size < 2 {
-        return;
+        return Ok(());
     }
-    let middle = slots.start + Tree::new(size).middle();
-    fold(slots.start..middle, combine);
-    fold(middle..slots.end, combine);
-    combine(middle - 1, slots.end - 1);
+    let middle = operands.start + Tree::new(size).middle();
+    fold(operands.start..middle, combine)?;
+    fold(middle..operands.end, combine)?;
+    combine(middle - 1, operands.end - 1)
 }
 
 #[cfg(test)]
@@ -126,11 +129,12 @@ mod tests {
     use super::*;
 
     fn spelled(size: u32) -> String {
-        let mut slots: Vec<_> = (0..size).map(|rank| rank.to_string()).collect();
-        fold(0..size, &mut |left, right| {
-            slots[right as usize] = format!("({} {})", slots[left as usize], slots[right as usize]);
+        let mut texts: Vec<_> = (0..size).map(|rank| rank.to_string()).collect();
+        let Ok(()) = fold::<std::convert::Infallible>(0..size, &mut |left, right| {
+            texts[right as usize] = format!("({} {})", texts[left as usize], texts[right as usize]);
+            Ok(())
         });
-        slots.pop().unwrap()
+        texts.pop().unwrap()
     }
 
     /// Users' sums keep their bits from one release to the next only while this holds.
@@ -152,8 +156,8 @@ mod tests {
                     assert_eq!(climb.held(), 0..size);
                     continue;
                 };
-                let expected = Meeting { ranks: climb.held(), holder: rank };
-                assert!(tree.climb(parent, root).meetings().any(|meeting| meeting == expected));
+                let expected = Child { ranks: climb.held(), holder: rank };
+                assert!(tree.climb(parent, root).children().any(|child| child == expected));
             }
         }
     }

@@ -10,7 +10,7 @@ use muster_transport::copy::{cached, fetching, past_cache};
 
 use crate::copy::{copy, copy_payload};
 use crate::protocol::GRANULE;
-use crate::{Error, Result};
+use crate::{Error, FloatMode, Result};
 
 /// Bytes that pass through the stack at a time when both sides of a copy are scattered.
 const STAGE_BYTES: usize = 4096;
@@ -258,6 +258,8 @@ pub struct Combine {
     pub own: Buffer,
     /// The message's side.
     pub incoming: Side,
+    /// That of the thread which began the reduction. Any other may receive the message.
+    pub float_mode: FloatMode,
 }
 
 impl Combine {
@@ -274,13 +276,13 @@ impl Combine {
         let (out, own) = runs.expect("a combining receive takes contiguous buffers");
         // SAFETY: the buffers' constructors' callers rule out conflicting uses, and `own` is
         // borrowed only where it is apart from `out`.
-        unsafe {
+        self.float_mode.apply(|| unsafe {
             match (self.incoming, ptr::eq(out, own)) {
                 (Side::Left, true) => self.kernel.apply(input, &mut *out),
                 (Side::Right, true) => self.kernel.apply_left(&mut *out, input),
                 (Side::Left, false) => self.kernel.apply_to(input, &*own, &mut *out),
                 (Side::Right, false) => self.kernel.apply_to(&*own, input, &mut *out),
             }
-        }
+        });
     }
 }

@@ -65,6 +65,16 @@ impl Comm {
         }
     }
 
+    /// As [`set_context_ids`](Self::set_context_ids), if all ranks have the same.
+    pub fn set_common_context_id(&self, id: u32) {
+        self.0.target_contexts.get_or_init(|| Contexts::Same(id));
+    }
+
+    /// The context under which this process receives.
+    pub fn context(&self) -> &Context {
+        &self.0.context
+    }
+
     /// Whether it may be used: false until the nonblocking constructor has ended.
     #[inline]
     pub fn is_ready(&self) -> bool {
@@ -79,7 +89,7 @@ impl Comm {
 
     pub(crate) fn fixed(group: Group, id: u32) -> Self {
         let comm = Self::new(group, Context::fixed(id), None);
-        comm.0.target_contexts.get_or_init(|| Contexts::Same(id));
+        comm.set_common_context_id(id);
         comm
     }
 

@@ -1,7 +1,8 @@
 //! The numbers that keep communicators' messages apart.
 //!
-//! Each receiver picks its own number and tells its peers, so no agreement is ever needed.
+//! Each receiver picks its own number and tells its peers, so the numbers need not agree.
 
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 use hashbrown::HashMap;
@@ -37,7 +38,7 @@ impl Plane {
 
 /// A number under which this process receives. It is free again once dropped.
 #[derive(Debug)]
-pub struct Context(u32);
+pub struct Context(AtomicU32);
 
 /// What a report needs to know about a context's communicator.
 #[derive(Clone, Default)]
@@ -55,6 +56,18 @@ struct Table {
     records: HashMap<u32, Record>,
 }
 
+impl Table {
+    fn insert(&mut self, record: Record) -> u32 {
+        loop {
+            self.last = self.last.wrapping_add(STRIDE);
+            if self.last > Context::BOOTSTRAP && !self.records.contains_key(&self.last) {
+                self.records.insert(self.last, record);
+                return self.last;
+            }
+        }
+    }
+}
+
 fn table() -> MutexGuard<'static, Table> {
     static TABLE: LazyLock<Mutex<Table>> = LazyLock::new(Mutex::default);
     TABLE.lock().unwrap_or_else(PoisonError::into_inner)
@@ -67,38 +80,44 @@ impl Context {
 
     /// Picks an unused number.
     pub fn reserve() -> Self {
+        Self(table().insert(Record::default()).into())
+    }
+
+    /// Takes the number `id` instead, or the next one if this process has been there already.
+    /// Nothing has used the old one yet.
+    pub fn move_to(&self, id: u32) {
         let mut table = table();
-        loop {
-            let id = table.last.wrapping_add(STRIDE);
-            table.last = id;
-            if id > Self::BOOTSTRAP && table.records.try_insert(id, Record::default()).is_ok() {
-                return Self(id);
+        if id != self.id() {
+            let record = table.records.remove(&self.id()).unwrap_or_default();
+            if id.wrapping_sub(table.last).cast_signed() > 0 {
+                table.last = id.wrapping_sub(STRIDE);
             }
+            self.0.store(table.insert(record), Ordering::Relaxed);
         }
     }
 
     /// One of the numbers that are the same in every process.
     pub(crate) fn fixed(id: u32) -> Self {
-        Self(id)
+        Self(id.into())
     }
 
     /// The number to tell peers.
     #[inline]
     pub fn id(&self) -> u32 {
-        self.0
+        self.0.load(Ordering::Relaxed)
     }
 
     /// A tag that no other live context has, and that is above those which services use.
     pub(crate) fn as_tag(&self) -> i32 {
-        ((1 << 30) | (self.0 / STRIDE)) as i32
+        ((1 << 30) | (self.id() / STRIDE)) as i32
     }
 
     pub(crate) fn set_name(&self, name: &str) {
-        table().records.entry(self.0).or_default().name = name.into();
+        table().records.entry(self.id()).or_default().name = name.into();
     }
 
     pub(crate) fn set_targets(&self, targets: &Group) {
-        table().records.entry(self.0).or_default().targets = Some(targets.clone());
+        table().records.entry(self.id()).or_default().targets = Some(targets.clone());
     }
 
     /// The communicator that receives under `number`, on any plane.
@@ -109,6 +128,6 @@ impl Context {
 
 impl Drop for Context {
     fn drop(&mut self) {
-        table().records.remove(&self.0);
+        table().records.remove(&self.id());
     }
 }

@@ -96,7 +96,8 @@ impl Op {
 #[derive(Clone, Copy, Debug)]
 pub struct Kernel {
     sweep: sweep::Sweep,
-    element_size: usize,
+    element_size: u32,
+    is_exact: bool,
 }
 
 impl Kernel {
@@ -113,13 +114,21 @@ impl Kernel {
     /// Like [`Kernel::find`], with the given instructions.
     pub fn find_for(instructions: InstructionSet, op: Op, primitive: Primitive) -> Option<Self> {
         let sweep = table::find(instructions, op, primitive)?;
-        Some(Self { sweep, element_size: primitive.size(DataModel::NATIVE) as usize })
+        use Primitive::{I8, I16, I32, I64, U8, U16, U32, U64};
+        let is_exact = matches!(primitive, I8 | I16 | I32 | I64 | U8 | U16 | U32 | U64);
+        Some(Self { sweep, element_size: primitive.size(DataModel::NATIVE) as u32, is_exact })
     }
 
     /// The packed size of an element.
     #[inline]
     pub fn element_size(&self) -> usize {
-        self.element_size
+        self.element_size as usize
+    }
+
+    /// Whether the result is known not to depend on the order in which operands are combined.
+    #[inline]
+    pub fn is_exact(&self) -> bool {
+        self.is_exact
     }
 
     /// `right = left op right`, as `MPI_Reduce_local` does.

@@ -5,7 +5,7 @@ use std::thread;
 use std::time::Duration;
 
 use muster_session::{Segment, SegmentServer};
-use muster_transport::shm::{Circle, Endpoint, Node, SHEET_BYTES};
+use muster_transport::shm::{Endpoint, Node};
 use muster_transport::{Full, Header, Peer, Sink};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
@@ -130,54 +130,4 @@ fn the_first_abort_and_the_least_cores_reach_every_rank() {
     nodes[1].announce_abort(0);
     nodes[0].announce_abort(-5);
     assert_eq!((nodes[0].cores(), nodes[0].abort_code()), (Some(1), Some(0)));
-}
-
-/// Every rank's view of one new circle.
-fn circle(nodes: &[Node]) -> Option<Vec<Circle<'_>>> {
-    let desks = nodes.iter().map(|node| node.claim_desk(nodes.len() as u32));
-    let desks: Vec<_> = desks.collect::<Option<_>>()?;
-    // SAFETY: the desks were claimed for these members, and each gets one view.
-    Some((0..).zip(nodes).map(|(own, node)| unsafe { Circle::new(node, &desks, own) }).collect())
-}
-
-#[test]
-fn no_sheet_changes_while_it_is_read() {
-    let nodes = nodes(3);
-    let text = |member: u32, round: u32| {
-        vec![(member + 3 * round) as u8; [0, 40, 41, SHEET_BYTES][(member + round) as usize % 4]]
-    };
-    thread::scope(|scope| {
-        for (own, mut view) in (0..).zip(circle(&nodes).unwrap()) {
-            scope.spawn(move || {
-                for round in 0..200 {
-                    let bytes = text(own, round);
-                    view.post(7, round.into(), bytes.len(), |sheet| sheet.copy_from_slice(&bytes));
-                    while view.awaited().is_some() {
-                        thread::sleep(Duration::from_micros(10));
-                    }
-                    for (member, post) in (0..3).map(|member| (member, view.read(member))) {
-                        assert!(post.total == round.into() && post.bytes == text(member, round));
-                    }
-                }
-            });
-        }
-    });
-}
-
-#[test]
-fn a_desk_is_free_and_blank_once_its_last_reader_has_left() {
-    let nodes = nodes(2);
-    let mut circles: Vec<_> = std::iter::from_fn(|| circle(&nodes)).collect();
-    let mut old = circles.pop().unwrap();
-    old.iter_mut().for_each(|view| view.post(7, 0, 0, |_| {}));
-    old.pop();
-    assert!(circle(&nodes).is_none());
-    old.pop();
-
-    let mut new = circle(&nodes).unwrap();
-    new[0].post(7, 0, 0, |_| {});
-    let awaited = new[0].awaited().unwrap();
-    assert!(awaited.member == 1 && !awaited.is_forsaken());
-    new[1].post(8, 0, 0, |_| {});
-    assert!(awaited.is_forsaken() && !awaited.has_come());
 }

@@ -1,14 +1,17 @@
-//! Every rank's block to every rank.
+//! Allgather: every rank's block to every rank.
 
 use muster_engine::{Buffer, Result};
 
-use super::all_to_all::exchange_pairwise;
+use super::all_to_all::pairwise;
 use super::neighbor::Outgoing;
-use super::{RADIX, broadcast, doublings};
+use super::select::{Algorithm, Data, select};
+use super::{Direction, Lengths, broadcast, doublings, gather_or_scatter, offsets, shared};
 use crate::blocks::Blocks;
+use crate::link::Link;
 use crate::memory::Scratch;
-use crate::nodes::Nodes;
-use crate::team::{Batch, Link, Team};
+use crate::nodes::Placement;
+use crate::sequence::Kind;
+use crate::team::{Batch, Spread, Team};
 
 /// Without `own`, this rank's block is in place already.
 pub(crate) async fn all_gather<L: Link>(
@@ -17,52 +20,72 @@ pub(crate) async fn all_gather<L: Link>(
     blocks: &Blocks,
 ) -> Result<()> {
     let place = blocks.block(team.rank);
-    let shared_nodes = team.nodes.filter(|nodes| nodes.count() < team.size);
-    if team.size <= RADIX && shared_nodes.is_none() {
-        exchange_pairwise(team, Some(Outgoing::Same(own.unwrap_or(&place))), blocks, None).await?;
-        own.into_iter().for_each(|own| team.copy(own, &place));
-        return Ok(());
+    let data = match blocks.as_even() {
+        Some((_, each)) => Data::Even(each),
+        None => {
+            let total: u64 = (0..team.size).map(|rank| blocks.len_of(rank)).sum();
+            Data::Varying(total / u64::from(team.size))
+        }
+    };
+    let algorithm = select(Kind::AllGather, team, data);
+    let outgoing = Outgoing::Same(own.unwrap_or(&place));
+    if algorithm == Algorithm::SharedDirect {
+        return shared::direct::exchange(team, outgoing, blocks).await;
+    }
+    if algorithm == Algorithm::Pairwise {
+        pairwise(team, Some(outgoing), blocks, None).await?;
     }
     if let Some(own) = own {
         team.copy(own, &place);
     }
-    match (shared_nodes, blocks.as_even()) {
-        (Some(nodes), _) => Box::pin(through_leaders(team, nodes, blocks)).await?,
-        (None, Some((whole, each))) => {
-            disseminate(team, whole, |rank| u64::from(rank) * each).await
+    match (algorithm, team.spread, blocks.as_even()) {
+        (Algorithm::Pairwise, ..) => {}
+        (Algorithm::SharedExchange, _, Some((whole, each))) => {
+            shared::exchange::all_gather(team, whole, each).await?
         }
-        (None, None) => {
+        (Algorithm::Hierarchical, Spread::Nodes(at), _) => {
+            Box::pin(hierarchical(team, at, blocks)).await?
+        }
+        (Algorithm::Ring, ..) => ring(team, blocks).await,
+        (_, _, Some((whole, each))) => bruck(team, whole, |rank| u64::from(rank) * each).await,
+        (_, _, None) => {
             let offsets = offsets((0..team.size).map(|rank| blocks.len_of(rank)));
             let all = Scratch::new(offsets[team.size as usize] as usize)?;
-            all.buffer()
-                .slice(offsets[team.rank as usize]..offsets[team.rank as usize + 1])
-                .copy_from(&place);
-            disseminate(team, &all.buffer(), |rank| offsets[rank as usize]).await;
-            unpack(&all.buffer(), 0..team.size, blocks);
+            let own = offsets[team.rank as usize]..offsets[team.rank as usize + 1];
+            team.copy(&place, &all.buffer().slice(own));
+            bruck(team, &all.buffer(), |rank| offsets[rank as usize]).await;
+            unpack(team, &all.buffer(), 0..team.size, blocks);
         }
     }
     Ok(())
 }
 
-/// Where each block starts when they are laid end to end, and where the last one ends.
-fn offsets(lengths: impl Iterator<Item = u64>) -> Vec<u64> {
-    let ends = lengths.scan(0, |end, len| {
-        *end += len;
-        Some(*end)
-    });
-    std::iter::once(0).chain(ends).collect()
-}
-
-fn unpack(all: &Buffer, order: impl Iterator<Item = u32>, blocks: &Blocks) {
+/// Copies blocks that lie end to end, in some `order` of ranks, to their places.
+fn unpack<L: Link>(
+    team: &Team<'_, L>,
+    all: &Buffer,
+    order: impl Iterator<Item = u32>,
+    blocks: &Blocks,
+) {
     let mut start = 0;
     for block in order.map(|rank| blocks.block(rank)) {
-        block.copy_from(&all.slice(start..start + block.len()));
+        team.copy(&all.slice(start..start + block.len()), &block);
         start += block.len();
     }
 }
 
-/// In each round a rank doubles the run of blocks it has, which starts with its own and wraps around.
-async fn disseminate<L: Link>(team: &Team<'_, L>, all: &Buffer, offset: impl Fn(u32) -> u64) {
+/// The ring, in which each rank passes on the block that it has just received: (P - 1)(α + nβ).
+async fn ring<L: Link>(team: &Team<'_, L>, blocks: &Blocks) {
+    for step in 0..team.size - 1 {
+        let (leaving, arriving) =
+            (blocks.block(team.before(step)), blocks.block(team.before(step + 1)));
+        team.send_receive(&leaving, team.after(1), arriving, team.before(1)).await;
+    }
+}
+
+/// Bruck's algorithm: α log P + (P - 1)nβ. In each round a rank doubles the run of blocks that it
+/// has, which starts with its own and wraps around.
+async fn bruck<L: Link>(team: &Team<'_, L>, all: &Buffer, offset: impl Fn(u32) -> u64) {
     let run = |first: u32, count: u32| {
         let wrapped = (first + count).saturating_sub(team.size);
         [offset(first)..offset(first + count - wrapped), 0..offset(wrapped)]
@@ -83,37 +106,55 @@ async fn disseminate<L: Link>(team: &Team<'_, L>, all: &Buffer, offset: impl Fn(
     }
 }
 
-/// Each node's leader collects its node's blocks, trades them with the other leaders, and shares all.
-async fn through_leaders<L: Link>(
-    team: &Team<'_, L>,
-    nodes: &Nodes,
+/// Each node collects its blocks, the leaders allgather, and each broadcasts to its node. Every
+/// block enters each node once.
+async fn hierarchical<'a, L: Link>(
+    team: &Team<'a, L>,
+    at: &'a Placement,
     blocks: &Blocks,
 ) -> Result<()> {
-    let node_len = |node| nodes.members(node).iter().map(|&rank| blocks.len_of(rank)).sum();
-    let node_offsets = offsets((0..nodes.count()).map(node_len));
-    let memory = Scratch::new(node_offsets[nodes.count() as usize] as usize)?;
-    let all = memory.buffer();
-    let node = nodes.node_of(team.rank);
-    let neighbors = team.listed(nodes.members(node), nodes.seat_of(team.rank));
-    if neighbors.rank == 0 {
-        let mut start = node_offsets[node as usize];
-        let mut open = Batch::<L>::new();
-        for &rank in nodes.members(node) {
-            let place = all.slice(start..start + blocks.len_of(rank));
-            start += place.len();
-            if rank == team.rank {
-                place.copy_from(&blocks.block(rank));
-            } else {
-                open.push(team.start_receive(place, rank));
+    let (nodes, node, leaders) = (&*at.nodes, team.node(at), team.leaders(at, 0).0);
+    let Some((whole, each)) = blocks.as_even().filter(|_| nodes.are_consecutive()) else {
+        return Box::pin(hierarchical_sorting(team, at, blocks)).await;
+    };
+    let bytes =
+        |node| u64::from(nodes.span(node).start) * each..u64::from(nodes.span(node).end) * each;
+    all_gather(&node, None, &Blocks::even(whole.slice(bytes(at.node)), node.size)).await?;
+    if node.rank == 0 {
+        let bundles = match nodes.are_even() {
+            true => Blocks::even(whole.clone(), leaders.size),
+            false => {
+                Blocks::listed((0..leaders.size).map(|node| whole.slice(bytes(node))).collect())
             }
-        }
-        team.finish_all(&mut open).await;
-        disseminate(&team.listed(nodes.leaders(), node), &all, |node| node_offsets[node as usize])
-            .await;
-    } else {
-        neighbors.send(&blocks.block(team.rank), 0).await;
+        };
+        all_gather(&leaders, None, &bundles).await?;
     }
-    broadcast(&neighbors, &all, 0).await;
-    unpack(&all, (0..nodes.count()).flat_map(|node| nodes.members(node)).copied(), blocks);
+    broadcast(&node, &whole.slice(0..bytes(at.node).start), 0).await?;
+    broadcast(&node, &whole.slice(bytes(at.node).end..whole.len()), 0).await
+}
+
+/// The same where a node's blocks are not one run of the user's buffer, so they are sorted by node
+/// in a temporary.
+async fn hierarchical_sorting<'a, L: Link>(
+    team: &Team<'a, L>,
+    at: &'a Placement,
+    blocks: &Blocks,
+) -> Result<()> {
+    let (nodes, node) = (&*at.nodes, team.node(at));
+    let ranks_of =
+        |node: u32| (0..nodes.span(node).len() as u32).map(move |it| nodes.members(node).get(it));
+    let lengths_on = |node: u32| ranks_of(node).map(|rank| blocks.len_of(rank));
+    let totals: Vec<u64> = (0..nodes.count()).map(|node| lengths_on(node).sum()).collect();
+    let memory = Scratch::new(totals.iter().sum::<u64>() as usize)?;
+    let bundles = Blocks::consecutive(&memory.buffer(), &totals);
+    let lengths: Vec<_> = lengths_on(at.node).collect();
+    let local = (node.rank == 0).then(|| Blocks::consecutive(&bundles.block(at.node), &lengths));
+    let how = (Direction::Gather, Lengths::Varying);
+    gather_or_scatter(&node, how, Some(&blocks.block(team.rank)), local.as_ref(), 0).await?;
+    if node.rank == 0 {
+        all_gather(&team.leaders(at, 0).0, None, &bundles).await?;
+    }
+    broadcast(&node, &memory.buffer(), 0).await?;
+    unpack(team, &memory.buffer(), (0..nodes.count()).flat_map(ranks_of), blocks);
     Ok(())
 }

@@ -1,29 +1,30 @@
-//! A reduction whose result every rank gets, and the barrier, which is one of no bytes.
+//! Allreduce: a reduction whose result every rank gets.
 
 use muster_engine::Result;
 
-use super::reduce::up_the_tree;
-use super::{RADIX, SHORT_BYTES, broadcast, halving};
+use super::reduce::{binomial, within_subtree};
+use super::select::{Algorithm, Data, select};
+use super::{RADIX, SHORT_BYTES, all_gather, broadcast, rabenseifner, reduce_scatter, shared};
+use crate::blocks::Blocks;
 use crate::combiner::Combiner;
+use crate::link::Link;
 use crate::memory::{Scratch, Span};
-use crate::team::{Batch, Link, Team};
+use crate::nodes::Placement;
+use crate::sequence::Kind;
+use crate::team::{Batch, Spread, Team};
 use crate::tree::{self, Tree};
 
-/// Between nodes a message costs a system call, so fewer go out in a round.
-const NETWORK_RADIX: u32 = 4;
-
-/// What a rank brings and where the result goes. Without a combiner, both are empty.
+/// What a rank brings to a reduction, and where its result goes. In place they are the same.
 #[derive(Clone, Copy)]
-struct Task<'a> {
-    input: Span<'a>,
-    output: Span<'a>,
-    combiner: Option<&'a Combiner>,
+pub(super) struct Vectors<'a> {
+    pub input: Span<'a>,
+    pub output: Span<'a>,
+    /// Without one, both are empty, and so are the messages.
+    pub combiner: Option<&'a Combiner>,
 }
 
-#[inline]
-pub(crate) async fn barrier<L: Link>(team: &Team<'_, L>) -> Result<()> {
-    in_rounds(team, Task { input: Span::EMPTY, output: Span::EMPTY, combiner: None }).await?;
-    Ok(())
+impl Vectors<'_> {
+    pub const NONE: Self = Self { input: Span::EMPTY, output: Span::EMPTY, combiner: None };
 }
 
 #[inline]
@@ -33,94 +34,182 @@ pub(crate) async fn all_reduce<L: Link>(
     output: Span<'_>,
     combiner: &Combiner,
 ) -> Result<()> {
-    if halving::worthwhile(team.size, input.len(), combiner) {
-        Box::pin(halving::all_reduce(team, input, output, combiner)).await?;
-    } else if input.len() > 0 {
-        in_rounds(team, Task { input, output, combiner: Some(combiner) }).await?;
+    let vectors = Vectors { input, output, combiner: Some(combiner) };
+    match (select(Kind::AllReduce, team, Data::Operands(input.len(), combiner)), team.spread) {
+        (Algorithm::SharedExchange, _) => {
+            shared::exchange::all_reduce(team, input, output, combiner).await
+        }
+        _ if input.len() == 0 => Ok(()),
+        (Algorithm::SharedDirect, _) => {
+            Box::pin(in_shares(team, None, input, output, combiner)).await
+        }
+        (Algorithm::MultiLeader, Spread::Nodes(at)) => {
+            // Rows whose width is a power of two are subtrees of the reduction tree.
+            let width = 1 << at.nodes.run_divisor().trailing_zeros();
+            let (row, column) = team.row_and_column(at, width);
+            Box::pin(in_shares(&row, Some(&column), input, output, combiner)).await
+        }
+        (Algorithm::Rabenseifner, _) => {
+            Box::pin(rabenseifner::all_reduce(team, input, output, combiner)).await
+        }
+        (Algorithm::Hierarchical, Spread::Nodes(at)) => {
+            Box::pin(hierarchical(team, at, vectors)).await
+        }
+        _ => recursive_doubling(team, vectors).await,
     }
-    Ok(())
 }
 
-/// Few rounds of whole vectors.
-#[inline]
-async fn in_rounds<L: Link>(team: &Team<'_, L>, mut task: Task<'_>) -> Result<()> {
-    let radix = match team.nodes {
-        _ if task.input.len() as u64 > SHORT_BYTES => 2,
-        Some(_) => NETWORK_RADIX,
-        None => RADIX,
-    };
-    let run_length = team.nodes.map_or(1, |nodes| nodes.run_length());
-    if team.size <= radix && run_length == 1 {
-        return trade(team, team.rank, team.size, |rank| rank, task).await;
-    }
-
-    // A subtree about as large as a node speaks through its first rank.
-    let tree = Tree::new(team.size);
-    let nodes_worth = u64::from(run_length) * u64::from(tree.leaves()) / u64::from(team.size);
-    let mut level = nodes_worth.max(1).ilog2();
-    let delegation = team.range(tree.subtree(team.rank, level + 1));
-    if delegation.size > 1 {
-        up_the_tree(&delegation, task.input, task.output, task.combiner, 0).await?;
-        task.input = task.output;
-    }
-    let leaf = tree.leaf_of(team.rank);
-    while delegation.rank == 0 && level < tree.depth() {
-        let (stride, count) = (1 << level, radix.min(tree.leaves() >> level));
-        let seat = leaf / stride % count;
-        let rank_at = move |other: u32| tree.first_rank(leaf - seat * stride + other * stride);
-        trade(team, seat, count, rank_at, task).await?;
-        task.input = task.output;
-        level += count.ilog2();
-    }
-    if task.combiner.is_some() {
-        broadcast(&delegation, &task.output.buffer(), 0).await;
-    } else {
-        // An empty broadcast would send nothing.
-        broadcast(&delegation, &Scratch::token()?.buffer(), 0).await;
-    }
-    Ok(())
+/// The lengths of `parts` nearly equal shares of `len` bytes, cut between elements.
+pub(super) fn even_shares(len: usize, parts: u32, combiner: &Combiner) -> Vec<u64> {
+    let (size, parts) = (combiner.element_size() as u64, u64::from(parts));
+    let elements = len as u64 / size;
+    (0..parts).map(|part| (elements / parts + u64::from(part < elements % parts)) * size).collect()
 }
 
-/// Each of `count` ranks sends its vector to all the others, and all combine them alike.
-#[inline]
-async fn trade<L: Link>(
-    team: &Team<'_, L>,
-    seat: u32,
-    count: u32,
-    rank_at: impl Fn(u32) -> u32,
-    task: Task<'_>,
+/// A reduce-scatter and an allgather on the node, so that each rank combines about one vector.
+///
+/// With a `column`, this is the multi-leader algorithm: in between, each rank allreduces its share
+/// with the ranks that have the same share on other nodes. About 2n bytes leave each node.
+async fn in_shares<L: Link>(
+    row: &Team<'_, L>,
+    column: Option<&Team<'_, L>>,
+    input: Span<'_>,
+    output: Span<'_>,
+    combiner: &Combiner,
 ) -> Result<()> {
-    let len = task.input.len();
-    let wrap = move |seat: u32| if seat >= count { seat - count } else { seat };
+    let lengths = even_shares(input.len(), row.size, combiner);
+    let start = lengths[..row.rank as usize].iter().sum::<u64>() as usize;
+    let share = output.slice(start..start + lengths[row.rank as usize] as usize);
+    reduce_scatter(row, input, share, &lengths, combiner).await?;
+    if let Some(column) = column {
+        all_reduce(column, share, share, combiner).await?;
+    }
+    all_gather(row, None, &Blocks::consecutive(&output.buffer(), &lengths)).await
+}
+
+/// Each subtree of about a node's size reduces to its first rank, those ranks run recursive
+/// doubling, and each broadcasts to its subtree. Only they send across the network, unless a subtree
+/// lies on two nodes.
+async fn hierarchical<L: Link>(
+    team: &Team<'_, L>,
+    at: &Placement,
+    vectors: Vectors<'_>,
+) -> Result<()> {
+    let (level, local) = (at.nodes.node_level(), team.subtree(at));
+    let vectors = within_subtree(&local, vectors, 0).await?;
+    if local.rank == 0 {
+        let ranks = Tree::new(team.size).subtree(team.rank, level);
+        let (group, held) = (
+            team.range(ranks.clone()),
+            at.subtree.start - ranks.start..at.subtree.end - ranks.start,
+        );
+        binomial(&group, vectors, 0, held.clone()).await?;
+        let climb = Tree::new(group.size).climb(group.rank, 0);
+        match climb.parent() {
+            Some(parent) => team.receive_operand(vectors.output, ranks.start + parent).await,
+            None => rounds(team, level, Vectors { input: vectors.output, ..vectors }).await?,
+        }
+        let mut sends = Batch::<L>::new();
+        for child in climb.children().rev().filter(|child| !held.contains(&child.holder)) {
+            sends.extend(group.start_send(&vectors.output.buffer(), child.holder));
+        }
+        group.finish_all(&mut sends).await;
+    }
+    match local.shared {
+        Some(_) => shared::tree::broadcast(&local, &vectors.output.buffer(), 0).await,
+        None => broadcast(&local, &vectors.output.buffer(), 0).await,
+    }
+}
+
+/// Recursive doubling, with radix k for short vectors: log_k P (α + (k - 1)(nβ + nγ)). Ranks beyond
+/// a power of two send to their neighbours first, and get the result from them.
+#[inline]
+pub(super) async fn recursive_doubling<L: Link>(
+    team: &Team<'_, L>,
+    mut vectors: Vectors<'_>,
+) -> Result<()> {
+    if team.size <= radix(vectors) {
+        return exchange(team, team.rank, (0, 1, team.size), None, vectors).await;
+    }
+    let pair = Tree::new(team.size).subtree(team.rank, 1);
+    if team.rank != pair.start {
+        team.send(&vectors.input.buffer(), pair.start).await;
+        team.receive_operand(vectors.output, pair.start).await;
+        return Ok(());
+    }
+    if pair.len() == 2 {
+        binomial(&team.range(pair.clone()), vectors, 0, 0..1).await?;
+        vectors.input = vectors.output;
+    }
+    rounds(team, 1, vectors).await?;
+    if pair.len() == 2 {
+        team.send(&vectors.output.buffer(), team.rank + 1).await;
+    }
+    Ok(())
+}
+
+#[inline]
+fn radix(vectors: Vectors<'_>) -> u32 {
+    if vectors.input.len() as u64 > SHORT_BYTES { 2 } else { RADIX }
+}
+
+/// Recursive doubling among the first ranks of the subtrees at `level`, which is at least 1.
+async fn rounds<L: Link>(team: &Team<'_, L>, level: u32, mut vectors: Vectors<'_>) -> Result<()> {
+    let tree = Tree::new(team.size);
+    let (leaf, mut stride) = (tree.leaf_of(team.rank), 1 << (level - 1));
+    while stride < tree.leaves() {
+        let count = radix(vectors).min(tree.leaves() / stride);
+        let own = leaf / stride % count;
+        exchange(team, own, (leaf - own * stride, stride, count), Some(tree), vectors).await?;
+        vectors.input = vectors.output;
+        stride *= count;
+    }
+    team.copy_span(vectors.input, vectors.output);
+    Ok(())
+}
+
+/// One round: each of `count` ranks sends its vector to all the others, and all combine them alike.
+/// They are evenly spaced ranks, or else the first ranks of evenly spaced leaves of a `tree`.
+#[inline]
+async fn exchange<L: Link>(
+    team: &Team<'_, L>,
+    own: u32,
+    (first, stride, count): (u32, u32, u32),
+    tree: Option<Tree>,
+    Vectors { input, output, combiner }: Vectors<'_>,
+) -> Result<()> {
+    let rank_at = move |index: u32| {
+        let place = first + index % count * stride;
+        tree.map_or(place, |tree| tree.first_rank(place))
+    };
+    let len = input.len();
     let memory = Scratch::new(count as usize * len)?;
     let mut sends = Batch::<L>::new();
-    let data = task.input.buffer();
     for distance in 1..count {
-        sends.extend(team.start_send(&data, rank_at(wrap(seat + distance))));
+        sends.extend(team.start_send(&input.buffer(), rank_at(own + distance)));
     }
-    if let (2, Some(combiner)) = (count, task.combiner)
+    // With one operand to come, it can be combined as it arrives.
+    if let (2, Some(combiner)) = (count, combiner)
         && len as u64 > SHORT_BYTES
-        && (sends.is_empty() || !task.output.is(task.input))
+        && (sends.is_empty() || !output.is(input))
     {
-        let outcome = team.absorb(rank_at(1 - seat), task.input, task.output, combiner).await;
+        let outcome = team.receive_and_reduce(rank_at(own + 1), input, output, combiner).await;
         team.finish_all(&mut sends).await;
         return outcome;
     }
-    let slots = memory.span();
-    slots.slot(seat, len).copy_from(task.input);
+    let operands = memory.span();
+    team.copy_span(input, operands.nth(own, len));
     for distance in 1..count {
-        let other = wrap(seat + count - distance);
-        team.receive_operand(slots.slot(other, len), rank_at(other)).await;
+        let other = (own + count - distance) % count;
+        team.receive_operand(operands.nth(other, len), rank_at(other)).await;
     }
     team.finish_all(&mut sends).await;
-    if let Some(combiner) = task.combiner {
-        let mut outcome = Ok(());
+    if let Some(combiner) = combiner {
         tree::fold(0..count, &mut |left, right| {
-            let (left, right) = (slots.slot(left, len), slots.slot(right, len));
-            outcome = outcome.clone().and_then(|()| combiner.combine(left, right, right));
-        });
-        outcome?;
-        task.output.copy_from(slots.slot(count - 1, len));
+            let (left, right) = (operands.nth(left, len), operands.nth(right, len));
+            team.combine(combiner, left, right, right)
+        })?;
+        team.copy_span(operands.nth(count - 1, len), output);
     }
     Ok(())
 }

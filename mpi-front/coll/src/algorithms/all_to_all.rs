@@ -1,16 +1,18 @@
-//! A different block from every rank to every rank.
+//! Alltoall: a different block from every rank to every rank.
 
 use muster_engine::{Buffer, CACHE_BYTES, Result};
 use smallvec::SmallVec;
 
 use super::neighbor::Outgoing;
-use super::{MANY_RANKS, WINDOW, doublings};
+use super::select::{Algorithm, Data, select};
+use super::{WINDOW, doublings, shared};
 use crate::blocks::Blocks;
+use crate::link::Link;
 use crate::memory::Scratch;
-use crate::team::{Batch, Link, Team};
+use crate::nodes::Placement;
+use crate::sequence::Kind;
+use crate::team::{Batch, Spread, Team};
 
-/// Longer blocks are not worth forwarding several times.
-const FORWARDED_BYTES: u64 = 128;
 /// In place, no further exchange starts while this much has been set aside.
 const SET_ASIDE_BYTES: u64 = 1 << 20;
 
@@ -20,20 +22,58 @@ pub(crate) async fn all_to_all<L: Link>(
     outgoing: Option<&Blocks>,
     incoming: &Blocks,
 ) -> Result<()> {
-    if team.size > MANY_RANKS
-        && let Some((_, each @ 1..=FORWARDED_BYTES)) = incoming.as_even()
-    {
-        return forward_in_bundles(team, outgoing.unwrap_or(incoming), incoming, each as usize)
-            .await;
+    let (sent, even) = (outgoing.unwrap_or(incoming), incoming.as_even());
+    let data = even.map_or(Data::Varying(0), |(_, each)| Data::Even(each));
+    match (select(Kind::AllToAll, team, data), team.spread, even) {
+        // An empty alltoall waits for nobody.
+        (_, _, Some((_, 0))) if sent.len_of(0) == 0 => Ok(()),
+        (Algorithm::SharedDirect, ..) => {
+            shared::direct::exchange(team, Outgoing::Each(sent), incoming).await
+        }
+        (Algorithm::Hierarchical, Spread::Nodes(at), Some((whole, each))) => {
+            Box::pin(hierarchical(team, at, sent, whole, each as usize)).await
+        }
+        (Algorithm::Bruck, _, Some((_, each))) => {
+            Box::pin(bruck(team, sent, incoming, each as usize)).await
+        }
+        _ => pairwise(team, outgoing.map(Outgoing::Each), incoming, None).await,
     }
-    exchange_pairwise(team, outgoing.map(Outgoing::Each), incoming, None).await
 }
 
-/// In step `s`, ranks whose sum is `s` trade blocks. All follow the steps in the same order, so each
+/// Node aggregation, with the ranks in rows of k on a node. An alltoall within each row gives a rank
+/// all that its row has for its column, and one within each column delivers that. A rank then sends
+/// P/k messages across the network instead of P, each k times as long.
+async fn hierarchical<L: Link>(
+    team: &Team<'_, L>,
+    at: &Placement,
+    outgoing: &Blocks,
+    incoming: &Buffer,
+    each: usize,
+) -> Result<()> {
+    let (row, column) = team.row_and_column(at, at.nodes.run_divisor());
+    let len = team.size as usize * each;
+    let memory = Scratch::new(2 * len)?;
+    let (sorted, collected) = (memory.span().nth(0, len), memory.span().nth(1, len));
+    let by_column = |rank: u32| rank % row.size * column.size + rank / row.size;
+    for rank in 0..team.size {
+        team.copy(&outgoing.block(rank), &sorted.nth(by_column(rank), each).buffer());
+    }
+    let [from, into] = [sorted, collected].map(|all| Blocks::even(all.buffer(), row.size));
+    all_to_all(&row, Some(&from), &into).await?;
+    for index in 0..team.size {
+        team.copy_span(collected.nth(by_column(index), each), sorted.nth(index, each));
+    }
+    let [from, into] =
+        [sorted.buffer(), incoming.clone()].map(|all| Blocks::even(all, column.size));
+    all_to_all(&column, Some(&from), &into).await
+}
+
+/// Pairwise exchange: (P - 1)(α + nβ). In step `s`, ranks whose sum is `s` swap blocks.
+/// All follow the steps in the same order, so each
 /// may choose for itself how many to have open at once.
 ///
 /// On an intercommunicator, `own_side` is the size of the caller's group.
-pub(super) async fn exchange_pairwise<L: Link>(
+pub(super) async fn pairwise<L: Link>(
     team: &Team<'_, L>,
     outgoing: Option<Outgoing<'_>>,
     incoming: &Blocks,
@@ -59,7 +99,7 @@ pub(super) async fn exchange_pairwise<L: Link>(
                 }
                 let copy = copy?;
                 let data = copy.buffer();
-                data.copy_from(&place);
+                team.copy(&place, &data);
                 set_aside.push(copy);
                 set_aside_bytes += place.len();
                 data
@@ -87,8 +127,8 @@ pub(super) async fn exchange_pairwise<L: Link>(
     Ok(())
 }
 
-/// Bruck's algorithm: a block travels its distance one binary digit at a time.
-async fn forward_in_bundles<L: Link>(
+/// Bruck's algorithm: log P (α + Pnβ/2). A block travels its distance one binary digit at a time.
+async fn bruck<L: Link>(
     team: &Team<'_, L>,
     outgoing: &Blocks,
     incoming: &Blocks,
@@ -98,27 +138,27 @@ async fn forward_in_bundles<L: Link>(
     let memory = Scratch::new((size + 2 * half) * each)?;
     let by_distance = memory.span().slice(0..size * each);
     let bundles = memory.span().slice(size * each..(size + 2 * half) * each);
-    let (leaving, arriving) = (bundles.slot(0, half * each), bundles.slot(1, half * each));
-    let slot = |distance| -> Buffer { by_distance.slot(distance, each).buffer() };
+    let (leaving, arriving) = (bundles.nth(0, half * each), bundles.nth(1, half * each));
+    let block_at = |distance| -> Buffer { by_distance.nth(distance, each).buffer() };
     for distance in 0..team.size {
-        team.copy(&outgoing.block(team.after(distance)), &slot(distance));
+        team.copy(&outgoing.block(team.after(distance)), &block_at(distance));
     }
     for digit in doublings(team.size) {
-        let travellers =
+        let forwarded =
             move || (0..).zip((0..size as u32).filter(move |distance| distance & digit != 0));
         let mut len = 0;
-        for (seat, distance) in travellers() {
-            leaving.slot(seat, each).copy_from(by_distance.slot(distance, each));
+        for (index, distance) in forwarded() {
+            team.copy_span(by_distance.nth(distance, each), leaving.nth(index, each));
             len += each;
         }
         let (data, into) = (leaving.slice(0..len).buffer(), arriving.slice(0..len).buffer());
         team.send_receive(&data, team.after(digit), into, team.before(digit)).await;
-        for (seat, distance) in travellers() {
-            by_distance.slot(distance, each).copy_from(arriving.slot(seat, each));
+        for (index, distance) in forwarded() {
+            team.copy_span(arriving.nth(index, each), by_distance.nth(distance, each));
         }
     }
     for distance in 0..team.size {
-        incoming.block(team.before(distance)).copy_from(&slot(distance));
+        team.copy(&block_at(distance), &incoming.block(team.before(distance)));
     }
     Ok(())
 }

@@ -4,11 +4,15 @@ use std::ops::Range;
 
 use muster_engine::{Buffer, Result};
 
-use super::{MANY_RANKS, SHORT_BYTES, WINDOW};
+use super::select::{Algorithm, Data, select};
+use super::{WINDOW, shared};
 use crate::blocks::Blocks;
+use crate::link::Link;
 use crate::memory::Scratch;
-use crate::team::{Batch, Link, Team};
-use crate::tree::{Climb, Tree};
+use crate::nodes::Placement;
+use crate::sequence::Kind;
+use crate::team::{Batch, Spread, Team};
+use crate::tree::Tree;
 
 /// What the ranks other than the root may assume of each other's blocks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,72 +22,143 @@ pub(crate) enum Lengths {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Direction {
-    Inward,
-    Outward,
+pub(crate) enum Direction {
+    Gather,
+    Scatter,
+}
+
+impl Direction {
+    pub fn kind(self) -> Kind {
+        if self == Self::Gather { Kind::Gather } else { Kind::Scatter }
+    }
+
+    /// Moves a block of a member's to its `place` at the root, or back.
+    fn copy<L: Link>(self, team: &Team<'_, L>, own: &Buffer, place: &Buffer) {
+        if self == Self::Gather { team.copy(own, place) } else { team.copy(place, own) }
+    }
+
+    /// The root's side of one block's message.
+    fn start<L: Link>(self, team: &Team<'_, L>, block: Buffer, rank: u32) -> Option<L::Transfer> {
+        match self {
+            Self::Gather => Some(team.start_receive(block, rank)),
+            Self::Scatter => team.start_send(&block, rank),
+        }
+    }
 }
 
 /// `blocks` is given at the root, and `own` everywhere unless the root's block is in place.
-pub(crate) async fn gather<L: Link>(
+pub(crate) async fn gather_or_scatter<L: Link>(
     team: &Team<'_, L>,
+    (direction, lengths): (Direction, Lengths),
     own: Option<&Buffer>,
     blocks: Option<&Blocks>,
     root: u32,
-    lengths: Lengths,
 ) -> Result<()> {
-    if let (Some(own), Some(blocks)) = (own, blocks) {
-        team.copy(own, &blocks.block(root));
+    let place = blocks.map(|blocks| blocks.block(root));
+    let Some(block) = place.as_ref().or(own) else { return Ok(()) };
+    let whole = blocks.and_then(Blocks::as_even).map(|(whole, _)| whole);
+    let data = match lengths {
+        Lengths::Equal if !block.is_empty() => Data::Even(block.len()),
+        _ => Data::Varying(0),
+    };
+    match (select(direction.kind(), team, data), team.spread, blocks) {
+        (Algorithm::SharedDirect, ..) if direction == Direction::Gather => {
+            shared::direct::gather(team, block, blocks, root).await?
+        }
+        (Algorithm::SharedDirect, ..) => shared::direct::scatter(team, blocks, block, root).await?,
+        (Algorithm::Hierarchical, Spread::Nodes(at), _) => {
+            Box::pin(hierarchical(team, at, direction, block, whole, root)).await?
+        }
+        (Algorithm::Binomial, ..) => {
+            Box::pin(binomial(team, direction, block, whole, root)).await?
+        }
+        (_, _, Some(blocks)) => linear_at_root(team, blocks, Some(root), direction).await,
+        (_, _, None) => linear_elsewhere(team, block, root, direction).await,
     }
-    if let Some(bundle) = Bundle::worthwhile(team, own, blocks, root, lengths).transpose()? {
-        if let (Some(own), None) = (own, blocks) {
-            team.copy(own, &bundle.part(team.rank..team.rank + 1));
-        }
-        let parts = bundle
-            .climb
-            .meetings()
-            .map(|met| team.start_receive(bundle.part(met.ranks), met.holder));
-        team.finish_all(&mut parts.collect()).await;
-        if let Some(parent) = bundle.climb.parent() {
-            team.send(&bundle.data, parent).await;
-        }
-    } else if let Some(blocks) = blocks {
-        serve_all(team, blocks, Some(root), Direction::Inward).await;
-    } else if let Some(own) = own {
-        visit_root(team, own, root, Direction::Inward).await;
+    if let (Some(own), Some(place)) = (own, &place) {
+        direction.copy(team, own, place);
     }
     Ok(())
 }
 
-pub(crate) async fn scatter<L: Link>(
-    team: &Team<'_, L>,
-    blocks: Option<&Blocks>,
-    own: Option<&Buffer>,
+/// Each node's blocks pass through its leader, and cross the network as one message.
+async fn hierarchical<'a, L: Link>(
+    team: &Team<'a, L>,
+    at: &'a Placement,
+    direction: Direction,
+    own: &Buffer,
+    whole: Option<&Buffer>,
     root: u32,
-    lengths: Lengths,
 ) -> Result<()> {
-    if let Some(bundle) = Bundle::worthwhile(team, own, blocks, root, lengths).transpose()? {
-        if let Some(parent) = bundle.climb.parent() {
-            team.receive(bundle.data.clone(), parent).await;
-        }
-        let meetings = bundle.climb.meetings().rev();
-        let parts = meetings.filter_map(|met| team.start_send(&bundle.part(met.ranks), met.holder));
-        team.finish_all(&mut parts.collect()).await;
-        if let (Some(own), None) = (own, blocks) {
-            team.copy(&bundle.part(team.rank..team.rank + 1), own);
-        }
-    } else if let Some(blocks) = blocks {
-        serve_all(team, blocks, Some(root), Direction::Outward).await;
-    } else if let Some(own) = own {
-        visit_root(team, own, root, Direction::Outward).await;
+    let (node, (leaders, root_node, leader)) = (team.node(at), team.leaders(at, root));
+    let equal = (direction, Lengths::Equal);
+    if node.rank != leader {
+        return gather_or_scatter(&node, equal, Some(own), None, leader).await;
     }
-    if let (Some(own), Some(blocks)) = (own, blocks) {
-        team.copy(&blocks.block(root), own);
+    let part = |whole: &Buffer, node| {
+        let ranks = at.nodes.span(node);
+        whole.slice(u64::from(ranks.start) * own.len()..u64::from(ranks.end) * own.len())
+    };
+    let memory = Scratch::new(if whole.is_some() {
+        0
+    } else {
+        (own.len() * u64::from(node.size)) as usize
+    })?;
+    let bundle = whole.map_or_else(|| memory.buffer(), |whole| part(whole, at.node));
+    let bundles = whole.map(|whole| match at.nodes.are_even() {
+        true => Blocks::even(whole.clone(), leaders.size),
+        false => Blocks::listed((0..leaders.size).map(|node| part(whole, node)).collect()),
+    });
+    let how = (direction, if at.nodes.are_even() { Lengths::Equal } else { Lengths::Varying });
+    // The root's own block, and its node's bundle, are in place.
+    let (own, own_bundle) = whole.map_or((Some(own), Some(&bundle)), |_| (None, None));
+    let local = Blocks::even(bundle.clone(), node.size);
+    if direction == Direction::Gather {
+        gather_or_scatter(&node, equal, own, Some(&local), leader).await?;
+    }
+    gather_or_scatter(&leaders, how, own_bundle, bundles.as_ref(), root_node).await?;
+    if direction == Direction::Scatter {
+        gather_or_scatter(&node, equal, own, Some(&local), leader).await?;
     }
     Ok(())
 }
 
-/// The root's side of one message for each block that is not empty.
-pub(super) async fn serve_all<L: Link>(
+/// The binomial tree, in which a message holds the blocks of a subtree: α log P + Pnβ.
+async fn binomial<L: Link>(
+    team: &Team<'_, L>,
+    direction: Direction,
+    own: &Buffer,
+    whole: Option<&Buffer>,
+    root: u32,
+) -> Result<()> {
+    let climb = Tree::new(team.size).climb(team.rank, root);
+    let held = climb.held();
+    let memory = Scratch::new(if whole.is_some() { 0 } else { held.len() * own.len() as usize })?;
+    let bundle = whole.cloned().unwrap_or_else(|| memory.buffer());
+    let part = |ranks: Range<u32>| {
+        let offset = |rank: u32| u64::from(rank - held.start) * own.len();
+        bundle.slice(offset(ranks.start)..offset(ranks.end))
+    };
+    let parent = climb.parent();
+    if let (Some(parent), Direction::Scatter) = (parent, direction) {
+        team.receive(bundle.clone(), parent).await;
+    }
+    let mut open = Batch::<L>::new();
+    for child in climb.children().rev() {
+        open.extend(direction.start(team, part(child.ranks), child.holder));
+    }
+    if parent.is_some() {
+        direction.copy(team, own, &part(team.rank..team.rank + 1));
+    }
+    team.finish_all(&mut open).await;
+    if let (Some(parent), Direction::Gather) = (parent, direction) {
+        team.send(&bundle, parent).await;
+    }
+    Ok(())
+}
+
+/// The linear algorithm, with one message for each block that is not empty: P(α + nβ).
+pub(super) async fn linear_at_root<L: Link>(
     team: &Team<'_, L>,
     blocks: &Blocks,
     except: Option<u32>,
@@ -94,10 +169,7 @@ pub(super) async fn serve_all<L: Link>(
         if Some(rank) == except || blocks.len_of(rank) == 0 {
             continue;
         }
-        open.extend(match direction {
-            Direction::Inward => Some(team.start_receive(blocks.block(rank), rank)),
-            Direction::Outward => team.start_send(&blocks.block(rank), rank),
-        });
+        open.extend(direction.start(team, blocks.block(rank), rank));
         if open.len() == WINDOW as usize {
             team.finish_all(&mut open).await;
         }
@@ -105,8 +177,8 @@ pub(super) async fn serve_all<L: Link>(
     team.finish_all(&mut open).await;
 }
 
-/// The other side of [`serve_all`].
-pub(super) async fn visit_root<L: Link>(
+/// The other side of [`linear_at_root`].
+pub(super) async fn linear_elsewhere<L: Link>(
     team: &Team<'_, L>,
     own: &Buffer,
     root: u32,
@@ -114,44 +186,7 @@ pub(super) async fn visit_root<L: Link>(
 ) {
     match direction {
         _ if own.is_empty() => {}
-        Direction::Inward => team.send(own, root).await,
-        Direction::Outward => _ = team.receive(own.clone(), root).await,
-    }
-}
-
-/// The short blocks of the subtree that passes through this rank.
-struct Bundle {
-    climb: Climb,
-    each: u64,
-    data: Buffer,
-    _memory: Scratch,
-}
-
-impl Bundle {
-    fn worthwhile<L>(
-        team: &Team<'_, L>,
-        own: Option<&Buffer>,
-        blocks: Option<&Blocks>,
-        root: u32,
-        lengths: Lengths,
-    ) -> Option<Result<Self>> {
-        if team.size <= MANY_RANKS || lengths == Lengths::Varying {
-            return None;
-        }
-        let even = blocks.and_then(Blocks::as_even);
-        let each = even.map(|(_, each)| each).or(own.map(Buffer::len))?;
-        (1..=SHORT_BYTES).contains(&each).then(|| {
-            let climb = Tree::new(team.size).climb(team.rank, root);
-            let memory =
-                Scratch::new(if even.is_some() { 0 } else { climb.held().len() * each as usize })?;
-            let data = even.map_or_else(|| memory.buffer(), |(whole, _)| whole.clone());
-            Ok(Self { climb, each, data, _memory: memory })
-        })
-    }
-
-    fn part(&self, ranks: Range<u32>) -> Buffer {
-        let first = self.climb.held().start;
-        let offset = |rank: u32| u64::from(rank - first) * self.each;
-        self.data.slice(offset(ranks.start)..offset(ranks.end))
+        Direction::Gather => team.send(own, root).await,
+        Direction::Scatter => _ = team.receive(own.clone(), root).await,
     }
 }

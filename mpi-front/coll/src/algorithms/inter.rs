@@ -1,15 +1,16 @@
-//! Collectives between the two groups of an intercommunicator. Rank 0 of each speaks for it.
+//! Collectives between the two groups of an intercommunicator. Rank 0 of each is its leader.
 
 use muster_engine::{Buffer, Result};
 
-use super::all_to_all::exchange_pairwise;
-use super::gather::{Direction, serve_all, visit_root};
+use super::all_to_all::pairwise;
+use super::gather::{Direction, Lengths, gather_or_scatter, linear_at_root, linear_elsewhere};
 use super::neighbor::Outgoing;
 use crate::blocks::Blocks;
 use crate::collective::Root;
 use crate::combiner::Combiner;
+use crate::link::Link;
 use crate::memory::{Scratch, Span};
-use crate::team::{Link, Team};
+use crate::team::Team;
 
 pub(crate) struct Sides<'a, L> {
     pub local: Team<'a, L>,
@@ -17,46 +18,38 @@ pub(crate) struct Sides<'a, L> {
 }
 
 impl<L: Link> Sides<'_, L> {
-    fn speaks(&self) -> bool {
+    fn is_leader(&self) -> bool {
         self.local.rank == 0
     }
 
     /// Gives this whole group what the other group's rank 0 sends.
-    pub async fn swap(&self, data: &Buffer, into: &Buffer) {
-        if self.speaks() {
+    pub async fn swap(&self, data: &Buffer, into: &Buffer) -> Result<()> {
+        if self.is_leader() {
             self.remote.send_receive(data, 0, into.clone(), 0).await;
         }
-        super::broadcast(&self.local, into, 0).await;
+        super::broadcast(&self.local, into, 0).await
     }
 
     pub async fn barrier(&self) -> Result<()> {
         super::barrier(&self.local).await?;
-        self.swap(&Scratch::token()?.buffer(), &Scratch::token()?.buffer()).await;
-        Ok(())
+        self.swap(&Scratch::token()?.buffer(), &Scratch::token()?.buffer()).await
     }
 
-    pub async fn broadcast(&self, data: &Buffer, root: Root) {
+    pub async fn broadcast(&self, data: &Buffer, root: Root) -> Result<()> {
         match root {
             Root::Here => self.remote.send(data, 0).await,
             Root::Elsewhere => {}
             Root::Rank(root) => {
-                if self.speaks() {
+                if self.is_leader() {
                     self.remote.receive(data.clone(), root).await;
                 }
-                super::broadcast(&self.local, data, 0).await;
+                super::broadcast(&self.local, data, 0).await?;
             }
         }
+        Ok(())
     }
 
-    pub async fn gather(&self, own: Option<&Buffer>, blocks: Option<&Blocks>, root: Root) {
-        self.rooted(own, blocks, root, Direction::Inward).await;
-    }
-
-    pub async fn scatter(&self, blocks: Option<&Blocks>, own: Option<&Buffer>, root: Root) {
-        self.rooted(own, blocks, root, Direction::Outward).await;
-    }
-
-    async fn rooted(
+    pub async fn gather_or_scatter(
         &self,
         own: Option<&Buffer>,
         blocks: Option<&Blocks>,
@@ -64,9 +57,11 @@ impl<L: Link> Sides<'_, L> {
         direction: Direction,
     ) {
         match (root, own, blocks) {
-            (Root::Here, _, Some(blocks)) => serve_all(&self.remote, blocks, None, direction).await,
+            (Root::Here, _, Some(blocks)) => {
+                linear_at_root(&self.remote, blocks, None, direction).await
+            }
             (Root::Rank(root), Some(own), _) => {
-                visit_root(&self.remote, own, root, direction).await
+                linear_elsewhere(&self.remote, own, root, direction).await
             }
             _ => {}
         }
@@ -76,33 +71,40 @@ impl<L: Link> Sides<'_, L> {
         let Some((whole, _)) = blocks.as_even() else {
             return self.exchange(Outgoing::Same(own), blocks).await;
         };
-        let ours = Scratch::new(if self.speaks() {
+        let ours = Scratch::new(if self.is_leader() {
             own.len() as usize * self.local.size as usize
         } else {
             0
         })?;
-        let places = self.speaks().then(|| Blocks::even(ours.buffer(), self.local.size));
-        super::gather(&self.local, Some(own), places.as_ref(), 0, super::Lengths::Equal).await?;
-        self.swap(&ours.buffer(), whole).await;
-        Ok(())
+        let places = self.is_leader().then(|| Blocks::even(ours.buffer(), self.local.size));
+        gather_or_scatter(
+            &self.local,
+            (Direction::Gather, Lengths::Equal),
+            Some(own),
+            places.as_ref(),
+            0,
+        )
+        .await?;
+        self.swap(&ours.buffer(), whole).await
     }
 
     pub async fn exchange(&self, outgoing: Outgoing<'_>, incoming: &Blocks) -> Result<()> {
-        exchange_pairwise(&self.remote, Some(outgoing), incoming, Some(self.local.size)).await?;
+        pairwise(&self.remote, Some(outgoing), incoming, Some(self.local.size)).await?;
         Ok(())
     }
 
     /// This group's reduction, at its rank 0.
     async fn total(&self, input: Span<'_>, combiner: &Combiner) -> Result<Scratch> {
-        let total = Scratch::new(if self.speaks() { input.len() } else { 0 })?;
-        super::reduce(&self.local, input, self.speaks().then(|| total.span()), combiner, 0).await?;
+        let total = Scratch::new(if self.is_leader() { input.len() } else { 0 })?;
+        super::reduce(&self.local, input, self.is_leader().then(|| total.span()), combiner, 0)
+            .await?;
         Ok(total)
     }
 
     /// The contributing group's part of a reduction to `root` in the other.
     pub async fn contribute(&self, input: Span<'_>, combiner: &Combiner, root: u32) -> Result<()> {
         let total = self.total(input, combiner).await?;
-        if self.speaks() {
+        if self.is_leader() {
             self.remote.send(&total.buffer(), root).await;
         }
         Ok(())
@@ -115,8 +117,7 @@ impl<L: Link> Sides<'_, L> {
         combiner: &Combiner,
     ) -> Result<()> {
         let total = self.total(input, combiner).await?;
-        self.swap(&total.buffer(), output).await;
-        Ok(())
+        self.swap(&total.buffer(), output).await
     }
 
     pub async fn reduce_scatter(
@@ -129,12 +130,18 @@ impl<L: Link> Sides<'_, L> {
         let ours = self.total(input, combiner).await?;
         let theirs = Scratch::new(ours.span().len())?;
         let mut shares = None;
-        if self.speaks() {
+        if self.is_leader() {
             self.remote.send_receive(&ours.buffer(), 0, theirs.buffer(), 0).await;
             shares = Some(Blocks::consecutive(&theirs.buffer(), lengths));
         }
-        super::scatter(&self.local, shares.as_ref(), Some(output), 0, super::Lengths::Varying)
-            .await?;
+        gather_or_scatter(
+            &self.local,
+            (Direction::Scatter, Lengths::Varying),
+            Some(output),
+            shares.as_ref(),
+            0,
+        )
+        .await?;
         Ok(())
     }
 }

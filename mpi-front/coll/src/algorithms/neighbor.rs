@@ -3,7 +3,8 @@
 use muster_engine::Buffer;
 
 use crate::blocks::Blocks;
-use crate::team::{Batch, Link, Team};
+use crate::link::Link;
+use crate::team::{Batch, Team};
 use crate::topology::Neighbors;
 
 /// What a rank sends to its peers.

@@ -1,12 +1,47 @@
-//! Prefix reductions. In each round a rank doubles the run of ranks, ending with itself, that it
-//! has combined; so the order depends on the rank alone.
+//! Scans: each rank gets the reduction of the ranks up to it.
 
 use muster_engine::Result;
 
-use super::doublings;
+use super::select::{Algorithm, Data, select};
+use super::{SEGMENT_BYTES, doublings, narrow, segments};
 use crate::combiner::Combiner;
+use crate::link::Link;
 use crate::memory::{Scratch, Span};
-use crate::team::{Link, Team};
+use crate::sequence::Kind;
+use crate::team::Team;
+
+pub(crate) async fn scan<L: Link>(
+    team: &Team<'_, L>,
+    input: Span<'_>,
+    output: Span<'_>,
+    combiner: &Combiner,
+) -> Result<()> {
+    match select(Kind::Scan, team, Data::Operands(input.len(), combiner)) {
+        Algorithm::Chain => Box::pin(chain(team, input, output, combiner)).await,
+        _ => recursive_doubling(team, input, output, combiner).await,
+    }
+}
+
+/// A pipelined chain, in segments of s bytes: (P + n/s)(α + sβ + sγ).
+async fn chain<L: Link>(
+    team: &Team<'_, L>,
+    input: Span<'_>,
+    output: Span<'_>,
+    combiner: &Combiner,
+) -> Result<()> {
+    let most = SEGMENT_BYTES.next_multiple_of(combiner.element_size() as u64);
+    for segment in segments(input.len() as u64, most) {
+        let (own, out) = (input.slice(narrow(segment.clone())), output.slice(narrow(segment)));
+        match team.rank.checked_sub(1) {
+            Some(before) => team.receive_and_reduce(before, own, out, combiner).await?,
+            None => team.copy_span(own, out),
+        }
+        if team.rank + 1 < team.size {
+            team.send(&out.buffer(), team.rank + 1).await;
+        }
+    }
+    Ok(())
+}
 
 /// Passes on the run that this rank holds, and says whether the run before it has `arrived`.
 async fn shift<L: Link>(
@@ -25,7 +60,9 @@ async fn shift<L: Link>(
     earlier.is_some()
 }
 
-pub(crate) async fn scan<L: Link>(
+/// Recursive doubling: log P (α + nβ + nγ). In each round a rank doubles the run of ranks, ending
+/// with itself, that it has combined; so the order depends on the rank alone.
+async fn recursive_doubling<L: Link>(
     team: &Team<'_, L>,
     input: Span<'_>,
     output: Span<'_>,
@@ -35,11 +72,11 @@ pub(crate) async fn scan<L: Link>(
     let mut run = input;
     for distance in doublings(team.size) {
         if shift(team, distance, run, arrived.span()).await {
-            combiner.combine(arrived.span(), run, output)?;
+            team.combine(combiner, arrived.span(), run, output)?;
             run = output;
         }
     }
-    output.copy_from(run);
+    team.copy_span(run, output);
     Ok(())
 }
 

@@ -17,16 +17,16 @@ struct Member {
 }
 
 /// Appends `part` so that [`parts`] finds it.
-fn append(letter: &mut Vec<u8>, part: &[u8]) {
-    letter.extend((part.len() as u32).to_le_bytes());
-    letter.extend(part);
+fn append(message: &mut Vec<u8>, part: &[u8]) {
+    message.extend((part.len() as u32).to_le_bytes());
+    message.extend(part);
 }
 
-fn parts(mut letter: &[u8]) -> impl Iterator<Item = &[u8]> {
+fn parts(mut message: &[u8]) -> impl Iterator<Item = &[u8]> {
     std::iter::from_fn(move || {
-        let (len, rest) = letter.split_first_chunk()?;
+        let (len, rest) = message.split_first_chunk()?;
         let part;
-        (part, letter) = rest.split_at_checked(u32::from_le_bytes(*len) as usize)?;
+        (part, message) = rest.split_at_checked(u32::from_le_bytes(*len) as usize)?;
         Some(part)
     })
 }
@@ -48,11 +48,11 @@ impl<'a> Bridge<'a> {
         }
     }
 
-    async fn swap(bridge: Option<Self>, letter: Vec<u8>) -> Result<Vec<u8>> {
+    async fn swap(bridge: Option<Self>, message: Vec<u8>) -> Result<Vec<u8>> {
         let Self { channel, other, tag } = bridge.ok_or_else(|| {
             Error::new(ErrorClass::Comm, "the leader has no way to the other group")
         })?;
-        let sending = channel.send_vec(letter, other, tag);
+        let sending = channel.send_vec(message, other, tag);
         let (status, answer) = channel.receive_vec(Some(other), Some(tag)).await;
         sending.await.result().and(status.result()).map(|_| answer)
     }
@@ -77,7 +77,7 @@ impl Collective<'_> {
         jobs.dedup();
         let ours = bytemuck::cast_slice(&jobs).to_vec();
         let theirs = self
-            .through(leader, ours.clone(), async |letter| Bridge::swap(bridge, letter).await)
+            .through(leader, ours.clone(), async |message| Bridge::swap(bridge, message).await)
             .await?;
         let one_job = jobs.len() == 1 && theirs == ours;
         let process_address = if one_job {
@@ -85,10 +85,13 @@ impl Collective<'_> {
         } else {
             self.agree(muster_engine::process_address(false)).await?
         };
-        self.meet(leader, process_address, async |letter| Bridge::swap(bridge, letter).await).await
+        self.exchange_members(leader, process_address, async |message| {
+            Bridge::swap(bridge, message).await
+        })
+        .await
     }
 
-    /// An intercommunicator with a group of any job. Only the `leader` runs `swap`, which trades
+    /// An intercommunicator with a group of any job. Only the `leader` runs `swap`, which exchanges
     /// bytes with the other leader.
     pub async fn join(
         self,
@@ -96,26 +99,26 @@ impl Collective<'_> {
         swap: impl AsyncFnOnce(Vec<u8>) -> Result<Vec<u8>>,
     ) -> Result<Comm> {
         let process_address = self.agree(muster_engine::process_address(false)).await?;
-        self.meet(leader, process_address, swap).await
+        self.exchange_members(leader, process_address, swap).await
     }
 
     /// Gives all ranks the outcome of the leader's `swap`.
     async fn through(
         self,
         leader: u32,
-        letter: Vec<u8>,
+        message: Vec<u8>,
         swap: impl AsyncFnOnce(Vec<u8>) -> Result<Vec<u8>>,
     ) -> Result<Vec<u8>> {
         self.intra_only()?;
         let answer = if self.comm().rank() == leader {
-            encode_result(swap(letter).await)
+            encode_result(swap(message).await)
         } else {
             Vec::new()
         };
         decode_result(&self.broadcast_bytes(answer, leader).await?).map(<[u8]>::to_vec)
     }
 
-    async fn meet(
+    async fn exchange_members(
         self,
         leader: u32,
         process_address: Vec<u8>,
@@ -126,9 +129,9 @@ impl Collective<'_> {
         let own =
             [bytemuck::bytes_of(&Member { job, rank, context: context.id() }), &process_address]
                 .concat();
-        let mut letter = Vec::new();
-        self.all_gather_bytes(&own).await?.iter().for_each(|record| append(&mut letter, record));
-        let answer = self.through(leader, letter, swap).await?;
+        let mut message = Vec::new();
+        self.all_gather_bytes(&own).await?.iter().for_each(|record| append(&mut message, record));
+        let answer = self.through(leader, message, swap).await?;
 
         let garbled = || {
             Error::new(ErrorClass::Other, "the other group's leader sent no list of its members")

@@ -1,19 +1,21 @@
 //! Communicator constructors. Each member reserves a context of its own and tells the others its id.
 
 mod bridge;
+mod duplicate;
 mod subgroup;
 
 use bytemuck::{Pod, Zeroable};
 use muster_engine::{Comm, Context, Error, ErrorClass, Group, Result};
 
+pub use duplicate::begin_duplicate;
 pub use subgroup::{create_group, from_group, inter_from_groups};
 
-use crate::{Collective, Ticket};
+use crate::Collective;
 
 /// What a rank tells the others when they make a communicator.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-struct Seat {
+struct SplitRecord {
     /// Ranks of one colour end up together.
     color: u64,
     key: i32,
@@ -26,60 +28,28 @@ struct Seat {
 /// The members of one side of a new communicator, in order.
 struct Side {
     group: Group,
-    seats: Vec<Seat>,
+    records: Vec<SplitRecord>,
 }
 
 impl Side {
-    fn of_color(parent: &Group, seats: &[Seat], color: u64) -> Self {
-        let mut chosen: Vec<_> =
-            (0..).zip(seats).filter(|(_, seat)| seat.taken != 0 && seat.color == color).collect();
-        chosen.sort_by_key(|(_, seat)| seat.key);
-        let whole = chosen.len() == seats.len() && chosen.is_sorted_by_key(|(rank, _)| rank);
+    fn of_color(parent: &Group, records: &[SplitRecord], color: u64) -> Self {
+        let mut chosen: Vec<_> = (0..)
+            .zip(records)
+            .filter(|(_, record)| record.taken != 0 && record.color == color)
+            .collect();
+        chosen.sort_by_key(|(_, record)| record.key);
+        let whole = chosen.len() == records.len() && chosen.is_sorted_by_key(|(rank, _)| rank);
         let peers = chosen.iter().map(|&(rank, _)| parent.peer(rank));
         let group = if whole { parent.clone() } else { Group::from_peers(peers.collect()) };
-        Self { group, seats: chosen.iter().map(|(_, seat)| **seat).collect() }
+        Self { group, records: chosen.iter().map(|(_, record)| **record).collect() }
     }
 
-    fn ids(&self, id: impl Fn(&Seat) -> u32) -> Vec<u32> {
-        self.seats.iter().map(id).collect()
+    fn ids(&self, id: impl Fn(&SplitRecord) -> u32) -> Vec<u32> {
+        self.records.iter().map(id).collect()
     }
-}
-
-/// A copy of `comm`, which must not be used until the future has succeeded.
-pub fn begin_duplicate(comm: &Comm) -> (Comm, impl Future<Output = Result<()>> + Send + use<>) {
-    let ticket = Ticket::new(comm);
-    let own_side = Context::reserve();
-    let own_id = own_side.id();
-    let own_side = Comm::intra(comm.group().clone(), own_side, Vec::new());
-    let (copy, outer_id) = match comm.remote_group() {
-        None => (own_side, None),
-        Some(remote) => {
-            let context = Context::reserve();
-            let id = context.id();
-            (Comm::inter(own_side, remote.clone(), context, Vec::new()), Some(id))
-        }
-    };
-    let unfinished = copy.clone();
-    let finish = async move {
-        let all = ticket.collective();
-        unfinished.local().set_context_ids(all.local().all_gather_value(own_id).await?);
-        if let Some(id) = outer_id {
-            unfinished.set_context_ids(all.all_gather_value(id).await?);
-        }
-        Ok(())
-    };
-    (copy, finish)
 }
 
 impl Collective<'_> {
-    /// A communicator of the same ranks, whose messages never mix with this one's.
-    pub async fn duplicate(self) -> Result<Comm> {
-        let copy = self.partition(Some(0), 0).await?;
-        copy.ok_or_else(|| {
-            Error::new(ErrorClass::NotSame, "the other group is not duplicating the communicator")
-        })
-    }
-
     /// A communicator of the ranks with the caller's `color`, ordered by `key` and then by rank.
     pub async fn split(self, color: Option<u32>, key: i32) -> Result<Option<Comm>> {
         self.partition(color.map(u64::from), key).await
@@ -103,25 +73,25 @@ impl Collective<'_> {
     async fn partition(self, color: Option<u64>, key: i32) -> Result<Option<Comm>> {
         let comm = self.comm();
         let (context, private) = (Context::reserve(), comm.is_inter().then(Context::reserve));
-        let seat = Seat {
+        let record = SplitRecord {
             color: color.unwrap_or_default(),
             key,
             taken: color.is_some().into(),
             context: context.id(),
             private_context: private.as_ref().map_or(0, Context::id),
         };
-        let ours = self.local().all_gather_value(seat).await?;
+        let ours = self.local().all_gather_value(record).await?;
         let ours = color.map(|color| Side::of_color(comm.group(), &ours, color));
         let (Some(remote), Some(private)) = (comm.remote_group(), private) else {
             return Ok(ours.map(|ours| {
-                Comm::intra(ours.group.clone(), context, ours.ids(|seat| seat.context))
+                Comm::intra(ours.group.clone(), context, ours.ids(|record| record.context))
             }));
         };
-        let theirs = Side::of_color(remote, &self.all_gather_value(seat).await?, seat.color);
-        Ok(ours.filter(|_| !theirs.seats.is_empty()).map(|ours| {
+        let theirs = Side::of_color(remote, &self.all_gather_value(record).await?, record.color);
+        Ok(ours.filter(|_| !theirs.records.is_empty()).map(|ours| {
             let local =
-                Comm::intra(ours.group.clone(), private, ours.ids(|seat| seat.private_context));
-            Comm::inter(local, theirs.group.clone(), context, theirs.ids(|seat| seat.context))
+                Comm::intra(ours.group.clone(), private, ours.ids(|record| record.private_context));
+            Comm::inter(local, theirs.group.clone(), context, theirs.ids(|record| record.context))
         }))
     }
 

@@ -5,21 +5,22 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use muster_engine::{Comm, Context, Error, ErrorClass, Group, Result};
 
 use super::bridge::Bridge;
-use crate::link::Step;
 use crate::sequence::{Kind, unordered_tag};
+use crate::step::Call;
+use crate::team::Members;
 use crate::values::lend;
 use crate::{Blocks, Collective, algorithms};
 
 /// The rank in `comm` of each member of `group`.
 pub(super) fn ranks_in(comm: &Comm, group: &Group) -> Result<Vec<u32>> {
-    let outsider = |rank| {
+    let not_a_member = |rank| {
         Error::new(
             ErrorClass::Group,
             format!("rank {rank} of the group is not in the communicator"),
         )
     };
     (0..group.size())
-        .map(|rank| comm.group().rank_of(group.peer(rank)).ok_or_else(|| outsider(rank)))
+        .map(|rank| comm.group().rank_of(group.peer(rank)).ok_or_else(|| not_a_member(rank)))
         .collect()
 }
 
@@ -36,9 +37,9 @@ pub async fn create_group(comm: &Comm, group: &Group, tag: i32) -> Result<Option
     let Some(rank) = group.rank() else { return Ok(None) };
     let context = Context::reserve();
     let mut ids = vec![context.id(); members.len()];
-    let step = Step::new(comm, unordered_tag(tag as u32), Kind::Subgroup, false);
+    let step = Call::new(comm, unordered_tag(tag as u32)).step(Kind::Subgroup, None);
     algorithms::all_gather(
-        &step.team().listed(&members, rank),
+        &step.team().among(Members::Listed(&members), rank, group.size()),
         None,
         &Blocks::even(lend(&mut ids), group.size()),
     )
@@ -56,11 +57,11 @@ fn digest(group: &Group, tag: &str) -> u32 {
 
 /// A communicator of `group`, with no parent.
 pub async fn from_group(group: &Group, tag: &str) -> Result<Comm> {
-    let outsider = || Error::new(ErrorClass::Group, "the calling process is not in the group");
-    group.rank().ok_or_else(outsider)?;
+    let not_a_member = || Error::new(ErrorClass::Group, "the calling process is not in the group");
+    group.rank().ok_or_else(not_a_member)?;
     create_group(&Comm::bootstrap(group.clone()), group, digest(group, tag) as i32)
         .await?
-        .ok_or_else(outsider)
+        .ok_or_else(not_a_member)
 }
 
 /// An intercommunicator of two groups, with no parent. `remote` matters at the `leader` only.

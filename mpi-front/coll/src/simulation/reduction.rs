@@ -5,12 +5,12 @@ use std::sync::Arc;
 use muster_datatype::{Datatype, Primitive};
 use muster_reduce::Op;
 
-use super::{Placement, Ranks, lend, run, run_groups, shapes};
+use super::{Layout, Ranks, lend, run, run_groups, shapes};
 use crate::memory::Span;
 use crate::{Combiner, algorithms, tree};
 
 /// An operation on 8-byte elements, and the same on one element.
-struct Case {
+pub struct Case {
     combiner: Combiner,
     on_one: fn(u64, u64) -> u64,
 }
@@ -20,7 +20,7 @@ fn scramble(left: u64, right: u64) -> u64 {
     (left.rotate_left(17) ^ right).wrapping_mul(0x9e37_79b9_7f4a_7c15)
 }
 
-fn cases() -> [Case; 2] {
+pub fn cases() -> [Case; 2] {
     let user = Arc::new(|input: *const u8, in_out: *mut u8, count: u64| {
         for index in 0..count as usize {
             let (left, right) =
@@ -62,13 +62,14 @@ fn input(rank: u32, len: usize) -> Vec<u64> {
     repeated(len, |index| element(rank, index))
 }
 
-fn total(case: &Case, size: u32, len: usize) -> Vec<u64> {
+pub fn total(case: &Case, size: u32, len: usize) -> Vec<u64> {
     repeated(len, |index| {
-        let mut slots: Vec<_> = (0..size).map(|rank| element(rank, index)).collect();
-        tree::fold(0..size, &mut |left, right| {
-            slots[right as usize] = (case.on_one)(slots[left as usize], slots[right as usize]);
+        let mut values: Vec<_> = (0..size).map(|rank| element(rank, index)).collect();
+        let Ok(()) = tree::fold::<std::convert::Infallible>(0..size, &mut |left, right| {
+            values[right as usize] = (case.on_one)(values[left as usize], values[right as usize]);
+            Ok(())
         });
-        slots[size as usize - 1]
+        values[size as usize - 1]
     })
 }
 
@@ -87,7 +88,7 @@ async fn outcome(
     result
 }
 
-async fn check_reductions(team: Ranks<'_>, Case { combiner, .. }: &Case, expected: &[u64]) {
+pub async fn check_reductions(team: Ranks<'_>, Case { combiner, .. }: &Case, expected: &[u64]) {
     let len = expected.len();
     let all = outcome(team, len, async |from, into| {
         algorithms::all_reduce(&team, from, into, combiner).await.unwrap()
@@ -109,10 +110,10 @@ async fn check_reductions(team: Ranks<'_>, Case { combiner, .. }: &Case, expecte
 #[test]
 fn the_bits_depend_on_the_number_of_ranks_alone() {
     for case in cases() {
-        for (size, placement) in shapes() {
+        for (size, setup) in shapes() {
             for len in [0, 1, 100, 2100] {
                 let expected = total(&case, size, len);
-                run(size, placement, async |team| check_reductions(team, &case, &expected).await);
+                run(size, setup, async |team| check_reductions(team, &case, &expected).await);
             }
         }
     }
@@ -121,10 +122,9 @@ fn the_bits_depend_on_the_number_of_ranks_alone() {
 #[test]
 fn the_same_on_four_thousand_ranks() {
     let [case, _] = cases();
-    for (size, placement) in [(4096, Placement::Blocks(48)), (4095, Placement::Cyclic(64))] {
+    for (size, setup) in [(4096, Layout::Blocks(48)), (4095, Layout::Cyclic(64))] {
         let expected = total(&case, size, 2);
-        let traffic =
-            run(size, placement, async |team| check_reductions(team, &case, &expected).await);
+        let traffic = run(size, setup, async |team| check_reductions(team, &case, &expected).await);
         assert!(traffic.messages < 16 * u64::from(size), "{traffic:?}");
     }
 }
@@ -133,7 +133,7 @@ fn the_same_on_four_thousand_ranks() {
 fn an_all_reduce_sends_about_two_vectors_from_each_node() {
     let [_, case] = cases();
     for len in [100, 4096] {
-        let traffic = run(32, Placement::Blocks(8), async |team| {
+        let traffic = run(32, Layout::Blocks(8), async |team| {
             outcome(team, len, async |from, into| {
                 algorithms::all_reduce(&team, from, into, &case.combiner).await.unwrap()
             })
@@ -143,25 +143,37 @@ fn an_all_reduce_sends_about_two_vectors_from_each_node() {
     }
 }
 
+/// Two of every three ranks get a share, of one or two `unit`s.
+pub async fn check_reduce_scatter(team: Ranks<'_>, case: &Case, unit: u64) {
+    let lengths: Vec<_> = (0..team.size).map(|rank| u64::from((rank + 1) % 3) * 8 * unit).collect();
+    let expected = total(case, team.size, lengths.iter().sum::<u64>() as usize / 8);
+    let start = lengths[..team.rank as usize].iter().sum::<u64>() as usize;
+    let end = start + lengths[team.rank as usize] as usize;
+    let step = async |from: Span<'_>, into: Span<'_>| {
+        let share = into.slice(start..end);
+        algorithms::reduce_scatter(&team, from, share, &lengths, &case.combiner).await.unwrap();
+    };
+    let work = outcome(team, expected.len(), step).await;
+    assert!(work[start / 8..end / 8] == expected[start / 8..end / 8]);
+}
+
+pub async fn check_integer_scan(team: Ranks<'_>, len: usize) {
+    let sum = Combiner::predefined(Op::Sum, &Datatype::from(Primitive::U64)).unwrap();
+    let step = async |from: Span<'_>, into: Span<'_>| {
+        algorithms::scan(&team, from, into, &sum).await.unwrap()
+    };
+    let prefix =
+        |index| (0..=team.rank).map(|rank| element(rank, index)).fold(0, u64::wrapping_add);
+    assert!(outcome(team, len, step).await == repeated(len, prefix));
+}
+
 #[test]
 fn uneven_shares_of_the_same_bits() {
     for case in cases() {
         for (size, unit) in [(1, 5), (2, 3000), (5, 1), (6, 700), (16, 300)] {
-            let lengths: Vec<_> =
-                (0..size).map(|rank| u64::from((rank + 1) % 3) * 8 * unit).collect();
-            let expected = total(&case, size, lengths.iter().sum::<u64>() as usize / 8);
-            run(size, Placement::OneNode, async |team| {
-                let mut share = 0..0;
-                let step = async |from: Span<'_>, into: Span<'_>| {
-                    share = algorithms::reduce_scatter(&team, from, into, &lengths, &case.combiner)
-                        .await
-                        .unwrap();
-                };
-                let work = outcome(team, expected.len(), step).await;
-                let start = lengths[..team.rank as usize].iter().sum::<u64>() as usize;
-                assert_eq!(share, start..start + lengths[team.rank as usize] as usize);
-                assert!(work[start / 8..share.end / 8] == expected[start / 8..share.end / 8]);
-            });
+            for setup in [Layout::OneNode.into(), Layout::OneNode.with_slots()] {
+                run(size, setup, async |team| check_reduce_scatter(team, &case, unit).await);
+            }
         }
     }
 }
@@ -180,7 +192,7 @@ fn scans_keep_the_ranks_in_order() {
     let combiner = Combiner::user(&Datatype::from(Primitive::U64), function, 8);
     let prefix = |end: u32| (0..end).map(|rank| element(rank, 0)).reduce(compose);
     for size in 1..20 {
-        run(size, Placement::OneNode, async |team| {
+        run(size, Layout::OneNode, async |team| {
             let step = async |from: Span<'_>, into: Span<'_>| {
                 algorithms::scan(&team, from, into, &combiner).await.unwrap()
             };
@@ -197,7 +209,7 @@ fn scans_keep_the_ranks_in_order() {
 fn each_group_gets_the_total_of_the_other() {
     let [case, _] = cases();
     for sizes in [[1, 1], [3, 6], [12, 2]] {
-        run_groups(sizes, Placement::Blocks(4), async |sides, group| {
+        run_groups(sizes, Layout::Blocks(4), async |sides, group| {
             let (rank, expected) = (sides.local.rank as usize, total(&case, sizes[1 - group], 12));
             let (mut own, mut result) = (input(rank as u32, 12), vec![0_u64; 12]);
             let own = lend(&mut own);

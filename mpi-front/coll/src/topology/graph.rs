@@ -77,16 +77,12 @@ impl Distributed {
     ) -> Result<Self> {
         const LEAVES: u32 = 0;
         const ARRIVES: u32 = 1;
-        let mut letters = vec![Vec::new(); all.comm().size() as usize];
-        for &(source, Edge { rank, weight }) in edges {
-            letters[source as usize].extend(bytemuck::bytes_of(&[LEAVES, rank, weight]));
-            letters[rank as usize].extend(bytemuck::bytes_of(&[ARRIVES, source, weight]));
-        }
+        let both_ends = |&(source, Edge { rank, weight }): &(u32, Edge)| {
+            [(source, [LEAVES, rank, weight]), (rank, [ARRIVES, source, weight])]
+        };
+        let records = edges.iter().flat_map(both_ends).collect();
         let (mut incoming, mut outgoing) = (Vec::new(), Vec::new());
-        for record in
-            all.all_to_all_bytes(&letters).await?.concat().chunks_exact(size_of::<[u32; 3]>())
-        {
-            let [way, rank, weight]: [u32; 3] = bytemuck::pod_read_unaligned(record);
+        for [way, rank, weight] in all.sparse_exchange(records).await? {
             let list = if way == LEAVES { &mut outgoing } else { &mut incoming };
             list.push(Edge { rank, weight });
         }

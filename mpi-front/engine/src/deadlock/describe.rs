@@ -130,6 +130,9 @@ pub(super) fn describe(engine: &Engine) -> RankState {
             unclaimed.filter(is_telling).take(MOST_LISTED + 1).collect_vec()
         };
         let mut rest = pending(Interest::Awaited);
+        let on_slots =
+            engine.slot_waits.iter().map(|it| Wait { is_send: false, pattern: it.pattern });
+        rest.extend(on_slots.filter(|wait| !waits.contains(wait)));
         if rest.is_empty() || other_calls.len() > 1 {
             rest.extend(pending(Interest::Held));
         }
@@ -154,8 +157,9 @@ pub(super) fn describe(engine: &Engine) -> RankState {
             Plane::Service => continue,
         };
     }
-    for sign in engine.signs.iter().filter(|sign| sign.post.is_forsaken()) {
-        let (who, comm) = (who(sign.context, Some(sign.post.member)), comm(sign.context));
+    for wait in engine.slot_waits.iter().filter(|wait| wait.awaited.is_mismatched()) {
+        let context = wait.pattern.context();
+        let (who, comm) = (who(context, wait.pattern.source()), comm(context));
         text += &format!("; {who} has begun another collective on {comm}");
     }
     let awaited =

@@ -68,7 +68,7 @@ impl Drop for ExpectingConnections {
 #[derive(Clone, Copy)]
 pub(crate) enum Subject {
     Request(Id),
-    /// A probed message, or a post in shared memory.
+    /// A probed message, or a slot in shared memory.
     Message(Pattern),
     /// Some of the pending requests, or something else.
     Unknown,
@@ -187,7 +187,7 @@ fn is_blocked(engine: &Engine) -> bool {
         && engine.protocol.backlogged().is_empty()
         && requests.ready_tasks() == 0
         && !requests.iter().any(|slot| is_running(&slot.work))
-        && !engine.signs.iter().any(|sign| sign.post.has_come())
+        && !engine.slot_waits.iter().any(|wait| wait.awaited.has_come())
         && watch.waiters.iter().all(|waiter| stuck.contains(&waiter.state))
 }
 

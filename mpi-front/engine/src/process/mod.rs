@@ -114,6 +114,11 @@ pub fn is_oversubscribed() -> bool {
     settings.oversubscribed.unwrap_or(local_ranks > cores)
 }
 
+/// The name of the algorithm that collectives run wherever they can, if the user has given one.
+pub fn forced_algorithm() -> Option<&'static str> {
+    process().settings.algorithm.name()
+}
+
 /// Which transports this rank uses, and why.
 pub fn transport_summary() -> String {
     let Process { settings, node, local_ranks, .. } = process();

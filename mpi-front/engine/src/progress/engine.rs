@@ -5,8 +5,8 @@ use std::time::Instant;
 
 use super::home_cpu::HomeCpu;
 use super::lock::{Guard, Lock};
-use super::sign::Signs;
 use super::sleep::Sleepers;
+use super::slot_waits::SlotWaits;
 use super::transports::Transports;
 use crate::deadlock::Watch;
 use crate::protocol::{Counters, DONE, Id, Protocol, Work};
@@ -22,7 +22,7 @@ pub(crate) struct Engine {
     pub(crate) protocol: Protocol,
     pub(crate) transports: Transports,
     pub(crate) sleepers: Sleepers,
-    pub(crate) signs: Signs,
+    pub(crate) slot_waits: SlotWaits,
     pub(crate) watch: Watch,
     pub(super) home_cpu: HomeCpu,
     /// Until then, waits do not yield.
@@ -45,7 +45,7 @@ impl Engine {
             protocol,
             transports,
             sleepers,
-            signs: Signs::default(),
+            slot_waits: SlotWaits::default(),
             watch,
             home_cpu,
             yields_from: Instant::now(),
@@ -59,6 +59,7 @@ impl Engine {
     pub(crate) fn poll(&mut self) -> bool {
         let mut moved = self.transports.endpoint.poll(&mut self.protocol);
         moved |= self.protocol.flush(&mut self.transports);
+        moved |= self.slot_waits.poll(&mut self.protocol.requests);
         if self.transports.network.is_some() {
             moved |= self.poll_network_if_due();
         }
@@ -68,7 +69,7 @@ impl Engine {
     /// A round that is sure to include the network.
     pub(crate) fn poll_everything(&mut self) -> bool {
         self.rounds = ROUNDS_PER_NETWORK_POLL;
-        let moved = self.poll() | self.signs.notice(&mut self.protocol.requests.events);
+        let moved = self.poll();
         if let Some(fault) = self.protocol.fault {
             process::fail(fault);
         }

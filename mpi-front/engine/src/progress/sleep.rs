@@ -49,6 +49,7 @@ impl Engine {
         let node = process::node();
         node.arm_doorbell();
         self.protocol.backlogged().iter().for_each(|&peer| self.transports.request_room(peer));
+        self.slot_waits.iter().for_each(|wait| wait.awaited.request_wake());
         if self.poll_everything() {
             node.disarm_doorbell();
             return None;

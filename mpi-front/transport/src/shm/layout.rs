@@ -1,4 +1,4 @@
-//! What a node's segment holds, and where: a node header, a control block for each rank, the rings, the desks.
+//! What a node's segment holds, and where: a node header, a control block for each rank, the rings, the slots.
 
 use std::io;
 use std::ops::Range;
@@ -9,7 +9,7 @@ use muster_session::Segment;
 use muster_shm_core::{BounceBuffers, Grants, Latch, WakeFlag};
 use static_assertions::const_assert_eq;
 
-use super::circle::Desk;
+use super::slots::{self, GROUPS};
 
 /// Several windows of small messages.
 pub(super) const FASTBOX_CELLS: usize = 256;
@@ -21,9 +21,7 @@ pub(super) const RECEIVE_QUEUE_CELLS: usize = 512;
 /// 256 KiB, which is what the fastboxes leave of a rank's 4 MiB.
 pub(super) const RECEIVE_QUEUE_LINES: usize = 4096;
 /// Single-producer rings that a rank grants to busy senders: its neighbours in three dimensions.
-pub(super) const MAX_FASTBOXES: usize = 6;
-/// Circles that a rank can be in at once.
-pub(super) const DESKS: usize = 8;
+pub(super) const MAX_FASTBOXES: usize = 4;
 /// Words in a mask of processors, as in glibc's `cpu_set_t`.
 pub(super) const CPU_WORDS: usize = 16;
 
@@ -80,10 +78,12 @@ pub(super) struct Layout {
 }
 
 impl Layout {
-    /// The size of the segment, of which only receive queues, granted fastboxes and claimed desks take up memory.
+    /// The size of the segment, of which only receive queues, granted fastboxes and claimed slots take up memory.
     pub(super) fn size(ranks: usize) -> Option<usize> {
         let rings = size_of::<ReceiveQueue>() + fastboxes(ranks) * size_of::<Fastbox>();
-        let each = size_of::<ControlBlock>() + rings + DESKS * size_of::<Desk>();
+        let each = size_of::<ControlBlock>()
+            + rings
+            + GROUPS * (size_of::<slots::Headers>() + size_of::<slots::Data>());
         ranks.checked_mul(each)?.checked_add(size_of::<NodeHeader>() + align_of::<Fastbox>())
     }
 
@@ -138,19 +138,23 @@ impl Layout {
         unsafe { self.at(self.fastbox_bytes(rank, fastbox).start) }
     }
 
-    pub(super) fn desk(&self, number: usize) -> &Desk {
-        // SAFETY: `desk_bytes` checks that this is one of the desks.
-        unsafe { self.at(self.desk_bytes(number).start) }
+    pub(super) fn slots(&self, number: usize) -> (&slots::Headers, &slots::Data) {
+        let [headers, data] = self.slot_bytes(number);
+        // SAFETY: `slot_bytes` checks that these are some of the slots.
+        unsafe { (self.at(headers.start), self.at(data.start)) }
     }
 
-    pub(super) fn desk_bytes(&self, number: usize) -> Range<usize> {
-        assert!(self.segment().is_some() && number < self.ranks * DESKS);
+    /// All headers come before all data, so that a barrier takes few page tables.
+    pub(super) fn slot_bytes(&self, number: usize) -> [Range<usize>; 2] {
+        let (count, sizes) =
+            (self.ranks * GROUPS, [size_of::<slots::Headers>(), size_of::<slots::Data>()]);
+        assert!(self.segment().is_some() && number < count);
         let first = fastbox_offset(self.ranks, self.ranks * self.fastboxes());
-        let start = first + number * size_of::<Desk>();
-        start..start + size_of::<Desk>()
+        let nth = |first: usize, size: usize| first + number * size..first + (number + 1) * size;
+        [nth(first, sizes[0]), nth(first + count * sizes[0], sizes[1])]
     }
 
-    /// Everything but the fastboxes and the desks.
+    /// Everything but the fastboxes and the slots.
     pub(super) fn essential_bytes(&self) -> Range<usize> {
         0..receive_queue_offset(self.ranks, self.ranks)
     }

@@ -1,5 +1,5 @@
-//! Long reductions: the ranks halve the vector at each level of the tree, so that each combines and
-//! moves about one vector in all, however many they are.
+//! Rabenseifner's algorithm for long reductions: a reduce-scatter by recursive halving, and then an
+//! allgather by recursive doubling or a gather. It costs 2α log P + 2nβ + nγ.
 //!
 //! The first levels join neighbouring ranks, so most of the data never leaves its node.
 
@@ -8,17 +8,10 @@ use std::ops::Range;
 use muster_engine::Result;
 
 use crate::combiner::Combiner;
+use crate::link::Link;
 use crate::memory::Span;
-use crate::team::{Batch, Link, Team};
+use crate::team::{Batch, Team};
 use crate::tree::Tree;
-
-/// Below this, the extra rounds cost more than the bytes they save.
-const LONG_BYTES: usize = 16 << 10;
-
-#[inline]
-pub(super) fn worthwhile(size: u32, len: usize, combiner: &Combiner) -> bool {
-    len >= LONG_BYTES && size > 1 && len / combiner.element_size() >= size as usize
-}
 
 /// How the vector is cut among the leaves.
 #[derive(Clone, Copy)]
@@ -35,22 +28,22 @@ impl Cut {
     }
 
     /// The bytes that `leaf` answers for after so many `halvings`.
-    fn piece(self, leaf: u32, halvings: u32) -> Range<usize> {
-        let kept = (0..halvings).fold(0..self.elements, |piece, level| {
-            let middle = piece.start.midpoint(piece.end);
-            if leaf >> level & 1 == 0 { piece.start..middle } else { middle..piece.end }
+    fn part(self, leaf: u32, halvings: u32) -> Range<usize> {
+        let kept = (0..halvings).fold(0..self.elements, |part, level| {
+            let middle = part.start.midpoint(part.end);
+            if leaf >> level & 1 == 0 { part.start..middle } else { middle..part.end }
         });
         kept.start * self.element_size..kept.end * self.element_size
     }
 
-    fn last_piece(self, leaf: u32) -> Range<usize> {
-        self.piece(leaf, self.tree.depth())
+    fn last_part(self, leaf: u32) -> Range<usize> {
+        self.part(leaf, self.tree.depth())
     }
 }
 
-/// Leaves a finished piece of the result in the `work` of each leaf's first rank, and returns the
+/// Leaves a finished part of the result in the `work` of each leaf's first rank, and returns the
 /// leaf if the caller is such a rank.
-async fn halve<L: Link>(
+async fn recursive_halving<L: Link>(
     team: &Team<'_, L>,
     cut: Cut,
     input: Span<'_>,
@@ -64,16 +57,17 @@ async fn halve<L: Link>(
     }
     let mut held = input;
     if pair.len() == 2 {
-        team.absorb(team.rank + 1, held, work, combiner).await?;
+        team.receive_and_reduce(team.rank + 1, held, work, combiner).await?;
         held = work;
     }
     for level in 0..cut.tree.depth() {
         let other = leaf ^ 1 << level;
         let partner = cut.tree.first_rank(other);
-        let sending = team.start_send(&held.slice(cut.piece(other, level + 1)).buffer(), partner);
-        let kept = cut.piece(leaf, level + 1);
-        let outcome =
-            team.absorb(partner, held.slice(kept.clone()), work.slice(kept), combiner).await;
+        let sending = team.start_send(&held.slice(cut.part(other, level + 1)).buffer(), partner);
+        let kept = cut.part(leaf, level + 1);
+        let outcome = team
+            .receive_and_reduce(partner, held.slice(kept.clone()), work.slice(kept), combiner)
+            .await;
         team.finish(sending).await;
         outcome?;
         held = work;
@@ -88,15 +82,15 @@ pub(super) async fn all_reduce<L: Link>(
     combiner: &Combiner,
 ) -> Result<()> {
     let cut = Cut::new(team.size, input.len(), combiner);
-    let Some(leaf) = halve(team, cut, input, output, combiner).await? else {
+    let Some(leaf) = recursive_halving(team, cut, input, output, combiner).await? else {
         team.receive(output.buffer(), team.rank - 1).await;
         return Ok(());
     };
     for level in (0..cut.tree.depth()).rev() {
         let other = leaf ^ 1 << level;
         let partner = cut.tree.first_rank(other);
-        let piece = |leaf| output.slice(cut.piece(leaf, level + 1)).buffer();
-        team.send_receive(&piece(leaf), partner, piece(other), partner).await;
+        let part = |leaf| output.slice(cut.part(leaf, level + 1)).buffer();
+        team.send_receive(&part(leaf), partner, part(other), partner).await;
     }
     if cut.tree.subtree(team.rank, 1).len() == 2 {
         team.send(&output.buffer(), team.rank + 1).await;
@@ -113,22 +107,22 @@ pub(super) async fn reduce_to<L: Link>(
     wanted: impl Fn(u32) -> Range<usize>,
 ) -> Result<()> {
     let cut = Cut::new(team.size, input.len(), combiner);
-    let own_leaf = halve(team, cut, input, work, combiner).await?;
-    let overlap = |piece: &Range<usize>, rank| {
+    let own_leaf = recursive_halving(team, cut, input, work, combiner).await?;
+    let overlap = |part: &Range<usize>, rank| {
         let wanted = wanted(rank);
-        let both = piece.start.max(wanted.start)..piece.end.min(wanted.end);
+        let both = part.start.max(wanted.start)..part.end.min(wanted.end);
         (!both.is_empty()).then(|| work.slice(both).buffer())
     };
     let mut open = Batch::<L>::new();
     if !wanted(team.rank).is_empty() {
         for leaf in (0..cut.tree.leaves()).filter(|&leaf| Some(leaf) != own_leaf) {
-            let part = overlap(&cut.last_piece(leaf), team.rank);
+            let part = overlap(&cut.last_part(leaf), team.rank);
             open.extend(part.map(|part| team.start_receive(part, cut.tree.first_rank(leaf))));
         }
     }
-    if let Some(piece) = own_leaf.map(|leaf| cut.last_piece(leaf)) {
+    if let Some(part) = own_leaf.map(|leaf| cut.last_part(leaf)) {
         for rank in (0..team.size).filter(|&rank| rank != team.rank) {
-            open.extend(overlap(&piece, rank).and_then(|part| team.start_send(&part, rank)));
+            open.extend(overlap(&part, rank).and_then(|part| team.start_send(&part, rank)));
         }
     }
     team.finish_all(&mut open).await;

@@ -1,0 +1,224 @@
+//! Chooses each collective's algorithm.
+//!
+//! The choice depends only on what all ranks of a team know alike: its size, where its ranks are,
+//! and the length of the data. A rank's load, or its use of "in place", never enters into it.
+
+use std::collections::BTreeSet;
+use std::sync::{Mutex, PoisonError};
+
+use muster_engine::SLOT_BYTES;
+
+use super::{RADIX, SEGMENT_BYTES, SHORT_BYTES};
+use crate::combiner::Combiner;
+use crate::link::Link;
+use crate::sequence::Kind;
+use crate::team::{Spread, Team};
+
+macro_rules! algorithms {
+    ($($variant:ident $name:literal,)*) => {
+        /// The collectives that have an algorithm of the same idea share its name.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub(crate) enum Algorithm {
+            $($variant,)*
+        }
+
+        impl Algorithm {
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+
+            /// As `MUSTER_ALGORITHM` and the log spell it.
+            pub fn name(self) -> &'static str {
+                [$($name),*][self as usize]
+            }
+        }
+    };
+}
+
+algorithms! {
+    Hierarchical "hierarchical",
+    MultiLeader "multi-leader",
+    SharedTree "shared-tree",
+    SharedExchange "shared-exchange",
+    SharedDirect "shared-direct",
+    Linear "linear",
+    Pairwise "pairwise",
+    Binomial "binomial",
+    PipelinedTree "pipelined-tree",
+    ScatterAllgather "scatter-allgather",
+    RecursiveDoubling "recursive-doubling",
+    Rabenseifner "rabenseifner",
+    Bruck "bruck",
+    Ring "ring",
+    Chain "chain",
+}
+
+/// With more ranks than this, short blocks are forwarded in bundles instead of sent one by one.
+const MANY_RANKS: u32 = 32;
+/// Longer blocks of an alltoall are not worth forwarding log P times.
+const BRUCK_BYTES: u64 = 128;
+/// A block of this length keeps a network card busy without being bundled with others.
+const BUNDLED_BYTES: u64 = 1 << 10;
+/// The most that a hierarchical alltoall sets aside, twice over.
+const BUNDLE_MEMORY: u64 = 32 << 20;
+/// From here on, cutting a vector up saves more in bytes than the extra rounds cost.
+const LONG_BYTES: u64 = 16 << 10;
+
+/// What the process adds to the choice.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Policy {
+    /// Whether the node's ranks outnumber its cores. Other nodes may differ.
+    pub is_oversubscribed: bool,
+    /// Runs wherever it can.
+    pub forced: Option<Algorithm>,
+}
+
+/// What a call moves.
+#[derive(Clone, Copy)]
+pub(super) enum Data<'a> {
+    /// So many bytes in all, or in each block.
+    Even(u64),
+    /// Blocks of different lengths: their mean, if all ranks know it, and otherwise zero.
+    Varying(u64),
+    Operands(usize, &'a Combiner),
+}
+
+#[inline(always)]
+pub(super) fn select<L: Link>(kind: Kind, team: &Team<'_, L>, data: Data<'_>) -> Algorithm {
+    use Algorithm::*;
+    const SLOT: u64 = SLOT_BYTES as u64;
+
+    let (len, is_even, combiner) = match data {
+        Data::Even(len) => (len, true, None),
+        Data::Varying(mean) => (mean, false, None),
+        Data::Operands(len, combiner) => (len as u64, true, Some(combiner)),
+    };
+    let (size, Policy { is_oversubscribed, forced }) = (team.size, team.common.policy);
+    let others = u64::from(size - 1);
+    let (nodes, is_network) = match team.spread {
+        Spread::OneNode => (None, false),
+        Spread::Network => (None, true),
+        Spread::Nodes(placement) => (Some(&*placement.nodes), true),
+    };
+    let spans = nodes.is_some();
+    let row = nodes.map_or(1, |nodes| nodes.run_divisor());
+    let element = combiner.map_or(1, Combiner::element_size) as u64;
+    // A user's operation may write to its operands, which in a slot others read.
+    let slots =
+        team.shared.is_some() && size > 1 && combiner.is_none_or(|it| !it.is_user_defined());
+    let levels = team.shared.and_then(|it| it.scope).filter(|_| slots).map(|it| it.levels.len());
+    let direct = slots && others * element <= SLOT;
+    let divisible = size > 1 && len >= u64::from(size).saturating_mul(element);
+    let is_long = len >= LONG_BYTES;
+    // Where ranks share cores, each further step in which all take part costs a context switch.
+    let one_step = len.saturating_mul(others) <= SLOT;
+    let in_steps = one_step || !is_oversubscribed;
+    let bundles = size > MANY_RANKS && len <= SHORT_BYTES;
+    // Combining every vector whole reads P - 1 of them, where sharing out the work reads two.
+    let undivided = len.saturating_mul(others.saturating_sub(1));
+
+    // Each entry says whether the algorithm can run, and whether it should. The first that should wins.
+    let candidates: &[(Algorithm, bool, bool)] = match kind {
+        Kind::Barrier => &[
+            (SharedExchange, levels.is_some(), true),
+            (Hierarchical, spans, true),
+            (RecursiveDoubling, true, true),
+        ],
+        Kind::Broadcast => &[
+            (SharedTree, levels.is_some(), true),
+            (Hierarchical, spans, true),
+            // Between the lengths at which its P steps, and filling a pipeline, cost too much.
+            (ScatterAllgather, divisible, {
+                let shortest = u64::from(size) * LONG_BYTES / 2;
+                let longest = 2 * SEGMENT_BYTES * u64::from(size.ilog2());
+                is_network && size > 4 && (shortest..longest).contains(&len)
+            }),
+            (PipelinedTree, true, true),
+        ],
+        Kind::Gather | Kind::Scatter => &[
+            (
+                SharedDirect,
+                direct && is_even,
+                if kind == Kind::Gather { len <= SLOT } else { one_step },
+            ),
+            (
+                Hierarchical,
+                is_even && nodes.is_some_and(|it| it.are_consecutive()),
+                len <= BUNDLED_BYTES,
+            ),
+            (Binomial, is_even, bundles),
+            (Linear, true, true),
+        ],
+        Kind::AllGather => &[
+            (SharedExchange, levels.is_some() && is_even && len * u64::from(size) <= SLOT, {
+                levels > Some(1) && len <= SHORT_BYTES / 4
+            }),
+            (SharedDirect, slots, in_steps),
+            (Hierarchical, spans, true),
+            (Pairwise, true, size <= RADIX),
+            (Ring, true, is_long),
+            (Bruck, true, true),
+        ],
+        Kind::AllToAll => &[
+            (
+                SharedDirect,
+                direct && is_even,
+                one_step || in_steps && (size <= RADIX || len < LONG_BYTES),
+            ),
+            (Hierarchical, is_even && row > 1, {
+                len <= BUNDLED_BYTES && size > RADIX && len * u64::from(size) <= BUNDLE_MEMORY
+            }),
+            (Bruck, is_even && len > 0, size > MANY_RANKS && len <= BRUCK_BYTES),
+            (Pairwise, true, true),
+        ],
+        Kind::Reduce => &[
+            (SharedTree, levels.is_some(), undivided <= SLOT || size <= 3),
+            (SharedDirect, direct && divisible, in_steps),
+            (Rabenseifner, divisible, is_long && size > 3),
+            (Hierarchical, spans, true),
+            (Binomial, true, true),
+        ],
+        Kind::AllReduce => &[
+            (SharedExchange, levels.is_some(), in_steps && undivided <= SLOT),
+            (SharedDirect, direct && divisible, in_steps),
+            (MultiLeader, row.is_multiple_of(2) && len >= u64::from(row) * element, is_long),
+            (Rabenseifner, divisible, is_long),
+            (Hierarchical, spans, true),
+            (RecursiveDoubling, true, true),
+        ],
+        Kind::ReduceScatter => &[
+            (SharedDirect, direct, len <= SLOT || !is_oversubscribed),
+            (Rabenseifner, divisible, is_long),
+            (RecursiveDoubling, true, true),
+        ],
+        // A chain combines in another order, which only exact arithmetic does not notice.
+        _ => &[
+            (
+                Chain,
+                combiner.is_some_and(Combiner::is_exact),
+                len >= SEGMENT_BYTES * u64::from(size),
+            ),
+            (RecursiveDoubling, true, true),
+        ],
+    };
+    let first = |wanted: &dyn Fn(Algorithm, bool) -> bool| {
+        candidates.iter().find(|&&(it, can, should)| can && wanted(it, should)).map(|it| it.0)
+    };
+    let chosen = forced.and_then(|forced| first(&|it, _| it == forced));
+    let chosen = chosen.or_else(|| first(&|_, should| should)).expect("the last one always runs");
+    #[cfg(test)]
+    crate::simulation::note_choice(kind, chosen);
+    if log::log_enabled!(log::Level::Debug) {
+        report(kind, size, len, chosen);
+    }
+    chosen
+}
+
+/// Logs a choice, unless one like it has been logged before.
+#[cold]
+fn report(kind: Kind, size: u32, len: u64, chosen: Algorithm) {
+    static SEEN: Mutex<BTreeSet<[u32; 4]>> = Mutex::new(BTreeSet::new());
+    let key = [kind as u32, size, len.leading_zeros(), chosen as u32];
+    if SEEN.lock().unwrap_or_else(PoisonError::into_inner).insert(key) {
+        let name = format!("{kind:?}").to_lowercase();
+        log::debug!("{name} of {len} bytes on {size} ranks: {}", chosen.name());
+    }
+}

@@ -1,0 +1,117 @@
+//! Pipelined trees over the levels of a node. Each takes a step for each level, and one more for
+//! each further segment. A rank never waits for those that come after it in the tree.
+
+use muster_engine::{Buffer, Readers, Result};
+use smallvec::SmallVec;
+
+use super::{
+    PIPELINE_BYTES, agrees, fold, publish, scope, set_aside, shared, store, whole_elements,
+};
+use crate::algorithms::{narrow, segments};
+use crate::combiner::Combiner;
+use crate::hierarchy::Relays;
+use crate::link::{Link, Slots, wait_for};
+use crate::memory::{Scratch, Span};
+use crate::team::Team;
+
+/// Short data is relayed by a rank in each cache, so that no line has many readers. For longer
+/// data a relay's second copy costs more than that saves, until all wait for memory anyway.
+const SHORT_BYTES: u64 = 2 << 10;
+const IN_MEMORY_BYTES: u64 = 1 << 20;
+
+/// The root copies its data in once, and every other rank copies it out.
+#[inline]
+pub async fn broadcast<L: Link>(team: &Team<'_, L>, data: &Buffer, root: u32) -> Result<()> {
+    let mut slots = team.common.link.slots()?;
+    let relays = match data.len() {
+        ..=SHORT_BYTES => Relays::Caches,
+        IN_MEMORY_BYTES.. => Relays::Sockets,
+        _ => Relays::None,
+    };
+    let (parent, children) = scope(team).tree(shared(team).first + root, relays);
+    let (mut start, mut total) = (0, data.len());
+    while start < total {
+        let segment = match parent {
+            None => data.slice(start..total.min(start + PIPELINE_BYTES)),
+            Some(parent) => {
+                wait_for(&mut slots, &[parent]).await;
+                total = slots.read(parent).total;
+                slots.read(parent).bytes.buffer()
+            }
+        };
+        if let Some(children) = children.clone() {
+            publish(team, &mut slots, &segment, total, children).await;
+        }
+        if let Some(parent) = parent {
+            store(team, slots.read(parent).bytes, data, start);
+        }
+        slots.next_step();
+        start += PIPELINE_BYTES;
+    }
+    if total != data.len() {
+        team.fail_unequal(root, total, data.len());
+    }
+    Ok(())
+}
+
+/// Rank 0 returns once all have called this: the first half of a barrier.
+pub async fn fan_in<L: Link>(team: &Team<'_, L>) -> Result<()> {
+    let mut slots = team.common.link.slots()?;
+    let (parent, children) = scope(team).tree(shared(team).first, Relays::Caches);
+    let children: SmallVec<[u32; 32]> = children.into_iter().flatten().collect();
+    wait_for(&mut slots, &children).await;
+    if let Some(parent) = parent {
+        publish(team, &mut slots, &Buffer::empty(), 0, Readers::Range(parent..parent + 1)).await;
+    }
+    Ok(())
+}
+
+/// On each level, one rank combines the slots of the other parts: the root, or else the first.
+/// Other ranks do not touch their `output`.
+pub async fn reduce<L: Link>(
+    team: &Team<'_, L>,
+    input: Span<'_>,
+    output: Span<'_>,
+    combiner: &Combiner,
+    root: u32,
+) -> Result<()> {
+    let (mut slots, total) = (team.common.link.slots()?, input.len());
+    let (own, root) = (shared(team).first + team.rank, shared(team).first + root);
+    let holder =
+        |ranks: std::ops::Range<u32>| if ranks.contains(&root) { root } else { ranks.start };
+    let mut is_sound = true;
+    for segment in segments(total as u64, whole_elements(PIPELINE_BYTES, total, combiner)) {
+        let (mut held, out) = (input.slice(narrow(segment.clone())), output.slice(narrow(segment)));
+        for level in &scope(team).levels {
+            let parent = holder(level.members());
+            if parent != own {
+                let readers = Readers::Range(parent..parent + 1);
+                publish(team, &mut slots, &held.buffer(), total as u64, readers).await;
+                break;
+            }
+            if !is_sound || level.parts() == 1 {
+                continue;
+            }
+            let writers: SmallVec<[u32; 32]> =
+                (0..level.parts()).map(|part| holder(level.part(part))).collect();
+            let copy = set_aside(team, held, level.own_part, out)?;
+            wait_for(&mut slots, &writers).await;
+            let slots = &slots;
+            is_sound =
+                writers.iter().all(|&it| it == own || agrees(team, it, slots.read(it), total));
+            if is_sound {
+                let operand = |part: u32| match part == level.own_part {
+                    true => copy.as_ref().map_or(held, Scratch::span),
+                    false => slots.read(writers[part as usize]).bytes,
+                };
+                fold(team, combiner, (level.parts(), &operand), out)?;
+                held = out;
+            }
+        }
+        if own == root {
+            team.copy_span(held, out);
+        }
+        slots.next_step();
+    }
+    Ok(())
+}

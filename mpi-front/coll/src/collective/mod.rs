@@ -1,0 +1,155 @@
+//! The operations, as the bindings call them.
+
+mod movement;
+mod reduction;
+
+use muster_engine::{Comm, Error, ErrorClass, FloatMode, Result};
+
+use crate::sequence::Kind;
+use crate::state::{CommState, LazySlots};
+use crate::step::{Call, Step};
+use crate::ticket::Ticket;
+
+/// Where a rooted operation's data comes from, or goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Root {
+    /// This rank: on an intercommunicator, of the other group.
+    Rank(u32),
+    /// On an intercommunicator, the caller.
+    Here,
+    /// On an intercommunicator, another member of the caller's group.
+    Elsewhere,
+}
+
+impl From<u32> for Root {
+    fn from(rank: u32) -> Self {
+        Self::Rank(rank)
+    }
+}
+
+impl Root {
+    /// On an intracommunicator, where it has been checked to be a rank.
+    #[inline]
+    fn rank(self) -> u32 {
+        if let Self::Rank(rank) = self { rank } else { 0 }
+    }
+}
+
+/// One collective call, which may run any number of steps one after another.
+///
+/// A buffer given as `None` is in place, or is not significant on this rank.
+#[derive(Clone, Copy)]
+pub struct Collective<'a> {
+    call: Call<'a>,
+    ticket: Option<&'a Ticket>,
+}
+
+#[inline]
+fn required<T>(buffer: Option<T>) -> Result<T> {
+    buffer.ok_or_else(|| {
+        Error::new(ErrorClass::Buffer, "this rank needs a buffer that is not in place")
+    })
+}
+
+impl<'a> Collective<'a> {
+    /// Takes the next place in `comm`'s sequence of blocking collective calls.
+    #[inline(always)]
+    pub fn new(comm: &'a Comm) -> Self {
+        let call = Call::new(comm, 0);
+        let own = if comm.is_inter() { CommState::of(comm) } else { call.state };
+        Self { call: Call { tag: own.sequences.next_blocking(), ..call }, ticket: None }
+    }
+
+    /// As [`new`](Self::new), for a caller that only waits for the result: its steps may wait
+    /// inside `poll`, and use the slots of the blocking calls. All ranks must choose alike.
+    #[inline(always)]
+    pub fn blocking(comm: &'a Comm) -> Self {
+        Self { call: Call { is_blocking: true, ..Self::new(comm).call }, ticket: None }
+    }
+
+    #[inline]
+    pub(crate) fn with_ticket(ticket: &'a Ticket) -> Self {
+        let float_mode = Some(FloatMode::current());
+        Self {
+            call: Call { float_mode, ..Call::new(&ticket.comm, ticket.tag) },
+            ticket: Some(ticket),
+        }
+    }
+
+    /// The communicator.
+    #[inline]
+    pub fn comm(self) -> &'a Comm {
+        self.call.comm
+    }
+
+    /// The same call, within the caller's own group.
+    pub(crate) fn local(self) -> Self {
+        Self { call: Call { comm: self.comm().local(), ..self.call }, ..self }
+    }
+
+    /// Begins a step that has the node's slots, if there are any or it is time to set them up.
+    #[inline(always)]
+    async fn step(self, kind: Kind) -> Result<Step<'a>> {
+        let Call { state, is_blocking, .. } = self.call;
+        let slots = match self.ticket {
+            Some(ticket) => {
+                ticket.wait_for_turn(state.may_have_slots).await;
+                ticket.slots(state)
+            }
+            None if is_blocking => &state.blocking_slots,
+            None => return Ok(self.call.step(kind, None)),
+        };
+        if slots.get().is_none() && state.may_have_slots && slots.is_due(kind) {
+            Box::pin(self.set_up(slots)).await?;
+        }
+        Ok(self.call.step(kind, slots.get()))
+    }
+
+    /// In the root's group of an intercommunicator only the root takes part, so it counts no call.
+    #[inline(always)]
+    async fn rooted_step(self, kind: Kind, root: Root) -> Result<Step<'a>> {
+        match self.checked(root)? {
+            Root::Rank(_) => self.step(kind).await,
+            Root::Here | Root::Elsewhere => Ok(self.step_without_slots(kind).await),
+        }
+    }
+
+    #[cold]
+    async fn set_up(self, slots: &LazySlots) -> Result<()> {
+        let step = self.call.step(Kind::SetUp, None);
+        slots.set_up(self.comm().local(), self.call.state, &step.team()).await
+    }
+
+    #[inline]
+    async fn step_without_slots(self, kind: Kind) -> Step<'a> {
+        if let Some(ticket) = self.ticket {
+            ticket.wait_for_turn(false).await;
+        }
+        self.call.step(kind, None)
+    }
+
+    #[inline]
+    fn checked(self, root: Root) -> Result<Root> {
+        let count = self.comm().target_count();
+        match root {
+            Root::Rank(rank) if rank < count => Ok(root),
+            Root::Here | Root::Elsewhere if self.comm().is_inter() => Ok(root),
+            Root::Rank(rank) => Err(Error::new(
+                ErrorClass::Root,
+                format!("root is {rank}, but must be below {count}"),
+            )),
+            _ => Err(Error::new(ErrorClass::Root, "the root must be a rank")),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn intra_only(self) -> Result<()> {
+        if self.comm().is_inter() {
+            return Err(Error::new(
+                ErrorClass::Comm,
+                "this call is not defined on an intercommunicator",
+            ));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,180 @@
+//! The collectives that combine data. Each packs and reduces a long vector a segment at a time.
+
+use std::ops::Range;
+
+use muster_engine::{Buffer, Result};
+
+use super::{Collective, Root, required};
+use crate::algorithms;
+use crate::combiner::Combiner;
+use crate::memory::{Operands, Packed, Scratch};
+use crate::sequence::Kind;
+
+#[inline(always)]
+fn part(buffer: Option<&Buffer>, segment: &Range<u64>) -> Option<Buffer> {
+    buffer.map(|whole| whole.slice(segment.clone()))
+}
+
+/// How much of each of some consecutive `lengths` lies in `segment`.
+fn clip(lengths: &[u64], segment: &Range<u64>) -> Vec<u64> {
+    let (mut end, inside) = (0, |offset: u64| offset.clamp(segment.start, segment.end));
+    let part = |len| {
+        end += len;
+        inside(end) - inside(end - len)
+    };
+    lengths.iter().map(part).collect()
+}
+
+impl Collective<'_> {
+    /// Combines all ranks' `input` in the root's `output`.
+    pub async fn reduce(
+        self,
+        input: Option<&Buffer>,
+        output: Option<&Buffer>,
+        combiner: &Combiner,
+        root: impl Into<Root>,
+    ) -> Result<()> {
+        let root = root.into();
+        let step = self.rooted_step(Kind::Reduce, root).await?;
+        if root == Root::Elsewhere {
+            return Ok(());
+        }
+        for segment in combiner.segments(required(input.or(output))?.len()) {
+            let (input, output) = (part(input, &segment), part(output, &segment));
+            let (input, output, team) = (input.as_ref(), output.as_ref(), step.team());
+            match (step.sides(), root) {
+                (Some(sides), Root::Rank(root)) => {
+                    let input = Packed::reading(required(input)?)?;
+                    Box::pin(sides.contribute(input.span(), combiner, root)).await?;
+                }
+                (Some(sides), _) => _ = sides.remote.receive(required(output)?.clone(), 0).await,
+                (None, _) if root.rank() == team.rank => {
+                    let ends = Operands::new(input, required(output)?)?;
+                    algorithms::reduce(
+                        &team,
+                        ends.input(),
+                        Some(ends.output()),
+                        combiner,
+                        team.rank,
+                    )
+                    .await?;
+                    ends.write_back();
+                }
+                (None, _) => {
+                    let input = Packed::reading(required(input)?)?;
+                    algorithms::reduce(&team, input.span(), None, combiner, root.rank()).await?;
+                }
+            }
+        }
+        step.outcome()
+    }
+
+    /// Combines all ranks' `input` in everybody's `output`.
+    #[inline]
+    pub async fn all_reduce(
+        self,
+        input: Option<&Buffer>,
+        output: &Buffer,
+        combiner: &Combiner,
+    ) -> Result<()> {
+        let step = self.step(Kind::AllReduce).await?;
+        for segment in combiner.segments(output.len()) {
+            let (input, output) = (part(input, &segment), output.slice(segment));
+            if let Some(sides) = step.sides() {
+                let input = Packed::reading(required(input.as_ref())?)?;
+                Box::pin(sides.all_reduce(input.span(), &output, combiner)).await?;
+            } else {
+                let ends = Operands::new(input.as_ref(), &output)?;
+                algorithms::all_reduce(&step.team(), ends.input(), ends.output(), combiner).await?;
+                ends.write_back();
+            }
+        }
+        step.outcome()
+    }
+
+    /// Combines all ranks' `input`, and shares out the result in `lengths`, which are in bytes.
+    /// `output` may be the start of `input`.
+    pub async fn reduce_scatter(
+        self,
+        input: &Buffer,
+        output: &Buffer,
+        lengths: &[u64],
+        combiner: &Combiner,
+    ) -> Result<()> {
+        let (step, mut done) = (self.step(Kind::ReduceScatter).await?, 0);
+        let is_in_place = input.as_run().is_some() && input.as_run() == output.as_run();
+        for segment in combiner.segments(input.len()) {
+            let lengths = clip(lengths, &segment);
+            let own = lengths[self.comm().rank() as usize];
+            let (input, output) = (input.slice(segment), output.slice(done..done + own));
+            done += own;
+            let input = Packed::reading(&input)?;
+            if let Some(sides) = step.sides() {
+                Box::pin(sides.reduce_scatter(input.span(), &output, &lengths, combiner)).await?;
+                continue;
+            }
+            // In place, the share would overwrite parts of the input that are yet to be sent.
+            let share = match is_in_place {
+                true => Packed::Staged(Scratch::new(own as usize)?, &output),
+                false => Packed::writing(&output)?,
+            };
+            algorithms::reduce_scatter(
+                &step.team(),
+                input.span(),
+                share.span(),
+                &lengths,
+                combiner,
+            )
+            .await?;
+            share.write_back();
+        }
+        step.outcome()
+    }
+
+    /// Combines the `input` of this rank and those before it.
+    pub async fn scan(
+        self,
+        input: Option<&Buffer>,
+        output: &Buffer,
+        combiner: &Combiner,
+    ) -> Result<()> {
+        self.scan_as(Kind::Scan, input, output, combiner).await
+    }
+
+    /// Combines the `input` of the ranks before this one. Rank 0's `output` is left as it was.
+    pub async fn exclusive_scan(
+        self,
+        input: Option<&Buffer>,
+        output: &Buffer,
+        combiner: &Combiner,
+    ) -> Result<()> {
+        self.scan_as(Kind::ExclusiveScan, input, output, combiner).await
+    }
+
+    async fn scan_as(
+        self,
+        kind: Kind,
+        input: Option<&Buffer>,
+        output: &Buffer,
+        combiner: &Combiner,
+    ) -> Result<()> {
+        self.intra_only()?;
+        let step = self.step_without_slots(kind).await;
+        for segment in combiner.segments(output.len()) {
+            let (input, output) = (part(input, &segment), output.slice(segment));
+            let (ends, team) = (Operands::new(input.as_ref(), &output)?, step.team());
+            match kind {
+                Kind::Scan => {
+                    algorithms::scan(&team, ends.input(), ends.output(), combiner).await?
+                }
+                _ => {
+                    algorithms::exclusive_scan(&team, ends.input(), ends.output(), combiner).await?
+                }
+            }
+            if kind == Kind::Scan || team.rank > 0 {
+                ends.write_back();
+            }
+        }
+        step.outcome()
+    }
+}

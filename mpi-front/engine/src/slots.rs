@@ -1,0 +1,192 @@
+//! The shared-memory slots of a communicator's ranks on one node, and waiting on them.
+
+use std::ops::Range;
+use std::pin::Pin;
+use std::sync::OnceLock;
+use std::task::{Context, Poll, ready};
+use std::time::{Duration, Instant};
+
+use muster_matching::Pattern;
+use muster_rte::cpus::{self, Part};
+use muster_transport::shm::{self, Awaited, Readers};
+use spin::mutex::{SpinMutex, SpinMutexGuard};
+
+use crate::{Comm, Error, ErrorClass, Plane, Request, Result, process, progress};
+
+/// On an oversubscribed node, how long the last rank of one core waits for the other cores before
+/// it yields all the same. They need a context switch for each of their ranks.
+const OVERSUBSCRIBED_SPIN_TIME: Duration = Duration::from_micros(25);
+/// Looks at the slots between looks at the clock, or before the engine takes over the wait.
+const SPINS: u32 = 32;
+
+/// What stands for "none" among the numbers of slots.
+const NO_SLOTS: u32 = u32::MAX;
+
+/// The socket and the last-level cache that this process is bound to, each 0 if it is not.
+pub fn socket_and_cache() -> [u32; 2] {
+    static FOUND: OnceLock<[u32; 2]> = OnceLock::new();
+    let number = |part| cpus::confined_to(part).map_or(0, |number| number + 1);
+    *FOUND.get_or_init(|| [Part::Package, Part::Cache(3)].map(number))
+}
+
+/// Slots for some ranks of a communicator that share memory. Members are numbered from 0.
+pub struct SlotGroup {
+    slots: SpinMutex<shm::SlotGroup<'static>>,
+    context: u32,
+    /// Each member's rank, for reports.
+    ranks: Vec<u32>,
+    is_oversubscribed: bool,
+}
+
+impl SlotGroup {
+    /// Takes slots for a group of `members`, and gives a number to tell them all, even if there are none.
+    pub fn claim(members: u32) -> u32 {
+        process::node().claim_slots(members).unwrap_or(NO_SLOTS)
+    }
+
+    /// The group of these `ranks` of `comm`, of which the caller is number `own`. There is none if a
+    /// member had no slots to spare.
+    ///
+    /// # Safety
+    /// `numbers` are what the members [claimed](Self::claim) for this group, and each comes here once.
+    pub unsafe fn join(comm: &Comm, ranks: Vec<u32>, own: u32, numbers: &[u32]) -> Option<Self> {
+        let node = process::node();
+        if numbers.contains(&NO_SLOTS) {
+            for &number in numbers.iter().filter(|&&number| number != NO_SLOTS) {
+                // SAFETY: the caller vouches for it.
+                unsafe { node.leave_slots(number) };
+            }
+            return None;
+        }
+        Some(Self {
+            // SAFETY: as above.
+            slots: SpinMutex::new(unsafe { shm::SlotGroup::new(node, numbers, own) }),
+            context: comm.own_context() + Plane::Collective as u32,
+            ranks,
+            is_oversubscribed: process::is_oversubscribed(),
+        })
+    }
+
+    /// Begins a call with this `tag`. One that `is_blocking` waits inside its polls.
+    #[inline(always)]
+    pub fn begin(&self, tag: i32, is_blocking: bool) -> Result<SlotCall<'_>> {
+        let slots = self.slots.try_lock().ok_or_else(two_at_once)?;
+        Ok(SlotCall { group: self, slots, tag: tag as u32, is_blocking, wait: Request::done() })
+    }
+}
+
+#[cold]
+fn two_at_once() -> Error {
+    Error::new(ErrorClass::Other, "another thread is in a collective call on this communicator")
+}
+
+/// One call's use of a [`SlotGroup`], in the steps that [`shm::SlotGroup`] describes.
+pub struct SlotCall<'a> {
+    group: &'a SlotGroup,
+    slots: SpinMutexGuard<'a, shm::SlotGroup<'static>>,
+    tag: u32,
+    is_blocking: bool,
+    wait: Request,
+}
+
+impl SlotCall<'_> {
+    /// The number of the current step.
+    #[inline(always)]
+    pub fn step(&self) -> u64 {
+        self.slots.step()
+    }
+
+    /// Room for this step's `len` bytes, which stays the caller's until it publishes them.
+    #[inline(always)]
+    pub fn poll_reserve(&mut self, context: &mut Context<'_>, len: usize) -> Poll<*mut u8> {
+        loop {
+            ready!(Pin::new(&mut self.wait).poll(context));
+            match self.slots.reserve(len) {
+                Ok(room) => return Poll::Ready(room.as_mut_ptr()),
+                Err(missing) => self.wait_for(missing),
+            }
+        }
+    }
+
+    /// Publishes the reserved bytes, a part of `total`.
+    #[inline(always)]
+    pub fn publish(&mut self, total: u64, readers: Readers) {
+        self.slots.publish(self.tag, total, readers);
+    }
+
+    /// Removes the leading `writers` that have published in this step, until none is left.
+    #[inline(always)]
+    pub fn poll_published(&mut self, context: &mut Context<'_>, writers: &mut &[u32]) -> Poll<()> {
+        if self.is_blocking {
+            self.spin(writers);
+        }
+        loop {
+            ready!(Pin::new(&mut self.wait).poll(context));
+            match self.slots.skip_published(self.tag, writers) {
+                Ok(()) => return Poll::Ready(()),
+                Err(missing) => self.wait_for(missing),
+            }
+        }
+    }
+
+    /// Most waits are over sooner than the engine could be set up for them. On an oversubscribed
+    /// node, this lets a step cost each rank at most one turn on its core, and the last of each none.
+    #[inline(always)]
+    fn spin(&self, writers: &mut &[u32]) {
+        if !self.group.is_oversubscribed {
+            self.is_missing_after_spins(writers);
+        } else if !self.slots.holds_up(self.tag, writers) {
+            let mut start = None;
+            while self.is_missing_after_spins(writers)
+                && start.get_or_insert_with(Instant::now).elapsed() < OVERSUBSCRIBED_SPIN_TIME
+            {
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn is_missing_after_spins(&self, writers: &mut &[u32]) -> bool {
+        (0..SPINS).all(|_| self.slots.skip_published(self.tag, writers).is_err())
+    }
+
+    #[inline(never)]
+    fn wait_for(&mut self, (member, awaited): (u32, Awaited<'static>)) {
+        let pattern =
+            Pattern::new(self.group.context, Some(self.group.ranks[member as usize]), None);
+        match self.is_blocking {
+            true => progress::wait_for_slot(awaited, pattern),
+            false => self.wait = progress::start_slot_wait(awaited, pattern),
+        }
+    }
+
+    /// The total and the bytes that `writer` has published in this step.
+    ///
+    /// # Safety
+    /// As for [`shm::SlotGroup::read`].
+    #[inline(always)]
+    pub unsafe fn read(&self, writer: u32) -> (u64, &[u8]) {
+        // SAFETY: the caller vouches for it.
+        unsafe { self.slots.read(writer) }
+    }
+
+    /// Frees the slots that this member has read.
+    #[inline(always)]
+    pub fn next_step(&mut self) {
+        self.slots.advance(false);
+    }
+
+    /// # Safety
+    /// As for [`shm::SlotGroup::all_reached`].
+    #[inline(always)]
+    pub unsafe fn all_reached(&mut self, members: Range<u32>, step: u64) {
+        // SAFETY: the caller vouches for it.
+        unsafe { self.slots.all_reached(members, step) };
+    }
+}
+
+impl Drop for SlotCall<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.slots.advance(true);
+    }
+}
