@@ -4,9 +4,13 @@
 use std::{fs, path::Path};
 
 use anyhow::{Context, Result, ensure};
+use rustix::process::{WaitId, WaitIdOptions, waitid};
 
 use super::{Trial, drills::Site, fixture};
-use crate::support::{process::Run, write};
+use crate::support::{
+    process::{Run, holds_within},
+    write,
+};
 
 /// mpiexec's default `--tree-width`.
 const WIDTH: usize = 32;
@@ -30,8 +34,11 @@ fn measure(trial: &Trial, program: &Path, hosts: usize, each: usize) -> Result<W
     ));
     job.env("MPIEXEC", trial.tree.prefix.join("bin/mpiexec")).env("PROGRAM", program);
     let job = job.start()?;
-    job.await_output("ready", 300)?;
     let pid = job.pid();
+    let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+    let has_ended = || matches!(waitid(WaitId::Pid(pid), peek), Ok(Some(_)));
+    holds_within(600, || has_ended() || job.await_output("ready", 0).is_ok());
+    job.await_output("ready", 0)?;
     let descriptors = fs::read_dir(format!("/proc/{pid}/fd"))?.count();
     let parent_line = format!("\nPPid:\t{pid}\n");
     let statuses = fs::read_dir("/proc")?
