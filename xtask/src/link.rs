@@ -13,9 +13,10 @@ use crate::{
     codegen::{
         self,
         constants::Constants,
+        extensions::{self, Extensions},
         functions::{self, Form, Function},
     },
-    install::alias,
+    install::{alias, copy},
     support::{
         build::Build,
         is_stale,
@@ -35,7 +36,7 @@ pub const BESIDE: &str = "-Wl,-rpath,$ORIGIN,--enable-new-dtags";
 /// The data that `flavor.c` exports, and what the Fortran library needs.
 const OTHER_EXPORTS: &str = "MPI_*; ompi_*; mpi_fortran_*; mpipriv*; mpifcmb*; \
                              muster_set_language; muster_sentinel; muster_refuse; \
-                             muster_stage_request; muster_degree;";
+                             muster_stage_request; muster_degree; muster_has_reported_mixing;";
 
 /// The name of an ABI's C library, and then other names for it.
 fn library_names(abi: Abi) -> &'static [&'static str] {
@@ -51,10 +52,21 @@ pub fn folder(abi: Abi, prefix: &Path) -> PathBuf {
     prefix.join(Path::new(abi.library()).parent().unwrap_or(prefix))
 }
 
+/// Where an ABI's headers and modules are, in an installed tree.
+pub fn include_folder(abi: Abi, prefix: &Path) -> PathBuf {
+    let include = prefix.join("include");
+    if abi == Abi::Standard { include } else { include.join(abi.name()) }
+}
+
 /// Each exported function, and its name in the static library.
-pub fn exported_functions(abi: Abi, functions: &[Function]) -> Vec<(String, String)> {
+pub fn exported_functions(abi: Abi, functions: &[Function]) -> Result<Vec<(String, String)>> {
     let twice = |f: &Function| ["", "P"].map(|p| (format!("{p}{}", f.name), f.symbol()));
-    let mut exports: Vec<_> = functions.iter().flat_map(twice).collect();
+    let mut exports: Vec<_> =
+        functions.iter().filter(|f| f.is_exported_in(abi)).flat_map(twice).collect();
+    for name in Extensions::load(abi)?.unsupported {
+        let prefixes = if name.starts_with("MPIX_") { &["", "P"][..] } else { &[""] };
+        exports.extend(prefixes.iter().map(|p| (format!("{p}{name}"), extensions::symbol(&name))));
+    }
     match abi {
         Abi::Standard => {}
         Abi::Mpich => exports.push(("MPIR_Dup_fn".into(), "muster_duplicate_attribute".into())),
@@ -75,7 +87,7 @@ pub fn exported_functions(abi: Abi, functions: &[Function]) -> Vec<(String, Stri
             }
         }
     }
-    exports
+    Ok(exports)
 }
 
 /// A shared library that is made from a static one.
@@ -133,33 +145,44 @@ pub fn for_each_abi(task: impl Fn(Abi) -> Result<()> + Sync) -> Result<()> {
     })
 }
 
-/// Writes `mpi.h`, the three C libraries, and what Open MPI's C++ programs load beside theirs.
+/// Writes each ABI's `mpi.h` and C library, and what the peers' C++ programs load beside theirs.
 pub fn libraries(build: &Build, prefix: &Path) -> Result<()> {
     let (functions, constants) = (functions::load()?, Constants::load()?);
-    write(prefix.join("include/mpi.h"), codegen::header::header(&functions, &constants)?)?;
     let includes = build.output().join("link");
     write(includes.join("objects.inc"), open_mpi_objects(&constants))?;
     let archive = build.output().join("libmuster_capi.a");
-    let flavor = root().join("mpi-front/capi/link/flavor.c");
+    let [flavor, mixing] = ["flavor.c", "mixing.c"].map(source);
     for_each_abi(|abi| {
-        if !is_stale(&prefix.join(abi.library()), &[&archive, &flavor]) {
+        let header = codegen::header::header(abi, &functions, &constants)?;
+        write(include_folder(abi, prefix).join("mpi.h"), header)?;
+        if !is_stale(&prefix.join(abi.library()), &[&archive, &flavor, &mixing]) {
             return Ok(());
         }
         let library = Shared {
             folder: &folder(abi, prefix),
             names: library_names(abi),
-            functions: &exported_functions(abi, &functions),
+            functions: &exported_functions(abi, &functions)?,
             other_exports: OTHER_EXPORTS,
         };
         let column = format!("-DABI={}", abi as u32);
-        library.link(build, &[column.as_ref(), "-I".as_ref(), &includes, &flavor, &archive])
+        library
+            .link(build, &[column.as_ref(), "-I".as_ref(), &includes, &flavor, &mixing, &archive])
     })?;
-    open_mpi_cxx(build, prefix)
+    let extensions = include_folder(Abi::OpenMpi, prefix).join("mpi-ext.h");
+    copy(&codegen::api().join("mpi-ext.h"), &extensions)?;
+    // Not in `lib` itself, where those who probe for an MPI would take it in place of a peer's ABI.
+    fs::create_dir_all(prefix.join("lib/standard"))?;
+    alias("../libmpi_abi.so.1", &prefix.join("lib/standard/libmpi.so"))?;
+    cxx(build, prefix, Abi::Mpich, "libmpicxx.so.12")?;
+    cxx(build, prefix, Abi::OpenMpi, "libmpi_cxx.so.40")
 }
 
-fn open_mpi_cxx(build: &Build, prefix: &Path) -> Result<()> {
-    let (folder, name) = (folder(Abi::OpenMpi, prefix), "libmpi_cxx.so.40");
-    let source = root().join("mpi-front/capi/link/cxx.c");
+fn source(name: &str) -> PathBuf {
+    root().join("mpi-front/capi/link").join(name)
+}
+
+fn cxx(build: &Build, prefix: &Path, abi: Abi, name: &str) -> Result<()> {
+    let (folder, source) = (folder(abi, prefix), source("cxx.c"));
     if !is_stale(&folder.join(name), &[&source]) {
         return Ok(());
     }
@@ -169,5 +192,6 @@ fn open_mpi_cxx(build: &Build, prefix: &Path) -> Result<()> {
         functions: &[],
         other_exports: "_ZN3MPI*; ompi_*;",
     };
-    library.link(build, &[&source, &prefix.join(Abi::OpenMpi.library()), BESIDE.as_ref()])
+    let (column, c_library) = (format!("-DABI={}", abi as u32), prefix.join(abi.library()));
+    library.link(build, &[column.as_ref(), &source, &c_library, BESIDE.as_ref()])
 }

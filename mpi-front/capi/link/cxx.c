@@ -1,8 +1,26 @@
-/* libmpi_cxx.so.40. Open MPI 4's mpi.h puts the C++ bindings, which MPI 3.0 removed, into every C++
- * program as inline code. These are the few names that such code imports even if it is never run.
- */
+/* libmpicxx.so.12 (ABI 1) and libmpi_cxx.so.40 (ABI 2), which the peers' wrappers link into every
+ * C++ program for the bindings that MPI 3.0 removed. These are the few names that a program imports
+ * even if it never uses the bindings, and those that start them. */
 #include <stdio.h>
 #include <stdlib.h>
+
+static void refuse(void)
+{
+    fputs("muster: this program uses the MPI:: classes, which MPI 3.0 removed; call MPI's C "
+          "functions instead\n",
+          stderr);
+    exit(1);
+}
+
+#if ABI == 1
+
+/* MPI::Init and MPI::Init_thread */
+void _ZN3MPI4InitEv(void) __attribute__((alias("refuse")));
+void _ZN3MPI4InitERiRPPc(void) __attribute__((alias("refuse")));
+void _ZN3MPI11Init_threadEi(void) __attribute__((alias("refuse")));
+void _ZN3MPI11Init_threadERiRPPci(void) __attribute__((alias("refuse")));
+
+#else
 
 /* An object of any class of the bindings. */
 struct object {
@@ -39,14 +57,8 @@ void _ZN3MPI4File5CloseEv(struct object *file)
     MPI_File_close(&file->handle);
 }
 
-static void refuse(void)
-{
-    fputs("muster: this program uses the MPI:: classes, which MPI 3.0 removed; call MPI's C "
-          "functions instead\n",
-          stderr);
-    exit(1);
-}
-
 void _ZN3MPI20InitializeInterceptsEv(void) __attribute__((alias("refuse")));
 void ompi_op_set_cxx_callback(void) __attribute__((alias("refuse")));
 void ompi_mpi_cxx_op_intercept(void) __attribute__((alias("refuse")));
+
+#endif

@@ -42,6 +42,10 @@ void *MPI_F08_STATUS_IGNORE = STATUS_IGNORE, *MPI_F08_STATUSES_IGNORE = STATUSES
  * objects.inc has a line OBJECT(name, id, size) for each. */
 #define OBJECT(name, id, size) _Alignas(16) unsigned name[(size) / sizeof(unsigned)] = {id};
 #include "objects.inc"
+
+/* Datatypes that Muster lacks. No object has this id, so a call refuses them. */
+OBJECT(ompi_mpi_c_short_float_complex, 0, 512)
+OBJECT(ompi_mpi_cxx_sfltcplex, 0, 512)
 #undef OBJECT
 
 static const void *const objects[PREDEFINED_IDS] = {

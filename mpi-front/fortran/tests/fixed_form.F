@@ -25,5 +25,6 @@
      &    1 - me, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE, ierr)
       if (got(1) .ne. 1 .or. got(2) .ne. 3 .or. got(3) .ne. 5) stop 2
       if (MPI_WTIME() .le. time) stop 3
+      if (kind(MPI_WTIME()) .ne. 8) stop 4
       call MPI_FINALIZE(ierr)
       end

@@ -225,3 +225,29 @@ pub fn petsc(trial: &Trial) -> Result<()> {
     });
     Ok(())
 }
+
+/// conda-forge builds with `DT_RPATH`, and has the loader resolve every name at the start.
+pub fn conda_forge(trial: &Trial) -> Result<()> {
+    let wanted = ["python=3.12", "mpich", "mpi4py", "petsc4py", "netcdf4=*=mpi_mpich*"];
+    let python = packages::conda("petsc-netcdf4-mpich", &wanted)?.join("bin/python");
+    trial.on_ranks("PETSc", &[2, 4], |job| {
+        let outcome = job.run(job.command(&python).arg(fixture("programs/poisson.py")))?;
+        outcome.printed("83583500.000").map(drop)
+    });
+    trial.on_ranks("netCDF4", &[2, 4], |job| {
+        let outcome = job.run(job.command(&python).arg(fixture("programs/rows.py")))?;
+        outcome.printed(&format!("{} rows are right", job.ranks)).map(drop)
+    });
+    Ok(())
+}
+
+pub fn fftw(trial: &Trial) -> Result<()> {
+    packages::apt(&["libfftw3-dev", "libfftw3-mpi-dev"])?;
+    trial.on_ranks("plane wave", &[2, 4], |job| {
+        let mut mpicc = trial.tree.tool("mpicc");
+        mpicc.env("MUSTER_ABI", "openmpi").arg(fixture("programs/wave.c"));
+        mpicc.args(["-lfftw3_mpi", "-lfftw3", "-lm"]).current_dir(job.folder).read()?;
+        job.run(&mut job.command("./a.out"))?.printed("peak 3072.000, rest 0.000").map(drop)
+    });
+    Ok(())
+}

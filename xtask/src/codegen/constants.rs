@@ -13,7 +13,7 @@ pub struct Value {
 }
 
 impl Value {
-    fn parse(word: &str) -> Result<Self> {
+    pub(super) fn parse(word: &str) -> Result<Self> {
         let digits = word.trim_matches(['(', ')']);
         let number = match digits.strip_prefix("0x") {
             Some(hex) => i64::from_str_radix(hex, 16),
@@ -56,6 +56,18 @@ pub struct Handle {
 impl Handle {
     pub fn c_name(&self) -> String {
         format!("{}{}", self.prefix, self.name)
+    }
+
+    /// Its value in Fortran, if the ABI has it. Muster numbers those of the standard that a peer
+    /// lacks, as `abi/handle.rs` does.
+    pub fn integer(&self, abi: Abi) -> Option<i64> {
+        let is_mpi_1 = matches!(&*self.name, "LB" | "UB");
+        let own = (self.standard.official || is_mpi_1).then_some(self.standard.number);
+        match abi {
+            Abi::Standard => own,
+            Abi::Mpich => self.mpich.or(own.map(|id| 0xc000_0000 | id)),
+            Abi::OpenMpi => self.open_mpi.as_ref().map(|(_, value)| *value).or(own),
+        }
     }
 }
 

@@ -6,6 +6,7 @@ use super::{
     kinds::{Shape, Width},
     rows,
 };
+use crate::support::variants::Abi;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Direction {
@@ -87,6 +88,8 @@ pub enum Standing {
     Standard,
     Extra,
     Removed,
+    Extension,
+    MpichExtension,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -116,6 +119,15 @@ impl Function {
     /// The name of its entry point in the static library.
     pub fn symbol(&self) -> String {
         format!("muster_{}", self.short_name())
+    }
+
+    pub fn is_exported_in(&self, abi: Abi) -> bool {
+        self.standing != Standing::MpichExtension || abi == Abi::Mpich
+    }
+
+    /// Whether today's standard has it.
+    pub fn is_current(&self) -> bool {
+        matches!(self.standing, Standing::Standard | Standing::Extra)
     }
 
     pub fn is_tool(&self) -> bool {
@@ -170,6 +182,8 @@ fn expand(chapter: &str, line: &str) -> Result<Vec<Function>> {
             "extra" => function.standing = Standing::Extra,
             "mpi1" => function.mpi1 = true,
             "removed" => (function.standing, function.mpi1) = (Standing::Removed, true),
+            "extension" => (function.standing, function.mpi1) = (Standing::Extension, true),
+            "mpich" => function.standing = Standing::MpichExtension,
             _ if flag.starts_with('=') => function.behaviour = flag[1..].into(),
             _ => bail!("`{flag}` is not a flag"),
         }

@@ -1,13 +1,15 @@
-//! Writes `mpi.h`, for the standard ABI.
+//! Writes `mpi.h`, for each ABI.
 
 use anyhow::Result;
 use itertools::Itertools;
 
 use super::{
     api, camel_case,
-    constants::Constants,
+    constants::{Constants, Handle},
+    extensions::Extensions,
     functions::{Function, Parameter, Standing},
     kinds::{Shape, Width},
+    template,
 };
 use crate::support::{read, variants::Abi};
 
@@ -60,15 +62,39 @@ pub fn prototype(function: &Function, name: &str) -> String {
     format!("{result} {name}({parameters})")
 }
 
-fn handles(constants: &Constants) -> String {
+/// The definition of a kind of handle. C++ puts the names of the structs into those of functions.
+pub fn handle_type(kind: &str, abi: Abi) -> String {
+    let name = camel_case(kind);
+    let base = match (abi, kind) {
+        (Abi::Standard, _) => format!("struct MPI_ABI_{name} *"),
+        (Abi::Mpich, "file") => "struct ADIOI_FileD *".into(),
+        (Abi::Mpich, _) => "int ".into(),
+        (Abi::OpenMpi, "comm") => "struct ompi_communicator_t *".into(),
+        (Abi::OpenMpi, "session") => "struct ompi_instance_t *".into(),
+        (Abi::OpenMpi, _) => format!("struct ompi_{kind}_t *"),
+    };
+    format!("typedef {base}MPI_{name};\n")
+}
+
+/// The definition of a predefined handle of the type `MPI_{kind}`, if the ABI has it.
+fn predefined(handle: &Handle, kind: &str, abi: Abi) -> Option<String> {
+    let (name, number) = (handle.c_name(), handle.integer(abi)?);
+    Some(match (abi, &handle.open_mpi) {
+        (Abi::OpenMpi, Some((object, _))) => format!(
+            "extern struct ompi_predefined_t {object};\n\
+             #define {name} ((MPI_{kind})(void *)&{object})\n"
+        ),
+        (Abi::OpenMpi, None) => format!("#define {name} ((MPI_{kind}){:#x})\n", number << 1 | 1),
+        _ => format!("#define {name} ((MPI_{kind}){number:#x})\n"),
+    })
+}
+
+fn handles(constants: &Constants, abi: Abi) -> String {
     let mut text = String::new();
     for kind in &constants.kinds {
         let name = camel_case(&kind.name);
-        text += &format!("\ntypedef struct MPI_ABI_{name} *MPI_{name};\n");
-        for handle in kind.members.iter().filter(|handle| handle.standard.official) {
-            let value = handle.standard.number;
-            text += &format!("#define MPI_{} ((MPI_{name}){value:#x})\n", handle.name);
-        }
+        text += &format!("\n{}", handle_type(&kind.name, abi));
+        text.extend(kind.members.iter().filter_map(|handle| predefined(handle, &name, abi)));
         for (synonym, other) in &kind.synonyms {
             text += &format!("#define MPI_{synonym} MPI_{other}\n");
         }
@@ -76,10 +102,10 @@ fn handles(constants: &Constants) -> String {
     text
 }
 
-fn integers(constants: &Constants) -> String {
+fn integers(constants: &Constants, abi: Abi) -> String {
     let mut text = String::new();
     for family in &constants.families {
-        let members = family.members.iter().map(|c| (&c.name, c.value(Abi::Standard).number));
+        let members = family.members.iter().map(|c| (&c.name, c.value(abi).number));
         text += "\n";
         match family.name.as_str() {
             name @ ("cb_safety" | "source_order") => {
@@ -99,19 +125,29 @@ fn integers(constants: &Constants) -> String {
     text
 }
 
-pub fn header(functions: &[Function], constants: &Constants) -> Result<String> {
-    let declared = functions.iter().filter(|function| function.standing != Standing::Removed);
-    let mut prototypes = String::new();
-    for (chapter, functions) in &declared.chunk_by(|function| &function.chapter) {
-        prototypes += &format!("\n/* Functions: {chapter} */\n");
-        for function in functions {
-            for prefix in ["", "P"] {
-                prototypes += &(prototype(function, &format!("{prefix}{}", function.name)) + ";\n");
-            }
-        }
+/// One prototype a line, by chapter.
+fn prototypes(functions: &[&Function], prefix: &str) -> String {
+    let mut text = String::new();
+    for (chapter, functions) in &functions.iter().chunk_by(|function| &function.chapter) {
+        text += &format!("\n/* Functions: {chapter} */\n");
+        text.extend(functions.map(|f| prototype(f, &format!("{prefix}{}", f.name)) + ";\n"));
     }
-    Ok(read(api().join("mpi.h.in"))?
-        .replace("@HANDLES@\n", &handles(constants))
-        .replace("@INTEGERS@\n", &integers(constants))
-        .replace("@FUNCTIONS@\n", &prototypes))
+    text
+}
+
+pub fn header(abi: Abi, functions: &[Function], constants: &Constants) -> Result<String> {
+    let exported = functions.iter().filter(|function| function.is_exported_in(abi));
+    let (standard, mut others): (Vec<_>, Vec<_>) =
+        exported.partition(|f| f.is_current() || f.standing == Standing::Removed);
+    others.retain(|_| abi != Abi::Standard);
+    let mut extensions = prototypes(&others, "") + &prototypes(&others, "P") + "\n";
+    for (name, value) in Extensions::load(abi)?.constants {
+        extensions += &format!("#define {name} ({})\n", value.number);
+    }
+    Ok(template::expanded(&read(api().join("mpi.h.in"))?, abi)
+        .replace("@HANDLES@\n", &handles(constants, abi))
+        .replace("@INTEGERS@\n", &integers(constants, abi))
+        .replace("@FUNCTIONS@\n", &prototypes(&standard, ""))
+        .replace("@PROFILING@\n", &prototypes(&standard, "P"))
+        .replace("@EXTENSIONS@\n", &extensions))
 }

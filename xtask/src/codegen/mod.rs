@@ -4,10 +4,12 @@ mod behaviours;
 pub mod constants;
 pub mod coverage;
 mod entries;
+pub mod extensions;
 pub mod fortran;
 pub mod functions;
 pub mod header;
 mod kinds;
+mod template;
 mod values;
 
 use std::path::{Path, PathBuf};
@@ -67,6 +69,7 @@ fn outputs() -> Result<Vec<(PathBuf, String)>> {
     let behaviours = Behaviours::find()?;
     let mut modules = vec![
         ("constants".to_owned(), values::integers(&constants)),
+        ("extensions".to_owned(), extensions::module()?),
         ("families".to_owned(), values::families(&constants)),
         ("handles".to_owned(), values::handles(&constants)),
         ("kind".to_owned(), values::kinds(&constants)),

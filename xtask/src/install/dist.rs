@@ -52,6 +52,7 @@ pub fn wheel(tree: &Tree, folder: &Path) -> Result<PathBuf> {
     copy_tree(tree, &data)?;
     // mpi4py looks here, so `python script.py` works without a launcher too.
     copy(&tree.prefix.join(Abi::Mpich.library()), &data.join("lib/libmpi.so.12"))?;
+    super::wrappers::install(&data, Abi::Mpich)?;
 
     let information = scratch.path().join(format!("{name}.dist-info"));
     write(

@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::Result;
 
-use super::{copy, wrappers};
+use super::copy;
 use crate::{
     codegen::{
         constants::Constants,
@@ -15,15 +15,21 @@ use crate::{
         functions::{self, Function},
     },
     link::{self, BESIDE, Shared},
-    support::{build::Build, is_stale, process::Run, variants::Abi, write},
+    support::{
+        build::Build,
+        is_stale,
+        process::Run,
+        variants::{Abi, Named},
+        write,
+    },
 };
 
 const MODULES: [&str; 3] = ["muster_mpi_common.mod", "mpi.mod", "mpi_f08.mod"];
 
-/// The name of an ABI's Fortran library, and then those of the others that it stands for.
+/// The name of the library of a peer's Fortran programs, and then the others that it stands for.
 pub fn library_names(abi: Abi) -> &'static [&'static str] {
     match abi {
-        Abi::Standard => &["libmpifort_muster.so.1", "libmpifort_muster.so"],
+        Abi::Standard => &[],
         Abi::Mpich => &["libmpifort.so.12", "libmpichfort.so.12"],
         Abi::OpenMpi => &[
             "libmpi_mpifh.so.40",
@@ -36,48 +42,58 @@ pub fn library_names(abi: Abi) -> &'static [&'static str] {
     }
 }
 
+/// The library of programs that Muster's `mpifort` builds, as the linker's `-l` names it.
+pub fn own_library(abi: Abi) -> String {
+    match abi {
+        Abi::Standard => "mpifort_muster".into(),
+        _ => format!("mpifort_muster_{}", abi.name()),
+    }
+}
+
 pub fn install(build: &Build, prefix: &Path) -> Result<()> {
-    let functions = functions::load()?;
-    let object = if build.has_gfortran() {
-        wrappers::FORTRAN.install(prefix)?;
-        Some(declarations(build, prefix, &functions)?)
-    } else {
+    let (functions, has_gfortran) = (functions::load()?, build.has_gfortran());
+    if !has_gfortran {
         eprintln!(
             "There is no gfortran, so mpifort, mpif.h and the mpi and mpi_f08 modules are left out. \
              Fortran programs that were built for MPICH or Open MPI still run."
         );
-        None
-    };
+    }
     let archive = build.output().join("libmuster_fortran.a");
     let flavor = fortran::folder().join("link/flavor.c");
     link::for_each_abi(|abi| {
-        let mut inputs = vec![flavor.as_path(), &archive];
-        if abi == Abi::Standard {
-            let Some(object) = &object else { return Ok(()) };
-            inputs.push(object);
-        }
-        let library = Shared {
-            folder: &link::folder(abi, prefix),
-            names: library_names(abi),
-            functions: &exports::procedures(abi, &functions),
-            other_exports: "__muster_mpi_common_MOD_*; mpi_fortran_*;",
+        // With `object`, the code of Muster's modules, the library serves those and not a peer's.
+        let link = |names: &[&str], object: Option<&Path>| {
+            let folder = link::folder(abi, prefix);
+            let mut inputs: Vec<&Path> = [&*flavor, &archive].into_iter().chain(object).collect();
+            if !is_stale(&folder.join(names[0]), &inputs) {
+                return Ok(());
+            }
+            let modules = if object.is_some() { Abi::Standard } else { abi };
+            let library = Shared {
+                folder: &folder,
+                names,
+                functions: &exports::procedures(modules, &functions),
+                other_exports: "__muster_mpi_common_MOD_*; mpi_fortran_*; mpipriv*; mpifcmb*;",
+            };
+            let (column, c_library) = (format!("-DABI={}", abi as u32), prefix.join(abi.library()));
+            inputs.extend([column.as_ref(), c_library.as_path(), BESIDE.as_ref()]);
+            library.link(build, &inputs)
         };
-        if !is_stale(&library.folder.join(library.names[0]), &inputs) {
-            return Ok(());
+        if has_gfortran {
+            let (object, name) = (declarations(build, prefix, abi, &functions)?, own_library(abi));
+            link(&[&format!("lib{name}.so.1"), &format!("lib{name}.so")], Some(&object))?;
         }
-        let (column, c_library) = (format!("-DABI={}", abi as u32), prefix.join(abi.library()));
-        inputs.extend([column.as_ref(), c_library.as_path(), BESIDE.as_ref()]);
-        library.link(build, &inputs)
+        if abi == Abi::Standard { Ok(()) } else { link(library_names(abi), None) }
     })
 }
 
 /// Installs `mpif.h` and the modules, and returns the modules' code.
-fn declarations(build: &Build, prefix: &Path, functions: &[Function]) -> Result<PathBuf> {
-    let constants = Constants::load()?;
-    let source = |name| source(name, functions, &constants, build.is_32_bit());
-    write(prefix.join("include/mpif.h"), source("mpif.h")?)?;
+fn declarations(build: &Build, prefix: &Path, abi: Abi, functions: &[Function]) -> Result<PathBuf> {
+    let (constants, include) = (Constants::load()?, link::include_folder(abi, prefix));
+    let source = |name| source(name, abi, functions, &constants, build.is_32_bit());
+    write(include.join("mpif.h"), source("mpif.h")?)?;
 
-    let folder = build.output().join("fortran");
+    let folder = build.output().join("fortran").join(abi.name());
     let [modules, object] = ["modules.f90", "modules.o"].map(|name| folder.join(name));
     write(&modules, source("modules.f90")?)?;
     if is_stale(&object, &[&modules]) {
@@ -87,7 +103,7 @@ fn declarations(build: &Build, prefix: &Path, functions: &[Function]) -> Result<
         build.gfortran().args(flags).current_dir(&folder).read()?;
     }
     for name in MODULES {
-        copy(&folder.join(name), &prefix.join("include").join(name))?;
+        copy(&folder.join(name), &include.join(name))?;
     }
     Ok(object)
 }

@@ -14,7 +14,7 @@ use std::{
 use anyhow::{Context, Result};
 use lexopt::{Parser, prelude::*};
 
-use crate::support::{build::Build, is_stale, process::Run, tree::Tree};
+use crate::support::{build::Build, is_stale, process::Run, tree::Tree, variants::Abi};
 
 /// The Muster that a task works on: a release build, unless the command line says otherwise.
 pub struct Subject {
@@ -86,9 +86,8 @@ fn lay_out(build: &Build, prefix: &Path) -> Result<Tree> {
     alias("mpiexec", &bin.join("mpirun"))?;
     redirector(build, &prefix.join("lib/muster/redirect.so"))?;
     crate::link::libraries(build, &prefix)?;
-    wrappers::C.install(&prefix)?;
-    wrappers::CXX.install(&prefix)?;
     fortran::install(build, &prefix)?;
+    wrappers::install(&prefix, Abi::Standard)?;
     Ok(Tree { prefix })
 }
 

@@ -4,87 +4,121 @@ use std::{fs, os::unix::fs::PermissionsExt, path::Path};
 
 use anyhow::Result;
 
-use super::alias;
-use crate::support::write;
+use super::{alias, fortran};
+use crate::{
+    link,
+    support::{
+        variants::{Abi, Named},
+        write,
+    },
+};
 
 const SCRIPT: &str = include_str!("../../assets/wrapper.sh");
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-pub struct Language {
+struct Language {
     name: &'static str,
     /// The wrapper's name, then its other names.
     commands: &'static [&'static str],
-    /// The variable that replaces `compiler`.
-    variable: &'static str,
+    /// How the variables that replace `compiler` end. Muster's own has the first.
+    variables: &'static str,
+    /// Open MPI's variable for more flags.
+    flags_variable: &'static str,
     compiler: &'static str,
-    libraries: &'static str,
     /// Names for pkg-config; `mpi-*` are those that CMake asks for.
     packages: &'static [&'static str],
 }
 
-pub const C: Language = Language {
+const C: Language = Language {
     name: "C",
     commands: &["mpicc"],
-    variable: "MUSTER_CC",
+    variables: "CC",
+    flags_variable: "OMPI_CFLAGS",
     compiler: "cc",
-    libraries: "-lmpi_abi",
     packages: &["muster", "mpi", "mpi-c"],
 };
 
-pub const CXX: Language = Language {
+const CXX: Language = Language {
     name: "C++",
-    commands: &["mpicxx", "mpic++"],
-    variable: "MUSTER_CXX",
+    commands: &["mpicxx", "mpic++", "mpiCC"],
+    variables: "CXX",
+    flags_variable: "OMPI_CXXFLAGS",
     compiler: "c++",
-    libraries: "-lmpi_abi",
     packages: &["mpi-cxx"],
 };
 
-pub const FORTRAN: Language = Language {
+const FORTRAN: Language = Language {
     name: "Fortran",
     commands: &["mpifort", "mpif90", "mpif77"],
-    variable: "MUSTER_FC",
-    // Programs that include mpif.h pass buffers of several types to one procedure.
-    compiler: "gfortran -fallow-argument-mismatch",
-    libraries: "-lmpifort_muster -lmpi_abi",
+    variables: "FC F90 F77",
+    flags_variable: "OMPI_FCFLAGS",
+    compiler: "gfortran",
     packages: &["mpi-fort"],
 };
 
+/// Installs those of each language that the tree has. They build for `default` unless told otherwise.
+pub fn install(prefix: &Path, default: Abi) -> Result<()> {
+    let has_fortran = prefix.join("include/mpif.h").exists();
+    let mut languages = [C, CXX].into_iter().chain(has_fortran.then_some(FORTRAN));
+    languages.try_for_each(|language| language.install(prefix, default))
+}
+
 impl Language {
-    pub fn install(&self, prefix: &Path) -> Result<()> {
+    fn install(&self, prefix: &Path, default: Abi) -> Result<()> {
         let bin = prefix.join("bin");
         let wrapper = bin.join(self.commands[0]);
-        write(&wrapper, self.script())?;
+        write(&wrapper, self.script(default))?;
         fs::set_permissions(&wrapper, fs::Permissions::from_mode(0o755))?;
         for other in &self.commands[1..] {
             alias(self.commands[0], &bin.join(other))?;
         }
         for package in self.packages {
-            write(prefix.join(format!("lib/pkgconfig/{package}.pc")), self.package_description())?;
+            let file = |folder: &str| prefix.join(format!("lib/{folder}pkgconfig/{package}.pc"));
+            write(file(""), self.package_description(default, "../.."))?;
+            for &abi in Abi::ALL {
+                write(
+                    file(&format!("{}/", abi.name())),
+                    self.package_description(abi, "../../.."),
+                )?;
+            }
         }
         Ok(())
     }
 
-    fn script(&self) -> String {
-        SCRIPT
-            .replace("@LANGUAGE@", self.name)
-            .replace("@VARIABLE@", self.variable)
-            .replace("@COMPILER@", self.compiler)
-            .replace("@LIBRARIES@", self.libraries)
-            .replace("@VERSION@", VERSION)
+    /// An ABI's folders of headers and of libraries, within the tree, and the libraries to link.
+    fn needs(&self, abi: Abi) -> [String; 3] {
+        let c_library = if abi == Abi::Standard { "mpi_abi" } else { "mpi" };
+        let own = (self.name == FORTRAN.name).then(|| fortran::own_library(abi) + " ");
+        let [include, library] = [link::include_folder, link::folder]
+            .map(|folder| folder(abi, Path::new("")).display().to_string());
+        [include, library, own.unwrap_or_default() + c_library]
     }
 
-    fn package_description(&self) -> String {
-        let Self { name, libraries, .. } = self;
+    fn script(&self, default: Abi) -> String {
+        let filled = SCRIPT
+            .replace("@LANGUAGE@", self.name)
+            .replace("@VARIABLES@", self.variables)
+            .replace("@FLAGS_VARIABLE@", self.flags_variable)
+            .replace("@COMPILER@", self.compiler)
+            .replace("@DEFAULT@", default.name())
+            .replace("@VERSION@", VERSION);
+        Abi::ALL.iter().fold(filled, |script, &abi| {
+            script.replace(&format!("@{}@", abi.name()), &self.needs(abi).join(" "))
+        })
+    }
+
+    fn package_description(&self, abi: Abi, to_prefix: &str) -> String {
+        let (name, [include, library, names]) = (self.name, self.needs(abi));
+        let names = names.replace(' ', " -l");
         format!(
-            "prefix=${{pcfiledir}}/../..\n\
-             includedir=${{prefix}}/include\n\
-             libdir=${{prefix}}/lib\n\n\
+            "prefix=${{pcfiledir}}/{to_prefix}\n\
+             includedir=${{prefix}}/{include}\n\
+             libdir=${{prefix}}/{library}\n\n\
              Name: Muster\n\
              Description: MPI 5.0 for {name}\n\
              Version: {VERSION}\n\
              Cflags: -I${{includedir}}\n\
-             Libs: -L${{libdir}} -Wl,-rpath,${{libdir}} {libraries}\n"
+             Libs: -L${{libdir}} -Wl,-rpath,${{libdir}} -l{names}\n"
         )
     }
 }
@@ -96,20 +130,63 @@ mod tests {
     use super::*;
     use crate::support::process::Run;
 
-    /// What `mpicc` prints, from a tree that has moved to a folder with a space in its name.
+    /// What a wrapper prints, from a tree that has moved to a folder with a space in its name.
+    fn ask(language: &Language, variables: &[(&str, &str)], arguments: &[&str]) -> Result<String> {
+        let folder = tempfile::tempdir()?;
+        let base = folder.path().canonicalize()?;
+        language.install(&base.join("old"), Abi::Standard)?;
+        fs::rename(base.join("old"), base.join("a b"))?;
+        let mut command = Command::new("/bin/sh");
+        command.arg(base.join("a b/bin").join(language.commands[0])).args(arguments);
+        command.env_clear().env("PATH", "/usr/bin:/bin").envs(variables.iter().copied());
+        Ok(command.read()?.trim_end().replace(base.to_str().unwrap(), ""))
+    }
+
     fn mpicc(compiler: &str, arguments: &[&str]) -> String {
-        let folder = tempfile::tempdir().unwrap();
-        let base = folder.path().canonicalize().unwrap();
-        C.install(&base.join("old")).unwrap();
-        fs::rename(base.join("old"), base.join("a b")).unwrap();
-        let mut command = Command::new("sh");
-        let output = command
-            .arg(base.join("a b/bin/mpicc"))
-            .args(arguments)
-            .env("MUSTER_CC", compiler)
-            .read()
-            .unwrap();
-        output.trim_end().replace(base.to_str().unwrap(), "")
+        ask(&C, &[("MUSTER_CC", compiler)], arguments).unwrap()
+    }
+
+    #[test]
+    fn answers_the_queries_of_both_peers() {
+        let answer = |query| mpicc("ccache gcc", &[query]);
+        assert_eq!(answer("--showme:command"), "ccache gcc");
+        assert_eq!(answer("--showme:incdirs"), r#""/a b/include""#);
+        assert_eq!(answer("-showme:libdirs"), r#""/a b/lib""#);
+        assert_eq!(answer("--showme:libs"), "mpi_abi");
+        assert_eq!(answer("-show-compile-info"), answer("--showme:compile"));
+        assert_eq!(answer("-show-link-info"), answer("--showme:link"));
+        assert!(answer("--showme:help").contains("MUSTER_ABI"));
+        assert!(ask(&C, &[], &["--showme:nonsense"]).is_err());
+    }
+
+    #[test]
+    fn takes_the_compiler_and_flags_as_both_peers_do() {
+        let command = |language, variables, flag| {
+            ask(language, variables, &[flag, "--showme:command"]).unwrap()
+        };
+        assert_eq!(command(&C, &[("OMPI_CC", "icx"), ("MUSTER_CC", "")], "-c"), "icx");
+        assert_eq!(command(&C, &[("MPICH_CC", "icx"), ("MUSTER_CC", "clang")], "-c"), "clang");
+        assert_eq!(command(&CXX, &[("I_MPI_CXX", "icpx")], "-cxx=g++"), "g++");
+        assert_eq!(
+            command(&FORTRAN, &[("MPICH_F90", "gfortran-12")], "-c"),
+            "gfortran-12 -fallow-argument-mismatch"
+        );
+        let flags = [("OMPI_CPPFLAGS", "-DA"), ("OMPI_CFLAGS", "-O2"), ("OMPI_LIBS", "-lz")];
+        let line = ask(&C, &flags, &["-show", "-profile=tool", "x.c"]).unwrap();
+        assert!(
+            line.contains(" -DA -O2 x.c ") && line.ends_with(" -ltool -lmpi_abi -lz"),
+            "{line}"
+        );
+    }
+
+    #[test]
+    fn builds_for_the_chosen_abi() {
+        let show = |language, abi| ask(language, &[("MUSTER_ABI", abi)], &["-show"]);
+        let link = r#"-L"/a b/lib/mpich" -Wl,-rpath -Wl,"/a b/lib/mpich" -lmpi"#;
+        assert_eq!(show(&C, "mpich").unwrap(), format!(r#"cc -I"/a b/include/mpich" {link}"#));
+        assert!(show(&FORTRAN, "openmpi").unwrap().ends_with(" -lmpifort_muster_openmpi -lmpi"));
+        assert!(show(&C, "").unwrap().ends_with(" -lmpi_abi"));
+        assert!(format!("{:#}", show(&C, "lam").unwrap_err()).contains("must be standard, mpich"));
     }
 
     #[test]

@@ -8,8 +8,9 @@ use itertools::Itertools;
 use crate::{
     codegen::{
         constants::Constants,
-        functions::{self, Standing},
-        header::prototype,
+        extensions::Extensions,
+        functions,
+        header::{handle_type, prototype},
     },
     support::{
         build::Build,
@@ -124,14 +125,21 @@ pub fn check(abi: Abi) -> Result<()> {
     // Declaring a function again is an error unless the types agree.
     let prototypes = functions
         .iter()
-        .filter(|f| declared.contains(f.name.as_str()) && f.standing != Standing::Removed)
+        .filter(|f| declared.contains(f.name.as_str()) && f.is_current())
         .map(|function| {
             let line = format!("{};\n", prototype(function, &format!("({})", function.name)));
             // Open MPI leaves out this `const`, which changes nothing for a caller's binary.
             let lacks_const = abi == Abi::OpenMpi && function.name == "MPI_Pready_list";
             if lacks_const { line.replace("const ", "") } else { line }
         });
-    let (prototypes, checks) = (prototypes.format(""), layouts(abi) + &values(abi, &constants));
+    // So is defining a type again.
+    let types = constants.kinds.iter().map(|kind| handle_type(&kind.name, abi));
+    let prototypes = prototypes.chain(types.filter(|_| abi != Abi::Standard)).join("");
+    let mut checks = layouts(abi) + &values(abi, &constants);
+    for (name, value) in Extensions::load(abi)?.constants.iter().filter(|(_, value)| value.official)
+    {
+        checks += &format!("SAME({name}, {})\n", value.number);
+    }
     write(
         &source,
         format!(

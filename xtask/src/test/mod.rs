@@ -3,6 +3,7 @@
 mod arrows;
 mod c_runner;
 mod c_test;
+mod chosen_abi;
 pub mod headers;
 mod mode;
 mod omissions;
@@ -108,6 +109,9 @@ fn installed_tree(build: Build, variants: &[Variant], report: &Report) -> Result
             redirection::check(&build, &tree, abi)
         });
     }
+    if build.label().is_none() {
+        chosen_abi::run(&tree, report);
+    }
     c_runner::run(&Plan { build, variants: variants.to_vec(), ..Plan::default() }, &tree, report)
 }
 
@@ -133,6 +137,10 @@ pub fn some(arguments: &mut Parser) -> Result<()> {
         .map(|(abi, transport, mode)| Variant { abi, transport, mode })
         .collect();
     let report = Report::new(filters);
-    c_runner::run(&plan, &install::staged(&plan.build)?, &report)?;
+    let tree = install::staged(&plan.build)?;
+    if plan.build.label().is_none() {
+        chosen_abi::run(&tree, &report);
+    }
+    c_runner::run(&plan, &tree, &report)?;
     report.finish()
 }

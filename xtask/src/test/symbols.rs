@@ -44,6 +44,22 @@ pub fn check(tree: &Tree, abi: Abi) -> Result<()> {
     Ok(())
 }
 
+/// Whether Muster exports each function of MPI that the peer itself does, and its extensions.
+pub fn covers_peer(tree: &Tree, abi: Abi, peer_prefix: &Path) -> Result<()> {
+    let ours = dynamic_symbols(&tree.prefix.join(abi.library()))?;
+    let theirs = dynamic_symbols(&peer_prefix.join("lib/libmpi.so"))?;
+    // The names in capitals are Fortran's.
+    let is_public = |name: &&String| {
+        ["MPI_", "PMPI_", "MPIX_", "PMPIX_", "OMPI_"].iter().any(|start| name.starts_with(start))
+            && name.contains(char::is_lowercase)
+    };
+    let public: Vec<_> = theirs.keys().filter(is_public).collect();
+    ensure!(public.len() > 800, "the peer exports only {} functions", public.len());
+    let missing: Vec<_> = public.into_iter().filter(|name| !ours.contains_key(*name)).collect();
+    ensure!(missing.is_empty(), "not exported: {missing:?}");
+    Ok(())
+}
+
 /// The name in a line such as `int MPI_Send(...`.
 fn declared_function(line: &str) -> Option<&str> {
     match line.split_once('(')?.0.split_whitespace().collect::<Vec<_>>()[..] {

@@ -61,6 +61,13 @@ pub fn current() -> Abi {
     FLAVOR.abi
 }
 
+/// The ids of the communicators whose handlers may take an error that concerns no object, in
+/// order of preference. Open MPI keeps the rule of MPI 3.1.
+pub fn catch_all_comms() -> [u32; 2] {
+    use crate::generated::handles::{COMM_SELF, COMM_WORLD};
+    if current() == Abi::OpenMpi { [COMM_WORLD, COMM_SELF] } else { [COMM_SELF, COMM_WORLD] }
+}
+
 /// Addresses with a special meaning. The Fortran library asks for them by number.
 #[derive(Clone, Copy)]
 #[repr(u32)]

@@ -130,3 +130,76 @@ unsafe extern "C-unwind" fn muster_mpix_query_rocm_support() -> i32 {
 unsafe extern "C-unwind" fn muster_mpix_query_ze_support() -> i32 {
     calls::extension::supports_gpu()
 }
+
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn muster_mpix_comm_test_threadcomm(comm: RawHandle, flag: Pointer) -> i32 {
+    enter(&"MPIX_Comm_test_threadcomm", Blame::Communicator(comm), || unsafe {
+        running()?;
+        calls::extension::mpix_comm_test_threadcomm(
+            Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
+            Out::new(flag, &Param("flag", &kind::LOGICAL, false)).take()?,
+        )
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn muster_mpix_delete_error_class(errorclass: i32) -> i32 {
+    enter(&"MPIX_Delete_error_class", Blame::Nobody, || unsafe {
+        calls::errors::remove_error_class(
+            Int::new(errorclass, &Param("errorclass", &kind::INT, false)).take()?,
+        )
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn muster_mpix_delete_error_code(errorcode: i32) -> i32 {
+    enter(&"MPIX_Delete_error_code", Blame::Nobody, || unsafe {
+        calls::errors::remove_error_code(
+            Int::new(errorcode, &Param("errorcode", &kind::INT, false)).take()?,
+        )
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn muster_mpix_delete_error_string(errorcode: i32) -> i32 {
+    enter(&"MPIX_Delete_error_string", Blame::Nobody, || unsafe {
+        calls::errors::remove_error_string(
+            Int::new(errorcode, &Param("errorcode", &kind::INT, false)).take()?,
+        )
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn muster_mpix_request_is_complete(request: RawHandle) -> i32 {
+    calls::request::extension::mpix_request_is_complete(unsafe { Handle::<Request>::new(request, &Param("request", &kind::INT, false)) })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn muster_mpix_start_progress_thread(stream: i32) -> i32 {
+    enter(&"MPIX_Start_progress_thread", Blame::Nobody, || unsafe {
+        running()?;
+        calls::request::extension::control_progress_thread(
+            Int::new(stream, &Param("stream", &kind::INT, false)).take()?,
+        )
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn muster_mpix_stop_progress_thread(stream: i32) -> i32 {
+    enter(&"MPIX_Stop_progress_thread", Blame::Nobody, || unsafe {
+        running()?;
+        calls::request::extension::control_progress_thread(
+            Int::new(stream, &Param("stream", &kind::INT, false)).take()?,
+        )
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn muster_mpix_stream_progress(stream: i32) -> i32 {
+    enter(&"MPIX_Stream_progress", Blame::Nobody, || unsafe {
+        running()?;
+        calls::request::extension::mpix_stream_progress(
+            Int::new(stream, &Param("stream", &kind::INT, false)).take()?,
+        )
+    })
+}

@@ -100,7 +100,7 @@ impl Handle<Errhandler> {
 /// The communicator that takes errors which concern no object. That is `MPI_COMM_SELF`, but
 /// programs from before MPI 4.0 set a handler on `MPI_COMM_WORLD` alone, and expect them there.
 fn catch_all() -> Option<Obj<Communicator>> {
-    let ids = lifetime::world_is_running().then_some([handles::COMM_SELF, handles::COMM_WORLD])?;
+    let ids = lifetime::world_is_running().then(abi::catch_all_comms)?;
     let mut comms = ids.into_iter().filter_map(Obj::<Communicator>::from_id);
     comms.find(|comm| comm.errhandler.chosen().is_some())
 }

@@ -60,7 +60,7 @@ impl Datatypes {
     }
 
     /// A datatype of the first `count` items along `axes`: whole steps of the last axis, then of
-    /// the one before it, and so on. Only the standard ABI has `mpi_f08`, so a handle is a word.
+    /// the one before it, and so on.
     pub unsafe fn prefix(
         &mut self,
         item: RawHandle,
@@ -85,9 +85,15 @@ impl Datatypes {
         }
         let mut ones = vec![1i32; parts.len()];
         let (length, ones, offsets) = (parts.len() as i32, ones.as_mut_ptr(), offsets.as_mut_ptr());
+        let mut integers: Vec<_> =
+            parts.iter().filter(|_| FLAVOR.has_integer_handles).map(|&part| part as i32).collect();
+        let parts = if integers.is_empty() {
+            parts.as_mut_ptr().cast()
+        } else {
+            integers.as_mut_ptr().cast()
+        };
         // SAFETY: the three arrays are as long as `length` says.
         unsafe {
-            let parts = parts.as_mut_ptr().cast();
             let mut whole = self.make(|new| {
                 PMPI_Type_create_struct(length, ones.cast(), offsets.cast(), parts, new)
             })?;

@@ -90,8 +90,9 @@ impl Exports {
     }
 }
 
-/// Each exported procedure, and its name in the static library.
-pub fn procedures(abi: Abi, functions: &[Function]) -> Vec<(String, String)> {
+/// Each exported procedure, and its name in the static library, for programs that were compiled
+/// with the modules of `modules`' owner. The standard ABI stands for Muster's own, in any ABI.
+pub fn procedures(modules: Abi, functions: &[Function]) -> Vec<(String, String)> {
     let mut exports = Exports::default();
     for function in functions.iter().filter(|function| function.is_in(Style::Classic)) {
         let symbol = function.fortran_symbol(Style::Classic);
@@ -101,7 +102,7 @@ pub fn procedures(abi: Abi, functions: &[Function]) -> Vec<(String, String)> {
         }
     }
     for function in functions.iter().filter(|function| function.is_in(Style::F08)) {
-        match abi {
+        match modules {
             Abi::Standard if function.is_interoperable() => {
                 let export = |p| {
                     (format!("{p}{}", function.f08_name()), function.fortran_symbol(Style::F08))
@@ -118,7 +119,7 @@ pub fn procedures(abi: Abi, functions: &[Function]) -> Vec<(String, String)> {
         }
     }
     exports.add_callbacks();
-    match abi {
+    match modules {
         Abi::Standard => exports.add_own_modules(),
         Abi::Mpich => exports.add_mpich_module(),
         Abi::OpenMpi => exports.add_open_mpi_module(),

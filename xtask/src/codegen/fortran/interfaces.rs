@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::Style;
 use crate::codegen::{
     camel_case,
-    functions::{Direction, Function, Parameter, Standing},
+    functions::{Direction, Function, Parameter},
     kinds::{Shape, Width},
 };
 
@@ -107,7 +107,7 @@ impl Interface<'_> {
         }
         let unit = if function.returns.is_some() { "function" } else { "subroutine" };
         match function.returns.as_deref() {
-            Some("double") => lines += &format!("    double precision :: {name}\n"),
+            Some("double") => lines += &format!("    real(8) :: {name}\n"),
             Some(_) => lines += &format!("    {} :: {name}\n", integer(Width::Aint)),
             None => {}
         }
@@ -137,8 +137,7 @@ fn blocks(generic: &str, specifics: &[(Interface, String)]) -> String {
 
 /// Most are not generic, so that an element can stand for the rest of its array.
 pub fn classic(functions: &[Function]) -> String {
-    let declared =
-        functions.iter().filter(|f| f.is_in(Style::Classic) && f.standing != Standing::Removed);
+    let declared = functions.iter().filter(|f| f.is_in(Style::Classic) && f.is_current());
     let declare = |function: &Function| {
         let plain = Interface { function, style: Style::Classic, has_c_pointer: false };
         let mut specifics = vec![(plain, function.name.clone())];

@@ -45,6 +45,7 @@ impl Function {
     fn is_in(&self, style: Style) -> bool {
         let is_bound = match self.standing {
             _ if self.is_tool() => false,
+            Standing::MpichExtension => false,
             Standing::Extra => {
                 !self.parameters.is_empty()
                     && self.parameters.iter().all(Parameter::is_fortran_status)

@@ -5,7 +5,11 @@ use muster_coll::Collective;
 use muster_rte::cpus::{self, Part};
 
 use super::construct::deliver;
-use crate::{calls::session::ProcessSet, prelude::*};
+use crate::{
+    calls::session::ProcessSet,
+    generated::extensions::{mpich, openmpi},
+    prelude::*,
+};
 
 const RESOURCE_KEY: &str = "mpi_hw_resource_type";
 const SHARED_MEMORY: &str = "mpi_shared_memory";
@@ -79,6 +83,39 @@ fn by_process_set(comm: &Comm, name: &str, key: i32) -> Result<Option<Comm>> {
     split(comm, lowest_member, key)
 }
 
+/// Open MPI leaves a rank that is not confined to one `part` alone, where the standard gives it null.
+fn by_open_mpi_part(comm: &Comm, part: Part, key: i32) -> Result<Option<Comm>> {
+    let Some(node) = split_by_node(comm, true, key)? else { return Ok(None) };
+    let alone = || i32::MAX as u32 - node.rank();
+    let color =
+        if part == Part::Machine { 0 } else { cpus::confined_to(part).unwrap_or_else(alone) };
+    split(&node, Some(color), 0)
+}
+
+/// The splits that only one peer's ABI has.
+fn by_peer_type(comm: &Comm, split_type: Int, key: i32) -> Result<Option<Comm>> {
+    let refuse = || split_type.invalid("must be an MPI_COMM_TYPE_ or MPI_UNDEFINED");
+    let part = match (abi::current(), split_type.to().map_err(|_| refuse())?) {
+        // It splits only as hints say, and Muster knows none of them.
+        (Abi::Mpich, mpich::MPIX_COMM_TYPE_NEIGHBORHOOD) => return split_by_node(comm, false, key),
+        (Abi::OpenMpi, openmpi::OMPI_COMM_TYPE_CU | openmpi::OMPI_COMM_TYPE_CLUSTER) => {
+            return split(comm, Some(0), key);
+        }
+        (Abi::OpenMpi, openmpi::OMPI_COMM_TYPE_HOST | openmpi::OMPI_COMM_TYPE_BOARD) => {
+            Part::Machine
+        }
+        (Abi::OpenMpi, openmpi::OMPI_COMM_TYPE_SOCKET) => Part::Package,
+        (Abi::OpenMpi, openmpi::OMPI_COMM_TYPE_NUMA) => Part::Numa,
+        (Abi::OpenMpi, openmpi::OMPI_COMM_TYPE_L3CACHE) => Part::Cache(3),
+        (Abi::OpenMpi, openmpi::OMPI_COMM_TYPE_L2CACHE) => Part::Cache(2),
+        (Abi::OpenMpi, openmpi::OMPI_COMM_TYPE_L1CACHE) => Part::Cache(1),
+        (Abi::OpenMpi, openmpi::OMPI_COMM_TYPE_CORE) => Part::Core,
+        (Abi::OpenMpi, openmpi::OMPI_COMM_TYPE_HWTHREAD) => Part::Thread,
+        _ => return Err(refuse()),
+    };
+    by_open_mpi_part(comm, part, key)
+}
+
 pub fn comm_split_type(
     comm: Obj<Communicator>,
     split_type: Int,
@@ -99,7 +136,7 @@ pub fn comm_split_type(
                 guided(&comm.engine, hint(RESOURCE_KEY), key)?
             }
             (constants::COMM_TYPE_HW_UNGUIDED, _) => unguided(&comm.engine, key)?,
-            _ => return Err(split_type.invalid("must be an MPI_COMM_TYPE_ or MPI_UNDEFINED")),
+            _ => unnamed(by_peer_type(&comm.engine, split_type, key)?),
         };
         Ok(made.map(|(made, resource)| {
             let made = Communicator::derived(&comm, made);

@@ -1,6 +1,7 @@
 //! Requests and statuses.
 
 pub mod completion;
+pub mod extension;
 pub mod generalized;
 pub mod status;
 

@@ -1,16 +1,8 @@
-// The MPI-1 names of datatype functions, which old binaries still import.
+// The MPI-1 names of datatype functions.
 // ranks: 1
 // transports: shm
 // abis: standard
 #include "layout.h"
-
-int MPI_Address(void *, MPI_Aint *);
-int MPI_Type_extent(MPI_Datatype, MPI_Aint *);
-int MPI_Type_lb(MPI_Datatype, MPI_Aint *);
-int MPI_Type_ub(MPI_Datatype, MPI_Aint *);
-int MPI_Type_hvector(int, int, MPI_Aint, MPI_Datatype, MPI_Datatype *);
-int MPI_Type_hindexed(int, const int *, const MPI_Aint *, MPI_Datatype, MPI_Datatype *);
-int MPI_Type_struct(int, const int *, const MPI_Aint *, const MPI_Datatype *, MPI_Datatype *);
 
 int main(void)
 {
@@ -29,5 +21,9 @@ int main(void)
     CHECK_SELECTS(type, -2, 2, 3);
     OK(MPI_Type_struct(2, INTS(1, 1), AINTS(20, 0), (MPI_Datatype[]){MPI_INT, MPI_2INT}, &type));
     CHECK_SELECTS(type, 5, 0, 1);
+    OK(MPI_Type_struct(3, INTS(1, 1, 1), AINTS(-4, 0, 28),
+                       (MPI_Datatype[]){MPI_LB, MPI_INT, MPI_UB}, &type));
+    OK(MPI_Type_extent(type, &extent));
+    CHECK_EQ(extent, 32);
     return finish();
 }

@@ -52,12 +52,19 @@ static void communicators(void)
     OK(MPI_Comm_call_errhandler(child, MPI_ERR_OTHER));
     expect_call(MPI_ERR_OTHER);
 
-    // An error that concerns no object goes to MPI_COMM_SELF.
+    // An error that concerns no object goes to MPI_COMM_SELF, but in Open MPI to MPI_COMM_WORLD.
     OK(MPI_Comm_get_errhandler(child, &handler));
     OK(MPI_Comm_set_errhandler(MPI_COMM_SELF, handler));
+    OK(MPI_Comm_get_errhandler(MPI_COMM_WORLD, &got));
+    OK(MPI_Comm_set_errhandler(MPI_COMM_WORLD, handler));
     CHECK_CLASS(MPI_Group_size(MPI_GROUP_NULL, &size), MPI_ERR_GROUP);
     expect_call(MPI_ERR_GROUP);
+    OK(MPI_Comm_set_errhandler(MPI_COMM_WORLD, got));
+#ifdef ABI_OPENMPI
+    CHECK(last_comm == MPI_COMM_WORLD);
+#else
     CHECK(last_comm == MPI_COMM_SELF);
+#endif
     OK(MPI_Errhandler_free(&handler));
     OK(MPI_Comm_free(&child));
 }

@@ -1,14 +1,12 @@
-// The MPI-1 names that old binaries still import.
+// The MPI-1 names of error handlers.
 // ranks: 1
 // transports: shm
 // abis: standard
 #include "check.h"
 
-int MPI_Errhandler_create(MPI_Comm_errhandler_function *, MPI_Errhandler *);
-int MPI_Errhandler_get(MPI_Comm, MPI_Errhandler *);
-int MPI_Errhandler_set(MPI_Comm, MPI_Errhandler);
-
 static int seen;
+
+static MPI_Handler_function remember;
 
 static void remember(MPI_Comm *comm, int *code, ...)
 {
