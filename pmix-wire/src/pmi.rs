@@ -147,7 +147,7 @@ pub fn parse_mapping(text: &str, size: u32) -> Result<Vec<u32>> {
     const MALFORMED: Error = Error::Malformed("process mapping");
     let size = within_limit("a job's size", size.into(), MAX_RANKS)?;
     let blocks = text.strip_prefix("(vector,(").and_then(|text| text.strip_suffix("))"));
-    let mut nodes = Vec::new();
+    let mut nodes = Vec::with_capacity(size);
     for block in blocks.ok_or(MALFORMED)?.split("),(") {
         let mut numbers = block.split(',').map(|number| number.trim().parse::<u32>().ok());
         let [Some(Some(first)), Some(Some(count)), Some(Some(each @ 1..)), None] =
@@ -162,7 +162,10 @@ pub fn parse_mapping(text: &str, size: u32) -> Result<Vec<u32>> {
     if nodes.is_empty() {
         return Err(MALFORMED);
     }
-    Ok(nodes.iter().copied().cycle().take(size).collect())
+    while nodes.len() < size {
+        nodes.extend_from_within(..nodes.len().min(size - nodes.len()));
+    }
+    Ok(nodes)
 }
 
 /// The value of [`MAPPING_KEY`] for ranks on these nodes.

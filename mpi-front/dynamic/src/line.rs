@@ -37,9 +37,9 @@ struct Numbers {
 }
 
 impl Directory for Numbers {
-    fn look_up(&self, _: Peer) -> std::result::Result<(ProcessName, Vec<u8>), String> {
-        let callee = self.callee.clone().ok_or("a port calls nobody")?;
-        Ok((ProcessName { job: callee.id, rank: 0 }, callee.process_address))
+    fn look_up(&self, _: Peer, reply: muster_transport::Reply) {
+        let callee = self.callee.clone().ok_or_else(|| "a port calls nobody".into());
+        reply(callee.map(|it| (ProcessName { job: it.id, rank: 0 }, it.process_address)));
     }
 
     fn identify(&self, _: ProcessName) -> Peer {

@@ -9,5 +9,5 @@ mod network;
 mod packet;
 pub mod shm;
 
-pub use network::{Directory, LinkError, Network, ProcessName};
+pub use network::{Directory, Found, LinkError, Network, ProcessName, Reply};
 pub use packet::{Full, Header, Payload, Peer, Sink};

@@ -14,10 +14,16 @@ pub struct ProcessName {
     pub rank: u32,
 }
 
+/// A peer's name and its [`Network::process_address`], or why they cannot be had.
+pub type Found = Result<(ProcessName, Vec<u8>), String>;
+
+/// Takes the answer to a look-up, on any thread.
+pub type Reply = Box<dyn FnOnce(Found) + Send>;
+
 /// Finds peers. A network asks once per peer, when it first needs to.
 pub trait Directory: Send + Sync {
-    /// The peer's name and its [`Network::process_address`], or why they cannot be had.
-    fn look_up(&self, peer: Peer) -> Result<(ProcessName, Vec<u8>), String>;
+    /// Calls `reply` now or later, and does not block. Packets for `peer` are queued meanwhile.
+    fn look_up(&self, peer: Peer, reply: Reply);
     /// The local index of a process that has proved its right to connect.
     fn identify(&self, name: ProcessName) -> Peer;
     /// Whether a silent peer is known to have left in good order. This may be asked repeatedly.

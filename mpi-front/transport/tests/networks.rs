@@ -6,7 +6,7 @@ use std::sync::{Arc, Barrier, Mutex};
 use std::time::{Duration, Instant};
 
 use muster_transport::net::{self, Config, Kind};
-use muster_transport::{Directory, LinkError, Network, Payload, Peer, ProcessName};
+use muster_transport::{Directory, Found, LinkError, Network, Payload, Peer, ProcessName, Reply};
 use rustix::event::{PollFd, PollFlags, Timespec};
 
 mod support;
@@ -15,13 +15,35 @@ use support::{Packet, Received, packet};
 const TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
-struct ProcessAddresses(Mutex<Vec<Vec<u8>>>);
+struct ProcessAddresses {
+    known: Mutex<Vec<Vec<u8>>>,
+    /// The answers that are held back, while the directory is stalled.
+    stalled: Mutex<Option<Vec<(Reply, Found)>>>,
+}
+
+impl ProcessAddresses {
+    fn stall(&self) {
+        *self.stalled.lock().unwrap() = Some(Vec::new());
+    }
+
+    /// Gives the number of answers that were held back.
+    fn resume(&self) -> usize {
+        let held = self.stalled.lock().unwrap().take().unwrap();
+        let count = held.len();
+        held.into_iter().for_each(|(reply, found)| reply(found));
+        count
+    }
+}
 
 impl Directory for ProcessAddresses {
-    fn look_up(&self, peer: Peer) -> Result<(ProcessName, Vec<u8>), String> {
-        let process_address =
-            self.0.lock().unwrap().get(peer.index()).cloned().ok_or("no such rank")?;
-        Ok((ProcessName { job: 1, rank: peer.0 }, process_address))
+    fn look_up(&self, peer: Peer, reply: Reply) {
+        let known = self.known.lock().unwrap().get(peer.index()).cloned();
+        let name = ProcessName { job: 1, rank: peer.0 };
+        let found = known.map(|it| (name, it)).ok_or_else(|| "no such rank".into());
+        match &mut *self.stalled.lock().unwrap() {
+            Some(held) => held.push((reply, found)),
+            None => reply(found),
+        }
     }
 
     fn identify(&self, name: ProcessName) -> Peer {
@@ -54,7 +76,7 @@ fn job(kind: Kind, size: u32) -> (Vec<Rank>, Arc<ProcessAddresses>) {
         let (name, host) = (ProcessName { job: 1, rank }, format!("node{rank}"));
         let config = Config { kind, name, host, loopback_only: true, interface: None };
         let network = net::open(config, process_addresses.clone()).unwrap();
-        process_addresses.0.lock().unwrap().push(network.process_address());
+        process_addresses.known.lock().unwrap().push(network.process_address());
         Rank { network, received: Received::default(), errors: Vec::new() }
     };
     ((0..size).map(open).collect(), process_addresses)
@@ -146,6 +168,24 @@ fn an_unknown_peer_is_reported(kind: Kind) {
     assert!(ranks[0].errors[0].reason.contains("no such rank"));
 }
 
+fn a_slow_look_up_holds_up_only_its_own_packets(kind: Kind) {
+    let (mut ranks, directory) = job(kind, 3);
+    assert!(ranks[0].offer(1, &packet(0, 8)));
+    directory.stall();
+    let packets: Vec<_> = (0..20).map(|number| packet(number, 100)).collect();
+    assert!(packets.iter().all(|packet| ranks[0].offer(2, packet)));
+    assert!(ranks[0].offer(7, &packets[0]));
+    run_until(&mut ranks, |ranks| ranks[1].received.from(0).len() == 1);
+    assert!(ranks[0].network.has_unsent() && ranks[0].errors.is_empty());
+    assert_eq!(ranks[2].received.from(0), []);
+
+    assert!(directory.resume() >= 2);
+    run_until(&mut ranks, |ranks| {
+        ranks[2].received.from(0) == packets && !ranks[0].errors.is_empty()
+    });
+    assert_eq!(ranks[0].errors[0].peer, Some(Peer(7)));
+}
+
 fn has_libfabric() -> bool {
     // SAFETY: its initialisers only set libfabric up, and it is never unloaded.
     let loaded = unsafe { libloading::Library::new("libfabric.so.1") }.map(std::mem::forget);
@@ -168,7 +208,8 @@ on_each_network!(
     everyone_sends_to_everyone,
     a_stalled_receiver_stops_only_its_own_link,
     closing_delivers_what_is_queued,
-    an_unknown_peer_is_reported
+    an_unknown_peer_is_reported,
+    a_slow_look_up_holds_up_only_its_own_packets
 );
 
 #[test]
@@ -192,6 +233,20 @@ fn crossed_calls_make_one_link_in_any_order() {
             ranks[1].received.from(0) == expected[0] && ranks[0].received.from(1) == expected[1]
         });
     }
+}
+
+#[test]
+fn a_peer_that_connects_during_its_look_up_gets_what_was_queued() {
+    let (mut ranks, directory) = job(Kind::Tcp, 2);
+    assert!(ranks[1].offer(0, &packet(0, 8)));
+    directory.stall();
+    assert!(ranks[0].offer(1, &packet(0, 8)));
+    run_until(&mut ranks, |ranks| ranks[1].received.from(0).len() == 1);
+    assert_eq!(directory.resume(), 1);
+    ranks[0].poll();
+    assert!(ranks[0].offer(1, &packet(1, 8)));
+    run_until(&mut ranks, |ranks| ranks[1].received.from(0).len() == 2);
+    assert!(ranks.iter().all(|rank| rank.errors.is_empty()));
 }
 
 #[test]
@@ -276,7 +331,7 @@ fn a_call_that_races_with_the_peer_s_end_is_reported() {
 #[test]
 fn the_wrong_process_at_an_address_is_not_taken_for_the_peer() {
     let (mut ranks, process_addresses) = job(Kind::Tcp, 3);
-    process_addresses.0.lock().unwrap().swap(1, 2);
+    process_addresses.known.lock().unwrap().swap(1, 2);
     assert!(ranks[0].offer(1, &packet(0, 8)));
     run_until(&mut ranks, |ranks| !ranks[0].errors.is_empty());
     let reason = &ranks[0].errors[0].reason;

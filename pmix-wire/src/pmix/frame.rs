@@ -20,7 +20,7 @@ pub struct Frame<'a> {
     pub payload: &'a [u8],
 }
 
-const HEADER_LEN: usize = 16;
+pub(super) const HEADER_LEN: usize = 16;
 
 impl<'a> Frame<'a> {
     /// The frame at the start of `bytes` and its length, or `None` until all of it has arrived.
@@ -39,10 +39,20 @@ impl<'a> Frame<'a> {
         word: fn([u8; 4]) -> u32,
         limit: usize,
     ) -> Result<Option<(Self, usize)>> {
+        let Some((frame, len)) = Self::decode_start(bytes, word, limit)? else { return Ok(None) };
+        Ok((frame.payload.len() == len).then_some((frame, HEADER_LEN + len)))
+    }
+
+    /// The frame with as much of its payload as has arrived, and the length of the whole payload.
+    pub(super) fn decode_start(
+        bytes: &'a [u8],
+        word: fn([u8; 4]) -> u32,
+        limit: usize,
+    ) -> Result<Option<(Self, usize)>> {
         let ([index, tag, len, _padding, ..], _) = bytes.as_chunks() else { return Ok(None) };
-        let end = HEADER_LEN + within_limit("a message's length", word(*len).into(), limit)?;
-        let frame = |payload| (Self { index: word(*index), tag: word(*tag), payload }, end);
-        Ok(bytes.get(HEADER_LEN..end).map(frame))
+        let len = within_limit("a message's length", word(*len).into(), limit)?;
+        let payload = &bytes[HEADER_LEN..bytes.len().min(HEADER_LEN + len)];
+        Ok(Some((Self { index: word(*index), tag: word(*tag), payload }, len)))
     }
 
     pub(super) fn encode_with(&self, word: fn(u32) -> [u8; 4]) -> Vec<u8> {

@@ -5,6 +5,7 @@
 
 mod frame;
 mod handshake;
+mod job_stream;
 pub mod keys;
 mod reader;
 mod reply;
@@ -14,6 +15,7 @@ mod writer;
 
 pub use frame::{EVENT_TAG, FIRST_TAG, Frame};
 pub use handshake::{DIALECT, Hello, SECURITY, STORE, ServerUri, Welcome};
+pub use job_stream::JobStream;
 pub use reply::{Event, JobData, ProcData, Published, RankData, Reply};
 pub use request::{App, Command, Request};
 pub use value::{Info, Key, Namespace, Proc, Range, Scope, Status, Type, Value};

@@ -23,6 +23,10 @@ impl<'a> Reader<'a> {
         self.rest.is_empty()
     }
 
+    pub fn unread(&self) -> usize {
+        self.rest.len()
+    }
+
     pub fn take(&mut self, len: u64) -> Result<&'a [u8]> {
         let len = usize::try_from(len).map_err(|_| Error::Truncated)?;
         self.rest.split_off(..len).ok_or(Error::Truncated)
@@ -282,9 +286,11 @@ impl<'a> Reader<'a> {
     }
 
     pub fn key_values(&mut self) -> Result<Vec<Info>> {
-        self.until_end(|r| {
-            Ok(Info { key: r.item(Type::KVAL)?.key()?, flags: 0, value: r.value()? })
-        })
+        self.until_end(Self::key_value)
+    }
+
+    pub fn key_value(&mut self) -> Result<Info> {
+        Ok(Info { key: self.item(Type::KVAL)?.key()?, flags: 0, value: self.value()? })
     }
 
     /// A BYTE_OBJECT or BUFFER item that holds further items.

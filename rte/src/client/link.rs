@@ -129,7 +129,12 @@ impl Received {
         &mut self,
         mut take: impl FnMut(&mut Vec<u8>) -> Result<Option<T>>,
     ) -> Result<Option<T>> {
-        match (take(&mut self.bytes)?, &self.lost) {
+        let found = take(&mut self.bytes)?;
+        if found.is_some() && self.bytes.is_empty() {
+            // One long message must not cost memory for the rest of the run.
+            self.bytes.shrink_to(READ_SIZE);
+        }
+        match (found, &self.lost) {
             (None, Some(lost)) => Err(lost.clone()),
             (found, _) => Ok(found),
         }

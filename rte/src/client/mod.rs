@@ -75,7 +75,7 @@ impl Job {
     }
 }
 
-/// Something that the launcher did unasked.
+/// An event from the launcher.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Event {
     /// It is gone, so the job is over.
@@ -147,7 +147,7 @@ impl Client {
         let mut client = Self { job, protocol, values, own_launcher, finalized };
         client.job.node_of = match client.job.node_of.is_empty() {
             true => describe::renumber(client.exchange_hosts()?),
-            false => describe::renumber(&client.job.node_of),
+            false => describe::renumber(std::mem::take(&mut client.job.node_of)),
         };
         let allocated = environment.get("SLURM_JOB_NUM_NODES").and_then(|it| it.parse().ok());
         let Job { node_of, session_nodes, .. } = &mut client.job;
@@ -200,7 +200,20 @@ impl Client {
             Protocol::Pmi(pmi) if rank != self.job.rank => pmi.get(rank, &stored_key(key)),
             _ => lock(&self.values).own.get(key).cloned().ok_or_else(missing),
         }
-        .map_err(|error| error.during(format_args!("get rank {rank}'s {key} from the launcher")))
+        .map_err(|error| during_get(error, rank, key))
+    }
+
+    /// [`get`](Self::get) for each of a few `ranks`. Under Muster's launcher they share one round trip.
+    pub fn get_each(&self, ranks: &[u32], key: &str) -> Vec<Result<Vec<u8>>> {
+        let is_other = |&rank: &u32| rank < self.job.size && rank != self.job.rank;
+        match &self.protocol {
+            // libpmix holds a reply until the last is acknowledged, which would cost 40 ms.
+            Protocol::Pmix(pmix) if pmix.is_muster && ranks.iter().all(is_other) => {
+                let values = pmix.get_each(ranks, &stored_key(key)).into_iter().zip(ranks);
+                values.map(|(it, &rank)| it.map_err(|error| during_get(error, rank, key))).collect()
+            }
+            _ => ranks.iter().map(|&rank| self.get(rank, key)).collect(),
+        }
     }
 
     /// Asks the launcher to end the job with the status `code`, and sees that `message` is printed.
@@ -247,7 +260,7 @@ impl Client {
         self.muster_launcher().is_some_and(|pmix| pmix.has_rank_left.load(Ordering::Relaxed))
     }
 
-    /// Asks about `rank`. A launcher that has not answered after `timeout` has excused nobody.
+    /// Asks about `rank`. It counts as needed if the launcher has not answered after `timeout`.
     pub fn presence(&self, rank: u32, timeout: Duration) -> Presence {
         let ask = |pmix: &Pmix| pmix.get(rank, PRESENCE_KEY, within(timeout)).ok();
         match self.muster_launcher().and_then(ask).as_deref() {
@@ -383,6 +396,10 @@ impl Client {
             None => Ok(slot.insert(Arc::new(OwnLauncher::start()?)).clone()),
         }
     }
+}
+
+fn during_get(error: Error, rank: u32, key: &str) -> Error {
+    error.during(format_args!("get rank {rank}'s {key} from the launcher"))
 }
 
 /// Keeps clear of the keys that mean something to a launcher.

@@ -5,14 +5,15 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use itertools::Itertools;
 use muster_pmix_wire::pmix::{
-    self, App, EVENT_TAG, FIRST_TAG, Format, Frame, Hello, Info, Proc, Range, Reply, Request,
-    Scope, Status, Value, Welcome, keys,
+    self, App, EVENT_TAG, FIRST_TAG, Format, Frame, Hello, Info, JobStream, Proc, Range, Reply,
+    Request, Scope, Status, Value, Welcome, keys,
 };
 use rustix::process::{getegid, geteuid};
 
+use super::describe::Description;
 use super::detect::PmixServer;
 use super::link::{Deadline, ServerLink, within};
-use super::{ATTACH_TIMEOUT, Error, ErrorKind, Event, Job, Result, describe};
+use super::{ATTACH_TIMEOUT, Error, ErrorKind, Event, Job, Result};
 use crate::extension::{LAUNCHER_KEY, RANK_LEFT, REPORT_STATE, STATE_KEY};
 
 /// Marks the tags of requests whose replies nobody waits for.
@@ -60,9 +61,9 @@ impl Pmix {
         let mut pmix =
             Self { link, is_muster: false, has_rank_left, identity, format, index, requests };
 
-        let values = pmix.job_values(deadline)?;
-        let mut job = describe::job(&values, &pmix.identity, format)?;
-        pmix.is_muster = Info::find(&values, LAUNCHER_KEY).is_some();
+        let description = pmix.describe_job(deadline)?;
+        pmix.is_muster = description.has(LAUNCHER_KEY);
+        let mut job = description.into_job(&pmix.identity.namespace)?;
         job.launcher = match pmix.is_muster {
             true => "Muster's mpiexec (PMIx)".into(),
             false => format!("the PMIx server {} (PMIX_SERVER_URI41 is set)", uri.server.namespace),
@@ -70,21 +71,63 @@ impl Pmix {
         Ok((pmix, job))
     }
 
-    fn job_values(&self, deadline: Deadline) -> Result<Vec<Info>> {
-        let reply = match self.call(&Request::JobInfo, deadline) {
+    fn describe_job(&self, deadline: Deadline) -> Result<Description> {
+        let mut description = Description::new(self.identity.rank, self.format);
+        let (request, tag) = (Request::JobInfo, self.next_tag());
+        self.link.send(&self.frame(&request, tag), deadline)?;
+        let reply = match self.receive_job(tag, &mut description, deadline)? {
+            Some(payload) => self.decode(&request, &payload),
+            None => return Ok(description),
+        };
+        let reply = match reply {
             // libpmix cannot describe a job that was registered without data for each rank.
             Err(error) if error.kind() == ErrorKind::NotFound => {
-                let (proc, key) =
-                    (self.identity.with_rank(Proc::WILDCARD), pmix_key(keys::JOB_SIZE)?);
-                self.call(&Request::Get { proc, infos: Vec::new(), key: Some(key) }, deadline)
+                self.call(&self.get_request(Proc::WILDCARD, keys::JOB_SIZE)?, deadline)
             }
             reply => reply,
         };
-        match reply? {
-            Reply::JobInfo(job) => Ok(job.values),
-            Reply::Data(blocks) => Ok(blocks.into_iter().flat_map(|block| block.values).collect()),
-            _ => Ok(Vec::new()),
+        let values = match reply? {
+            Reply::JobInfo(job) => job.values,
+            Reply::Data(blocks) => blocks.into_iter().flat_map(|block| block.values).collect(),
+            _ => Vec::new(),
+        };
+        values.into_iter().for_each(|info| description.add(info));
+        Ok(description)
+    }
+
+    /// libpmix describes every rank to every rank, in megabytes, so the values go to `description` as
+    /// they arrive. A reply that is not read in this way, such as a failure, is returned whole.
+    fn receive_job(
+        &self,
+        tag: u32,
+        description: &mut Description,
+        deadline: Deadline,
+    ) -> Result<Option<Vec<u8>>> {
+        let begun = self.link.receive(deadline, |bytes| {
+            loop {
+                if let Some((stream, len)) = JobStream::begin(bytes, tag, self.format)? {
+                    bytes.drain(..len);
+                    return Ok(Some(Ok(stream)));
+                }
+                match self.take(bytes, Some(tag))? {
+                    Some(Arrival::Reply(payload)) => return Ok(Some(Err(payload))),
+                    Some(Arrival::StateQuery) => {}
+                    None => return Ok(None),
+                }
+            }
+        })?;
+        let mut stream = match begun {
+            Ok(stream) => stream,
+            Err(payload) => return Ok(Some(payload)),
+        };
+        while !stream.is_finished() {
+            self.link.receive(within(ATTACH_TIMEOUT), |bytes| {
+                let len = stream.decode(bytes, |info| description.add(info))?;
+                bytes.drain(..len);
+                Ok((len > 0).then_some(()))
+            })?;
         }
+        Ok(None)
     }
 
     pub fn commit(&self, values: Vec<(String, Vec<u8>)>) -> Result<()> {
@@ -103,12 +146,23 @@ impl Pmix {
     }
 
     pub fn get(&self, rank: u32, key: &str, deadline: Deadline) -> Result<Vec<u8>> {
+        value_in(self.call(&self.get_request(rank, key)?, deadline)?, rank, key)
+    }
+
+    /// Sends all requests before it waits for a reply.
+    pub fn get_each(&self, ranks: &[u32], key: &str) -> Vec<Result<Vec<u8>>> {
+        let ask = |&rank| {
+            let (request, tag) = (self.get_request(rank, key)?, self.next_tag());
+            self.link.send(&self.frame(&request, tag), None).map(|()| (rank, request, tag))
+        };
+        let asked: Vec<Result<_>> = ranks.iter().map(ask).collect();
+        let answer = |(rank, request, tag)| value_in(self.reply(&request, tag, None)?, rank, key);
+        asked.into_iter().map(|asked| asked.and_then(answer)).collect()
+    }
+
+    fn get_request(&self, rank: u32, key: &str) -> Result<Request> {
         let proc = self.identity.with_rank(rank);
-        let request = Request::Get { proc, infos: Vec::new(), key: Some(pmix_key(key)?) };
-        let Reply::Data(blocks) = self.call(&request, deadline)? else { return Err(not_found()) };
-        let mut blocks = blocks.iter().filter(|block| block.proc.rank == rank);
-        let value = blocks.find_map(|block| Info::find(&block.values, key)?.as_bytes());
-        value.map(Vec::from).ok_or_else(not_found)
+        Ok(Request::Get { proc, infos: Vec::new(), key: Some(pmix_key(key)?) })
     }
 
     /// Fails only if the launcher cannot be told. It may kill the rank rather than answer.
@@ -184,7 +238,11 @@ impl Pmix {
                 Arrival::StateQuery => self.report_state(activity(request), deadline)?,
             }
         };
-        match Reply::decode(request.command(), &payload, self.format)? {
+        self.decode(request, &payload)
+    }
+
+    fn decode(&self, request: &Request, payload: &[u8]) -> Result<Reply> {
+        match Reply::decode(request.command(), payload, self.format)? {
             Reply::Status(status) if status != Status::SUCCESS => Err(status.into()),
             reply => Ok(reply),
         }
@@ -220,6 +278,13 @@ impl Pmix {
 enum Arrival {
     Reply(Vec<u8>),
     StateQuery,
+}
+
+fn value_in(reply: Reply, rank: u32, key: &str) -> Result<Vec<u8>> {
+    let Reply::Data(blocks) = reply else { return Err(not_found()) };
+    let mut blocks = blocks.iter().filter(|block| block.proc.rank == rank);
+    let value = blocks.find_map(|block| Info::find(&block.values, key)?.as_bytes());
+    value.map(Vec::from).ok_or_else(not_found)
 }
 
 fn activity(request: &Request) -> &'static str {

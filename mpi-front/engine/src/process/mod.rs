@@ -2,6 +2,7 @@
 
 mod abort;
 mod peer_table;
+mod resolver;
 mod start;
 mod stop;
 pub(crate) mod tree;

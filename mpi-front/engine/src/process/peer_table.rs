@@ -1,4 +1,5 @@
-//! Who is who beyond this node: the job's other ranks, and the processes of other jobs.
+//! The names and addresses of peers. Only processes of other jobs have entries: a rank of this job is
+//! its own peer number, and the launcher has its address.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -7,8 +8,9 @@ use std::time::Duration;
 use hashbrown::HashMap;
 use muster_rte::client::Presence;
 use muster_rte::settings::{Settings, Transport};
-use muster_transport::{Directory, Network, Peer, ProcessName, net};
+use muster_transport::{Directory, Network, Peer, ProcessName, Reply, net};
 
+use super::resolver::Resolver;
 use super::{client, job, process};
 use crate::progress::{engine, os};
 use crate::{Error, ErrorClass, Group, Result};
@@ -64,7 +66,10 @@ impl PeerTable {
             loopback_only: !outside,
             interface: settings.interface.clone(),
         };
-        os::with_own_threads(|| net::open(config, self.clone())).map_err(Error::other)
+        let resolver = Resolver::start()
+            .map_err(|cause| Error::other(format_args!("cannot start a thread: {cause}")))?;
+        let directory = Arc::new(PeerDirectory { table: self.clone(), resolver });
+        os::with_own_threads(|| net::open(config, directory)).map_err(Error::other)
     }
 
     fn connected_processes(&self) -> MutexGuard<'_, ConnectedProcesses> {
@@ -80,31 +85,8 @@ impl PeerTable {
         let place = peer.index().checked_sub(job().size as usize)?;
         Some(visit(&mut self.connected_processes().list[place]))
     }
-}
 
-impl Directory for PeerTable {
-    fn look_up(&self, peer: Peer) -> Result<(ProcessName, Vec<u8>), String> {
-        match self.with_connected_process(peer, |connected_process| {
-            (connected_process.name, connected_process.process_address.clone())
-        }) {
-            Some((name, process_address)) => {
-                Ok((name, process_address.ok_or("its address is not known")?))
-            }
-            None => {
-                let process_address =
-                    client().get(peer.0, ADDRESS_KEY).map_err(|error| error.to_string())?;
-                Ok((ProcessName { job: self.job, rank: peer.0 }, process_address))
-            }
-        }
-    }
-
-    fn has_left(&self, peer: Peer) -> bool {
-        peer.0 < job().size
-            && client().has_rank_left()
-            && client().presence(peer.0, Duration::from_secs(1)) == Presence::Left
-    }
-
-    fn identify(&self, name: ProcessName) -> Peer {
+    fn peer_named(&self, name: ProcessName) -> Peer {
         if name.job == self.job && name.rank < job().size {
             return Peer(name.rank);
         }
@@ -118,17 +100,43 @@ impl Directory for PeerTable {
     }
 }
 
+/// What a network asks about peers. It ends with the network.
+struct PeerDirectory {
+    table: Arc<PeerTable>,
+    resolver: Resolver,
+}
+
+impl Directory for PeerDirectory {
+    fn look_up(&self, peer: Peer, reply: Reply) {
+        match self.table.with_connected_process(peer, |it| (it.name, it.process_address.clone())) {
+            Some((name, Some(process_address))) => reply(Ok((name, process_address))),
+            Some((_, None)) => reply(Err("its address is not known".into())),
+            None => self.resolver.look_up(ProcessName { job: self.table.job, rank: peer.0 }, reply),
+        }
+    }
+
+    fn has_left(&self, peer: Peer) -> bool {
+        peer.0 < job().size
+            && client().has_rank_left()
+            && client().presence(peer.0, Duration::from_secs(1)) == Presence::Left
+    }
+
+    fn identify(&self, name: ProcessName) -> Peer {
+        self.table.peer_named(name)
+    }
+}
+
 /// The name that `peer` has in every process.
 pub fn name_of(peer: Peer) -> ProcessName {
     let peer_table = &process().peer_table;
     peer_table
-        .with_connected_process(peer, |connected_process| connected_process.name)
+        .with_connected_process(peer, |it| it.name)
         .unwrap_or(ProcessName { job: peer_table.job, rank: peer.0 })
 }
 
 /// The peer called `name`. One of another job can be reached once it is [`introduce`]d.
 pub fn peer_named(name: ProcessName) -> Peer {
-    process().peer_table.identify(name)
+    process().peer_table.peer_named(name)
 }
 
 /// What a process of another job needs to reach this one. It holds a secret.
@@ -153,9 +161,9 @@ pub fn introduce(process_address: &[u8]) -> Result<Peer> {
     let malformed = || Error::new(ErrorClass::Port, "a peer sent a malformed address");
     let (name, process_address) = process_address.split_first_chunk().ok_or_else(malformed)?;
     let peer = peer_named(decode_name(name));
-    process().peer_table.with_connected_process(peer, |connected_process| {
-        connected_process.process_address = Some(process_address.into())
-    });
+    process()
+        .peer_table
+        .with_connected_process(peer, |it| it.process_address = Some(process_address.into()));
     Ok(peer)
 }
 
@@ -179,10 +187,7 @@ pub(super) fn describe(peer: Peer) -> String {
 
 /// Whether `peer` is of another job, and some communicator addresses it.
 pub(super) fn is_connected(peer: Peer) -> bool {
-    process()
-        .peer_table
-        .with_connected_process(peer, |connected_process| connected_process.connections > 0)
-        .unwrap_or(false)
+    process().peer_table.with_connected_process(peer, |it| it.connections > 0).unwrap_or(false)
 }
 
 /// While this lives, the death of the group's members in other jobs ends this job too.
@@ -199,9 +204,8 @@ impl Connections {
 
     fn count(&self, change: isize) {
         for peer in self.0.peers() {
-            process().peer_table.with_connected_process(peer, |connected_process| {
-                connected_process.connections =
-                    connected_process.connections.saturating_add_signed(change)
+            process().peer_table.with_connected_process(peer, |it| {
+                it.connections = it.connections.saturating_add_signed(change)
             });
         }
     }

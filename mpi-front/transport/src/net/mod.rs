@@ -1,7 +1,9 @@
 //! The networks: TCP and libfabric.
 
+mod descriptors;
 pub mod frame;
 mod interfaces;
+mod lookups;
 mod ofi;
 mod tcp;
 
@@ -41,8 +43,7 @@ pub fn open(config: Config, directory: Arc<dyn Directory>) -> Result<Box<dyn Net
     }
 }
 
-/// An address of the TCP network without as many of its least promising addresses as it takes to fit
-/// in `len` bytes, which must be at least 103.
+/// Cuts a TCP process address to `len` bytes, at least 103, by dropping its least likely IP addresses.
 pub fn shorten_tcp_process_address(process_address: &[u8], len: usize) -> &[u8] {
     &process_address[..process_address.len()
         - process_address.len().saturating_sub(len).next_multiple_of(tcp::ADDRESS_LEN)]

@@ -56,7 +56,8 @@ int main(int argc, char **argv)
     if (IS("few_descriptors")) {
         int first_free = open("/", O_RDONLY);
         CHECK_EQ(close(first_free), 0);
-        limit_descriptors(first_free + 2);
+        // The library would raise a soft limit.
+        CHECK_EQ(setrlimit(RLIMIT_NOFILE, &(struct rlimit){first_free + 2, first_free + 2}), 0);
     }
     start();
     if (IS("streams_closed_after"))

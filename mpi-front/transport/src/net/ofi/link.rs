@@ -26,6 +26,11 @@ impl SequenceHeader {
         Self { secret, job: from.job, rank: from.rank, sequence }
     }
 
+    /// Completes a `message` that was queued before its receiver's address was known.
+    pub fn set_secret(message: &mut [u8], secret: Secret) {
+        message[std::mem::offset_of!(Self, secret)..][..secret.len()].copy_from_slice(&secret);
+    }
+
     pub fn sender(&self) -> ProcessName {
         ProcessName { job: self.job, rank: self.rank }
     }
@@ -79,6 +84,9 @@ pub struct PeerState {
     pub host: String,
     /// Looked up for the first send.
     pub route: Option<Route>,
+    pub is_resolving: bool,
+    /// Whether more than beats and a goodbye have been queued, so that a failed look-up loses data.
+    pub has_packets: bool,
     pub sent: u32,
     pub queue: VecDeque<Queued>,
     /// The capacity of the slots that are queued or posted.
@@ -95,6 +103,8 @@ impl PeerState {
         Self {
             host: String::new(),
             route: None,
+            is_resolving: false,
+            has_packets: false,
             sent: 0,
             queue: VecDeque::new(),
             held: 0,

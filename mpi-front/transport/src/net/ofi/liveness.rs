@@ -10,7 +10,7 @@ use hashbrown::HashMap;
 use super::link::ProcessAddress;
 use crate::net::Config;
 use crate::net::tcp::Tcp;
-use crate::{Directory, Header, Network, Peer, ProcessName, Sink};
+use crate::{Directory, Header, Network, Peer, ProcessName, Reply, Sink};
 
 const PING: Header = Header { kind: 0, words: [0; 3] };
 const PONG: Header = Header { kind: 1, words: [0; 3] };
@@ -19,12 +19,14 @@ const PONG: Header = Header { kind: 1, words: [0; 3] };
 struct TcpProcessAddresses(Arc<dyn Directory>);
 
 impl Directory for TcpProcessAddresses {
-    fn look_up(&self, peer: Peer) -> Result<(ProcessName, Vec<u8>), String> {
-        let (name, process_address) = self.0.look_up(peer)?;
-        Ok((
-            name,
-            ProcessAddress::decode(&process_address).ok_or("it does not use libfabric")?.tcp.into(),
-        ))
+    fn look_up(&self, peer: Peer, reply: Reply) {
+        let tcp_part = |(name, whole): (ProcessName, Vec<u8>)| {
+            Ok((
+                name,
+                ProcessAddress::decode(&whole).ok_or("it does not use libfabric")?.tcp.into(),
+            ))
+        };
+        self.0.look_up(peer, Box::new(move |found| reply(found.and_then(tcp_part))));
     }
 
     fn identify(&self, name: ProcessName) -> Peer {

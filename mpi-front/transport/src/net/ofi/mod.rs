@@ -21,18 +21,23 @@ use self::library::Library;
 use self::link::{PeerState, ProcessAddress, Queued, Route, Secret, SequenceHeader};
 use self::liveness::Liveness;
 use super::frame::{self, GOODBYE, PREFIX_LEN};
-use super::{Config, Discard, random};
-use crate::{Directory, Full, Header, LinkError, Network, Payload, Peer, ProcessName, Sink};
+use super::lookups::Lookups;
+use super::{Config, Discard, descriptors, random};
+use crate::{Directory, Found, Full, Header, LinkError, Network, Payload, Peer, ProcessName, Sink};
 
 const MAX_PAYLOAD: usize = 64 << 10;
 static_assertions::const_assert!(size_of::<SequenceHeader>() + PREFIX_LEN + MAX_PAYLOAD <= LARGE);
+
+/// These open a socket for each peer, unseen, so the limit on descriptors rises beforehand.
+const SOCKET_PROVIDERS: [&str; 3] = ["tcp", "net", "sockets"];
+const PROVIDER_DESCRIPTORS: u64 = 1 << 20;
 
 const POSTED_RECEIVES: usize = 32;
 /// The buffer space that one peer may hold.
 const LINK_LIMIT: usize = 512 << 10;
 /// Past this total, each peer has one message at a time, so that stalled ones starve nobody.
 const TOTAL_LIMIT: usize = 16 << 20;
-/// Providers may never report a broken link, so linked processes show each other that they live.
+/// Providers may never report a broken link, so linked processes exchange heartbeats (beats).
 const BEAT_INTERVAL: Duration = Duration::from_secs(5);
 /// A peer that is silent for this many beats is lost. Those for which either end is stopped are
 /// not counted.
@@ -45,10 +50,10 @@ const PING_POLL_INTERVAL: Duration = Duration::from_millis(100);
 const CLOSING_BEAT_INTERVAL: Duration = Duration::from_secs(1);
 /// A send may fail just before the goodbye that explains it is read.
 const FAILURE_GRACE: Duration = Duration::from_millis(200);
-/// The sleep when the awaited event, such as a connection's opening, wakes nobody.
-const SHORT_NAP: Duration = Duration::from_millis(1);
+/// The sleep when the awaited event, such as a connection or an address, does not show on the descriptor.
+const SHORT_SLEEP: Duration = Duration::from_millis(1);
 /// Another thread's poll can disarm the descriptor, so no sleep is longer.
-const LONG_NAP: Duration = Duration::from_millis(100);
+const LONG_SLEEP: Duration = Duration::from_millis(100);
 
 pub struct Ofi {
     name: ProcessName,
@@ -56,12 +61,13 @@ pub struct Ofi {
     provider: String,
     process_address: Vec<u8>,
     directory: Arc<dyn Directory>,
+    lookups: Lookups,
     endpoint: Endpoint,
     /// Never readable. It stands in where the provider has no descriptor.
     silent: (PipeReader, PipeWriter),
     peers: HashMap<ProcessName, Peer>,
     links: HashMap<Peer, PeerState>,
-    /// The peers whose queue is not empty.
+    /// The peers with a route whose queue is not empty.
     backlog: HashSet<Peer>,
     /// The destination of each posted send, by slot.
     posted: HashMap<usize, Peer>,
@@ -88,6 +94,9 @@ impl Ofi {
         let provider_info = library.choose(&config)?;
         log::info!("libfabric: provider {provider_info}");
         let provider = provider_info.provider();
+        if provider.split(';').any(|layer| SOCKET_PROVIDERS.contains(&layer)) {
+            descriptors::raise_limit(|_| PROVIDER_DESCRIPTORS);
+        }
         let mut endpoint = Endpoint::open(provider_info)?;
         let secret = random().map_err(|error| error.to_string())?;
         let liveness = Liveness::open(&config, &directory);
@@ -102,6 +111,7 @@ impl Ofi {
             provider,
             process_address,
             directory,
+            lookups: Lookups::new().map_err(|error| format!("eventfd: {error}"))?,
             unposted_receives: receives.collect::<Result<_, _>>()?,
             endpoint,
             silent: std::io::pipe().map_err(|error| format!("pipe: {error}"))?,
@@ -123,31 +133,44 @@ impl Ofi {
         self.links.entry(peer).or_insert_with(|| PeerState::new(peer))
     }
 
-    fn route(&mut self, peer: Peer) -> Result<Route, String> {
-        if let Some(route) = self.link(peer).route {
-            return Ok(route);
+    #[cold]
+    fn take_addresses(&mut self) {
+        for (peer, found) in self.lookups.take() {
+            self.link(peer).is_resolving = false;
+            match self.add_route(peer, found) {
+                Ok(()) => _ = self.post_sends(peer),
+                Err(cause) if self.link(peer).has_packets => self.fail(peer, cause),
+                // The address of another job's process may not have come yet. The next beat asks again.
+                Err(_) => {
+                    self.drop_queue(peer);
+                    self.link(peer).sent = 0;
+                }
+            }
         }
-        let (_, process_address) = self.directory.look_up(peer)?;
-        let process_address = ProcessAddress::decode(&process_address)
-            .ok_or("it does not use the libfabric transport")?;
-        self.link(peer).host = process_address.host.into();
-        if process_address.provider != self.provider {
-            return Err(format!(
-                "its provider is {}, not {}",
-                process_address.provider, self.provider
-            ));
+    }
+
+    fn add_route(&mut self, peer: Peer, found: Found) -> Result<(), String> {
+        let (_, theirs) = found?;
+        let theirs =
+            ProcessAddress::decode(&theirs).ok_or("it does not use the libfabric transport")?;
+        self.link(peer).host = theirs.host.into();
+        if theirs.provider != self.provider {
+            return Err(format!("its provider is {}, not {}", theirs.provider, self.provider));
         }
-        let route = Route {
-            address: self.endpoint.insert(process_address.address)?,
-            secret: process_address.secret,
-        };
-        Ok(*self.link(peer).route.insert(route))
+        let route = Route { address: self.endpoint.insert(theirs.address)?, secret: theirs.secret };
+        let link = self.links.entry(peer).or_insert_with(|| PeerState::new(peer));
+        link.route = Some(route);
+        for queued in &link.queue {
+            SequenceHeader::set_secret(self.endpoint.bytes(&queued.slot), route.secret);
+        }
+        Ok(())
     }
 
     /// Queues a frame, and posts what the provider takes. A beat has no prefix and no payload.
     fn enqueue(&mut self, peer: Peer, prefix: &[u8], payload: &dyn Payload) -> Result<(), String> {
-        let sequence_header =
-            SequenceHeader::new(self.route(peer)?.secret, self.name, self.link(peer).sent);
+        let &mut PeerState { route, sent, .. } = self.link(peer);
+        let secret = route.map(|route| route.secret).unwrap_or_default();
+        let sequence_header = SequenceHeader::new(secret, self.name, sent);
         let len = size_of::<SequenceHeader>() + prefix.len() + payload.size();
         let slot = self.endpoint.take_slot(len)?;
         let (front, rest) =
@@ -162,7 +185,12 @@ impl Ofi {
         link.held += capacity;
         link.sent = link.sent.wrapping_add(1);
         link.queue.push_back(Queued { slot, len, is_goodbye: prefix == GOODBYE });
-        self.post_sends(peer);
+        if route.is_some() {
+            self.post_sends(peer);
+        } else if !std::mem::replace(&mut link.is_resolving, true) {
+            self.lookups.begin(&*self.directory, peer);
+            self.take_addresses();
+        }
         Ok(())
     }
 
@@ -216,6 +244,10 @@ impl Ofi {
 
     fn end(&mut self, peer: Peer) {
         self.link(peer).ended = true;
+        self.drop_queue(peer);
+    }
+
+    fn drop_queue(&mut self, peer: Peer) {
         self.backlog.remove(&peer);
         while let Some(queued) = self.link(peer).queue.pop_front() {
             self.release(peer, queued.slot);
@@ -295,13 +327,15 @@ impl Ofi {
                 let silence = BEAT_INTERVAL * SILENT_BEATS;
                 self.fail(peer, format!("no answer in {} s", silence.as_secs()));
             } else if self.link(peer).held == 0 {
-                // The address of another job's process may not have come yet.
                 _ = self.enqueue(peer, &[], &[].as_slice());
             }
         }
     }
 
     fn drive(&mut self, sink: &mut dyn Sink) -> Result<bool, String> {
+        if self.lookups.is_waiting() {
+            self.take_addresses();
+        }
         let completions = self.endpoint.completions()?;
         let mut moved = !completions.is_empty();
         for (slot, outcome) in completions {
@@ -342,6 +376,7 @@ impl Network for Ofi {
         if link.held >= limit {
             return Err(Full);
         }
+        link.has_packets = true;
         if let Err(cause) = self.enqueue(to, &frame::prefix(header, payload.size()), payload) {
             self.fail(to, cause);
         }
@@ -374,10 +409,13 @@ impl Network for Ofi {
     fn prepare_to_sleep(&mut self) -> Option<Duration> {
         Some(if !self.endpoint.may_sleep() {
             Duration::ZERO
-        } else if self.backlog.is_empty() && self.endpoint.descriptor().is_some() {
-            LONG_NAP
+        } else if self.backlog.is_empty()
+            && !self.lookups.is_waiting()
+            && self.endpoint.descriptor().is_some()
+        {
+            LONG_SLEEP
         } else {
-            SHORT_NAP
+            SHORT_SLEEP
         })
     }
 
@@ -400,7 +438,7 @@ impl Network for Ofi {
             }
             match self.drive(&mut Discard) {
                 Ok(true) => {}
-                Ok(false) => std::thread::sleep(SHORT_NAP),
+                Ok(false) => std::thread::sleep(SHORT_SLEEP),
                 Err(_) => break,
             }
         }

@@ -9,8 +9,11 @@ use crate::net::Kind;
 struct ProcessAddresses(Mutex<Vec<Vec<u8>>>);
 
 impl Directory for ProcessAddresses {
-    fn look_up(&self, peer: Peer) -> Result<(ProcessName, Vec<u8>), String> {
-        Ok((ProcessName { job: 1, rank: peer.0 }, self.0.lock().unwrap()[peer.index()].clone()))
+    fn look_up(&self, peer: Peer, reply: crate::Reply) {
+        reply(Ok((
+            ProcessName { job: 1, rank: peer.0 },
+            self.0.lock().unwrap()[peer.index()].clone(),
+        )));
     }
 
     fn identify(&self, name: ProcessName) -> Peer {

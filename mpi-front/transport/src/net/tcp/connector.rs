@@ -1,5 +1,5 @@
-//! Calling a peer: its addresses race, with a head start for the likelier, until one is answered
-//! by the right process.
+//! Connecting to a peer, as in Happy Eyeballs (RFC 8305): its addresses are tried in parallel, with a
+//! head start for the likelier, until the right process answers.
 
 use std::io;
 use std::net::SocketAddr;
@@ -15,7 +15,7 @@ use crate::{Peer, ProcessName};
 
 /// How long an address has before the next is tried too.
 const HEAD_START: Duration = Duration::from_millis(200);
-/// How often the right process may turn this one away, which takes at least two minutes.
+/// How often the right process may refuse the connection, which takes at least two minutes.
 const MOST_RESTARTS: u32 = 600;
 
 struct Attempt {
@@ -24,7 +24,7 @@ struct Attempt {
     greeting: Expected<Greeting>,
 }
 
-/// The one connection on which this process has introduced itself.
+/// The one connection on which this process has sent its hello.
 struct Introduction {
     socket: Socket,
     hello: Hello,
@@ -73,10 +73,9 @@ impl Connector {
         }
     }
 
-    /// Whether this call, and not one that the peer makes at the same time, becomes the link.
-    /// Each end decides alone, and they agree: a call that is given up before its introduction
-    /// never reaches the peer, and between two introductions the lower name wins.
-    pub fn prevails(&self) -> bool {
+    /// Whether this connection is kept when both ends connect at once. Each end decides alone, and
+    /// they agree: one that has not sent its hello gives way, and if both have, the lower name wins.
+    pub fn wins_tie(&self) -> bool {
         self.introduction.is_some() && self.me.name < self.name
     }
 
@@ -110,7 +109,7 @@ impl Connector {
         Ok(None)
     }
 
-    /// Whether a kernel has taken a connection, and still answers for it. Its process then has no
+    /// Whether the peer's kernel has accepted a connection, and still answers probes. Its process then has no
     /// deadline, because it may be stopped.
     fn has_live_host(&self) -> bool {
         let sockets = self.attempts.iter().map(|attempt| &attempt.socket);
@@ -171,7 +170,7 @@ impl Connector {
                 return Ok(self.introduction.take().map(|it| it.socket));
             }
             Ok(Some(None)) => return Err("the process that answered lacks the secret".into()),
-            // The peer's own call normally arrives long before this one is made again.
+            // The peer's own connection normally arrives long before this one is made again.
             Ok(Some(Some(Verdict::Crossed))) | Err(_) => self.start_over(now),
         }
         Ok(None)

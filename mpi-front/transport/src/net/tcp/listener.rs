@@ -1,4 +1,4 @@
-//! The listener, and connections that have yet to prove who they are.
+//! The listener, and connections that are not yet authenticated.
 
 use std::collections::VecDeque;
 use std::io;
@@ -11,11 +11,11 @@ use super::sys::{Poller, Socket, Token};
 use crate::ProcessName;
 use crate::net::random;
 
-/// The descriptors that strangers can take from the application.
+/// The most descriptors that unauthenticated connections can hold.
 const MAX_PENDING: usize = 64;
-/// How long a pending connection keeps its place when others wait. A real caller who loses it calls again.
-const OVERSUBSCRIBED_TIMEOUT: Duration = Duration::from_millis(50);
-/// How long a pending connection keeps its place otherwise.
+/// How long a pending connection is kept while others wait. A real peer that is dropped connects again.
+const TIMEOUT_WHEN_FULL: Duration = Duration::from_millis(50);
+/// How long a pending connection is kept otherwise.
 const TIMEOUT: Duration = Duration::from_secs(10);
 
 struct PendingConnection {
@@ -82,7 +82,7 @@ impl Listener {
     /// Greets one waiting connection. Fails if this process cannot take any.
     pub fn greet(&mut self, now: Instant) -> io::Result<()> {
         if self.pending_connections.len() == MAX_PENDING {
-            self.dismiss(now, OVERSUBSCRIBED_TIMEOUT);
+            self.dismiss(now, TIMEOUT_WHEN_FULL);
             return Ok(());
         }
         let number = self.next_number;
@@ -91,7 +91,7 @@ impl Listener {
             Ok(None) => return Ok(()),
             Err(error) if self.pending_connections.is_empty() => return Err(error),
             Err(_) => {
-                self.dismiss(now, OVERSUBSCRIBED_TIMEOUT);
+                self.dismiss(now, TIMEOUT_WHEN_FULL);
                 return Ok(());
             }
         };
@@ -110,7 +110,7 @@ impl Listener {
         Ok(())
     }
 
-    /// Reads from a pending connection, and hands it over once it has proved itself.
+    /// Reads from a pending connection, and hands it over once it is authenticated.
     pub fn hear(&mut self, number: u32) -> Option<Authenticated> {
         let place = self.pending_connections.iter().position(|pending| pending.number == number)?;
         let pending = &mut self.pending_connections[place];

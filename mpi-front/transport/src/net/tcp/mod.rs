@@ -24,22 +24,25 @@ pub(super) use self::process_address::ADDRESS_LEN;
 use self::process_address::ProcessAddress;
 use self::stream::Stream;
 use self::sys::{Event, Poller, Socket, Token};
+use super::lookups::Lookups;
 use super::{Config, Discard, frame, interfaces, random};
-use crate::{Directory, Full, Header, LinkError, Network, Payload, Peer, ProcessName, Sink};
+use crate::{Directory, Found, Full, Header, LinkError, Network, Payload, Peer, ProcessName, Sink};
 
 /// A host that does not answer for this long is lost.
 const SILENCE_LIMIT: Duration = Duration::from_secs(20);
 /// How often deadlines are checked.
 const INSPECTION_INTERVAL: Duration = Duration::from_secs(2);
-/// How often a closing network looks for acknowledgements, which wake nobody.
+/// How often a closing network looks for acknowledgements, for which epoll has no event.
 const CLOSING_INTERVAL: Duration = Duration::from_millis(1);
-/// What one read takes, before it is known where the bytes belong.
+/// The buffer for bytes whose destination is not known until their header is decoded.
 const SCRATCH_LEN: usize = 32 << 10;
 /// While the latest sender keeps sending, the other sockets are looked at once in this many polls.
-const SURVEY_INTERVAL: u64 = 8;
+const POLLS_PER_EPOLL: u64 = 8;
 
 enum Connection {
-    Calling(HostName, Box<(Connector, Outbox)>),
+    /// The peer's address has been asked for.
+    Resolving(Box<Outbox>),
+    Connecting(HostName, Box<(Connector, Outbox)>),
     Open(HostName, Box<Stream>),
     /// The peer has left, or its loss has been reported. Packets for it are dropped.
     Ended,
@@ -49,17 +52,18 @@ pub struct Tcp {
     name: ProcessName,
     process_address: ProcessAddress,
     directory: Arc<dyn Directory>,
+    lookups: Lookups,
     poller: Poller,
     listener: Listener,
     links: hashbrown::HashMap<Peer, Connection>,
-    /// The latest sender is likely the next, and reading its socket unasked saves a system call.
+    /// The latest sender is likely the next, and reading its socket without epoll saves a system pending.
     latest_sender: Option<Peer>,
     /// Every link with unsent bytes, and perhaps some that have since written them.
     backlog: hashbrown::HashSet<Peer>,
     errors: VecDeque<LinkError>,
     scratch: Box<[u8]>,
     polls: u64,
-    next_call: Option<Instant>,
+    next_retry: Option<Instant>,
     next_inspection: Instant,
 }
 
@@ -73,9 +77,11 @@ impl Tcp {
         let listen = || {
             let (poller, secret) = (Poller::new()?, random()?);
             let listener = Listener::open(&poller, config.name, secret, addresses.is_empty())?;
-            io::Result::Ok((listener.port()?, poller, secret, listener))
+            let lookups = Lookups::new()?;
+            poller.add(&lookups, Token::Lookups)?;
+            io::Result::Ok((listener.port()?, poller, secret, listener, lookups))
         };
-        let (port, poller, secret, listener) =
+        let (port, poller, secret, listener, lookups) =
             listen().map_err(|error| format!("cannot listen for TCP connections: {error}"))?;
         addresses.retain(|address| address.is_ipv4() || listener.takes_ipv6);
         log::debug!("tcp: listening on port {port} of loopback and {addresses:?}");
@@ -88,6 +94,7 @@ impl Tcp {
                 addresses,
             },
             directory,
+            lookups,
             poller,
             listener,
             links: Default::default(),
@@ -96,42 +103,46 @@ impl Tcp {
             errors: VecDeque::new(),
             scratch: vec![0; SCRATCH_LEN].into(),
             polls: 0,
-            next_call: None,
+            next_retry: None,
             next_inspection: Instant::now() + INSPECTION_INTERVAL,
         })
     }
 
     #[cold]
-    fn call(&mut self, peer: Peer) {
-        let found = self.directory.look_up(peer).and_then(|(name, process_address)| {
-            Ok((
-                name,
-                ProcessAddress::decode(&process_address)
-                    .ok_or("it does not use the TCP transport")?,
-            ))
-        });
-        match found {
-            Ok((name, process_address)) => {
-                let connector = Connector::new(
-                    &self.poller,
-                    (self.name, &self.process_address),
-                    peer,
-                    (name, &process_address),
-                );
-                let call = Box::new((connector, Outbox::default()));
-                self.links.insert(peer, Connection::Calling(process_address.host, call));
-                self.advance_call(peer);
+    fn resolve(&mut self, peer: Peer) {
+        self.links.insert(peer, Connection::Resolving(Box::default()));
+        self.lookups.begin(&*self.directory, peer);
+        self.take_addresses();
+    }
+
+    #[cold]
+    fn take_addresses(&mut self) {
+        for (peer, found) in self.lookups.take() {
+            // The peer may have connected first.
+            let Some(Connection::Resolving(outbox)) = self.links.get_mut(&peer) else { continue };
+            let outbox = std::mem::take(&mut **outbox);
+            if let Err(reason) = self.connect(peer, found, outbox) {
+                self.fail(peer, reason);
             }
-            Err(reason) => self.fail(peer, reason),
         }
     }
 
-    fn advance_call(&mut self, peer: Peer) {
-        let Some(Connection::Calling(host, call)) = self.links.get_mut(&peer) else { return };
-        let (host, connector) = (*host, &mut call.0);
+    fn connect(&mut self, peer: Peer, found: Found, outbox: Outbox) -> Result<(), String> {
+        let (name, theirs) = found?;
+        let theirs = ProcessAddress::decode(&theirs).ok_or("it does not use the TCP transport")?;
+        let me = (self.name, &self.process_address);
+        let connector = Connector::new(&self.poller, me, peer, (name, &theirs));
+        self.links.insert(peer, Connection::Connecting(theirs.host, Box::new((connector, outbox))));
+        self.advance_connect(peer);
+        Ok(())
+    }
+
+    fn advance_connect(&mut self, peer: Peer) {
+        let Some(Connection::Connecting(host, pending)) = self.links.get_mut(&peer) else { return };
+        let (host, connector) = (*host, &mut pending.0);
         match connector.advance(Instant::now()) {
             Ok(None) => {
-                self.next_call = self.next_call.into_iter().chain(connector.next_try()).min()
+                self.next_retry = self.next_retry.into_iter().chain(connector.next_try()).min()
             }
             Ok(Some(socket)) => self.establish(peer, host, socket),
             Err(reason) => self.fail(peer, reason),
@@ -142,7 +153,7 @@ impl Tcp {
         let caller = authenticated.caller;
         let peer = self.directory.identify(caller.name);
         let verdict = match self.links.get(&peer) {
-            Some(Connection::Calling(_, call)) if call.0.prevails() => Verdict::Crossed,
+            Some(Connection::Connecting(_, pending)) if pending.0.wins_tie() => Verdict::Crossed,
             Some(Connection::Open(..)) => Verdict::Crossed,
             Some(Connection::Ended) => return,
             _ => Verdict::Welcome,
@@ -154,10 +165,8 @@ impl Tcp {
 
     fn establish(&mut self, peer: Peer, host: HostName, socket: Socket) {
         log::debug!("tcp: linked to peer {} on {host} at {:?}", peer.0, socket.remote());
-        let outbox = match self.links.get_mut(&peer) {
-            Some(Connection::Calling(_, call)) => std::mem::take(&mut call.1),
-            _ => Outbox::default(),
-        };
+        let outbox = self.links.get_mut(&peer).and_then(Connection::early_outbox);
+        let outbox = outbox.map(std::mem::take).unwrap_or_default();
         match Stream::new(socket, peer, outbox) {
             Ok(stream) => _ = self.links.insert(peer, Connection::Open(host, Box::new(stream))),
             Err(error) => self.fail(peer, error),
@@ -167,7 +176,7 @@ impl Tcp {
     #[cold]
     fn fail(&mut self, peer: Peer, cause: impl Display) {
         let reason = match self.links.insert(peer, Connection::Ended) {
-            Some(Connection::Calling(host, _)) => {
+            Some(Connection::Connecting(host, _)) => {
                 format!("cannot reach host {host} over TCP: {cause}")
             }
             Some(Connection::Open(host, _)) => format!("lost the TCP link to host {host}: {cause}"),
@@ -189,10 +198,11 @@ impl Tcp {
     }
 
     /// Serves every socket that is ready, and the timers.
-    fn survey(&mut self, sink: &mut dyn Sink) -> io::Result<bool> {
+    fn serve_ready(&mut self, sink: &mut dyn Sink) -> io::Result<bool> {
         let events = self.poller.ready()?;
         for &Event { token, readable, writable } in &events {
             match token {
+                Token::Lookups => self.take_addresses(),
                 Token::Listener => self.listener.greet(Instant::now())?,
                 Token::PendingConnection(number) => {
                     if let Some(authenticated) = self.listener.hear(number) {
@@ -208,7 +218,7 @@ impl Tcp {
                             self.receive(peer, sink);
                         }
                     }
-                    _ => self.advance_call(peer),
+                    _ => self.advance_connect(peer),
                 },
             }
         }
@@ -220,19 +230,19 @@ impl Tcp {
     }
 
     fn next_timer(&self) -> Instant {
-        self.next_call.map_or(self.next_inspection, |call| call.min(self.next_inspection))
+        self.next_retry.map_or(self.next_inspection, |retry| retry.min(self.next_inspection))
     }
 
     #[cold]
     fn run_timers(&mut self, now: Instant) {
-        self.next_call = None;
+        self.next_retry = None;
         let inspect = self.next_inspection <= now;
         if inspect {
             self.next_inspection = now + INSPECTION_INTERVAL;
             self.listener.dismiss_silent(now);
         }
         for peer in self.links.keys().copied().collect::<Vec<_>>() {
-            self.advance_call(peer);
+            self.advance_connect(peer);
             if inspect
                 && let Some(Connection::Open(_, stream)) = self.links.get_mut(&peer)
                 && let Err(error) = stream.inspect()
@@ -244,9 +254,18 @@ impl Tcp {
 }
 
 impl Connection {
+    /// Where packets wait until the connection is open.
+    fn early_outbox(&mut self) -> Option<&mut Outbox> {
+        match self {
+            Connection::Resolving(outbox) => Some(outbox),
+            Connection::Connecting(_, pending) => Some(&mut pending.1),
+            Connection::Open(..) | Connection::Ended => None,
+        }
+    }
+
     fn has_unsent(&self) -> bool {
         match self {
-            Connection::Calling(..) => true,
+            Connection::Resolving(_) | Connection::Connecting(..) => true,
             Connection::Open(_, stream) => stream.has_unsent(),
             Connection::Ended => false,
         }
@@ -264,16 +283,16 @@ impl Network for Tcp {
 
     fn send(&mut self, to: Peer, header: Header, payload: &dyn Payload) -> Result<(), Full> {
         let Some(link) = self.links.get_mut(&to) else {
-            self.call(to);
+            self.resolve(to);
             return self.send(to, header, payload);
         };
-        match link {
-            Connection::Open(_, stream) => stream.send(header, payload, self.polls)?,
-            Connection::Calling(_, call) if call.1.pending().len() >= stream::BATCH => {
+        if let Connection::Open(_, stream) = link {
+            stream.send(header, payload, self.polls)?;
+        } else if let Some(outbox) = link.early_outbox() {
+            if outbox.pending().len() >= stream::BATCH {
                 return Err(Full);
             }
-            Connection::Calling(_, call) => call.1.push_frame(header, payload),
-            Connection::Ended => {}
+            outbox.push_frame(header, payload);
         }
         if link.has_unsent() {
             self.backlog.insert(to);
@@ -291,8 +310,8 @@ impl Network for Tcp {
     fn poll(&mut self, sink: &mut dyn Sink) -> Result<bool, LinkError> {
         self.polls += 1;
         let mut moved = self.latest_sender.is_some_and(|peer| self.receive(peer, sink));
-        if !moved || !self.backlog.is_empty() || self.polls.is_multiple_of(SURVEY_INTERVAL) {
-            moved |= self.survey(sink).map_err(|error| LinkError {
+        if !moved || !self.backlog.is_empty() || self.polls.is_multiple_of(POLLS_PER_EPOLL) {
+            moved |= self.serve_ready(sink).map_err(|error| LinkError {
                 peer: None,
                 reason: format!(
                     "cannot take TCP connections on host {}: {error}",
@@ -331,14 +350,14 @@ impl Network for Tcp {
         loop {
             self.links.retain(|_, link| match link {
                 Connection::Open(_, stream) => !stream.leave(),
-                Connection::Calling(..) => true,
+                Connection::Resolving(_) | Connection::Connecting(..) => true,
                 Connection::Ended => false,
             });
             if self.links.is_empty() {
                 break;
             }
             self.poller.wait(CLOSING_INTERVAL);
-            if self.survey(&mut Discard).is_err() {
+            if self.serve_ready(&mut Discard).is_err() {
                 break;
             }
         }

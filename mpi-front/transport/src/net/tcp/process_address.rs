@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use super::handshake::{HostName, Secret};
 
 const TAG: &[u8] = b"tcp1";
-/// An encoded address ends with its addresses, of this many bytes each.
+/// An encoded process address ends with its IP addresses, of this many bytes each.
 pub const ADDRESS_LEN: usize = 16;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -46,7 +46,7 @@ impl ProcessAddress {
     /// Where the owner of `mine` should look for this address's owner, likeliest first.
     ///
     /// An address that both hosts have, such as that of a container bridge, leads back to the
-    /// caller's own host. It comes last, with loopback, since two names may still be one host.
+    /// host that connects. It comes last, with loopback, since two names may still be one host.
     pub fn routes_from(&self, mine: &ProcessAddress) -> Vec<SocketAddr> {
         let (shared, distinct): (Vec<IpAddr>, _) =
             self.addresses.iter().partition(|address| mine.addresses.contains(address));

@@ -16,17 +16,19 @@ use rustix::net::{
 };
 
 use crate::Peer;
+use crate::net::descriptors;
 
 const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
 const EVENTS_AT_ONCE: usize = 64;
-/// When the kernel first asks, and then asks again, whether the other end knows of a new connection.
-const CALLER_IDLE: Duration = Duration::from_secs(1);
-const CALLER_PROBE_INTERVAL: Duration = Duration::from_secs(5);
+/// The keepalive times during a handshake.
+const HANDSHAKE_IDLE: Duration = Duration::from_secs(1);
+const HANDSHAKE_PROBE_INTERVAL: Duration = Duration::from_secs(5);
 
 /// Whose socket is ready.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Token {
     Listener,
+    Lookups,
     PendingConnection(u32),
     Connection(Peer),
 }
@@ -37,6 +39,7 @@ impl From<Token> for EventData {
             Token::Listener => 0,
             Token::PendingConnection(number) => 1 << 32 | u64::from(number),
             Token::Connection(peer) => 2 << 32 | u64::from(peer.0),
+            Token::Lookups => 3 << 32,
         })
     }
 }
@@ -47,7 +50,8 @@ impl From<EventData> for Token {
         match data.u64() >> 32 {
             0 => Self::Listener,
             1 => Self::PendingConnection(index),
-            _ => Self::Connection(Peer(index)),
+            2 => Self::Connection(Peer(index)),
+            _ => Self::Lookups,
         }
     }
 }
@@ -61,6 +65,8 @@ pub struct Event {
 }
 
 /// A level-triggered set of sockets. Its descriptor is readable while any of them is ready.
+///
+/// mio is edge-triggered only. Under it each message would cost one more read, to see `EAGAIN`.
 #[derive(Clone)]
 pub struct Poller(Arc<OwnedFd>);
 
@@ -112,20 +118,23 @@ impl Poller {
             Ok(()) | Err(Errno::INPROGRESS) => {}
             Err(error) => return Err(error.into()),
         }
-        // A socket that happens to get the vacant port that it calls is connected to itself.
+        // A socket that is given the unused port that it connects to is connected to itself.
         if net::getsockname(&fd)? == address.into() {
             return Err(io::ErrorKind::ConnectionRefused.into());
         }
         let socket = self.watch(fd, token)?;
-        // A listener that closes during the handshake sends no reset, and the caller speaks second.
-        socket.keep_alive(CALLER_IDLE, CALLER_PROBE_INTERVAL)?;
+        // A listener that closes during the handshake sends no reset, and this end waits for its greeting.
+        socket.keep_alive(HANDSHAKE_IDLE, HANDSHAKE_PROBE_INTERVAL)?;
         Ok(socket)
     }
 
+    /// Reports `token` while `fd` is readable.
+    pub fn add(&self, fd: impl AsFd, token: Token) -> io::Result<()> {
+        Ok(epoll::add(&self.0, fd, token.into(), EventFlags::IN)?)
+    }
+
     fn watch(&self, fd: OwnedFd, token: Token) -> io::Result<Socket> {
-        // If the program has closed its standard output, what it prints must not reach a peer.
-        let fd = if fd.as_raw_fd() < 3 { rustix::io::fcntl_dupfd_cloexec(&fd, 3)? } else { fd };
-        epoll::add(&self.0, &fd, token.into(), EventFlags::IN)?;
+        self.add(&fd, token)?;
         Ok(Socket { fd, poller: self.clone() })
     }
 }
@@ -138,7 +147,7 @@ impl AsFd for Poller {
 
 fn stream_socket(address: SocketAddr) -> io::Result<OwnedFd> {
     let family = if address.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
-    let fd = net::socket_with(family, SocketType::STREAM, FLAGS, None)?;
+    let fd = descriptors::open(|| net::socket_with(family, SocketType::STREAM, FLAGS, None))?;
     // Accepted sockets inherit this.
     sockopt::set_tcp_nodelay(&fd, true)?;
     Ok(fd)
@@ -162,7 +171,7 @@ impl Socket {
 
     /// The next connection. One that failed while it waited counts as none.
     pub fn accept(&self, token: Token) -> io::Result<Option<Socket>> {
-        match net::accept_with(&self.fd, FLAGS) {
+        match descriptors::open(|| net::accept_with(&self.fd, FLAGS)) {
             Ok(fd) => self.poller.watch(fd, token).map(Some),
             Err(error @ (Errno::MFILE | Errno::NFILE | Errno::NOBUFS | Errno::NOMEM)) => {
                 Err(error.into())
