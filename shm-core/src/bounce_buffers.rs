@@ -1,14 +1,14 @@
-//! Room for payloads that changes hands with every message.
+//! Payload buffers whose ownership passes to the reader with every message.
 //!
-//! To write a line that another core has read, a core must first take it away from that one. A
-//! line that it has just read itself is in its cache. So two parties who answer each other do best to
-//! write each answer where the last message lay.
+//! Writing a line that another core has read first invalidates that core's copy, while a line that
+//! this core has just read is already in its cache. So a reply is cheapest to write in the buffer
+//! that held the request.
 
 use core::ops::Range;
 
 use crate::sync::Plain;
 
-/// The size of one bounce buffer. A longer payload takes several in a row.
+/// The size of one bounce buffer. A longer payload takes consecutive ones.
 pub const BOUNCE_BUFFER_BYTES: usize = 4096;
 const COUNT: usize = u32::BITS as usize;
 
@@ -25,13 +25,13 @@ impl Default for BounceBuffers {
     }
 }
 
-/// The bounce buffers that one party holds.
+/// The bounce buffers that one party owns.
 pub struct OwnershipMask<'a> {
     bounce_buffers: &'a BounceBuffers,
     held: u32,
 }
 
-/// Bounce buffers in a row, which a mask has found for a payload.
+/// Consecutive bounce buffers that can take a payload.
 pub struct Room<'a, 'h> {
     mask: &'h mut OwnershipMask<'a>,
     first: u8,
@@ -52,8 +52,8 @@ impl<'a> OwnershipMask<'a> {
         Self { bounce_buffers, held: 0 }
     }
 
-    /// The first row of bounce buffers in this mask that holds `size` bytes. Taking the first keeps the
-    /// same few in use. `None` if there is no such row, as for more than all the bounce buffers hold.
+    /// The first run of owned buffers that holds `size` bytes, if there is one. First fit keeps the
+    /// same few buffers in the cache.
     #[inline(always)]
     pub fn room(&mut self, size: usize) -> Option<Room<'a, '_>> {
         let (mut starts, mut covered, count) = (self.held, 1, size.div_ceil(BOUNCE_BUFFER_BYTES));
@@ -85,7 +85,7 @@ impl<'a> OwnershipMask<'a> {
 }
 
 impl Room<'_, '_> {
-    /// What the other mask needs to know, beside the size.
+    /// The index of the first buffer, which the reader needs along with the size.
     #[inline(always)]
     pub fn first(&self) -> u8 {
         self.first

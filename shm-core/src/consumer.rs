@@ -26,6 +26,23 @@ impl<'a, const CELLS: usize, const LINES: usize> Consumer<'a, CELLS, LINES> {
         Self { ring, next: Position::default() }
     }
 
+    /// # Safety
+    /// The ring's last consumer, if it had one, has gone, and that happened before this call.
+    pub(crate) unsafe fn resume(ring: &'a Ring<CELLS, LINES>) -> Self {
+        Self { ring, next: ring.consumed() }
+    }
+
+    pub(crate) fn position(&self) -> Position<CELLS, LINES> {
+        self.next
+    }
+
+    /// The header of the next message, which stays in the ring.
+    #[inline(always)]
+    pub(crate) fn peek(&self) -> Option<CellHeader> {
+        // SAFETY: the message is ready, and only this consumer can free it.
+        self.is_ready().then(|| unsafe { self.ring.cell_header(self.next) })
+    }
+
     /// Whether a message waits.
     #[inline(always)]
     pub fn is_ready(&self) -> bool {
@@ -38,6 +55,14 @@ impl<'a, const CELLS: usize, const LINES: usize> Consumer<'a, CELLS, LINES> {
         if !self.is_ready() {
             return None;
         }
+        // SAFETY: the message is ready.
+        Some(unsafe { self.take(read) })
+    }
+
+    /// # Safety
+    /// A message is ready.
+    #[inline(always)]
+    pub(crate) unsafe fn take<R>(&mut self, read: impl FnOnce(CellHeader, &[u8]) -> R) -> Taken<R> {
         // SAFETY: the message is ready, and only this consumer can free it.
         let (value, next) = unsafe { self.ring.read(self.next, read) };
         // Release: pairs with the Acquire in `Ring::consumed`.
@@ -45,6 +70,6 @@ impl<'a, const CELLS: usize, const LINES: usize> Consumer<'a, CELLS, LINES> {
         // Claiming the flag takes a fence, so it is done only a few times a lap.
         let wake_producers = self.next.passes_milestone(next) && self.ring.consumer.starved.claim();
         self.next = next;
-        Some(Taken { value, wake_producers })
+        Taken { value, wake_producers }
     }
 }

@@ -18,8 +18,9 @@
 mod biased;
 mod bounce_buffers;
 mod consumer;
-mod counters;
 mod fair;
+mod fastbox;
+mod latch;
 mod position;
 mod producer;
 mod ring;
@@ -31,13 +32,14 @@ mod wake;
 pub use biased::{BiasedGuard, BiasedLock, Threads};
 pub use bounce_buffers::{BOUNCE_BUFFER_BYTES, BounceBuffers, OwnershipMask, Room};
 pub use consumer::{Consumer, Taken};
-pub use counters::{Grants, Latch};
 pub use fair::{FairLock, LockMode, Ticket, Turn};
+pub use fastbox::{FASTBOX_MARKER, FastboxReader, FastboxWriter, Lease};
+pub use latch::Latch;
 pub use producer::{Full, Producer, SharedProducer};
 pub use ring::{CellHeader, INLINE_BYTES, LINE_BYTES, Ring};
 pub use slots::{Awaited, SlotData, SlotHeaders, SlotWriter, Step};
 pub use spin::SpinLock;
-pub use wake::WakeFlag;
+pub use wake::{WaiterSet, WakeFlag};
 
 /// The earlier name of [`BounceBuffers`].
 #[deprecated = "renamed to `BounceBuffers`"]

@@ -53,7 +53,13 @@ impl<const CELLS: usize, const LINES: usize> Position<CELLS, LINES> {
         (first..first + count, Self { cells, lines })
     }
 
-    /// Whether writing up to here spares all that is still unread. The differences are signed
+    /// The cells and pool lines from `earlier` to here, skipped lines included.
+    pub(crate) fn lines_since(self, earlier: Self) -> u32 {
+        let cells = self.cells.wrapping_sub(earlier.cells);
+        cells.saturating_add(self.lines.wrapping_sub(earlier.lines))
+    }
+
+    /// Whether writing up to here overwrites nothing unread. The differences are signed
     /// because a producer that is about to lose a race may be behind the consumer.
     #[inline(always)]
     pub(crate) fn spares(self, consumed: Self) -> bool {

@@ -9,8 +9,8 @@ use crate::{CellHeader, Ring};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Full;
 
-/// A burst of messages will soon reach the cell so far ahead. With it fetched, a stream of short
-/// messages between chiplets runs half as fast again.
+/// How many cells ahead a producer prefetches. Between chiplets, that raises the rate of short
+/// messages by half.
 const CELLS_AHEAD: usize = 6;
 
 /// The only producer of a ring. It sends with plain stores.
@@ -25,6 +25,13 @@ impl<'a, const CELLS: usize, const LINES: usize> Producer<'a, CELLS, LINES> {
     /// The ring never has another producer of either kind, in any process.
     pub unsafe fn attach(ring: &'a Ring<CELLS, LINES>) -> Self {
         Self { ring, next: Position::default(), known_consumed: Position::default() }
+    }
+
+    /// # Safety
+    /// The ring has no other producer now, and all its messages were consumed before this call.
+    pub(crate) unsafe fn resume(ring: &'a Ring<CELLS, LINES>) -> Self {
+        let next = ring.consumed();
+        Self { ring, next, known_consumed: next }
     }
 
     /// Sends `size` bytes, which `fill` writes straight into the ring.

@@ -122,15 +122,15 @@ impl<const CELLS: usize, const LINES: usize> Ring<CELLS, LINES> {
 
     #[inline]
     pub(crate) fn consumed(&self) -> Position<CELLS, LINES> {
-        // Acquire: pairs with the Release in `Consumer::receive`.
+        // Acquire: pairs with the Release in `Consumer::take`.
         Position::from_bits(self.consumer.consumed.load(Ordering::Acquire))
     }
 
     /// Fills the message at `at`, and publishes it.
     ///
     /// # Safety
-    /// The caller has reserved `at` for `size` bytes, at most `MAX_PAYLOAD`, and that spares all
-    /// unread messages.
+    /// The caller has reserved `at` for `size` bytes, at most `MAX_PAYLOAD`, and that overwrites
+    /// no unread message.
     #[inline(always)]
     pub(crate) unsafe fn write(
         &self,
@@ -158,6 +158,14 @@ impl<const CELLS: usize, const LINES: usize> Ring<CELLS, LINES> {
     pub(crate) fn is_ready(&self, at: Position<CELLS, LINES>) -> bool {
         // Acquire: pairs with the Release in `write`.
         self.cells[at.cell()].stamp.load(Ordering::Acquire) == at.stamp()
+    }
+
+    /// # Safety
+    /// `at` is ready, and has not been consumed.
+    #[inline(always)]
+    pub(crate) unsafe fn cell_header(&self, at: Position<CELLS, LINES>) -> CellHeader {
+        // SAFETY: no producer takes the cell until the message is consumed.
+        unsafe { self.cells[at.cell()].body.read(0..1)[0].cell_header }
     }
 
     /// Shows the message at `at` to `read`, and gives the position after it.

@@ -1,6 +1,6 @@
 //! Lets a party sleep without making the others pay for a system call on every message.
 
-use crate::sync::{AtomicU32, Ordering, fence};
+use crate::sync::{AtomicU32, AtomicU64, Ordering, fence};
 
 /// Says that somebody may be asleep. How to sleep and to wake is up to the caller.
 ///
@@ -47,5 +47,38 @@ impl WakeFlag {
     #[inline]
     pub fn claim_unfenced(&self) -> bool {
         self.0.load(Ordering::Relaxed) != 0 && self.0.swap(0, Ordering::Relaxed) != 0
+    }
+}
+
+/// Which producers wait for room in a shared ring. Zeroed memory is an empty set.
+///
+/// A producer calls [`insert`](Self::insert), and then
+/// [`request_wake`](crate::SharedProducer::request_wake). A consumer that is told to wake producers
+/// calls [`take`](Self::take). Producers whose numbers differ by a multiple of 1,024 share a bit.
+#[derive(Default)]
+#[repr(C, align(128))]
+pub struct WaiterSet([AtomicU64; WAITER_WORDS]);
+
+const WAITER_WORDS: usize = 16;
+
+impl WaiterSet {
+    /// Adds a producer.
+    pub fn insert(&self, producer: usize) {
+        self.0[producer / 64 % WAITER_WORDS].fetch_or(1 << (producer % 64), Ordering::Relaxed);
+        // Pairs with the fence in `take`: whoever claims the ring's flag also sees this bit.
+        fence(Ordering::SeqCst);
+    }
+
+    /// Empties the set, and calls `wake` for each member. All numbers are below `producers`.
+    pub fn take(&self, producers: usize, mut wake: impl FnMut(usize)) {
+        fence(Ordering::SeqCst);
+        for (index, word) in self.0.iter().enumerate().take(producers.div_ceil(64)) {
+            let mut bits = word.swap(0, Ordering::Relaxed);
+            while bits != 0 {
+                let first = 64 * index + bits.trailing_zeros() as usize;
+                (first..producers).step_by(64 * WAITER_WORDS).for_each(&mut wake);
+                bits &= bits - 1;
+            }
+        }
     }
 }

@@ -3,7 +3,7 @@
 
 use std::collections::VecDeque;
 
-use muster_shm_core::{BOUNCE_BUFFER_BYTES, BounceBuffers, Full, OwnershipMask, Ring};
+use muster_shm_core::{BOUNCE_BUFFER_BYTES, BounceBuffers, Full, OwnershipMask, Ring, WaiterSet};
 
 type Small = Ring<16, 64>;
 
@@ -86,7 +86,7 @@ fn each_of_many_producers_keeps_its_order() {
 fn bounce_buffers_go_back_and_forth_and_the_first_row_that_fits_is_chosen() {
     let (bounce_buffers, mut random) =
         (Box::<BounceBuffers>::default(), fastrand::Rng::with_seed(2));
-    // SAFETY: the only full hand.
+    // SAFETY: the only full mask.
     let mut masks =
         [unsafe { OwnershipMask::full(&bounce_buffers) }, OwnershipMask::empty(&bounce_buffers)];
     let (mut holders, mut under_way) = ([Some(0); 32], VecDeque::new());
@@ -103,10 +103,25 @@ fn bounce_buffers_go_back_and_forth_and_the_first_row_that_fits_is_chosen() {
             room.fill(|out| out.fill(mark));
         }
         if let Some((to, first, bytes)) = under_way.pop_front_if(|_| random.bool()) {
-            // SAFETY: the other hand has filled them.
+            // SAFETY: the other mask has filled them.
             assert!(unsafe { masks[to].take(first, bytes.len()) } == Some(&bytes));
             holders[first.into()..][..bytes.len().div_ceil(BOUNCE_BUFFER_BYTES)].fill(Some(to));
         }
     }
     assert!(masks.iter_mut().all(|mask| mask.room(33 * BOUNCE_BUFFER_BYTES).is_none()));
+}
+
+#[test]
+fn a_waiter_set_gives_its_members_once_with_those_that_share_their_bits() {
+    let waiters = WaiterSet::default();
+    let take = |producers| {
+        let mut woken = Vec::new();
+        waiters.take(producers, |producer| woken.push(producer));
+        woken
+    };
+    [0, 64, 255].into_iter().for_each(|producer| waiters.insert(producer));
+    assert_eq!(take(256), [0, 64, 255]);
+    assert!(take(256).is_empty());
+    waiters.insert(1030);
+    assert_eq!(take(2050), [6, 1030]);
 }

@@ -2,7 +2,8 @@
 //!
 //! On Zen 5, `rep movsb` is the fastest way, and between chiplets three times as fast as a vector
 //! loop. On Zen 3 it is a tenth slower than the loop, and half as fast where the two addresses are
-//! close modulo the page size. `memcpy` chooses between them for one core's needs.
+//! close modulo the page size. So AMD's processors before Zen 5 use loops. `memcpy` is no
+//! substitute, since it is tuned for data in one core's cache.
 
 /// Copies between places that are probably in this core's cache.
 #[inline]
@@ -22,10 +23,10 @@ pub fn reclaiming(from: &[u8], to: &mut [u8]) {
     copy(from, to, Way::Reclaiming);
 }
 
-/// Copies straight to memory, without first fetching the lines from wherever they are.
+/// Copies with non-temporal stores, which bypass the cache and need no read for ownership.
 #[inline]
 pub fn past_cache(from: &[u8], to: &mut [u8]) {
-    copy(from, to, Way::PastCache);
+    copy(from, to, Way::NonTemporal);
 }
 
 #[derive(Clone, Copy)]
@@ -33,13 +34,13 @@ enum Way {
     Cached,
     Fetching,
     Reclaiming,
-    PastCache,
+    NonTemporal,
 }
 
-/// Whether [`reclaiming`] must take each line from its reader. `rep movsb` need not, because it
-/// writes lines whole.
+/// Whether [`reclaiming`] must fetch each line before it writes it. `rep movsb` need not, because
+/// it writes whole lines.
 #[inline]
-pub fn reclaiming_waits() -> bool {
+pub fn reads_for_ownership() -> bool {
     #[cfg(target_arch = "x86_64")]
     return *x86::PREFERS_LOOPS;
     #[cfg(not(target_arch = "x86_64"))]
@@ -53,10 +54,10 @@ fn copy(from: &[u8], to: &mut [u8], _: Way) {
 
 #[cfg(target_arch = "x86_64")]
 fn copy(from: &[u8], to: &mut [u8], way: Way) {
-    /// Up to here, `rep movsb` takes longer to start than it saves a reader.
+    /// Up to here, the start-up cost of `rep movsb` outweighs its speed for a reader.
     const SHORT_BYTES: usize = 4 << 10;
     let wants_loop = match way {
-        Way::PastCache => true,
+        Way::NonTemporal => true,
         Way::Fetching if to.len() <= SHORT_BYTES => true,
         _ => *x86::PREFERS_LOOPS,
     };
@@ -88,8 +89,8 @@ mod x86 {
     });
 
     /// About two pages.
-    const TWO_PLACES_LINES: usize = 120;
-    /// How far ahead of its stores a copy asks for lines.
+    const TWO_STREAMS_LINES: usize = 120;
+    /// How far ahead of its stores a copy prefetches.
     const LINES_AHEAD: usize = 32;
 
     #[repr(align(64))]
@@ -124,9 +125,9 @@ mod x86 {
                 .for_each(|(to, half)| unsafe { (&raw mut *to).write_volatile(half) });
         };
         match way {
-            // The processor fetches ahead within each page, so two places at once keep more lines
-            // on their way. Between chiplets that saves a seventh of the time.
-            Way::Fetching if lines.len() >= TWO_PLACES_LINES => {
+            // The processor prefetches within each page, so two streams keep more lines in
+            // flight. Between chiplets that saves a seventh of the time.
+            Way::Fetching if lines.len() >= TWO_STREAMS_LINES => {
                 let half = lines.len() / 2;
                 let (front, back) = lines.split_at_mut(half);
                 for (front, back) in zip(zip(front, from), zip(&mut *back, &from[half..])) {
@@ -142,7 +143,7 @@ mod x86 {
                 store((line, from));
             }),
             Way::Cached | Way::Fetching => zip(lines, from).for_each(store),
-            Way::PastCache => {
+            Way::NonTemporal => {
                 for (line, from) in zip(lines, from) {
                     // SAFETY: `to` is aligned, and the fence below follows.
                     zip(&mut line.0, load(from)).for_each(|(to, half)| unsafe { _mm256_stream_si256(to, half) });

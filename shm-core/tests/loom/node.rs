@@ -1,24 +1,11 @@
-//! How the ranks of a node check in, claim rings, and run collectives in slots.
+//! How the ranks of a node check in and run collectives in slots.
 
 use loom::sync::Arc;
 use loom::sync::atomic::{AtomicU32, Ordering};
 use loom::thread;
-use muster_shm_core::{Grants, Latch, SlotData, SlotHeaders, SlotWriter, WakeFlag};
+use muster_shm_core::{Latch, SlotData, SlotHeaders, SlotWriter, WakeFlag};
 
 use crate::{Bell, check, until};
-
-#[test]
-fn each_grant_goes_to_one_claimant() {
-    check(|| {
-        let grants = Arc::new(Grants::default());
-        let others = [grants.clone(), grants.clone()].map(|it| thread::spawn(move || it.claim(2)));
-        let own = grants.claim(2);
-        let [first, second] = others.map(|other| other.join().unwrap());
-        let mut claims = [own, first, second];
-        claims.sort_unstable();
-        assert_eq!(claims, [None, Some(0), Some(1)]);
-    });
-}
 
 #[test]
 fn the_last_to_check_in_wakes_a_sleeper_who_sees_what_all_wrote() {

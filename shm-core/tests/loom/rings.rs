@@ -3,7 +3,7 @@
 use loom::sync::Arc;
 use loom::thread;
 use muster_shm_core::{
-    BounceBuffers, Consumer, OwnershipMask, Producer, Ring, SharedProducer, WakeFlag,
+    BounceBuffers, Consumer, OwnershipMask, Producer, Ring, SharedProducer, WaiterSet, WakeFlag,
 };
 
 use crate::{Bell, check, until};
@@ -163,6 +163,43 @@ fn a_producer_that_sleeps_on_a_full_ring_is_woken() {
 }
 
 #[test]
+fn a_producer_that_sleeps_on_a_full_shared_ring_is_in_the_waiter_set() {
+    check(|| {
+        let shared = Arc::<(Tiny, WaiterSet, Bell)>::default();
+        let theirs = shared.clone();
+        let sender = thread::spawn(move || {
+            let (ring, waiters, bell) = &*theirs;
+            // SAFETY: the ring has shared producers only.
+            let producer = unsafe { SharedProducer::attach(ring) };
+            for mark in 1..=3u8 {
+                let mut requested = false;
+                while producer.send([mark.into(); 4], 1, |out| out.fill(mark)).is_err() {
+                    if requested {
+                        bell.wait();
+                    } else {
+                        waiters.insert(5);
+                        producer.request_wake();
+                    }
+                    requested = !requested;
+                }
+            }
+        });
+        let (ring, waiters, bell) = &*shared;
+        // SAFETY: the only consumer.
+        let mut consumer = unsafe { Consumer::attach(ring) };
+        for _ in 1..=3 {
+            if until(|| consumer.receive(verify)).wake_producers {
+                waiters.take(8, |producer| {
+                    assert_eq!(producer, 5);
+                    bell.ring();
+                });
+            }
+        }
+        sender.join().unwrap();
+    });
+}
+
+#[test]
 fn an_answer_is_written_in_the_bounce_buffer_of_its_question() {
     /// One party's turn, with the ring that it reads and the one that it writes.
     fn play(mut mask: OwnershipMask<'_>, [from, to]: [&Tiny; 2], marks: [u8; 2]) {
@@ -188,7 +225,7 @@ fn an_answer_is_written_in_the_bounce_buffer_of_its_question() {
             let answering = thread::spawn(move || {
                 play(OwnershipMask::empty(&theirs.0), [&theirs.1, &theirs.2], [2, 4])
             });
-            // SAFETY: the only full hand.
+            // SAFETY: the only full mask.
             play(unsafe { OwnershipMask::full(&shared.0) }, [&shared.2, &shared.1], [1, 3]);
             answering.join().unwrap();
         });

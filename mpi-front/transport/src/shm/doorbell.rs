@@ -1,7 +1,7 @@
 //! Wakes a sleeping rank. A socket, unlike a futex, can be awaited together with the network.
 //!
-//! The kernel picks the name, in Linux's abstract namespace, so there is no file. What a datagram
-//! holds is never read: all that a stranger could do is to make a rank look at its rings.
+//! The kernel picks the name, in Linux's abstract namespace, so there is no file. A datagram's
+//! content is ignored, so another user's process can cause no more than a spurious wake-up.
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};

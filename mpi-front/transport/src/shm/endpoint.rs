@@ -2,161 +2,92 @@
 
 use std::sync::atomic::Ordering;
 
-use muster_shm_core::CellHeader;
+use muster_shm_core::{CellHeader, Consumer};
 
 use super::Node;
-use super::fastbox::{self, FastboxReader, FastboxWriter, OwnershipMasks};
-use super::layout::{
-    ControlBlock, MAX_FASTBOXES, RECEIVE_QUEUE_CELLS, RECEIVE_QUEUE_LINES, ReceiveQueue,
-};
-use super::stores::Stores;
+use super::bounce::Label;
+use super::fastboxes::Fastboxes;
+use super::layout::{QUEUE_CELLS, QUEUE_LINES, QueueRing};
+use super::route::{Class, Fastbox, QueueLabel, Route};
 use crate::{Full, Header, Payload, Peer, Sink};
 
-type ReceiveQueueReader<'a> =
-    muster_shm_core::Consumer<'a, RECEIVE_QUEUE_CELLS, RECEIVE_QUEUE_LINES>;
-type ReceiveQueueWriter<'a> =
-    muster_shm_core::SharedProducer<'a, RECEIVE_QUEUE_CELLS, RECEIVE_QUEUE_LINES>;
-
-/// A sender asks for a fastbox after this many packets, which start-up alone does not reach.
-const PACKETS_BEFORE_FASTBOX: u8 = 16;
-
-/// The most packets from one fastbox in a poll, so that no sender starves the others.
+/// The most packets from one ring in a poll, so that no sender starves the others.
 const PACKETS_PER_TURN: usize = 32;
 
 /// This rank's ends of the node's rings.
 ///
-/// Every rank has one receive queue that all may write to. Its busiest senders each get a fastbox of their
-/// own instead, so a node's memory grows with its ranks and not with their square.
+/// Every rank has one receive queue that all may write to, and a fixed number of fastboxes that it
+/// grants to its busiest senders. So a node's memory grows with its ranks, not with their square.
 pub struct Endpoint<'a> {
     node: &'a Node,
     members: Vec<Peer>,
     routes: Vec<Route<'a>>,
-    receive_queue: ReceiveQueueReader<'a>,
-    /// With each sender and its place.
-    fastboxes: heapless::Vec<(Peer, u16, FastboxReader<'a>), MAX_FASTBOXES>,
+    receive_queue: Consumer<'a, QUEUE_CELLS, QUEUE_LINES>,
+    /// For each sender, its ordered packets that have come through the receive queue.
+    dequeued: Box<[u32]>,
+    fastboxes: Fastboxes<'a>,
 }
 
-struct Route<'a> {
-    control_block: &'a ControlBlock,
-    receive_queue: ReceiveQueueWriter<'a>,
-    fastbox: Fastbox<'a>,
-    masks: OwnershipMasks<'a>,
-    stores: Stores,
-}
-
-enum Fastbox<'a> {
-    Unclaimed {
-        packets: u8,
-    },
-    /// The next packet through the receive queue says that the rest come by this fastbox, which keeps order.
-    Claimed(u8),
-    Open(FastboxWriter<'a>),
-    Unavailable,
-}
-
-/// The first word of a cell's header in a receive queue.
-struct Label {
-    kind: u8,
-    /// One more than the fastbox that the sender moves to, or zero.
-    next_fastbox: u8,
-    sender: u16,
-}
-
-impl Label {
-    #[inline(always)]
-    fn onto(self, [a, b, c]: [u32; 3]) -> CellHeader {
-        let word = u32::from(self.kind) | u32::from(self.next_fastbox) << 8;
-        [word | u32::from(self.sender) << 16, a, b, c]
-    }
-
-    #[inline(always)]
-    fn from([word, a, b, c]: CellHeader) -> (Self, Header) {
-        let label =
-            Self { kind: word as u8, next_fastbox: (word >> 8) as u8, sender: (word >> 16) as u16 };
-        (label, Header { kind: word as u8, words: [a, b, c] })
-    }
+/// The two sizes of fastbox.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FastboxSize {
+    /// For short packets. Others overflow into the receive queue.
+    Small,
+    /// For streams of any packets.
+    Large,
 }
 
 impl<'a> Endpoint<'a> {
     /// The largest payload of one packet.
-    pub const MAX_PAYLOAD: usize = ReceiveQueue::MAX_PAYLOAD;
+    pub const MAX_PAYLOAD: usize = QueueRing::MAX_PAYLOAD;
 
-    /// The ends of `node`, whose ranks are the processes `members`. Each node gives them once.
+    /// The endpoint of `node`, whose ranks are the processes `members`. A node has only one. Send
+    /// to a rank only once it has joined the node.
     pub fn new(node: &'a Node, members: Vec<Peer>) -> Option<Self> {
-        let layout = &node.layout;
-        if members.len() != layout.ranks() || node.has_endpoint.swap(true, Ordering::Relaxed) {
+        let ranks = node.layout.ranks();
+        if members.len() != ranks || node.has_endpoint.swap(true, Ordering::Relaxed) {
             return None;
         }
-        let route = |rank| Route {
-            control_block: layout.control_block(rank),
-            // SAFETY: receive queues have shared producers only.
-            receive_queue: unsafe { ReceiveQueueWriter::attach(layout.receive_queue(rank)) },
-            fastbox: if rank == node.rank {
-                Fastbox::Unavailable
-            } else {
-                Fastbox::Unclaimed { packets: 0 }
-            },
-            masks: OwnershipMasks::default(),
-            stores: Stores::default(),
-        };
-        let routes = (0..layout.ranks()).map(route).collect();
-        // SAFETY: each place has one node, and each node one endpoint.
-        let receive_queue = unsafe { ReceiveQueueReader::attach(layout.receive_queue(node.rank)) };
-        Some(Self { node, members, routes, receive_queue, fastboxes: heapless::Vec::new() })
+        Some(Self {
+            node,
+            members,
+            routes: (0..ranks).map(|to| Route::new(node, to)).collect(),
+            // SAFETY: each local rank has one node, and each node one endpoint.
+            receive_queue: unsafe { Consumer::attach(&node.layout.receive_queue(node.rank).ring) },
+            dequeued: vec![0; ranks].into(),
+            fastboxes: Fastboxes::new(node),
+        })
     }
 
-    /// Takes the packet, or none of it. `to` is a place among the node's ranks.
+    /// Takes the packet, or none of it. `to` is a local rank.
     #[inline(always)]
     pub fn send(&mut self, to: usize, header: Header, payload: &impl Payload) -> Result<(), Full> {
-        let route = &mut self.routes[to];
-        let Fastbox::Open(fastbox) = &mut route.fastbox else {
-            return self.send_to_receive_queue(to, header, payload);
-        };
-        route.masks.send(fastbox, &mut route.stores, header, payload)?;
-        // A fence would stall each send until its cell's line had crossed to this core.
-        if route.control_block.asleep.claim_unfenced() {
-            self.node.ring(route.control_block);
-        }
-        Ok(())
+        self.routes[to].send(self.node, header, payload)
     }
 
-    /// As [`send`](Self::send), but never through a fastbox. Only packets that go this way keep their
-    /// order among each other.
-    #[inline(never)]
+    /// As [`send`](Self::send), but never through a fastbox. These packets keep their order among
+    /// each other only.
     pub fn send_to_receive_queue(
         &mut self,
         to: usize,
         header: Header,
         payload: &impl Payload,
     ) -> Result<(), Full> {
-        let route = &mut self.routes[to];
-        let next_fastbox =
-            if let Fastbox::Claimed(fastbox) = route.fastbox { fastbox + 1 } else { 0 };
-        let label = Label { kind: header.kind, next_fastbox, sender: self.node.rank as u16 };
-        let fill = |out: &mut [u8]| route.stores.write(payload, out);
-        route
-            .receive_queue
-            .send(label.onto(header.words), payload.size(), fill)
-            .map_err(|_| Full)?;
-        if route.control_block.asleep.claim() {
-            self.node.ring(route.control_block);
+        self.routes[to].enqueue(self.node, Class::Unordered, header, payload)
+    }
+
+    /// The fastbox through which this rank now sends to `to`.
+    pub fn fastbox_to(&self, to: usize) -> Option<FastboxSize> {
+        match self.routes[to].fastbox {
+            Fastbox::None => None,
+            Fastbox::Small { .. } => Some(FastboxSize::Small),
+            Fastbox::Large(_) | Fastbox::LargeUnmarked(_) => Some(FastboxSize::Large),
         }
-        match &mut route.fastbox {
-            Fastbox::Unclaimed { packets: PACKETS_BEFORE_FASTBOX } => {
-                route.fastbox = claim_fastbox(self.node, to)
-            }
-            Fastbox::Unclaimed { packets } => *packets += 1,
-            &mut Fastbox::Claimed(fastbox) => {
-                let fastbox = self.node.layout.fastbox(to, fastbox.into());
-                // SAFETY: the control block's counter gave this fastbox to this sender alone.
-                unsafe {
-                    route.fastbox = Fastbox::Open(FastboxWriter::attach(&fastbox.ring));
-                    route.masks.add_own(&fastbox.bounce_buffers);
-                }
-            }
-            Fastbox::Open(_) | Fastbox::Unavailable => {}
-        }
-        Ok(())
+    }
+
+    /// How many fastboxes a poll looks at.
+    pub fn polled_fastboxes(&self) -> usize {
+        self.fastboxes.large.len() + self.fastboxes.small.len()
     }
 
     /// Delivers one packet from each ring, and more only while the sink expects them, so that a
@@ -164,80 +95,140 @@ impl<'a> Endpoint<'a> {
     #[inline(always)]
     pub fn poll(&mut self, sink: &mut impl Sink) -> bool {
         let mut any = self.receive_queue.is_ready() && self.poll_receive_queue(sink);
-        for (from, place, fastbox) in &mut self.fastboxes {
+        for fastbox in &mut self.fastboxes.large {
             for turn in 0..PACKETS_PER_TURN {
-                let taken = fastbox.receive(
+                let taken = fastbox.reader.receive(
                     #[inline(always)]
                     |cell_header, in_ring| {
-                        let route = &mut self.routes[usize::from(*place)];
-                        // An answer is likely. Its cell crosses over while this packet is handled.
+                        let route = &mut self.routes[usize::from(fastbox.sender)];
+                        // A reply is likely, so prefetch its cell while this packet is handled.
                         if turn == 0
-                            && let Fastbox::Open(back) = &route.fastbox
+                            && let Fastbox::Large(back) = &route.fastbox
                         {
                             back.prepare();
                         }
-                        let (label, header) = fastbox::Label::from(cell_header);
                         // SAFETY: it has just come through the fastbox of this route's peer.
-                        let in_bounce_buffers = unsafe { route.masks.take(label) };
-                        sink.packet(*from, header, in_bounce_buffers.unwrap_or(in_ring));
+                        unsafe { deliver(sink, fastbox.from, route, cell_header, in_ring) };
                     },
                 );
                 let Some(taken) = taken else { break };
                 any = true;
                 if taken.wake_producers {
-                    self.node.wake_all();
+                    self.node.wake_rank(fastbox.sender.into());
                 }
-                if !sink.expects_more() {
+                if taken.value.is_some() && !sink.expects_more() {
                     break;
                 }
             }
         }
+        if !self.fastboxes.small.is_empty() {
+            any |= self.poll_small_fastboxes(sink);
+        }
+        any
+    }
+
+    /// Nobody waits for room in a small fastbox, so there is nobody to wake.
+    #[inline(never)]
+    fn poll_small_fastboxes(&mut self, sink: &mut impl Sink) -> bool {
+        let mut any = false;
+        for fastbox in &mut self.fastboxes.small {
+            for _ in 0..PACKETS_PER_TURN {
+                let taken = fastbox.reader.receive(|cell_header, payload| {
+                    self.fastboxes.policy.count_packet(fastbox.sender, payload.len());
+                    sink.packet(fastbox.from, Label::decode(cell_header).1, payload);
+                });
+                let Some(taken) = taken else { break };
+                (any, fastbox.is_idle) = (true, false);
+                if taken.value.is_some() && !sink.expects_more() {
+                    break;
+                }
+            }
+        }
+        self.fastboxes.after_poll(&mut self.routes);
         any
     }
 
     #[inline(never)]
     fn poll_receive_queue(&mut self, sink: &mut impl Sink) -> bool {
-        let Some(taken) = self.receive_queue.receive(|cell_header, payload| {
-            let (label, header) = Label::from(cell_header);
-            let from = self.members[usize::from(label.sender)];
-            sink.packet(from, header, payload);
-            label.next_fastbox.checked_sub(1).map(|fastbox| (from, label.sender, fastbox))
-        }) else {
-            return false;
-        };
-        if let Some((from, place, fastbox)) = taken.value {
-            let fastbox = self.node.layout.fastbox(self.node.rank, fastbox.into());
-            self.routes[usize::from(place)].masks.add_peers(&fastbox.bounce_buffers);
-            // SAFETY: a fastbox is claimed once and announced once, to its owner's only endpoint.
-            let opened =
-                self.fastboxes.push((from, place, unsafe { FastboxReader::attach(&fastbox.ring) }));
-            debug_assert!(opened.is_ok(), "a station has at most MAX_LANES lanes");
+        let Self { node, members, routes, receive_queue, dequeued, fastboxes } = self;
+        for _ in 0..PACKETS_PER_TURN {
+            let taken = receive_queue.receive(|cell_header, payload| {
+                let (QueueLabel { class, sender }, header) = QueueLabel::decode(cell_header);
+                let (rank, from) = (usize::from(sender), members[usize::from(sender)]);
+                if class == Class::Unordered || rank == node.rank {
+                    return sink.packet(from, header, payload);
+                }
+                let has_fastbox = fastboxes.policy.has_fastbox(sender);
+                if has_fastbox {
+                    drain_fastbox(node, fastboxes, sender, &mut routes[rank], sink);
+                }
+                dequeued[rank] = dequeued[rank].wrapping_add(1);
+                if class == Class::Revoke {
+                    return routes[rank].release_fastbox(node);
+                }
+                sink.packet(from, header, payload);
+                fastboxes.policy.count_packet(sender, payload.len());
+                if fastboxes.policy.is_offer_due(sender, dequeued[rank]) {
+                    fastboxes.offer(routes, sender, from, dequeued[rank]);
+                }
+            });
+            let Some(taken) = taken else { break };
+            if taken.wake_producers {
+                let waiters = &node.layout.receive_queue(node.rank).waiters;
+                waiters.take(members.len(), |rank| node.wake_rank(rank));
+            }
+            if !sink.expects_more() {
+                break;
+            }
         }
-        if taken.wake_producers {
-            self.node.wake_all();
-        }
+        fastboxes.rebalance_if_due(routes);
         true
     }
 
-    /// Asks `to` for the doorbell when its full ring has room. Try once more before sleeping.
+    /// Asks `to` for the doorbell when its full ring has room. Arm the doorbell first, and try
+    /// once more before sleeping.
     pub fn request_room(&self, to: usize) {
-        self.routes[to].receive_queue.request_wake();
-        if let Fastbox::Open(fastbox) = &self.routes[to].fastbox {
-            fastbox.request_wake();
-        }
+        self.routes[to].request_room(self.node);
     }
 }
 
-/// Takes one of the fastboxes of `owner`, if one is left and there is memory for it.
-#[cold]
-fn claim_fastbox<'a>(node: &Node, owner: usize) -> Fastbox<'a> {
-    let layout = &node.layout;
-    let has_memory = |&fastbox: &u32| {
-        let bytes = layout.fastbox_bytes(owner, fastbox as usize);
-        layout.segment().is_some_and(|segment| segment.reserve(bytes).is_ok())
-    };
-    let fastbox = layout.control_block(owner).fastboxes_claimed.claim(layout.fastboxes() as u32);
-    fastbox
-        .filter(has_memory)
-        .map_or(Fastbox::Unavailable, |fastbox| Fastbox::Claimed(fastbox as u8))
+/// Delivers what `sender` put in its fastbox before the packet that heads the receive queue.
+fn drain_fastbox(
+    node: &Node,
+    fastboxes: &mut Fastboxes<'_>,
+    sender: u16,
+    route: &mut Route<'_>,
+    sink: &mut impl Sink,
+) {
+    if let Some(fastbox) = fastboxes.large.iter_mut().find(|it| it.sender == sender) {
+        let may_wait = fastbox.reader.drain_before_queued(|cell_header, in_ring| {
+            // SAFETY: it has just come through the fastbox of this route's peer.
+            unsafe { deliver(sink, fastbox.from, route, cell_header, in_ring) }
+        });
+        if may_wait {
+            node.wake_rank(sender.into());
+        }
+    } else if let Some(fastbox) = fastboxes.small.iter_mut().find(|it| it.sender == sender) {
+        fastbox.is_idle = false;
+        fastbox.reader.drain_before_queued(|cell_header, payload| {
+            fastboxes.policy.count_packet(sender, payload.len());
+            sink.packet(fastbox.from, Label::decode(cell_header).1, payload);
+        });
+    }
+}
+
+/// # Safety
+/// The cell has just come through the large fastbox of the route's peer.
+#[inline(always)]
+unsafe fn deliver(
+    sink: &mut impl Sink,
+    from: Peer,
+    route: &mut Route<'_>,
+    cell_header: CellHeader,
+    in_ring: &[u8],
+) {
+    let (label, header) = Label::decode(cell_header);
+    // SAFETY: the caller vouches for it.
+    let in_bounce_buffers = unsafe { route.masks.take(label) };
+    sink.packet(from, header, in_bounce_buffers.unwrap_or(in_ring));
 }

@@ -6,34 +6,50 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use memmap2::{MmapOptions, MmapRaw};
 use muster_session::Segment;
-use muster_shm_core::{BounceBuffers, Grants, Latch, WakeFlag};
+use muster_shm_core::{BounceBuffers, Latch, Lease, Ring, WaiterSet, WakeFlag};
 use static_assertions::const_assert_eq;
 
 use super::slots::{self, GROUPS};
 
-/// Several windows of small messages.
-pub(super) const FASTBOX_CELLS: usize = 256;
+/// Several windows of short messages.
+pub(super) const LARGE_CELLS: usize = 256;
 /// 384 KiB. By its next use a line has mostly left the reader's own cache, and is cheaper to write:
 /// on Zen 3, messages of 1 MiB take a quarter longer with 256 KiB.
-pub(super) const FASTBOX_LINES: usize = 6144;
-/// A few small messages from each of many senders.
-pub(super) const RECEIVE_QUEUE_CELLS: usize = 512;
-/// 256 KiB, which is what the fastboxes leave of a rank's 4 MiB.
-pub(super) const RECEIVE_QUEUE_LINES: usize = 4096;
-/// Single-producer rings that a rank grants to busy senders: its neighbours in three dimensions.
-pub(super) const MAX_FASTBOXES: usize = 4;
+pub(super) const LARGE_LINES: usize = 6144;
+/// As many as fit in a rank's 4 MiB beside everything else.
+pub(super) const LARGE_FASTBOXES: usize = 4;
+pub(super) const SMALL_CELLS: usize = 64;
+/// What the cells leave of 16 KiB. It allows payloads of 3,008 bytes.
+pub(super) const SMALL_LINES: usize = 188;
+/// The 26 neighbours of a 27-point stencil, and some to spare.
+pub(super) const SMALL_FASTBOXES: usize = 32;
+/// A few short messages from each of many senders.
+pub(super) const QUEUE_CELLS: usize = 512;
+/// 256 KiB, which allows payloads of 64 KiB.
+pub(super) const QUEUE_LINES: usize = 4096;
 /// Words in a mask of processors, as in glibc's `cpu_set_t`.
 pub(super) const CPU_WORDS: usize = 16;
 
-pub(super) type ReceiveQueue = muster_shm_core::Ring<RECEIVE_QUEUE_CELLS, RECEIVE_QUEUE_LINES>;
+pub(super) type QueueRing = Ring<QUEUE_CELLS, QUEUE_LINES>;
+pub(super) type SmallRing = Ring<SMALL_CELLS, SMALL_LINES>;
 
-/// The memory of a fastbox. Processors fetch ahead within a page, so the bounce buffers and the ring's pool
-/// each begin one.
+/// A rank's receive queue, and what else only its senders touch. It fills whole pages, which can
+/// therefore lie on that rank's NUMA node.
 #[repr(C, align(4096))]
-pub(super) struct Fastbox {
+pub(super) struct ReceiveQueue {
+    /// One for each fastbox, the large ones first.
+    pub(super) leases: [Lease; LARGE_FASTBOXES + SMALL_FASTBOXES],
+    /// The senders that wait for room in `ring`.
+    pub(super) waiters: WaiterSet,
+    pub(super) ring: QueueRing,
+}
+
+/// Processors prefetch within a page, so the bounce buffers and the ring's pool each begin one.
+#[repr(C, align(4096))]
+pub(super) struct LargeFastbox {
     pub(super) bounce_buffers: BounceBuffers,
     _before_ring: [u8; 4096 - 256],
-    pub(super) ring: muster_shm_core::Ring<FASTBOX_CELLS, FASTBOX_LINES>,
+    pub(super) ring: Ring<LARGE_CELLS, LARGE_LINES>,
 }
 
 /// Facts about the whole node.
@@ -49,12 +65,12 @@ pub(super) struct NodeHeader {
     pub(super) cpus: [AtomicU64; CPU_WORDS],
 }
 
-/// What senders need to know about one rank. Read on every send, and rarely written.
+/// What senders need to know about one rank. Read on every send, and rarely written. All ranks'
+/// blocks lie together, so reading them takes few page tables.
 #[repr(C, align(128))]
 pub(super) struct ControlBlock {
     pub(super) doorbell: AtomicU64,
     pub(super) asleep: WakeFlag,
-    pub(super) fastboxes_claimed: Grants,
     /// Where the rank ran when it last looked. Kept up on oversubscribed nodes only.
     pub(super) processor: AtomicU32,
 }
@@ -62,9 +78,9 @@ pub(super) struct ControlBlock {
 const_assert_eq!(size_of::<NodeHeader>(), 256);
 const_assert_eq!(std::mem::offset_of!(NodeHeader, cpus), 24);
 const_assert_eq!(size_of::<ControlBlock>(), 128);
-const_assert_eq!(std::mem::offset_of!(ControlBlock, fastboxes_claimed), 12);
-const_assert_eq!(size_of::<ReceiveQueue>(), 256 + (288 << 10));
-const_assert_eq!(size_of::<Fastbox>(), 532 << 10);
+const_assert_eq!(size_of::<ReceiveQueue>(), 292 << 10);
+const_assert_eq!(size_of::<SmallRing>(), 16 << 10);
+const_assert_eq!(size_of::<LargeFastbox>(), 532 << 10);
 
 enum Memory {
     Shared(Segment),
@@ -80,11 +96,11 @@ pub(super) struct Layout {
 impl Layout {
     /// The size of the segment, of which only receive queues, granted fastboxes and claimed slots take up memory.
     pub(super) fn size(ranks: usize) -> Option<usize> {
-        let rings = size_of::<ReceiveQueue>() + fastboxes(ranks) * size_of::<Fastbox>();
+        let rings = size_of::<ReceiveQueue>() + fastboxes_size(fastboxes(ranks));
         let each = size_of::<ControlBlock>()
             + rings
             + GROUPS * (size_of::<slots::Headers>() + size_of::<slots::Data>());
-        ranks.checked_mul(each)?.checked_add(size_of::<NodeHeader>() + align_of::<Fastbox>())
+        ranks.checked_mul(each)?.checked_add(size_of::<NodeHeader>() + align_of::<ReceiveQueue>())
     }
 
     pub(super) fn private() -> io::Result<Self> {
@@ -128,14 +144,20 @@ impl Layout {
     }
 
     pub(super) fn receive_queue(&self, rank: usize) -> &ReceiveQueue {
-        assert!(rank < self.ranks);
-        // SAFETY: a receive queue for each rank follows the control blocks.
-        unsafe { self.at(receive_queue_offset(self.ranks, rank)) }
+        // SAFETY: `receive_queue_bytes` checks that this is one of the receive queues.
+        unsafe { self.at(self.receive_queue_bytes(rank).start) }
     }
 
-    pub(super) fn fastbox(&self, rank: usize, fastbox: usize) -> &Fastbox {
-        // SAFETY: `fastbox_bytes` checks that this is one of the rings.
-        unsafe { self.at(self.fastbox_bytes(rank, fastbox).start) }
+    pub(super) fn large_fastbox(&self, rank: usize, index: usize) -> &LargeFastbox {
+        assert!(index < LARGE_FASTBOXES);
+        // SAFETY: `fastbox_bytes` checks that this is one of the fastboxes.
+        unsafe { self.at(self.fastbox_bytes(rank, index).start) }
+    }
+
+    pub(super) fn small_fastbox(&self, rank: usize, index: usize) -> &SmallRing {
+        assert!(index >= LARGE_FASTBOXES);
+        // SAFETY: `fastbox_bytes` checks that this is one of the fastboxes.
+        unsafe { self.at(self.fastbox_bytes(rank, index).start) }
     }
 
     pub(super) fn slots(&self, number: usize) -> (&slots::Headers, &slots::Data) {
@@ -149,20 +171,25 @@ impl Layout {
         let (count, sizes) =
             (self.ranks * GROUPS, [size_of::<slots::Headers>(), size_of::<slots::Data>()]);
         assert!(self.segment().is_some() && number < count);
-        let first = fastbox_offset(self.ranks, self.ranks * self.fastboxes());
+        let first = fastboxes_offset(self.ranks, self.ranks);
         let nth = |first: usize, size: usize| first + number * size..first + (number + 1) * size;
         [nth(first, sizes[0]), nth(first + count * sizes[0], sizes[1])]
     }
 
-    /// Everything but the fastboxes and the slots.
-    pub(super) fn essential_bytes(&self) -> Range<usize> {
-        0..receive_queue_offset(self.ranks, self.ranks)
+    /// The node header and the control blocks.
+    pub(super) fn common_bytes(&self) -> Range<usize> {
+        0..receive_queue_offset(self.ranks, 0)
     }
 
-    pub(super) fn fastbox_bytes(&self, rank: usize, fastbox: usize) -> Range<usize> {
-        assert!(rank < self.ranks && fastbox < self.fastboxes());
-        let start = fastbox_offset(self.ranks, rank * self.fastboxes() + fastbox);
-        start..start + size_of::<Fastbox>()
+    pub(super) fn receive_queue_bytes(&self, rank: usize) -> Range<usize> {
+        assert!(rank < self.ranks);
+        receive_queue_offset(self.ranks, rank)..receive_queue_offset(self.ranks, rank + 1)
+    }
+
+    pub(super) fn fastbox_bytes(&self, rank: usize, index: usize) -> Range<usize> {
+        assert!(rank < self.ranks && index < self.fastboxes());
+        let first = fastboxes_offset(self.ranks, rank);
+        first + fastboxes_size(index)..first + fastboxes_size(index + 1)
     }
 
     /// # Safety
@@ -173,24 +200,32 @@ impl Layout {
             Memory::Private(map) => map.as_mut_ptr(),
         };
         // SAFETY: the mapping is page-aligned, large enough and lives as long as `self`; every
-        // offset is a multiple of 128; and the types are valid when zeroed and meant for sharing.
+        // offset is aligned for its type; and the types are valid when zeroed and meant for sharing.
         unsafe { &*base.add(offset).cast() }
     }
 }
 
+/// How many fastboxes a rank has. Where each peer can have a large one, there are no small ones.
 fn fastboxes(ranks: usize) -> usize {
-    MAX_FASTBOXES.min(ranks.saturating_sub(1))
+    match ranks.saturating_sub(1) {
+        peers @ ..=LARGE_FASTBOXES => peers,
+        peers => LARGE_FASTBOXES + SMALL_FASTBOXES.min(peers),
+    }
 }
 
-fn receive_queue_offset(ranks: usize, receive_queue: usize) -> usize {
-    size_of::<NodeHeader>()
-        + ranks * size_of::<ControlBlock>()
-        + receive_queue * size_of::<ReceiveQueue>()
+/// The size of a rank's first `count` fastboxes.
+fn fastboxes_size(count: usize) -> usize {
+    let large = count.min(LARGE_FASTBOXES);
+    large * size_of::<LargeFastbox>() + (count - large) * size_of::<SmallRing>()
 }
 
-fn fastbox_offset(ranks: usize, fastbox: usize) -> usize {
-    receive_queue_offset(ranks, ranks).next_multiple_of(align_of::<Fastbox>())
-        + fastbox * size_of::<Fastbox>()
+fn receive_queue_offset(ranks: usize, rank: usize) -> usize {
+    let common = size_of::<NodeHeader>() + ranks * size_of::<ControlBlock>();
+    common.next_multiple_of(align_of::<ReceiveQueue>()) + rank * size_of::<ReceiveQueue>()
+}
+
+fn fastboxes_offset(ranks: usize, rank: usize) -> usize {
+    receive_queue_offset(ranks, ranks) + rank * fastboxes_size(fastboxes(ranks))
 }
 
 #[test]

@@ -1,14 +1,21 @@
 //! The transport between the ranks of one node, and from a rank to itself.
+//!
+//! Payloads are copied into a ring and out again. The two copies overlap, so they are about as fast
+//! as the kernel's one in `process_vm_readv`. They also work for any datatype, and need no
+//! permission that a container may deny.
 
+mod bounce;
 mod doorbell;
 mod endpoint;
-mod fastbox;
+mod fastboxes;
 mod layout;
 mod node;
+mod policy;
+mod route;
 mod slots;
 mod stores;
 
-pub use endpoint::Endpoint;
+pub use endpoint::{Endpoint, FastboxSize};
 pub use muster_shm_core::LINE_BYTES;
 pub use node::Node;
 pub use slots::{Awaited, Readers, SLOT_BYTES, SlotGroup};

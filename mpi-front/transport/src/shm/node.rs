@@ -14,7 +14,7 @@ use super::layout::{CPU_WORDS, ControlBlock, Layout};
 /// The most ranks on one node: a cell has 16 bits for its sender.
 const MOST_RANKS: usize = 1 << 16;
 
-/// The segment that a node's ranks share, and this rank's place in it.
+/// The segment that a node's ranks share, and this process's local rank.
 pub struct Node {
     pub(super) layout: Layout,
     pub(super) rank: usize,
@@ -35,18 +35,22 @@ impl Node {
             Layout::shared(Segment::create(size, folder).map_err(io::Error::other)?, ranks)?
         };
         if let Some(segment) = layout.segment() {
-            segment.reserve(layout.essential_bytes()).map_err(io::Error::other)?;
+            segment.reserve(layout.common_bytes()).map_err(io::Error::other)?;
         }
         layout.node_header().job.store(job, Ordering::Relaxed);
-        Self::settle(layout, 0)
+        Self::attach(layout, 0)
     }
 
-    /// Takes place `rank` in a segment from [`create`](Self::create). Each place is taken once.
+    /// Joins a segment from [`create`](Self::create) as local rank `rank`, which must be unused.
     pub fn join(segment: Segment, ranks: usize, rank: usize) -> io::Result<Self> {
-        Self::settle(Layout::shared(segment, ranks)?, rank)
+        Self::attach(Layout::shared(segment, ranks)?, rank)
     }
 
-    fn settle(layout: Layout, rank: usize) -> io::Result<Self> {
+    fn attach(layout: Layout, rank: usize) -> io::Result<Self> {
+        // Linux allocates pages on the NUMA node of the process that reserves them.
+        if let Some(segment) = layout.segment() {
+            segment.reserve(layout.receive_queue_bytes(rank)).map_err(io::Error::other)?;
+        }
         let doorbell = Doorbell::new()?;
         if layout.control_block(rank).doorbell.swap(doorbell.name(), Ordering::Release) != 0 {
             return Err(io::Error::other("another process has already joined as this rank"));
@@ -59,7 +63,7 @@ impl Node {
         self.layout.segment()
     }
 
-    /// This rank's place among the node's ranks.
+    /// The local rank: this rank's index among the node's ranks.
     pub fn place(&self) -> usize {
         self.rank
     }
@@ -80,12 +84,12 @@ impl Node {
         let quota = if usable < mask.count() as usize { usable as u32 } else { u32::MAX };
         node_header.quota.fetch_max(quota, Ordering::Relaxed);
         if node_header.present.arrive(self.layout.ranks() as u32) {
-            self.wake_all();
+            (0..self.layout.ranks()).for_each(|rank| self.wake_rank(rank));
         }
     }
 
-    /// How many cores the node's ranks have between them, once all have checked in. Ranks that are
-    /// bound to a core each thus see that they do not compete.
+    /// How many cores the node's ranks have between them, once all have checked in. It counts the
+    /// union of their affinity masks, so ranks bound to a core each do not look oversubscribed.
     pub fn cores(&self) -> Option<usize> {
         let node_header = self.layout.node_header();
         node_header.present.is_open(self.layout.ranks() as u32).then(|| {
@@ -115,7 +119,7 @@ impl Node {
         self.layout.control_block(self.rank).asleep.raise();
     }
 
-    /// Spares senders the ringing.
+    /// Tells senders that they need not ring the doorbell.
     pub fn disarm_doorbell(&self) {
         self.layout.control_block(self.rank).asleep.lower();
     }
@@ -135,11 +139,16 @@ impl Node {
         self.doorbell.ring(control_block.doorbell.load(Ordering::Acquire));
     }
 
+    /// Rings a rank's doorbell if it is armed.
+    #[inline]
+    pub(super) fn wake(&self, control_block: &ControlBlock) {
+        if control_block.asleep.claim() {
+            self.ring(control_block);
+        }
+    }
+
     #[cold]
-    pub(super) fn wake_all(&self) {
-        let control_blocks = (0..self.layout.ranks()).map(|rank| self.layout.control_block(rank));
-        control_blocks
-            .filter(|control_block| control_block.asleep.claim())
-            .for_each(|control_block| self.ring(control_block));
+    pub(super) fn wake_rank(&self, rank: usize) {
+        self.wake(self.layout.control_block(rank));
     }
 }

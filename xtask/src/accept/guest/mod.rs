@@ -1,4 +1,4 @@
-//! What needs another kernel's devices and mounts: files on NFS, and full disks.
+//! What needs another kernel's devices and mounts: files on NFS, full disks, and NUMA nodes.
 
 pub mod machine;
 
@@ -16,6 +16,7 @@ pub fn run(trial: &Trial) -> Result<()> {
     let Trial { tree, report, folder, .. } = trial;
     let consistency = tree.compile(&c_tests().join("file/consistency.c"), folder.path())?;
     let full_disk = tree.compile(&fixture("guest/full_disk.c"), folder.path())?;
+    let numa = tree.compile(&fixture("guest/numa.c"), folder.path())?;
     let job = |ranks, program, arguments: &[&str]| {
         let mut job = tree.mpiexec(ranks, program);
         job.args(arguments).current_dir(folder);
@@ -25,6 +26,7 @@ pub fn run(trial: &Trial) -> Result<()> {
     devices.args(["-d", "/sys/class/infiniband/rxe0", "/sys/devices/system/node/node1"]);
     let mut checks = vec![
         ("an RDMA device and two NUMA nodes", devices),
+        ("rings on their receiver's NUMA node", job(2, &numa, &[])),
         // With three ranks, two share a client.
         ("nfs 4.2", job(3, &consistency, &["default", "/mnt/nfs4/a", "/mnt/nfs4/b"])),
         ("nfs 3 without locks", job(2, &consistency, &["default", "/mnt/nfs3/a", "/mnt/nfs3/b"])),

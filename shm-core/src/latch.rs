@@ -1,19 +1,6 @@
-//! Counters by which the parties to a segment share things out and find each other.
+//! Tells the parties to a segment when all of them have arrived.
 
 use crate::sync::{AtomicU32, Ordering};
-
-/// Hands out each number below a limit once. Zeroed memory has handed out none.
-#[derive(Default)]
-#[repr(transparent)]
-pub struct Grants(AtomicU32);
-
-impl Grants {
-    /// The next number, if it is below `limit`. It orders no other memory.
-    pub fn claim(&self, limit: u32) -> Option<u32> {
-        let next = |taken| (taken < limit).then(|| taken + 1);
-        self.0.fetch_update(Ordering::Relaxed, Ordering::Relaxed, next).ok()
-    }
-}
 
 /// A barrier for one use, at which nobody has to wait. Zeroed memory has had no arrivals.
 #[derive(Default)]
