@@ -53,7 +53,7 @@ const SUITES: &[Suite] = &[
     Suite { name: "keep-mpi", about: "Open MPI and MPICH themselves, under Muster's mpiexec", run: drills::keep_mpi },
     Suite { name: "cluster", about: "Many hosts, through ssh and through Slurm", run: cluster::run },
     Suite { name: "many-hosts", about: "1,024 ranks on 128 forked hosts, and what they cost mpiexec", run: many_hosts::run },
-    Suite { name: "guest", about: "Two NFS clients and a full disk, in an emulated machine", run: guest::run },
+    Suite { name: "guest", about: "Two NFS clients, a full disk and NUMA, in an emulated machine", run: guest::run },
     Suite { name: "leaks", about: "Cycles of creating and freeing, and Valgrind", run: leaks::run },
     Suite { name: "installation", about: "Every way to install Muster and to build against it", run: installation::run },
 
