@@ -50,9 +50,8 @@ impl<'a, const CELLS: usize, const LINES: usize> FastboxWriter<'a, CELLS, LINES>
         sender: u16,
     ) -> Option<Self> {
         // SAFETY: the last lease has ended with the ring empty, and this one is the caller's.
-        lease
-            .is_held_by(sender)
-            .then(|| Self { producer: unsafe { Producer::resume(ring) }, lease })
+        let producer = lease.is_held_by(sender).then(|| unsafe { Producer::resume(ring) })?;
+        Some(Self { producer, lease })
     }
 
     /// Orders what follows after the `enqueued` messages that this sender has ever put in the

@@ -53,7 +53,9 @@ fn receive_in_order(shared: &Shared, reader: &mut Reader<'_>, count: u32) {
                 reader.drain_before_queued(|header, bytes| received.push(serial(header, bytes)));
                 received.push(cell_header[0]);
             });
-            queued.map(drop).or_else(|| Some(received.extend(reader.receive(serial)?.value)))
+            queued
+                .map(drop)
+                .or_else(|| reader.receive(serial).map(|taken| received.extend(taken.value)))
         });
     }
     assert_eq!(received, Vec::from_iter(0..count));
