@@ -14,6 +14,8 @@ pub const STATE_KEY: &str = "muster.state";
 pub const HOST_FILE_KEY: &str = "pmix.hostfile";
 /// In a spawn request: the folders in which to look for the program.
 pub const SEARCH_PATH_KEY: &str = "pmix.prefix";
+/// In a spawn request: values as for `--map-by`, `--rank-by` and `--bind-to`.
+pub const PLACEMENT_KEYS: [&str; 3] = ["pmix.mapby", "pmix.rankby", "pmix.bindto"];
 /// In the environment of a spawned job: the port at which its parents wait.
 pub const PARENT_PORT_VARIABLE: &str = "MUSTER_PARENT_PORT";
 /// In the environment of a spawned job: the value of `MPI_APPNUM` that its parents chose.

@@ -32,6 +32,7 @@ const TASKS: &[Task] = &[
     Task { usage: "check [FILTER...]", about: "Run some C tests; takes --abi, --transport, --mode, --ranks, --large, --verbose", run: test::some },
     Task { usage: "codegen [--check]", about: "Generate the glue from the API tables", run: codegen::main },
     Task { usage: "coverage", about: "List the MPI functions that are not written or not tested", run: codegen::coverage::main },
+    Task { usage: "options", about: "Try mpiexec with each option in the peers' --help", run: test::launcher_options::main },
     Task { usage: "headers", about: "Compare the API tables with the peers' headers", run: test::headers::main },
     Task { usage: "random [--programs N] [--seed N]", about: "Run random programs against a serial model; takes --run, --only, --ranks", run: random::main },
     Task { usage: "soak [--jobs N] [--seed N]", about: "Run jobs of random traffic, half of them with a fault, then random programs; takes --programs", run: soak::main },

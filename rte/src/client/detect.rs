@@ -60,6 +60,9 @@ impl Environment<'_> {
     /// Launchers nest, and variables outlive them. A PMI socket that is still open is the
     /// nearest launcher's, since launchers close what they inherit.
     pub fn launcher(&self, is_socket: impl Fn(RawFd) -> bool) -> Result<Launcher> {
+        if self.is_typed_into_slurm_s_shell() {
+            return Ok(Launcher::None);
+        }
         let has_pmix = ["PMIX_NAMESPACE", "PMIX_RANK", URI_VARIABLE].map(|name| self.get(name));
         let has_pmix = has_pmix.iter().any(Option::is_some);
         if self.get("PMI_FD").is_some() {
@@ -77,6 +80,20 @@ impl Environment<'_> {
             return server.map(Launcher::Pmix);
         }
         self.check_alone().map(|()| Launcher::None)
+    }
+
+    /// Whether this process was started from the shell of `srun --pty`, with no launcher in between.
+    /// Slurm may offer that shell PMIx or PMI-2, but the step's other tasks will never join.
+    fn is_typed_into_slurm_s_shell(&self) -> bool {
+        let is_another_s = self.get("PMIX_NAMESPACE").is_some_and(|it| !it.starts_with("slurm."))
+            || self.get("MPI_LOCALNRANKS").is_some()
+            || (self.get("PMI_FD").is_some() && self.get("PMI_JOBID").is_none());
+        let task = self.get("SLURM_TASK_PID").and_then(|pid| pid.parse().ok());
+        self.has_slurm_s_terminal() && !is_another_s && task.is_some_and(is_interactive_shell)
+    }
+
+    fn has_slurm_s_terminal(&self) -> bool {
+        self.get("SLURM_PTY_PORT").is_some() && self.get("SLURM_PROCID").is_none_or(|it| it == "0")
     }
 
     fn pmi(&self, descriptor: RawFd) -> Result<PmiServer> {
@@ -128,18 +145,42 @@ impl Environment<'_> {
             return Err(Error::other(cause).during("attach to the PMI server"));
         }
         const MPIEXEC: &str = "start it with Muster's mpiexec";
-        for (name, remedy) in [
+        const PALS: &str = "use PALS's mpiexec --pmi=pmix, or Muster's mpiexec";
+        let number = |name| self.get(name).and_then(|number| number.parse::<u32>().ok());
+        let refuse = |what: String, name, remedy| {
+            let cause = "but its launcher offers neither PMIx nor PMI";
+            Err(Error::other(format!("this process is {what} ({name}), {cause}; {remedy}")))
+        };
+        let sizes = [
             ("SLURM_STEP_NUM_TASKS", "use srun --mpi=pmix or srun --mpi=pmi2"),
+            ("FLUX_JOB_SIZE", "use flux run -o pmi=simple"),
+            ("PALS_LOCAL_SIZE", PALS),
             ("PMI_SIZE", MPIEXEC),
             ("OMPI_COMM_WORLD_SIZE", MPIEXEC),
-        ] {
-            if let Some(size @ 2..) = self.get(name).and_then(|size| size.parse::<u32>().ok()) {
-                return Err(Error::other(format!(
-                    "this process is one of {size} ({name}), but its launcher offers neither \
-                     PMIx nor PMI; {remedy}"
-                )));
+            ("MV2_COMM_WORLD_SIZE", MPIEXEC),
+            ("JSM_NAMESPACE_SIZE", MPIEXEC),
+        ];
+        // A step that was started from such a shell inherits its port. There the other ranks refuse.
+        for (name, remedy) in sizes.into_iter().skip(self.has_slurm_s_terminal().into()) {
+            if let Some(size @ 2..) = number(name) {
+                return refuse(format!("one of {size}"), name, remedy);
+            }
+        }
+        // These launchers do not tell the job's size.
+        for (name, remedy) in [("PALS_RANKID", PALS), ("ALPS_APP_PE", MPIEXEC)] {
+            if let Some(rank @ 1..) = number(name) {
+                return refuse(format!("rank {rank} of a job"), name, remedy);
             }
         }
         Ok(())
     }
+}
+
+/// A shell that has options, but no script or command.
+fn is_interactive_shell(pid: u32) -> bool {
+    let command = std::fs::read_to_string(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+    let mut words = command.split_terminator('\0');
+    let name = words.next().and_then(|path| path.rsplit(['/', '-']).next()).unwrap_or_default();
+    ["sh", "bash", "dash", "zsh", "ksh", "csh", "tcsh", "fish"].contains(&name)
+        && words.all(|word| word.starts_with('-'))
 }

@@ -15,7 +15,8 @@ use super::link::{Deadline, ServerLink, lock, within};
 use super::pmix::Pmix;
 use super::{ATTACH_TIMEOUT, Error, Result};
 use crate::extension::{
-    ADOPT_FLAG, APP_NUMBER_VARIABLE, HOST_FILE_KEY, PARENT_PORT_VARIABLE, SEARCH_PATH_KEY,
+    ADOPT_FLAG, APP_NUMBER_VARIABLE, HOST_FILE_KEY, PARENT_PORT_VARIABLE, PLACEMENT_KEYS,
+    SEARCH_PATH_KEY,
 };
 
 /// One program of a job to spawn.
@@ -42,6 +43,14 @@ pub struct Program {
 }
 
 impl Program {
+    /// Places the job as `mpiexec`'s `--map-by`, `--rank-by` and `--bind-to` would with these values.
+    pub fn place(&mut self, map_by: Option<&str>, rank_by: Option<&str>, bind_to: Option<&str>) {
+        // Callers build this struct, so it cannot gain fields. `to_app` takes the entries out again.
+        let entry = |(key, value): (&str, Option<&str>)| Some(format!("{key}={}", value?).into());
+        let values = PLACEMENT_KEYS.into_iter().zip([map_by, rank_by, bind_to]);
+        self.environment.extend(values.filter_map(entry));
+    }
+
     pub(super) fn to_app(&self, parent_port: &str) -> App {
         let bytes = |text: &OsString| text.as_bytes().to_vec();
         let app_number = self.app_number.map(|number| number.to_string()).unwrap_or_default();
@@ -55,13 +64,19 @@ impl Program {
             (HOST_FILE_KEY, &self.host_file),
         ];
         let given = |(key, value): (_, &Option<String>)| Some(Info::new(key, value.as_deref()?));
+        let placement = |entry: &OsString| {
+            let (name, value) = entry.to_str()?.split_once('=')?;
+            Some(Info::new(PLACEMENT_KEYS.into_iter().find(|&key| key == name)?, value))
+        };
+        let variables = self.environment.iter().filter(|entry| placement(entry).is_none());
+        let infos = directives.into_iter().filter_map(given);
         App {
             command: bytes(&self.command),
             argv: [&self.command].into_iter().chain(&self.arguments).map(bytes).collect(),
-            environment: self.environment.iter().chain(&ours).map(bytes).collect(),
+            environment: variables.chain(&ours).map(bytes).collect(),
             directory: bytes(&directory.into()),
             count: self.count,
-            infos: directives.into_iter().filter_map(given).collect(),
+            infos: infos.chain(self.environment.iter().filter_map(placement)).collect(),
         }
     }
 }

@@ -6,6 +6,8 @@ use itertools::Itertools;
 use muster_session::{Segment, limits};
 use rustix::process::{Resource, getrlimit};
 
+use super::allocation::{self, Allocation, System};
+use super::topology::Topology;
 use super::{head, node, ranges};
 use crate::{cpus, settings};
 
@@ -43,7 +45,7 @@ fn libraries() -> String {
 fn cores() -> String {
     let allowed = ranges(cpus::allowed().into_iter().map(|cpu| cpu as u32));
     let quota = cpus::quota().map_or("no quota".to_owned(), |cpus| format!("a quota of {cpus}"));
-    format!("{} usable (CPUs {allowed}, {quota})", cpus::usable())
+    format!("{} usable (CPUs {allowed}, {quota})\n{}", cpus::usable(), Topology::here().summary())
 }
 
 fn process_limits() -> String {
@@ -93,16 +95,19 @@ fn interfaces() -> String {
 }
 
 fn launcher() -> String {
-    let own = match head::allocation() {
-        Some(Ok(hosts)) => {
+    let own = match allocation::find(&System::ALL) {
+        Some(Allocation { system, hosts: Ok(hosts) }) => {
             let slots: u64 = hosts.iter().map(|host| u64::from(host.slots)).sum();
+            let default = if system == System::Slurm { "srun" } else { "ssh" };
             format!(
-                "other hosts are started by srun; Slurm's allocation has {} hosts and {slots} slots",
+                "other hosts are started by {}; {}'s allocation has {} hosts and {slots} slots",
+                system.remote_shell().map_or(default.to_owned(), |words| words.join(" ")),
+                system.name(),
                 hosts.len()
             )
         }
-        Some(Err(error)) => format!("PROBLEM: {error}"),
-        None => "other hosts are started by ssh; there is no Slurm allocation".to_owned(),
+        Some(Allocation { hosts: Err(error), .. }) => format!("PROBLEM: {error}"),
+        None => "other hosts are started by ssh; there is no batch allocation".to_owned(),
     };
     let is_set = |name: &&str| std::env::var_os(name).is_some();
     let outer = ["PMIX_NAMESPACE", "PMI_FD", "SLURM_STEP_ID"].into_iter().filter(is_set).join(", ");

@@ -1,4 +1,4 @@
-//! Host lists and host files, in Open MPI's and MPICH's dialects, and Slurm's allocation.
+//! Host lists and host files, in Open MPI's and MPICH's dialects and in the batch systems'.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -28,17 +28,36 @@ impl Host {
 /// Parses a list such as `a:4,b`.
 pub fn parse_list(list: &str) -> Result<Vec<Host>, String> {
     let entries = list.split(',').map(str::trim).filter(|entry| !entry.is_empty());
-    merge(entries.map(parse_entry).collect::<Result<Vec<_>, _>>()?)
+    merge(entries.map(|entry| parse_entry(entry, 1)).collect::<Result<Vec<_>, _>>()?)
 }
 
 /// Parses a host file, whose lines are `a`, `a:4` or `a slots=4 max_slots=8`. An error names its line.
 pub fn parse_file(text: &str) -> Result<Vec<Host>, String> {
+    merge(parse_lines(text, |line| parse_entry(line, 1))?)
+}
+
+/// Parses each line that is not blank or a comment. An error names its line.
+pub(super) fn parse_lines<T>(
+    text: &str,
+    mut parse: impl FnMut(&str) -> Result<T, String>,
+) -> Result<Vec<T>, String> {
     let entries =
         lines(text).map(|line| line.split('#').next().unwrap_or_default().trim()).zip(1..);
-    let hosts = entries
+    entries
         .filter(|(line, _)| !line.is_empty())
-        .map(|(line, number)| parse_entry(line).map_err(|why| format!("line {number}: {why}")));
-    merge(hosts.collect::<Result<Vec<_>, _>>()?)
+        .map(|(line, number)| parse(line).map_err(|why| format!("line {number}: {why}")))
+        .collect()
+}
+
+/// Parses the words `a 4 b 2`.
+pub(super) fn parse_pairs<'a>(
+    mut words: impl Iterator<Item = &'a str>,
+) -> Result<Vec<Host>, String> {
+    let mut entries = Vec::new();
+    while let Some(name) = words.next() {
+        entries.push(parse_entry(name, parse_count(words.next().unwrap_or_default(), None)?)?);
+    }
+    merge(entries)
 }
 
 /// Lines that end in LF, CRLF or CR.
@@ -60,10 +79,16 @@ pub(super) fn read_text(path: &Path) -> Result<String, String> {
 }
 
 pub(super) fn read_file(path: &Path) -> Result<Vec<Host>, String> {
-    parse_file(&read_text(path)?).map_err(|why| format!("host file {}: {why}", path.display()))
+    read_file_with_slots(path, 1)
 }
 
-fn parse_entry(entry: &str) -> Result<Host, String> {
+/// A bare name has `slots` slots.
+pub(super) fn read_file_with_slots(path: &Path, slots: u32) -> Result<Vec<Host>, String> {
+    (parse_lines(&read_text(path)?, |line| parse_entry(line, slots)).and_then(merge))
+        .map_err(|why| format!("host file {}: {why}", path.display()))
+}
+
+pub(super) fn parse_entry(entry: &str, default_slots: u32) -> Result<Host, String> {
     let spaced = entry.replace('=', " = ");
     let mut words = spaced.split_whitespace();
     let (name, count) = split_count(words.next().unwrap_or_default());
@@ -93,7 +118,7 @@ fn parse_entry(entry: &str) -> Result<Host, String> {
             _ => return Err(format!("{key} needs a value, as in {key}=4")),
         }
     }
-    let slots = slots.or(max_slots).unwrap_or(1);
+    let slots = slots.or(max_slots).unwrap_or(default_slots);
     if max_slots.is_some_and(|most| most < slots) {
         return Err(format!("{name} has more slots than max_slots"));
     }

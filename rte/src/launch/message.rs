@@ -126,27 +126,6 @@ pub enum Ending {
     Signal { signal: i32 },
 }
 
-/// A level of the machine's processors.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, BorshSerialize, BorshDeserialize)]
-pub enum Level {
-    Thread,
-    Core,
-    Cache,
-    Numa,
-    Socket,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
-pub struct Binding {
-    /// What each rank is confined to.
-    pub to: Option<Level>,
-    /// Consecutive ranks go to different parts of this level.
-    pub across: Option<Level>,
-    /// Cores or threads for each rank.
-    pub width: Option<u32>,
-    pub report: bool,
-}
-
 /// How the ranks' output is presented. The patterns take `%r`, `%g` and `%h`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub struct Presentation {
@@ -156,6 +135,14 @@ pub struct Presentation {
     pub error_file: Option<Text>,
     /// The output ends up on a terminal, so ranks should not buffer whole blocks of it.
     pub terminal: bool,
+    /// Errors go where the output does.
+    pub merge: bool,
+    /// What goes to files is shown too.
+    pub copy: bool,
+    pub timestamp: bool,
+    pub xml: bool,
+    /// The other ranks' output is dropped.
+    pub only_rank: Option<u32>,
 }
 
 /// What holds for a node through all jobs.
@@ -168,7 +155,6 @@ pub struct Setup {
     pub inherit: bool,
     pub variables: Variables,
     pub keep_mpi: bool,
-    pub binding: Binding,
     pub presentation: Presentation,
     /// For a node on another host, how many beats of silence mean that a link is lost.
     pub timeout: Option<u32>,
@@ -204,6 +190,7 @@ pub struct Launch {
     pub programs: Vec<Program>,
     /// This node's ranks in ascending order, each with the index of its program.
     pub ranks: Vec<(u32, u32)>,
+    pub binding: super::placement::Binding,
     pub input_rank: Option<u32>,
 }
 

@@ -7,6 +7,7 @@
 //! the launcher listens on no outside address, and each side cleans up when the other disappears.
 
 mod agent;
+mod allocation;
 mod daemons;
 mod doctor;
 mod head;
@@ -18,8 +19,10 @@ mod options;
 mod os;
 mod pipe;
 mod placement;
+mod rankfile;
 mod relay;
 mod signals;
+mod topology;
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -41,7 +44,7 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         }
         Ok(Action::Doctor) => return show(&doctor::report()),
         Ok(Action::Daemon) => return node::serve_standard_streams(),
-        Ok(Action::Run(options)) => match head::Plan::new(*options).map(head::run) {
+        Ok(Action::Run(options)) => match head::Plan::new(*options).map(run) {
             Ok(Ok(status)) => return status,
             Ok(Err(error)) => (1, format!("cannot run the job: {error}")),
             Err(complaint) => (USAGE_STATUS, complaint),
@@ -50,6 +53,10 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     };
     let _ = writeln!(std::io::stderr(), "mpiexec: {complaint}");
     status
+}
+
+fn run(plan: head::Plan) -> std::io::Result<u8> {
+    if plan.options.display.only { Ok(0) } else { head::run(plan) }
 }
 
 /// Spells ascending numbers as in `0-3,7`.

@@ -50,11 +50,46 @@ fn without_a_launcher_the_job_has_one_rank() {
 }
 
 #[test]
+fn a_program_in_slurm_s_interactive_shell_has_one_rank() {
+    use std::process::{Command, Stdio};
+    let step = [("SLURM_PTY_PORT", "1"), ("SLURM_STEP_NUM_TASKS", "8"), ("SLURM_PROCID", "0")];
+    assert_eq!(attach(&step).unwrap().job().size, 1);
+    assert_fails(attach(&[step[0], step[1], ("SLURM_PROCID", "1")]), &["one of 8"]);
+
+    // Slurm's server is for the step's task. If that is a shell at its prompt, it is not for us.
+    for (arguments, namespace, is_alone) in [
+        (&[][..], "slurm.pmix.7.0", true),
+        (&[], "muster-0@1", false),
+        (&["-c", "echo; read line"], "slurm.pmix.7.0", false),
+    ] {
+        let mut shell = Command::new("sh");
+        let mut shell =
+            shell.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        // Once it has spoken, its command line is in place.
+        if arguments.is_empty() {
+            std::io::Write::write_all(shell.stdin.as_mut().unwrap(), b"echo\n").unwrap();
+        }
+        std::io::Read::read_exact(shell.stdout.as_mut().unwrap(), &mut [0]).unwrap();
+        let pid = shell.id().to_string();
+        let offer = [("SLURM_TASK_PID", &*pid), ("PMIX_NAMESPACE", namespace)];
+        assert_eq!(
+            attach(&[&step[..], &offer].concat()).is_ok(),
+            is_alone,
+            "{arguments:?} {namespace}"
+        );
+        shell.wait().unwrap();
+    }
+}
+
+#[test]
 fn one_of_many_never_runs_alone() {
     let uri = "old.0;tcp4://127.0.0.1:0";
     assert_fails(attach(&[("SLURM_STEP_NUM_TASKS", "4")]), &["one of 4", "--mpi=pmix"]);
     assert_fails(attach(&[("OMPI_COMM_WORLD_SIZE", "2")]), &["one of 2"]);
     assert_fails(attach(&[("PMI_SIZE", "2")]), &["one of 2"]);
+    assert_fails(attach(&[("FLUX_JOB_SIZE", "3")]), &["one of 3", "flux run"]);
+    assert_fails(attach(&[("PALS_RANKID", "0"), ("PALS_LOCAL_SIZE", "2")]), &["--pmi=pmix"]);
+    assert_fails(attach(&[("PALS_RANKID", "5"), ("PALS_LOCAL_SIZE", "1")]), &["rank 5"]);
     assert_fails(attach(&[("PMI_PORT", "127.0.0.1:0")]), &["PMI_PORT=127.0.0.1:0"]);
     assert_fails(attach(&[("PMI_FD", "999999")]), &["999999", "not an open socket"]);
     assert_fails(attach(&[("PMI_FD", "x")]), &["PMI_FD", "not a number"]);

@@ -84,6 +84,7 @@ fn lay_out(build: &Build, prefix: &Path) -> Result<Tree> {
         .run()?;
     copy(&build.output().join("mpiexec"), &bin.join("mpiexec"))?;
     alias("mpiexec", &bin.join("mpirun"))?;
+    alias("mpiexec", &bin.join("mpiexec.hydra"))?;
     redirector(build, &prefix.join("lib/muster/redirect.so"))?;
     crate::link::libraries(build, &prefix)?;
     fortran::install(build, &prefix)?;

@@ -5,6 +5,7 @@ mod c_runner;
 mod c_test;
 mod chosen_abi;
 pub mod headers;
+pub mod launcher_options;
 mod mode;
 mod omissions;
 mod redirection;
@@ -71,6 +72,7 @@ pub fn everything(arguments: &mut Parser) -> Result<()> {
             report.check("coverage", codegen::coverage::report);
             compare_headers(&report);
             rust::run(&build, &["--workspace"], &report);
+            launcher_options::run(&build, &report);
             report.check("loom", loom);
             report.check("random programs", || crate::random::quick(&install::staged(&build)?));
             installed_tree(build, VARIANTS, &report)?;

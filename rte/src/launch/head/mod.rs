@@ -23,7 +23,7 @@ use super::message::{Down, Process, Session, Stream, Up, Values};
 use super::signals::{self, Signals};
 use super::{os, pipe};
 use nodes::{LocalNode, Nodes};
-pub use plan::{Plan, allocation, this_host};
+pub use plan::{Plan, this_host};
 use streams::{Progress, Streams};
 use verdict::{Fault, Mishap, Verdict};
 

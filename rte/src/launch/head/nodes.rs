@@ -188,7 +188,6 @@ fn setup(plan: &Plan, session: Session, agent: Option<Agent>) -> Setup {
             .chain(options.variables.clone())
             .collect(),
         keep_mpi: options.keep_mpi,
-        binding: options.binding,
         presentation: options.presentation.clone(),
         timeout: is_remote.then_some(timeout.div_duration_f64(BEAT).ceil() as u32),
         agent: agent.unwrap_or_default(),

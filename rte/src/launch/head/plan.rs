@@ -1,15 +1,20 @@
 //! Turns the command line, or a spawn, into each node's share of a job.
 
 use std::collections::{BTreeMap, HashMap};
-use std::io::IsTerminal;
+use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
 
+use itertools::Itertools;
 use muster_pmix_wire::pmi::format_mapping;
 
+use crate::launch::allocation::{self, System, variable};
 use crate::launch::hosts::{self, Host, MOST_RANKS};
 use crate::launch::message::{Launch, Program};
 use crate::launch::options::{Options, Segment, Starter};
-use crate::launch::placement::{Candidate, Placer};
+use crate::launch::placement::{self, Binding, Candidate, Placement, Placer, Turn};
+use crate::launch::ranges;
+use crate::launch::rankfile::HostName;
+use crate::launch::topology::Topology;
 use crate::settings::Settings;
 
 /// The node that the head forks.
@@ -39,17 +44,6 @@ pub fn this_host() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
-}
-
-/// The hosts of the Slurm allocation that mpiexec runs in.
-pub fn allocation() -> Option<Result<Vec<Host>, String>> {
-    let nodes = variable("SLURM_JOB_ID").and(variable("SLURM_JOB_NODELIST"))?;
-    let tasks = variable("SLURM_TASKS_PER_NODE").or(variable("SLURM_JOB_CPUS_PER_NODE"));
-    Some(hosts::parse_slurm(&nodes, tasks.as_deref().unwrap_or("1")))
-}
-
 /// A job in the background must not take the shell's keystrokes.
 fn is_in_background() -> bool {
     rustix::termios::tcgetpgrp(std::io::stdin())
@@ -71,34 +65,74 @@ fn check_settings(options: &Options) -> Result<(), String> {
     Ok(())
 }
 
+fn short_name(host: &str) -> &str {
+    host.split('.').next().unwrap_or_default()
+}
+
+/// The slots of this host, where no hosts are named.
+fn own_slots(binding: &Binding) -> Result<u32, String> {
+    let usable = crate::cpus::usable() as u32;
+    if binding.within.is_none() && binding.width.is_none() {
+        return Ok(usable);
+    }
+    let units = binding.allowed(Topology::here())?.split(binding.unit()).len() as u32;
+    Ok((units.min(usable) / binding.width.unwrap_or(1)).max(1))
+}
+
+/// The hosts for programs that name none. `given` are those of the batch system, or this one.
+fn pool(
+    options: &mut Options,
+    given: impl FnOnce(&Options) -> Result<Vec<Host>, String>,
+) -> Result<Vec<Host>, String> {
+    let named = std::mem::take(&mut options.hosts);
+    let mut pool = if named.is_empty() { given(options)? } else { named };
+    pool.append(&mut options.added_hosts);
+    let mut pool = hosts::merge(pool)?;
+    if let Some(sign) = options.host_order {
+        pool.sort_by_key(|host| sign * i64::from(host.slots));
+    }
+    pool.truncate(options.most_hosts.map_or(usize::MAX, |most| most as usize));
+    Ok(pool)
+}
+
+fn slots(candidates: &[Candidate]) -> u32 {
+    candidates.iter().fold(0, |sum, candidate| sum.saturating_add(candidate.slots))
+}
+
 impl Plan {
     pub fn new(mut options: Options) -> Result<Plan, String> {
         check_settings(&options)?;
-        let allocation = allocation().transpose()?;
-        let starter = options.remote.starter.unwrap_or(if allocation.is_some() {
-            Starter::Slurm
-        } else {
-            Starter::Ssh
-        });
-        let host =
-            variable("SLURMD_NODENAME").filter(|_| allocation.is_some()).unwrap_or_else(this_host);
-        let short = host.split('.').next().unwrap_or_default();
-        let aliases = [&host, short, &this_host(), "localhost", "127.0.0.1", "::1"]
-            .map(|name| (name.to_ascii_lowercase(), LOCAL));
-        let pool = match (std::mem::take(&mut options.hosts), allocation) {
-            (named, _) if !named.is_empty() => named,
-            (_, Some(allocated)) if !options.singleton => allocated,
-            _ => vec![Host::new(&host, crate::cpus::usable() as u32)],
-        };
-        options.presentation.terminal = std::io::stdout().is_terminal();
+        let allocation = allocation::find(&options.batch_systems);
+        let system = allocation.as_ref().map(|allocation| allocation.system);
+        let starter = options.remote.settle(system);
+        let own_name = this_host();
+        let host = (options.local_name.take())
+            .or_else(|| variable("SLURMD_NODENAME").filter(|_| system == Some(System::Slurm)))
+            .unwrap_or_else(this_host);
+        // A batch system may spell this host with another domain.
+        let allocated = allocation.iter().flat_map(|it| it.hosts.iter().flatten());
+        let allocated = allocated.map(|host| host.name.as_str());
+        let spelling =
+            allocated.filter(|name| short_name(name) == short_name(&own_name)).exactly_one();
+        let aliases: HashMap<_, _> =
+            [&host, short_name(&host), &own_name, "localhost", "127.0.0.1", "::1"]
+                .into_iter()
+                .chain(spelling.ok())
+                .map(|name| (name.to_ascii_lowercase(), LOCAL))
+                .collect();
+        let pool = pool(&mut options, |options| match allocation {
+            Some(allocation) if !options.singleton => allocation.hosts,
+            _ => Ok(vec![Host::new(&host, own_slots(&options.placement.binding)?)]),
+        })?;
+        options.presentation.terminal |= std::io::stdout().is_terminal();
         options.input_rank = options.input_rank.filter(|_| !is_in_background());
         let segments = std::mem::take(&mut options.segments);
         let mut plan = Plan {
             starter,
             hosts: vec![host],
-            nodes: aliases.into(),
+            nodes: aliases,
             pool,
-            placer: Placer::new(options.by_node),
+            placer: Placer::default(),
             origin: std::env::current_dir()
                 .map_err(|error| format!("cannot tell the current folder: {error}"))?,
             first: None,
@@ -107,8 +141,39 @@ impl Plan {
         let first =
             if plan.options.singleton { plan.place_singleton() } else { plan.place(0, &segments) }?;
         plan.check(&first)?;
+        plan.display(&first);
         plan.first = Some(first);
         Ok(plan)
+    }
+
+    fn display(&self, job: &Placed) {
+        let display = self.options.display;
+        let mut lines = Vec::new();
+        if display.allocation {
+            lines.extend(
+                self.pool.iter().map(|host| format!("host {} has slots={}", host.name, host.slots)),
+            );
+        }
+        if display.topology {
+            let here = Topology::here();
+            lines.push(format!(
+                "host {} has CPUs {here}; {}",
+                self.hosts[LOCAL as usize],
+                here.summary()
+            ));
+        }
+        if display.map {
+            let ranks = job.node_of.iter().copied().zip(0..).into_group_map();
+            for (node, ranks) in ranks.into_iter().sorted_by_key(|(_, ranks)| ranks[0]) {
+                lines.push(format!(
+                    "host {} runs ranks {}",
+                    self.hosts[node as usize],
+                    ranges(ranks)
+                ));
+            }
+        }
+        // A reader that has left ends the job soon enough.
+        let _ = lines.iter().try_for_each(|line| writeln!(std::io::stdout(), "mpiexec: {line}"));
     }
 
     fn check(&self, job: &Placed) -> Result<(), String> {
@@ -137,26 +202,89 @@ impl Plan {
         }
     }
 
-    fn candidates(&mut self, hosts: &[Host]) -> Vec<Candidate> {
+    fn node(&mut self, name: &str) -> u32 {
+        *self.nodes.entry(name.to_ascii_lowercase()).or_insert_with(|| {
+            self.hosts.push(name.to_owned());
+            self.hosts.len() as u32 - 1
+        })
+    }
+
+    fn candidates(
+        &mut self,
+        hosts: &[Host],
+        placement: &Placement,
+    ) -> Result<Vec<Candidate>, String> {
         let mut candidates = Vec::<Candidate>::new();
         for host in hosts {
-            let node = *self.nodes.entry(host.name.to_ascii_lowercase()).or_insert_with(|| {
-                self.hosts.push(host.name.clone());
-                self.hosts.len() as u32 - 1
-            });
-            let slots = self.options.per_node.unwrap_or(host.slots);
+            let node = self.node(&host.name);
             // Only this host has several names.
             match (node == LOCAL)
-                .then(|| candidates.iter_mut().find(|candidate| candidate.node == LOCAL))
+                .then(|| candidates.iter_mut().find(|it| it.node == LOCAL))
                 .flatten()
             {
-                Some(local) => {
-                    local.slots = self.options.per_node.unwrap_or(local.slots.saturating_add(slots))
-                }
-                None => candidates.push(Candidate { node, slots, max_slots: host.max_slots }),
+                Some(local) => local.slots = local.slots.saturating_add(host.slots),
+                None => candidates.push(Candidate {
+                    node,
+                    slots: host.slots,
+                    max_slots: host.max_slots,
+                }),
             }
         }
-        candidates
+        candidates.retain(|candidate| candidate.node != LOCAL || !placement.no_local);
+        for candidate in &mut candidates {
+            let own = candidate.slots;
+            candidate.slots = placement.per_node.unwrap_or(own);
+            let limits = [
+                candidate.max_slots,
+                placement.no_oversubscribe.then_some(own),
+                placement.binding.per_part.map(|_| candidate.slots),
+            ];
+            candidate.max_slots = limits.into_iter().flatten().min();
+        }
+        if candidates.is_empty() {
+            return Err("the job is to keep off this host, but has no other".to_owned());
+        }
+        Ok(candidates)
+    }
+
+    /// What a job asks for. A spawned one keeps only the command line's way of filling hosts.
+    fn placement(&self, job: u32, segments: &[Segment]) -> Placement {
+        let first = &self.options.placement;
+        match segments.iter().find_map(|segment| segment.placement.clone()) {
+            Some(own) => own,
+            None if job == 0 => first.clone(),
+            None => Placement {
+                per_node: first.per_node,
+                turn: first.turn.filter(|&turn| turn == Turn::One),
+                no_local: first.no_local,
+                binding: Binding {
+                    within: first.binding.within.clone(),
+                    counts_threads: first.binding.counts_threads,
+                    report: first.binding.report,
+                    ..Binding::default()
+                },
+                ..Placement::default()
+            },
+        }
+    }
+
+    /// The node of a rank that a rank file or a rank map places.
+    fn assigned_node(
+        &mut self,
+        placement: &Placement,
+        rank: usize,
+        pool: &[Candidate],
+    ) -> Result<u32, String> {
+        let named = placement.assigned.len();
+        if rank >= named && !placement.repeats {
+            return Err(format!("the file that places the ranks has no line for rank {rank}"));
+        }
+        match &placement.assigned[rank % named].host {
+            HostName::Named(name) => Ok(self.node(name)),
+            &HostName::Relative(index) => pool.get(index).map(|it| it.node).ok_or_else(|| {
+                format!("rank {rank} is to run on host {index}, but the last is {}", pool.len() - 1)
+            }),
+        }
     }
 
     fn place_singleton(&mut self) -> Result<Placed, String> {
@@ -164,6 +292,7 @@ impl Plan {
         let here = Segment {
             count: Some(1),
             hosts: vec![Host::new("localhost", 1)],
+            placement: Some(Placement::default()),
             ..Segment::default()
         };
         let mut placed = self.place(0, &[here])?;
@@ -172,24 +301,44 @@ impl Plan {
     }
 
     pub fn place(&mut self, job: u32, segments: &[Segment]) -> Result<Placed, String> {
-        let slots = |candidates: &[Candidate]| {
-            candidates.iter().fold(0, |sum: u32, candidate| sum.saturating_add(candidate.slots))
+        let mut placement = self.placement(job, segments);
+        let parts = placement.count_parts(Topology::here)?;
+        let length = |turn| match turn {
+            Turn::One => 1,
+            Turn::EachPart => parts,
+            Turn::All => u32::MAX,
         };
-        let pool = self.candidates(&self.pool.clone());
+        let pool = self.candidates(&self.pool.clone(), &placement)?;
         let mut placer = self.placer.clone();
         let (mut node_of, mut program_of) = (Vec::new(), Vec::new());
         for (segment, index) in segments.iter().zip(0..) {
             let candidates = if segment.hosts.is_empty() {
                 pool.clone()
             } else {
-                self.candidates(&segment.hosts)
+                self.candidates(&segment.hosts, &placement)?
             };
-            let count =
-                segment.count.unwrap_or(if segments.len() == 1 { slots(&candidates) } else { 1 });
+            let count = segment.count.unwrap_or(match placement.assigned.len() {
+                _ if segments.len() > 1 => 1,
+                0 => slots(&candidates),
+                assigned => assigned as u32,
+            });
             if count > MOST_RANKS - node_of.len() as u32 {
                 return Err(format!("a job has at most {MOST_RANKS} ranks"));
             }
-            node_of.extend(placer.place(count, &candidates)?);
+            if placement.assigned.is_empty() {
+                let nodes =
+                    placer.place(count, placement.turn.map_or(u32::MAX, length), &candidates)?;
+                node_of.extend(match placement.ranking {
+                    Some(turn) => placement::rank(nodes, length(turn)),
+                    None => nodes,
+                });
+            } else {
+                for _ in 0..count {
+                    let node = self.assigned_node(&placement, node_of.len(), &pool)?;
+                    placer.occupy(node);
+                    node_of.push(node);
+                }
+            }
             program_of.resize(node_of.len(), index);
         }
         self.placer = placer;
@@ -199,11 +348,12 @@ impl Plan {
             job,
             size,
             universe: self.options.universe.unwrap_or(slots(&pool).max(size)),
-            session_nodes: pool.len() as u32,
+            session_nodes: pool.len().max(node_of.iter().unique().count()) as u32,
             mapping: String::new(),
             node_id: 0,
             programs: segments.iter().map(|segment| self.program(segment)).collect(),
             ranks: Vec::new(),
+            binding: placement.binding.clone(),
             input_rank: self.options.input_rank.filter(|_| job == 0),
         };
         let (mut launches, mut node_ids) = (BTreeMap::new(), Vec::new());
@@ -212,6 +362,8 @@ impl Plan {
             let launch =
                 launches.entry(node).or_insert_with(|| Launch { node_id, ..template.clone() });
             launch.ranks.push((rank, program));
+            let pinned = placement.assigned.get(rank as usize).and_then(|it| it.cpus.clone());
+            launch.binding.pinned.extend(pinned.map(|cpus| (rank, cpus)));
             node_ids.push(launch.node_id);
         }
         let mapping = format_mapping(&node_ids);
@@ -221,7 +373,7 @@ impl Plan {
 
     fn program(&self, segment: &Segment) -> Program {
         Program {
-            command: segment.command.clone(),
+            command: self.options.exec_agent.iter().chain(&segment.command).cloned().collect(),
             directory: segment
                 .directory
                 .as_ref()

@@ -121,6 +121,7 @@ fn segment(app: &App, job_infos: &[Info]) -> Option<Segment> {
             .collect(),
         count: Some(Some(app.count).filter(|&count| count > 0)?),
         hosts,
+        placement: crate::launch::options::spawn_placement(directive).ok()?,
         directory: Some(directories.collect::<std::path::PathBuf>())
             .filter(|directory| !directory.as_os_str().is_empty()),
         search_path: directive(SEARCH_PATH_KEY).map(Into::into),

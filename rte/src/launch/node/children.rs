@@ -1,6 +1,6 @@
 //! Starts, signals and reaps a node's ranks.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{HashMap, VecDeque};
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, PipeReader, Write};
@@ -11,17 +11,21 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 
+use itertools::Itertools;
 use muster_pmix_wire::pmix;
 use rustix::process::{Pid, Rlimit, Signal, WaitOptions};
 
-use super::binding;
-use super::output::Source;
+use super::binding::{self, OpenMp};
+use super::format::Format;
+use super::memory;
+use super::output::{OutputFile, Source};
 use super::program::{Refusal, Resolved};
 use crate::launch::message::{Ending, Launch, Process, Setup, Stream, Text};
 use crate::launch::os::{self, Inheritance, Tripwire};
-use crate::launch::ranges;
+use crate::launch::placement::Binding;
+use crate::launch::topology::Topology;
 
 /// What the node holds for itself, and for the rank that it is starting.
 const OWN_DESCRIPTORS: usize = 20;
@@ -33,6 +37,8 @@ struct Queued {
     local_rank: usize,
     local_size: usize,
     input: Option<Stdio>,
+    binding: Rc<Binding>,
+    cpus: Option<Topology>,
 }
 
 /// What the node must watch for a new rank.
@@ -47,13 +53,12 @@ pub struct Children {
     setup: Setup,
     server_uri: String,
     descriptor_limit: Rlimit,
-    allowed_cpus: Vec<usize>,
     tripwire: Tripwire,
     queued: VecDeque<Queued>,
     /// Ranks that have not been reaped, so their ids still name their process groups.
     running: HashMap<Pid, Process>,
     /// Output files that have been emptied already, and may be shared.
-    opened: HashSet<PathBuf>,
+    opened: HashMap<PathBuf, Weak<File>>,
     /// The streams' pipes, while ranks that have to share them are being started.
     shared: [Option<File>; 2],
     killed: bool,
@@ -69,11 +74,10 @@ impl Children {
             setup,
             server_uri: pmix::ServerUri { server: name, address: server.into() }.to_string(),
             descriptor_limit: os::raise_descriptor_limit(),
-            allowed_cpus: crate::cpus::allowed(),
             tripwire: Tripwire::new()?,
             queued: VecDeque::new(),
             running: HashMap::new(),
-            opened: HashSet::new(),
+            opened: HashMap::new(),
             shared: Default::default(),
             killed: false,
             any_left: false,
@@ -88,15 +92,25 @@ impl Children {
     /// Without an `input` pipe, the rank that reads standard input gets this process's.
     pub fn queue(&mut self, launch: &Launch, mut input: Option<PipeReader>) -> Result<(), Refusal> {
         let mut programs = HashMap::new();
-        for (local_rank, &(rank, index)) in launch.ranks.iter().enumerate() {
-            let program = match programs.get(&index) {
-                Some(program) => Rc::clone(program),
-                None => Rc::new(Resolved::new(&launch.programs[index as usize], &self.setup)?),
-            };
-            programs.insert(index, Rc::clone(&program));
+        let counts = launch.ranks.iter().map(|&(_, index)| index).counts();
+        for (&index, &count) in counts.iter().sorted() {
+            let program = Resolved::new(&launch.programs[index as usize], &self.setup)?;
+            let openmp = OpenMp::of(&program.environment, count == 1);
+            programs.insert(index, (Rc::new(program), openmp));
+        }
+        let rank =
+            |&(number, index): &(u32, u32)| binding::Rank { number, openmp: programs[&index].1 };
+        let ranks: Vec<_> = launch.ranks.iter().map(rank).collect();
+        let earlier = self.running.len() + self.queued.len();
+        let cpus = binding::cpus_of(&ranks, earlier, &launch.binding, Topology::here)
+            .map_err(|reason| Refusal { status: 1, reason })?;
+        let binding = Rc::new(launch.binding.clone());
+        for (local_rank, (&(rank, index), cpus)) in launch.ranks.iter().zip(cpus).enumerate() {
             self.queued.push_back(Queued {
                 process: Process { job: launch.job, rank },
-                program,
+                program: Rc::clone(&programs[&index].0),
+                binding: Rc::clone(&binding),
+                cpus,
                 size: launch.size,
                 local_rank,
                 local_size: launch.ranks.len(),
@@ -131,12 +145,17 @@ impl Children {
 
         let mut sources = Vec::new();
         let out = self.sink(rank.process, Stream::Out, &mut sources)?;
-        let mut error = self.sink(rank.process, Stream::Error, &mut sources)?;
-        let cpus = self.cpus(&rank);
-        if self.setup.binding.report {
-            let place = cpus.as_ref().map_or("not bound".to_owned(), |cpus| {
-                format!("bound to CPUs {}", ranges(cpus.iter().map(|&cpu| cpu as u32)))
-            });
+        let mut error = match self.setup.presentation.merge {
+            true => out.try_clone()?,
+            false => self.sink(rank.process, Stream::Error, &mut sources)?,
+        };
+        if let Some(policy) = &rank.binding.memory {
+            memory::bind(&mut command, policy)?;
+        }
+        let cpus = rank.cpus.as_ref().map(Topology::numbers);
+        if rank.binding.report {
+            let place =
+                rank.cpus.map_or("not bound".to_owned(), |cpus| format!("bound to CPUs {cpus}"));
             writeln!(
                 error,
                 "mpiexec: rank {} on {} is {place}",
@@ -189,18 +208,6 @@ impl Children {
             .flat_map(|(names, value)| names.iter().map(move |&name| (name, value.clone())))
     }
 
-    fn cpus(&self, rank: &Queued) -> Option<Vec<usize>> {
-        // Spawned jobs would land on their parents' cores.
-        (rank.process.job == 0).then(|| {
-            binding::cpus_of(
-                rank.local_rank,
-                self.setup.binding,
-                &self.allowed_cpus,
-                &binding::part_of,
-            )
-        })?
-    }
-
     /// What the rank writes this stream to: a file, or something whose other end joins `sources`.
     fn sink(
         &mut self,
@@ -209,40 +216,64 @@ impl Children {
         sources: &mut Vec<Source>,
     ) -> Result<File, Refusal> {
         let presentation = &self.setup.presentation;
-        let (label, file) = match stream {
-            Stream::Out => (&presentation.out_label, &presentation.out_file),
-            Stream::Error => (&presentation.error_label, &presentation.error_file),
+        let (label, pattern, name) = match stream {
+            Stream::Out => (&presentation.out_label, &presentation.out_file, "stdout"),
+            Stream::Error => (&presentation.error_label, &presentation.error_file, "stderr"),
         };
-        if let Some(pattern) = file {
-            let path = PathBuf::from(OsStr::from_bytes(&self.expand(pattern, process)));
-            let is_new = self.opened.insert(path.clone());
-            return (path.parent().map_or(Ok(()), fs::create_dir_all))
-                .and_then(|()| if is_new { File::create(&path).map(drop) } else { Ok(()) })
-                .and_then(|()| File::options().append(true).open(&path))
-                .map_err(|error| {
-                    Refusal::of(format_args!("cannot write {}", path.display()), &error)
-                });
+        if presentation.only_rank.is_some_and(|rank| rank != process.rank) {
+            return Ok(File::options().write(true).open("/dev/null")?);
         }
-        if let Some(shared) = &self.shared[stream as usize] {
+        let mut format = Format {
+            label: label.as_ref().map(|label| self.expand(label, process)).unwrap_or_default(),
+            timestamp: presentation.timestamp,
+            xml: presentation.xml.then_some((name, process.rank)),
+        };
+        if format.timestamp && label.is_none() {
+            format.label = format!("<{name}>: ").into();
+        }
+        let wants_terminal = presentation.terminal && stream == Stream::Out && pattern.is_none();
+        let (is_copied, mut file) = (presentation.copy, None);
+        if let Some(pattern) = pattern.clone() {
+            let opened = self.open(&pattern, process)?;
+            // Ranks that share a file write through us, so that their lines stay whole.
+            let is_own = pattern.to_string_lossy().contains("%r") || self.lacks_descriptors();
+            if is_own && !is_copied && format.is_plain() {
+                return Ok(opened.try_clone()?);
+            }
+            file = Some(OutputFile { file: opened, is_copied, node: self.setup.node });
+        }
+        let may_share = format.is_plain() && file.is_none();
+        if let Some(shared) = self.shared[stream as usize].as_ref().filter(|_| may_share) {
             return Ok(shared.try_clone()?);
         }
-        let terminal = (presentation.terminal && stream == Stream::Out)
-            .then(os::pseudo_terminal)
-            .and_then(Result::ok);
-        let (ours, theirs) = match terminal {
+        let (ours, theirs) = match wants_terminal.then(os::pseudo_terminal).and_then(Result::ok) {
             Some(ends) => ends,
             None => io::pipe().map(|(reader, writer)| (reader.into(), writer.into()))?,
         };
-        sources.push(Source::new(
-            ours,
-            stream,
-            label.as_ref().map(|label| self.expand(label, process)).unwrap_or_default(),
-        ));
+        sources.push(Source::new(ours, stream, format, file));
         let theirs = File::from(theirs);
-        if label.is_none() && self.lacks_descriptors() {
+        if may_share && self.lacks_descriptors() {
             self.shared[stream as usize] = Some(theirs.try_clone()?);
         }
         Ok(theirs)
+    }
+
+    /// An output file, which is emptied only for the first rank that writes to it.
+    fn open(&mut self, pattern: &Text, process: Process) -> Result<Rc<File>, Refusal> {
+        let path = PathBuf::from(OsStr::from_bytes(&self.expand(pattern, process)));
+        let known = self.opened.get(&path);
+        if let Some(file) = known.and_then(Weak::upgrade) {
+            return Ok(file);
+        }
+        let file = (path.parent().map_or(Ok(()), fs::create_dir_all))
+            .and_then(|()| if known.is_none() { File::create(&path).map(drop) } else { Ok(()) })
+            .and_then(|()| File::options().append(true).open(&path))
+            .map(Rc::new)
+            .map_err(|error| {
+                Refusal::of(format_args!("cannot write {}", path.display()), &error)
+            })?;
+        self.opened.insert(path, Rc::downgrade(&file));
+        Ok(file)
     }
 
     /// Whether the limit forbids a connection and two pipes for each rank. With shared pipes, only

@@ -4,6 +4,8 @@
 mod binding;
 mod children;
 mod connections;
+mod format;
+mod memory;
 mod output;
 mod pmi;
 mod pmix;

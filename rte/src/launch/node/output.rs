@@ -4,14 +4,17 @@
 //! itself for a while longer, so that a line which was merely slow still arrives whole.
 
 use std::collections::VecDeque;
-use std::io;
+use std::fs::File;
+use std::io::{self, Write};
 use std::os::fd::{AsFd, OwnedFd};
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use mio::{Interest, Registry, Token};
 use muster_session::clock;
 use slab::Slab;
 
+use super::format::Format;
 use crate::launch::message::{Stream, Up};
 use crate::launch::pipe::{self, Flow};
 
@@ -22,11 +25,20 @@ const LONGEST_LINE: usize = 1 << 20;
 const WINDOW: usize = 256 << 10;
 const PIPE_CAPACITY: usize = 64 << 10;
 
+/// A file that gets a source's lines.
+pub struct OutputFile {
+    pub file: Rc<File>,
+    /// The head gets them too.
+    pub is_copied: bool,
+    pub node: u32,
+}
+
 /// One stream of one rank.
 pub struct Source {
     descriptor: OwnedFd,
     stream: Stream,
-    label: Vec<u8>,
+    format: Format,
+    file: Option<OutputFile>,
     unsent: Vec<u8>,
     /// When the oldest unsent byte was read.
     since: Instant,
@@ -37,11 +49,17 @@ pub struct Source {
 }
 
 impl Source {
-    pub fn new(descriptor: OwnedFd, stream: Stream, label: Vec<u8>) -> Source {
+    pub fn new(
+        descriptor: OwnedFd,
+        stream: Stream,
+        format: Format,
+        file: Option<OutputFile>,
+    ) -> Source {
         Source {
             descriptor,
             stream,
-            label,
+            format,
+            file,
             unsent: Vec::new(),
             since: clock::now(),
             shown: false,
@@ -197,24 +215,33 @@ impl OutputQueue {
 
     fn send(&mut self, key: usize, source: &mut Source, length: usize, send: &mut dyn FnMut(Up)) {
         let Some(&last) = source.unsent[..length].last() else { return };
-        let mut bytes = Vec::with_capacity(length);
-        if source.label.is_empty() {
-            bytes.extend_from_slice(&source.unsent[..length]);
-        } else {
-            let mut continues = self.open_line == Some(Some(key));
-            bytes.extend(self.open_line.filter(|_| !continues).map(|_| b'\n'));
-            for line in source.unsent[..length].split_inclusive(|&byte| byte == b'\n') {
-                bytes.extend_from_slice(if std::mem::take(&mut continues) {
-                    &[]
-                } else {
-                    &source.label
+        let text = &source.unsent[..length];
+        let mut is_forwarded = true;
+        if let Some(OutputFile { file, is_copied, node }) = &source.file {
+            let mut bytes = Vec::with_capacity(length);
+            source.format.dress(text, source.shown, &mut bytes);
+            is_forwarded = *is_copied;
+            if let Err(error) = (&**file).write_all(&bytes) {
+                send(Up::Broken {
+                    node: *node,
+                    reason: format!("cannot write a rank's output to its file: {error}"),
                 });
-                bytes.extend_from_slice(line);
+                (source.file, is_forwarded) = (None, true);
             }
+        }
+        let mut bytes = Vec::new();
+        if is_forwarded {
+            let continues = self.open_line == Some(Some(key));
+            let interrupts = self.open_line.is_some() && !continues && !source.format.is_plain();
+            bytes.extend(interrupts.then_some(b'\n'));
+            source.format.dress(text, continues, &mut bytes);
+            self.open_line = (!bytes.ends_with(b"\n")).then_some(Some(key));
         }
         source.unsent.drain(..length);
         source.shown = last != b'\n';
-        self.open_line = source.shown.then_some(Some(key));
+        if !is_forwarded {
+            return;
+        }
         self.in_flight += bytes.len();
         send(Up::Output { stream: source.stream, bytes });
     }
@@ -222,7 +249,7 @@ impl OutputQueue {
 
 #[cfg(test)]
 mod tests {
-    use std::io::{PipeWriter, Write};
+    use std::io::PipeWriter;
 
     use super::*;
 
@@ -238,7 +265,15 @@ mod tests {
             let ranks = labels.map(|label| {
                 let (reader, writer) = io::pipe().unwrap();
                 output
-                    .add(poll.registry(), Source::new(reader.into(), Stream::Out, label.into()))
+                    .add(
+                        poll.registry(),
+                        Source::new(
+                            reader.into(),
+                            Stream::Out,
+                            Format { label: label.into(), ..Format::default() },
+                            None,
+                        ),
+                    )
                     .unwrap();
                 writer
             });

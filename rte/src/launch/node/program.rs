@@ -13,6 +13,10 @@ use crate::launch::message::{Program, Setup, Text};
 
 pub type Environment = BTreeMap<OsString, OsString>;
 
+/// Runtimes that bypass C's streams would hold output back from a pipe, and lose it if the rank dies.
+const UNBUFFERED: [(&str, &str); 2] =
+    [("GFORTRAN_UNBUFFERED_PRECONNECTED", "y"), ("PYTHONUNBUFFERED", "1")];
+
 /// Why ranks could not be started, with the status that a shell would give.
 pub struct Refusal {
     pub status: u8,
@@ -66,7 +70,9 @@ impl Resolved {
         environment.extend(setup.variables.iter().map(pair));
         environment.retain(|name, _| !is_another_launcher_s(name));
         environment.extend(program.variables.iter().map(pair));
-        environment.entry("GFORTRAN_UNBUFFERED_PRECONNECTED".into()).or_insert("y".into());
+        for (name, value) in UNBUFFERED {
+            environment.entry(name.into()).or_insert(value.into());
+        }
 
         let mut directory = PathBuf::from(&*program.directory);
         match directory

@@ -1,116 +1,195 @@
-//! What each flag means.
+//! What each flag does. [`super::vocabulary`] has the other spellings.
 
-use std::path::{Path, PathBuf};
+use std::ffi::OsString;
+use std::path::Path;
 
+use super::directives::complete;
+use super::parameters::{is_true, subject};
+use super::vocabulary::{self, Meaning};
 use super::{Action, Parser, Starter};
-use crate::launch::hosts;
-use crate::launch::message::{Level, Text, Variables, assignment};
+use crate::launch::allocation::System;
+use crate::launch::message::{Text, Variables, assignment};
+use crate::launch::{hosts, rankfile};
 
 impl Parser<'_> {
     pub(super) fn apply(&mut self, flag: &str) -> Result<(), String> {
+        self.decided.insert(subject(flag).to_owned());
+        match vocabulary::meaning(flag) {
+            None => self.carry_out(flag),
+            Some(Meaning::Same(flag)) => self.carry_out(flag),
+            Some(Meaning::Like(flag, pattern)) => {
+                let value = if pattern.contains("{}") { self.text()? } else { String::new() };
+                self.with_words([pattern.replace("{}", &value)], |parser| parser.carry_out(flag))
+            }
+            Some(Meaning::Harmless(values)) => (0..values).try_for_each(|_| self.value().map(drop)),
+            Some(Meaning::Refused(why)) => Err(format!("{} is not supported: {why}", self.flag)),
+        }
+    }
+
+    fn carry_out(&mut self, flag: &str) -> Result<(), String> {
         match flag {
-            "h" | "help" => self.action = Some(Action::Help),
-            "V" | "version" | "info" => self.action = Some(Action::Version),
+            "help" => self.action = Some(Action::Help),
+            "version" => self.action = Some(Action::Version),
             "doctor" => self.action = Some(Action::Doctor),
             "daemon" => self.action = Some(Action::Daemon),
             "singleton" => self.options.singleton = true,
             "keep-mpi" => self.options.keep_mpi = true,
             "timeout" => self.options.timeout = self.seconds()?,
+            "do-not-launch" => self.options.display.only = true,
+            "runtime-options" => self.runtime_options()?,
+            "mca" => self.mca("OMPI")?,
+            "pmixmca" => self.mca("PMIX")?,
+            "tune" => self.text()?.split(',').try_for_each(|path| self.tune(path.as_ref()))?,
+            "initial-errhandler" => self.setting("MUSTER_ERRHANDLER")?,
 
-            "n" | "np" | "c" => self.segment.count = Some(self.count()?),
-            "N" | "npernode" | "ppn" | "perhost" => self.options.per_node = Some(self.count()?),
-            "pernode" => self.options.per_node = Some(1),
-            "bynode" | "rr" => self.options.by_node = true,
-            "usize" => self.options.universe = Some(self.count()?),
-            "H" | "host" => {
-                let named = self.host_list()?;
-                self.segment.hosts.extend(named);
+            "n" => self.segment.count = Some(self.count()?),
+            "usize" => {
+                self.options.universe = match &*self.text()?.to_ascii_uppercase() {
+                    "SYSTEM" | "INFINITE" => None,
+                    count => Some(self.count_in(count)?),
+                }
             }
-            "hosts" | "hostlist" => self.options.hosts = self.host_list()?,
-            "f" | "hostfile" | "machinefile" | "default-hostfile" => {
-                let listed = hosts::read_file(self.value()?.as_ref())?;
-                *if self.is_first() { &mut self.options.hosts } else { &mut self.segment.hosts } =
-                    listed;
-            }
-            "app" | "configfile" => {
+            "app" => {
                 let path = self.value()?;
                 self.read_app_file(path.as_ref())?;
             }
-            "wdir" | "wd" => self.segment.directory = Some(self.value()?.into()),
+            "wdir" => self.segment.directory = Some(self.value()?.into()),
             "path" => self.segment.search_path = Some(self.value()?.into()),
+            "exec-agent" => {
+                self.options.exec_agent = self.shell_words()?.iter().map(Text::from).collect()
+            }
+
+            "host" => {
+                let named = self.host_list()?;
+                self.segment.hosts.extend(named);
+            }
+            "hosts" => self.options.hosts = self.host_list()?,
+            "hostfile" => {
+                let path = self.value()?;
+                // Open MPI's way to do without a site's default file.
+                if path != "none" || Path::new(&path).exists() {
+                    let listed = hosts::read_file_with_slots(path.as_ref(), self.default_slots())?;
+                    *if self.is_global() {
+                        &mut self.options.hosts
+                    } else {
+                        &mut self.segment.hosts
+                    } = listed;
+                    self.host_file = Some(path.into());
+                }
+            }
+            "add-host" => {
+                let named = self.host_list()?;
+                self.options.added_hosts.extend(named);
+            }
+            "add-hostfile" => {
+                let listed = hosts::read_file(self.value()?.as_ref())?;
+                self.options.added_hosts.extend(listed);
+            }
+            "max-vm-size" => self.options.most_hosts = Some(self.count()?),
+            "order-nodes" => {
+                let text = self.text()?;
+                self.options.host_order =
+                    Some(match complete(&text, "ascending up descending down") {
+                        "ascending" | "up" => 1,
+                        "descending" | "down" => -1,
+                        _ => return Err(self.refuse(&text, "ascending or descending")),
+                    })
+            }
+            "localhost" => self.options.local_name = Some(self.text()?),
+            "rmk" => {
+                self.options.batch_systems = match self.text()?.as_str() {
+                    "user" => Vec::new(),
+                    name => vec![System::named(name).ok_or_else(|| {
+                        self.refuse(name, "user, slurm, pbs, sge, lsf, ll or cobalt")
+                    })?],
+                }
+            }
+            "mca-ras" => self.choose_batch_systems()?,
+
+            "N" => self.options.placement.per_node = Some(self.count()?),
+            "map-by" => self.map_by()?,
+            "rank-by" => self.rank_by()?,
+            "bind-to" => self.bind_to()?,
+            "membind" => self.bind_memory()?,
+            "rankmap" => self.rank_map()?,
+            "rankfile" => self.options.placement.assigned = rankfile::read(self.value()?.as_ref())?,
+            "cpu-set" => {
+                let list = self.text()?;
+                self.keep_within(&list)?;
+            }
+            "mca-rmaps" => match self.text()?.as_str() {
+                "seq" => self.is_sequential = true,
+                // Other options say what these are to do.
+                "round_robin" | "ppr" | "rank_file" => _ = self.decided.remove("map-by"),
+                other => return Err(self.refuse(other, "round_robin, ppr, seq or rank_file")),
+            },
 
             "x" => {
                 let word = self.value()?;
                 let variable = assignment(&word)
                     .or_else(|| Some((word.clone().into(), (self.environment)(&word)?.into())));
-                if self.is_first() {
-                    &mut self.options.variables
-                } else {
-                    &mut self.segment.variables
-                }
-                .extend(variable);
+                self.variables(self.is_global()).extend(variable);
             }
+            "prepend-env" | "append-env" => self.extend_variable(flag == "prepend-env")?,
             "genv" | "env" => {
                 let word = self.value()?;
                 let variable = match assignment(&word) {
                     Some(variable) => variable,
                     None => (word.into(), self.value()?.into()),
                 };
-                self.variables_for(flag).push(variable);
+                self.variables(flag == "genv").push(variable);
             }
             "genvlist" | "envlist" => {
                 self.options.clean_environment = true;
                 for name in self.text()?.split(',') {
                     let variable =
                         (self.environment)(name.as_ref()).map(|value| (name.into(), value.into()));
-                    self.variables_for(flag).extend(variable);
+                    self.variables(flag == "genvlist").extend(variable);
                 }
             }
             "genvnone" | "envnone" => self.options.clean_environment = true,
             "genvall" | "envall" => self.options.clean_environment = false,
 
-            "bind-to" => self.bind_to()?,
-            "map-by" => self.map_by()?,
-            "cpus-per-proc" | "cpus-per-rank" => self.options.binding.width = Some(self.count()?),
-            "report-bindings" => self.options.binding.report = true,
-
-            "tag-output" => self.label("[%g,%r]<stdout>: ", "[%g,%r]<stderr>: "),
-            "l" | "prepend-rank" => self.label("[%r] ", "[%r] "),
+            "output" => self.output()?,
+            "display" => self.display()?,
             "prepend-pattern" => {
                 let pattern = self.text()?;
                 self.label(&pattern, &pattern);
             }
-            "output-filename" => {
-                let folder = self.path()?.join("%g/rank.%r");
-                self.options.presentation.out_file = Some(folder.join("stdout").into());
-                self.options.presentation.error_file = Some(folder.join("stderr").into());
-            }
-            "outfile-pattern" | "outfile" => {
-                self.options.presentation.out_file = Some(self.path()?.into())
-            }
-            "errfile-pattern" | "errfile" => {
-                self.options.presentation.error_file = Some(self.path()?.into())
-            }
-            "stdin" => {
-                self.options.input_rank = match self.text()?.as_str() {
-                    "none" => None,
-                    rank => {
-                        Some(rank.parse().map_err(|_| self.refuse(rank, "a rank or \"none\""))?)
-                    }
+            "output-filename" => self.output_folder()?,
+            "outfile-pattern" => self.options.presentation.out_file = Some(self.path()?),
+            "errfile-pattern" => self.options.presentation.error_file = Some(self.path()?),
+            "output-from" => self.options.presentation.only_rank = self.rank_or("all")?,
+            "stream-buffering" => {
+                self.options.presentation.terminal = match self.text()?.as_str() {
+                    "0" | "1" => true,
+                    "2" | "-1" => false,
+                    other => return Err(self.refuse(other, "0, 1 or 2")),
                 }
             }
+            "stdin" => self.options.input_rank = self.rank_or("none")?,
 
-            "initial-errhandler" => self.setting("MUSTER_ERRHANDLER")?,
             "iface" => self.setting("MUSTER_INTERFACE")?,
-            "launcher" | "bootstrap" => {
-                self.options.remote.starter = Some(match self.text()?.as_str() {
-                    "ssh" | "rsh" => Starter::Ssh,
-                    "slurm" => Starter::Slurm,
-                    "fork" => Starter::Fork,
-                    other => return Err(self.refuse(other, "ssh, slurm or fork")),
-                })
+            "launcher" => {
+                self.options.remote.starter = match self.text()?.as_str() {
+                    "ssh" | "rsh" => Some(Starter::Ssh),
+                    "slurm" => Some(Starter::Slurm),
+                    "fork" => Some(Starter::Fork),
+                    // The allocation decides.
+                    "pbs" | "sge" | "lsf" | "ll" => None,
+                    other => return Err(self.refuse(other, "ssh, slurm, pbs, sge, lsf or fork")),
+                }
             }
-            "launcher-exec" | "bootstrap-exec" => self.options.remote.agent = self.shell_words()?,
+            "mca-plm" => self.choose_starter()?,
+            "launcher-exec" => self.options.remote.agent = self.shell_words()?,
+            "launcher-args" => self.options.remote.agent_arguments = self.shell_words()?,
+            // Of alternatives such as "ssh : rsh", the first.
+            "ssh-agent" => {
+                self.options.remote.ssh_agent =
+                    self.shell_words()?.into_iter().take_while(|word| word != ":").collect()
+            }
+            "ssh-args" => self.options.remote.ssh_arguments = self.shell_words()?,
+            "srun-args" => self.options.remote.srun_arguments = self.shell_words()?,
             "prefix" => self.options.remote.prefix = Some(self.value()?.into()),
             "tree-width" => self.options.remote.tree_width = Some(self.count()? as usize),
             "no-tree" => self.options.remote.tree_width = Some(usize::MAX),
@@ -119,38 +198,64 @@ impl Parser<'_> {
                 self.options.remote.timeout =
                     Some(self.seconds()?.unwrap_or(std::time::Duration::MAX))
             }
-            "mca" | "gmca" | "omca" | "prtemca" | "pmixmca" => self.component_setting(flag)?,
-
-            // Muster behaves this way without being asked.
-            "oversubscribe" | "allow-run-as-root" | "use-hwthread-cpus" | "byslot" | "q"
-            | "quiet" => {}
-            "report-state-on-timeout" | "disable-x" => {}
             _ => return Err(format!("unknown option {} (see mpiexec --help)", self.flag)),
         }
         Ok(())
     }
 
-    fn is_first(&self) -> bool {
-        self.options.segments.is_empty()
+    /// Options before the first program, and variables, are for all programs.
+    fn is_global(&self) -> bool {
+        self.options.segments.is_empty() || self.is_finishing
     }
 
-    /// Hydra's flags that start with a g are for all programs.
-    fn variables_for(&mut self, flag: &str) -> &mut Variables {
-        if flag.starts_with('g') {
-            &mut self.options.variables
-        } else {
-            &mut self.segment.variables
+    fn variables(&mut self, is_global: bool) -> &mut Variables {
+        if is_global { &mut self.options.variables } else { &mut self.segment.variables }
+    }
+
+    /// `NAME[:] VALUE`, where the brackets hold the separator.
+    fn extend_variable(&mut self, in_front: bool) -> Result<(), String> {
+        let (text, value) = (self.text()?, self.value()?);
+        let (name, separator) =
+            text.strip_suffix(']').and_then(|text| text.split_once('[')).unwrap_or((&text, ":"));
+        let given = self.options.variables.iter().chain(&self.segment.variables);
+        let old =
+            given.filter(|(key, _)| key.0 == name).map(|(_, value)| value.0.clone()).next_back();
+        let mut pieces: Vec<OsString> =
+            old.or((self.environment)(name.as_ref())).into_iter().collect();
+        pieces.insert(if in_front { 0 } else { pieces.len() }, value);
+        let variable = (name.into(), pieces.join(separator.as_ref() as &std::ffi::OsStr).into());
+        self.variables(self.is_global()).push(variable);
+        Ok(())
+    }
+
+    /// A list of flags, each with its value after an equals sign.
+    fn runtime_options(&mut self) -> Result<(), String> {
+        for option in self.text()?.split(',') {
+            let (name, value) = option.split_once('=').unwrap_or((option, "true"));
+            let name = name.trim().to_ascii_lowercase();
+            self.flag = format!("--runtime-options {name}");
+            if name == "error-nonzero-status" && !is_true(value) {
+                return Err(format!("{} cannot be turned off: statuses are passed on", self.flag));
+            } else if is_true(value) && !matches!(&*name, "runtime-options" | "rtos") {
+                self.with_words([value], |parser| parser.apply(&name))?;
+            }
         }
+        Ok(())
     }
 
     fn host_list(&mut self) -> Result<Vec<hosts::Host>, String> {
         hosts::parse_list(&self.text()?).map_err(|why| format!("{}: {why}", self.flag))
     }
 
-    fn path(&mut self) -> Result<PathBuf, String> {
+    fn path(&mut self) -> Result<Text, String> {
         let path = self.value()?;
-        std::path::absolute(Path::new(&path))
-            .map_err(|_| self.refuse(&path.to_string_lossy(), "a path"))
+        Ok(self.absolute(&path)?.into())
+    }
+
+    fn rank_or(&mut self, word: &str) -> Result<Option<u32>, String> {
+        let rank = Some(self.text()?).filter(|text| text != word);
+        rank.map(|it| it.parse().map_err(|_| self.refuse(&it, &format!("a rank or {word:?}"))))
+            .transpose()
     }
 
     fn shell_words(&mut self) -> Result<Vec<String>, String> {
@@ -161,99 +266,9 @@ impl Parser<'_> {
         shlex::split(&text).ok_or_else(|| self.refuse(&text, "balanced quotes"))
     }
 
-    fn label(&mut self, out: &str, error: &str) {
-        self.options.presentation.out_label = Some(out.into());
-        self.options.presentation.error_label = Some(error.into());
-    }
-
     fn setting(&mut self, name: &str) -> Result<(), String> {
         let value = self.value()?;
         self.options.variables.push((name.into(), value.into()));
         Ok(())
     }
-
-    /// `--mca KEY VALUE`. Keys that mean nothing here are passed on, for `--keep-mpi`.
-    fn component_setting(&mut self, flag: &str) -> Result<(), String> {
-        match self.text()?.as_str() {
-            "btl_tcp_if_include" => self.setting("MUSTER_INTERFACE")?,
-            "plm_rsh_agent" | "plm_ssh_agent" | "orte_rsh_agent" => {
-                // Of alternatives such as "ssh : rsh", the first.
-                self.options.remote.agent =
-                    self.shell_words()?.into_iter().take_while(|word| word != ":").collect();
-                self.options.remote.starter = Some(Starter::Ssh);
-            }
-            "plm_rsh_no_tree_spawn" | "plm_ssh_no_tree_spawn" => {
-                let is_flat = !matches!(self.text()?.as_str(), "0" | "false" | "no");
-                self.options.remote.tree_width = is_flat.then_some(usize::MAX);
-            }
-            "plm_rsh_args" | "plm_ssh_args" => {
-                self.options.remote.agent_arguments = self.shell_words()?
-            }
-            key => {
-                let project = if flag == "pmixmca" { "PMIX" } else { "OMPI" };
-                let value = self.value()?;
-                self.options
-                    .variables
-                    .push((Text::from(format!("{project}_MCA_{key}")), value.into()));
-            }
-        }
-        Ok(())
-    }
-
-    fn bind_to(&mut self) -> Result<(), String> {
-        let text = self.text()?.to_ascii_lowercase();
-        let mut parts = text.split(':');
-        match parts.next().unwrap_or_default() {
-            "none" => (self.options.binding.to, self.options.binding.width) = (None, None),
-            name => {
-                let expected = "none, hwthread, core, l3cache, numa or socket";
-                self.options.binding.to =
-                    Some(level(name).ok_or_else(|| self.refuse(&text, expected))?);
-            }
-        }
-        parts.try_for_each(|part| self.qualifier(part))
-    }
-
-    fn map_by(&mut self) -> Result<(), String> {
-        let text = self.text()?.to_ascii_lowercase();
-        let mut parts = text.split([':', ',']);
-        let expected = "slot, node, hwthread, core, l3cache, numa, socket or ppr:N:node";
-        match parts.next().unwrap_or_default() {
-            "" | "slot" => {}
-            "node" => self.options.by_node = true,
-            "ppr" => match (parts.next(), parts.next()) {
-                (Some(count), Some("node")) => self.options.per_node = Some(self.count_in(count)?),
-                _ => return Err(self.refuse(&text, expected)),
-            },
-            name => {
-                self.options.binding.across =
-                    Some(level(name).ok_or_else(|| self.refuse(&text, expected))?)
-            }
-        }
-        parts.try_for_each(|part| self.qualifier(part))
-    }
-
-    /// What follows a colon in `--bind-to` and `--map-by`.
-    fn qualifier(&mut self, part: &str) -> Result<(), String> {
-        match part {
-            "oversubscribe" | "overload-allowed" | "if-supported" | "hwtcpus" | "corecpus"
-            | "span" => {}
-            "report" => self.options.binding.report = true,
-            width => {
-                self.options.binding.width = Some(self.count_in(width.trim_start_matches("pe="))?)
-            }
-        }
-        Ok(())
-    }
-}
-
-fn level(name: &str) -> Option<Level> {
-    Some(match name {
-        "hwthread" => Level::Thread,
-        "core" => Level::Core,
-        "l3cache" => Level::Cache,
-        "numa" => Level::Numa,
-        "socket" | "package" => Level::Socket,
-        _ => return None,
-    })
 }

@@ -1,5 +1,4 @@
 use super::*;
-use crate::launch::message::Level;
 
 fn try_parse(line: &str) -> Result<Options, String> {
     let environment = |name: &OsStr| (name == "HOME").then(|| "/home".into());
@@ -27,7 +26,7 @@ fn the_dialects_agree() {
         Some(3)
     );
     assert_eq!(
-        same(&["-N 2 a", "--npernode 2 a", "-ppn 2 a", "--map-by ppr:2:node a"]).per_node,
+        same(&["-N 2 a", "--npernode 2 a", "-ppn 2 a", "--map-by ppr:2:node a"]).placement.per_node,
         Some(2)
     );
     assert_eq!(
@@ -39,27 +38,28 @@ fn the_dialects_agree() {
         same(&["-iface eth1 a", "--mca btl_tcp_if_include eth1 a"]).variables[0].1,
         "eth1".into()
     );
-    assert_eq!(
-        same(&[
-            "--mca plm_rsh_agent 'ssh -p 2 : rsh' a",
-            "-launcher ssh -launcher-exec 'ssh -p 2' a"
-        ])
-        .remote
-        .agent
-        .len(),
-        3
-    );
+    for line in
+        ["--mca plm_rsh_agent 'ssh -p 2 : rsh' a", "-launcher ssh -launcher-exec 'ssh -p 2' a"]
+    {
+        let mut remote = try_parse(line).unwrap().remote;
+        assert_eq!((remote.settle(Some(System::Slurm)), remote.agent.len()), (Starter::Ssh, 3));
+    }
     assert_eq!(
         try_parse("-H a:4,b:2 p").unwrap().hosts,
         try_parse("-hosts a:4,b:2 p").unwrap().hosts
     );
-    let binding =
-        same(&["--map-by socket:PE=2 --bind-to core a", "-map-by socket -bind-to core:2 a"])
-            .binding;
-    assert_eq!(
-        (binding.across, binding.to, binding.width),
-        (Some(Level::Socket), Some(Level::Core), Some(2))
-    );
+    same(&[
+        "--npersocket 2 --cpus-per-proc 3 a",
+        "--map-by PPR:2:Pack:PE=3 a",
+        "--ppr 2:socket,pe=3 a",
+    ]);
+    same(&[
+        "--bind-to l2 a",
+        "-binding l2ucache a",
+        "--prtemca hwloc_default_binding_policy L2cache a",
+    ]);
+    same(&["--tag-output --timestamp-output a", "--output TAG,time a"]);
+    same(&["--timeout 5 --do-not-launch a", "--rtos timeout=5,donotlaunch,recoverable=false a"]);
 }
 
 #[test]
@@ -94,11 +94,64 @@ fn mistakes_are_named() {
         ("-n 2", "no program"),
         ("a : -n 2", "no program"),
         ("--bind-to shelf a", "shelf"),
+        ("--bind-to gpu a", "gpu"),
+        ("--map-by dist:span a", "dist"),
+        ("--map-by core:inherit a", "inherit"),
+        ("--map-by ppr:2 a", "ppr:N:LEVEL"),
+        ("--map-by rankfile a", "file=PATH"),
+        ("--map-by seq a", "host file"),
+        ("--mca rmaps mindist a", "--mca rmaps"),
+        ("--cpu-set 3-1 a", "3-1"),
+        ("-membind nexttouch a", "nexttouch"),
+        ("--rtos autorestart a", "autorestart is not supported"),
         ("--timeout nan a", "seconds"),
         ("--keep-mpi=no a", "no value"),
         ("--hostfile /nonexistent a", "/nonexistent"),
     ] {
         let complaint = try_parse(line).unwrap_err();
         assert!(complaint.contains(word) && !complaint.contains('\n'), "{line}: {complaint}");
+    }
+}
+
+#[test]
+fn a_file_of_options_is_the_command_line_too() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, "# ours\r\n-x K=V --mca k 'v w'\r\nrmaps_base_mapping_policy = node")
+        .unwrap();
+    same(&["-x K=V --mca k 'v w' --bynode a", &format!("--tune={} a", file.path().display())]);
+}
+
+#[test]
+fn variables_can_be_extended() {
+    let options =
+        try_parse("--prepend-env HOME[,] a --append-env HOME b --append-env NEW c p").unwrap();
+    assert_eq!(
+        options.variables[1..],
+        [("HOME".into(), "a,/home:b".into()), ("NEW".into(), "c".into())]
+    );
+}
+
+#[test]
+fn every_variable_stands_for_a_flag() {
+    use vocabulary::{MCA_PREFIXES, PARAMETERS, VARIABLES};
+    let open_mpi = PARAMETERS
+        .iter()
+        .flat_map(|it| it.0.split(' '))
+        .map(|it| format!("{}{it}", MCA_PREFIXES[0]));
+    for name in open_mpi.chain(VARIABLES.iter().flat_map(|it| it.0.split(' ')).map(String::from)) {
+        let environment = |wanted: &OsStr| (wanted == &*name).then(|| "?".into());
+        match parse(["a".into()], &environment) {
+            Err(complaint) => assert!(!complaint.contains("unknown"), "{name}: {complaint}"),
+            // Open MPI's other starters leave the choice to the allocation.
+            Ok(_) if name.ends_with("_plm") => {}
+            Ok(Action::Run(options)) => {
+                assert_ne!(
+                    format!("{options:?}"),
+                    format!("{:?}", try_parse("a").unwrap()),
+                    "{name}"
+                )
+            }
+            Ok(_) => panic!("{name} runs no job"),
+        }
     }
 }

@@ -36,6 +36,24 @@ pub fn run(trial: &Trial) -> Result<()> {
         ),
         ("a full disk", job(2, &full_disk, &["/mnt/small"])),
     ];
+    // Each node has two CPUs.
+    let placed = |ranks, flags: &str, file: &str, expected: &str| {
+        let mut job = tree.tool("mpiexec");
+        let script =
+            format!("set -- {expected}; shift $PMI_RANK; grep -m1 \"$1\" /proc/self/{file}");
+        job.args(["-n", ranks]).args(flags.split(' ')).args(["sh", "-c", &script]);
+        job
+    };
+    let cpus = |ranks, flags, expected: &str| {
+        let patterns = expected.split(' ').map(|cpus| format!("'^Cpus_allowed_list:.{cpus}$'"));
+        placed(ranks, flags, "status", &patterns.collect::<Vec<_>>().join(" "))
+    };
+    checks.extend([
+        ("placement by NUMA domain", cpus("4", "--map-by numa --bind-to core", "0 2 1 3")),
+        ("placement for each socket", cpus("2", "--map-by ppr:1:socket:pe=2", "0-1 2-3")),
+        ("placement for OpenMP", cpus("2", "-x OMP_PLACES=cores", "0-1 2-3")),
+        ("placement of memory", placed("1", "-membind bind:1", "numa_maps", "bind:1.*N1=")),
+    ]);
     checks.retain(|(name, _)| report.selects(name));
     let commands: Vec<_> = checks.iter().map(|(_, command)| command).collect();
     for ((name, _), outcome) in checks.iter().zip(Guest::prepare()?.run(&commands, SECONDS)?) {

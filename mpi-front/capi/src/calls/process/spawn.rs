@@ -17,6 +17,9 @@ static PARENT: Mutex<Option<Obj<Communicator>>> = Mutex::new(None);
 
 const PARENT_NAME: &str = "MPI_COMM_PARENT";
 const HANDLERS: &str = "the name of a predefined error handler";
+/// Ignoring one of these would start the wrong thing, or start it in the wrong place.
+const UNSUPPORTED_KEYS: [&str; 5] =
+    ["arch", "mapper", "ompi_non_mpi", "ompi_preload_binary", "ompi_preload_files"];
 
 /// What the root asks for of one program.
 struct Order {
@@ -44,17 +47,39 @@ impl Order {
         };
         let variables = hint(&info, "env").unwrap_or_default();
         let handler = parsed_hint(&info, "mpi_initial_errhandler", HANDLERS, handler_variable)?;
-        let program = Program {
+        let any = |keys: &[&str]| keys.iter().find_map(|key| hint(&info, key));
+        let is_on = |key: &str| hint(&info, key).is_some_and(|it| !matches!(&*it, "false" | "0"));
+        if let Some(key) = UNSUPPORTED_KEYS.into_iter().find(|key| is_on(key)) {
+            return Err(Error::new(
+                ErrorClass::Spawn,
+                format!("the info key {key} is not supported"),
+            ));
+        }
+        let mut program = Program {
             command,
             arguments,
             count,
             environment: variables.lines().map(OsString::from).chain(handler).collect(),
-            directory: hint(&info, "wdir").map(Into::into),
+            directory: any(&["wdir", "PMIX_WDIR"]).map(Into::into),
             search_path: hint(&info, "path"),
-            hosts: hint(&info, "host"),
-            host_file: hint(&info, "hostfile"),
+            hosts: any(&["host", "hosts", "add-host", "PMIX_HOST", "PMIX_ADD_HOST"]),
+            host_file: any(&[
+                "hostfile",
+                "machinefile",
+                "add-hostfile",
+                "PMIX_HOSTFILE",
+                "PMIX_ADD_HOSTFILE",
+            ]),
             app_number: parsed_hint(&info, "appnum", "a number", |text| text.parse().ok())?,
         };
+        let pattern = (any(&["ppr", "PMIX_PPR"]))
+            .or_else(|| Some(hint(&info, "npernode")? + ":node"))
+            .or_else(|| is_on("pernode").then(|| "1:node".to_owned()));
+        program.place(
+            any(&["map_by", "PMIX_MAPBY"]).or(pattern.map(|it| format!("ppr:{it}"))).as_deref(),
+            any(&["rank_by", "PMIX_RANKBY"]).as_deref(),
+            any(&["bind_to", "PMIX_BINDTO"]).as_deref(),
+        );
         Ok(Self { program, most })
     }
 }

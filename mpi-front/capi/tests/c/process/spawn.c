@@ -1,6 +1,9 @@
 // Spawning: arguments, info keys, several programs, grandchildren and failures, with and without a
 // launcher. ranks: 0 1 3
+#define _GNU_SOURCE
 #include "groups.h"
+
+#include <sched.h>
 
 static char *program;
 static char awkward[] = "two words, a \"quote\",\na line and $HOME \xff";
@@ -39,6 +42,7 @@ static void spawn_several_programs(void)
     char **arguments[] = {first, second};
     MPI_Info infos[] = {info_with("wdir", "/"), info_with("soft", "1:8:2")};
     OK(MPI_Info_set(infos[0], "env", "ONE=1\nTWO=a=b"));
+    OK(MPI_Info_set(infos[0], "bind_to", "hwthread"));
     OK(MPI_Info_set(infos[1], "appnum", "42"));
     OK(MPI_Info_set(infos[1], "mpi_initial_errhandler", "mpi_errors_return"));
     int counts[] = {1, 2}, codes[3];
@@ -77,6 +81,15 @@ static void failures_reach_every_rank(void)
     CHECK_CLASS(MPI_Comm_spawn(program, MPI_ARGV_NULL, 1, MPI_INFO_NULL, size, MPI_COMM_WORLD,
                                &children, codes),
                 MPI_ERR_ROOT);
+    // A key that says where to run is never ignored.
+    const char *keys[][2] = {{"arch", "vax"}, {"map_by", "shelf"}, {"add-hostfile", "missing"}};
+    for (int key = 0; key < 3; key++) {
+        MPI_Info info = info_with(keys[key][0], keys[key][1]);
+        CHECK_CLASS(
+            MPI_Comm_spawn(program, MPI_ARGV_NULL, 1, info, 0, MPI_COMM_WORLD, &children, codes),
+            MPI_ERR_SPAWN);
+        OK(MPI_Info_free(&info));
+    }
     MPI_Comm world = MPI_COMM_WORLD;
     CHECK_CLASS(MPI_Comm_disconnect(&world), MPI_ERR_COMM);
 }
@@ -100,6 +113,8 @@ static void be_child(MPI_Comm parents, int argc, char **argv)
         CHECK(rank == 0 && app_number() == 0 && getcwd(folder, sizeof folder));
         CHECK_STR(folder, "/");
         CHECK_STR(getenv("TWO"), "a=b");
+        cpu_set_t cpus;
+        CHECK(sched_getaffinity(0, sizeof cpus, &cpus) == 0 && CPU_COUNT(&cpus) == 1);
     } else if (strcmp(argv[1], "second") == 0) {
         CHECK(rank == 1 && app_number() == 42 && !getenv("TWO"));
         CHECK_CLASS(MPI_Send(NULL, 0, MPI_INT, 99, 0, parents), MPI_ERR_RANK);
