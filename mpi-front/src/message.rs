@@ -79,7 +79,7 @@ impl<Kind> Communicator<Kind> {
     #[inline]
     pub fn send<T: Element>(&self, data: &[T], to: usize, tag: u32) -> Result<()> {
         let (channel, to, tag) = self.route(&"send", to, tag)?;
-        channel.send_blocking(&readable(data), to, tag, Mode::Standard);
+        channel.send(&readable(data), to, tag, Mode::Standard).wait();
         Ok(())
     }
 
@@ -92,7 +92,7 @@ impl<Kind> Communicator<Kind> {
     /// Sends `data`, and returns only once its receive has begun.
     pub fn send_synchronously<T: Element>(&self, data: &[T], to: usize, tag: u32) -> Result<()> {
         let (channel, to, tag) = self.route(&"send_synchronously", to, tag)?;
-        channel.send_blocking(&readable(data), to, tag, Mode::Synchronous);
+        channel.send(&readable(data), to, tag, Mode::Synchronous).wait();
         Ok(())
     }
 

@@ -1,5 +1,6 @@
 //! Sends, receives and probes on one plane of a communicator.
 
+use std::borrow::Borrow;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{self, Poll};
@@ -25,12 +26,6 @@ impl Channel<'_> {
         self.start_send(buffer, Vec::new, to, tag, mode)
     }
 
-    /// Sends, and returns once `buffer` may be reused.
-    #[inline(always)]
-    pub fn send_blocking(self, buffer: &Buffer, to: u32, tag: i32, mode: Mode) {
-        self.send(buffer, to, tag, mode).wait();
-    }
-
     /// Starts a send that keeps its own bytes, so the request may simply be dropped.
     pub fn send_vec(self, mut bytes: Vec<u8>, to: u32, tag: i32) -> Request {
         // SAFETY: the send owns the vector until it completes, and a move leaves its bytes in place.
@@ -38,23 +33,9 @@ impl Channel<'_> {
         self.start_send(&buffer, || bytes, to, tag, Mode::Standard)
     }
 
-    /// Sends a message whose buffer may be reused at once. It is copied only if it must wait.
-    #[inline(always)]
-    pub fn send_copy(self, buffer: &Buffer, to: u32, tag: i32) {
-        let address = self.address(to, tag, Mode::Standard);
-        let is_sent = {
-            let Engine { protocol, transports, .. } = &mut *engine();
-            protocol.try_send(transports, address, buffer)
-        };
-        if !is_sent {
-            std::hint::cold_path();
-            self.send_vec(buffer.to_vec(), to, tag);
-        }
-    }
-
     /// Sends `bytes`, and leaves the vector empty. It keeps its memory if they leave at once.
     #[inline]
-    pub fn send_draining(self, bytes: &mut Vec<u8>, to: u32, tag: i32) {
+    pub(crate) fn send_draining(self, bytes: &mut Vec<u8>, to: u32, tag: i32) {
         // SAFETY: a send that does not finish here takes the vector, whose bytes stay in place.
         let buffer = unsafe { Buffer::bytes(bytes.as_mut_ptr(), bytes.len()) };
         drop(self.start_send(&buffer, || std::mem::take(bytes), to, tag, Mode::Standard));
@@ -99,15 +80,14 @@ impl Channel<'_> {
     }
 
     /// Starts a receive.
-    #[inline]
-    pub fn receive(self, buffer: Buffer, from: Option<u32>, tag: Option<i32>) -> Request {
-        self.receive_into(&buffer, from, tag)
-    }
-
-    /// As [`receive`](Self::receive), for a caller that keeps its buffer.
     #[inline(always)]
-    pub fn receive_into(self, buffer: &Buffer, from: Option<u32>, tag: Option<i32>) -> Request {
-        Request(self.post_buffer(&mut engine(), buffer, from, tag))
+    pub fn receive(
+        self,
+        buffer: impl Borrow<Buffer>,
+        from: Option<u32>,
+        tag: Option<i32>,
+    ) -> Request {
+        Request(self.post_buffer(&mut engine(), buffer.borrow(), from, tag))
     }
 
     /// As [`receive`](Self::receive), in an operation that touches [`CACHE_BYTES`](crate::CACHE_BYTES)
@@ -125,7 +105,7 @@ impl Channel<'_> {
         Request(id)
     }
 
-    /// Receives a message.
+    /// As [`receive`](Self::receive) and a wait, with the engine locked once.
     #[inline(always)]
     pub fn receive_blocking(self, buffer: &Buffer, from: Option<u32>, tag: Option<i32>) -> Status {
         let mut engine = engine();
@@ -140,7 +120,7 @@ impl Channel<'_> {
 
     /// As [`receive_vec`](Self::receive_vec), in the memory of `spare` if that is large enough.
     #[inline]
-    pub fn receive_reusing(
+    pub(crate) fn receive_reusing(
         self,
         mut spare: Vec<u8>,
         from: Option<u32>,
@@ -181,19 +161,18 @@ impl Channel<'_> {
         )
     }
 
-    /// Puts a question to the responder of `to`, which must have one by now. It overtakes messages
-    /// that wait there. Neither it nor the answer, which fills `answer`, may pass [`CALL_LIMIT`].
+    /// See [`Endpoint::call`](crate::am::Endpoint::call).
     #[inline(always)]
-    pub fn call(self, question: &[u8], to: u32, answer: &Buffer) -> Request {
-        assert!(question.len() <= CALL_LIMIT);
+    pub(crate) fn call(self, arguments: &[u8], to: u32, reply: &Buffer) -> Request {
+        assert!(arguments.len() <= CALL_LIMIT);
         let (peer, context) = self.comm.target(to);
         let (to, source) = ((peer, context + self.plane as u32), self.comm.rank());
         let Engine { protocol, transports, .. } = &mut *engine();
-        Request(protocol.call(transports, to, source, question, || answer.clone()))
+        Request(protocol.call(transports, to, source, arguments, || reply.clone()))
     }
 
     /// Chooses who answers [calls](Self::call), if anybody does.
-    pub fn set_responder(self, responder: Option<Arc<dyn Responder>>) {
+    pub(crate) fn set_responder(self, responder: Option<Arc<dyn Responder>>) {
         // The old one is dropped outside the engine, which its parts may need.
         let _old = match responder {
             Some(responder) => engine().protocol.calls.responders.insert(self.context(), responder),

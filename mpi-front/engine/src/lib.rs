@@ -3,6 +3,7 @@
 //! A process has one engine behind one lock. No code from outside this crate runs under that lock,
 //! so callbacks and futures may call MPI freely.
 
+pub mod am;
 mod buffer;
 mod channel;
 mod comm;

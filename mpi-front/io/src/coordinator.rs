@@ -2,10 +2,11 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
-use muster_engine::{Comm, Plane, Request, spawn};
+use muster_engine::Comm;
+use muster_engine::am::{Endpoint, Handler, Token};
 
 use crate::semaphore::Semaphore;
 
@@ -13,131 +14,124 @@ const SERVER: u32 = 0;
 /// The locks that a rank may hold or ask for at once. The server compares a new lock with each that
 /// is held, so its work would otherwise grow with the square of the pending accesses.
 const LOCKS_PER_RANK: u32 = 8;
-/// Replies take the tags above this one.
-const CALL_TAG: i32 = 0;
 
 const ADVANCE: u64 = 0;
 const LOCK_TO_READ: u64 = 1;
 const LOCK_TO_WRITE: u64 = 2;
 const UNLOCK: u64 = 3;
-const STOP: u64 = 4;
 
-/// The kind of call, the tag of its reply, and two arguments.
-type Call = [u64; 4];
+/// One of the operations above, and two arguments. The reply is one word.
+type Operation = [u64; 3];
 
 pub(crate) struct Coordinator {
-    comm: Comm,
-    /// Meaningful at the server only.
-    pointer: Arc<AtomicU64>,
-    /// It may wrap.
-    calls: AtomicU32,
+    shared: Arc<Shared>,
+    is_server: bool,
     locks: Semaphore,
-    server: Mutex<Option<Request>>,
 }
 
-/// A granted lock, to be given to [`Coordinator::unlock`].
+/// What the application's calls share with the handler.
+struct Shared {
+    endpoint: Endpoint,
+    /// Meaningful at the server only.
+    pointer: AtomicU64,
+}
+
+/// The number of a granted lock, to be given to [`Coordinator::unlock`].
 #[must_use]
 pub(crate) struct Grant(u64);
 
 impl Coordinator {
     pub fn start(comm: &Comm, pointer: u64) -> Self {
-        let pointer = Arc::new(AtomicU64::new(pointer));
-        let server = (comm.rank() == SERVER).then(|| spawn(serve(comm.clone(), pointer.clone())));
-        let locks = Semaphore::new(LOCKS_PER_RANK);
-        Self { comm: comm.clone(), pointer, calls: 0.into(), locks, server: server.into() }
-    }
-
-    /// Call it once no rank has a call outstanding.
-    pub async fn stop(&self) {
-        let server = crate::lock(&self.server).take();
-        if let Some(server) = server {
-            self.call([STOP, self.fresh_tag(), 0, 0]).await;
-            server.await;
+        let endpoint = Endpoint::new(comm.clone());
+        let shared = Arc::new(Shared { endpoint, pointer: pointer.into() });
+        let is_server = comm.rank() == SERVER;
+        if is_server {
+            shared.endpoint.serve(Server { shared: shared.clone(), locks: Locks::default() });
         }
+        Self { shared, is_server, locks: Semaphore::new(LOCKS_PER_RANK) }
     }
 
-    /// Moves the shared pointer. It has effect at the first rank, while no call is outstanding.
+    /// Call it once no rank has a request outstanding.
+    pub fn stop(&self) {
+        self.shared.endpoint.stop();
+    }
+
+    /// Moves the shared pointer. It has effect at the first rank, while no request is outstanding.
     pub fn set_pointer(&self, position: u64) {
-        self.pointer.store(position, SeqCst);
+        self.shared.pointer.store(position, SeqCst);
     }
 
     /// Advances the shared pointer, and returns where it was.
     pub async fn advance(&self, units: u64) -> u64 {
-        if self.comm.rank() == SERVER {
-            return advance(&self.pointer, units);
+        if self.is_server {
+            return self.shared.advance(units);
         }
-        self.call([ADVANCE, self.fresh_tag(), units, 0]).await
+        self.request([ADVANCE, units, 0]).await
     }
 
     pub async fn lock(&self, span: Range<u64>, exclusive: bool) -> Grant {
         self.locks.acquire().await;
-        let (kind, tag) = (if exclusive { LOCK_TO_WRITE } else { LOCK_TO_READ }, self.fresh_tag());
-        self.call([kind, tag, span.start, span.end]).await;
-        Grant(tag)
+        let kind = if exclusive { LOCK_TO_WRITE } else { LOCK_TO_READ };
+        Grant(self.request([kind, span.start, span.end]).await)
     }
 
-    pub async fn unlock(&self, Grant(tag): Grant) {
-        self.call([UNLOCK, tag, 0, 0]).await;
+    pub async fn unlock(&self, Grant(number): Grant) {
+        self.request([UNLOCK, number, 0]).await;
         self.locks.release();
     }
 
-    fn fresh_tag(&self) -> u64 {
-        u64::from(self.calls.fetch_add(1, SeqCst) % (1 << 30) + 1)
-    }
-
-    async fn call(&self, call: Call) -> u64 {
-        let channel = self.comm.channel(Plane::Service);
-        drop(channel.send_vec(bytemuck::bytes_of(&call).into(), SERVER, CALL_TAG));
-        let (_, reply) = channel.receive_vec(Some(SERVER), Some(call[1] as i32)).await;
+    async fn request(&self, operation: Operation) -> u64 {
+        let reply = self.shared.endpoint.request(SERVER, bytemuck::bytes_of(&operation)).await;
         bytemuck::pod_read_unaligned(&reply)
     }
 }
 
-fn advance(pointer: &AtomicU64, units: u64) -> u64 {
-    let (Ok(before) | Err(before)) =
-        pointer.fetch_update(SeqCst, SeqCst, |at| Some(at.saturating_add(units)));
-    before
+impl Shared {
+    fn advance(&self, units: u64) -> u64 {
+        let (Ok(before) | Err(before)) =
+            self.pointer.fetch_update(SeqCst, SeqCst, |at| Some(at.saturating_add(units)));
+        before
+    }
 }
 
-async fn serve(comm: Comm, pointer: Arc<AtomicU64>) {
-    let channel = comm.channel(Plane::Service);
-    let reply = |(rank, tag): Caller, value: u64| {
-        drop(channel.send_vec(value.to_ne_bytes().into(), rank, tag))
-    };
-    let mut locks = Locks::default();
-    loop {
-        let (status, message) = channel.receive_vec(None, Some(CALL_TAG)).await;
-        let Ok([kind, tag, first, second]) = bytemuck::try_pod_read_unaligned::<Call>(&message)
-        else {
-            return;
-        };
-        let caller = (status.source, tag as i32);
-        match kind {
-            ADVANCE => reply(caller, advance(&pointer, first)),
-            LOCK_TO_READ | LOCK_TO_WRITE => {
-                locks.waiting.push_back(Lock {
-                    caller,
-                    span: first..second,
-                    exclusive: kind == LOCK_TO_WRITE,
-                });
-            }
-            UNLOCK => {
-                locks.held.retain(|lock| lock.caller != caller);
-                reply(caller, 0);
-            }
-            _ => return reply(caller, 0),
-        }
-        while let Some(granted) = locks.grant() {
-            reply(granted, 0);
+struct Server {
+    shared: Arc<Shared>,
+    locks: Locks,
+}
+
+impl Handler for Server {
+    async fn handle(&mut self, from: u32, message: &mut Vec<u8>) {
+        if self.execute(from, message).is_none() {
+            muster_engine::abort(1, &format!("rank {from} of a file sent a malformed request"));
         }
     }
 }
 
-/// A rank, and the tag on which it awaits a reply.
-type Caller = (u32, i32);
+impl Server {
+    fn execute(&mut self, from: u32, request: &[u8]) -> Option<()> {
+        let Self { shared, locks } = self;
+        let reply = |token, value: u64| shared.endpoint.reply(token, value.to_ne_bytes().into());
+        let (token, operation) = Token::split(from, request)?;
+        match bytemuck::try_pod_read_unaligned::<Operation>(operation).ok()? {
+            [ADVANCE, units, _] => reply(token, shared.advance(units)),
+            [kind @ (LOCK_TO_READ | LOCK_TO_WRITE), start, end] => {
+                let lock = Lock { span: start..end, exclusive: kind == LOCK_TO_WRITE };
+                locks.waiting.push_back((token, lock));
+            }
+            [UNLOCK, number, _] => {
+                locks.held.retain(|&(held, _)| held != number);
+                reply(token, 0);
+            }
+            _ => return None,
+        }
+        while let Some((token, number)) = locks.grant() {
+            reply(token, number);
+        }
+        Some(())
+    }
+}
 
 struct Lock {
-    caller: Caller,
     span: Range<u64>,
     exclusive: bool,
 }
@@ -145,19 +139,22 @@ struct Lock {
 /// Locks are granted in order of arrival, so that no one starves.
 #[derive(Default)]
 struct Locks {
-    held: Vec<Lock>,
-    waiting: VecDeque<Lock>,
+    held: Vec<(u64, Lock)>,
+    waiting: VecDeque<(Token, Lock)>,
+    granted: u64,
 }
 
 impl Locks {
-    fn grant(&mut self) -> Option<Caller> {
+    /// Grants the first waiting lock, if it conflicts with none that is held, and numbers it.
+    fn grant(&mut self) -> Option<(Token, u64)> {
         let conflict = |a: &Lock, b: &Lock| {
             (a.exclusive || b.exclusive) && a.span.start < b.span.end && b.span.start < a.span.end
         };
-        let next =
-            self.waiting.pop_front_if(|next| !self.held.iter().any(|held| conflict(held, next)))?;
-        let caller = next.caller;
-        self.held.push(next);
-        Some(caller)
+        let (token, next) = self
+            .waiting
+            .pop_front_if(|(_, next)| !self.held.iter().any(|(_, held)| conflict(held, next)))?;
+        self.granted += 1;
+        self.held.push((self.granted, next));
+        Some((token, self.granted))
     }
 }

@@ -145,7 +145,7 @@ impl File {
         // NFS only renames a file that is deleted while it is open.
         drop(storage);
         let flushed = self.agree(flushed);
-        block_on(coordinator.stop());
+        coordinator.stop();
         flushed?;
         if mode.delete_on_close { self.at_first_rank(|| delete(path)) } else { Ok(()) }
     }

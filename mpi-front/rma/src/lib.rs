@@ -1,9 +1,9 @@
 //! MPI's one-sided communication.
 //!
-//! A window is in *shared memory* when the library allocates it and its ranks share memory. Every operation
-//! is then a load or a store. Any other window uses *active messages*: an origin gathers commands into
-//! batches, and a task at the target carries them out, while the application computes if need be.
-//! Either way, accumulates on a rank's part are atomic because they all hold that part's guard.
+//! A window is in *shared memory* when the library allocates it and its ranks share a node. Every
+//! operation is then a load or a store. Any other window uses *active messages*: an origin gathers
+//! commands into batches, and a handler at the target executes them, even while the application
+//! computes. Either way, accumulates on a rank's part are atomic because they all hold its spin lock.
 
 mod access;
 mod am;
@@ -25,10 +25,8 @@ pub use window::{Flavor, Part, Window};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-/// Message tags on a window's own communicator.
+/// Tags on a window's own communicator, among those that its active messages leave free.
 mod tag {
-    /// Batches and their replies.
-    pub const SERVICE: i32 = 0;
     pub const PUT_DATA: i32 = 1;
     pub const GET_DATA: i32 = 2;
     pub const POST: i32 = 3;

@@ -1,4 +1,4 @@
-//! Short questions that are answered as they arrive, with no matching, no credit and no task.
+//! Calls: short active messages that are answered on arrival, with no matching, credit or task.
 
 use std::sync::Arc;
 
@@ -10,14 +10,14 @@ use super::{Control, Id, Protocol, Wire, Work, packet};
 use crate::Buffer;
 use crate::copy::Short;
 
-/// The most bytes in a question, and in its answer.
+/// The most bytes in a call's arguments, and in its answer.
 pub const CALL_LIMIT: usize = 256;
 
-/// Answers the [calls](crate::Channel::call) on a channel.
+/// Answers the [calls](crate::am::Endpoint::call) to an endpoint.
 pub trait Responder: Send + Sync {
-    /// Appends to `answer`, or says that the question makes no sense.
+    /// Appends to `answer`, or says that the arguments are malformed.
     /// It runs inside the engine, so it must not use the engine or wait for anything that does.
-    fn respond(&self, from: u32, question: &[u8], answer: &mut Vec<u8>) -> Option<()>;
+    fn respond(&self, from: u32, arguments: &[u8], answer: &mut Vec<u8>) -> Option<()>;
 }
 
 #[derive(Default)]

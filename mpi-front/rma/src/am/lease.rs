@@ -3,13 +3,13 @@
 //! A rank keeps what it was granted until rank 0 recalls it. So a program that uses only
 //! `MPI_Win_lock_all`, or only exclusive locks, asks rank 0 once.
 //!
-//! Some rank's lock call waits for each of these messages, or for a later one between the same
-//! ranks, so none is under way when the window is freed.
+//! These messages need no acknowledgement before the window is freed: for each, some lock call waits
+//! for it, or for a later message between the same two ranks.
 
 use muster_shm_core::LockMode;
 
 use super::ActiveMessages;
-use super::queue::LockQueue;
+use super::lock_queue::LockQueue;
 use super::wire::{Flags, LeaseMessage};
 use crate::locked;
 use crate::locking::now;
@@ -48,10 +48,10 @@ impl ActiveMessages {
     pub fn leave_lease(&self) {
         let mut lease = locked(&self.lease);
         lease.users = lease.users.saturating_sub(1);
-        self.heed_recall(&mut lease);
+        self.return_if_recalled(&mut lease);
     }
 
-    fn heed_recall(&self, lease: &mut Lease) {
+    fn return_if_recalled(&self, lease: &mut Lease) {
         if lease.is_recalled && lease.users == 0 {
             self.return_lease(lease);
         }
@@ -64,11 +64,11 @@ impl ActiveMessages {
     }
 
     fn tell(&self, rank: u32, message: LeaseMessage) {
-        self.send(&mut vec![Flags::LEASE.0, message as u8], rank);
+        self.endpoint.send(rank, &mut vec![Flags::LEASE.0, message as u8]);
     }
 }
 
-/// The task's side. Only rank 0's has holders or waiters.
+/// The handler's side. Only rank 0's has holders or waiters.
 #[derive(Default)]
 pub struct Leases {
     pub queue: LockQueue,
@@ -93,7 +93,7 @@ impl Leases {
                 let mut lease = locked(&window.lease);
                 // It may have crossed with a return.
                 lease.is_recalled = lease.is_granted;
-                window.heed_recall(&mut lease);
+                window.return_if_recalled(&mut lease);
             }
         }
     }

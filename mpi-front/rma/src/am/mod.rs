@@ -1,17 +1,15 @@
-//! Windows whose parts are private memory, reached by messages.
+//! Active-message windows, whose parts are private memory.
 //!
 //! An origin gathers the commands for one target into a batch, which leaves when it is full or the
 //! application synchronises. A shared lock, operations and unlock can thus share one round trip. A
 //! batch may ask for a reply, which carries fetched values and says that everything so far is
-//! complete. Large puts and gets travel beside their batch, straight between the buffers.
+//! complete. The data of a long put or get is a message of its own, straight between the buffers.
 
-mod call;
 mod lease;
+mod lock_queue;
 mod operate;
 mod origin;
-mod queue;
-mod queues;
-mod service;
+mod target;
 mod wire;
 
 use std::ops::Range;
@@ -19,23 +17,21 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::sync::{Arc, Mutex};
 
 use muster_datatype::Datatype;
-use muster_engine::{Channel, Comm, Error, ErrorClass, Plane, Request, spawn};
+use muster_engine::am::Endpoint;
+use muster_engine::{Comm, Error, ErrorClass};
 
 use self::lease::Lease;
+use self::origin::TargetQueues;
 pub use self::origin::{Flush, Ranks};
-use self::queues::TargetQueues;
-use self::wire::Flags;
+use self::target::Target;
 use crate::attachments::Attachments;
 use crate::control::Control;
 use crate::memory::Allocation;
-use crate::{Part, locked, tag};
+use crate::{Part, locked};
 
-/// Allocating costs a short message a fifth of its time. A long one's memory is not worth keeping.
-const KEPT_CAPACITY: usize = 256;
-
-/// What the application's calls and the window's task share.
+/// What the application's calls and the window's handler share.
 pub struct ActiveMessages {
-    comm: Comm,
+    endpoint: Endpoint,
     part: Part,
     /// Keeps the part alive for as long as it is served.
     _allocation: Option<Allocation>,
@@ -44,13 +40,14 @@ pub struct ActiveMessages {
     pub attachments: Option<Mutex<Attachments>>,
     lease: Mutex<Lease>,
     queues: Mutex<TargetQueues>,
-    /// The rank whose batch may be unsent. It changes only under the lock of `queues`.
+    /// The one rank whose batch may be unsent, or `NOBODY` or `SEVERAL`. It changes only under the
+    /// lock of `queues`, and lets a flush skip the list of queues.
     batched_for: AtomicU32,
-    /// The replies taken from all ranks. It changes only under the lock of `queues`.
+    /// Counts the replies from all ranks, so that a waiter locks `queues` only when one has come.
+    /// It changes only under that lock.
     replies: AtomicU64,
-    /// Counts the starts and the ends of calls, so it is odd during one.
-    call_edges: AtomicU64,
-    task: Mutex<Option<Request>>,
+    /// Grows when a call starts and when it ends, so it is odd during one.
+    call_sequence: AtomicU64,
 }
 
 impl ActiveMessages {
@@ -63,30 +60,23 @@ impl ActiveMessages {
         let am = Arc::new(Self {
             queues: Mutex::new(TargetQueues::new(comm.size())),
             lease: Mutex::default(),
-            comm,
+            endpoint: Endpoint::new(comm),
             part,
             _allocation: allocation,
             control: Control::default(),
             attachments: dynamic.then(Mutex::default),
             batched_for: AtomicU32::new(origin::NOBODY),
             replies: AtomicU64::new(0),
-            call_edges: AtomicU64::new(0),
-            task: Mutex::default(),
+            call_sequence: AtomicU64::new(0),
         });
-        am.channel().set_responder(Some(am.clone()));
-        let task = spawn(service::run(am.clone()));
-        *locked(&am.task) = Some(task);
+        am.endpoint.serve_calls(am.clone());
+        am.endpoint.serve(Target::new(am.clone()));
         am
     }
 
-    /// Ends the task, once no rank has anything under way.
+    /// Stops serving, once no rank has anything under way.
     pub fn stop(&self) {
-        let task = locked(&self.task).take();
-        if let Some(task) = task {
-            self.send(&mut vec![Flags::STOP.0], self.comm.rank());
-            task.wait();
-            self.channel().set_responder(None);
-        }
+        self.endpoint.stop();
     }
 
     /// Whether these packed `bytes` of `count` elements at `address` may be accessed. Origins check
@@ -99,24 +89,6 @@ impl ActiveMessages {
         bytes: Range<u64>,
     ) -> bool {
         self.attachments.as_ref().is_none_or(|it| locked(it).hold(address, count, datatype, bytes))
-    }
-
-    fn channel(&self) -> Channel<'_> {
-        self.comm.channel(Plane::Service)
-    }
-
-    /// Leaves `message` empty, with the memory for another if it was short.
-    #[inline]
-    fn send(&self, message: &mut Vec<u8>, to: u32) {
-        self.channel().send_draining(message, to, tag::SERVICE);
-        trim(message);
-    }
-}
-
-#[inline]
-fn trim(spare: &mut Vec<u8>) {
-    if spare.capacity() > KEPT_CAPACITY {
-        *spare = Vec::new();
     }
 }
 

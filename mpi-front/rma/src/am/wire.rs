@@ -19,11 +19,8 @@ impl Flags {
     pub const REPLY: Self = Self(1 << 4);
     /// The reply ends with the address of an access that was refused.
     pub const REFUSED: Self = Self(1 << 5);
-    /// From the rank itself: the window is being freed.
-    pub const STOP: Self = Self(1 << 6);
-
     /// A [`LeaseMessage`] follows, and nothing else.
-    pub const LEASE: Self = Self(1 << 7);
+    pub const LEASE: Self = Self(1 << 6);
 
     /// Take the lock before the batch.
     pub fn locking(lock: Lock) -> Self {
@@ -53,7 +50,7 @@ impl Flags {
     }
 }
 
-/// About the lock on the whole window.
+/// The protocol of the lock on the whole window: see [`lease`](super::lease).
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(u8)]
 pub enum LeaseMessage {
@@ -61,7 +58,7 @@ pub enum LeaseMessage {
     Shared,
     Intent,
     Grant,
-    /// A grant that is recalled from the start.
+    /// A grant and a recall in one: the lease goes back after its current epochs.
     GrantOnce,
     Recall,
     Return,

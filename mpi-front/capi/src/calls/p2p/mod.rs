@@ -93,9 +93,7 @@ impl<B: Borrow<Buffer>> Incoming<B> {
     #[inline(always)]
     fn start(&self, comm: &Communicator) -> engine::Request {
         match self.pattern {
-            Some(Pattern { from, tag }) => {
-                channel(comm).receive_into(self.space.borrow(), from, tag)
-            }
+            Some(Pattern { from, tag }) => channel(comm).receive(self.space.borrow(), from, tag),
             None => engine::Request::finished(FROM_NOBODY),
         }
     }

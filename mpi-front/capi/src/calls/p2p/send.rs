@@ -47,7 +47,7 @@ impl Style {
         let message = Outgoing::new(data, dest, tag, comm)?;
         match (self, message.to) {
             (Self::Plain(mode), Some(to)) => {
-                channel(comm).send_blocking(data, to, message.tag, mode)
+                channel(comm).send(data, to, message.tag, mode).wait();
             }
             (Self::Plain(_), None) => {}
             (Self::Buffered, _) => send_buffered(&message, comm)?,

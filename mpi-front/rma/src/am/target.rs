@@ -1,17 +1,16 @@
-//! The task that carries out other ranks' batches, and delivers replies to this rank's own.
+//! The target's side: executes other ranks' batches. Replies to this rank's own arrive here too.
 
 use std::collections::VecDeque;
-use std::future::poll_fn;
 use std::sync::Arc;
-use std::task::Poll;
 
 use muster_datatype::Datatype;
-use muster_engine::{Buffer, Mode, Request};
+use muster_engine::am::Handler;
+use muster_engine::{Buffer, Mode, Request, Responder};
 
 use super::ActiveMessages;
 use super::lease::Leases;
+use super::lock_queue::LockQueue;
 use super::operate::operate;
-use super::queue::LockQueue;
 use super::wire::{self, Action, Command, Flags, LeaseMessage, Scatter};
 use crate::locking::now;
 use crate::{locked, tag};
@@ -22,76 +21,68 @@ struct Origin {
     /// Batches that wait for the lock which the first of them asks for.
     parked: VecDeque<Vec<u8>>,
     datatype: Option<Datatype>,
-    /// Large puts and gets that are under way.
+    /// Long puts and gets that are under way.
     transfers: Vec<Request>,
     refused: Option<i64>,
     /// Memory for the next reply.
     reply: Vec<u8>,
 }
 
-/// The state of the task.
-#[derive(Default)]
-struct Service {
+/// The window's handler.
+pub struct Target {
+    window: Arc<ActiveMessages>,
     origins: hashbrown::HashMap<u32, Origin>,
     /// The lock on this rank's part.
-    queue: LockQueue,
+    lock: LockQueue,
     leases: Leases,
 }
 
-pub async fn run(window: Arc<ActiveMessages>) {
-    let mut service = Service::default();
-    let mut message = Vec::new();
-    loop {
-        let status;
-        super::trim(&mut message);
-        let receive = window.channel().receive_reusing(message, None, Some(tag::SERVICE));
-        while service.has_timeout() && !receive.is_complete() {
-            yield_now().await;
-            service.resume(&window).await;
-        }
-        (status, message) = receive.await;
-        let (rank, flags) = (status.source, Flags::of(&message));
-        if flags.has(Flags::STOP) {
-            return;
-        }
-        if flags.has(Flags::REPLY) {
-            while let Some(transfers) = window.take_reply(rank, &message) {
-                finish(transfers).await;
-            }
-        } else if let Some(message) = LeaseMessage::of(&message) {
-            service.leases.handle(&window, rank, message);
-        } else {
-            let origin = service.origins.entry(rank).or_default();
-            if origin.parked.is_empty() && admit(&mut service.queue, rank, flags) {
-                origin.serve(&window, &service.queue, rank, &message).await;
-            } else {
-                origin.parked.push_back(std::mem::take(&mut message));
-            }
-        }
-        if !(service.queue.is_empty() && service.leases.queue.is_empty()) {
-            service.resume(&window).await;
-        }
+impl Target {
+    pub fn new(window: Arc<ActiveMessages>) -> Self {
+        let (origins, lock, leases) = Default::default();
+        Self { window, origins, lock, leases }
     }
 }
 
-impl Service {
+impl Handler for Target {
+    async fn handle(&mut self, rank: u32, message: &mut Vec<u8>) {
+        let (window, flags) = (&*self.window, Flags::of(message));
+        if flags.has(Flags::REPLY) {
+            while let Some(transfers) = window.take_reply(rank, message) {
+                finish(transfers).await;
+            }
+        } else if let Some(message) = LeaseMessage::of(message) {
+            self.leases.handle(window, rank, message);
+        } else {
+            let origin = self.origins.entry(rank).or_default();
+            if origin.parked.is_empty() && admit(&mut self.lock, rank, flags) {
+                origin.serve(window, &self.lock, rank, message).await;
+            } else {
+                origin.parked.push_back(std::mem::take(message));
+            }
+        }
+        if !(self.lock.is_empty() && self.leases.queue.is_empty()) {
+            self.poll().await;
+        }
+    }
+
     #[inline]
-    fn has_timeout(&self) -> bool {
-        self.queue.has_timeout() || self.leases.queue.has_timeout()
+    fn needs_polling(&self) -> bool {
+        self.lock.has_timeout() || self.leases.queue.has_timeout()
     }
 
     /// Grants the locks that can now be had, and serves the batches that were parked for them.
-    async fn resume(&mut self, window: &ActiveMessages) {
-        self.leases.resume(window);
-        while let granted = self.queue.grant(now())
+    async fn poll(&mut self) {
+        self.leases.resume(&self.window);
+        while let granted = self.lock.grant(now())
             && !granted.is_empty()
         {
             for rank in granted {
                 let origin = self.origins.entry(rank).or_default();
                 while let Some(batch) = origin.parked.pop_front() {
-                    origin.serve(window, &self.queue, rank, &batch).await;
+                    origin.serve(&self.window, &self.lock, rank, &batch).await;
                     let next = origin.parked.front();
-                    if next.is_some_and(|next| !admit(&mut self.queue, rank, Flags::of(next))) {
+                    if next.is_some_and(|next| !admit(&mut self.lock, rank, Flags::of(next))) {
                         break;
                     }
                 }
@@ -104,21 +95,6 @@ impl Service {
 #[inline]
 fn admit(queue: &mut LockQueue, rank: u32, flags: Flags) -> bool {
     flags.lock().is_none_or(|lock| queue.request(rank, lock.into(), now))
-}
-
-/// Lets others run, and has the task polled again. Tasks have no timers, and a rank with a task
-/// that is due does not count as deadlocked.
-async fn yield_now() {
-    let mut has_yielded = false;
-    poll_fn(|context| {
-        if std::mem::replace(&mut has_yielded, true) {
-            return Poll::Ready(());
-        }
-        std::thread::yield_now();
-        context.waker().wake_by_ref();
-        Poll::Pending
-    })
-    .await;
 }
 
 async fn finish(transfers: Vec<Request>) {
@@ -156,11 +132,11 @@ impl Origin {
             Flags::REFUSED.set_in(&mut reply);
             reply.extend(address.to_ne_bytes());
         }
-        window.send(&mut reply, rank);
+        window.endpoint.send(rank, &mut reply);
         self.reply = reply;
     }
 
-    /// Carries out the first of `commands`.
+    /// Executes the first of `commands`.
     fn execute(
         &mut self,
         window: &ActiveMessages,
@@ -180,13 +156,14 @@ impl Origin {
         if memory.is_none() {
             self.refused.get_or_insert(command.offset);
         }
-        let (channel, beside) = (window.channel(), || memory.clone().unwrap_or_else(Buffer::empty));
+        let (channel, data) =
+            (window.endpoint.channel(), || memory.clone().unwrap_or_else(Buffer::empty));
         match action {
             Action::RendezvousPut => {
-                self.transfers.push(channel.receive(beside(), Some(rank), Some(tag::PUT_DATA)));
+                self.transfers.push(channel.receive(data(), Some(rank), Some(tag::PUT_DATA)));
             }
             Action::RendezvousGet => {
-                self.transfers.push(channel.send(&beside(), rank, tag::GET_DATA, Mode::Standard));
+                self.transfers.push(channel.send(&data(), rank, tag::GET_DATA, Mode::Standard));
             }
             _ => operate(&window.control, command, memory.as_ref(), commands, reply)?,
         }
@@ -215,5 +192,19 @@ impl Origin {
             self.datatype.as_ref().filter(|it| window.exposes(offset, count, it, bytes.clone()))?;
         // SAFETY: as above.
         Some(unsafe { Buffer::new(base, count, datatype) }.slice(bytes))
+    }
+}
+
+/// A call is a batch without flags, locks or datatypes.
+impl Responder for ActiveMessages {
+    fn respond(&self, _: u32, mut commands: &[u8], fetched: &mut Vec<u8>) -> Option<()> {
+        while !commands.is_empty() {
+            let command = wire::take::<Command>(&mut commands).filter(|it| it.scattered == 0)?;
+            let base = self.part.base.wrapping_offset(command.offset as isize);
+            // SAFETY: the range lies in the window, as the origin has checked.
+            let memory = unsafe { Buffer::bytes(base, command.len as usize) };
+            operate(&self.control, command, Some(&memory), &mut commands, fetched)?;
+        }
+        Some(())
     }
 }

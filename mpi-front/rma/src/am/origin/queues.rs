@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::origin::TargetQueue;
+use super::queue::TargetQueue;
 
 const NONE: u32 = u32::MAX;
 

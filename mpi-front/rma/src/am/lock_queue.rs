@@ -1,4 +1,4 @@
-//! A lock that a window's task takes on behalf of other ranks. No I/O.
+//! A lock that a window's handler takes on behalf of other ranks. No I/O.
 
 use std::collections::VecDeque;
 use std::time::Duration;
