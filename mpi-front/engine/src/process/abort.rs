@@ -17,13 +17,13 @@ use crate::protocol::{Control, Fault};
 const STEP_TIME: Duration = Duration::from_millis(250);
 /// After this, any thread that notices an abort ends the process.
 const ABORT_TIME: Duration = Duration::from_millis(1200);
-/// A link mostly breaks because its peer died, and the launcher can say more about that.
-const LAUNCHER_S_TURN: Duration = Duration::from_secs(1);
+/// How long a rank with a broken link leaves the report to the launcher, which knows why the peer died.
+const LAUNCHER_TIMEOUT: Duration = Duration::from_secs(1);
 /// The same for a peer that was free to end, whose launcher has only to notice that it has.
-const IDLE_PEER_S_TURN: Duration = Duration::from_secs(10);
-/// A process of another job is free to end once it has left a disconnect, which this one may still
-/// be in.
-const PARTING_TIME: Duration = Duration::from_secs(3);
+const IDLE_PEER_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long to tolerate a lost process of another job. It may have returned from
+/// `MPI_Comm_disconnect` and ended, while this one is still in that call.
+const DISCONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// The code of this process's first abort, and its deadline.
 static ABORTING: OnceLock<(i32, Instant)> = OnceLock::new();
@@ -48,12 +48,17 @@ pub fn abort(code: i32, message: &str) -> ! {
     }
     // The launcher may be frozen, so the ranks are told as well.
     if let Some(process) = PROCESS.get() {
-        process.node.announce_abort(code);
+        announce(code);
         if process.local_ranks < job().size && !super::is_forked_child() {
             within_step_time(move || tell_other_nodes(code));
         }
     }
     os::exit_now(code)
+}
+
+fn announce(code: i32) {
+    super::node().announce_abort(code);
+    super::node().wake_all_ranks();
 }
 
 fn within_step_time(step: impl FnOnce() + Clone + Send + 'static) {
@@ -65,7 +70,7 @@ fn within_step_time(step: impl FnOnce() + Clone + Send + 'static) {
     if spawned.is_ok() {
         _ = finished.recv_timeout(STEP_TIME);
     } else {
-        // The limit that forbids a thread may be the very cause that has to be told.
+        // The failure to start a thread may be the very reason for the abort, so the step must run.
         os::die_in_a_second();
         spare();
     }
@@ -104,7 +109,7 @@ pub(crate) fn exit_if_aborted() {
 pub(crate) fn fail(fault: Fault) -> ! {
     match fault {
         Fault::Aborted(code) => {
-            super::node().announce_abort(code);
+            announce(code);
             os::exit_now(code)
         }
         Fault::Garbled(peer) => {
@@ -130,14 +135,14 @@ pub(crate) fn lose_link(error: &LinkError) {
     let message = format!("lost {whom}: {}", error.reason);
     if let Some(peer) = error.peer.filter(|&peer| super::node_of(peer).is_none()) {
         log::debug!("{message}");
-        return lost_connected_processes().push((peer, clock::now() + PARTING_TIME, message));
+        return lost_connected_processes().push((peer, clock::now() + DISCONNECT_TIMEOUT, message));
     }
-    let (start, mut turn, mut nap) = (clock::now(), LAUNCHER_S_TURN, Duration::from_millis(2));
-    while clock::now() - start < turn {
+    let (start, mut timeout, mut nap) = (clock::now(), LAUNCHER_TIMEOUT, Duration::from_millis(2));
+    while clock::now() - start < timeout {
         exit_if_aborted();
-        match error.peer.map(|peer| super::client().presence(peer.0, LAUNCHER_S_TURN)) {
+        match error.peer.map(|peer| super::client().presence(peer.0, LAUNCHER_TIMEOUT)) {
             Some(Presence::Left) => return log::debug!("{message}, because it has left"),
-            Some(Presence::Idle) => turn = IDLE_PEER_S_TURN,
+            Some(Presence::Idle) => timeout = IDLE_PEER_TIMEOUT,
             _ => {}
         }
         nap = (nap * 2).min(Duration::from_millis(100));
@@ -147,13 +152,15 @@ pub(crate) fn lose_link(error: &LinkError) {
 }
 
 /// Ends the job if a communicator still includes a process of another job that was lost.
-pub(crate) fn end_if_connected_job_is_lost() {
+/// True if that must be checked again soon.
+pub(crate) fn end_if_connected_job_is_lost() -> bool {
     let mut lost = lost_connected_processes();
     lost.retain(|&(peer, ..)| peer_table::is_connected(peer));
     if let Some((.., message)) = lost.first().filter(|(_, due, _)| *due <= clock::now()).cloned() {
         drop(lost);
         abort(1, &message)
     }
+    !lost.is_empty()
 }
 
 fn lost_connected_processes() -> MutexGuard<'static, Vec<(Peer, Instant, String)>> {

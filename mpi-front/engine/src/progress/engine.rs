@@ -156,9 +156,9 @@ impl Drop for Locked {
     #[inline(always)]
     fn drop(&mut self) {
         if let Some(engine) = &mut *self.0
-            && engine.sleepers.need_news()
+            && engine.sleepers.may_need_waking()
         {
-            engine.tell_sleepers();
+            engine.wake_sleepers();
         }
     }
 }

@@ -1,11 +1,20 @@
-//! The library's one thread. It makes progress while the application computes, and ends the
-//! process when the job has ended without it.
+//! The helper thread. It makes progress while the application computes, and ends the process when
+//! the job has ended without it.
+//!
+//! | The application | The helper |
+//! |-|-|
+//! | Makes progress itself | Ticks, to notice when that stops |
+//! | Has not for a tick | Makes progress, and sleeps on the doorbell and the network |
+//! | Has not, and a further tick brought no work | The same, but parked: it does not tick |
+//! | Sleeps in MPI | Is parked, and watches only the launcher |
+//!
+//! The application's next use of the engine unparks it.
 
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::panic::catch_unwind;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -13,7 +22,7 @@ use muster_rte::Event;
 use rustix::event::{EventfdFlags, eventfd};
 
 use super::engine::LOCK;
-use super::sleep::{SLEEPING, Watchlist};
+use super::sleep::{HELPER_IS_PARKED, SLEEPING, Watchlist};
 use super::wait::ACTIVITY;
 use super::{engine, float, os, task};
 use crate::{deadlock, process};
@@ -23,7 +32,9 @@ const TICK: Duration = Duration::from_millis(10);
 /// The tick where many ranks share a core, whose helpers would otherwise keep it busy.
 const LONGEST_TICK: Duration = Duration::from_millis(100);
 
-/// The descriptor that comes with it only cuts the sleep short, and a sandbox may deny that.
+/// The longest sleep of a parked helper, in case a wake-up is lost.
+const PARKED_TICK: Duration = Duration::from_secs(1);
+
 static STOPPING: AtomicBool = AtomicBool::new(false);
 
 static CHORES: Mutex<Vec<Weak<dyn Chore>>> = Mutex::new(Vec::new());
@@ -37,60 +48,66 @@ pub trait Chore: Send + Sync {
 /// Has `chore` done until it is dropped.
 pub fn add_chore(chore: Weak<dyn Chore>) {
     CHORES.lock().unwrap_or_else(PoisonError::into_inner).push(chore);
+    // That unparks the helper.
+    drop(engine());
 }
 
-fn do_chores() {
+/// True if there are any.
+fn do_chores() -> bool {
     let mut chores = CHORES.lock().unwrap_or_else(PoisonError::into_inner);
     chores.retain(|chore| chore.upgrade().map(|chore| chore.run()).is_some());
+    !chores.is_empty()
 }
 
-pub(crate) struct Helper {
-    stop: OwnedFd,
-    thread: JoinHandle<()>,
-}
+pub(crate) struct Helper(JoinHandle<()>);
 
 impl Helper {
     pub(crate) fn start(ranks_per_core: u32) -> io::Result<Self> {
-        let stop = eventfd(0, EventfdFlags::CLOEXEC)?;
-        let (signal, tick) =
-            (stop.as_raw_fd(), (TICK * ranks_per_core.div_ceil(2)).clamp(TICK, LONGEST_TICK));
+        let wake_up = Arc::new(eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?);
+        let tick = (TICK * ranks_per_core.div_ceil(2)).clamp(TICK, LONGEST_TICK);
         STOPPING.store(false, Ordering::Relaxed);
+        engine().sleepers.helper = Some(wake_up.clone());
         let thread = os::spawn_thread("muster", move || {
-            if catch_unwind(|| run(signal, tick)).is_err() {
+            if catch_unwind(|| run(&wake_up, tick)).is_err() {
                 process::abort(1, "Muster's helper thread has failed");
             }
-        })?;
-        Ok(Self { stop, thread })
+        });
+        thread.map(Self)
     }
 
     pub(crate) fn stop(self) {
         STOPPING.store(true, Ordering::Relaxed);
-        _ = rustix::io::write(&self.stop, &1u64.to_ne_bytes());
-        _ = self.thread.join();
+        let wake_up = engine().sleepers.helper.take();
+        wake_up.iter().for_each(|wake_up| os::signal(wake_up));
+        _ = self.0.join();
     }
 }
 
-fn run(stop: RawFd, tick: Duration) {
+fn run(wake_up: &OwnedFd, tick: Duration) {
     let client = process::client();
     let mut activity = ACTIVITY.load(Ordering::Relaxed);
     let mut last_active = Instant::now();
     let mut serving: Option<Watchlist> = None;
-    let mut knows_of_leaving = false;
+    let (mut knows_of_leaving, mut needs_ticks) = (false, false);
     loop {
         let launcher =
             client.descriptor().filter(|_| process::is_attached()).map(|fd| fd.as_raw_fd());
+        // Some thread must watch the doorbell meanwhile.
+        let is_parked = HELPER_IS_PARKED.load(Ordering::Relaxed)
+            && (serving.is_some() || SLEEPING.load(Ordering::Relaxed) > 0);
+        let longest = if is_parked && !needs_ticks { PARKED_TICK } else { tick };
         let (doorbell, network, limit) = match &serving {
-            Some(watch) => (Some(watch.doorbell), watch.network, watch.limit.min(tick)),
-            None => (None, None, tick),
+            Some(watch) => (Some(watch.doorbell), watch.network, watch.limit.min(longest)),
+            None => (None, None, longest),
         };
-        let [_, has_event, ..] =
-            os::await_readable([Some(stop), launcher, doorbell, network], limit);
+        let [is_woken, has_event, has_rung, has_traffic] =
+            os::await_readable([Some(wake_up.as_raw_fd()), launcher, doorbell, network], limit);
+        let is_unparked = is_woken && rustix::io::read(wake_up, &mut [0; 8]).is_ok();
         if STOPPING.load(Ordering::Relaxed) {
             return;
         }
         process::exit_if_aborted();
-        process::end_if_connected_job_is_lost();
-        do_chores();
+        needs_ticks = process::end_if_connected_job_is_lost() | do_chores();
         let before = std::mem::replace(&mut activity, ACTIVITY.load(Ordering::Relaxed));
         if before != activity || SLEEPING.load(Ordering::Relaxed) > 0 || LOCK.is_held() {
             last_active = Instant::now();
@@ -111,13 +128,21 @@ fn run(stop: RawFd, tick: Duration) {
             // That ends the wait in the job's last barrier.
             engine().protocol.requests.events += 1;
         }
-        serving = if is_away { serve(activity) } else { None };
+        if !is_away {
+            serving = None;
+        } else if !is_unparked {
+            // An application that has only just returned gets a tick without contention.
+            let was_quiet = doorbell.is_some() && !limit.is_zero() && !has_rung && !has_traffic;
+            serving = serve(activity, was_quiet);
+        }
     }
 }
 
-/// Makes progress until there is none to make, or the application is back.
-fn serve(activity: u32) -> Option<Watchlist> {
+/// Makes progress until there is none to make, or the application is back. If the last sleep
+/// `was_quiet`, the doorbell has stayed armed and no sender can miss it, so the helper may park.
+fn serve(activity: u32, mut was_quiet: bool) -> Option<Watchlist> {
     let mut locked = engine();
+    HELPER_IS_PARKED.store(false, Ordering::Relaxed);
     let start = Instant::now();
     loop {
         if locked.sleepers.any() || ACTIVITY.load(Ordering::Relaxed) != activity {
@@ -129,6 +154,9 @@ fn serve(activity: u32) -> Option<Watchlist> {
         (locked, ran) = task::run_ready(locked, false);
         if !moved && !ran {
             if let Some(watchlist) = locked.arm() {
+                if was_quiet {
+                    locked.sleepers.park_helper();
+                }
                 return Some(watchlist);
             }
         } else if LOCK.is_awaited() || start.elapsed() > TICK {
@@ -138,5 +166,6 @@ fn serve(activity: u32) -> Option<Watchlist> {
             let doorbell = process::node().doorbell().as_raw_fd();
             return Some(Watchlist { doorbell, network: None, limit: Duration::ZERO });
         }
+        was_quiet = false;
     }
 }

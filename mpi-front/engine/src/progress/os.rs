@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::ffi::CStr;
-use std::os::fd::{AsRawFd, RawFd};
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::Duration;
 use std::{io, mem, ptr, thread};
@@ -26,8 +26,12 @@ pub(crate) fn become_helper_thread() {
     IS_HELPER.set(true);
 }
 
-/// Whether this is the library's thread, and can visit the lock by fencing its owner. Where it no
-/// longer can, it ends the owner's privilege as any other thread does.
+pub(crate) fn is_library_thread() -> bool {
+    IS_HELPER.get()
+}
+
+/// Whether this is the library's thread, and can take the biased lock by fencing its owner. Where
+/// fences fail, it revokes the bias as any other thread does.
 pub(crate) fn is_helper_thread() -> bool {
     IS_HELPER.get() && !FENCES_FAIL.load(Ordering::Relaxed)
 }
@@ -170,6 +174,11 @@ pub(crate) fn await_readable<const N: usize>(
         return descriptors.map(|fd| fd.is_some());
     }
     entries.map(|entry| entry.revents != 0)
+}
+
+/// Makes an eventfd readable. A sandbox may deny that, so its reader also has a time limit.
+pub(crate) fn signal(eventfd: &OwnedFd) {
+    _ = rustix::io::write(eventfd, &1u64.to_ne_bytes());
 }
 
 /// Sleeps while `word` is `seen`, until [`announce_change`].

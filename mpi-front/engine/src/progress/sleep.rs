@@ -1,38 +1,57 @@
 //! Sleeping until there is work.
 //!
-//! Of the threads that sleep, one watches the doorbell and the network. The rest wait for news
-//! from whichever thread next holds the engine.
+//! Of the application's threads that sleep, one, the watcher, polls the doorbell and the network.
+//! The rest wait on a futex, and whichever thread unlocks the engine after an event wakes them.
 
-use std::os::fd::{AsRawFd, RawFd};
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::Duration;
 
 use super::{Engine, Locked, engine, os};
 use crate::process;
 
-/// Changes whenever the threads that do not watch should look again.
-static NEWS: AtomicU32 = AtomicU32::new(0);
+/// The futex of the threads that do not watch.
+static WAKE_UPS: AtomicU32 = AtomicU32::new(0);
 
 /// A copy of [`Sleepers::count`] for the helper thread, which stays away while it is not zero.
 pub(super) static SLEEPING: AtomicU32 = AtomicU32::new(0);
 
-/// The application's threads that sleep inside MPI.
+/// Whether the helper thread may stop ticking. It changes only under the engine's lock.
+pub(super) static HELPER_IS_PARKED: AtomicBool = AtomicBool::new(false);
+
+/// A sleep this long parks the helper thread. The naps of a polling wait are all shorter.
+const PARKING_NAP: Duration = Duration::from_millis(50);
+
+/// The threads that an unlock of the engine may have to wake.
 #[derive(Default)]
 pub(crate) struct Sleepers {
+    /// The application's threads that sleep inside MPI.
     count: u32,
     has_watcher: bool,
     /// The engine's count of events when they last looked, unless they have all been woken since.
     seen: Option<u64>,
+    /// `seen` is set or the helper is parked. It is the one flag that every unlock tests.
+    may_need_waking: bool,
+    /// The eventfd that wakes the helper thread, while that runs.
+    pub(super) helper: Option<Arc<OwnedFd>>,
 }
 
 impl Sleepers {
     #[inline(always)]
-    pub(super) fn need_news(&self) -> bool {
-        self.seen.is_some()
+    pub(super) fn may_need_waking(&self) -> bool {
+        self.may_need_waking
     }
 
     pub(crate) fn any(&self) -> bool {
         self.count > 0
+    }
+
+    /// Lets the helper thread stop ticking, until the application next unlocks the engine while none
+    /// of its threads sleeps in MPI. It may have left work behind then that rings no doorbell.
+    pub(super) fn park_helper(&mut self) {
+        HELPER_IS_PARKED.store(true, Ordering::Relaxed);
+        self.may_need_waking = true;
     }
 }
 
@@ -48,6 +67,7 @@ impl Engine {
     pub(super) fn arm(&mut self) -> Option<Watchlist> {
         let node = process::node();
         node.arm_doorbell();
+        process::exit_if_aborted();
         self.protocol.backlogged().iter().for_each(|&peer| self.transports.request_room(peer));
         self.slot_waits.iter().for_each(|wait| wait.awaited.request_wake());
         if self.poll_everything() {
@@ -58,20 +78,33 @@ impl Engine {
         Some(Watchlist { doorbell: node.doorbell().as_raw_fd(), network, limit })
     }
 
+    /// Called before the engine is unlocked.
     #[cold]
-    pub(super) fn tell_sleepers(&mut self) {
-        if self.sleepers.seen != Some(self.protocol.requests.events) {
-            self.sleepers.seen = None;
+    pub(super) fn wake_sleepers(&mut self) {
+        self.wake_waiters();
+        let sleepers = &mut self.sleepers;
+        let mut is_parked = HELPER_IS_PARKED.load(Ordering::Relaxed);
+        if is_parked && !sleepers.any() && !os::is_library_thread() {
+            is_parked = false;
+            HELPER_IS_PARKED.store(false, Ordering::Relaxed);
+            sleepers.helper.iter().for_each(|helper| os::signal(helper));
+        }
+        sleepers.may_need_waking = is_parked || sleepers.seen.is_some();
+    }
+
+    /// Wakes the application's threads if there has been an event since they went to sleep.
+    fn wake_waiters(&mut self) {
+        if self.sleepers.seen.take_if(|seen| *seen != self.protocol.requests.events).is_some() {
             if self.sleepers.has_watcher {
                 process::node().ring_own_doorbell();
             }
-            os::announce_change(&NEWS);
+            os::announce_change(&WAKE_UPS);
         }
     }
 }
 
 /// Sleeps for at most `limit`. The caller has seen, under this lock, that it must wait.
-/// Also says whether the sleep was cut short by work.
+/// Also says whether the doorbell may have been disarmed, by a sender or for work that was found.
 pub(super) fn sleep(mut locked: Locked, limit: Duration) -> (Locked, bool) {
     let watchlist = if locked.sleepers.has_watcher {
         None
@@ -79,23 +112,26 @@ pub(super) fn sleep(mut locked: Locked, limit: Duration) -> (Locked, bool) {
         let Some(watchlist) = locked.arm() else { return (locked, true) };
         Some(watchlist)
     };
-    if locked.sleepers.need_news() {
-        locked.tell_sleepers();
-    }
+    locked.wake_waiters();
     let events = locked.protocol.requests.events;
     let sleepers = &mut locked.sleepers;
-    sleepers.seen = Some(events);
+    (sleepers.seen, sleepers.may_need_waking) = (Some(events), true);
+    if limit >= PARKING_NAP {
+        sleepers.park_helper();
+    }
     sleepers.has_watcher = true;
     sleepers.count += 1;
     SLEEPING.store(sleepers.count, Ordering::Relaxed);
-    let news = NEWS.load(Ordering::Relaxed);
+    let wake_ups = WAKE_UPS.load(Ordering::Relaxed);
     drop(locked);
 
+    let mut has_rung = false;
     match &watchlist {
         Some(watch) => {
-            _ = os::await_readable([Some(watch.doorbell), watch.network], limit.min(watch.limit))
+            [has_rung, _] =
+                os::await_readable([Some(watch.doorbell), watch.network], limit.min(watch.limit));
         }
-        None => os::await_change(&NEWS, news, limit),
+        None => os::await_change(&WAKE_UPS, wake_ups, limit),
     }
 
     let mut locked = engine();
@@ -108,12 +144,12 @@ pub(super) fn sleep(mut locked: Locked, limit: Duration) -> (Locked, bool) {
     // The doorbell stays armed, so that only the first of several naps can miss a sender.
     sleepers.has_watcher &= watchlist.is_none();
     let moved = locked.poll_everything();
-    (locked, moved)
+    (locked, moved || has_rung)
 }
 
-/// A thread that has slept leaves its wait: another must take over the watching.
+/// Called by a thread that leaves its wait, so that another sleeper becomes the watcher.
 pub(super) fn hand_over(engine: &Engine) {
     if engine.sleepers.any() && !engine.sleepers.has_watcher {
-        os::announce_change(&NEWS);
+        os::announce_change(&WAKE_UPS);
     }
 }

@@ -17,21 +17,25 @@ const BATCH: u32 = 256;
 const SPIN_TIME: Duration = Duration::from_micros(20);
 /// Waking from a sleep takes about 50 us, which is lost in a wait longer than this.
 const YIELD_TIME: Duration = Duration::from_millis(2);
-/// A yield that lasts this long has given a whole time slice to another program. A sleeper gets
-/// its core back as soon as it is woken, so waits then sleep instead, for so many times as long.
+/// A yield that lasts this long has lost a whole time slice to another program. A sleeper gets its
+/// core back as soon as it is woken, so waits then sleep instead of yielding, for
+/// [`BACK_OFF_FACTOR`] times the time that was lost.
 const LOST_SLICE: Duration = Duration::from_micros(700);
 const BACK_OFF_FACTOR: u32 = 32;
-/// The longest sleep, which is also how often the deadlock detector takes a step.
-const LONGEST_NAP: Duration = Duration::from_millis(100);
-/// A wait for something that rings no doorbell sleeps for this part of the time that it has
-/// lasted: it ends little later than it could, and a long one costs next to no CPU time.
+/// The longest sleep, which is also how often the deadlock detector takes a step. With the helper
+/// thread's one wake-up a second and TCP's timer, an idle rank is woken four times a second.
+const LONGEST_NAP: Duration = Duration::from_millis(400);
+/// The first sleep after the doorbell is armed anew, which a sender may have missed.
+const FIRST_NAP: Duration = Duration::from_millis(1);
+/// A wait for something that rings no doorbell must poll. It sleeps for the time that it has waited
+/// divided by this, which adds 3% to a wait at most, and costs a long one next to no CPU time.
 const POLLING_SHARE: u32 = 32;
 const POLLING_NAPS: (Duration, Duration) = (Duration::from_millis(1), Duration::from_millis(20));
 /// On an oversubscribed node most waits end within so many yields, and are spared the clock.
 const UNTIMED_TURNS: u8 = 8;
 /// The most rounds in one call of [`progress`], however much keeps arriving.
 const MOST_ROUNDS: u32 = 64;
-/// A loop of tests offers its core after this many found nothing.
+/// A loop of `MPI_Test` that finds nothing yields once in this many calls.
 const IDLE_TESTS: u32 = 128;
 
 /// Changes while the application makes progress itself, which keeps the helper thread away.
@@ -48,13 +52,15 @@ fn note_activity() -> u32 {
 /// How long one wait has found nothing to do.
 struct Backoff {
     idle_since: Option<Instant>,
-    /// Since when the protocol's pulse has had this value.
+    /// Since when the protocol's activity count has had this value.
     quiet_since: Option<(Instant, u64)>,
     /// Nothing but the engine can end the wait.
     is_blocked: bool,
     /// Nothing outside the job can end the wait.
     may_deadlock: bool,
     has_slept: bool,
+    /// The last sleep ended with the doorbell disarmed.
+    must_rearm: bool,
     /// The deadlock detector's waves that had begun before the latest look at the condition.
     waves_seen: Option<u64>,
     untimed_turns: u8,
@@ -70,6 +76,7 @@ impl Backoff {
             is_blocked,
             may_deadlock: is_blocked,
             has_slept: false,
+            must_rearm: false,
             waves_seen: None,
             untimed_turns: UNTIMED_TURNS,
             subject,
@@ -83,7 +90,11 @@ impl Backoff {
         let has_tasks = locked.protocol.requests.ready_tasks() > 0;
         if moved || has_tasks {
             self.idle_since = None;
-            return if has_tasks { task::run_ready(locked, true).0 } else { step_aside(locked) };
+            return if has_tasks {
+                task::run_ready(locked, true).0
+            } else {
+                yield_if_lock_is_wanted(locked)
+            };
         }
         if locked.transports.oversubscribed && self.untimed_turns > 0 {
             let is_first = self.untimed_turns == UNTIMED_TURNS;
@@ -93,10 +104,10 @@ impl Backoff {
         let now = Instant::now();
         let idle = now - *self.idle_since.get_or_insert(now);
         if idle < SPIN_TIME && !locked.transports.oversubscribed {
-            return step_aside(locked);
+            return yield_if_lock_is_wanted(locked);
         }
         if idle < YIELD_TIME && now >= locked.yields_from {
-            return offer_core(locked, now);
+            return timed_yield(locked, now);
         }
         self.nap(locked, now, idle)
     }
@@ -118,16 +129,14 @@ impl Backoff {
             true => LONGEST_NAP,
             false => (idle / POLLING_SHARE).clamp(POLLING_NAPS.0, POLLING_NAPS.1),
         };
-        // Naps start short, for a sender that missed the doorbell's flag, and then grow.
-        let nap = (idle / 2).min(longest);
+        // Naps grow with the wait, which bounds the cost of a wake-up that a full socket has lost.
+        let nap = (idle / 2).min(if self.must_rearm { FIRST_NAP } else { longest });
         self.has_slept = true;
-        let (mut locked, moved) = sleep::sleep(locked, nap);
+        (locked, self.must_rearm) = sleep::sleep(locked, nap);
         deadlock::remove_waiter(&mut locked);
         self.waves_seen = Some(locked.watch.waves_begun());
         if locked.protocol.pulse() != pulse {
             self.idle_since = None;
-        } else if moved {
-            self.idle_since = Instant::now().checked_sub(YIELD_TIME);
         }
         task::run_ready(locked, true).0
     }
@@ -145,7 +154,7 @@ impl Backoff {
     }
 }
 
-fn offer_core(locked: Locked, now: Instant) -> Locked {
+fn timed_yield(locked: Locked, now: Instant) -> Locked {
     let mut locked = yield_core(locked);
     // On an oversubscribed node it is the job's own ranks that take the core.
     if !locked.transports.oversubscribed
@@ -157,8 +166,7 @@ fn offer_core(locked: Locked, now: Instant) -> Locked {
     locked
 }
 
-/// Lets in a thread that wants the lock.
-fn step_aside(locked: Locked) -> Locked {
+fn yield_if_lock_is_wanted(locked: Locked) -> Locked {
     if LOCK.is_wanted() { yield_core(locked) } else { locked }
 }
 
@@ -296,7 +304,7 @@ pub fn catch_up() -> bool {
     task::run_ready(locked, true).1 || moved
 }
 
-/// As [`catch_up`], for a call that a program may repeat in a loop: it also offers the core.
+/// As [`catch_up`], for a call that a program may repeat in a loop: it also yields now and then.
 pub fn progress() {
     let calls = note_activity();
     if !catch_up() && (calls.is_multiple_of(IDLE_TESTS) || is_oversubscribed() || LOCK.is_wanted())

@@ -14,6 +14,7 @@ mod policy;
 mod route;
 mod slots;
 mod stores;
+mod wake_all;
 
 pub use endpoint::{Endpoint, FastboxSize};
 pub use muster_shm_core::LINE_BYTES;
