@@ -9,8 +9,10 @@ use muster_transport::Payload;
 use muster_transport::copy::{cached, fetching, past_cache};
 
 use crate::copy::{copy, copy_payload};
-use crate::protocol::GRANULE;
 use crate::{Error, FloatMode, Result};
+
+/// Messages are cut at multiples of this, the alignment of `malloc`.
+pub(crate) const GRANULE: usize = 16;
 
 /// Bytes that pass through the stack at a time when both sides of a copy are scattered.
 const STAGE_BYTES: usize = 4096;

@@ -15,8 +15,16 @@ use crate::{Buffer, CALL_LIMIT, Combine, Comm, Mode, Plane, Request, Responder, 
 /// `None` for a rank or a tag is a wildcard.
 #[derive(Clone, Copy, Debug)]
 pub struct Channel<'a> {
-    pub(crate) comm: &'a Comm,
-    pub(crate) plane: Plane,
+    comm: &'a Comm,
+    plane: Plane,
+}
+
+impl Comm {
+    /// Sends and receives on `plane`.
+    #[inline]
+    pub fn channel(&self, plane: Plane) -> Channel<'_> {
+        Channel { comm: self, plane }
+    }
 }
 
 impl Channel<'_> {

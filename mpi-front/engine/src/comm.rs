@@ -6,8 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use muster_transport::Peer;
 
-use crate::process::Connections;
-use crate::{Channel, Context, Group, Plane};
+use crate::{Context, Group, Plane, process};
 
 /// A communicator. Clones are the same communicator, which ends with the last of them.
 #[derive(Clone)]
@@ -176,12 +175,6 @@ impl Comm {
         self.0.context.set_name(name);
     }
 
-    /// Sends and receives on `plane`.
-    #[inline]
-    pub fn channel(&self, plane: Plane) -> Channel<'_> {
-        Channel { comm: self, plane }
-    }
-
     /// Whether one of the application's sends or receives on it may be incomplete.
     pub fn has_pending_messages(&self) -> bool {
         crate::progress::engine().protocol.is_busy_on(self.own_context() + Plane::User as u32)
@@ -208,6 +201,29 @@ impl Comm {
             Contexts::Each(ids) => ids[rank as usize],
         };
         (self.0.targets.peer(rank), context)
+    }
+}
+
+/// While this lives, the death of the group's members in other jobs ends this job too.
+struct Connections(Group);
+
+impl Connections {
+    fn to(group: &Group) -> Option<Self> {
+        process::has_connected_processes().then(|| {
+            let connections = Self(group.clone());
+            connections.count(1);
+            connections
+        })
+    }
+
+    fn count(&self, change: isize) {
+        self.0.peers().for_each(|peer| process::count_connections(peer, change));
+    }
+}
+
+impl Drop for Connections {
+    fn drop(&mut self) {
+        self.count(-1);
     }
 }
 

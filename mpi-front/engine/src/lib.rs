@@ -2,6 +2,8 @@
 //!
 //! A process has one engine behind one lock. No code from outside this crate runs under that lock,
 //! so callbacks and futures may call MPI freely.
+//!
+//! The modules form layers with no cycle, which ARCHITECTURE.md pictures.
 
 pub mod am;
 mod buffer;
@@ -11,7 +13,10 @@ mod context;
 mod copy;
 mod deadlock;
 mod error;
+mod float;
 mod group;
+mod lifecycle;
+mod os;
 mod partitioned;
 mod process;
 mod progress;
@@ -30,22 +35,23 @@ pub use deadlock::{
     enter, expect_connections,
 };
 pub use error::{Error, ErrorClass, Result};
+pub use float::FloatMode;
 pub use group::{Group, Similarity};
+pub use lifecycle::{alone, idle, process_address, start, stop, world};
 pub use muster_rte::{Client, Job};
 pub use muster_transport::shm::{Readers, SLOT_BYTES};
 pub use muster_transport::{Peer, ProcessName};
 pub use partitioned::{PartitionedReceive, PartitionedSend, Partitioning};
 pub use process::{
-    abort, alone, client, forced_algorithm, idle, introduce, is_forked_child, is_oversubscribed,
-    job, me, name_of, node_of, peer_named, process_address, shares_memory, start, stop,
-    transport_summary, world,
+    abort, client, forced_algorithm, introduce, is_forked_child, is_oversubscribed, job, me,
+    name_of, node_of, peer_named, shares_memory, transport_summary,
 };
 pub use progress::{
-    Chore, FloatMode, add_chore, block_on, catch_up, counters, flush, poll_for_ranks, poll_until,
-    progress, spawn, spawn_foreground, wait_until,
+    Chore, add_chore, block_on, catch_up, counters, flush, poll_for_ranks, poll_until, progress,
+    wait_until,
 };
 pub use protocol::{CACHE_BYTES, CALL_LIMIT, Counters, Mode, Responder};
-pub use request::{Completer, Request};
+pub use request::{Completer, Request, RequestId, spawn, spawn_foreground};
 pub use slots::{SlotCall, SlotGroup, socket_and_cache};
 pub use status::Status;
-pub use watch::{Failures, RequestId, Watch, wait_for_any};
+pub use watch::{Failures, Watch, wait_for_any};

@@ -4,13 +4,17 @@ use std::mem::{self, ManuallyDrop};
 use std::pin::Pin;
 use std::task::{self, Poll};
 
+use crate::Status;
 use crate::progress::{self, engine};
 use crate::protocol::{DONE, Id, Work};
-use crate::{RequestId, Status};
 
 /// An operation in progress. If this is dropped, the operation goes on unobserved.
 #[derive(Debug)]
 pub struct Request(pub(crate) Id);
+
+/// Names a [`Request`] for as long as that exists.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct RequestId(pub(crate) Id);
 
 /// Completes a [`Request::manual`].
 #[derive(Debug)]
@@ -175,5 +179,27 @@ impl Drop for Completer {
     /// An operation that nobody can complete any more counts as cancelled.
     fn drop(&mut self) {
         engine().protocol.requests.complete(self.0, Status::CANCELLED);
+    }
+}
+
+/// Polls `future` now, and again whenever it is woken, on any thread that makes progress.
+pub fn spawn(future: impl Future<Output: Into<Status>> + Send + 'static) -> Request {
+    Request(progress::start_task(Box::pin(Converted(future)), false))
+}
+
+/// As [`spawn`], but only the application's threads poll it. For futures that call user code.
+pub fn spawn_foreground(future: impl Future<Output: Into<Status>> + Send + 'static) -> Request {
+    Request(progress::start_task(Box::pin(Converted(future)), true))
+}
+
+/// Converts a future's output. An `async` block would hold two copies of the future.
+struct Converted<F>(F);
+
+impl<F: Future<Output: Into<Status>>> Future for Converted<F> {
+    type Output = Status;
+
+    fn poll(self: Pin<&mut Self>, context: &mut task::Context<'_>) -> Poll<Status> {
+        // SAFETY: the field is never moved out of its pinned wrapper.
+        unsafe { self.map_unchecked_mut(|this| &mut this.0) }.poll(context).map(Into::into)
     }
 }

@@ -155,7 +155,7 @@ impl SlotCall<'_> {
             Pattern::new(self.group.context, Some(self.group.ranks[member as usize]), None);
         match self.is_blocking {
             true => progress::wait_for_slot(awaited, pattern),
-            false => self.wait = progress::start_slot_wait(awaited, pattern),
+            false => self.wait = Request(progress::start_slot_wait(awaited, pattern)),
         }
     }
 

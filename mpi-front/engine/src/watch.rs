@@ -4,13 +4,9 @@ use std::task::{self, Poll};
 
 use crate::progress::{self, engine};
 use crate::protocol::{DONE, Id, Interest, Work};
-use crate::{Request, wait_until};
+use crate::{Request, RequestId, wait_until};
 
-/// Names a [`Request`] for as long as that exists.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct RequestId(pub(crate) Id);
-
-/// Hears which of some requests have ended.
+/// A completion queue: it collects those of some requests that have ended.
 #[derive(Debug)]
 pub struct Watch(Id);
 

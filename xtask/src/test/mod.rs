@@ -6,6 +6,7 @@ mod c_test;
 mod chosen_abi;
 pub mod headers;
 pub mod launcher_options;
+mod layers;
 mod mode;
 mod omissions;
 mod redirection;
@@ -68,6 +69,7 @@ pub fn everything(arguments: &mut Parser) -> Result<()> {
         }
         _ => {
             report.check("dependency arrows", arrows::check);
+            report.check("the engine's layers", layers::check);
             report.check("generated files", || codegen::run(true));
             report.check("coverage", codegen::coverage::report);
             compare_headers(&report);

@@ -7,7 +7,7 @@ use std::cell::Cell;
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering::Relaxed};
 
-use crate::progress::os;
+use crate::os;
 
 /// The name of a call, in one word.
 pub(crate) type Call = &'static &'static str;

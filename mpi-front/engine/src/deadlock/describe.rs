@@ -3,6 +3,7 @@
 use itertools::Itertools;
 use muster_matching::{Envelope, Pattern};
 
+use super::Waiter;
 use super::report::RankState;
 use crate::progress::Engine;
 use crate::protocol::{Interest, Slot, Work};
@@ -108,14 +109,14 @@ fn clause(calls: &str, waits: &[Wait]) -> String {
 }
 
 /// The state of a rank, with the call of each thread that waits.
-pub(super) fn describe(engine: &Engine) -> RankState {
+pub(super) fn describe(engine: &Engine, waiters: &[Waiter]) -> RankState {
     let requests = &engine.protocol.requests;
-    // A window's standing receive is no reason to wait, but a wait for one named rank is.
-    let is_telling =
+    // An active-message handler always has a wildcard receive posted, which explains nothing.
+    let is_relevant =
         |wait: &Wait| wait.plane() != Plane::Service || wait.pattern.source().is_some();
     let (mut clauses, mut waits, mut other_calls) = (Vec::new(), Vec::new(), Vec::new());
-    for waiter in &engine.watch.waiters {
-        match waiter.wait.filter(is_telling) {
+    for waiter in waiters {
+        match waiter.wait.filter(is_relevant) {
             Some(wait) => {
                 clauses.push(clause(waiter.call, &[wait]));
                 waits.push(wait);
@@ -127,7 +128,7 @@ pub(super) fn describe(engine: &Engine) -> RankState {
         let pending = |interest| {
             let slots = requests.iter().filter(|slot| slot.interest == interest);
             let unclaimed = slots.filter_map(Wait::of).filter(|wait| !waits.contains(wait));
-            unclaimed.filter(is_telling).take(MOST_LISTED + 1).collect_vec()
+            unclaimed.filter(is_relevant).take(MOST_LISTED + 1).collect_vec()
         };
         let mut rest = pending(Interest::Awaited);
         let on_slots =

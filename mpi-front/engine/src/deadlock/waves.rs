@@ -1,4 +1,4 @@
-//! Finds out that no rank can go on, with no I/O.
+//! Distributed termination detection, by Mattern's four-counter method. No I/O.
 //!
 //! Rank 0 sends a question down the tree of ranks. A rank passes it on, and later answers for its
 //! subtree, only while it is blocked, so a job that computes pays nothing. Counters only grow. If
@@ -21,7 +21,7 @@ const STATES: u8 = 3;
 pub(super) struct Tally {
     /// Sent less received.
     pub(super) in_flight: u64,
-    pub(super) pulse: u64,
+    pub(super) activity: u64,
     /// Ranks that have begun a session.
     pub(super) with_sessions: u64,
     /// Ranks with threads outside MPI, which could call it only by beginning a session.
@@ -36,7 +36,7 @@ impl Tally {
             bytemuck::cast(std::array::from_fn::<_, 4, _>(|it| sums[it].wrapping_add(other[it])));
     }
 
-    fn is_hopeless(&self) -> bool {
+    fn is_stuck(&self) -> bool {
         self.in_flight == 0 && (self.with_sessions == 0 || self.with_free_threads == 0)
     }
 }
@@ -145,8 +145,7 @@ impl Waves {
                     .notices
                     .push((parent, [&[STATES][..], &wave.states.encode()[..]].concat())),
                 (None, ASK_TALLY) => {
-                    if self.last.replace(wave.tally) == Some(wave.tally) && wave.tally.is_hopeless()
-                    {
+                    if self.last.replace(wave.tally) == Some(wave.tally) && wave.tally.is_stuck() {
                         self.current = Some(Wave::new(ASK_STATES));
                     }
                 }
@@ -202,7 +201,7 @@ mod tests {
         let odd_ones: [fn(u64) -> Option<Tally>; 4] = [
             |_| None,
             |_| Some(Tally { in_flight: 1, ..Tally::default() }),
-            |wave| Some(Tally { pulse: wave, ..Tally::default() }),
+            |wave| Some(Tally { activity: wave, ..Tally::default() }),
             |_| Some(Tally { with_sessions: 1, with_free_threads: 1, ..Tally::default() }),
         ];
         for odd_one in odd_ones {

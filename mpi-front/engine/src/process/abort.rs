@@ -4,14 +4,13 @@ use std::io::Write;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 
-use itertools::Itertools;
 use muster_rte::client::Presence;
 use muster_session::clock;
 use muster_transport::{LinkError, Peer};
 
 use super::{CLIENT, PROCESS, job, peer_table};
-use crate::progress::{LOCK, os};
-use crate::protocol::{Control, Fault};
+use crate::os;
+use crate::protocol::Fault;
 
 /// For each step that something else could hold up.
 const STEP_TIME: Duration = Duration::from_millis(250);
@@ -50,7 +49,7 @@ pub fn abort(code: i32, message: &str) -> ! {
     if let Some(process) = PROCESS.get() {
         announce(code);
         if process.local_ranks < job().size && !super::is_forked_child() {
-            within_step_time(move || tell_other_nodes(code));
+            within_step_time(move || (process.tell_other_nodes)(code));
         }
     }
     os::exit_now(code)
@@ -78,19 +77,6 @@ fn within_step_time(step: impl FnOnce() + Clone + Send + 'static) {
 
 fn say(line: String) {
     within_step_time(move || _ = writeln!(std::io::stderr(), "{line}"));
-}
-
-fn tell_other_nodes(code: i32) {
-    let Some(engine) = &mut *LOCK.lock() else { return };
-    let own_node = super::node_of(super::me());
-    let firsts = (0..job().size).map(Peer).unique_by(|&peer| super::node_of(peer));
-    for peer in firsts.filter(|&peer| super::node_of(peer) != own_node) {
-        engine.protocol.tell(peer, Control::Abort(code));
-    }
-    while !engine.protocol.backlogged().is_empty() || engine.transports.has_unsent() {
-        engine.poll_everything();
-        std::thread::yield_now();
-    }
 }
 
 /// Ends the process if a rank of this node has aborted, or an abort of its own is stuck.

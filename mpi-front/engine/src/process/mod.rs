@@ -1,10 +1,8 @@
-//! This process's place in its job, from start to stop.
+//! What this process knows of its job, and how it aborts it. Nothing here needs the engine's lock.
 
 mod abort;
-mod peer_table;
+pub(crate) mod peer_table;
 mod resolver;
-mod start;
-mod stop;
 pub(crate) mod tree;
 
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -19,33 +17,29 @@ use muster_rte::{Client, Job};
 use muster_transport::Peer;
 use muster_transport::shm::Node;
 use peer_table::PeerTable;
-pub(crate) use peer_table::{Connections, decode_name, encode_name, has_connected_processes};
-pub use peer_table::{introduce, name_of, peer_named, process_address};
-pub use start::start;
-pub use stop::{idle, stop};
-
-use crate::Comm;
+pub(crate) use peer_table::{count_connections, decode_name, encode_name, has_connected_processes};
+pub use peer_table::{introduce, name_of, peer_named};
 
 /// Set as soon as the launcher answers, so that the rest of the start can abort.
-static CLIENT: OnceLock<Client> = OnceLock::new();
-static PROCESS: OnceLock<Process> = OnceLock::new();
-static WORLD: OnceLock<Comm> = OnceLock::new();
-static ALONE: OnceLock<Comm> = OnceLock::new();
+pub(crate) static CLIENT: OnceLock<Client> = OnceLock::new();
+pub(crate) static PROCESS: OnceLock<Process> = OnceLock::new();
 /// Whether the launcher still counts on this process.
-static ATTACHED: AtomicBool = AtomicBool::new(false);
+pub(crate) static ATTACHED: AtomicBool = AtomicBool::new(false);
 
-const NOT_STARTED: &str = "MPI has not been started";
+pub(crate) const NOT_STARTED: &str = "MPI has not been started";
 
-struct Process {
-    id: u32,
-    settings: &'static Settings,
-    node: &'static Node,
-    peer_table: Arc<PeerTable>,
-    local_ranks: u32,
-    cores: u32,
+pub(crate) struct Process {
+    pub(crate) id: u32,
+    pub(crate) settings: &'static Settings,
+    pub(crate) node: &'static Node,
+    pub(crate) peer_table: Arc<PeerTable>,
+    pub(crate) local_ranks: u32,
+    pub(crate) cores: u32,
+    /// Sends an abort, with its code, to the other nodes. It needs the engine, and may block.
+    pub(crate) tell_other_nodes: fn(i32),
 }
 
-fn process() -> &'static Process {
+pub(crate) fn process() -> &'static Process {
     PROCESS.get().expect(NOT_STARTED)
 }
 
@@ -75,18 +69,6 @@ pub fn job() -> &'static Job {
 /// This process.
 pub fn me() -> Peer {
     Peer(job().rank)
-}
-
-/// The communicator of the whole job.
-#[inline]
-pub fn world() -> &'static Comm {
-    WORLD.get().expect(NOT_STARTED)
-}
-
-/// The communicator of this process alone.
-#[inline]
-pub fn alone() -> &'static Comm {
-    ALONE.get().expect(NOT_STARTED)
 }
 
 /// The node of a rank of this job. `None` for a process of another job.

@@ -12,17 +12,16 @@ use muster_transport::{Directory, Network, Peer, ProcessName, Reply, net};
 
 use super::resolver::Resolver;
 use super::{client, job, process};
-use crate::progress::{engine, os};
-use crate::{Error, ErrorClass, Group, Result};
+use crate::{Error, ErrorClass, Result, os};
 
 /// Where a rank puts its network's address.
-pub(super) const ADDRESS_KEY: &str = "card";
+pub(crate) const ADDRESS_KEY: &str = "card";
 
 const NAME_BYTES: usize = 12;
 
 static HAS_CONNECTED_PROCESSES: AtomicBool = AtomicBool::new(false);
 
-pub(super) struct PeerTable {
+pub(crate) struct PeerTable {
     job: u64,
     connected_processes: Mutex<ConnectedProcesses>,
 }
@@ -42,15 +41,15 @@ struct ConnectedProcess {
 }
 
 impl PeerTable {
-    pub(super) fn new(job: u64) -> Self {
+    pub(crate) fn new(job: u64) -> Self {
         Self { job, connected_processes: Mutex::default() }
     }
 
-    pub(super) fn job(&self) -> u64 {
+    pub(crate) fn job(&self) -> u64 {
         self.job
     }
 
-    pub(super) fn open_network(
+    pub(crate) fn open_network(
         self: &Arc<Self>,
         settings: &Settings,
         outside: bool,
@@ -139,24 +138,7 @@ pub fn peer_named(name: ProcessName) -> Peer {
     process().peer_table.peer_named(name)
 }
 
-/// What a process of another job needs to reach this one. It holds a secret.
-///
-/// A job on one node starts to listen now: on loopback alone, unless `outside` or
-/// `MUSTER_INTERFACE` asks for more.
-pub fn process_address(outside: bool) -> Result<Vec<u8>> {
-    let (process, name) = (process(), encode_name(name_of(super::me())));
-    let transports = &mut engine().transports;
-    let network = match &mut transports.network {
-        Some(network) => network,
-        closed => {
-            let outside = outside || process.settings.interface.is_some();
-            closed.insert(process.peer_table.open_network(process.settings, outside)?)
-        }
-    };
-    Ok([&name[..], &network.process_address()].concat())
-}
-
-/// Learns how to reach the process whose [`process_address`] this is.
+/// Learns how to reach the process whose [`process_address`](crate::process_address) this is.
 pub fn introduce(process_address: &[u8]) -> Result<Peer> {
     let malformed = || Error::new(ErrorClass::Port, "a peer sent a malformed address");
     let (name, process_address) = process_address.split_first_chunk().ok_or_else(malformed)?;
@@ -180,39 +162,19 @@ pub(crate) fn has_connected_processes() -> bool {
     HAS_CONNECTED_PROCESSES.load(Ordering::Relaxed)
 }
 
-pub(super) fn describe(peer: Peer) -> String {
+pub(crate) fn describe(peer: Peer) -> String {
     let other_job = if super::node_of(peer).is_none() { " of a connected job" } else { "" };
     format!("rank {}{other_job}", name_of(peer).rank)
 }
 
 /// Whether `peer` is of another job, and some communicator addresses it.
-pub(super) fn is_connected(peer: Peer) -> bool {
+pub(crate) fn is_connected(peer: Peer) -> bool {
     process().peer_table.with_connected_process(peer, |it| it.connections > 0).unwrap_or(false)
 }
 
-/// While this lives, the death of the group's members in other jobs ends this job too.
-pub(crate) struct Connections(Group);
-
-impl Connections {
-    pub(crate) fn to(group: &Group) -> Option<Self> {
-        has_connected_processes().then(|| {
-            let connections = Self(group.clone());
-            connections.count(1);
-            connections
-        })
-    }
-
-    fn count(&self, change: isize) {
-        for peer in self.0.peers() {
-            process().peer_table.with_connected_process(peer, |it| {
-                it.connections = it.connections.saturating_add_signed(change)
-            });
-        }
-    }
-}
-
-impl Drop for Connections {
-    fn drop(&mut self) {
-        self.count(-1);
-    }
+/// Counts `change` more communicators that address `peer`, if it is of another job.
+pub(crate) fn count_connections(peer: Peer, change: isize) {
+    process().peer_table.with_connected_process(peer, |it| {
+        it.connections = it.connections.saturating_add_signed(change)
+    });
 }

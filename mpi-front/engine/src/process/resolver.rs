@@ -8,7 +8,7 @@ use muster_transport::{ProcessName, Reply};
 
 use super::client;
 use super::peer_table::ADDRESS_KEY;
-use crate::progress::os;
+use crate::os;
 
 /// How many requests share one round trip to the launcher.
 const BATCH: usize = 64;

@@ -5,10 +5,10 @@ use std::time::Instant;
 
 use super::home_cpu::HomeCpu;
 use super::lock::{Guard, Lock};
+use super::observer::Observer;
 use super::sleep::Sleepers;
 use super::slot_waits::SlotWaits;
 use super::transports::Transports;
-use crate::deadlock::Watch;
 use crate::protocol::{Counters, DONE, Id, Protocol, Work};
 use crate::{Status, process};
 
@@ -23,7 +23,8 @@ pub(crate) struct Engine {
     pub(crate) transports: Transports,
     pub(crate) sleepers: Sleepers,
     pub(crate) slot_waits: SlotWaits,
-    pub(crate) watch: Watch,
+    /// Absent while it is being called.
+    pub(super) observer: Option<Box<dyn Observer>>,
     pub(super) home_cpu: HomeCpu,
     /// Until then, waits do not yield.
     pub(super) yields_from: Instant,
@@ -37,7 +38,7 @@ impl Engine {
     pub(crate) fn new(
         protocol: Protocol,
         transports: Transports,
-        watch: Watch,
+        observer: Box<dyn Observer>,
         home_cpu: HomeCpu,
     ) -> Self {
         let (sleepers, unwritten) = Default::default();
@@ -46,7 +47,7 @@ impl Engine {
             transports,
             sleepers,
             slot_waits: SlotWaits::default(),
-            watch,
+            observer: Some(observer),
             home_cpu,
             yields_from: Instant::now(),
             rounds: 0,

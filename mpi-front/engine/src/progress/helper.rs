@@ -24,8 +24,8 @@ use rustix::event::{EventfdFlags, eventfd};
 use super::engine::LOCK;
 use super::sleep::{HELPER_IS_PARKED, SLEEPING, Watchlist};
 use super::wait::ACTIVITY;
-use super::{engine, float, os, task};
-use crate::{deadlock, process};
+use super::{engine, task};
+use crate::{float, os, process};
 
 /// The helper steps in once the application has made no progress for this long.
 const TICK: Duration = Duration::from_millis(10);
@@ -118,7 +118,7 @@ fn run(wake_up: &OwnedFd, tick: Duration) {
                 match event {
                     Event::LauncherLost => process::lose_launcher(),
                     Event::ReportState => {
-                        let state = deadlock::state(&engine(), is_away);
+                        let state = engine().observe(|it, engine| it.describe(engine, is_away));
                         client.report_state(&state);
                     }
                 }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 
-use super::os;
+use crate::os;
 
 /// A rank that waits so many times within this time does little but talk.
 const WAITS: u32 = 16;

@@ -4,7 +4,7 @@ use std::ops::Deref;
 
 use muster_shm_core::{BiasedGuard, BiasedLock, Threads};
 
-use super::os;
+use crate::os;
 
 /// Attempts before a waiting thread offers its core to the holder.
 const SPINS: u32 = 100;

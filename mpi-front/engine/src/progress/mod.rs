@@ -1,11 +1,10 @@
 //! Drives the protocol: the lock, the transports, waiting, tasks and the helper thread.
 
 mod engine;
-mod float;
 mod helper;
 mod home_cpu;
 mod lock;
-pub(crate) mod os;
+mod observer;
 mod sleep;
 mod slot_waits;
 mod task;
@@ -14,13 +13,13 @@ mod wait;
 
 pub use engine::counters;
 pub(crate) use engine::{Engine, LOCK, Locked, engine};
-pub use float::FloatMode;
 pub(crate) use helper::Helper;
 pub use helper::{Chore, add_chore};
 pub(crate) use home_cpu::HomeCpu;
+pub(crate) use observer::{Observer, Subject, WaitState};
 pub(crate) use slot_waits::{start_slot_wait, wait_for_slot};
-pub(crate) use task::poll_request;
-pub use task::{block_on, spawn, spawn_foreground};
+pub use task::block_on;
+pub(crate) use task::{poll_request, start_task};
 pub(crate) use transports::Transports;
 pub use wait::{catch_up, flush, poll_for_ranks, poll_until, progress, wait_until};
 pub(crate) use wait::{wait_for_message, wait_for_request};

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::Duration;
 
-use super::{Engine, Locked, engine, os};
-use crate::process;
+use super::{Engine, Locked, engine};
+use crate::{os, process};
 
 /// The futex of the threads that do not watch.
 static WAKE_UPS: AtomicU32 = AtomicU32::new(0);

@@ -3,10 +3,9 @@
 use muster_matching::Pattern;
 use muster_transport::shm::Awaited;
 
-use super::{Engine, engine, wait};
-use crate::deadlock::Subject;
+use super::{Engine, Subject, engine, wait};
+use crate::Status;
 use crate::protocol::{Id, Requests, Work};
-use crate::{Request, Status};
 
 pub(crate) struct SlotWait {
     pub(crate) awaited: Awaited<'static>,
@@ -49,8 +48,8 @@ fn begin(engine: &mut Engine, awaited: Awaited<'static>, pattern: Pattern) -> Id
 }
 
 /// A request that completes once `awaited` has come.
-pub(crate) fn start_slot_wait(awaited: Awaited<'static>, pattern: Pattern) -> Request {
-    Request(begin(&mut engine(), awaited, pattern))
+pub(crate) fn start_slot_wait(awaited: Awaited<'static>, pattern: Pattern) -> Id {
+    begin(&mut engine(), awaited, pattern)
 }
 
 /// Makes progress until `awaited` has come.

@@ -3,9 +3,9 @@
 use std::pin::pin;
 use std::task::{Context, Poll, RawWaker, RawWakerVTable, Waker};
 
-use super::{Locked, engine, float, progress, wait};
+use super::{Locked, engine, progress, wait};
 use crate::protocol::{BoxedFuture, DONE, Id, Interest, Requests, Task, Work};
-use crate::{Error, ErrorClass, Request, Status};
+use crate::{Error, ErrorClass, Status, float};
 
 /// A waker is just its task's id, so cloning and dropping it do nothing.
 static VTABLE: RawWakerVTable =
@@ -40,34 +40,24 @@ pub fn block_on<F: Future>(future: F) -> F::Output {
     }
 }
 
-/// Polls `future` now, and again whenever it is woken, on any thread that makes progress.
-pub fn spawn(future: impl Future<Output: Into<Status>> + Send + 'static) -> Request {
-    start(Box::pin(Converted(future)), false)
-}
+/// Adds a task, and polls it for the first time.
+pub(crate) fn start_task(future: BoxedFuture, foreground: bool) -> Id {
+    /// Frees the task's slot if the first poll unwinds, since nobody gets its id then.
+    struct Detach(Id);
 
-/// As [`spawn`], but only the application's threads poll it. For futures that call user code.
-pub fn spawn_foreground(future: impl Future<Output: Into<Status>> + Send + 'static) -> Request {
-    start(Box::pin(Converted(future)), true)
-}
-
-/// Converts a future's output. An `async` block would hold two copies of the future.
-struct Converted<F>(F);
-
-impl<F: Future<Output: Into<Status>>> Future for Converted<F> {
-    type Output = Status;
-
-    fn poll(self: std::pin::Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Status> {
-        // SAFETY: the field is never moved out of its pinned wrapper.
-        unsafe { self.map_unchecked_mut(|this| &mut this.0) }.poll(context).map(Into::into)
+    impl Drop for Detach {
+        fn drop(&mut self) {
+            engine().protocol.requests.detach(self.0);
+        }
     }
-}
 
-fn start(future: BoxedFuture, foreground: bool) -> Request {
     float::publish();
     let task = Task { future: None, foreground, woken: false };
-    let request = Request(engine().protocol.requests.insert(Work::Task(task), 0));
-    step(request.0, future);
-    request
+    let id = engine().protocol.requests.insert(Work::Task(task), 0);
+    let unwinding = Detach(id);
+    step(id, future);
+    std::mem::forget(unwinding);
+    id
 }
 
 /// Polls each task that is due, once. Also says whether any ran.

@@ -6,10 +6,9 @@ use std::time::{Duration, Instant};
 use muster_matching::Pattern;
 
 use super::engine::LOCK;
-use super::{Engine, Locked, engine, home_cpu, sleep, task};
-use crate::deadlock::{State, Subject};
+use super::{Engine, Locked, Subject, WaitState, engine, home_cpu, sleep, task};
 use crate::protocol::{Id, Interest};
-use crate::{Status, deadlock, is_oversubscribed};
+use crate::{Status, is_oversubscribed};
 
 /// Rounds between looks at the clock.
 const BATCH: u32 = 256;
@@ -61,8 +60,8 @@ struct Backoff {
     has_slept: bool,
     /// The last sleep ended with the doorbell disarmed.
     must_rearm: bool,
-    /// The deadlock detector's waves that had begun before the latest look at the condition.
-    waves_seen: Option<u64>,
+    /// The observer's epoch before the latest look at the condition.
+    epoch: Option<u64>,
     untimed_turns: u8,
     subject: Subject,
 }
@@ -77,7 +76,7 @@ impl Backoff {
             may_deadlock: is_blocked,
             has_slept: false,
             must_rearm: false,
-            waves_seen: None,
+            epoch: None,
             untimed_turns: UNTIMED_TURNS,
             subject,
         }
@@ -113,18 +112,17 @@ impl Backoff {
     }
 
     fn nap(&mut self, mut locked: Locked, now: Instant, idle: Duration) -> Locked {
-        let pulse = locked.protocol.pulse();
-        let quiet = self.quiet_since.filter(|&(_, seen)| seen == pulse).unwrap_or((now, pulse));
+        let activity = locked.protocol.activity();
+        let quiet =
+            self.quiet_since.filter(|&(_, seen)| seen == activity).unwrap_or((now, activity));
         self.quiet_since = Some(quiet);
         let state = match (self.is_blocked, self.may_deadlock) {
-            (true, _) => State::Blocked(locked.protocol.requests.events),
-            (false, true) => self.waves_seen.map_or(State::Free, State::Polling),
-            (false, false) => State::Free,
+            (true, _) => WaitState::Blocked(locked.protocol.requests.events),
+            (false, true) => self.epoch.map_or(WaitState::Free, WaitState::Polling),
+            (false, false) => WaitState::Free,
         };
-        deadlock::add_waiter(&mut locked, self.subject, state);
-        if self.may_deadlock {
-            deadlock::look(&mut locked, now - quiet.0);
-        }
+        let quiet = self.may_deadlock.then(|| now - quiet.0);
+        locked.observe(|it, engine| it.before_sleep(engine, self.subject, state, quiet));
         let longest = match self.is_blocked {
             true => LONGEST_NAP,
             false => (idle / POLLING_SHARE).clamp(POLLING_NAPS.0, POLLING_NAPS.1),
@@ -133,9 +131,8 @@ impl Backoff {
         let nap = (idle / 2).min(if self.must_rearm { FIRST_NAP } else { longest });
         self.has_slept = true;
         (locked, self.must_rearm) = sleep::sleep(locked, nap);
-        deadlock::remove_waiter(&mut locked);
-        self.waves_seen = Some(locked.watch.waves_begun());
-        if locked.protocol.pulse() != pulse {
+        self.epoch = Some(locked.observe(|it, _| it.after_sleep()));
+        if locked.protocol.activity() != activity {
             self.idle_since = None;
         }
         task::run_ready(locked, true).0

@@ -26,8 +26,7 @@ pub use send::Mode;
 pub(crate) use send::{Address, Outflow};
 use spares::Spares;
 
-/// Messages are cut at multiples of this, which is as well as `malloc` aligns.
-pub(crate) const GRANULE: usize = 16;
+pub(crate) use crate::buffer::GRANULE;
 
 /// The way out to every peer.
 pub(crate) trait Wire {
@@ -138,7 +137,7 @@ impl Protocol {
     }
 
     /// Grows with everything that happens, except the deadlock detector's own packets.
-    pub(crate) fn pulse(&self) -> u64 {
+    pub(crate) fn activity(&self) -> u64 {
         self.requests.events.wrapping_add(self.traffic.sent).wrapping_add(self.traffic.received)
     }
 

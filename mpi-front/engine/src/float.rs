@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU32, Ordering};
 
 /// The mode of the thread that last began a collective or a task.
-static APPLICATION_S: AtomicU32 = AtomicU32::new(registers::DEFAULT);
+static APPLICATION_MODE: AtomicU32 = AtomicU32::new(registers::DEFAULT);
 
 /// All that decides the bits of a result: rounding, precision and the treatment of subnormals.
 /// Traps are no part of it.
@@ -51,13 +51,13 @@ impl FloatMode {
 
 /// Shows this thread's mode to the helper thread. The engine's lock orders what follows.
 #[inline(always)]
-pub(super) fn publish() {
-    APPLICATION_S.store(FloatMode::current().0, Ordering::Relaxed);
+pub(crate) fn publish() {
+    APPLICATION_MODE.store(FloatMode::current().0, Ordering::Relaxed);
 }
 
 /// Gives the helper thread that mode, without traps, since it takes no signals.
-pub(super) fn adopt() {
-    let mode = APPLICATION_S.load(Ordering::Relaxed) & registers::MODE;
+pub(crate) fn adopt() {
+    let mode = APPLICATION_MODE.load(Ordering::Relaxed) & registers::MODE;
     registers::write(registers::DEFAULT & !registers::MODE | mode);
 }
 

@@ -3,7 +3,8 @@
 use std::sync::atomic::Ordering;
 
 use super::start::{Phase, phase};
-use super::{ATTACHED, client, tree, world};
+use super::world;
+use crate::process::{ATTACHED, client, peer_table, tree};
 use crate::progress::engine;
 use crate::protocol::Protocol;
 use crate::{Buffer, Mode, Plane, poll_for_ranks, poll_until, wait_until};
@@ -18,7 +19,7 @@ pub fn stop() {
         finish_sends();
     }
     // Another job does not take part in the barrier, and may still be receiving.
-    poll_until(|| !engine().protocol.is_sending_to(super::peer_table::is_connected));
+    poll_until(|| !engine().protocol.is_sending_to(peer_table::is_connected));
     if let Phase::Running(helper) = std::mem::replace(&mut *phase, Phase::Stopped) {
         helper.stop();
     }
@@ -45,24 +46,24 @@ pub fn idle() {
     }
 }
 
-/// Sees sends whose requests were freed to their end.
+/// Completes the sends whose requests were freed.
 fn finish_sends() {
     let is_busy = |it: &Protocol| it.is_sending_to(|_| true) || !it.backlogged().is_empty();
     poll_for_ranks(|| !is_busy(&engine().protocol));
 }
 
-/// A barrier that opens few links. Meanwhile, sends whose requests were freed go on.
+/// A tree barrier, which opens few connections. Meanwhile, sends whose requests were freed go on.
 /// Every rank gives it up if one has left while idle.
 fn wait_for_all() -> Option<()> {
     let channel = world().channel(Plane::Service);
-    let is_whole = || (!client().has_rank_left()).then_some(());
+    let all_are_present = || (!client().has_rank_left()).then_some(());
     let finish = |request: crate::Request| {
-        wait_until(|| request.is_complete() || is_whole().is_none());
-        is_whole()
+        wait_until(|| request.is_complete() || all_are_present().is_none());
+        all_are_present()
     };
     let receive = |from| finish(channel.receive(Buffer::empty(), Some(from), Some(0)));
     let send = |to| finish(channel.send(&Buffer::empty(), to, 0, Mode::Standard));
-    is_whole()?;
+    all_are_present()?;
     let mut children = tree::children(world().rank(), world().size());
     children.clone().try_for_each(receive)?;
     if let Some(parent) = tree::parent(world().rank()) {

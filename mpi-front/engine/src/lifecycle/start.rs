@@ -12,12 +12,13 @@ use muster_session::{Segment, SegmentServer};
 use muster_transport::Peer;
 use muster_transport::shm::{Endpoint, Node};
 
-use super::peer_table::{ADDRESS_KEY, PeerTable};
-use super::{ALONE, ATTACHED, CLIENT, PROCESS, Process, WORLD, process};
-use crate::deadlock::{self, Watch};
-use crate::progress::{Engine, Helper, HomeCpu, LOCK, Transports, os};
+use super::{ALONE, WORLD, tell_other_nodes};
+use crate::deadlock::{self, Detector};
+use crate::process::peer_table::{ADDRESS_KEY, PeerTable};
+use crate::process::{self, ATTACHED, CLIENT, PROCESS, Process, process};
+use crate::progress::{Engine, Helper, HomeCpu, LOCK, Transports};
 use crate::protocol::Protocol;
-use crate::{Comm, Context, Error, Group, Result};
+use crate::{Comm, Context, Error, Group, Result, os};
 
 const JOB_KEY: &str = "job";
 const SEGMENT_KEY: &str = "segment";
@@ -40,10 +41,10 @@ pub(super) fn phase() -> MutexGuard<'static, Phase> {
 pub fn start() -> Result<()> {
     let mut phase = phase();
     match &*phase {
-        Phase::Running(_) => return super::client().set_idle(false).map_err(Error::other),
+        Phase::Running(_) => return process::client().set_idle(false).map_err(Error::other),
         Phase::Failed(error) => return Err(error.clone()),
         Phase::Fresh => join().inspect_err(|error| *phase = Phase::Failed(error.clone()))?,
-        Phase::Stopped if !needs_network(super::client(), process().settings) => {}
+        Phase::Stopped if !needs_network(process::client(), process().settings) => {}
         Phase::Stopped => {
             return Err(Error::other("MPI cannot start again once its network has closed"));
         }
@@ -69,9 +70,9 @@ fn join() -> Result<()> {
         let peer_table = Arc::new(PeerTable::new(agree_on_job_number(client)?));
         let network = peer_table.open_network(settings, members.len() < job.size as usize)?;
         client.put(ADDRESS_KEY, &network.process_address());
-        (meet(client, settings, &members, peer_table.job())?, peer_table, Some(network))
+        (share_segment(client, settings, &members, peer_table.job())?, peer_table, Some(network))
     } else {
-        let node = meet(client, settings, &members, random()?)?;
+        let node = share_segment(client, settings, &members, random()?)?;
         (node, Arc::new(PeerTable::new(node.job())), None)
     };
     let (local_ranks, cores) = (members.len() as u32, count_cores(client, node) as u32);
@@ -82,15 +83,16 @@ fn join() -> Result<()> {
         peer_table,
         local_ranks,
         cores,
+        tell_other_nodes,
     });
 
-    let places = members.iter().copied().zip(0..).filter(|&(peer, _)| super::shares_memory(peer));
+    let places = members.iter().copied().zip(0..).filter(|&(peer, _)| process::shares_memory(peer));
     let endpoint = Endpoint::new(node, members.clone()).expect("a node is set up once");
     let transports = Transports::new(endpoint, places, network);
-    let watch = Watch::new(job.rank, job.size, settings.deadlock);
+    let detector = Box::new(Detector::new(job.rank, job.size, settings.deadlock));
     let home_cpu = HomeCpu::new(node.place(), members.len());
     let protocol = Protocol::new(job.size, settings.eager_credit);
-    *LOCK.lock() = Some(Engine::new(protocol, transports, watch, home_cpu));
+    *LOCK.lock() = Some(Engine::new(protocol, transports, detector, home_cpu));
 
     let fixed = |group, context, name| {
         let comm = Comm::fixed(group, context);
@@ -99,10 +101,10 @@ fn join() -> Result<()> {
     };
     WORLD.get_or_init(|| fixed(Group::of_job(job.size), Context::WORLD, "MPI_COMM_WORLD"));
     ALONE.get_or_init(|| {
-        fixed(Group::from_peers(vec![super::me()]), Context::ALONE, "MPI_COMM_SELF")
+        fixed(Group::from_peers(vec![process::me()]), Context::ALONE, "MPI_COMM_SELF")
     });
     log::info!("launcher: {}", job.launcher);
-    log::info!("transport: {}", super::transport_summary());
+    log::info!("transport: {}", process::transport_summary());
     log::debug!("{local_ranks} ranks share {cores} cores on {}", job.host);
     Ok(())
 }
@@ -127,7 +129,12 @@ fn agree_on_job_number(client: &Client) -> Result<u64> {
 }
 
 /// Fences with the whole job, and shares the first member's segment with the others.
-fn meet(client: &Client, settings: &Settings, members: &[Peer], job: u64) -> Result<&'static Node> {
+fn share_segment(
+    client: &Client,
+    settings: &Settings,
+    members: &[Peer],
+    job: u64,
+) -> Result<&'static Node> {
     const FAILURE: &str = "cannot set up shared memory";
     let place = members.partition_point(|peer| peer.0 < client.job().rank);
     let node = if place == 0 {
@@ -174,7 +181,7 @@ fn count_cores(client: &Client, node: &Node) -> usize {
 /// launcher ends the job.
 fn watch_launcher(client: &Client) {
     match client.poll_event() {
-        Some(Event::LauncherLost) => super::lose_launcher(),
+        Some(Event::LauncherLost) => process::lose_launcher(),
         Some(Event::ReportState) => client.report_state("waits for its node's ranks to start MPI"),
         None => {}
     }
