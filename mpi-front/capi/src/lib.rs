@@ -1,5 +1,7 @@
 //! Muster's C interface, in three ABIs.
 //!
+//! This crate is internal to Muster, and any release may change it. Programs use `muster-mpi`.
+//!
 //! An entry point in `generated` wraps each raw argument in a type from `arguments`, and calls a
 //! behaviour in `calls`, which works on `objects`. Only `abi` knows how the ABIs differ. The crate
 //! is compiled once; `link/flavor.c` tells each shared library which ABI it speaks.

@@ -1,5 +1,7 @@
 //! MPI's collective operations, communicator constructors and topologies.
 //!
+//! This crate is internal to Muster, and any release may change it. Programs use `muster-mpi`.
+//!
 //! Each operation is an `async` method of [`Collective`]. The blocking form polls it on the stack,
 //! the nonblocking form spawns it, and the persistent form spawns it anew from one [`Ticket`]. A
 //! future that has been polled must be polled to its end: its transfers use memory that it owns.

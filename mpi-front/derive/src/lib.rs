@@ -1,4 +1,6 @@
 //! The macros of `muster-mpi`, which re-exports and documents them.
+//!
+//! This crate is internal to Muster, and any release may change it. Programs use `muster-mpi`.
 
 use proc_macro::TokenStream;
 use quote::quote;

@@ -1,5 +1,7 @@
 //! MPI's process creation and connections between jobs.
 //!
+//! This crate is internal to Muster, and any release may change it. Programs use `muster-mpi`.
+//!
 //! Two groups meet in two steps. Their leaders first find each other, through a [`Port`] or a
 //! socket, and trade the addresses of their members over that line. Then the line is dropped, and
 //! the intercommunicator uses the engine's network like any other. Spawning is a launch, followed

@@ -1,5 +1,7 @@
 //! Muster's requests, protocols, communicators and progress.
 //!
+//! This crate is internal to Muster, and any release may change it. Programs use `muster-mpi`.
+//!
 //! A process has one engine behind one lock. No code from outside this crate runs under that lock,
 //! so callbacks and futures may call MPI freely.
 //!

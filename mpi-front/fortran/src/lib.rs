@@ -1,5 +1,7 @@
 //! Muster's Fortran interface, in three ABIs.
 //!
+//! This crate is internal to Muster, and any release may change it. Programs use `muster-mpi`.
+//!
 //! An entry point in `generated` converts its arguments and calls the C function. An output is
 //! converted by a temporary, which writes to the program's variable when it is dropped. `mpif.h`
 //! and both modules hold only declarations, and share the entry points wherever they can.

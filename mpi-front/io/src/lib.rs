@@ -1,5 +1,7 @@
 //! MPI's parallel files: views, file pointers, and independent and collective access.
 //!
+//! This crate is internal to Muster, and any release may change it. Programs use `muster-mpi`.
+//!
 //! An access is a stretch of a view's packed stream. `view` cuts it into pieces of the file, and
 //! `storage` moves those: directly for an independent access, or through `two_phase`, which gathers
 //! the small interleaved pieces of many ranks into large ones. The first rank's `coordinator` holds

@@ -1,5 +1,7 @@
 //! MPI's predefined reductions, as kernels over packed elements.
 //!
+//! This crate is internal to Muster, and any release may change it. Programs use `muster-mpi`.
+//!
 //! ```
 //! use muster_datatype::Primitive;
 //! use muster_reduce::{Kernel, Op};

@@ -10,7 +10,7 @@ use crate::control::Control;
 use crate::epoch::{Lock, out_of_order};
 use crate::window::{Flavor, Mechanism, Part, Route, Window};
 
-/// The memory at the far end of an operation.
+/// The target's memory in an operation.
 #[derive(Clone, Copy)]
 pub struct Target<'a> {
     /// Whose part of the window it is in.
@@ -192,7 +192,7 @@ impl Window {
     }
 
     /// The memory of the commonest access: a legal one, to one run of a shared-memory window that is just
-    /// as long as `origin`. Any other takes the long way, which also says what is wrong.
+    /// as long as `origin`. Any other takes the slow path, which also reports errors.
     #[inline(always)]
     fn shared_run(&self, target: Target<'_>, origin: &Buffer) -> Option<*mut u8> {
         let (Mechanism::SharedMemory(_), Some(_)) = (&self.mechanism, origin.as_run()) else {
@@ -232,7 +232,7 @@ impl Window {
         }))
     }
 
-    /// Only a rank itself knows what it has attached. Others hear of a miss when they flush.
+    /// Only a rank itself knows what it has attached. An origin learns of an error when it flushes.
     fn check_address(&self, target: Target<'_>, len: u64) -> Result<()> {
         match &self.mechanism {
             Mechanism::ActiveMessages(am)

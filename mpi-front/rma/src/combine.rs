@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use crate::control::Control;
 
-/// How much is updated under one hold of the guard. It stays in the first-level cache.
+/// How much is updated under one hold of the part's spin lock. It stays in the first-level cache.
 const CHUNK_BYTES: u64 = 16 << 10;
 
 type Scratch = SmallVec<[u8; 32]>;

@@ -13,8 +13,8 @@ use crate::am::ActiveMessages;
 use crate::memory::{Allocation, Mapping, addressable, expect_room, no_memory, page_size};
 use crate::window::{Flavor, Mechanism, Part, Window};
 
-/// How long one attempt to hand a segment over may take, and how many there are. The ranks meet
-/// between them with no deadline, so a rank that is stopped costs one attempt.
+/// How long one attempt to pass a segment to the other ranks may take, and how many there are. The ranks agree on the
+/// outcome between attempts, with no deadline, so a rank that is stopped costs one attempt.
 const HANDOVER_TIMEOUT: Duration = Duration::from_secs(2);
 const HANDOVER_ATTEMPTS: u32 = 30;
 

@@ -1,5 +1,7 @@
 //! MPI's one-sided communication.
 //!
+//! This crate is internal to Muster, and any release may change it. Programs use `muster-mpi`.
+//!
 //! A window is in *shared memory* when the library allocates it and its ranks share a node. Every
 //! operation is then a load or a store. Any other window uses *active messages*: an origin gathers
 //! commands into batches, and a handler at the target executes them, even while the application

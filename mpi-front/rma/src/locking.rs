@@ -24,7 +24,7 @@ const FIRST_BACK_OFF: Duration = Duration::from_millis(100);
 static OPEN_EPOCHS: AtomicUsize = AtomicUsize::new(0);
 
 thread_local! {
-    /// The shared lock that this thread has left to its epoch's first operation.
+    /// The shared lock that this thread has deferred to its epoch's first operation.
     static DEFERRED: Cell<Option<(Weak<ActiveMessages>, u32)>> = const { Cell::new(None) };
 }
 
@@ -78,9 +78,9 @@ impl Window {
         }
     }
 
-    /// While it waits for one of the two locks, the other keeps out ranks that conflict with no open
-    /// epoch, and the holder may be waiting for those. So after a time it gives that one up, and
-    /// then takes the two the other way round.
+    /// Takes the part's lock and the intent lock. Holding one while waiting for the other blocks
+    /// ranks that conflict with no open epoch, which could deadlock. So after a timeout it releases
+    /// the one that it holds, and retries in the opposite order.
     fn acquire_exclusive(&self, rank: u32) {
         let mut held = (Scope::Window, LockMode::Intent);
         let mut wanted = (Scope::Part(rank), LockMode::Exclusive);
@@ -189,7 +189,7 @@ impl Pending<'_> {
             Self::Ticket(lock, ticket) => {
                 let mut turn = lock.poll(ticket, now());
                 while turn != Turn::Granted && !is_late() {
-                    // Each step of the queue starts a new wait, which polls briskly again.
+                    // Each step of the queue starts a new wait, whose naps are short again.
                     let before = (turn, ticket.place());
                     let changes = || {
                         turn = lock.poll(ticket, now());

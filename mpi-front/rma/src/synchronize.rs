@@ -90,7 +90,7 @@ impl Window {
         (0..group.size()).map(translate).collect()
     }
 
-    /// Waits for no receive: without credit, a send ends only once it is matched.
+    /// Does not wait for the sends: without eager credit, each ends only once it is matched.
     fn signal(&self, ranks: &[u32], tag: i32) {
         let channel = self.comm.channel(Plane::Service);
         for &rank in ranks {
@@ -149,7 +149,7 @@ impl Window {
         settled
     }
 
-    /// Completes the operations on `rank`, here and there.
+    /// Completes the operations on `rank`, at the origin and at the target.
     #[inline(always)]
     pub fn flush(&self, rank: u32) -> Result<()> {
         self.part(rank)?;
@@ -159,7 +159,7 @@ impl Window {
         })
     }
 
-    /// Completes every operation, here and there.
+    /// Completes every operation, at the origin and at the target.
     pub fn flush_all(&self) -> Result<()> {
         self.epochs.expect_passive()?;
         self.flush_queues(Ranks::All, Flush::Remotely)
@@ -191,7 +191,7 @@ impl Window {
         self.flush_as(ranks, || how)
     }
 
-    /// A shared-memory window does not ask `how`.
+    /// `how` is lazy, because a shared-memory window has no use for it.
     #[inline(always)]
     fn flush_as(&self, ranks: Ranks, how: impl FnOnce() -> Flush) -> Result<()> {
         match &self.mechanism {

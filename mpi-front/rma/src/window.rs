@@ -22,7 +22,7 @@ pub enum Flavor {
     Allocate,
     /// From the library, for every rank to load and store.
     Shared,
-    /// Attached fragment by fragment. Displacements are addresses.
+    /// Attached region by region. Displacements are addresses.
     Dynamic,
 }
 

@@ -1,5 +1,7 @@
 //! Moves packets over shared memory, TCP and libfabric.
 //!
+//! This crate is internal to Muster, and any release may change it. Programs use `muster-mpi`.
+//!
 //! A transport takes a packet or says that it is full. Packets from one peer to another arrive
 //! once, whole and in order. What a packet means is the engine's business.
 

@@ -1,4 +1,4 @@
-//! The tree of a job's ranks along which the engine itself gathers and spreads news.
+//! The tree of a job's ranks for the final barrier and for deadlock detection.
 
 use std::ops::Range;
 

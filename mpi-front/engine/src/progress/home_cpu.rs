@@ -1,7 +1,7 @@
-//! Deals the ranks of an oversubscribed node out to its cores in turn, without binding them.
+//! Spreads the ranks of an oversubscribed node over its cores round-robin, without binding them.
 //!
-//! The kernel evens out how many ranks each core has, but not which. Neighbours that talk are
-//! fastest on different cores, so a rank goes to its home CPU while it does little but talk. One that
+//! The kernel evens out how many ranks each core has, but not which. Ranks that communicate are
+//! fastest on different cores, so a rank goes to its home CPU while it mostly communicates. One that
 //! computes stays where the kernel puts it, and so does one that has a core to itself.
 
 use std::time::{Duration, Instant};
@@ -10,22 +10,22 @@ use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity}
 
 use crate::os;
 
-/// A rank that waits so many times within this time does little but talk.
+/// A rank that waits so many times within this time mostly communicates.
 const WAITS: u32 = 16;
-const TALKING_TIME: Duration = Duration::from_millis(2);
-/// A move takes about a hundredth of this, and the kernel may have reasons to undo it.
-const REST: Duration = Duration::from_millis(4);
+const COMMUNICATING_TIME: Duration = Duration::from_millis(2);
+/// The least time between moves. One takes about a hundredth of this, and the kernel may have reasons to undo it.
+const MOVE_INTERVAL: Duration = Duration::from_millis(4);
 
 pub(crate) struct HomeCpu {
     cpu: Option<usize>,
     waits: u32,
     counted_from: Instant,
-    rests_until: Instant,
+    next_move: Instant,
 }
 
 impl HomeCpu {
     /// For the rank at `place` among a node's `ranks`. It has no home CPU unless they outnumber its
-    /// processors: where only a quota crowds them, every job would take the same few.
+    /// processors: where only a CPU quota oversubscribes them, every job would pick the same few.
     pub(crate) fn new(place: usize, ranks: usize) -> Self {
         let mask = sched_getaffinity(None).unwrap_or_default();
         let count = mask.count() as usize;
@@ -35,7 +35,7 @@ impl HomeCpu {
     }
 
     fn at(cpu: Option<usize>, now: Instant) -> Self {
-        Self { cpu, waits: 0, counted_from: now, rests_until: now }
+        Self { cpu, waits: 0, counted_from: now, next_move: now }
     }
 
     /// Counts a wait, and says where to go if it is time to.
@@ -45,9 +45,11 @@ impl HomeCpu {
     }
 
     fn review(&mut self, now: Instant, here: usize) -> Option<usize> {
-        let is_talking = now - std::mem::replace(&mut self.counted_from, now) < TALKING_TIME;
-        let cpu = self.cpu.filter(|&cpu| cpu != here && is_talking && now >= self.rests_until)?;
-        self.rests_until = now + REST;
+        let is_communicating =
+            now - std::mem::replace(&mut self.counted_from, now) < COMMUNICATING_TIME;
+        let cpu =
+            self.cpu.filter(|&cpu| cpu != here && is_communicating && now >= self.next_move)?;
+        self.next_move = now + MOVE_INTERVAL;
         Some(cpu)
     }
 }

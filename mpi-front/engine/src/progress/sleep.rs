@@ -29,12 +29,20 @@ pub(crate) struct Sleepers {
     /// The application's threads that sleep inside MPI.
     count: u32,
     has_watcher: bool,
-    /// The engine's count of events when they last looked, unless they have all been woken since.
-    seen: Option<u64>,
+    /// The engine's state when they last looked, unless they have all been woken since.
+    seen: Option<Seen>,
     /// `seen` is set or the helper is parked. It is the one flag that every unlock tests.
     may_need_waking: bool,
     /// The eventfd that wakes the helper thread, while that runs.
     pub(super) helper: Option<Arc<OwnedFd>>,
+}
+
+/// What a sleeper must hear of: events, and sends that another thread has left unfinished.
+#[derive(Clone, Copy)]
+struct Seen {
+    events: u64,
+    backlogs: usize,
+    has_unsent: bool,
 }
 
 impl Sleepers {
@@ -92,9 +100,23 @@ impl Engine {
         sleepers.may_need_waking = is_parked || sleepers.seen.is_some();
     }
 
-    /// Wakes the application's threads if there has been an event since they went to sleep.
+    fn seen(&self) -> Seen {
+        Seen {
+            events: self.protocol.requests.events,
+            backlogs: self.protocol.backlogged().len(),
+            has_unsent: self.transports.has_unsent(),
+        }
+    }
+
+    /// Wakes the application's threads if something has changed since they went to sleep.
     fn wake_waiters(&mut self) {
-        if self.sleepers.seen.take_if(|seen| *seen != self.protocol.requests.events).is_some() {
+        let now = self.seen();
+        let is_stale = |seen: &mut Seen| {
+            now.events != seen.events
+                || now.backlogs > seen.backlogs
+                || now.has_unsent && !seen.has_unsent
+        };
+        if self.sleepers.seen.take_if(is_stale).is_some() {
             if self.sleepers.has_watcher {
                 process::node().ring_own_doorbell();
             }
@@ -113,9 +135,9 @@ pub(super) fn sleep(mut locked: Locked, limit: Duration) -> (Locked, bool) {
         Some(watchlist)
     };
     locked.wake_waiters();
-    let events = locked.protocol.requests.events;
+    let seen = locked.seen();
     let sleepers = &mut locked.sleepers;
-    (sleepers.seen, sleepers.may_need_waking) = (Some(events), true);
+    (sleepers.seen, sleepers.may_need_waking) = (Some(seen), true);
     if limit >= PARKING_NAP {
         sleepers.park_helper();
     }

@@ -5,7 +5,7 @@ use std::task::{Context, Poll, RawWaker, RawWakerVTable, Waker};
 
 use super::{Locked, engine, progress, wait};
 use crate::protocol::{BoxedFuture, DONE, Id, Interest, Requests, Task, Work};
-use crate::{Error, ErrorClass, Status, float};
+use crate::{Error, ErrorClass, float};
 
 /// A waker is just its task's id, so cloning and dropping it do nothing.
 static VTABLE: RawWakerVTable =

@@ -1,6 +1,6 @@
 //! The packets that engines exchange.
 //!
-//! A short message is one `Eager` packet, and a middling one a `Begin` and its `Fragment`s. A long or
+//! A short message is one `Eager` packet, and a medium one a `Begin` and its `Fragment`s. A long or
 //! synchronous one is an `Rts`, which the receiver answers with `Cts` once it has matched, and
 //! then a stream of `Data`.
 
@@ -26,7 +26,7 @@ const CREDIT: u8 = 8;
 const ABORT: u8 = 9;
 const NOTICE: u8 = 10;
 
-/// Words: the context, the caller's rank and the call's id. Payload: the question.
+/// Words: the context, the caller's rank and the call's id. Payload: the arguments.
 pub(super) const CALL: u8 = 11;
 /// Words: the call's id. Payload: the answer.
 pub(super) const ANSWER: u8 = 12;

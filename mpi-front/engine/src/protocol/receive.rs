@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::{Control, DONE, Fault, Id, Protocol, Wire, Work, packet};
 use crate::{Buffer, Combine, Error, Status};
 
-/// So much data pushes its own beginning out of the cache.
+/// An operation on this much data evicts its first bytes from the cache before it ends.
 pub const CACHE_BYTES: u64 = 8 << 20;
 
 /// An unexpected message up to this size needs no memory of its own.
@@ -32,7 +32,7 @@ pub(crate) struct Receive {
 /// A receive whose data is on its way.
 pub(crate) struct Inflow {
     target: Target,
-    /// What it will be at the end.
+    /// The status that it will complete with.
     status: Status,
     received: u64,
 }

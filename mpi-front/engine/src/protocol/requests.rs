@@ -11,7 +11,7 @@ use super::receive::{Inflow, Receive, Target};
 use super::send::Outflow;
 use crate::{Buffer, Status};
 
-/// A place in the table.
+/// An index into the table.
 pub(crate) type Id = u32;
 
 /// Stands for every operation that finished at once, and for "no task".
@@ -28,7 +28,7 @@ pub(crate) struct Requests {
     pub(crate) events: u64,
     /// Counts the operations that have ended with an error.
     pub(crate) failures: u64,
-    /// The number of operations that hold a place.
+    /// The number of operations that hold a slot.
     live: usize,
     /// Tasks that are due a poll.
     ready: VecDeque<Id>,
@@ -42,7 +42,7 @@ pub(crate) struct Slot {
     pub(crate) interest: Interest,
 }
 
-/// How much the holder of the request cares.
+/// Whether the request is awaited, merely held, or freed.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Interest {
     Held,
@@ -88,7 +88,7 @@ impl Slot {
         matches!(self.work, Work::Vacant)
     }
 
-    /// Replaces work that is known to own nothing, which spares every message a look through it.
+    /// Replaces work that is known to own nothing, which saves every message the drop glue.
     #[inline(always)]
     fn overwrite(&mut self, work: Work) {
         mem::forget(mem::replace(&mut self.work, work));
@@ -113,7 +113,7 @@ impl Requests {
         self.insert_with(|| work, label)
     }
 
-    /// Work that is made last is built right in its slot.
+    /// Calls `make` last, so that the work is built in its slot and not copied there.
     #[inline(always)]
     pub(super) fn insert_with(&mut self, make: impl FnOnce() -> Work, label: u32) -> Id {
         if self.first_vacant == DONE {
@@ -240,7 +240,7 @@ impl Requests {
         true
     }
 
-    /// Completes a call, unless `id` is none that this answer fits.
+    /// Completes a call. `None` if `id` is no call, or expects an answer of another length.
     #[inline(always)]
     pub(super) fn answer(&mut self, id: Id, answer: &[u8]) -> Option<()> {
         let slot = self.slots.get_mut(id as usize)?;
@@ -252,7 +252,7 @@ impl Requests {
         Some(())
     }
 
-    /// Tells whoever cares that an operation has ended.
+    /// Notifies the task, exchange or watch that waits for an operation which has ended.
     #[inline(always)]
     fn announce(&mut self, id: Id) {
         self.events += 1;
@@ -285,7 +285,7 @@ impl Requests {
         }
     }
 
-    /// Frees the place of a finished operation, and gives its status.
+    /// Frees the slot of a finished operation, and gives its status.
     #[inline(always)]
     pub(crate) fn take(&mut self, id: Id) -> Option<Status> {
         let Work::Done(status) = self.work(id)? else { return None };
@@ -361,7 +361,7 @@ impl Requests {
         self.slots.iter().filter(|slot| !slot.is_vacant())
     }
 
-    /// The number of operations that hold a place.
+    /// The number of operations that hold a slot.
     pub(super) fn count(&self) -> usize {
         self.live
     }

@@ -106,7 +106,7 @@ impl Protocol {
         self.traffic.count_message(outflow.buffer.len());
         let id = self.requests.insert(Work::Sending(outflow), label);
         self.peers.enqueue(to, Outgoing::Send(id));
-        // Behind a backlog, the transport was full a moment ago.
+        // With a backlog the transport was full a moment ago, so a flush would be wasted.
         if self.peers.account(to).backlog.len() == 1 {
             self.flush(wire);
         }
@@ -165,7 +165,7 @@ impl Protocol {
         Ok(())
     }
 
-    /// Sends the next packet of a send. True if it has no more to say for now.
+    /// Sends the next packet of a send. True if it is done, or must wait for a CTS.
     fn advance(&mut self, wire: &mut impl Wire, id: Id) -> Result<bool, Full> {
         let Work::Sending(Outflow { address, buffer, stage, .. }) =
             &mut self.requests.slot(id).work

@@ -5,14 +5,14 @@
 
 use std::collections::VecDeque;
 
-/// The allocator keeps shorter blocks at hand itself.
+/// The allocator caches shorter blocks itself.
 const LEAST_BYTES: usize = 1 << 10;
 const MOST_BYTES: usize = 4 << 20;
 const MOST_BLOCKS: usize = 64;
 
 #[derive(Default)]
 pub(super) struct Spares {
-    /// The latest last.
+    /// In the order in which they were freed.
     blocks: VecDeque<Vec<u8>>,
     bytes: usize,
 }

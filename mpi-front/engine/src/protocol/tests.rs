@@ -9,7 +9,7 @@ use muster_reduce::{Kernel, Op};
 use muster_transport::Sink;
 
 use super::*;
-use crate::{Buffer, Combine, ErrorClass, Side, Status};
+use crate::{Buffer, Combine, ErrorClass, FloatMode, Side, Status};
 
 const EAGER_LIMIT: usize = 4096;
 const CHUNK: usize = 1000;
@@ -220,7 +220,12 @@ fn chunks_never_split_an_element_that_is_being_reduced() {
     let kernel = Kernel::find(Op::Sum, Primitive::I128).unwrap();
     assert!(Combine::takes(kernel));
     assert!(!Combine::takes(Kernel::find(Op::MaxLocation, Primitive::DoubleInt).unwrap()));
-    let combine = Combine { kernel, own: buffer_of(&mut own), incoming: Side::Left };
+    let combine = Combine {
+        kernel,
+        own: buffer_of(&mut own),
+        incoming: Side::Left,
+        float_mode: FloatMode::current(),
+    };
     job.receive(1, None, None, Target::Combine(combine.own.clone(), combine));
     job.send(0, 1, 0, Mode::Standard, bytes(|i| -i));
     job.finish();
