@@ -7,7 +7,7 @@
 //! future that has been polled must be polled to its end: its transfers use memory that it owns.
 //!
 //! For a given number of ranks, a reduction has the same bits whatever the length, root, transport
-//! or placement, because every algorithm follows one tree.
+//! or placement, because every algorithm follows one tree. ARCHITECTURE.md says where a new one goes.
 
 mod algorithms;
 mod blocks;

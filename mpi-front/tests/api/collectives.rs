@@ -122,7 +122,7 @@ fn neighbors_in_grids_and_graphs(world: &Communicator) -> Result<()> {
 
 #[muster_mpi::test(ranks = 3)]
 fn busy_communicators_of_one_node_need_no_messages(world: &Communicator) -> Result<()> {
-    // More than a rank has desks, so each must give its own back.
+    // More than a rank has slots, so each must give its own back.
     for _ in 0..12 {
         let copy = world.duplicate()?;
         (0..10).try_for_each(|_| copy.barrier())?;

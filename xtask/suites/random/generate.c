@@ -15,7 +15,7 @@ static const int THRESHOLDS[] = {
     4 * KIB,    // a tray, a stage, an inline put
     16 * KIB,   // a packet, a wide tree, halving, a batch of puts
     28 * KIB,   // an accumulate
-    32 * KIB,   // a sheet, and the eager limit where ranks outnumber cores
+    32 * KIB,   // a slot, and the eager limit where ranks outnumber cores
     64 * KIB,   // the network's eager limit, a large piece of a file
     128 * KIB,  // the eager limit
     256 * KIB,  // a broadcast's segment, a user operation's batch

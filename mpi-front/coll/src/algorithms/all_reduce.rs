@@ -4,7 +4,9 @@ use muster_engine::Result;
 
 use super::reduce::{binomial, within_subtree};
 use super::select::{Algorithm, Data, select};
-use super::{RADIX, SHORT_BYTES, all_gather, broadcast, rabenseifner, reduce_scatter, shared};
+use super::{
+    NETWORK_RADIX, RADIX, SHORT_BYTES, all_gather, broadcast, rabenseifner, reduce_scatter, shared,
+};
 use crate::blocks::Blocks;
 use crate::combiner::Combiner;
 use crate::link::Link;
@@ -128,7 +130,7 @@ pub(super) async fn recursive_doubling<L: Link>(
     team: &Team<'_, L>,
     mut vectors: Vectors<'_>,
 ) -> Result<()> {
-    if team.size <= radix(vectors) {
+    if team.size <= radix(team, vectors) {
         return exchange(team, team.rank, (0, 1, team.size), None, vectors).await;
     }
     let pair = Tree::new(team.size).subtree(team.rank, 1);
@@ -149,8 +151,12 @@ pub(super) async fn recursive_doubling<L: Link>(
 }
 
 #[inline]
-fn radix(vectors: Vectors<'_>) -> u32 {
-    if vectors.input.len() as u64 > SHORT_BYTES { 2 } else { RADIX }
+fn radix<L>(team: &Team<'_, L>, vectors: Vectors<'_>) -> u32 {
+    match team.spread {
+        _ if vectors.input.len() as u64 > SHORT_BYTES => 2,
+        Spread::OneNode => RADIX,
+        Spread::Network | Spread::Nodes(_) => NETWORK_RADIX,
+    }
 }
 
 /// Recursive doubling among the first ranks of the subtrees at `level`, which is at least 1.
@@ -158,7 +164,9 @@ async fn rounds<L: Link>(team: &Team<'_, L>, level: u32, mut vectors: Vectors<'_
     let tree = Tree::new(team.size);
     let (leaf, mut stride) = (tree.leaf_of(team.rank), 1 << (level - 1));
     while stride < tree.leaves() {
-        let count = radix(vectors).min(tree.leaves() / stride);
+        // As few rounds as the radix allows, and those as even as can be.
+        let doublings = (tree.leaves() / stride).ilog2();
+        let count = 1 << doublings.div_ceil(doublings.div_ceil(radix(team, vectors).ilog2()));
         let own = leaf / stride % count;
         exchange(team, own, (leaf - own * stride, stride, count), Some(tree), vectors).await?;
         vectors.input = vectors.output;

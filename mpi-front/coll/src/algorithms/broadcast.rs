@@ -3,7 +3,7 @@
 use muster_engine::{Buffer, Error, ErrorClass, Result};
 
 use super::select::{Algorithm, Data, select};
-use super::{RADIX, SEGMENT_BYTES, segments, shared};
+use super::{NETWORK_RADIX, RADIX, SEGMENT_BYTES, SHORT_BYTES, segments, shared};
 use crate::link::Link;
 use crate::nodes::Placement;
 use crate::sequence::Kind;
@@ -61,7 +61,7 @@ async fn hierarchical<'a, L: Link>(
 async fn pipelined_tree<L: Link>(team: &Team<'_, L>, data: &Buffer, root: u32) {
     let most = match team.spread {
         // A tree of one level has nothing to overlap.
-        _ if team.size - 1 <= fan_out(data.len()) => u64::MAX,
+        _ if team.size - 1 <= fan_out(team, data.len()) => u64::MAX,
         Spread::OneNode => LOCAL_SEGMENT_BYTES,
         _ => SEGMENT_BYTES,
     };
@@ -70,13 +70,18 @@ async fn pipelined_tree<L: Link>(team: &Team<'_, L>, data: &Buffer, root: u32) {
     }
 }
 
-fn fan_out(total: u64) -> u32 {
-    if total <= WIDE_TREE_BYTES { RADIX } else { 2 }
+fn fan_out<L>(team: &Team<'_, L>, total: u64) -> u32 {
+    let is_network = !matches!(team.spread, Spread::OneNode);
+    match total {
+        ..=SHORT_BYTES if is_network && team.size <= NETWORK_RADIX => NETWORK_RADIX,
+        ..=WIDE_TREE_BYTES => RADIX,
+        _ => 2,
+    }
 }
 
 /// Passes one segment of `total` bytes down a tree in which ranks, counted from the root, lie as in a heap.
 async fn tree<L: Link>(team: &Team<'_, L>, segment: &Buffer, root: u32, total: u64) {
-    let (size, fan_out) = (u64::from(team.size), u64::from(fan_out(total)));
+    let (size, fan_out) = (u64::from(team.size), u64::from(fan_out(team, total)));
     let rank_of = move |index: u64| ((index + u64::from(root)) % size) as u32;
     let index = u64::from(team.before(root));
     if index > 0 {

@@ -41,6 +41,8 @@ pub(crate) use sparse::sparse_exchange;
 /// Up to this many ranks all talk to each other in one round. Starting a message costs far less
 /// than waiting for one does.
 const RADIX: u32 = 8;
+/// Between nodes, waiting takes longer still.
+const NETWORK_RADIX: u32 = 16;
 
 /// A message of at most this length costs about as much as an empty one.
 const SHORT_BYTES: u64 = 512;

@@ -4,7 +4,7 @@
 
 #include "check.h"
 
-/* More communicators than a rank has desks, and more calls than the switch takes. */
+/* More communicators than a rank has slots, and more calls than the switch takes. */
 enum { COMMUNICATORS = 11, CALLS = 12, LONGEST = 20001, MOST_ELEMENTS = 5 * LONGEST };
 /* Around what fits the stamp's line, and one round. */
 static const int lengths[] = {0, 1, 10, 11, 2048, 2049, 8192, 8193, LONGEST};

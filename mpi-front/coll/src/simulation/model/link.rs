@@ -60,10 +60,31 @@ struct Half {
     end: Rc<Cell<Option<f64>>>,
 }
 
+/// Serves one message at a time. A rank may be a little ahead of the others when it asks, so the
+/// last few gaps between busy times are kept.
+#[derive(Clone, Default)]
+struct Port(VecDeque<Range<f64>>);
+
+impl Port {
+    /// The first time from `ready` on at which the port is free for `duration`, which it then is not.
+    fn reserve(&mut self, ready: f64, duration: f64) -> f64 {
+        let (mut start, mut index) = (ready, self.0.partition_point(|busy| busy.end <= ready));
+        while let Some(busy) = self.0.get(index).filter(|busy| busy.start < start + duration) {
+            (start, index) = (busy.end, index + 1);
+        }
+        self.0.insert(index, start..start + duration);
+        if self.0.len() > 32 {
+            self.0.pop_front();
+            self.0[0].start = 0.0;
+        }
+        start
+    }
+}
+
 pub struct World {
     ranks: Vec<Rank>,
-    /// When each node's network card can next send, and next receive.
-    cards: Vec<[f64; 2]>,
+    /// The sending and the receiving side of each node's network card.
+    cards: Vec<[Port; 2]>,
     /// For each sender and receiver, sends or else receives.
     unmatched: HashMap<(u32, u32), (bool, VecDeque<Half>)>,
     /// The rank whose clock is earliest runs next, so that cards serve requests in order.
@@ -75,8 +96,13 @@ impl World {
     pub fn new(nodes: u32, is_in_memory: bool) -> Self {
         let ranks = (0..nodes * NODE_CORES).map(|_| Rank::default()).collect();
         let (unmatched, queue) = Default::default();
-        let mut world =
-            Self { ranks, cards: vec![[0.0; 2]; nodes as usize], unmatched, queue, is_in_memory };
+        let mut world = Self {
+            ranks,
+            cards: vec![Default::default(); nodes as usize],
+            unmatched,
+            queue,
+            is_in_memory,
+        };
         (0..nodes * NODE_CORES).for_each(|rank| world.wake(rank, 0.0));
         world
     }
@@ -137,17 +163,14 @@ impl World {
     /// When a message that is ready to leave at `time` has left its node, and when it has arrived.
     fn transmit(&mut self, (from, to): (u32, u32), time: f64, bytes: u64) -> (f64, f64) {
         let duration = (bytes as f64 / NETWORK_BANDWIDTH).max(GAP);
-        let sending = &mut self.cards[(from / NODE_CORES) as usize][0];
-        let start = sending.max(time);
-        *sending = start + duration;
-        let receiving = &mut self.cards[(to / NODE_CORES) as usize][1];
-        let first_byte = receiving.max(start + LATENCY);
-        *receiving = first_byte + duration;
+        let start = self.cards[(from / NODE_CORES) as usize][0].reserve(time, duration);
+        let first_byte =
+            self.cards[(to / NODE_CORES) as usize][1].reserve(start + LATENCY, duration);
         let streaming = bytes as f64 / NETWORK_BANDWIDTH;
         (start + streaming, first_byte + streaming)
     }
 
-    fn offer(&mut self, pair: (u32, u32), is_send: bool, half: Half) {
+    fn match_half(&mut self, pair: (u32, u32), is_send: bool, half: Half) {
         let (are_sends, halves) = self.unmatched.entry(pair).or_insert((is_send, VecDeque::new()));
         if *are_sends == is_send {
             return halves.push_back(half);
@@ -214,7 +237,7 @@ impl<'a> Timed<'a> {
     fn post(self, bytes: u64, from: u32, operands: Vec<Buffer>) -> Transfer<'a> {
         let (mut world, end) = (self.world.borrow_mut(), Rc::new(Cell::new(None)));
         let time = world.rank(self.rank).clock;
-        world.offer((from, self.rank), false, Half { time, bytes, end: end.clone() });
+        world.match_half((from, self.rank), false, Half { time, bytes, end: end.clone() });
         Transfer { link: self, end, bytes, overhead: OVERHEAD, operands }
     }
 }
@@ -239,7 +262,7 @@ impl<'a> Link for Timed<'a> {
             _ => (None, now),
         };
         let end = Rc::new(Cell::new(end));
-        world.offer(pair, true, Half { time, bytes, end: end.clone() });
+        world.match_half(pair, true, Half { time, bytes, end: end.clone() });
         Some(Transfer { link: *self, end, bytes, overhead: 0.0, operands: Vec::new() })
     }
 

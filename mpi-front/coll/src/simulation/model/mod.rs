@@ -24,10 +24,10 @@ use crate::{Blocks, Combiner, algorithms};
 const CASES: [(Kind, u64, u32); 9] = [
     (Kind::Barrier, 0, 1024),
     (Kind::Broadcast, 8, 1024),
-    (Kind::Broadcast, 4 << 20, 256),
+    (Kind::Broadcast, 4 << 20, 64),
     (Kind::AllReduce, 8, 1024),
     (Kind::AllReduce, 4 << 20, 16),
-    (Kind::AllGather, 64, 64),
+    (Kind::AllGather, 64, 256),
     (Kind::AllGather, 16 << 10, 16),
     (Kind::AllToAll, 64, 16),
     (Kind::AllToAll, 16 << 10, 16),
@@ -89,7 +89,7 @@ fn spell(nanoseconds: f64) -> String {
     format!("{:.digits$} {unit}", nanoseconds / scale)
 }
 
-/// With `MODEL_NODES=1024`, and `--release --nocapture`, this prints the whole table.
+/// `MODEL_NODES=1024` makes this check and print the whole table.
 #[test]
 fn each_collective_is_near_its_bound() {
     let most = std::env::var("MODEL_NODES").map_or(2, |nodes| nodes.parse().unwrap());
@@ -108,7 +108,7 @@ fn each_collective_is_near_its_bound() {
             line += &format!(" {}{mark} ({ratio:.2}) |", spell(time));
             // Gathering on the node, crossing the network and spreading on the node do not overlap.
             let is_known_miss = kind == Kind::AllGather && bytes == 64 && nodes > 1;
-            all_hold &= (1.0..=if is_known_miss { 4.0 } else { 2.0 }).contains(&ratio);
+            all_hold &= (1.0..=if is_known_miss { 3.0 } else { 2.0 }).contains(&ratio);
         }
         println!("{line}");
     }
