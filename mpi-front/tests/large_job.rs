@@ -25,8 +25,6 @@ const NODES: u32 = 782;
 const JOB: u64 = 7;
 const FORMAT: Format = Format::Plain;
 const LIMIT_KIB: u64 = 2_000_000 / 1024;
-/// Where a node's ranks are not consecutive, the collectives keep two words for each rank.
-const SCATTERED_KIB: u64 = 8 * SIZE as u64 / 1024;
 const TIMEOUT: Duration = Duration::from_secs(300);
 const RANK_VARIABLE: &str = "LARGE_JOB_RANK";
 
@@ -204,13 +202,13 @@ fn ten_dups_among_100_000_ranks_take_little_memory() {
         return be_the_rank();
     }
     let (blocks, round_robin) = (placed(|rank| rank / 128), placed(|rank| rank % NODES));
-    for (case, description, limit) in [
-        ("mpiexec, in blocks", as_mpiexec_describes(&blocks), LIMIT_KIB),
-        ("libpmix, in blocks", as_libpmix_describes(&blocks), LIMIT_KIB),
-        ("libpmix, round-robin", as_libpmix_describes(&round_robin), LIMIT_KIB + SCATTERED_KIB),
+    for (case, description) in [
+        ("mpiexec, in blocks", as_mpiexec_describes(&blocks)),
+        ("libpmix, in blocks", as_libpmix_describes(&blocks)),
+        ("libpmix, round-robin", as_libpmix_describes(&round_robin)),
     ] {
         let kib = private_kib(description);
         println!("{case}: {kib} KiB");
-        assert!(kib < limit, "{case}: {kib} KiB");
+        assert!(kib < LIMIT_KIB, "{case}: {kib} KiB");
     }
 }

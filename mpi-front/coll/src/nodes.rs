@@ -8,22 +8,23 @@ use crate::team::Members;
 use crate::tree::Tree;
 
 /// The ranks, grouped by node. Nodes are numbered in the order of their lowest ranks, so every
-/// member builds the same table. It takes a word for each node if each holds consecutive ranks.
+/// member builds the same table. It takes a word or two for each node, unless ranks are placed
+/// neither in blocks nor round-robin.
 #[derive(Debug)]
 pub(crate) struct Nodes {
     /// How many ranks lie on the nodes before each, and on all.
     starts: Vec<u32>,
-    scattered: Option<Scattered>,
+    order: Order,
     /// The runs of consecutive ranks that share a node: how many, and their lengths' common divisor.
     runs: u32,
     run_divisor: u32,
 }
 
 #[derive(Debug)]
-struct Scattered {
-    node_of: Vec<u32>,
-    by_node: Vec<u32>,
-    leaders: Vec<u32>,
+enum Order {
+    Consecutive,
+    RoundRobin { leaders: Vec<u32> },
+    Scattered { node_of: Vec<u32>, by_node: Vec<u32>, leaders: Vec<u32> },
 }
 
 fn greatest_common_divisor(a: u32, b: u32) -> u32 {
@@ -45,14 +46,19 @@ impl Nodes {
         }
         let mut starts = vec![0];
         sizes.iter().for_each(|size| starts.push(starts[starts.len() - 1] + size));
-        let scattered = (runs as usize > sizes.len()).then(|| {
-            let node_of: Vec<_> = labels.map(|label| numbers[&label] as u32).collect();
+        let (count, node_of) = (sizes.len() as u32, labels.map(|label| numbers[&label] as u32));
+        let order = if runs == count {
+            Order::Consecutive
+        } else if node_of.clone().zip(0..).all(|(node, rank)| node == rank % count) {
+            Order::RoundRobin { leaders: (0..count).collect() }
+        } else {
+            let node_of: Vec<_> = node_of.collect();
             let mut by_node: Vec<_> = (0..node_of.len() as u32).collect();
-            by_node.sort_by_key(|&rank| node_of[rank as usize]);
+            by_node.sort_unstable_by_key(|&rank| (node_of[rank as usize], rank));
             let leaders = starts[..sizes.len()].iter().map(|&at| by_node[at as usize]).collect();
-            Scattered { node_of, by_node, leaders }
-        });
-        (sizes.len() > 1).then_some(Self { starts, scattered, runs, run_divisor })
+            Order::Scattered { node_of, by_node, leaders }
+        };
+        (count > 1).then_some(Self { starts, order, runs, run_divisor })
     }
 
     pub fn count(&self) -> u32 {
@@ -65,7 +71,7 @@ impl Nodes {
 
     /// Whether each node holds one run of ranks.
     pub fn are_consecutive(&self) -> bool {
-        self.scattered.is_none()
+        matches!(self.order, Order::Consecutive)
     }
 
     /// Whether they are consecutive, and all hold as many ranks.
@@ -85,26 +91,38 @@ impl Nodes {
 
     pub fn members(&self, node: u32) -> Members<'_> {
         let Range { start, end } = self.span(node);
-        match &self.scattered {
-            None => Members::from(start),
-            Some(it) => Members::Listed(&it.by_node[start as usize..end as usize]),
+        match &self.order {
+            Order::Consecutive => Members::from(start),
+            Order::RoundRobin { .. } => Members::Strided { first: node, stride: self.count() },
+            Order::Scattered { by_node, .. } => {
+                Members::Listed(&by_node[start as usize..end as usize])
+            }
         }
     }
 
     /// The lowest rank of each node.
     pub fn leaders(&self) -> &[u32] {
-        self.scattered.as_ref().map_or(&self.starts[..self.starts.len() - 1], |it| &it.leaders)
+        match &self.order {
+            Order::Consecutive => &self.starts[..self.starts.len() - 1],
+            Order::RoundRobin { leaders } | Order::Scattered { leaders, .. } => leaders,
+        }
     }
 
     /// The node of `rank`, and its local rank there.
     pub fn locate(&self, rank: u32) -> (u32, u32) {
-        let Some(Scattered { node_of, by_node, .. }) = &self.scattered else {
-            let node = self.starts.partition_point(|&start| start <= rank) - 1;
-            return (node as u32, rank - self.starts[node]);
-        };
-        let node = node_of[rank as usize];
-        let Range { start, end } = self.span(node);
-        (node, by_node[start as usize..end as usize].partition_point(|&other| other < rank) as u32)
+        match &self.order {
+            Order::Consecutive => {
+                let node = self.starts.partition_point(|&start| start <= rank) - 1;
+                (node as u32, rank - self.starts[node])
+            }
+            Order::RoundRobin { .. } => (rank % self.count(), rank / self.count()),
+            Order::Scattered { node_of, by_node, .. } => {
+                let node = node_of[rank as usize];
+                let Range { start, end } = self.span(node);
+                let ranks = &by_node[start as usize..end as usize];
+                (node, ranks.partition_point(|&other| other < rank) as u32)
+            }
+        }
     }
 
     /// The level at which the reduction tree's subtrees are about as large as a node.

@@ -154,8 +154,10 @@ pub(super) async fn recursive_doubling<L: Link>(
 fn radix<L>(team: &Team<'_, L>, vectors: Vectors<'_>) -> u32 {
     match team.spread {
         _ if vectors.input.len() as u64 > SHORT_BYTES => 2,
-        Spread::OneNode => RADIX,
-        Spread::Network | Spread::Nodes(_) => NETWORK_RADIX,
+        Spread::Network => NETWORK_RADIX,
+        // With many senders on each node, its network card is what they wait for.
+        Spread::Nodes(at) if at.nodes.are_consecutive() => NETWORK_RADIX,
+        Spread::OneNode | Spread::Nodes(_) => RADIX,
     }
 }
 

@@ -24,6 +24,8 @@ enum Layout {
     OneNode,
     Blocks(u32),
     Cyclic(u32),
+    /// Two ranks at a time to each of so many nodes.
+    Pairs(u32),
 }
 
 impl Layout {
@@ -32,6 +34,7 @@ impl Layout {
             Self::OneNode => 0,
             Self::Blocks(per_node) => rank / per_node,
             Self::Cyclic(nodes) => rank % nodes,
+            Self::Pairs(nodes) => rank / 2 % nodes,
         }
     }
 
@@ -92,7 +95,7 @@ impl Setup {
 
 /// Sizes on both sides of every threshold, on every kind of machine.
 fn shapes() -> impl Iterator<Item = (u32, Setup)> {
-    use Layout::{Blocks, Cyclic, OneNode};
+    use Layout::{Blocks, Cyclic, OneNode, Pairs};
     let oversubscribed = Policy { is_oversubscribed: true, forced: None };
     let setups = [
         OneNode.into(),
@@ -103,7 +106,7 @@ fn shapes() -> impl Iterator<Item = (u32, Setup)> {
         Setup { policy: oversubscribed, ..OneNode.with_slots() },
         Blocks(4).with_slots(),
         Setup { slots_every: Some(2), ..Blocks(6).into() },
-        Cyclic(3).with_slots(),
+        Pairs(2).with_slots(),
     ];
     let sizes = [1, 2, 3, 4, 5, 7, 8, 9, 12, 17, 33];
     sizes.into_iter().flat_map(move |size| setups.map(|setup| (size, setup)))

@@ -1,5 +1,8 @@
 // A child that uses a session alone still meets its parent, and many spawns leave no descriptor
-// open. ranks: 0 1 abis: standard mpich transports: shm tcp
+// open.
+// ranks: 0 1
+// abis: standard mpich
+// transports: shm tcp
 #include <dirent.h>
 
 #include "check.h"
