@@ -20,6 +20,8 @@ struct dense {
     int owner, rest[29];
 };
 
+enum { MOST_ELEMENTS = 12000 };
+
 static size_t extent, alignment;
 
 /* All three begin alike. This copies padding too, as an assignment does. */
@@ -66,10 +68,12 @@ static void reduce(size_t bytes, size_t aligned_to, int ints, MPI_Op op)
     OK(MPI_Type_create_resized(fields, 0, (MPI_Aint)extent, &type));
     OK(MPI_Type_commit(&type));
     for (int count = 1; count < 3000; count = count * 7 - 5) {
-        char *in = aligned_alloc(256, 256 * count * size), *out = aligned_alloc(256, 256 * count);
+        /* A block for each of many ranks would take gigabytes in all. */
+        int block = count * size < MOST_ELEMENTS ? count : MOST_ELEMENTS / size;
+        char *in = aligned_alloc(256, 256 * block * size), *out = aligned_alloc(256, 256 * count);
         CHECK(in && out);
-        memset(in, 0, 256 * count * size);
-        for (int i = 0; i < count * size; i++)
+        memset(in, 0, 256 * block * size);
+        for (int i = 0; i < block * size; i++)
             *element(in, i) = (struct padded){value_of(rank, i), rank};
         OK(MPI_Allreduce(in, out, count, type, op, MPI_COMM_WORLD));
         check(out, 0, count, size);
@@ -77,8 +81,8 @@ static void reduce(size_t bytes, size_t aligned_to, int ints, MPI_Op op)
         check(out, 0, count, rank + 1);
         OK(MPI_Reduce(in, out, count, type, op, size - 1, MPI_COMM_WORLD));
         check(out, 0, rank == size - 1 ? count : 0, size);
-        OK(MPI_Reduce_scatter_block(in, out, count, type, op, MPI_COMM_WORLD));
-        check(out, rank * count, count, size);
+        OK(MPI_Reduce_scatter_block(in, out, block, type, op, MPI_COMM_WORLD));
+        check(out, rank * block, block, size);
         free(in);
         free(out);
     }

@@ -2,6 +2,7 @@
 // abis: standard
 // transports: shm
 // seconds: 30
+// idle: its threads sleep until the detector has looked at them
 // case: two_sessions
 // case: late_session
 // case: passing_call

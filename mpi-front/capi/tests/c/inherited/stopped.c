@@ -1,6 +1,7 @@
 // A connection's time limit does not run while its caller is stopped.
 // abis: standard
 // transports: shm
+// idle: the job is stopped for most of the time
 #include "check.h"
 
 #include <signal.h>
