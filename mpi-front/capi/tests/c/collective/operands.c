@@ -1,5 +1,6 @@
 // A user's operation sees whole, aligned elements at their extent, and may write all of each.
 // ranks: 2 4
+// seconds: 240
 #include "check.h"
 #include <stddef.h>
 #include <stdint.h>
