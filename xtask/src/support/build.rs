@@ -229,6 +229,8 @@ fn build_standard_library(cargo: &mut Command, target: &str) -> Result<()> {
     .with_context(|| format!("{target} is not installed; try `rustup target add {target}`"))?;
     // With `test` always among them, `cargo build` and `cargo test` share what they compile.
     let crates = if target.contains("-none-") { "core,alloc" } else { "std,test" };
+    // As rustup ships it. With its assertions, `yield_now` panics where a sandbox denies the call.
+    cargo.arg("--config=profile.dev.package.std.debug-assertions=false");
     cargo
         .arg(format!("-Zbuild-std={crates}"))
         .env("__CARGO_TESTS_ONLY_SRC_ROOT", source.join("lib/rustlib/src/rust/library"));
