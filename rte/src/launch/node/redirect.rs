@@ -15,7 +15,8 @@ use elf::endian::AnyEndian;
 
 use super::program::Environment;
 
-const FOLDERS: [&str; 3] = ["mpich", "openmpi", "."];
+/// Each ABI's has a `libmpi.so`. The first is the default.
+const ABIS: [&str; 3] = ["mpich", "openmpi", "standard"];
 const AUDITOR: &str = "muster/redirect.so";
 /// For the auditor: `NAME=PATH` entries, separated by colons.
 const TABLE_VARIABLE: &str = "_MUSTER_LIBRARIES";
@@ -114,7 +115,14 @@ pub fn apply(words: &[PathBuf], environment: &mut Environment) -> Result<(), Str
             program.display()
         ));
     }
-    let folders = FOLDERS.map(|name| folder.join(name).components().collect::<PathBuf>());
+    let mut abis = ABIS;
+    if let Some(chosen) = environment.get(OsStr::new("MUSTER_ABI")).filter(|abi| !abi.is_empty()) {
+        let place = ABIS.iter().position(|abi| chosen == abi).ok_or_else(|| {
+            format!("MUSTER_ABI is {chosen:?}, but must be standard, mpich or openmpi")
+        })?;
+        abis.swap(0, place);
+    }
+    let folders: Vec<_> = abis.iter().map(|abi| folder.join(abi)).chain([folder.clone()]).collect();
     let search_path = std::env::join_paths(&folders).map_err(|_| {
         format!("the loader cannot search {}, because of its colon", folder.display())
     })?;
@@ -138,7 +146,7 @@ fn table(folders: &[PathBuf]) -> OsString {
         .map(|file| (file.file_name(), file.path()))
         .filter(|(name, _)| name.to_str().is_some_and(is_mpi_library));
     // Those who probe for an MPI, such as mpi4py, try the bare name first.
-    let bare = (OsString::from("libmpi.so"), folders[0].join("libmpi.so.12"));
+    let bare = (OsString::from("libmpi.so"), folders[0].join("libmpi.so"));
     let entries = [bare]
         .into_iter()
         .chain(libraries)

@@ -1,5 +1,7 @@
 // A type's contents are its constructor's arguments; predefined types can be found by their
-// properties. ranks: 1 transports: shm
+// properties.
+// ranks: 1
+// transports: shm
 #include "layout.h"
 
 #define CHECK_INTEGERS(type, combiner, ...)                                                        \

@@ -1,5 +1,7 @@
 // The first send to a peer, and progress after it, do not wait for the launcher to give its
-// address. abis: standard transports: tcp ofi
+// address.
+// abis: standard
+// transports: tcp ofi
 #include "check.h"
 
 #include <signal.h>

@@ -1,5 +1,6 @@
 // Spawning: arguments, info keys, several programs, grandchildren and failures, with and without a
-// launcher. ranks: 0 1 3
+// launcher.
+// ranks: 0 1 3
 #define _GNU_SOURCE
 #include "groups.h"
 
