@@ -93,6 +93,13 @@ impl Slots for SlotCall<'_> {
     }
 
     #[inline(always)]
+    fn fill(&mut self, data: &Buffer, room: Span<'_>) {
+        let room = room.slice(0..data.len() as usize);
+        // SAFETY: the room is this rank's alone until it is published.
+        self.fill(data, unsafe { std::slice::from_raw_parts_mut(room.start(), room.len()) });
+    }
+
+    #[inline(always)]
     fn publish(&mut self, total: u64, readers: Readers) {
         self.publish(total, readers);
     }

@@ -50,6 +50,12 @@ pub(crate) trait Link {
         into.copy_from(data);
     }
 
+    /// As `copy`, for what another rank has just written.
+    #[inline(always)]
+    fn copy_from_slot(&self, bytes: Span<'_>, into: &Buffer) {
+        bytes.write_to(into);
+    }
+
     /// Sets `out` to `left op right`. `out` is either of them, or apart from both.
     #[inline(always)]
     fn combine(&self, op: &Combiner, left: Span<'_>, right: Span<'_>, out: Span<'_>) -> Result<()> {
@@ -75,6 +81,8 @@ pub(crate) trait Slots {
     fn step(&self) -> u64;
     /// Room for `len` bytes, up to `SLOT_BYTES`, once the readers of older slots have freed it.
     fn poll_reserve(&mut self, context: &mut Context<'_>, len: usize) -> Poll<Span<'static>>;
+    /// Copies `data` to a part of the reserved room that is at least as long.
+    fn fill(&mut self, data: &Buffer, room: Span<'_>);
     /// Publishes what was written to the reserved room.
     fn publish(&mut self, total: u64, readers: Readers);
     /// Removes the leading `writers` that have published, until none is left. It skips the caller.

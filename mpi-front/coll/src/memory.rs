@@ -110,6 +110,14 @@ impl<'a> Span<'a> {
         }
     }
 
+    /// Stores as much as fits at the start of `buffer`, which is apart from this.
+    #[inline(always)]
+    pub fn write_to(self, buffer: &Buffer) {
+        let len = buffer.len().min(self.len as u64) as usize;
+        // SAFETY: the run is live, and no transfer writes to it now.
+        buffer.write(0, unsafe { slice::from_raw_parts(self.start, len) });
+    }
+
     pub fn clear(self) {
         // SAFETY: the run is live, and no transfer uses it now.
         unsafe { self.start.write_bytes(0, self.len) };

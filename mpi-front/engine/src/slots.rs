@@ -11,13 +11,15 @@ use muster_rte::cpus::{self, Part};
 use muster_transport::shm::{self, Awaited, Readers};
 use spin::mutex::{SpinMutex, SpinMutexGuard};
 
-use crate::{Comm, Error, ErrorClass, Plane, Request, Result, process, progress};
+use crate::{Buffer, Comm, Error, ErrorClass, Plane, Request, Result, process, progress};
 
 /// On an oversubscribed node, how long the last rank of one core waits for the other cores before
 /// it yields all the same. They need a context switch for each of their ranks.
 const OVERSUBSCRIBED_SPIN_TIME: Duration = Duration::from_micros(25);
-/// Looks at the slots between looks at the clock, or before the engine takes over the wait.
-const SPINS: u32 = 32;
+/// Looks at the slots between looks at the clock.
+const OVERSUBSCRIBED_SPINS: u32 = 32;
+/// With a core for each rank, looks before the engine takes over the wait: about a microsecond.
+const SPINS: u32 = 512;
 
 /// What stands for "none" among the numbers of slots.
 const NO_SLOTS: u32 = u32::MAX;
@@ -108,6 +110,12 @@ impl SlotCall<'_> {
         }
     }
 
+    /// Copies `data` to just as much of the reserved room.
+    #[inline(always)]
+    pub fn fill(&mut self, data: &Buffer, room: &mut [u8]) {
+        self.slots.fill(&data.fragment(0, room.len()), room);
+    }
+
     /// Publishes the reserved bytes, a part of `total`.
     #[inline(always)]
     pub fn publish(&mut self, total: u64, readers: Readers) {
@@ -134,10 +142,10 @@ impl SlotCall<'_> {
     #[inline(always)]
     fn spin(&self, writers: &mut &[u32]) {
         if !self.group.is_oversubscribed {
-            self.is_missing_after_spins(writers);
+            self.is_missing_after(SPINS, writers);
         } else if !self.slots.holds_up(self.tag, writers) {
             let mut start = None;
-            while self.is_missing_after_spins(writers)
+            while self.is_missing_after(OVERSUBSCRIBED_SPINS, writers)
                 && start.get_or_insert_with(Instant::now).elapsed() < OVERSUBSCRIBED_SPIN_TIME
             {
             }
@@ -145,8 +153,8 @@ impl SlotCall<'_> {
     }
 
     #[inline(always)]
-    fn is_missing_after_spins(&self, writers: &mut &[u32]) -> bool {
-        (0..SPINS).all(|_| self.slots.skip_published(self.tag, writers).is_err())
+    fn is_missing_after(&self, spins: u32, writers: &mut &[u32]) -> bool {
+        (0..spins).all(|_| self.slots.skip_published(self.tag, writers).is_err())
     }
 
     #[inline(never)]

@@ -111,99 +111,94 @@ pub(super) fn select<L: Link>(kind: Kind, team: &Team<'_, L>, data: Data<'_>) ->
     // Where ranks share cores, each further step in which all take part costs a context switch.
     let one_step = len.saturating_mul(others) <= SLOT;
     let in_steps = one_step || !is_oversubscribed;
-    let bundles = size > MANY_RANKS && len <= SHORT_BYTES;
     // Combining every vector whole reads P - 1 of them, where sharing out the work reads two.
     let undivided = len.saturating_mul(others.saturating_sub(1));
 
-    // Each entry says whether the algorithm can run, and whether it should. The first that should wins.
-    let candidates: &[(Algorithm, bool, bool)] = match kind {
-        Kind::Barrier => &[
-            (SharedExchange, levels.is_some(), true),
-            (Hierarchical, spans, true),
-            (RecursiveDoubling, true, true),
-        ],
-        Kind::Broadcast => &[
-            (SharedTree, levels.is_some(), true),
-            (Hierarchical, spans, true),
+    // Among a few ranks with a core each, long blocks move faster as messages, whose rings are larger.
+    let suits_slots = len <= SLOT / 8 || size > RADIX || is_oversubscribed;
+    // A block that has several readers is copied in only once.
+    let is_copied_once = suits_slots || others > 1;
+
+    /// Each entry says whether an algorithm can run, and whether it should. The forced one wins if
+    /// it can, then the first that should, and then the last.
+    macro_rules! first {
+        ($($algorithm:ident if $can:expr => $should:expr,)* _ => $last:ident) => {
+            match forced {
+                $(Some($algorithm) if $can => $algorithm,)*
+                Some($last) => $last,
+                $(_ if $can && $should => $algorithm,)*
+                _ => $last,
+            }
+        };
+    }
+    let chosen = match kind {
+        Kind::Barrier => first! {
+            SharedExchange if levels.is_some() => true,
+            Hierarchical if spans => true,
+            _ => RecursiveDoubling
+        },
+        Kind::Broadcast => first! {
+            SharedTree if levels.is_some() => is_copied_once,
+            Hierarchical if spans => true,
             // Between the lengths at which its P steps, and filling a pipeline, cost too much.
-            (ScatterAllgather, divisible, {
+            ScatterAllgather if divisible => {
                 let shortest = u64::from(size) * LONG_BYTES / 2;
                 let longest = 2 * SEGMENT_BYTES * u64::from(size.ilog2());
                 is_network && size > 4 && (shortest..longest).contains(&len)
-            }),
-            (PipelinedTree, true, true),
-        ],
-        Kind::Gather | Kind::Scatter => &[
-            (
-                SharedDirect,
-                direct && is_even,
-                if kind == Kind::Gather { len <= SLOT } else { one_step },
-            ),
-            (
-                Hierarchical,
-                is_even && nodes.is_some_and(|it| it.are_consecutive()),
+            },
+            _ => PipelinedTree
+        },
+        Kind::Gather | Kind::Scatter => first! {
+            SharedDirect if direct && is_even =>
+                suits_slots && if kind == Kind::Gather { len <= SLOT } else { one_step },
+            Hierarchical if is_even && nodes.is_some_and(|it| it.are_consecutive()) =>
                 len <= BUNDLED_BYTES,
-            ),
-            (Binomial, is_even, bundles),
-            (Linear, true, true),
-        ],
-        Kind::AllGather => &[
-            (SharedExchange, levels.is_some() && is_even && len * u64::from(size) <= SLOT, {
-                levels > Some(1) && len <= SHORT_BYTES / 4
-            }),
-            (SharedDirect, slots, in_steps),
-            (Hierarchical, spans, true),
-            (Pairwise, true, size <= RADIX),
-            (Ring, true, is_long),
-            (Bruck, true, true),
-        ],
-        Kind::AllToAll => &[
-            (
-                SharedDirect,
-                direct && is_even,
-                one_step || in_steps && (size <= RADIX || len < LONG_BYTES),
-            ),
-            (Hierarchical, is_even && row > 1, {
-                len <= BUNDLED_BYTES && size > RADIX && len * u64::from(size) <= BUNDLE_MEMORY
-            }),
-            (Bruck, is_even && len > 0, size > MANY_RANKS && len <= BRUCK_BYTES),
-            (Pairwise, true, true),
-        ],
-        Kind::Reduce => &[
-            (SharedTree, levels.is_some(), undivided <= SLOT || size <= 3),
-            (SharedDirect, direct && divisible, in_steps),
-            (Rabenseifner, divisible, is_long && size > 3),
-            (Hierarchical, spans, true),
-            (Binomial, true, true),
-        ],
-        Kind::AllReduce => &[
-            (SharedExchange, levels.is_some(), in_steps && undivided <= SLOT),
-            (SharedDirect, direct && divisible, in_steps),
-            (MultiLeader, row.is_multiple_of(2) && len >= u64::from(row) * element, is_long),
-            (Rabenseifner, divisible, is_long),
-            (Hierarchical, spans, true),
-            (RecursiveDoubling, true, true),
-        ],
-        Kind::ReduceScatter => &[
-            (SharedDirect, direct, len <= SLOT || !is_oversubscribed),
-            (Rabenseifner, divisible, is_long),
-            (RecursiveDoubling, true, true),
-        ],
+            Binomial if is_even => size > MANY_RANKS && len <= SHORT_BYTES,
+            _ => Linear
+        },
+        Kind::AllGather => first! {
+            SharedExchange if levels.is_some() && is_even && len * u64::from(size) <= SLOT =>
+                levels > Some(1) && len <= SHORT_BYTES / 4,
+            SharedDirect if slots => in_steps && is_copied_once,
+            Hierarchical if spans => true,
+            Pairwise if true => size <= RADIX,
+            Ring if true => is_long,
+            _ => Bruck
+        },
+        Kind::AllToAll => first! {
+            SharedDirect if direct && is_even => suits_slots && (one_step || in_steps && !is_long),
+            Hierarchical if is_even && row > 1 =>
+                len <= BUNDLED_BYTES && size > RADIX && len * u64::from(size) <= BUNDLE_MEMORY,
+            Bruck if is_even && len > 0 => size > MANY_RANKS && len <= BRUCK_BYTES,
+            _ => Pairwise
+        },
+        Kind::Reduce => first! {
+            SharedTree if levels.is_some() => suits_slots && undivided <= SLOT,
+            SharedDirect if direct && divisible => suits_slots && in_steps,
+            Rabenseifner if divisible => is_long && size > 3,
+            Hierarchical if spans => true,
+            _ => Binomial
+        },
+        Kind::AllReduce => first! {
+            SharedExchange if levels.is_some() => suits_slots && in_steps && undivided <= SLOT,
+            SharedDirect if direct && divisible => suits_slots && in_steps,
+            MultiLeader if row.is_multiple_of(2) && len >= u64::from(row) * element => is_long,
+            Rabenseifner if divisible => is_long,
+            Hierarchical if spans => true,
+            _ => RecursiveDoubling
+        },
+        Kind::ReduceScatter => first! {
+            SharedDirect if direct => suits_slots && (len <= SLOT || !is_oversubscribed),
+            Rabenseifner if divisible => is_long,
+            _ => RecursiveDoubling
+        },
         // A chain combines in another order, which only exact arithmetic does not notice.
-        _ => &[
-            (
-                Chain,
-                combiner.is_some_and(Combiner::is_exact),
+        _ => first! {
+            Chain if combiner.is_some_and(Combiner::is_exact) =>
                 len >= SEGMENT_BYTES * u64::from(size),
-            ),
-            (RecursiveDoubling, true, true),
-        ],
+            _ => RecursiveDoubling
+        },
     };
-    let first = |wanted: &dyn Fn(Algorithm, bool) -> bool| {
-        candidates.iter().find(|&&(it, can, should)| can && wanted(it, should)).map(|it| it.0)
-    };
-    let chosen = forced.and_then(|forced| first(&|it, _| it == forced));
-    let chosen = chosen.or_else(|| first(&|_, should| should)).expect("the last one always runs");
     #[cfg(test)]
     crate::simulation::note_choice(kind, chosen);
     if log::log_enabled!(log::Level::Debug) {

@@ -214,6 +214,10 @@ impl Slots for Call<'_> {
         Poll::Ready(unsafe { Span::at(self.room.as_mut_ptr(), len) })
     }
 
+    fn fill(&mut self, data: &Buffer, room: Span<'_>) {
+        room.slice(0..data.len() as usize).buffer().copy_from(data);
+    }
+
     fn publish(&mut self, total: u64, readers: Readers) {
         let readers = readers.map(|member| self.neighbors[member as usize]).collect();
         let slot =

@@ -9,6 +9,8 @@ use smallvec::SmallVec;
 
 use super::Node;
 use super::layout::ControlBlock;
+use super::stores::Stores;
+use crate::Payload;
 
 /// The groups that a rank can be in at once.
 pub(super) const GROUPS: usize = 8;
@@ -95,6 +97,7 @@ pub struct SlotGroup<'a> {
     writer: SlotWriter<'a, Readers, HEADERS, LINES>,
     /// Some members, and a step that they are all known to have come to.
     reached: (Range<u32>, u64),
+    stores: Stores,
 }
 
 impl<'a> SlotGroup<'a> {
@@ -112,7 +115,7 @@ impl<'a> SlotGroup<'a> {
         let Member { headers, data, .. } = members[own as usize];
         // SAFETY: the caller vouches for it.
         let writer = unsafe { SlotWriter::new(headers, data) };
-        Self { node, members, own, writer, reached: (0..0, 0) }
+        Self { node, members, own, writer, reached: (0..0, 0), stores: Stores::default() }
     }
 
     /// The number of the current step.
@@ -144,6 +147,12 @@ impl<'a> SlotGroup<'a> {
         };
         // SAFETY: each reader has been seen to pass the step, here or as `all_reached` says.
         unsafe { self.writer.reserve(len, is_free) }
+    }
+
+    /// Writes to the reserved room, whose lines other cores have read.
+    #[inline(always)]
+    pub fn fill(&mut self, payload: &impl Payload, room: &mut [u8]) {
+        self.stores.write(payload, room);
     }
 
     /// Publishes the reserved slot to `readers` that are in a call with the same `tag`.

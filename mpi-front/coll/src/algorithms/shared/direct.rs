@@ -35,7 +35,7 @@ async fn publish_parts<L: Link>(
     let room = reserve(slots, len as usize * (team.size - 1) as usize).await;
     for index in 0..team.size - 1 {
         let rank = index + u32::from(index >= team.rank);
-        team.common.link.copy(&part(rank), &room.nth(index, len as usize).buffer());
+        slots.fill(&part(rank), room.nth(index, len as usize));
     }
     slots.publish(total, Readers::Range(members(team)));
 }
@@ -77,9 +77,7 @@ pub async fn exchange<L: Link>(
         let from = start.min(own.len());
         let part = move |rank: u32| outgoing.block(rank).slice(from..from + len);
         match is_same {
-            true => {
-                publish(team, &mut slots, &part(0), own.len(), Readers::Range(members(team))).await
-            }
+            true => publish(&mut slots, &part(0), own.len(), Readers::Range(members(team))).await,
             false => publish_parts(team, &mut slots, (len, own.len()), part).await,
         }
         if start < own_place.len() && (own.as_run().is_none() || own.as_run() != own_place.as_run())
@@ -118,7 +116,7 @@ pub async fn gather<L: Link>(
     let Some(blocks) = blocks else {
         for segment in segments(own.len(), SLOT_BYTES as u64) {
             let readers = Readers::Range(first + root..first + root + 1);
-            publish(team, &mut slots, &own.slice(segment), own.len(), readers).await;
+            publish(&mut slots, &own.slice(segment), own.len(), readers).await;
             slots.next_step();
         }
         return Ok(());

@@ -16,7 +16,7 @@ pub async fn barrier<L: Link>(team: &Team<'_, L>) -> Result<()> {
     let mut slots = team.common.link.slots()?;
     let first_step = slots.step();
     for level in &scope(team).levels {
-        publish(team, &mut slots, &Buffer::empty(), 0, Readers::Range(level.members())).await;
+        publish(&mut slots, &Buffer::empty(), 0, Readers::Range(level.members())).await;
         wait_for(&mut slots, &level.partners).await;
         slots.next_step();
     }
@@ -40,7 +40,7 @@ pub async fn all_reduce<L: Link>(
         let (mut held, out) = (input.slice(start..end), output.slice(start..end));
         for level in &scope(team).levels {
             let readers = Readers::Range(level.members());
-            publish(team, &mut slots, &held.buffer(), total as u64, readers).await;
+            publish(&mut slots, &held.buffer(), total as u64, readers).await;
             let copy = set_aside(team, held, level.own_part, out)?;
             wait_for(&mut slots, &level.partners).await;
             let (slots_now, own) = (&slots, level.partners[level.own_part as usize]);
@@ -74,8 +74,7 @@ pub async fn all_gather<L: Link>(team: &Team<'_, L>, whole: &Buffer, each: u64) 
             let ranks = level.part(part);
             whole.slice(u64::from(ranks.start - first) * each..u64::from(ranks.end - first) * each)
         };
-        publish(team, &mut slots, &blocks(level.own_part), each, Readers::Range(level.members()))
-            .await;
+        publish(&mut slots, &blocks(level.own_part), each, Readers::Range(level.members())).await;
         wait_for(&mut slots, &level.partners).await;
         for (part, &writer) in (0..).zip(&level.partners) {
             if part != level.own_part && agrees(team, writer, slots.read(writer), each as usize) {

@@ -46,15 +46,9 @@ fn whole_elements(most: u64, len: usize, combiner: &Combiner) -> u64 {
 
 /// Copies `data`, a part of `total` bytes, to this step's slot.
 #[inline(always)]
-async fn publish<L: Link>(
-    team: &Team<'_, L>,
-    slots: &mut L::Slots,
-    data: &Buffer,
-    total: u64,
-    readers: Readers,
-) {
+async fn publish(slots: &mut impl Slots, data: &Buffer, total: u64, readers: Readers) {
     let room = reserve(slots, data.len() as usize).await;
-    team.common.link.copy(data, &room.buffer());
+    slots.fill(data, room);
     slots.publish(total, readers);
 }
 
@@ -62,7 +56,7 @@ async fn publish<L: Link>(
 #[inline(always)]
 fn store<L: Link>(team: &Team<'_, L>, bytes: Span<'_>, place: &Buffer, start: u64) {
     if start < place.len() {
-        team.common.link.copy(&bytes.buffer(), &place.slice(start..place.len()));
+        team.common.link.copy_from_slot(bytes, &place.slice(start..place.len()));
     }
 }
 

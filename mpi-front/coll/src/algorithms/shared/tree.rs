@@ -40,7 +40,7 @@ pub async fn broadcast<L: Link>(team: &Team<'_, L>, data: &Buffer, root: u32) ->
             }
         };
         if let Some(children) = children.clone() {
-            publish(team, &mut slots, &segment, total, children).await;
+            publish(&mut slots, &segment, total, children).await;
         }
         if let Some(parent) = parent {
             store(team, slots.read(parent).bytes, data, start);
@@ -61,7 +61,7 @@ pub async fn fan_in<L: Link>(team: &Team<'_, L>) -> Result<()> {
     let children: SmallVec<[u32; 32]> = children.into_iter().flatten().collect();
     wait_for(&mut slots, &children).await;
     if let Some(parent) = parent {
-        publish(team, &mut slots, &Buffer::empty(), 0, Readers::Range(parent..parent + 1)).await;
+        publish(&mut slots, &Buffer::empty(), 0, Readers::Range(parent..parent + 1)).await;
     }
     Ok(())
 }
@@ -86,7 +86,7 @@ pub async fn reduce<L: Link>(
             let parent = holder(level.members());
             if parent != own {
                 let readers = Readers::Range(parent..parent + 1);
-                publish(team, &mut slots, &held.buffer(), total as u64, readers).await;
+                publish(&mut slots, &held.buffer(), total as u64, readers).await;
                 break;
             }
             if !is_sound || level.parts() == 1 {

@@ -288,6 +288,10 @@ impl<'a> Link for Timed<'a> {
         self.world.borrow_mut().work(self.rank, data.len().min(into.len()), &[data, into]);
     }
 
+    fn copy_from_slot(&self, bytes: Span<'_>, into: &Buffer) {
+        self.copy(&bytes.buffer(), into);
+    }
+
     fn combine(&self, _: &Combiner, left: Span<'_>, right: Span<'_>, out: Span<'_>) -> Result<()> {
         let operands = [&left.buffer(), &right.buffer(), &out.buffer()];
         self.world.borrow_mut().work(self.rank, out.len() as u64, &operands);
@@ -349,6 +353,10 @@ impl Slots for Call<'_> {
         }
         self.len = len;
         Poll::Ready(slot_span(len))
+    }
+
+    fn fill(&mut self, data: &Buffer, room: Span<'_>) {
+        self.link.copy(data, &room.buffer());
     }
 
     fn publish(&mut self, total: u64, readers: Readers) {
