@@ -3,7 +3,7 @@
 use muster_coll::{Blocks, Collective, Ticket};
 use muster_engine::{Buffer, block_on, spawn};
 
-use crate::element::{packed_size, readable, writable, zero};
+use crate::element::{packed_size, readable, writable, zero, zeros};
 use crate::job::enter;
 use crate::op::{Max, Min, Operation};
 use crate::{Communicator, Element, Error, ErrorClass, Request, Result};
@@ -28,17 +28,17 @@ pub(crate) fn expect_blocks(len: usize, parts: u32, each: usize) -> Result<()> {
 }
 
 /// Room for `parts` blocks of `len` elements.
-pub(crate) fn room<T: Element>(len: usize, parts: u32) -> (Vec<T>, Blocks) {
-    let mut values = vec![zero(); len.saturating_mul(parts as usize)];
+pub(crate) fn room<T: Element>(len: usize, parts: u32) -> Result<(Vec<T>, Blocks)> {
+    let mut values = zeros(len.saturating_mul(parts as usize))?;
     let blocks = Blocks::even(writable(&mut values), parts);
-    (values, blocks)
+    Ok((values, blocks))
 }
 
 /// Room for blocks of these `lens`.
-fn ragged_room<T: Element>(lens: &[u64]) -> (Vec<Vec<T>>, Blocks) {
-    let mut values: Vec<_> = lens.iter().map(|&len| vec![zero(); len as usize]).collect();
+fn ragged_room<T: Element>(lens: &[u64]) -> Result<(Vec<Vec<T>>, Blocks)> {
+    let mut values = lens.iter().map(|&len| zeros(len as usize)).collect::<Result<Vec<_>>>()?;
     let blocks = Blocks::listed(values.iter_mut().map(|block| writable(block)).collect());
-    (values, blocks)
+    Ok((values, blocks))
 }
 
 /// The lengths of one block for each of `parts` ranks, and the blocks.
@@ -59,7 +59,7 @@ fn ragged<T: Element>(blocks: &[impl AsRef<[T]>], parts: u32) -> Result<(Vec<u64
 
 fn exchange<T: Element>(all: Collective<'_>, data: &[T]) -> Result<Vec<T>> {
     let parts = all.comm().target_count();
-    let (values, blocks) = room(block_len(data.len(), parts)?, parts);
+    let (values, blocks) = room(block_len(data.len(), parts)?, parts)?;
     block_on(all.all_to_all(Some(&Blocks::even(readable(data), parts)), &blocks)).map(|()| values)
 }
 
@@ -72,7 +72,7 @@ impl<Kind> Communicator<Kind> {
 
     /// Every rank's `data`, end to end. All have the same length.
     pub fn all_gather<T: Element>(&self, data: &[T]) -> Result<Vec<T>> {
-        let (values, blocks) = room(data.len(), self.comm.target_count());
+        let (values, blocks) = room(data.len(), self.comm.target_count())?;
         block_on(self.collective(&"all_gather")?.all_gather(Some(&readable(data)), &blocks))
             .map(|()| values)
     }
@@ -88,7 +88,7 @@ impl<Kind> Communicator<Kind> {
     /// Every rank's `data`, whatever their lengths.
     pub fn all_gather_varying<T: Element>(&self, data: &[T]) -> Result<Vec<Vec<T>>> {
         let all = self.collective(&"all_gather_varying")?;
-        let (values, blocks) = ragged_room(&block_on(all.all_gather_value(data.len() as u64))?);
+        let (values, blocks) = ragged_room(&block_on(all.all_gather_value(data.len() as u64))?)?;
         block_on(all.all_gather(Some(&readable(data)), &blocks)).map(|()| values)
     }
 
@@ -113,7 +113,7 @@ impl<Kind> Communicator<Kind> {
     ) -> Result<Vec<Vec<T>>> {
         let (lens, outgoing) = ragged(blocks, self.comm.target_count())?;
         let all = self.collective(&"all_to_all_varying")?;
-        let (values, incoming) = ragged_room(&exchange(all, &lens)?);
+        let (values, incoming) = ragged_room(&exchange(all, &lens)?)?;
         block_on(all.all_to_all(Some(&outgoing), &incoming)).map(|()| values)
     }
 
@@ -148,7 +148,7 @@ impl<Kind> Communicator<Kind> {
     /// Starts an [`all_gather`](Self::all_gather).
     pub fn start_all_gather<T: Element>(&self, data: Vec<T>) -> Result<Request<Vec<T>>> {
         let ticket = self.ticket(&"start_all_gather")?;
-        let (values, blocks) = room(data.len(), self.comm.target_count());
+        let (values, blocks) = room(data.len(), self.comm.target_count())?;
         let run =
             async move { ticket.collective().all_gather(Some(&readable(&data)), &blocks).await };
         Ok(Request::holding(spawn(run), values))
@@ -157,7 +157,7 @@ impl<Kind> Communicator<Kind> {
     /// Starts an [`all_to_all`](Self::all_to_all).
     pub fn start_all_to_all<T: Element>(&self, data: Vec<T>) -> Result<Request<Vec<T>>> {
         let parts = self.comm.target_count();
-        let (values, blocks) = room(block_len(data.len(), parts)?, parts);
+        let (values, blocks) = room(block_len(data.len(), parts)?, parts)?;
         let ticket = self.ticket(&"start_all_to_all")?;
         let run = async move {
             ticket
@@ -191,7 +191,10 @@ impl Communicator {
     /// Copies the root's `data` over everybody's, whatever their lengths.
     pub fn broadcast_vec<T: Element>(&self, data: &mut Vec<T>, root: usize) -> Result<()> {
         let (root, all) = (self.target(root)?, self.collective(&"broadcast_vec")?);
-        data.resize(block_on(all.broadcast_value(data.len() as u64, root))? as usize, zero());
+        let len = block_on(all.broadcast_value(data.len() as u64, root))? as usize;
+        let refuse = |_| Error::no_memory((len as u64).saturating_mul(size_of::<T>() as u64));
+        data.try_reserve_exact(len.saturating_sub(data.len())).map_err(refuse)?;
+        data.resize(len, zero());
         block_on(all.broadcast(&writable(data), root))
     }
 
@@ -207,7 +210,7 @@ impl Communicator {
         root: usize,
     ) -> Result<Option<Vec<T>>> {
         let (values, blocks) =
-            (self.rank() == root).then(|| room(data.len(), self.comm.size())).unzip();
+            (self.rank() == root).then(|| room(data.len(), self.comm.size())).transpose()?.unzip();
         block_on(all.gather(Some(&readable(data)), blocks.as_ref(), self.target(root)?))
             .map(|()| values)
     }
@@ -219,8 +222,11 @@ impl Communicator {
         root: usize,
     ) -> Result<Option<Vec<Vec<T>>>> {
         let all = self.collective(&"gather_varying")?;
-        let (values, blocks) =
-            self.gather_in(all, &[data.len() as u64], root)?.map(|lens| ragged_room(&lens)).unzip();
+        let (values, blocks) = self
+            .gather_in(all, &[data.len() as u64], root)?
+            .map(|lens| ragged_room(&lens))
+            .transpose()?
+            .unzip();
         block_on(all.gather_varying(Some(&readable(data)), blocks.as_ref(), self.target(root)?))
             .map(|()| values)
     }
@@ -254,7 +260,7 @@ impl Communicator {
             (self.rank() == root).then(|| ragged(blocks, self.comm.size())).transpose()?.unzip();
         let (all, mut len) = (self.collective(&"scatter_varying")?, [0]);
         self.scatter_in(all, &lens.unwrap_or_default(), &mut len, root)?;
-        let mut values = vec![zero(); len[0] as usize];
+        let mut values = zeros(len[0] as usize)?;
         block_on(all.scatter_varying(
             blocks.as_ref(),
             Some(&writable(&mut values)),
@@ -285,7 +291,7 @@ impl Communicator {
         op: impl Operation<T>,
         root: usize,
     ) -> Result<Option<Vec<T>>> {
-        let mut values = (self.rank() == root).then(|| vec![zero(); data.len()]);
+        let mut values = (self.rank() == root).then(|| zeros(data.len())).transpose()?;
         let (root, output): (_, Option<Buffer>) =
             (self.target(root)?, values.as_deref_mut().map(writable));
         block_on(self.collective(&"reduce")?.reduce(
@@ -299,7 +305,7 @@ impl Communicator {
 
     /// Cuts the combination of every rank's `data` into equal blocks, and returns this rank's.
     pub fn reduce_scatter<T: Element>(&self, data: &[T], op: impl Operation<T>) -> Result<Vec<T>> {
-        let mut values = vec![zero(); block_len(data.len(), self.comm.size())?];
+        let mut values = zeros(block_len(data.len(), self.comm.size())?)?;
         let lengths = vec![values.len() as u64 * packed_size::<T>(); self.size()];
         let all = self.collective(&"reduce_scatter")?;
         block_on(all.reduce_scatter(

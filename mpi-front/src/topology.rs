@@ -88,7 +88,7 @@ impl Neighborhood {
     /// Sends `data` to every destination, and returns a block of that length from each source.
     /// A block from beyond a grid's edge is zero. Collective.
     pub fn neighbor_all_gather<T: Element>(&self, data: &[T]) -> Result<Vec<T>> {
-        let (values, blocks) = room(data.len(), self.neighbors.in_degree());
+        let (values, blocks) = room(data.len(), self.neighbors.in_degree())?;
         let all = self.collective(&"neighbor_all_gather")?;
         block_on(all.neighbor_all_gather(&self.neighbors, &readable(data), &blocks))
             .map(|()| values)
@@ -100,7 +100,7 @@ impl Neighborhood {
         let parts = self.neighbors.out_degree();
         expect_blocks(data.len(), parts, len)?;
         let ((values, incoming), outgoing) =
-            (room(len, self.neighbors.in_degree()), Blocks::even(readable(data), parts));
+            (room(len, self.neighbors.in_degree())?, Blocks::even(readable(data), parts));
         let all = self.collective(&"neighbor_all_to_all")?;
         block_on(all.neighbor_all_to_all(&self.neighbors, &outgoing, &incoming)).map(|()| values)
     }

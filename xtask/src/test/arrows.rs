@@ -19,7 +19,7 @@ fn allowed(name: &str) -> Option<&'static [&'static str]> {
         "reduce" => &["datatype"],
         "transport" => &["shm-core", "session"],
         "engine" => BELOW_ENGINE,
-        "dynamic" => &["rte", "transport", "engine", "coll"],
+        "dynamic" => &["session", "rte", "transport", "engine", "coll"],
         "coll" | "io" => ON_ENGINE,
         "rma" => &["shm-core", "datatype", "reduce", "session", "rte", "engine", "coll"],
         "mpi" | "capi" | "fortran" => FRONT_END,

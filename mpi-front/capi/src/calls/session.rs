@@ -64,7 +64,8 @@ pub fn session_init(
     if level == constants::THREAD_MULTIPLE {
         lifetime::allow_threads();
     }
-    session.create(Session { errhandler, send_buffer: SendBuffer::default(), provided })
+    let (send_buffer, communicators) = Default::default();
+    session.create(Session { errhandler, send_buffer, provided, communicators })
 }
 
 /// Waits for the other members of the session's communicators, and for nobody else.
@@ -80,7 +81,9 @@ pub fn session_finalize(session: InOutHandle<Session>) -> Result<()> {
         engine::spawn(async move { ticket.collective().barrier().await })
     };
     // Ranks list their communicators in different orders, so all the barriers start at once.
-    let barriers: Vec<_> = Obj::live().into_iter().filter(is_own).map(barrier).collect();
+    let ids = lifetime::lock(&ending.communicators).clone();
+    let barriers: Vec<_> =
+        ids.into_iter().filter_map(Obj::from_id).filter(is_own).map(barrier).collect();
     barriers.into_iter().try_for_each(|barrier| barrier.wait().result().map(drop))?;
     session.free()?;
     lifetime::release_until_exit().map_err(|error| error.on(ending))

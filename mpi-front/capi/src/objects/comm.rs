@@ -31,6 +31,12 @@ impl Object for Communicator {
         Some(Self { errhandler: HandlerSlot::initial(), ..Self::new(engine.clone()) })
     }
 
+    fn created(&self, id: u32) {
+        if let Some(session) = &self.session {
+            lifetime::lock(&session.communicators).insert(id);
+        }
+    }
+
     #[inline(always)]
     fn check_ready(&self) -> Result<()> {
         let why = "the MPI_Comm_idup that makes the communicator has not completed";

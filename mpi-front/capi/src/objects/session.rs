@@ -1,5 +1,7 @@
 //! Sessions.
 
+use std::{collections::BTreeSet, sync::Mutex};
+
 use crate::prelude::*;
 
 pub struct Session {
@@ -7,6 +9,8 @@ pub struct Session {
     pub send_buffer: SendBuffer,
     /// What the session provides: its thread level, and kinds of memory.
     pub provided: Info,
+    /// The ids that its communicators have had. Some may have gone to others since.
+    pub communicators: Mutex<BTreeSet<u32>>,
 }
 
 impl Object for Session {

@@ -36,6 +36,10 @@ pub trait Object: Send + Sync + Sized + 'static {
     fn check_ready(&self) -> Result<()> {
         Ok(())
     }
+
+    /// Tells a new object its `id`.
+    #[inline(always)]
+    fn created(&self, _id: u32) {}
 }
 
 macro_rules! object {
@@ -186,6 +190,7 @@ pub struct Obj<T: Object>(&'static Slot<T>);
 impl<T: Object> Obj<T> {
     pub fn new(value: T) -> Result<Self> {
         let slot = T::table().vacant_slot()?;
+        value.created(slot.id);
         // SAFETY: a vacant slot has no references, and only this thread was given it.
         unsafe { slot.value.get().write(MaybeUninit::new(value)) };
         // Pairs with the Acquire in `in_slot`.
@@ -223,6 +228,7 @@ impl<T: Object> Obj<T> {
     }
 
     /// All the objects that are not predefined.
+    #[cfg(test)]
     pub fn live() -> Vec<Self> {
         let used = lock(&T::table().vacancies).next;
         (0..used).filter_map(|index| Self::from_id(T::KIND.first_user_id() + index)).collect()

@@ -194,6 +194,20 @@ static void tool_handles(int n)
     OK(MPI_T_finalize());
 }
 
+#if MPI_VERSION >= 4
+static void sessions(int n)
+{
+    static MPI_Session opened[MANY];
+    static MPI_Comm comms[MANY];
+    EACH OK(MPI_Comm_dup(SELF, &comms[i]));
+    for (int i = 0; i < n / 16; i++)
+        OK(MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &opened[i]));
+    for (int i = 0; i < n / 16; i++)
+        OK(MPI_Session_finalize(&opened[i]));
+    EACH OK(MPI_Comm_free(&comms[i]));
+}
+#endif
+
 static double cpu_time(void (*use)(int), int n)
 {
     struct timespec before, after;
@@ -234,5 +248,8 @@ int main(void)
     LINEAR(partitions);
     LINEAR(handles);
     LINEAR(tool_handles);
+#if MPI_VERSION >= 4
+    LINEAR(sessions);
+#endif
     return finish();
 }
