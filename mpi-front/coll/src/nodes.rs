@@ -24,7 +24,7 @@ pub(crate) struct Nodes {
 enum Order {
     Consecutive,
     RoundRobin { leaders: Vec<u32> },
-    Scattered { node_of: Vec<u32>, by_node: Vec<u32>, leaders: Vec<u32> },
+    Scattered { node_of: Vec<u16>, by_node: Vec<u32>, leaders: Vec<u32> },
 }
 
 fn greatest_common_divisor(a: u32, b: u32) -> u32 {
@@ -51,8 +51,15 @@ impl Nodes {
             Order::Consecutive
         } else if node_of.clone().zip(0..).all(|(node, rank)| node == rank % count) {
             Order::RoundRobin { leaders: (0..count).collect() }
+        } else if count > 1 << u16::BITS {
+            // Rather than a wider table, each rank counts as a node.
+            let ranks = starts[sizes.len()];
+            let starts = (0..=ranks).collect();
+            return Some(Self { starts, order: Order::Consecutive, runs: ranks, run_divisor: 1 });
         } else {
-            let node_of: Vec<_> = node_of.collect();
+            let mut by_rank = Vec::with_capacity(starts[sizes.len()] as usize);
+            by_rank.extend(node_of.map(|node| node as u16));
+            let node_of = by_rank;
             let mut by_node: Vec<_> = (0..node_of.len() as u32).collect();
             by_node.sort_unstable_by_key(|&rank| (node_of[rank as usize], rank));
             let leaders = starts[..sizes.len()].iter().map(|&at| by_node[at as usize]).collect();
@@ -117,7 +124,7 @@ impl Nodes {
             }
             Order::RoundRobin { .. } => (rank % self.count(), rank / self.count()),
             Order::Scattered { node_of, by_node, .. } => {
-                let node = node_of[rank as usize];
+                let node = node_of[rank as usize].into();
                 let Range { start, end } = self.span(node);
                 let ranks = &by_node[start as usize..end as usize];
                 (node, ranks.partition_point(|&other| other < rank) as u32)

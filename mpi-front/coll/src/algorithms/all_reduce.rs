@@ -1,6 +1,6 @@
 //! Allreduce: a reduction whose result every rank gets.
 
-use muster_engine::Result;
+use muster_engine::{Buffer, Result};
 
 use super::reduce::{binomial, within_subtree};
 use super::select::{Algorithm, Data, select};
@@ -113,14 +113,23 @@ async fn hierarchical<L: Link>(
         }
         let mut sends = Batch::<L>::new();
         for child in climb.children().rev().filter(|child| !held.contains(&child.holder)) {
-            sends.extend(group.start_send(&vectors.output.buffer(), child.holder));
+            sends.extend(group.start_send(&result(team, vectors), child.holder));
         }
         group.finish_all(&mut sends).await;
     }
+    let data = if local.rank == 0 { result(team, vectors) } else { vectors.output.buffer() };
     match local.shared {
-        Some(_) => shared::tree::broadcast(&local, &vectors.output.buffer(), 0).await,
-        None => broadcast(&local, &vectors.output.buffer(), 0).await,
+        Some(_) => shared::tree::broadcast(&local, &data, 0).await,
+        None => broadcast(&local, &data, 0).await,
     }
+}
+
+/// What a rank passes on to those that took no part in the rounds. If it has met a rank with another
+/// count, that is a byte short, so that they fail too.
+fn result<L: Link>(team: &Team<'_, L>, vectors: Vectors<'_>) -> Buffer {
+    let len = vectors.output.len();
+    let is_cut = len > 1 && team.outcome().is_err();
+    vectors.output.slice(0..len - usize::from(is_cut)).buffer()
 }
 
 /// Recursive doubling, with radix k for short vectors: log_k P (α + (k - 1)(nβ + nγ)). Ranks beyond
@@ -145,7 +154,7 @@ pub(super) async fn recursive_doubling<L: Link>(
     }
     rounds(team, 1, vectors).await?;
     if pair.len() == 2 {
-        team.send(&vectors.output.buffer(), team.rank + 1).await;
+        team.send(&result(team, vectors), team.rank + 1).await;
     }
     Ok(())
 }
