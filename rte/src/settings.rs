@@ -62,6 +62,14 @@ settings! {
     /// The algorithm that collectives run wherever it applies, for tests and comparisons. Give all
     /// ranks the same value. `MUSTER_LOG=debug` shows which ones run.
     algorithm: Algorithm = "MUSTER_ALGORITHM" or "auto";
+    /// Whether the job ends at the program's first mistake, with a report. `leaks` also lists the
+    /// objects that it never frees. Give all ranks the same value. `mpiexec --check` sets it.
+    check: Check = "MUSTER_CHECK" or "off";
+    /// Where the page that shows the job's time goes. Give all ranks the same value.
+    /// `mpiexec --profile` sets it.
+    profile: Option<PathBuf> = "MUSTER_PROFILE" or "";
+    /// Where the trace of every call goes. Give all ranks the same value. `mpiexec --trace` sets it.
+    trace: Option<PathBuf> = "MUSTER_TRACE" or "";
 }
 
 /// One row of the [`TABLE`].
@@ -105,6 +113,18 @@ impl Algorithm {
     pub fn name(self) -> Option<&'static str> {
         Some(self.0).filter(|&name| name != "auto")
     }
+}
+
+/// The value of `MUSTER_CHECK`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Check {
+    /// Only what every call checks.
+    Off,
+    /// Mistakes end the job.
+    On,
+    /// As `On`, and objects that are never freed are listed.
+    Leaks,
 }
 
 /// The value of `MUSTER_ERRHANDLER`.
@@ -216,6 +236,21 @@ impl Value for OnError {
 
     fn show(&self) -> String {
         self.standard_name().into()
+    }
+}
+
+impl Value for Check {
+    const VALUES: &'static str = "on, off or leaks";
+
+    fn parse(text: &OsStr) -> Option<Self> {
+        match word(text)?.as_str() {
+            "leaks" => Some(Self::Leaks),
+            _ => bool::parse(text).map(|is_on| if is_on { Self::On } else { Self::Off }),
+        }
+    }
+
+    fn show(&self) -> String {
+        format!("{self:?}").to_ascii_lowercase()
     }
 }
 

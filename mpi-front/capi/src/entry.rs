@@ -15,6 +15,7 @@ pub mod glue {
         arguments::{Param, Pointer, Take, tool_handle},
         calls,
         generated::kind,
+        hook::stub::hooked,
         lifetime::running,
         prelude::*,
     };
@@ -56,7 +57,7 @@ impl Blame {
 }
 
 /// Ends the job if a panic is about to reach C. A C++ exception from a callback passes.
-struct PanicGuard(&'static &'static str);
+pub struct PanicGuard(pub &'static &'static str);
 
 impl Drop for PanicGuard {
     #[cold]

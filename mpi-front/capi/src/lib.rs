@@ -15,6 +15,7 @@ mod fortran;
 #[rustfmt::skip]
 #[allow(dead_code, unused_variables, unused_unsafe, clippy::undocumented_unsafe_blocks)]
 mod generated;
+mod hook;
 mod lifetime;
 mod memory;
 mod objects;

@@ -5,7 +5,7 @@ use std::sync::{
     atomic::{AtomicBool, AtomicI32, AtomicU8, Ordering},
 };
 
-use crate::{prelude::*, stdio};
+use crate::{hook, prelude::*, stdio};
 
 /// How far the World model has come.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -37,6 +37,7 @@ pub fn acquire() -> Result<()> {
 
     extern "C" fn in_child() {
         IS_USABLE.store(false, Ordering::Relaxed);
+        hook::turn_off();
     }
 
     if engine::is_forked_child() {
@@ -52,6 +53,7 @@ pub fn acquire() -> Result<()> {
         if engine::client().has_launcher() {
             stdio::buffer_by_line();
         }
+        hook::start();
         RUNNING.store(true, Ordering::Release);
         IS_USABLE.store(true, Ordering::Release);
     }
@@ -61,7 +63,7 @@ pub fn acquire() -> Result<()> {
 
 /// Gives up one hold.
 pub fn release() -> Result<()> {
-    release_with(engine::stop)
+    release_with(hook::stop_engine)
 }
 
 /// Gives up a session's hold, but stays in the job until the process exits. Leaving is collective
@@ -72,7 +74,7 @@ pub fn release_until_exit() -> Result<()> {
 
     extern "C" fn leave() {
         if !engine::is_forked_child() && !is_running() {
-            engine::stop();
+            hook::stop_engine();
         }
     }
 

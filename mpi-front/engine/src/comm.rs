@@ -194,7 +194,7 @@ impl Comm {
 
     /// The process that `rank` addresses, and its context.
     #[inline(always)]
-    pub(crate) fn target(&self, rank: u32) -> (Peer, u32) {
+    pub fn target(&self, rank: u32) -> (Peer, u32) {
         let context = match self.0.target_contexts.get().expect("the communicator is not ready yet")
         {
             Contexts::Same(id) => *id,

@@ -96,6 +96,12 @@ impl Window {
         self.comm.group()
     }
 
+    /// Its private communicator.
+    #[inline]
+    pub fn comm(&self) -> &Comm {
+        &self.comm
+    }
+
     /// The number of ranks.
     #[inline]
     pub fn ranks(&self) -> u32 {

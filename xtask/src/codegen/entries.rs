@@ -6,6 +6,7 @@ use itertools::Itertools;
 use super::{
     behaviours::Behaviours,
     functions::{Direction, Form, Function, Parameter},
+    hook,
     kinds::{Shape, Width},
 };
 
@@ -156,9 +157,14 @@ fn entry(function: &Function, behaviour: &str) -> String {
     };
     let parameters =
         function.parameters.iter().map(|p| format!("{}: {}", p.name, raw_type(p))).join(", ");
+    let is_hooked =
+        function.returns.is_none() && !function.is_tool() && function.chapter != "conversion";
+    let (export, symbol) = match is_hooked {
+        true => (hook::stub(function, &function.short_name()), function.short_name()),
+        false => ("#[unsafe(no_mangle)]".into(), function.symbol()),
+    };
     format!(
-        "\n#[unsafe(no_mangle)]\nunsafe extern \"C-unwind\" fn {}({parameters}) -> {} {{\n    {body}\n}}\n",
-        function.symbol(),
+        "\n{export}\nunsafe extern \"C-unwind\" fn {symbol}({parameters}) -> {} {{\n    {body}\n}}\n",
         raw_result(function)
     )
 }

@@ -103,6 +103,9 @@ pub struct Function {
     /// The behaviour to call, unless one has this function's own name.
     pub behaviour: String,
     pub form: Option<Form>,
+    /// What tools take it for: the name of a `muster_hook::Kind`.
+    pub action: Option<String>,
+    pub persistent: bool,
     pub standing: Standing,
     pub anytime: bool,
     pub no_file: bool,
@@ -176,6 +179,7 @@ fn expand(chapter: &str, line: &str) -> Result<Vec<Function>> {
             "large" => suffixes.push("_c"),
             "large_x" => suffixes.push("_x"),
             "collective" => collective = true,
+            "persistent" => function.persistent = true,
             "anytime" => function.anytime = true,
             "no_file" => function.no_file = true,
             "variadic" => function.variadic = true,
@@ -185,6 +189,7 @@ fn expand(chapter: &str, line: &str) -> Result<Vec<Function>> {
             "extension" => (function.standing, function.mpi1) = (Standing::Extension, true),
             "mpich" => function.standing = Standing::MpichExtension,
             _ if flag.starts_with('=') => function.behaviour = flag[1..].into(),
+            _ if flag.starts_with('@') => function.action = Some(flag[1..].into()),
             _ => bail!("`{flag}` is not a flag"),
         }
     }

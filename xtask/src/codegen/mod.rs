@@ -8,6 +8,7 @@ pub mod extensions;
 pub mod fortran;
 pub mod functions;
 pub mod header;
+mod hook;
 mod kinds;
 mod template;
 mod values;

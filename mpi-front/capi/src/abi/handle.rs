@@ -200,6 +200,11 @@ impl RawHandle {
         ((self.0 as u32).wrapping_mul(GOLDEN_RATIO) >> 24) as u8
     }
 
+    #[inline]
+    pub fn from_word(word: usize) -> Self {
+        Self(word)
+    }
+
     pub fn word(self) -> usize {
         self.0
     }

@@ -2,8 +2,8 @@
 
 use crate::entry::glue::*;
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_attr_delete(comm: RawHandle, keyval: i32) -> i32 {
+hooked!(muster_attr_delete = attr_delete, "MPI_Attr_delete", Other, Blocking, [Handle(Of::Comm), Int], []);
+unsafe extern "C-unwind" fn attr_delete(comm: RawHandle, keyval: i32) -> i32 {
     enter(&"MPI_Attr_delete", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::attribute::comm_delete_attr(
@@ -13,8 +13,8 @@ unsafe extern "C-unwind" fn muster_attr_delete(comm: RawHandle, keyval: i32) -> 
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_attr_get(comm: RawHandle, keyval: i32, attribute_val: Pointer, flag: Pointer) -> i32 {
+hooked!(muster_attr_get = attr_get, "MPI_Attr_get", Other, Blocking, [Handle(Of::Comm), Int, Word, Word], []);
+unsafe extern "C-unwind" fn attr_get(comm: RawHandle, keyval: i32, attribute_val: Pointer, flag: Pointer) -> i32 {
     enter(&"MPI_Attr_get", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::attribute::comm_get_attr(
@@ -26,8 +26,8 @@ unsafe extern "C-unwind" fn muster_attr_get(comm: RawHandle, keyval: i32, attrib
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_attr_put(comm: RawHandle, keyval: i32, attribute_val: Pointer) -> i32 {
+hooked!(muster_attr_put = attr_put, "MPI_Attr_put", Other, Blocking, [Handle(Of::Comm), Int, Word], []);
+unsafe extern "C-unwind" fn attr_put(comm: RawHandle, keyval: i32, attribute_val: Pointer) -> i32 {
     enter(&"MPI_Attr_put", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::attribute::comm_set_attr(
@@ -38,8 +38,8 @@ unsafe extern "C-unwind" fn muster_attr_put(comm: RawHandle, keyval: i32, attrib
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_comm_create_keyval(comm_copy_attr_fn: Pointer, comm_delete_attr_fn: Pointer, comm_keyval: Pointer, extra_state: Pointer) -> i32 {
+hooked!(muster_comm_create_keyval = comm_create_keyval, "MPI_Comm_create_keyval", Other, Blocking, [Word, Word, Word, Word], []);
+unsafe extern "C-unwind" fn comm_create_keyval(comm_copy_attr_fn: Pointer, comm_delete_attr_fn: Pointer, comm_keyval: Pointer, extra_state: Pointer) -> i32 {
     enter(&"MPI_Comm_create_keyval", Blame::Nobody, || unsafe {
         running()?;
         calls::attribute::comm_create_keyval(
@@ -51,8 +51,8 @@ unsafe extern "C-unwind" fn muster_comm_create_keyval(comm_copy_attr_fn: Pointer
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_comm_delete_attr(comm: RawHandle, comm_keyval: i32) -> i32 {
+hooked!(muster_comm_delete_attr = comm_delete_attr, "MPI_Comm_delete_attr", Other, Blocking, [Handle(Of::Comm), Int], []);
+unsafe extern "C-unwind" fn comm_delete_attr(comm: RawHandle, comm_keyval: i32) -> i32 {
     enter(&"MPI_Comm_delete_attr", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::attribute::comm_delete_attr(
@@ -62,8 +62,8 @@ unsafe extern "C-unwind" fn muster_comm_delete_attr(comm: RawHandle, comm_keyval
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_comm_free_keyval(comm_keyval: Pointer) -> i32 {
+hooked!(muster_comm_free_keyval = comm_free_keyval, "MPI_Comm_free_keyval", Other, Blocking, [Word], []);
+unsafe extern "C-unwind" fn comm_free_keyval(comm_keyval: Pointer) -> i32 {
     enter(&"MPI_Comm_free_keyval", Blame::Nobody, || unsafe {
         running()?;
         calls::attribute::comm_free_keyval(
@@ -72,8 +72,8 @@ unsafe extern "C-unwind" fn muster_comm_free_keyval(comm_keyval: Pointer) -> i32
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_comm_get_attr(comm: RawHandle, comm_keyval: i32, attribute_val: Pointer, flag: Pointer) -> i32 {
+hooked!(muster_comm_get_attr = comm_get_attr, "MPI_Comm_get_attr", Other, Blocking, [Handle(Of::Comm), Int, Word, Word], []);
+unsafe extern "C-unwind" fn comm_get_attr(comm: RawHandle, comm_keyval: i32, attribute_val: Pointer, flag: Pointer) -> i32 {
     enter(&"MPI_Comm_get_attr", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::attribute::comm_get_attr(
@@ -85,8 +85,8 @@ unsafe extern "C-unwind" fn muster_comm_get_attr(comm: RawHandle, comm_keyval: i
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_comm_get_name(comm: RawHandle, comm_name: Pointer, resultlen: Pointer) -> i32 {
+hooked!(muster_comm_get_name = comm_get_name, "MPI_Comm_get_name", Other, Blocking, [Handle(Of::Comm), Word, Word], []);
+unsafe extern "C-unwind" fn comm_get_name(comm: RawHandle, comm_name: Pointer, resultlen: Pointer) -> i32 {
     enter(&"MPI_Comm_get_name", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::attribute::comm_get_name(
@@ -97,8 +97,8 @@ unsafe extern "C-unwind" fn muster_comm_get_name(comm: RawHandle, comm_name: Poi
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_comm_set_attr(comm: RawHandle, comm_keyval: i32, attribute_val: Pointer) -> i32 {
+hooked!(muster_comm_set_attr = comm_set_attr, "MPI_Comm_set_attr", Other, Blocking, [Handle(Of::Comm), Int, Word], []);
+unsafe extern "C-unwind" fn comm_set_attr(comm: RawHandle, comm_keyval: i32, attribute_val: Pointer) -> i32 {
     enter(&"MPI_Comm_set_attr", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::attribute::comm_set_attr(
@@ -109,8 +109,8 @@ unsafe extern "C-unwind" fn muster_comm_set_attr(comm: RawHandle, comm_keyval: i
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_comm_set_name(comm: RawHandle, comm_name: Pointer) -> i32 {
+hooked!(muster_comm_set_name = comm_set_name, "MPI_Comm_set_name", Other, Blocking, [Handle(Of::Comm), Word], []);
+unsafe extern "C-unwind" fn comm_set_name(comm: RawHandle, comm_name: Pointer) -> i32 {
     enter(&"MPI_Comm_set_name", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::attribute::comm_set_name(
@@ -120,8 +120,8 @@ unsafe extern "C-unwind" fn muster_comm_set_name(comm: RawHandle, comm_name: Poi
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_keyval_create(copy_fn: Pointer, delete_fn: Pointer, keyval: Pointer, extra_state: Pointer) -> i32 {
+hooked!(muster_keyval_create = keyval_create, "MPI_Keyval_create", Other, Blocking, [Word, Word, Word, Word], []);
+unsafe extern "C-unwind" fn keyval_create(copy_fn: Pointer, delete_fn: Pointer, keyval: Pointer, extra_state: Pointer) -> i32 {
     enter(&"MPI_Keyval_create", Blame::Nobody, || unsafe {
         running()?;
         calls::attribute::comm_create_keyval(
@@ -133,8 +133,8 @@ unsafe extern "C-unwind" fn muster_keyval_create(copy_fn: Pointer, delete_fn: Po
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_keyval_free(keyval: Pointer) -> i32 {
+hooked!(muster_keyval_free = keyval_free, "MPI_Keyval_free", Other, Blocking, [Word], []);
+unsafe extern "C-unwind" fn keyval_free(keyval: Pointer) -> i32 {
     enter(&"MPI_Keyval_free", Blame::Nobody, || unsafe {
         running()?;
         calls::attribute::comm_free_keyval(
@@ -143,8 +143,8 @@ unsafe extern "C-unwind" fn muster_keyval_free(keyval: Pointer) -> i32 {
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_type_create_keyval(type_copy_attr_fn: Pointer, type_delete_attr_fn: Pointer, type_keyval: Pointer, extra_state: Pointer) -> i32 {
+hooked!(muster_type_create_keyval = type_create_keyval, "MPI_Type_create_keyval", Other, Blocking, [Word, Word, Word, Word], []);
+unsafe extern "C-unwind" fn type_create_keyval(type_copy_attr_fn: Pointer, type_delete_attr_fn: Pointer, type_keyval: Pointer, extra_state: Pointer) -> i32 {
     enter(&"MPI_Type_create_keyval", Blame::Nobody, || unsafe {
         running()?;
         calls::attribute::type_create_keyval(
@@ -156,8 +156,8 @@ unsafe extern "C-unwind" fn muster_type_create_keyval(type_copy_attr_fn: Pointer
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_type_delete_attr(datatype: RawHandle, type_keyval: i32) -> i32 {
+hooked!(muster_type_delete_attr = type_delete_attr, "MPI_Type_delete_attr", Other, Blocking, [Handle(Of::Datatype), Int], []);
+unsafe extern "C-unwind" fn type_delete_attr(datatype: RawHandle, type_keyval: i32) -> i32 {
     enter(&"MPI_Type_delete_attr", Blame::Nobody, || unsafe {
         running()?;
         calls::attribute::type_delete_attr(
@@ -167,8 +167,8 @@ unsafe extern "C-unwind" fn muster_type_delete_attr(datatype: RawHandle, type_ke
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_type_free_keyval(type_keyval: Pointer) -> i32 {
+hooked!(muster_type_free_keyval = type_free_keyval, "MPI_Type_free_keyval", Other, Blocking, [Word], []);
+unsafe extern "C-unwind" fn type_free_keyval(type_keyval: Pointer) -> i32 {
     enter(&"MPI_Type_free_keyval", Blame::Nobody, || unsafe {
         running()?;
         calls::attribute::type_free_keyval(
@@ -177,8 +177,8 @@ unsafe extern "C-unwind" fn muster_type_free_keyval(type_keyval: Pointer) -> i32
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_type_get_attr(datatype: RawHandle, type_keyval: i32, attribute_val: Pointer, flag: Pointer) -> i32 {
+hooked!(muster_type_get_attr = type_get_attr, "MPI_Type_get_attr", Other, Blocking, [Handle(Of::Datatype), Int, Word, Word], []);
+unsafe extern "C-unwind" fn type_get_attr(datatype: RawHandle, type_keyval: i32, attribute_val: Pointer, flag: Pointer) -> i32 {
     enter(&"MPI_Type_get_attr", Blame::Nobody, || unsafe {
         running()?;
         calls::attribute::type_get_attr(
@@ -190,8 +190,8 @@ unsafe extern "C-unwind" fn muster_type_get_attr(datatype: RawHandle, type_keyva
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_type_get_name(datatype: RawHandle, type_name: Pointer, resultlen: Pointer) -> i32 {
+hooked!(muster_type_get_name = type_get_name, "MPI_Type_get_name", Other, Blocking, [Handle(Of::Datatype), Word, Word], []);
+unsafe extern "C-unwind" fn type_get_name(datatype: RawHandle, type_name: Pointer, resultlen: Pointer) -> i32 {
     enter(&"MPI_Type_get_name", Blame::Nobody, || unsafe {
         running()?;
         calls::attribute::type_get_name(
@@ -202,8 +202,8 @@ unsafe extern "C-unwind" fn muster_type_get_name(datatype: RawHandle, type_name:
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_type_set_attr(datatype: RawHandle, type_keyval: i32, attribute_val: Pointer) -> i32 {
+hooked!(muster_type_set_attr = type_set_attr, "MPI_Type_set_attr", Other, Blocking, [Handle(Of::Datatype), Int, Word], []);
+unsafe extern "C-unwind" fn type_set_attr(datatype: RawHandle, type_keyval: i32, attribute_val: Pointer) -> i32 {
     enter(&"MPI_Type_set_attr", Blame::Nobody, || unsafe {
         running()?;
         calls::attribute::type_set_attr(
@@ -214,8 +214,8 @@ unsafe extern "C-unwind" fn muster_type_set_attr(datatype: RawHandle, type_keyva
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_type_set_name(datatype: RawHandle, type_name: Pointer) -> i32 {
+hooked!(muster_type_set_name = type_set_name, "MPI_Type_set_name", Other, Blocking, [Handle(Of::Datatype), Word], []);
+unsafe extern "C-unwind" fn type_set_name(datatype: RawHandle, type_name: Pointer) -> i32 {
     enter(&"MPI_Type_set_name", Blame::Nobody, || unsafe {
         running()?;
         calls::attribute::type_set_name(
@@ -225,8 +225,8 @@ unsafe extern "C-unwind" fn muster_type_set_name(datatype: RawHandle, type_name:
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_win_create_keyval(win_copy_attr_fn: Pointer, win_delete_attr_fn: Pointer, win_keyval: Pointer, extra_state: Pointer) -> i32 {
+hooked!(muster_win_create_keyval = win_create_keyval, "MPI_Win_create_keyval", Other, Blocking, [Word, Word, Word, Word], []);
+unsafe extern "C-unwind" fn win_create_keyval(win_copy_attr_fn: Pointer, win_delete_attr_fn: Pointer, win_keyval: Pointer, extra_state: Pointer) -> i32 {
     enter(&"MPI_Win_create_keyval", Blame::Nobody, || unsafe {
         running()?;
         calls::attribute::win_create_keyval(
@@ -238,8 +238,8 @@ unsafe extern "C-unwind" fn muster_win_create_keyval(win_copy_attr_fn: Pointer, 
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_win_delete_attr(win: RawHandle, win_keyval: i32) -> i32 {
+hooked!(muster_win_delete_attr = win_delete_attr, "MPI_Win_delete_attr", Other, Blocking, [Handle(Of::Win), Int], []);
+unsafe extern "C-unwind" fn win_delete_attr(win: RawHandle, win_keyval: i32) -> i32 {
     enter(&"MPI_Win_delete_attr", Blame::Window(win), || unsafe {
         running()?;
         calls::attribute::win_delete_attr(
@@ -249,8 +249,8 @@ unsafe extern "C-unwind" fn muster_win_delete_attr(win: RawHandle, win_keyval: i
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_win_free_keyval(win_keyval: Pointer) -> i32 {
+hooked!(muster_win_free_keyval = win_free_keyval, "MPI_Win_free_keyval", Other, Blocking, [Word], []);
+unsafe extern "C-unwind" fn win_free_keyval(win_keyval: Pointer) -> i32 {
     enter(&"MPI_Win_free_keyval", Blame::Nobody, || unsafe {
         running()?;
         calls::attribute::win_free_keyval(
@@ -259,8 +259,8 @@ unsafe extern "C-unwind" fn muster_win_free_keyval(win_keyval: Pointer) -> i32 {
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_win_get_attr(win: RawHandle, win_keyval: i32, attribute_val: Pointer, flag: Pointer) -> i32 {
+hooked!(muster_win_get_attr = win_get_attr, "MPI_Win_get_attr", Other, Blocking, [Handle(Of::Win), Int, Word, Word], []);
+unsafe extern "C-unwind" fn win_get_attr(win: RawHandle, win_keyval: i32, attribute_val: Pointer, flag: Pointer) -> i32 {
     enter(&"MPI_Win_get_attr", Blame::Window(win), || unsafe {
         running()?;
         calls::attribute::win_get_attr(
@@ -272,8 +272,8 @@ unsafe extern "C-unwind" fn muster_win_get_attr(win: RawHandle, win_keyval: i32,
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_win_get_name(win: RawHandle, win_name: Pointer, resultlen: Pointer) -> i32 {
+hooked!(muster_win_get_name = win_get_name, "MPI_Win_get_name", Other, Blocking, [Handle(Of::Win), Word, Word], []);
+unsafe extern "C-unwind" fn win_get_name(win: RawHandle, win_name: Pointer, resultlen: Pointer) -> i32 {
     enter(&"MPI_Win_get_name", Blame::Window(win), || unsafe {
         running()?;
         calls::attribute::win_get_name(
@@ -284,8 +284,8 @@ unsafe extern "C-unwind" fn muster_win_get_name(win: RawHandle, win_name: Pointe
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_win_set_attr(win: RawHandle, win_keyval: i32, attribute_val: Pointer) -> i32 {
+hooked!(muster_win_set_attr = win_set_attr, "MPI_Win_set_attr", Other, Blocking, [Handle(Of::Win), Int, Word], []);
+unsafe extern "C-unwind" fn win_set_attr(win: RawHandle, win_keyval: i32, attribute_val: Pointer) -> i32 {
     enter(&"MPI_Win_set_attr", Blame::Window(win), || unsafe {
         running()?;
         calls::attribute::win_set_attr(
@@ -296,8 +296,8 @@ unsafe extern "C-unwind" fn muster_win_set_attr(win: RawHandle, win_keyval: i32,
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_win_set_name(win: RawHandle, win_name: Pointer) -> i32 {
+hooked!(muster_win_set_name = win_set_name, "MPI_Win_set_name", Other, Blocking, [Handle(Of::Win), Word], []);
+unsafe extern "C-unwind" fn win_set_name(win: RawHandle, win_name: Pointer) -> i32 {
     enter(&"MPI_Win_set_name", Blame::Window(win), || unsafe {
         running()?;
         calls::attribute::win_set_name(

@@ -2,8 +2,8 @@
 
 use crate::entry::glue::*;
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_allgather(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, comm: RawHandle) -> i32 {
+hooked!(muster_allgather = allgather, "MPI_Allgather", Allgather, Blocking, [Word, Int, Handle(Of::Datatype), Word, Int, Handle(Of::Datatype), Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Comm, 6)]);
+unsafe extern "C-unwind" fn allgather(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, comm: RawHandle) -> i32 {
     enter(&"MPI_Allgather", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::movement::allgather(
@@ -19,8 +19,8 @@ unsafe extern "C-unwind" fn muster_allgather(sendbuf: Pointer, sendcount: i32, s
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_allgather_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, comm: RawHandle) -> i32 {
+hooked!(muster_allgather_c = allgather_c, "MPI_Allgather_c", Allgather, Blocking, [Word, Count, Handle(Of::Datatype), Word, Count, Handle(Of::Datatype), Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Comm, 6)]);
+unsafe extern "C-unwind" fn allgather_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, comm: RawHandle) -> i32 {
     enter(&"MPI_Allgather_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::movement::allgather(
@@ -36,8 +36,8 @@ unsafe extern "C-unwind" fn muster_allgather_c(sendbuf: Pointer, sendcount: i64,
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_iallgather(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_iallgather = iallgather, "MPI_Iallgather", Allgather, Nonblocking, [Word, Int, Handle(Of::Datatype), Word, Int, Handle(Of::Datatype), Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Comm, 6), (Role::NewRequest, 7)]);
+unsafe extern "C-unwind" fn iallgather(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Iallgather", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::movement::allgather(
@@ -53,8 +53,8 @@ unsafe extern "C-unwind" fn muster_iallgather(sendbuf: Pointer, sendcount: i32, 
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_iallgather_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_iallgather_c = iallgather_c, "MPI_Iallgather_c", Allgather, Nonblocking, [Word, Count, Handle(Of::Datatype), Word, Count, Handle(Of::Datatype), Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Comm, 6), (Role::NewRequest, 7)]);
+unsafe extern "C-unwind" fn iallgather_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Iallgather_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::movement::allgather(
@@ -70,8 +70,8 @@ unsafe extern "C-unwind" fn muster_iallgather_c(sendbuf: Pointer, sendcount: i64
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_allgather_init(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_allgather_init = allgather_init, "MPI_Allgather_init", Allgather, Persistent, [Word, Int, Handle(Of::Datatype), Word, Int, Handle(Of::Datatype), Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Comm, 6), (Role::NewRequest, 8)]);
+unsafe extern "C-unwind" fn allgather_init(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Allgather_init", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::movement::allgather(
@@ -87,8 +87,8 @@ unsafe extern "C-unwind" fn muster_allgather_init(sendbuf: Pointer, sendcount: i
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_allgather_init_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_allgather_init_c = allgather_init_c, "MPI_Allgather_init_c", Allgather, Persistent, [Word, Count, Handle(Of::Datatype), Word, Count, Handle(Of::Datatype), Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Comm, 6), (Role::NewRequest, 8)]);
+unsafe extern "C-unwind" fn allgather_init_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Allgather_init_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::movement::allgather(
@@ -104,8 +104,8 @@ unsafe extern "C-unwind" fn muster_allgather_init_c(sendbuf: Pointer, sendcount:
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_allgatherv(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, comm: RawHandle) -> i32 {
+hooked!(muster_allgatherv = allgatherv, "MPI_Allgatherv", Allgather, Blocking, [Word, Int, Handle(Of::Datatype), Word, Ints, Ints, Handle(Of::Datatype), Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Displacements(In), 5), (Role::Datatype(In), 6), (Role::Comm, 7)]);
+unsafe extern "C-unwind" fn allgatherv(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, comm: RawHandle) -> i32 {
     enter(&"MPI_Allgatherv", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::movement::allgatherv(
@@ -122,8 +122,8 @@ unsafe extern "C-unwind" fn muster_allgatherv(sendbuf: Pointer, sendcount: i32, 
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_allgatherv_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, comm: RawHandle) -> i32 {
+hooked!(muster_allgatherv_c = allgatherv_c, "MPI_Allgatherv_c", Allgather, Blocking, [Word, Count, Handle(Of::Datatype), Word, Counts, Words, Handle(Of::Datatype), Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Displacements(In), 5), (Role::Datatype(In), 6), (Role::Comm, 7)]);
+unsafe extern "C-unwind" fn allgatherv_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, comm: RawHandle) -> i32 {
     enter(&"MPI_Allgatherv_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::movement::allgatherv(
@@ -140,8 +140,8 @@ unsafe extern "C-unwind" fn muster_allgatherv_c(sendbuf: Pointer, sendcount: i64
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_iallgatherv(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_iallgatherv = iallgatherv, "MPI_Iallgatherv", Allgather, Nonblocking, [Word, Int, Handle(Of::Datatype), Word, Ints, Ints, Handle(Of::Datatype), Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Displacements(In), 5), (Role::Datatype(In), 6), (Role::Comm, 7), (Role::NewRequest, 8)]);
+unsafe extern "C-unwind" fn iallgatherv(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Iallgatherv", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::movement::allgatherv(
@@ -158,8 +158,8 @@ unsafe extern "C-unwind" fn muster_iallgatherv(sendbuf: Pointer, sendcount: i32,
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_iallgatherv_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_iallgatherv_c = iallgatherv_c, "MPI_Iallgatherv_c", Allgather, Nonblocking, [Word, Count, Handle(Of::Datatype), Word, Counts, Words, Handle(Of::Datatype), Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Displacements(In), 5), (Role::Datatype(In), 6), (Role::Comm, 7), (Role::NewRequest, 8)]);
+unsafe extern "C-unwind" fn iallgatherv_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Iallgatherv_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::movement::allgatherv(
@@ -176,8 +176,8 @@ unsafe extern "C-unwind" fn muster_iallgatherv_c(sendbuf: Pointer, sendcount: i6
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_allgatherv_init(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_allgatherv_init = allgatherv_init, "MPI_Allgatherv_init", Allgather, Persistent, [Word, Int, Handle(Of::Datatype), Word, Ints, Ints, Handle(Of::Datatype), Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Displacements(In), 5), (Role::Datatype(In), 6), (Role::Comm, 7), (Role::NewRequest, 9)]);
+unsafe extern "C-unwind" fn allgatherv_init(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Allgatherv_init", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::movement::allgatherv(
@@ -194,8 +194,8 @@ unsafe extern "C-unwind" fn muster_allgatherv_init(sendbuf: Pointer, sendcount: 
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_allgatherv_init_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_allgatherv_init_c = allgatherv_init_c, "MPI_Allgatherv_init_c", Allgather, Persistent, [Word, Count, Handle(Of::Datatype), Word, Counts, Words, Handle(Of::Datatype), Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Displacements(In), 5), (Role::Datatype(In), 6), (Role::Comm, 7), (Role::NewRequest, 9)]);
+unsafe extern "C-unwind" fn allgatherv_init_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Allgatherv_init_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::movement::allgatherv(
@@ -212,8 +212,8 @@ unsafe extern "C-unwind" fn muster_allgatherv_init_c(sendbuf: Pointer, sendcount
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_allreduce(sendbuf: Pointer, recvbuf: Pointer, count: i32, datatype: RawHandle, op: RawHandle, comm: RawHandle) -> i32 {
+hooked!(muster_allreduce = allreduce, "MPI_Allreduce", Allreduce, Blocking, [Word, Word, Int, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Comm, 5)]);
+unsafe extern "C-unwind" fn allreduce(sendbuf: Pointer, recvbuf: Pointer, count: i32, datatype: RawHandle, op: RawHandle, comm: RawHandle) -> i32 {
     enter(&"MPI_Allreduce", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::reduction::allreduce(
@@ -228,8 +228,8 @@ unsafe extern "C-unwind" fn muster_allreduce(sendbuf: Pointer, recvbuf: Pointer,
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_allreduce_c(sendbuf: Pointer, recvbuf: Pointer, count: i64, datatype: RawHandle, op: RawHandle, comm: RawHandle) -> i32 {
+hooked!(muster_allreduce_c = allreduce_c, "MPI_Allreduce_c", Allreduce, Blocking, [Word, Word, Count, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Comm, 5)]);
+unsafe extern "C-unwind" fn allreduce_c(sendbuf: Pointer, recvbuf: Pointer, count: i64, datatype: RawHandle, op: RawHandle, comm: RawHandle) -> i32 {
     enter(&"MPI_Allreduce_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::reduction::allreduce(
@@ -244,8 +244,8 @@ unsafe extern "C-unwind" fn muster_allreduce_c(sendbuf: Pointer, recvbuf: Pointe
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_iallreduce(sendbuf: Pointer, recvbuf: Pointer, count: i32, datatype: RawHandle, op: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_iallreduce = iallreduce, "MPI_Iallreduce", Allreduce, Nonblocking, [Word, Word, Int, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
+unsafe extern "C-unwind" fn iallreduce(sendbuf: Pointer, recvbuf: Pointer, count: i32, datatype: RawHandle, op: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Iallreduce", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::reduction::allreduce(
@@ -260,8 +260,8 @@ unsafe extern "C-unwind" fn muster_iallreduce(sendbuf: Pointer, recvbuf: Pointer
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_iallreduce_c(sendbuf: Pointer, recvbuf: Pointer, count: i64, datatype: RawHandle, op: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_iallreduce_c = iallreduce_c, "MPI_Iallreduce_c", Allreduce, Nonblocking, [Word, Word, Count, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
+unsafe extern "C-unwind" fn iallreduce_c(sendbuf: Pointer, recvbuf: Pointer, count: i64, datatype: RawHandle, op: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Iallreduce_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::reduction::allreduce(
@@ -276,8 +276,8 @@ unsafe extern "C-unwind" fn muster_iallreduce_c(sendbuf: Pointer, recvbuf: Point
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_allreduce_init(sendbuf: Pointer, recvbuf: Pointer, count: i32, datatype: RawHandle, op: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_allreduce_init = allreduce_init, "MPI_Allreduce_init", Allreduce, Persistent, [Word, Word, Int, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Comm, 5), (Role::NewRequest, 7)]);
+unsafe extern "C-unwind" fn allreduce_init(sendbuf: Pointer, recvbuf: Pointer, count: i32, datatype: RawHandle, op: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Allreduce_init", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::reduction::allreduce(
@@ -292,8 +292,8 @@ unsafe extern "C-unwind" fn muster_allreduce_init(sendbuf: Pointer, recvbuf: Poi
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_allreduce_init_c(sendbuf: Pointer, recvbuf: Pointer, count: i64, datatype: RawHandle, op: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_allreduce_init_c = allreduce_init_c, "MPI_Allreduce_init_c", Allreduce, Persistent, [Word, Word, Count, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Comm, 5), (Role::NewRequest, 7)]);
+unsafe extern "C-unwind" fn allreduce_init_c(sendbuf: Pointer, recvbuf: Pointer, count: i64, datatype: RawHandle, op: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Allreduce_init_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::reduction::allreduce(
@@ -308,8 +308,8 @@ unsafe extern "C-unwind" fn muster_allreduce_init_c(sendbuf: Pointer, recvbuf: P
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_alltoall(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, comm: RawHandle) -> i32 {
+hooked!(muster_alltoall = alltoall, "MPI_Alltoall", Alltoall, Blocking, [Word, Int, Handle(Of::Datatype), Word, Int, Handle(Of::Datatype), Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Comm, 6)]);
+unsafe extern "C-unwind" fn alltoall(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, comm: RawHandle) -> i32 {
     enter(&"MPI_Alltoall", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::movement::alltoall(
@@ -325,8 +325,8 @@ unsafe extern "C-unwind" fn muster_alltoall(sendbuf: Pointer, sendcount: i32, se
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_alltoall_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, comm: RawHandle) -> i32 {
+hooked!(muster_alltoall_c = alltoall_c, "MPI_Alltoall_c", Alltoall, Blocking, [Word, Count, Handle(Of::Datatype), Word, Count, Handle(Of::Datatype), Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Comm, 6)]);
+unsafe extern "C-unwind" fn alltoall_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, comm: RawHandle) -> i32 {
     enter(&"MPI_Alltoall_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::movement::alltoall(
@@ -342,8 +342,8 @@ unsafe extern "C-unwind" fn muster_alltoall_c(sendbuf: Pointer, sendcount: i64, 
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_ialltoall(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_ialltoall = ialltoall, "MPI_Ialltoall", Alltoall, Nonblocking, [Word, Int, Handle(Of::Datatype), Word, Int, Handle(Of::Datatype), Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Comm, 6), (Role::NewRequest, 7)]);
+unsafe extern "C-unwind" fn ialltoall(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Ialltoall", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::movement::alltoall(
@@ -359,8 +359,8 @@ unsafe extern "C-unwind" fn muster_ialltoall(sendbuf: Pointer, sendcount: i32, s
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_ialltoall_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_ialltoall_c = ialltoall_c, "MPI_Ialltoall_c", Alltoall, Nonblocking, [Word, Count, Handle(Of::Datatype), Word, Count, Handle(Of::Datatype), Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Comm, 6), (Role::NewRequest, 7)]);
+unsafe extern "C-unwind" fn ialltoall_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Ialltoall_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::movement::alltoall(
@@ -376,8 +376,8 @@ unsafe extern "C-unwind" fn muster_ialltoall_c(sendbuf: Pointer, sendcount: i64,
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_alltoall_init(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_alltoall_init = alltoall_init, "MPI_Alltoall_init", Alltoall, Persistent, [Word, Int, Handle(Of::Datatype), Word, Int, Handle(Of::Datatype), Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Comm, 6), (Role::NewRequest, 8)]);
+unsafe extern "C-unwind" fn alltoall_init(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Alltoall_init", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::movement::alltoall(
@@ -393,8 +393,8 @@ unsafe extern "C-unwind" fn muster_alltoall_init(sendbuf: Pointer, sendcount: i3
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_alltoall_init_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_alltoall_init_c = alltoall_init_c, "MPI_Alltoall_init_c", Alltoall, Persistent, [Word, Count, Handle(Of::Datatype), Word, Count, Handle(Of::Datatype), Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Comm, 6), (Role::NewRequest, 8)]);
+unsafe extern "C-unwind" fn alltoall_init_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Alltoall_init_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::movement::alltoall(
@@ -410,8 +410,8 @@ unsafe extern "C-unwind" fn muster_alltoall_init_c(sendbuf: Pointer, sendcount: 
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_alltoallv(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: RawHandle, comm: RawHandle) -> i32 {
+hooked!(muster_alltoallv = alltoallv, "MPI_Alltoallv", Alltoall, Blocking, [Word, Ints, Ints, Handle(Of::Datatype), Word, Ints, Ints, Handle(Of::Datatype), Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Displacements(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 4), (Role::Count(In), 5), (Role::Displacements(In), 6), (Role::Datatype(In), 7), (Role::Comm, 8)]);
+unsafe extern "C-unwind" fn alltoallv(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: RawHandle, comm: RawHandle) -> i32 {
     enter(&"MPI_Alltoallv", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::movement::alltoallv(
@@ -429,8 +429,8 @@ unsafe extern "C-unwind" fn muster_alltoallv(sendbuf: Pointer, sendcounts: Point
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_alltoallv_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: RawHandle, comm: RawHandle) -> i32 {
+hooked!(muster_alltoallv_c = alltoallv_c, "MPI_Alltoallv_c", Alltoall, Blocking, [Word, Counts, Words, Handle(Of::Datatype), Word, Counts, Words, Handle(Of::Datatype), Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Displacements(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 4), (Role::Count(In), 5), (Role::Displacements(In), 6), (Role::Datatype(In), 7), (Role::Comm, 8)]);
+unsafe extern "C-unwind" fn alltoallv_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: RawHandle, comm: RawHandle) -> i32 {
     enter(&"MPI_Alltoallv_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::movement::alltoallv(
@@ -448,8 +448,8 @@ unsafe extern "C-unwind" fn muster_alltoallv_c(sendbuf: Pointer, sendcounts: Poi
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_ialltoallv(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_ialltoallv = ialltoallv, "MPI_Ialltoallv", Alltoall, Nonblocking, [Word, Ints, Ints, Handle(Of::Datatype), Word, Ints, Ints, Handle(Of::Datatype), Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Displacements(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 4), (Role::Count(In), 5), (Role::Displacements(In), 6), (Role::Datatype(In), 7), (Role::Comm, 8), (Role::NewRequest, 9)]);
+unsafe extern "C-unwind" fn ialltoallv(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Ialltoallv", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::movement::alltoallv(
@@ -467,8 +467,8 @@ unsafe extern "C-unwind" fn muster_ialltoallv(sendbuf: Pointer, sendcounts: Poin
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_ialltoallv_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_ialltoallv_c = ialltoallv_c, "MPI_Ialltoallv_c", Alltoall, Nonblocking, [Word, Counts, Words, Handle(Of::Datatype), Word, Counts, Words, Handle(Of::Datatype), Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Displacements(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 4), (Role::Count(In), 5), (Role::Displacements(In), 6), (Role::Datatype(In), 7), (Role::Comm, 8), (Role::NewRequest, 9)]);
+unsafe extern "C-unwind" fn ialltoallv_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Ialltoallv_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::movement::alltoallv(
@@ -486,8 +486,8 @@ unsafe extern "C-unwind" fn muster_ialltoallv_c(sendbuf: Pointer, sendcounts: Po
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_alltoallv_init(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_alltoallv_init = alltoallv_init, "MPI_Alltoallv_init", Alltoall, Persistent, [Word, Ints, Ints, Handle(Of::Datatype), Word, Ints, Ints, Handle(Of::Datatype), Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Displacements(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 4), (Role::Count(In), 5), (Role::Displacements(In), 6), (Role::Datatype(In), 7), (Role::Comm, 8), (Role::NewRequest, 10)]);
+unsafe extern "C-unwind" fn alltoallv_init(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Alltoallv_init", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::movement::alltoallv(
@@ -505,8 +505,8 @@ unsafe extern "C-unwind" fn muster_alltoallv_init(sendbuf: Pointer, sendcounts: 
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_alltoallv_init_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_alltoallv_init_c = alltoallv_init_c, "MPI_Alltoallv_init_c", Alltoall, Persistent, [Word, Counts, Words, Handle(Of::Datatype), Word, Counts, Words, Handle(Of::Datatype), Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Displacements(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 4), (Role::Count(In), 5), (Role::Displacements(In), 6), (Role::Datatype(In), 7), (Role::Comm, 8), (Role::NewRequest, 10)]);
+unsafe extern "C-unwind" fn alltoallv_init_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Alltoallv_init_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::movement::alltoallv(
@@ -524,8 +524,8 @@ unsafe extern "C-unwind" fn muster_alltoallv_init_c(sendbuf: Pointer, sendcounts
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_alltoallw(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: RawHandle) -> i32 {
+hooked!(muster_alltoallw = alltoallw, "MPI_Alltoallw", Alltoall, Blocking, [Word, Ints, Ints, Handles(Of::Datatype), Word, Ints, Ints, Handles(Of::Datatype), Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Displacements(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 4), (Role::Count(In), 5), (Role::Displacements(In), 6), (Role::Datatype(In), 7), (Role::Comm, 8)]);
+unsafe extern "C-unwind" fn alltoallw(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: RawHandle) -> i32 {
     enter(&"MPI_Alltoallw", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::movement::alltoallw(
@@ -543,8 +543,8 @@ unsafe extern "C-unwind" fn muster_alltoallw(sendbuf: Pointer, sendcounts: Point
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_alltoallw_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: RawHandle) -> i32 {
+hooked!(muster_alltoallw_c = alltoallw_c, "MPI_Alltoallw_c", Alltoall, Blocking, [Word, Counts, Words, Handles(Of::Datatype), Word, Counts, Words, Handles(Of::Datatype), Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Displacements(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 4), (Role::Count(In), 5), (Role::Displacements(In), 6), (Role::Datatype(In), 7), (Role::Comm, 8)]);
+unsafe extern "C-unwind" fn alltoallw_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: RawHandle) -> i32 {
     enter(&"MPI_Alltoallw_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::movement::alltoallw(
@@ -562,8 +562,8 @@ unsafe extern "C-unwind" fn muster_alltoallw_c(sendbuf: Pointer, sendcounts: Poi
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_ialltoallw(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_ialltoallw = ialltoallw, "MPI_Ialltoallw", Alltoall, Nonblocking, [Word, Ints, Ints, Handles(Of::Datatype), Word, Ints, Ints, Handles(Of::Datatype), Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Displacements(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 4), (Role::Count(In), 5), (Role::Displacements(In), 6), (Role::Datatype(In), 7), (Role::Comm, 8), (Role::NewRequest, 9)]);
+unsafe extern "C-unwind" fn ialltoallw(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Ialltoallw", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::movement::alltoallw(
@@ -581,8 +581,8 @@ unsafe extern "C-unwind" fn muster_ialltoallw(sendbuf: Pointer, sendcounts: Poin
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_ialltoallw_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_ialltoallw_c = ialltoallw_c, "MPI_Ialltoallw_c", Alltoall, Nonblocking, [Word, Counts, Words, Handles(Of::Datatype), Word, Counts, Words, Handles(Of::Datatype), Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Displacements(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 4), (Role::Count(In), 5), (Role::Displacements(In), 6), (Role::Datatype(In), 7), (Role::Comm, 8), (Role::NewRequest, 9)]);
+unsafe extern "C-unwind" fn ialltoallw_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Ialltoallw_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::movement::alltoallw(
@@ -600,8 +600,8 @@ unsafe extern "C-unwind" fn muster_ialltoallw_c(sendbuf: Pointer, sendcounts: Po
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_alltoallw_init(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_alltoallw_init = alltoallw_init, "MPI_Alltoallw_init", Alltoall, Persistent, [Word, Ints, Ints, Handles(Of::Datatype), Word, Ints, Ints, Handles(Of::Datatype), Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Displacements(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 4), (Role::Count(In), 5), (Role::Displacements(In), 6), (Role::Datatype(In), 7), (Role::Comm, 8), (Role::NewRequest, 10)]);
+unsafe extern "C-unwind" fn alltoallw_init(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Alltoallw_init", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::movement::alltoallw(
@@ -619,8 +619,8 @@ unsafe extern "C-unwind" fn muster_alltoallw_init(sendbuf: Pointer, sendcounts: 
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_alltoallw_init_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_alltoallw_init_c = alltoallw_init_c, "MPI_Alltoallw_init_c", Alltoall, Persistent, [Word, Counts, Words, Handles(Of::Datatype), Word, Counts, Words, Handles(Of::Datatype), Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Displacements(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 4), (Role::Count(In), 5), (Role::Displacements(In), 6), (Role::Datatype(In), 7), (Role::Comm, 8), (Role::NewRequest, 10)]);
+unsafe extern "C-unwind" fn alltoallw_init_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Alltoallw_init_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::movement::alltoallw(
@@ -638,8 +638,8 @@ unsafe extern "C-unwind" fn muster_alltoallw_init_c(sendbuf: Pointer, sendcounts
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_barrier(comm: RawHandle) -> i32 {
+hooked!(muster_barrier = barrier, "MPI_Barrier", Barrier, Blocking, [Handle(Of::Comm)], [(Role::Comm, 0)]);
+unsafe extern "C-unwind" fn barrier(comm: RawHandle) -> i32 {
     enter(&"MPI_Barrier", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::movement::barrier(
@@ -649,8 +649,8 @@ unsafe extern "C-unwind" fn muster_barrier(comm: RawHandle) -> i32 {
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_ibarrier(comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_ibarrier = ibarrier, "MPI_Ibarrier", Barrier, Nonblocking, [Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Comm, 0), (Role::NewRequest, 1)]);
+unsafe extern "C-unwind" fn ibarrier(comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Ibarrier", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::movement::barrier(
@@ -660,8 +660,8 @@ unsafe extern "C-unwind" fn muster_ibarrier(comm: RawHandle, request: Pointer) -
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_barrier_init(comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_barrier_init = barrier_init, "MPI_Barrier_init", Barrier, Persistent, [Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Comm, 0), (Role::NewRequest, 2)]);
+unsafe extern "C-unwind" fn barrier_init(comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Barrier_init", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::movement::barrier(
@@ -671,8 +671,8 @@ unsafe extern "C-unwind" fn muster_barrier_init(comm: RawHandle, info: RawHandle
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_bcast(buffer: Pointer, count: i32, datatype: RawHandle, root: i32, comm: RawHandle) -> i32 {
+hooked!(muster_bcast = bcast, "MPI_Bcast", Bcast, Blocking, [Word, Int, Handle(Of::Datatype), Int, Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 0), (Role::Count(In), 1), (Role::Datatype(In), 2), (Role::Root, 3), (Role::Comm, 4)]);
+unsafe extern "C-unwind" fn bcast(buffer: Pointer, count: i32, datatype: RawHandle, root: i32, comm: RawHandle) -> i32 {
     enter(&"MPI_Bcast", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::movement::bcast(
@@ -686,8 +686,8 @@ unsafe extern "C-unwind" fn muster_bcast(buffer: Pointer, count: i32, datatype: 
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_bcast_c(buffer: Pointer, count: i64, datatype: RawHandle, root: i32, comm: RawHandle) -> i32 {
+hooked!(muster_bcast_c = bcast_c, "MPI_Bcast_c", Bcast, Blocking, [Word, Count, Handle(Of::Datatype), Int, Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 0), (Role::Count(In), 1), (Role::Datatype(In), 2), (Role::Root, 3), (Role::Comm, 4)]);
+unsafe extern "C-unwind" fn bcast_c(buffer: Pointer, count: i64, datatype: RawHandle, root: i32, comm: RawHandle) -> i32 {
     enter(&"MPI_Bcast_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::movement::bcast(
@@ -701,8 +701,8 @@ unsafe extern "C-unwind" fn muster_bcast_c(buffer: Pointer, count: i64, datatype
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_ibcast(buffer: Pointer, count: i32, datatype: RawHandle, root: i32, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_ibcast = ibcast, "MPI_Ibcast", Bcast, Nonblocking, [Word, Int, Handle(Of::Datatype), Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 0), (Role::Count(In), 1), (Role::Datatype(In), 2), (Role::Root, 3), (Role::Comm, 4), (Role::NewRequest, 5)]);
+unsafe extern "C-unwind" fn ibcast(buffer: Pointer, count: i32, datatype: RawHandle, root: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Ibcast", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::movement::bcast(
@@ -716,8 +716,8 @@ unsafe extern "C-unwind" fn muster_ibcast(buffer: Pointer, count: i32, datatype:
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_ibcast_c(buffer: Pointer, count: i64, datatype: RawHandle, root: i32, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_ibcast_c = ibcast_c, "MPI_Ibcast_c", Bcast, Nonblocking, [Word, Count, Handle(Of::Datatype), Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 0), (Role::Count(In), 1), (Role::Datatype(In), 2), (Role::Root, 3), (Role::Comm, 4), (Role::NewRequest, 5)]);
+unsafe extern "C-unwind" fn ibcast_c(buffer: Pointer, count: i64, datatype: RawHandle, root: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Ibcast_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::movement::bcast(
@@ -731,8 +731,8 @@ unsafe extern "C-unwind" fn muster_ibcast_c(buffer: Pointer, count: i64, datatyp
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_bcast_init(buffer: Pointer, count: i32, datatype: RawHandle, root: i32, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_bcast_init = bcast_init, "MPI_Bcast_init", Bcast, Persistent, [Word, Int, Handle(Of::Datatype), Int, Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 0), (Role::Count(In), 1), (Role::Datatype(In), 2), (Role::Root, 3), (Role::Comm, 4), (Role::NewRequest, 6)]);
+unsafe extern "C-unwind" fn bcast_init(buffer: Pointer, count: i32, datatype: RawHandle, root: i32, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Bcast_init", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::movement::bcast(
@@ -746,8 +746,8 @@ unsafe extern "C-unwind" fn muster_bcast_init(buffer: Pointer, count: i32, datat
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_bcast_init_c(buffer: Pointer, count: i64, datatype: RawHandle, root: i32, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_bcast_init_c = bcast_init_c, "MPI_Bcast_init_c", Bcast, Persistent, [Word, Count, Handle(Of::Datatype), Int, Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 0), (Role::Count(In), 1), (Role::Datatype(In), 2), (Role::Root, 3), (Role::Comm, 4), (Role::NewRequest, 6)]);
+unsafe extern "C-unwind" fn bcast_init_c(buffer: Pointer, count: i64, datatype: RawHandle, root: i32, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Bcast_init_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::movement::bcast(
@@ -761,8 +761,8 @@ unsafe extern "C-unwind" fn muster_bcast_init_c(buffer: Pointer, count: i64, dat
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_exscan(sendbuf: Pointer, recvbuf: Pointer, count: i32, datatype: RawHandle, op: RawHandle, comm: RawHandle) -> i32 {
+hooked!(muster_exscan = exscan, "MPI_Exscan", Exscan, Blocking, [Word, Word, Int, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Comm, 5)]);
+unsafe extern "C-unwind" fn exscan(sendbuf: Pointer, recvbuf: Pointer, count: i32, datatype: RawHandle, op: RawHandle, comm: RawHandle) -> i32 {
     enter(&"MPI_Exscan", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::reduction::exscan(
@@ -777,8 +777,8 @@ unsafe extern "C-unwind" fn muster_exscan(sendbuf: Pointer, recvbuf: Pointer, co
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_exscan_c(sendbuf: Pointer, recvbuf: Pointer, count: i64, datatype: RawHandle, op: RawHandle, comm: RawHandle) -> i32 {
+hooked!(muster_exscan_c = exscan_c, "MPI_Exscan_c", Exscan, Blocking, [Word, Word, Count, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Comm, 5)]);
+unsafe extern "C-unwind" fn exscan_c(sendbuf: Pointer, recvbuf: Pointer, count: i64, datatype: RawHandle, op: RawHandle, comm: RawHandle) -> i32 {
     enter(&"MPI_Exscan_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::reduction::exscan(
@@ -793,8 +793,8 @@ unsafe extern "C-unwind" fn muster_exscan_c(sendbuf: Pointer, recvbuf: Pointer, 
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_iexscan(sendbuf: Pointer, recvbuf: Pointer, count: i32, datatype: RawHandle, op: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_iexscan = iexscan, "MPI_Iexscan", Exscan, Nonblocking, [Word, Word, Int, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
+unsafe extern "C-unwind" fn iexscan(sendbuf: Pointer, recvbuf: Pointer, count: i32, datatype: RawHandle, op: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Iexscan", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::reduction::exscan(
@@ -809,8 +809,8 @@ unsafe extern "C-unwind" fn muster_iexscan(sendbuf: Pointer, recvbuf: Pointer, c
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_iexscan_c(sendbuf: Pointer, recvbuf: Pointer, count: i64, datatype: RawHandle, op: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_iexscan_c = iexscan_c, "MPI_Iexscan_c", Exscan, Nonblocking, [Word, Word, Count, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
+unsafe extern "C-unwind" fn iexscan_c(sendbuf: Pointer, recvbuf: Pointer, count: i64, datatype: RawHandle, op: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Iexscan_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::reduction::exscan(
@@ -825,8 +825,8 @@ unsafe extern "C-unwind" fn muster_iexscan_c(sendbuf: Pointer, recvbuf: Pointer,
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_exscan_init(sendbuf: Pointer, recvbuf: Pointer, count: i32, datatype: RawHandle, op: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_exscan_init = exscan_init, "MPI_Exscan_init", Exscan, Persistent, [Word, Word, Int, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Comm, 5), (Role::NewRequest, 7)]);
+unsafe extern "C-unwind" fn exscan_init(sendbuf: Pointer, recvbuf: Pointer, count: i32, datatype: RawHandle, op: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Exscan_init", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::reduction::exscan(
@@ -841,8 +841,8 @@ unsafe extern "C-unwind" fn muster_exscan_init(sendbuf: Pointer, recvbuf: Pointe
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_exscan_init_c(sendbuf: Pointer, recvbuf: Pointer, count: i64, datatype: RawHandle, op: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_exscan_init_c = exscan_init_c, "MPI_Exscan_init_c", Exscan, Persistent, [Word, Word, Count, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Comm, 5), (Role::NewRequest, 7)]);
+unsafe extern "C-unwind" fn exscan_init_c(sendbuf: Pointer, recvbuf: Pointer, count: i64, datatype: RawHandle, op: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Exscan_init_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::reduction::exscan(
@@ -857,8 +857,8 @@ unsafe extern "C-unwind" fn muster_exscan_init_c(sendbuf: Pointer, recvbuf: Poin
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_gather(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, root: i32, comm: RawHandle) -> i32 {
+hooked!(muster_gather = gather, "MPI_Gather", Gather, Blocking, [Word, Int, Handle(Of::Datatype), Word, Int, Handle(Of::Datatype), Int, Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Root, 6), (Role::Comm, 7)]);
+unsafe extern "C-unwind" fn gather(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, root: i32, comm: RawHandle) -> i32 {
     enter(&"MPI_Gather", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::movement::gather(
@@ -875,8 +875,8 @@ unsafe extern "C-unwind" fn muster_gather(sendbuf: Pointer, sendcount: i32, send
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_gather_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, root: i32, comm: RawHandle) -> i32 {
+hooked!(muster_gather_c = gather_c, "MPI_Gather_c", Gather, Blocking, [Word, Count, Handle(Of::Datatype), Word, Count, Handle(Of::Datatype), Int, Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Root, 6), (Role::Comm, 7)]);
+unsafe extern "C-unwind" fn gather_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, root: i32, comm: RawHandle) -> i32 {
     enter(&"MPI_Gather_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::movement::gather(
@@ -893,8 +893,8 @@ unsafe extern "C-unwind" fn muster_gather_c(sendbuf: Pointer, sendcount: i64, se
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_igather(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, root: i32, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_igather = igather, "MPI_Igather", Gather, Nonblocking, [Word, Int, Handle(Of::Datatype), Word, Int, Handle(Of::Datatype), Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Root, 6), (Role::Comm, 7), (Role::NewRequest, 8)]);
+unsafe extern "C-unwind" fn igather(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, root: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Igather", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::movement::gather(
@@ -911,8 +911,8 @@ unsafe extern "C-unwind" fn muster_igather(sendbuf: Pointer, sendcount: i32, sen
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_igather_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, root: i32, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_igather_c = igather_c, "MPI_Igather_c", Gather, Nonblocking, [Word, Count, Handle(Of::Datatype), Word, Count, Handle(Of::Datatype), Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Root, 6), (Role::Comm, 7), (Role::NewRequest, 8)]);
+unsafe extern "C-unwind" fn igather_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, root: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Igather_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::movement::gather(
@@ -929,8 +929,8 @@ unsafe extern "C-unwind" fn muster_igather_c(sendbuf: Pointer, sendcount: i64, s
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_gather_init(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, root: i32, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_gather_init = gather_init, "MPI_Gather_init", Gather, Persistent, [Word, Int, Handle(Of::Datatype), Word, Int, Handle(Of::Datatype), Int, Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Root, 6), (Role::Comm, 7), (Role::NewRequest, 9)]);
+unsafe extern "C-unwind" fn gather_init(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, root: i32, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Gather_init", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::movement::gather(
@@ -947,8 +947,8 @@ unsafe extern "C-unwind" fn muster_gather_init(sendbuf: Pointer, sendcount: i32,
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_gather_init_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, root: i32, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_gather_init_c = gather_init_c, "MPI_Gather_init_c", Gather, Persistent, [Word, Count, Handle(Of::Datatype), Word, Count, Handle(Of::Datatype), Int, Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Root, 6), (Role::Comm, 7), (Role::NewRequest, 9)]);
+unsafe extern "C-unwind" fn gather_init_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, root: i32, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Gather_init_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::movement::gather(
@@ -965,8 +965,8 @@ unsafe extern "C-unwind" fn muster_gather_init_c(sendbuf: Pointer, sendcount: i6
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_gatherv(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, root: i32, comm: RawHandle) -> i32 {
+hooked!(muster_gatherv = gatherv, "MPI_Gatherv", Gather, Blocking, [Word, Int, Handle(Of::Datatype), Word, Ints, Ints, Handle(Of::Datatype), Int, Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Displacements(In), 5), (Role::Datatype(In), 6), (Role::Root, 7), (Role::Comm, 8)]);
+unsafe extern "C-unwind" fn gatherv(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, root: i32, comm: RawHandle) -> i32 {
     enter(&"MPI_Gatherv", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::movement::gatherv(
@@ -984,8 +984,8 @@ unsafe extern "C-unwind" fn muster_gatherv(sendbuf: Pointer, sendcount: i32, sen
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_gatherv_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, root: i32, comm: RawHandle) -> i32 {
+hooked!(muster_gatherv_c = gatherv_c, "MPI_Gatherv_c", Gather, Blocking, [Word, Count, Handle(Of::Datatype), Word, Counts, Words, Handle(Of::Datatype), Int, Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Displacements(In), 5), (Role::Datatype(In), 6), (Role::Root, 7), (Role::Comm, 8)]);
+unsafe extern "C-unwind" fn gatherv_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, root: i32, comm: RawHandle) -> i32 {
     enter(&"MPI_Gatherv_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::movement::gatherv(
@@ -1003,8 +1003,8 @@ unsafe extern "C-unwind" fn muster_gatherv_c(sendbuf: Pointer, sendcount: i64, s
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_igatherv(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, root: i32, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_igatherv = igatherv, "MPI_Igatherv", Gather, Nonblocking, [Word, Int, Handle(Of::Datatype), Word, Ints, Ints, Handle(Of::Datatype), Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Displacements(In), 5), (Role::Datatype(In), 6), (Role::Root, 7), (Role::Comm, 8), (Role::NewRequest, 9)]);
+unsafe extern "C-unwind" fn igatherv(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, root: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Igatherv", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::movement::gatherv(
@@ -1022,8 +1022,8 @@ unsafe extern "C-unwind" fn muster_igatherv(sendbuf: Pointer, sendcount: i32, se
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_igatherv_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, root: i32, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_igatherv_c = igatherv_c, "MPI_Igatherv_c", Gather, Nonblocking, [Word, Count, Handle(Of::Datatype), Word, Counts, Words, Handle(Of::Datatype), Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Displacements(In), 5), (Role::Datatype(In), 6), (Role::Root, 7), (Role::Comm, 8), (Role::NewRequest, 9)]);
+unsafe extern "C-unwind" fn igatherv_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, root: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Igatherv_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::movement::gatherv(
@@ -1041,8 +1041,8 @@ unsafe extern "C-unwind" fn muster_igatherv_c(sendbuf: Pointer, sendcount: i64, 
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_gatherv_init(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, root: i32, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_gatherv_init = gatherv_init, "MPI_Gatherv_init", Gather, Persistent, [Word, Int, Handle(Of::Datatype), Word, Ints, Ints, Handle(Of::Datatype), Int, Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Displacements(In), 5), (Role::Datatype(In), 6), (Role::Root, 7), (Role::Comm, 8), (Role::NewRequest, 10)]);
+unsafe extern "C-unwind" fn gatherv_init(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, root: i32, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Gatherv_init", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::movement::gatherv(
@@ -1060,8 +1060,8 @@ unsafe extern "C-unwind" fn muster_gatherv_init(sendbuf: Pointer, sendcount: i32
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_gatherv_init_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, root: i32, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_gatherv_init_c = gatherv_init_c, "MPI_Gatherv_init_c", Gather, Persistent, [Word, Count, Handle(Of::Datatype), Word, Counts, Words, Handle(Of::Datatype), Int, Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Displacements(In), 5), (Role::Datatype(In), 6), (Role::Root, 7), (Role::Comm, 8), (Role::NewRequest, 10)]);
+unsafe extern "C-unwind" fn gatherv_init_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, root: i32, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Gatherv_init_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::movement::gatherv(
@@ -1079,8 +1079,8 @@ unsafe extern "C-unwind" fn muster_gatherv_init_c(sendbuf: Pointer, sendcount: i
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_neighbor_allgather(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, comm: RawHandle) -> i32 {
+hooked!(muster_neighbor_allgather = neighbor_allgather, "MPI_Neighbor_allgather", NeighborAllgather, Blocking, [Word, Int, Handle(Of::Datatype), Word, Int, Handle(Of::Datatype), Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Comm, 6)]);
+unsafe extern "C-unwind" fn neighbor_allgather(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, comm: RawHandle) -> i32 {
     enter(&"MPI_Neighbor_allgather", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::topology::neighbor::neighbor_allgather(
@@ -1096,8 +1096,8 @@ unsafe extern "C-unwind" fn muster_neighbor_allgather(sendbuf: Pointer, sendcoun
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_neighbor_allgather_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, comm: RawHandle) -> i32 {
+hooked!(muster_neighbor_allgather_c = neighbor_allgather_c, "MPI_Neighbor_allgather_c", NeighborAllgather, Blocking, [Word, Count, Handle(Of::Datatype), Word, Count, Handle(Of::Datatype), Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Comm, 6)]);
+unsafe extern "C-unwind" fn neighbor_allgather_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, comm: RawHandle) -> i32 {
     enter(&"MPI_Neighbor_allgather_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::topology::neighbor::neighbor_allgather(
@@ -1113,8 +1113,8 @@ unsafe extern "C-unwind" fn muster_neighbor_allgather_c(sendbuf: Pointer, sendco
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_ineighbor_allgather(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_ineighbor_allgather = ineighbor_allgather, "MPI_Ineighbor_allgather", NeighborAllgather, Nonblocking, [Word, Int, Handle(Of::Datatype), Word, Int, Handle(Of::Datatype), Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Comm, 6), (Role::NewRequest, 7)]);
+unsafe extern "C-unwind" fn ineighbor_allgather(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Ineighbor_allgather", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::topology::neighbor::neighbor_allgather(
@@ -1130,8 +1130,8 @@ unsafe extern "C-unwind" fn muster_ineighbor_allgather(sendbuf: Pointer, sendcou
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_ineighbor_allgather_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_ineighbor_allgather_c = ineighbor_allgather_c, "MPI_Ineighbor_allgather_c", NeighborAllgather, Nonblocking, [Word, Count, Handle(Of::Datatype), Word, Count, Handle(Of::Datatype), Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Comm, 6), (Role::NewRequest, 7)]);
+unsafe extern "C-unwind" fn ineighbor_allgather_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Ineighbor_allgather_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::topology::neighbor::neighbor_allgather(
@@ -1147,8 +1147,8 @@ unsafe extern "C-unwind" fn muster_ineighbor_allgather_c(sendbuf: Pointer, sendc
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_neighbor_allgather_init(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_neighbor_allgather_init = neighbor_allgather_init, "MPI_Neighbor_allgather_init", NeighborAllgather, Persistent, [Word, Int, Handle(Of::Datatype), Word, Int, Handle(Of::Datatype), Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Comm, 6), (Role::NewRequest, 8)]);
+unsafe extern "C-unwind" fn neighbor_allgather_init(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Neighbor_allgather_init", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::topology::neighbor::neighbor_allgather(
@@ -1164,8 +1164,8 @@ unsafe extern "C-unwind" fn muster_neighbor_allgather_init(sendbuf: Pointer, sen
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_neighbor_allgather_init_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_neighbor_allgather_init_c = neighbor_allgather_init_c, "MPI_Neighbor_allgather_init_c", NeighborAllgather, Persistent, [Word, Count, Handle(Of::Datatype), Word, Count, Handle(Of::Datatype), Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Comm, 6), (Role::NewRequest, 8)]);
+unsafe extern "C-unwind" fn neighbor_allgather_init_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Neighbor_allgather_init_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::topology::neighbor::neighbor_allgather(
@@ -1181,8 +1181,8 @@ unsafe extern "C-unwind" fn muster_neighbor_allgather_init_c(sendbuf: Pointer, s
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_neighbor_allgatherv(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, comm: RawHandle) -> i32 {
+hooked!(muster_neighbor_allgatherv = neighbor_allgatherv, "MPI_Neighbor_allgatherv", NeighborAllgather, Blocking, [Word, Int, Handle(Of::Datatype), Word, Ints, Ints, Handle(Of::Datatype), Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Displacements(In), 5), (Role::Datatype(In), 6), (Role::Comm, 7)]);
+unsafe extern "C-unwind" fn neighbor_allgatherv(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, comm: RawHandle) -> i32 {
     enter(&"MPI_Neighbor_allgatherv", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::topology::neighbor::neighbor_allgatherv(
@@ -1199,8 +1199,8 @@ unsafe extern "C-unwind" fn muster_neighbor_allgatherv(sendbuf: Pointer, sendcou
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_neighbor_allgatherv_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, comm: RawHandle) -> i32 {
+hooked!(muster_neighbor_allgatherv_c = neighbor_allgatherv_c, "MPI_Neighbor_allgatherv_c", NeighborAllgather, Blocking, [Word, Count, Handle(Of::Datatype), Word, Counts, Words, Handle(Of::Datatype), Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Displacements(In), 5), (Role::Datatype(In), 6), (Role::Comm, 7)]);
+unsafe extern "C-unwind" fn neighbor_allgatherv_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, comm: RawHandle) -> i32 {
     enter(&"MPI_Neighbor_allgatherv_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::topology::neighbor::neighbor_allgatherv(
@@ -1217,8 +1217,8 @@ unsafe extern "C-unwind" fn muster_neighbor_allgatherv_c(sendbuf: Pointer, sendc
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_ineighbor_allgatherv(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_ineighbor_allgatherv = ineighbor_allgatherv, "MPI_Ineighbor_allgatherv", NeighborAllgather, Nonblocking, [Word, Int, Handle(Of::Datatype), Word, Ints, Ints, Handle(Of::Datatype), Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Displacements(In), 5), (Role::Datatype(In), 6), (Role::Comm, 7), (Role::NewRequest, 8)]);
+unsafe extern "C-unwind" fn ineighbor_allgatherv(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Ineighbor_allgatherv", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::topology::neighbor::neighbor_allgatherv(
@@ -1235,8 +1235,8 @@ unsafe extern "C-unwind" fn muster_ineighbor_allgatherv(sendbuf: Pointer, sendco
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_ineighbor_allgatherv_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_ineighbor_allgatherv_c = ineighbor_allgatherv_c, "MPI_Ineighbor_allgatherv_c", NeighborAllgather, Nonblocking, [Word, Count, Handle(Of::Datatype), Word, Counts, Words, Handle(Of::Datatype), Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Displacements(In), 5), (Role::Datatype(In), 6), (Role::Comm, 7), (Role::NewRequest, 8)]);
+unsafe extern "C-unwind" fn ineighbor_allgatherv_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Ineighbor_allgatherv_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::topology::neighbor::neighbor_allgatherv(
@@ -1253,8 +1253,8 @@ unsafe extern "C-unwind" fn muster_ineighbor_allgatherv_c(sendbuf: Pointer, send
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_neighbor_allgatherv_init(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_neighbor_allgatherv_init = neighbor_allgatherv_init, "MPI_Neighbor_allgatherv_init", NeighborAllgather, Persistent, [Word, Int, Handle(Of::Datatype), Word, Ints, Ints, Handle(Of::Datatype), Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Displacements(In), 5), (Role::Datatype(In), 6), (Role::Comm, 7), (Role::NewRequest, 9)]);
+unsafe extern "C-unwind" fn neighbor_allgatherv_init(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Neighbor_allgatherv_init", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::topology::neighbor::neighbor_allgatherv(
@@ -1271,8 +1271,8 @@ unsafe extern "C-unwind" fn muster_neighbor_allgatherv_init(sendbuf: Pointer, se
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_neighbor_allgatherv_init_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_neighbor_allgatherv_init_c = neighbor_allgatherv_init_c, "MPI_Neighbor_allgatherv_init_c", NeighborAllgather, Persistent, [Word, Count, Handle(Of::Datatype), Word, Counts, Words, Handle(Of::Datatype), Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Displacements(In), 5), (Role::Datatype(In), 6), (Role::Comm, 7), (Role::NewRequest, 9)]);
+unsafe extern "C-unwind" fn neighbor_allgatherv_init_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Neighbor_allgatherv_init_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::topology::neighbor::neighbor_allgatherv(
@@ -1289,8 +1289,8 @@ unsafe extern "C-unwind" fn muster_neighbor_allgatherv_init_c(sendbuf: Pointer, 
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_neighbor_alltoall(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, comm: RawHandle) -> i32 {
+hooked!(muster_neighbor_alltoall = neighbor_alltoall, "MPI_Neighbor_alltoall", NeighborAlltoall, Blocking, [Word, Int, Handle(Of::Datatype), Word, Int, Handle(Of::Datatype), Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Comm, 6)]);
+unsafe extern "C-unwind" fn neighbor_alltoall(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, comm: RawHandle) -> i32 {
     enter(&"MPI_Neighbor_alltoall", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::topology::neighbor::neighbor_alltoall(
@@ -1306,8 +1306,8 @@ unsafe extern "C-unwind" fn muster_neighbor_alltoall(sendbuf: Pointer, sendcount
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_neighbor_alltoall_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, comm: RawHandle) -> i32 {
+hooked!(muster_neighbor_alltoall_c = neighbor_alltoall_c, "MPI_Neighbor_alltoall_c", NeighborAlltoall, Blocking, [Word, Count, Handle(Of::Datatype), Word, Count, Handle(Of::Datatype), Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Comm, 6)]);
+unsafe extern "C-unwind" fn neighbor_alltoall_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, comm: RawHandle) -> i32 {
     enter(&"MPI_Neighbor_alltoall_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::topology::neighbor::neighbor_alltoall(
@@ -1323,8 +1323,8 @@ unsafe extern "C-unwind" fn muster_neighbor_alltoall_c(sendbuf: Pointer, sendcou
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_ineighbor_alltoall(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_ineighbor_alltoall = ineighbor_alltoall, "MPI_Ineighbor_alltoall", NeighborAlltoall, Nonblocking, [Word, Int, Handle(Of::Datatype), Word, Int, Handle(Of::Datatype), Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Comm, 6), (Role::NewRequest, 7)]);
+unsafe extern "C-unwind" fn ineighbor_alltoall(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Ineighbor_alltoall", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::topology::neighbor::neighbor_alltoall(
@@ -1340,8 +1340,8 @@ unsafe extern "C-unwind" fn muster_ineighbor_alltoall(sendbuf: Pointer, sendcoun
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_ineighbor_alltoall_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_ineighbor_alltoall_c = ineighbor_alltoall_c, "MPI_Ineighbor_alltoall_c", NeighborAlltoall, Nonblocking, [Word, Count, Handle(Of::Datatype), Word, Count, Handle(Of::Datatype), Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Comm, 6), (Role::NewRequest, 7)]);
+unsafe extern "C-unwind" fn ineighbor_alltoall_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Ineighbor_alltoall_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::topology::neighbor::neighbor_alltoall(
@@ -1357,8 +1357,8 @@ unsafe extern "C-unwind" fn muster_ineighbor_alltoall_c(sendbuf: Pointer, sendco
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_neighbor_alltoall_init(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_neighbor_alltoall_init = neighbor_alltoall_init, "MPI_Neighbor_alltoall_init", NeighborAlltoall, Persistent, [Word, Int, Handle(Of::Datatype), Word, Int, Handle(Of::Datatype), Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Comm, 6), (Role::NewRequest, 8)]);
+unsafe extern "C-unwind" fn neighbor_alltoall_init(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Neighbor_alltoall_init", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::topology::neighbor::neighbor_alltoall(
@@ -1374,8 +1374,8 @@ unsafe extern "C-unwind" fn muster_neighbor_alltoall_init(sendbuf: Pointer, send
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_neighbor_alltoall_init_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_neighbor_alltoall_init_c = neighbor_alltoall_init_c, "MPI_Neighbor_alltoall_init_c", NeighborAlltoall, Persistent, [Word, Count, Handle(Of::Datatype), Word, Count, Handle(Of::Datatype), Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Comm, 6), (Role::NewRequest, 8)]);
+unsafe extern "C-unwind" fn neighbor_alltoall_init_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Neighbor_alltoall_init_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::topology::neighbor::neighbor_alltoall(
@@ -1391,8 +1391,8 @@ unsafe extern "C-unwind" fn muster_neighbor_alltoall_init_c(sendbuf: Pointer, se
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_neighbor_alltoallv(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: RawHandle, comm: RawHandle) -> i32 {
+hooked!(muster_neighbor_alltoallv = neighbor_alltoallv, "MPI_Neighbor_alltoallv", NeighborAlltoall, Blocking, [Word, Ints, Ints, Handle(Of::Datatype), Word, Ints, Ints, Handle(Of::Datatype), Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Displacements(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 4), (Role::Count(In), 5), (Role::Displacements(In), 6), (Role::Datatype(In), 7), (Role::Comm, 8)]);
+unsafe extern "C-unwind" fn neighbor_alltoallv(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: RawHandle, comm: RawHandle) -> i32 {
     enter(&"MPI_Neighbor_alltoallv", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::topology::neighbor::neighbor_alltoallv(
@@ -1410,8 +1410,8 @@ unsafe extern "C-unwind" fn muster_neighbor_alltoallv(sendbuf: Pointer, sendcoun
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_neighbor_alltoallv_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: RawHandle, comm: RawHandle) -> i32 {
+hooked!(muster_neighbor_alltoallv_c = neighbor_alltoallv_c, "MPI_Neighbor_alltoallv_c", NeighborAlltoall, Blocking, [Word, Counts, Words, Handle(Of::Datatype), Word, Counts, Words, Handle(Of::Datatype), Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Displacements(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 4), (Role::Count(In), 5), (Role::Displacements(In), 6), (Role::Datatype(In), 7), (Role::Comm, 8)]);
+unsafe extern "C-unwind" fn neighbor_alltoallv_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: RawHandle, comm: RawHandle) -> i32 {
     enter(&"MPI_Neighbor_alltoallv_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::topology::neighbor::neighbor_alltoallv(
@@ -1429,8 +1429,8 @@ unsafe extern "C-unwind" fn muster_neighbor_alltoallv_c(sendbuf: Pointer, sendco
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_ineighbor_alltoallv(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_ineighbor_alltoallv = ineighbor_alltoallv, "MPI_Ineighbor_alltoallv", NeighborAlltoall, Nonblocking, [Word, Ints, Ints, Handle(Of::Datatype), Word, Ints, Ints, Handle(Of::Datatype), Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Displacements(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 4), (Role::Count(In), 5), (Role::Displacements(In), 6), (Role::Datatype(In), 7), (Role::Comm, 8), (Role::NewRequest, 9)]);
+unsafe extern "C-unwind" fn ineighbor_alltoallv(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Ineighbor_alltoallv", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::topology::neighbor::neighbor_alltoallv(
@@ -1448,8 +1448,8 @@ unsafe extern "C-unwind" fn muster_ineighbor_alltoallv(sendbuf: Pointer, sendcou
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_ineighbor_alltoallv_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_ineighbor_alltoallv_c = ineighbor_alltoallv_c, "MPI_Ineighbor_alltoallv_c", NeighborAlltoall, Nonblocking, [Word, Counts, Words, Handle(Of::Datatype), Word, Counts, Words, Handle(Of::Datatype), Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Displacements(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 4), (Role::Count(In), 5), (Role::Displacements(In), 6), (Role::Datatype(In), 7), (Role::Comm, 8), (Role::NewRequest, 9)]);
+unsafe extern "C-unwind" fn ineighbor_alltoallv_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Ineighbor_alltoallv_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::topology::neighbor::neighbor_alltoallv(
@@ -1467,8 +1467,8 @@ unsafe extern "C-unwind" fn muster_ineighbor_alltoallv_c(sendbuf: Pointer, sendc
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_neighbor_alltoallv_init(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_neighbor_alltoallv_init = neighbor_alltoallv_init, "MPI_Neighbor_alltoallv_init", NeighborAlltoall, Persistent, [Word, Ints, Ints, Handle(Of::Datatype), Word, Ints, Ints, Handle(Of::Datatype), Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Displacements(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 4), (Role::Count(In), 5), (Role::Displacements(In), 6), (Role::Datatype(In), 7), (Role::Comm, 8), (Role::NewRequest, 10)]);
+unsafe extern "C-unwind" fn neighbor_alltoallv_init(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Neighbor_alltoallv_init", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::topology::neighbor::neighbor_alltoallv(
@@ -1486,8 +1486,8 @@ unsafe extern "C-unwind" fn muster_neighbor_alltoallv_init(sendbuf: Pointer, sen
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_neighbor_alltoallv_init_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_neighbor_alltoallv_init_c = neighbor_alltoallv_init_c, "MPI_Neighbor_alltoallv_init_c", NeighborAlltoall, Persistent, [Word, Counts, Words, Handle(Of::Datatype), Word, Counts, Words, Handle(Of::Datatype), Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Displacements(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 4), (Role::Count(In), 5), (Role::Displacements(In), 6), (Role::Datatype(In), 7), (Role::Comm, 8), (Role::NewRequest, 10)]);
+unsafe extern "C-unwind" fn neighbor_alltoallv_init_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Neighbor_alltoallv_init_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::topology::neighbor::neighbor_alltoallv(
@@ -1505,8 +1505,8 @@ unsafe extern "C-unwind" fn muster_neighbor_alltoallv_init_c(sendbuf: Pointer, s
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_neighbor_alltoallw(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: RawHandle) -> i32 {
+hooked!(muster_neighbor_alltoallw = neighbor_alltoallw, "MPI_Neighbor_alltoallw", NeighborAlltoall, Blocking, [Word, Ints, Words, Handles(Of::Datatype), Word, Ints, Words, Handles(Of::Datatype), Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Displacements(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 4), (Role::Count(In), 5), (Role::Displacements(In), 6), (Role::Datatype(In), 7), (Role::Comm, 8)]);
+unsafe extern "C-unwind" fn neighbor_alltoallw(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: RawHandle) -> i32 {
     enter(&"MPI_Neighbor_alltoallw", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::topology::neighbor::neighbor_alltoallw(
@@ -1524,8 +1524,8 @@ unsafe extern "C-unwind" fn muster_neighbor_alltoallw(sendbuf: Pointer, sendcoun
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_neighbor_alltoallw_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: RawHandle) -> i32 {
+hooked!(muster_neighbor_alltoallw_c = neighbor_alltoallw_c, "MPI_Neighbor_alltoallw_c", NeighborAlltoall, Blocking, [Word, Counts, Words, Handles(Of::Datatype), Word, Counts, Words, Handles(Of::Datatype), Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Displacements(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 4), (Role::Count(In), 5), (Role::Displacements(In), 6), (Role::Datatype(In), 7), (Role::Comm, 8)]);
+unsafe extern "C-unwind" fn neighbor_alltoallw_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: RawHandle) -> i32 {
     enter(&"MPI_Neighbor_alltoallw_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::topology::neighbor::neighbor_alltoallw(
@@ -1543,8 +1543,8 @@ unsafe extern "C-unwind" fn muster_neighbor_alltoallw_c(sendbuf: Pointer, sendco
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_ineighbor_alltoallw(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_ineighbor_alltoallw = ineighbor_alltoallw, "MPI_Ineighbor_alltoallw", NeighborAlltoall, Nonblocking, [Word, Ints, Words, Handles(Of::Datatype), Word, Ints, Words, Handles(Of::Datatype), Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Displacements(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 4), (Role::Count(In), 5), (Role::Displacements(In), 6), (Role::Datatype(In), 7), (Role::Comm, 8), (Role::NewRequest, 9)]);
+unsafe extern "C-unwind" fn ineighbor_alltoallw(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Ineighbor_alltoallw", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::topology::neighbor::neighbor_alltoallw(
@@ -1562,8 +1562,8 @@ unsafe extern "C-unwind" fn muster_ineighbor_alltoallw(sendbuf: Pointer, sendcou
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_ineighbor_alltoallw_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_ineighbor_alltoallw_c = ineighbor_alltoallw_c, "MPI_Ineighbor_alltoallw_c", NeighborAlltoall, Nonblocking, [Word, Counts, Words, Handles(Of::Datatype), Word, Counts, Words, Handles(Of::Datatype), Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Displacements(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 4), (Role::Count(In), 5), (Role::Displacements(In), 6), (Role::Datatype(In), 7), (Role::Comm, 8), (Role::NewRequest, 9)]);
+unsafe extern "C-unwind" fn ineighbor_alltoallw_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Ineighbor_alltoallw_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::topology::neighbor::neighbor_alltoallw(
@@ -1581,8 +1581,8 @@ unsafe extern "C-unwind" fn muster_ineighbor_alltoallw_c(sendbuf: Pointer, sendc
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_neighbor_alltoallw_init(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_neighbor_alltoallw_init = neighbor_alltoallw_init, "MPI_Neighbor_alltoallw_init", NeighborAlltoall, Persistent, [Word, Ints, Words, Handles(Of::Datatype), Word, Ints, Words, Handles(Of::Datatype), Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Displacements(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 4), (Role::Count(In), 5), (Role::Displacements(In), 6), (Role::Datatype(In), 7), (Role::Comm, 8), (Role::NewRequest, 10)]);
+unsafe extern "C-unwind" fn neighbor_alltoallw_init(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Neighbor_alltoallw_init", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::topology::neighbor::neighbor_alltoallw(
@@ -1600,8 +1600,8 @@ unsafe extern "C-unwind" fn muster_neighbor_alltoallw_init(sendbuf: Pointer, sen
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_neighbor_alltoallw_init_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_neighbor_alltoallw_init_c = neighbor_alltoallw_init_c, "MPI_Neighbor_alltoallw_init_c", NeighborAlltoall, Persistent, [Word, Counts, Words, Handles(Of::Datatype), Word, Counts, Words, Handles(Of::Datatype), Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Displacements(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 4), (Role::Count(In), 5), (Role::Displacements(In), 6), (Role::Datatype(In), 7), (Role::Comm, 8), (Role::NewRequest, 10)]);
+unsafe extern "C-unwind" fn neighbor_alltoallw_init_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Neighbor_alltoallw_init_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::topology::neighbor::neighbor_alltoallw(
@@ -1619,8 +1619,8 @@ unsafe extern "C-unwind" fn muster_neighbor_alltoallw_init_c(sendbuf: Pointer, s
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_reduce(sendbuf: Pointer, recvbuf: Pointer, count: i32, datatype: RawHandle, op: RawHandle, root: i32, comm: RawHandle) -> i32 {
+hooked!(muster_reduce = reduce, "MPI_Reduce", Reduce, Blocking, [Word, Word, Int, Handle(Of::Datatype), Handle(Of::Op), Int, Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Root, 5), (Role::Comm, 6)]);
+unsafe extern "C-unwind" fn reduce(sendbuf: Pointer, recvbuf: Pointer, count: i32, datatype: RawHandle, op: RawHandle, root: i32, comm: RawHandle) -> i32 {
     enter(&"MPI_Reduce", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::reduction::reduce(
@@ -1636,8 +1636,8 @@ unsafe extern "C-unwind" fn muster_reduce(sendbuf: Pointer, recvbuf: Pointer, co
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_reduce_c(sendbuf: Pointer, recvbuf: Pointer, count: i64, datatype: RawHandle, op: RawHandle, root: i32, comm: RawHandle) -> i32 {
+hooked!(muster_reduce_c = reduce_c, "MPI_Reduce_c", Reduce, Blocking, [Word, Word, Count, Handle(Of::Datatype), Handle(Of::Op), Int, Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Root, 5), (Role::Comm, 6)]);
+unsafe extern "C-unwind" fn reduce_c(sendbuf: Pointer, recvbuf: Pointer, count: i64, datatype: RawHandle, op: RawHandle, root: i32, comm: RawHandle) -> i32 {
     enter(&"MPI_Reduce_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::reduction::reduce(
@@ -1653,8 +1653,8 @@ unsafe extern "C-unwind" fn muster_reduce_c(sendbuf: Pointer, recvbuf: Pointer, 
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_ireduce(sendbuf: Pointer, recvbuf: Pointer, count: i32, datatype: RawHandle, op: RawHandle, root: i32, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_ireduce = ireduce, "MPI_Ireduce", Reduce, Nonblocking, [Word, Word, Int, Handle(Of::Datatype), Handle(Of::Op), Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Root, 5), (Role::Comm, 6), (Role::NewRequest, 7)]);
+unsafe extern "C-unwind" fn ireduce(sendbuf: Pointer, recvbuf: Pointer, count: i32, datatype: RawHandle, op: RawHandle, root: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Ireduce", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::reduction::reduce(
@@ -1670,8 +1670,8 @@ unsafe extern "C-unwind" fn muster_ireduce(sendbuf: Pointer, recvbuf: Pointer, c
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_ireduce_c(sendbuf: Pointer, recvbuf: Pointer, count: i64, datatype: RawHandle, op: RawHandle, root: i32, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_ireduce_c = ireduce_c, "MPI_Ireduce_c", Reduce, Nonblocking, [Word, Word, Count, Handle(Of::Datatype), Handle(Of::Op), Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Root, 5), (Role::Comm, 6), (Role::NewRequest, 7)]);
+unsafe extern "C-unwind" fn ireduce_c(sendbuf: Pointer, recvbuf: Pointer, count: i64, datatype: RawHandle, op: RawHandle, root: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Ireduce_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::reduction::reduce(
@@ -1687,8 +1687,8 @@ unsafe extern "C-unwind" fn muster_ireduce_c(sendbuf: Pointer, recvbuf: Pointer,
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_reduce_init(sendbuf: Pointer, recvbuf: Pointer, count: i32, datatype: RawHandle, op: RawHandle, root: i32, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_reduce_init = reduce_init, "MPI_Reduce_init", Reduce, Persistent, [Word, Word, Int, Handle(Of::Datatype), Handle(Of::Op), Int, Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Root, 5), (Role::Comm, 6), (Role::NewRequest, 8)]);
+unsafe extern "C-unwind" fn reduce_init(sendbuf: Pointer, recvbuf: Pointer, count: i32, datatype: RawHandle, op: RawHandle, root: i32, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Reduce_init", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::reduction::reduce(
@@ -1704,8 +1704,8 @@ unsafe extern "C-unwind" fn muster_reduce_init(sendbuf: Pointer, recvbuf: Pointe
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_reduce_init_c(sendbuf: Pointer, recvbuf: Pointer, count: i64, datatype: RawHandle, op: RawHandle, root: i32, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_reduce_init_c = reduce_init_c, "MPI_Reduce_init_c", Reduce, Persistent, [Word, Word, Count, Handle(Of::Datatype), Handle(Of::Op), Int, Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Root, 5), (Role::Comm, 6), (Role::NewRequest, 8)]);
+unsafe extern "C-unwind" fn reduce_init_c(sendbuf: Pointer, recvbuf: Pointer, count: i64, datatype: RawHandle, op: RawHandle, root: i32, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Reduce_init_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::reduction::reduce(
@@ -1721,8 +1721,8 @@ unsafe extern "C-unwind" fn muster_reduce_init_c(sendbuf: Pointer, recvbuf: Poin
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_reduce_scatter(sendbuf: Pointer, recvbuf: Pointer, recvcounts: Pointer, datatype: RawHandle, op: RawHandle, comm: RawHandle) -> i32 {
+hooked!(muster_reduce_scatter = reduce_scatter, "MPI_Reduce_scatter", ReduceScatter, Blocking, [Word, Word, Ints, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Comm, 5)]);
+unsafe extern "C-unwind" fn reduce_scatter(sendbuf: Pointer, recvbuf: Pointer, recvcounts: Pointer, datatype: RawHandle, op: RawHandle, comm: RawHandle) -> i32 {
     enter(&"MPI_Reduce_scatter", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::reduction::reduce_scatter(
@@ -1737,8 +1737,8 @@ unsafe extern "C-unwind" fn muster_reduce_scatter(sendbuf: Pointer, recvbuf: Poi
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_reduce_scatter_c(sendbuf: Pointer, recvbuf: Pointer, recvcounts: Pointer, datatype: RawHandle, op: RawHandle, comm: RawHandle) -> i32 {
+hooked!(muster_reduce_scatter_c = reduce_scatter_c, "MPI_Reduce_scatter_c", ReduceScatter, Blocking, [Word, Word, Counts, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Comm, 5)]);
+unsafe extern "C-unwind" fn reduce_scatter_c(sendbuf: Pointer, recvbuf: Pointer, recvcounts: Pointer, datatype: RawHandle, op: RawHandle, comm: RawHandle) -> i32 {
     enter(&"MPI_Reduce_scatter_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::reduction::reduce_scatter(
@@ -1753,8 +1753,8 @@ unsafe extern "C-unwind" fn muster_reduce_scatter_c(sendbuf: Pointer, recvbuf: P
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_ireduce_scatter(sendbuf: Pointer, recvbuf: Pointer, recvcounts: Pointer, datatype: RawHandle, op: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_ireduce_scatter = ireduce_scatter, "MPI_Ireduce_scatter", ReduceScatter, Nonblocking, [Word, Word, Ints, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
+unsafe extern "C-unwind" fn ireduce_scatter(sendbuf: Pointer, recvbuf: Pointer, recvcounts: Pointer, datatype: RawHandle, op: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Ireduce_scatter", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::reduction::reduce_scatter(
@@ -1769,8 +1769,8 @@ unsafe extern "C-unwind" fn muster_ireduce_scatter(sendbuf: Pointer, recvbuf: Po
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_ireduce_scatter_c(sendbuf: Pointer, recvbuf: Pointer, recvcounts: Pointer, datatype: RawHandle, op: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_ireduce_scatter_c = ireduce_scatter_c, "MPI_Ireduce_scatter_c", ReduceScatter, Nonblocking, [Word, Word, Counts, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
+unsafe extern "C-unwind" fn ireduce_scatter_c(sendbuf: Pointer, recvbuf: Pointer, recvcounts: Pointer, datatype: RawHandle, op: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Ireduce_scatter_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::reduction::reduce_scatter(
@@ -1785,8 +1785,8 @@ unsafe extern "C-unwind" fn muster_ireduce_scatter_c(sendbuf: Pointer, recvbuf: 
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_reduce_scatter_init(sendbuf: Pointer, recvbuf: Pointer, recvcounts: Pointer, datatype: RawHandle, op: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_reduce_scatter_init = reduce_scatter_init, "MPI_Reduce_scatter_init", ReduceScatter, Persistent, [Word, Word, Ints, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Comm, 5), (Role::NewRequest, 7)]);
+unsafe extern "C-unwind" fn reduce_scatter_init(sendbuf: Pointer, recvbuf: Pointer, recvcounts: Pointer, datatype: RawHandle, op: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Reduce_scatter_init", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::reduction::reduce_scatter(
@@ -1801,8 +1801,8 @@ unsafe extern "C-unwind" fn muster_reduce_scatter_init(sendbuf: Pointer, recvbuf
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_reduce_scatter_init_c(sendbuf: Pointer, recvbuf: Pointer, recvcounts: Pointer, datatype: RawHandle, op: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_reduce_scatter_init_c = reduce_scatter_init_c, "MPI_Reduce_scatter_init_c", ReduceScatter, Persistent, [Word, Word, Counts, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Comm, 5), (Role::NewRequest, 7)]);
+unsafe extern "C-unwind" fn reduce_scatter_init_c(sendbuf: Pointer, recvbuf: Pointer, recvcounts: Pointer, datatype: RawHandle, op: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Reduce_scatter_init_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::reduction::reduce_scatter(
@@ -1817,8 +1817,8 @@ unsafe extern "C-unwind" fn muster_reduce_scatter_init_c(sendbuf: Pointer, recvb
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_reduce_scatter_block(sendbuf: Pointer, recvbuf: Pointer, recvcount: i32, datatype: RawHandle, op: RawHandle, comm: RawHandle) -> i32 {
+hooked!(muster_reduce_scatter_block = reduce_scatter_block, "MPI_Reduce_scatter_block", ReduceScatter, Blocking, [Word, Word, Int, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Comm, 5)]);
+unsafe extern "C-unwind" fn reduce_scatter_block(sendbuf: Pointer, recvbuf: Pointer, recvcount: i32, datatype: RawHandle, op: RawHandle, comm: RawHandle) -> i32 {
     enter(&"MPI_Reduce_scatter_block", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::reduction::reduce_scatter_block(
@@ -1833,8 +1833,8 @@ unsafe extern "C-unwind" fn muster_reduce_scatter_block(sendbuf: Pointer, recvbu
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_reduce_scatter_block_c(sendbuf: Pointer, recvbuf: Pointer, recvcount: i64, datatype: RawHandle, op: RawHandle, comm: RawHandle) -> i32 {
+hooked!(muster_reduce_scatter_block_c = reduce_scatter_block_c, "MPI_Reduce_scatter_block_c", ReduceScatter, Blocking, [Word, Word, Count, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Comm, 5)]);
+unsafe extern "C-unwind" fn reduce_scatter_block_c(sendbuf: Pointer, recvbuf: Pointer, recvcount: i64, datatype: RawHandle, op: RawHandle, comm: RawHandle) -> i32 {
     enter(&"MPI_Reduce_scatter_block_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::reduction::reduce_scatter_block(
@@ -1849,8 +1849,8 @@ unsafe extern "C-unwind" fn muster_reduce_scatter_block_c(sendbuf: Pointer, recv
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_ireduce_scatter_block(sendbuf: Pointer, recvbuf: Pointer, recvcount: i32, datatype: RawHandle, op: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_ireduce_scatter_block = ireduce_scatter_block, "MPI_Ireduce_scatter_block", ReduceScatter, Nonblocking, [Word, Word, Int, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
+unsafe extern "C-unwind" fn ireduce_scatter_block(sendbuf: Pointer, recvbuf: Pointer, recvcount: i32, datatype: RawHandle, op: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Ireduce_scatter_block", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::reduction::reduce_scatter_block(
@@ -1865,8 +1865,8 @@ unsafe extern "C-unwind" fn muster_ireduce_scatter_block(sendbuf: Pointer, recvb
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_ireduce_scatter_block_c(sendbuf: Pointer, recvbuf: Pointer, recvcount: i64, datatype: RawHandle, op: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_ireduce_scatter_block_c = ireduce_scatter_block_c, "MPI_Ireduce_scatter_block_c", ReduceScatter, Nonblocking, [Word, Word, Count, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
+unsafe extern "C-unwind" fn ireduce_scatter_block_c(sendbuf: Pointer, recvbuf: Pointer, recvcount: i64, datatype: RawHandle, op: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Ireduce_scatter_block_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::reduction::reduce_scatter_block(
@@ -1881,8 +1881,8 @@ unsafe extern "C-unwind" fn muster_ireduce_scatter_block_c(sendbuf: Pointer, rec
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_reduce_scatter_block_init(sendbuf: Pointer, recvbuf: Pointer, recvcount: i32, datatype: RawHandle, op: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_reduce_scatter_block_init = reduce_scatter_block_init, "MPI_Reduce_scatter_block_init", ReduceScatter, Persistent, [Word, Word, Int, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Comm, 5), (Role::NewRequest, 7)]);
+unsafe extern "C-unwind" fn reduce_scatter_block_init(sendbuf: Pointer, recvbuf: Pointer, recvcount: i32, datatype: RawHandle, op: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Reduce_scatter_block_init", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::reduction::reduce_scatter_block(
@@ -1897,8 +1897,8 @@ unsafe extern "C-unwind" fn muster_reduce_scatter_block_init(sendbuf: Pointer, r
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_reduce_scatter_block_init_c(sendbuf: Pointer, recvbuf: Pointer, recvcount: i64, datatype: RawHandle, op: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_reduce_scatter_block_init_c = reduce_scatter_block_init_c, "MPI_Reduce_scatter_block_init_c", ReduceScatter, Persistent, [Word, Word, Count, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Comm, 5), (Role::NewRequest, 7)]);
+unsafe extern "C-unwind" fn reduce_scatter_block_init_c(sendbuf: Pointer, recvbuf: Pointer, recvcount: i64, datatype: RawHandle, op: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Reduce_scatter_block_init_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::reduction::reduce_scatter_block(
@@ -1913,8 +1913,8 @@ unsafe extern "C-unwind" fn muster_reduce_scatter_block_init_c(sendbuf: Pointer,
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_scan(sendbuf: Pointer, recvbuf: Pointer, count: i32, datatype: RawHandle, op: RawHandle, comm: RawHandle) -> i32 {
+hooked!(muster_scan = scan, "MPI_Scan", Scan, Blocking, [Word, Word, Int, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Comm, 5)]);
+unsafe extern "C-unwind" fn scan(sendbuf: Pointer, recvbuf: Pointer, count: i32, datatype: RawHandle, op: RawHandle, comm: RawHandle) -> i32 {
     enter(&"MPI_Scan", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::reduction::scan(
@@ -1929,8 +1929,8 @@ unsafe extern "C-unwind" fn muster_scan(sendbuf: Pointer, recvbuf: Pointer, coun
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_scan_c(sendbuf: Pointer, recvbuf: Pointer, count: i64, datatype: RawHandle, op: RawHandle, comm: RawHandle) -> i32 {
+hooked!(muster_scan_c = scan_c, "MPI_Scan_c", Scan, Blocking, [Word, Word, Count, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Comm, 5)]);
+unsafe extern "C-unwind" fn scan_c(sendbuf: Pointer, recvbuf: Pointer, count: i64, datatype: RawHandle, op: RawHandle, comm: RawHandle) -> i32 {
     enter(&"MPI_Scan_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::reduction::scan(
@@ -1945,8 +1945,8 @@ unsafe extern "C-unwind" fn muster_scan_c(sendbuf: Pointer, recvbuf: Pointer, co
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_iscan(sendbuf: Pointer, recvbuf: Pointer, count: i32, datatype: RawHandle, op: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_iscan = iscan, "MPI_Iscan", Scan, Nonblocking, [Word, Word, Int, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
+unsafe extern "C-unwind" fn iscan(sendbuf: Pointer, recvbuf: Pointer, count: i32, datatype: RawHandle, op: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Iscan", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::reduction::scan(
@@ -1961,8 +1961,8 @@ unsafe extern "C-unwind" fn muster_iscan(sendbuf: Pointer, recvbuf: Pointer, cou
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_iscan_c(sendbuf: Pointer, recvbuf: Pointer, count: i64, datatype: RawHandle, op: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_iscan_c = iscan_c, "MPI_Iscan_c", Scan, Nonblocking, [Word, Word, Count, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
+unsafe extern "C-unwind" fn iscan_c(sendbuf: Pointer, recvbuf: Pointer, count: i64, datatype: RawHandle, op: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Iscan_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::reduction::scan(
@@ -1977,8 +1977,8 @@ unsafe extern "C-unwind" fn muster_iscan_c(sendbuf: Pointer, recvbuf: Pointer, c
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_scan_init(sendbuf: Pointer, recvbuf: Pointer, count: i32, datatype: RawHandle, op: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_scan_init = scan_init, "MPI_Scan_init", Scan, Persistent, [Word, Word, Int, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Comm, 5), (Role::NewRequest, 7)]);
+unsafe extern "C-unwind" fn scan_init(sendbuf: Pointer, recvbuf: Pointer, count: i32, datatype: RawHandle, op: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Scan_init", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::reduction::scan(
@@ -1993,8 +1993,8 @@ unsafe extern "C-unwind" fn muster_scan_init(sendbuf: Pointer, recvbuf: Pointer,
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_scan_init_c(sendbuf: Pointer, recvbuf: Pointer, count: i64, datatype: RawHandle, op: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_scan_init_c = scan_init_c, "MPI_Scan_init_c", Scan, Persistent, [Word, Word, Count, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Comm, 5), (Role::NewRequest, 7)]);
+unsafe extern "C-unwind" fn scan_init_c(sendbuf: Pointer, recvbuf: Pointer, count: i64, datatype: RawHandle, op: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Scan_init_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::reduction::scan(
@@ -2009,8 +2009,8 @@ unsafe extern "C-unwind" fn muster_scan_init_c(sendbuf: Pointer, recvbuf: Pointe
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_scatter(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, root: i32, comm: RawHandle) -> i32 {
+hooked!(muster_scatter = scatter, "MPI_Scatter", Scatter, Blocking, [Word, Int, Handle(Of::Datatype), Word, Int, Handle(Of::Datatype), Int, Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Root, 6), (Role::Comm, 7)]);
+unsafe extern "C-unwind" fn scatter(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, root: i32, comm: RawHandle) -> i32 {
     enter(&"MPI_Scatter", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::movement::scatter(
@@ -2027,8 +2027,8 @@ unsafe extern "C-unwind" fn muster_scatter(sendbuf: Pointer, sendcount: i32, sen
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_scatter_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, root: i32, comm: RawHandle) -> i32 {
+hooked!(muster_scatter_c = scatter_c, "MPI_Scatter_c", Scatter, Blocking, [Word, Count, Handle(Of::Datatype), Word, Count, Handle(Of::Datatype), Int, Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Root, 6), (Role::Comm, 7)]);
+unsafe extern "C-unwind" fn scatter_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, root: i32, comm: RawHandle) -> i32 {
     enter(&"MPI_Scatter_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::movement::scatter(
@@ -2045,8 +2045,8 @@ unsafe extern "C-unwind" fn muster_scatter_c(sendbuf: Pointer, sendcount: i64, s
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_iscatter(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, root: i32, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_iscatter = iscatter, "MPI_Iscatter", Scatter, Nonblocking, [Word, Int, Handle(Of::Datatype), Word, Int, Handle(Of::Datatype), Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Root, 6), (Role::Comm, 7), (Role::NewRequest, 8)]);
+unsafe extern "C-unwind" fn iscatter(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, root: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Iscatter", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::movement::scatter(
@@ -2063,8 +2063,8 @@ unsafe extern "C-unwind" fn muster_iscatter(sendbuf: Pointer, sendcount: i32, se
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_iscatter_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, root: i32, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_iscatter_c = iscatter_c, "MPI_Iscatter_c", Scatter, Nonblocking, [Word, Count, Handle(Of::Datatype), Word, Count, Handle(Of::Datatype), Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Root, 6), (Role::Comm, 7), (Role::NewRequest, 8)]);
+unsafe extern "C-unwind" fn iscatter_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, root: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Iscatter_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::movement::scatter(
@@ -2081,8 +2081,8 @@ unsafe extern "C-unwind" fn muster_iscatter_c(sendbuf: Pointer, sendcount: i64, 
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_scatter_init(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, root: i32, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_scatter_init = scatter_init, "MPI_Scatter_init", Scatter, Persistent, [Word, Int, Handle(Of::Datatype), Word, Int, Handle(Of::Datatype), Int, Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Root, 6), (Role::Comm, 7), (Role::NewRequest, 9)]);
+unsafe extern "C-unwind" fn scatter_init(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, root: i32, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Scatter_init", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::movement::scatter(
@@ -2099,8 +2099,8 @@ unsafe extern "C-unwind" fn muster_scatter_init(sendbuf: Pointer, sendcount: i32
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_scatter_init_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, root: i32, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_scatter_init_c = scatter_init_c, "MPI_Scatter_init_c", Scatter, Persistent, [Word, Count, Handle(Of::Datatype), Word, Count, Handle(Of::Datatype), Int, Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Root, 6), (Role::Comm, 7), (Role::NewRequest, 9)]);
+unsafe extern "C-unwind" fn scatter_init_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, root: i32, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Scatter_init_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::movement::scatter(
@@ -2117,8 +2117,8 @@ unsafe extern "C-unwind" fn muster_scatter_init_c(sendbuf: Pointer, sendcount: i
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_scatterv(sendbuf: Pointer, sendcounts: Pointer, displs: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, root: i32, comm: RawHandle) -> i32 {
+hooked!(muster_scatterv = scatterv, "MPI_Scatterv", Scatter, Blocking, [Word, Ints, Ints, Handle(Of::Datatype), Word, Int, Handle(Of::Datatype), Int, Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Displacements(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 4), (Role::Count(In), 5), (Role::Datatype(In), 6), (Role::Root, 7), (Role::Comm, 8)]);
+unsafe extern "C-unwind" fn scatterv(sendbuf: Pointer, sendcounts: Pointer, displs: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, root: i32, comm: RawHandle) -> i32 {
     enter(&"MPI_Scatterv", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::movement::scatterv(
@@ -2136,8 +2136,8 @@ unsafe extern "C-unwind" fn muster_scatterv(sendbuf: Pointer, sendcounts: Pointe
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_scatterv_c(sendbuf: Pointer, sendcounts: Pointer, displs: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, root: i32, comm: RawHandle) -> i32 {
+hooked!(muster_scatterv_c = scatterv_c, "MPI_Scatterv_c", Scatter, Blocking, [Word, Counts, Words, Handle(Of::Datatype), Word, Count, Handle(Of::Datatype), Int, Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Displacements(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 4), (Role::Count(In), 5), (Role::Datatype(In), 6), (Role::Root, 7), (Role::Comm, 8)]);
+unsafe extern "C-unwind" fn scatterv_c(sendbuf: Pointer, sendcounts: Pointer, displs: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, root: i32, comm: RawHandle) -> i32 {
     enter(&"MPI_Scatterv_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::movement::scatterv(
@@ -2155,8 +2155,8 @@ unsafe extern "C-unwind" fn muster_scatterv_c(sendbuf: Pointer, sendcounts: Poin
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_iscatterv(sendbuf: Pointer, sendcounts: Pointer, displs: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, root: i32, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_iscatterv = iscatterv, "MPI_Iscatterv", Scatter, Nonblocking, [Word, Ints, Ints, Handle(Of::Datatype), Word, Int, Handle(Of::Datatype), Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Displacements(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 4), (Role::Count(In), 5), (Role::Datatype(In), 6), (Role::Root, 7), (Role::Comm, 8), (Role::NewRequest, 9)]);
+unsafe extern "C-unwind" fn iscatterv(sendbuf: Pointer, sendcounts: Pointer, displs: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, root: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Iscatterv", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::movement::scatterv(
@@ -2174,8 +2174,8 @@ unsafe extern "C-unwind" fn muster_iscatterv(sendbuf: Pointer, sendcounts: Point
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_iscatterv_c(sendbuf: Pointer, sendcounts: Pointer, displs: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, root: i32, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_iscatterv_c = iscatterv_c, "MPI_Iscatterv_c", Scatter, Nonblocking, [Word, Counts, Words, Handle(Of::Datatype), Word, Count, Handle(Of::Datatype), Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Displacements(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 4), (Role::Count(In), 5), (Role::Datatype(In), 6), (Role::Root, 7), (Role::Comm, 8), (Role::NewRequest, 9)]);
+unsafe extern "C-unwind" fn iscatterv_c(sendbuf: Pointer, sendcounts: Pointer, displs: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, root: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Iscatterv_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::movement::scatterv(
@@ -2193,8 +2193,8 @@ unsafe extern "C-unwind" fn muster_iscatterv_c(sendbuf: Pointer, sendcounts: Poi
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_scatterv_init(sendbuf: Pointer, sendcounts: Pointer, displs: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, root: i32, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_scatterv_init = scatterv_init, "MPI_Scatterv_init", Scatter, Persistent, [Word, Ints, Ints, Handle(Of::Datatype), Word, Int, Handle(Of::Datatype), Int, Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Displacements(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 4), (Role::Count(In), 5), (Role::Datatype(In), 6), (Role::Root, 7), (Role::Comm, 8), (Role::NewRequest, 10)]);
+unsafe extern "C-unwind" fn scatterv_init(sendbuf: Pointer, sendcounts: Pointer, displs: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, root: i32, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Scatterv_init", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::movement::scatterv(
@@ -2212,8 +2212,8 @@ unsafe extern "C-unwind" fn muster_scatterv_init(sendbuf: Pointer, sendcounts: P
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_scatterv_init_c(sendbuf: Pointer, sendcounts: Pointer, displs: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, root: i32, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_scatterv_init_c = scatterv_init_c, "MPI_Scatterv_init_c", Scatter, Persistent, [Word, Counts, Words, Handle(Of::Datatype), Word, Count, Handle(Of::Datatype), Int, Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Displacements(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 4), (Role::Count(In), 5), (Role::Datatype(In), 6), (Role::Root, 7), (Role::Comm, 8), (Role::NewRequest, 10)]);
+unsafe extern "C-unwind" fn scatterv_init_c(sendbuf: Pointer, sendcounts: Pointer, displs: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, root: i32, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Scatterv_init_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::collective::movement::scatterv(

@@ -2,8 +2,8 @@
 
 use crate::entry::glue::*;
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_comm_compare(comm1: RawHandle, comm2: RawHandle, result: Pointer) -> i32 {
+hooked!(muster_comm_compare = comm_compare, "MPI_Comm_compare", Other, Blocking, [Handle(Of::Comm), Handle(Of::Comm), Word], []);
+unsafe extern "C-unwind" fn comm_compare(comm1: RawHandle, comm2: RawHandle, result: Pointer) -> i32 {
     enter(&"MPI_Comm_compare", Blame::Communicator(comm1), || unsafe {
         running()?;
         calls::comm::comm_compare(
@@ -14,8 +14,8 @@ unsafe extern "C-unwind" fn muster_comm_compare(comm1: RawHandle, comm2: RawHand
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_comm_create(comm: RawHandle, group: RawHandle, newcomm: Pointer) -> i32 {
+hooked!(muster_comm_create = comm_create, "MPI_Comm_create", Construct, Blocking, [Handle(Of::Comm), Handle(Of::Group), OutHandle(Of::Comm)], [(Role::Comm, 0), (Role::Group, 1)]);
+unsafe extern "C-unwind" fn comm_create(comm: RawHandle, group: RawHandle, newcomm: Pointer) -> i32 {
     enter(&"MPI_Comm_create", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::comm::construct::comm_create(
@@ -26,8 +26,8 @@ unsafe extern "C-unwind" fn muster_comm_create(comm: RawHandle, group: RawHandle
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_comm_create_from_group(group: RawHandle, stringtag: Pointer, info: RawHandle, errhandler: RawHandle, newcomm: Pointer) -> i32 {
+hooked!(muster_comm_create_from_group = comm_create_from_group, "MPI_Comm_create_from_group", Other, Blocking, [Handle(Of::Group), Word, Handle(Of::Info), Handle(Of::Errhandler), OutHandle(Of::Comm)], []);
+unsafe extern "C-unwind" fn comm_create_from_group(group: RawHandle, stringtag: Pointer, info: RawHandle, errhandler: RawHandle, newcomm: Pointer) -> i32 {
     enter(&"MPI_Comm_create_from_group", Blame::Errhandler(errhandler), || unsafe {
         running()?;
         calls::comm::construct::comm_create_from_group(
@@ -40,8 +40,8 @@ unsafe extern "C-unwind" fn muster_comm_create_from_group(group: RawHandle, stri
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_comm_create_group(comm: RawHandle, group: RawHandle, tag: i32, newcomm: Pointer) -> i32 {
+hooked!(muster_comm_create_group = comm_create_group, "MPI_Comm_create_group", Other, Blocking, [Handle(Of::Comm), Handle(Of::Group), Int, OutHandle(Of::Comm)], []);
+unsafe extern "C-unwind" fn comm_create_group(comm: RawHandle, group: RawHandle, tag: i32, newcomm: Pointer) -> i32 {
     enter(&"MPI_Comm_create_group", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::comm::construct::comm_create_group(
@@ -53,8 +53,8 @@ unsafe extern "C-unwind" fn muster_comm_create_group(comm: RawHandle, group: Raw
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_comm_dup(comm: RawHandle, newcomm: Pointer) -> i32 {
+hooked!(muster_comm_dup = comm_dup, "MPI_Comm_dup", Construct, Blocking, [Handle(Of::Comm), OutHandle(Of::Comm)], [(Role::Comm, 0)]);
+unsafe extern "C-unwind" fn comm_dup(comm: RawHandle, newcomm: Pointer) -> i32 {
     enter(&"MPI_Comm_dup", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::comm::construct::comm_dup(
@@ -64,8 +64,8 @@ unsafe extern "C-unwind" fn muster_comm_dup(comm: RawHandle, newcomm: Pointer) -
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_comm_dup_with_info(comm: RawHandle, info: RawHandle, newcomm: Pointer) -> i32 {
+hooked!(muster_comm_dup_with_info = comm_dup_with_info, "MPI_Comm_dup_with_info", Construct, Blocking, [Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Comm)], [(Role::Comm, 0)]);
+unsafe extern "C-unwind" fn comm_dup_with_info(comm: RawHandle, info: RawHandle, newcomm: Pointer) -> i32 {
     enter(&"MPI_Comm_dup_with_info", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::comm::construct::comm_dup_with_info(
@@ -76,8 +76,8 @@ unsafe extern "C-unwind" fn muster_comm_dup_with_info(comm: RawHandle, info: Raw
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_comm_free(comm: Pointer) -> i32 {
+hooked!(muster_comm_free = comm_free, "MPI_Comm_free", CommFree, Blocking, [InOutHandle(Of::Comm)], [(Role::Comm, 0)]);
+unsafe extern "C-unwind" fn comm_free(comm: Pointer) -> i32 {
     enter(&"MPI_Comm_free", Blame::Communicator(unsafe { RawHandle::behind(comm) }), || unsafe {
         running()?;
         calls::comm::comm_free(
@@ -86,8 +86,8 @@ unsafe extern "C-unwind" fn muster_comm_free(comm: Pointer) -> i32 {
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_comm_get_info(comm: RawHandle, info_used: Pointer) -> i32 {
+hooked!(muster_comm_get_info = comm_get_info, "MPI_Comm_get_info", Other, Blocking, [Handle(Of::Comm), OutHandle(Of::Info)], []);
+unsafe extern "C-unwind" fn comm_get_info(comm: RawHandle, info_used: Pointer) -> i32 {
     enter(&"MPI_Comm_get_info", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::comm::hints::comm_get_info(
@@ -97,8 +97,8 @@ unsafe extern "C-unwind" fn muster_comm_get_info(comm: RawHandle, info_used: Poi
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_comm_group(comm: RawHandle, group: Pointer) -> i32 {
+hooked!(muster_comm_group = comm_group, "MPI_Comm_group", Other, Blocking, [Handle(Of::Comm), OutHandle(Of::Group)], []);
+unsafe extern "C-unwind" fn comm_group(comm: RawHandle, group: Pointer) -> i32 {
     enter(&"MPI_Comm_group", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::comm::comm_group(
@@ -108,8 +108,8 @@ unsafe extern "C-unwind" fn muster_comm_group(comm: RawHandle, group: Pointer) -
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_comm_idup(comm: RawHandle, newcomm: Pointer, request: Pointer) -> i32 {
+hooked!(muster_comm_idup = comm_idup, "MPI_Comm_idup", Construct, Nonblocking, [Handle(Of::Comm), OutHandle(Of::Comm), OutHandle(Of::Request)], [(Role::Comm, 0), (Role::NewRequest, 2)]);
+unsafe extern "C-unwind" fn comm_idup(comm: RawHandle, newcomm: Pointer, request: Pointer) -> i32 {
     enter(&"MPI_Comm_idup", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::comm::construct::comm_idup(
@@ -120,8 +120,8 @@ unsafe extern "C-unwind" fn muster_comm_idup(comm: RawHandle, newcomm: Pointer, 
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_comm_idup_with_info(comm: RawHandle, info: RawHandle, newcomm: Pointer, request: Pointer) -> i32 {
+hooked!(muster_comm_idup_with_info = comm_idup_with_info, "MPI_Comm_idup_with_info", Construct, Nonblocking, [Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Comm), OutHandle(Of::Request)], [(Role::Comm, 0), (Role::NewRequest, 3)]);
+unsafe extern "C-unwind" fn comm_idup_with_info(comm: RawHandle, info: RawHandle, newcomm: Pointer, request: Pointer) -> i32 {
     enter(&"MPI_Comm_idup_with_info", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::comm::construct::comm_idup_with_info(
@@ -133,8 +133,8 @@ unsafe extern "C-unwind" fn muster_comm_idup_with_info(comm: RawHandle, info: Ra
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_comm_rank(comm: RawHandle, rank: Pointer) -> i32 {
+hooked!(muster_comm_rank = comm_rank, "MPI_Comm_rank", Other, Blocking, [Handle(Of::Comm), Word], []);
+unsafe extern "C-unwind" fn comm_rank(comm: RawHandle, rank: Pointer) -> i32 {
     enter(&"MPI_Comm_rank", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::comm::comm_rank(
@@ -144,8 +144,8 @@ unsafe extern "C-unwind" fn muster_comm_rank(comm: RawHandle, rank: Pointer) -> 
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_comm_remote_group(comm: RawHandle, group: Pointer) -> i32 {
+hooked!(muster_comm_remote_group = comm_remote_group, "MPI_Comm_remote_group", Other, Blocking, [Handle(Of::Comm), OutHandle(Of::Group)], []);
+unsafe extern "C-unwind" fn comm_remote_group(comm: RawHandle, group: Pointer) -> i32 {
     enter(&"MPI_Comm_remote_group", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::comm::comm_remote_group(
@@ -155,8 +155,8 @@ unsafe extern "C-unwind" fn muster_comm_remote_group(comm: RawHandle, group: Poi
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_comm_remote_size(comm: RawHandle, size: Pointer) -> i32 {
+hooked!(muster_comm_remote_size = comm_remote_size, "MPI_Comm_remote_size", Other, Blocking, [Handle(Of::Comm), Word], []);
+unsafe extern "C-unwind" fn comm_remote_size(comm: RawHandle, size: Pointer) -> i32 {
     enter(&"MPI_Comm_remote_size", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::comm::comm_remote_size(
@@ -166,8 +166,8 @@ unsafe extern "C-unwind" fn muster_comm_remote_size(comm: RawHandle, size: Point
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_comm_set_info(comm: RawHandle, info: RawHandle) -> i32 {
+hooked!(muster_comm_set_info = comm_set_info, "MPI_Comm_set_info", Other, Blocking, [Handle(Of::Comm), Handle(Of::Info)], []);
+unsafe extern "C-unwind" fn comm_set_info(comm: RawHandle, info: RawHandle) -> i32 {
     enter(&"MPI_Comm_set_info", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::comm::hints::comm_set_info(
@@ -177,8 +177,8 @@ unsafe extern "C-unwind" fn muster_comm_set_info(comm: RawHandle, info: RawHandl
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_comm_size(comm: RawHandle, size: Pointer) -> i32 {
+hooked!(muster_comm_size = comm_size, "MPI_Comm_size", Other, Blocking, [Handle(Of::Comm), Word], []);
+unsafe extern "C-unwind" fn comm_size(comm: RawHandle, size: Pointer) -> i32 {
     enter(&"MPI_Comm_size", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::comm::comm_size(
@@ -188,8 +188,8 @@ unsafe extern "C-unwind" fn muster_comm_size(comm: RawHandle, size: Pointer) -> 
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_comm_split(comm: RawHandle, color: i32, key: i32, newcomm: Pointer) -> i32 {
+hooked!(muster_comm_split = comm_split, "MPI_Comm_split", Construct, Blocking, [Handle(Of::Comm), Int, Int, OutHandle(Of::Comm)], [(Role::Comm, 0)]);
+unsafe extern "C-unwind" fn comm_split(comm: RawHandle, color: i32, key: i32, newcomm: Pointer) -> i32 {
     enter(&"MPI_Comm_split", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::comm::construct::comm_split(
@@ -201,8 +201,8 @@ unsafe extern "C-unwind" fn muster_comm_split(comm: RawHandle, color: i32, key: 
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_comm_split_type(comm: RawHandle, split_type: i32, key: i32, info: RawHandle, newcomm: Pointer) -> i32 {
+hooked!(muster_comm_split_type = comm_split_type, "MPI_Comm_split_type", Construct, Blocking, [Handle(Of::Comm), Int, Int, Handle(Of::Info), OutHandle(Of::Comm)], [(Role::Comm, 0)]);
+unsafe extern "C-unwind" fn comm_split_type(comm: RawHandle, split_type: i32, key: i32, info: RawHandle, newcomm: Pointer) -> i32 {
     enter(&"MPI_Comm_split_type", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::comm::hardware::comm_split_type(
@@ -215,8 +215,8 @@ unsafe extern "C-unwind" fn muster_comm_split_type(comm: RawHandle, split_type: 
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_comm_test_inter(comm: RawHandle, flag: Pointer) -> i32 {
+hooked!(muster_comm_test_inter = comm_test_inter, "MPI_Comm_test_inter", Other, Blocking, [Handle(Of::Comm), Word], []);
+unsafe extern "C-unwind" fn comm_test_inter(comm: RawHandle, flag: Pointer) -> i32 {
     enter(&"MPI_Comm_test_inter", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::comm::comm_test_inter(
@@ -226,8 +226,8 @@ unsafe extern "C-unwind" fn muster_comm_test_inter(comm: RawHandle, flag: Pointe
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_intercomm_create(local_comm: RawHandle, local_leader: i32, peer_comm: RawHandle, remote_leader: i32, tag: i32, newintercomm: Pointer) -> i32 {
+hooked!(muster_intercomm_create = intercomm_create, "MPI_Intercomm_create", Construct, Blocking, [Handle(Of::Comm), Int, Handle(Of::Comm), Int, Int, OutHandle(Of::Comm)], [(Role::Comm, 0), (Role::Tag(Out), 4), (Role::Tag(In), 4)]);
+unsafe extern "C-unwind" fn intercomm_create(local_comm: RawHandle, local_leader: i32, peer_comm: RawHandle, remote_leader: i32, tag: i32, newintercomm: Pointer) -> i32 {
     enter(&"MPI_Intercomm_create", Blame::Communicator(local_comm), || unsafe {
         running()?;
         calls::comm::construct::intercomm_create(
@@ -241,8 +241,8 @@ unsafe extern "C-unwind" fn muster_intercomm_create(local_comm: RawHandle, local
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_intercomm_create_from_groups(local_group: RawHandle, local_leader: i32, remote_group: RawHandle, remote_leader: i32, stringtag: Pointer, info: RawHandle, errhandler: RawHandle, newintercomm: Pointer) -> i32 {
+hooked!(muster_intercomm_create_from_groups = intercomm_create_from_groups, "MPI_Intercomm_create_from_groups", Other, Blocking, [Handle(Of::Group), Int, Handle(Of::Group), Int, Word, Handle(Of::Info), Handle(Of::Errhandler), OutHandle(Of::Comm)], []);
+unsafe extern "C-unwind" fn intercomm_create_from_groups(local_group: RawHandle, local_leader: i32, remote_group: RawHandle, remote_leader: i32, stringtag: Pointer, info: RawHandle, errhandler: RawHandle, newintercomm: Pointer) -> i32 {
     enter(&"MPI_Intercomm_create_from_groups", Blame::Errhandler(errhandler), || unsafe {
         running()?;
         calls::comm::construct::intercomm_create_from_groups(
@@ -258,8 +258,8 @@ unsafe extern "C-unwind" fn muster_intercomm_create_from_groups(local_group: Raw
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_intercomm_merge(intercomm: RawHandle, high: i32, newintracomm: Pointer) -> i32 {
+hooked!(muster_intercomm_merge = intercomm_merge, "MPI_Intercomm_merge", Construct, Blocking, [Handle(Of::Comm), Int, OutHandle(Of::Comm)], [(Role::Comm, 0)]);
+unsafe extern "C-unwind" fn intercomm_merge(intercomm: RawHandle, high: i32, newintracomm: Pointer) -> i32 {
     enter(&"MPI_Intercomm_merge", Blame::Communicator(intercomm), || unsafe {
         running()?;
         calls::comm::construct::intercomm_merge(

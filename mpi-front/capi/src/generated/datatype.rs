@@ -2,8 +2,8 @@
 
 use crate::entry::glue::*;
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_get_address(location: Pointer, address: Pointer) -> i32 {
+hooked!(muster_get_address = get_address, "MPI_Get_address", Other, Blocking, [Word, Word], []);
+unsafe extern "C-unwind" fn get_address(location: Pointer, address: Pointer) -> i32 {
     enter(&"MPI_Get_address", Blame::Nobody, || unsafe {
         calls::datatype::get_address(
             Address::new(location, &Param("location", &kind::INT, false)).take()?,
@@ -12,8 +12,8 @@ unsafe extern "C-unwind" fn muster_get_address(location: Pointer, address: Point
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_type_commit(datatype: Pointer) -> i32 {
+hooked!(muster_type_commit = type_commit, "MPI_Type_commit", Other, Blocking, [InOutHandle(Of::Datatype)], []);
+unsafe extern "C-unwind" fn type_commit(datatype: Pointer) -> i32 {
     enter(&"MPI_Type_commit", Blame::Nobody, || unsafe {
         running()?;
         calls::datatype::type_commit(
@@ -22,8 +22,8 @@ unsafe extern "C-unwind" fn muster_type_commit(datatype: Pointer) -> i32 {
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_type_contiguous(count: i32, oldtype: RawHandle, newtype: Pointer) -> i32 {
+hooked!(muster_type_contiguous = type_contiguous, "MPI_Type_contiguous", Other, Blocking, [Int, Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
+unsafe extern "C-unwind" fn type_contiguous(count: i32, oldtype: RawHandle, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_contiguous", Blame::Nobody, || unsafe {
         running()?;
         calls::datatype::construct::type_contiguous(
@@ -34,8 +34,8 @@ unsafe extern "C-unwind" fn muster_type_contiguous(count: i32, oldtype: RawHandl
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_type_contiguous_c(count: i64, oldtype: RawHandle, newtype: Pointer) -> i32 {
+hooked!(muster_type_contiguous_c = type_contiguous_c, "MPI_Type_contiguous_c", Other, Blocking, [Count, Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
+unsafe extern "C-unwind" fn type_contiguous_c(count: i64, oldtype: RawHandle, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_contiguous_c", Blame::Nobody, || unsafe {
         running()?;
         calls::datatype::construct::type_contiguous(
@@ -46,8 +46,8 @@ unsafe extern "C-unwind" fn muster_type_contiguous_c(count: i64, oldtype: RawHan
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_type_create_darray(size: i32, rank: i32, ndims: i32, array_of_gsizes: Pointer, array_of_distribs: Pointer, array_of_dargs: Pointer, array_of_psizes: Pointer, order: i32, oldtype: RawHandle, newtype: Pointer) -> i32 {
+hooked!(muster_type_create_darray = type_create_darray, "MPI_Type_create_darray", Other, Blocking, [Int, Int, Int, Ints, Ints, Ints, Ints, Int, Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
+unsafe extern "C-unwind" fn type_create_darray(size: i32, rank: i32, ndims: i32, array_of_gsizes: Pointer, array_of_distribs: Pointer, array_of_dargs: Pointer, array_of_psizes: Pointer, order: i32, oldtype: RawHandle, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_create_darray", Blame::Nobody, || unsafe {
         running()?;
         calls::datatype::construct::type_create_darray(
@@ -65,8 +65,8 @@ unsafe extern "C-unwind" fn muster_type_create_darray(size: i32, rank: i32, ndim
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_type_create_darray_c(size: i32, rank: i32, ndims: i32, array_of_gsizes: Pointer, array_of_distribs: Pointer, array_of_dargs: Pointer, array_of_psizes: Pointer, order: i32, oldtype: RawHandle, newtype: Pointer) -> i32 {
+hooked!(muster_type_create_darray_c = type_create_darray_c, "MPI_Type_create_darray_c", Other, Blocking, [Int, Int, Int, Counts, Ints, Ints, Ints, Int, Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
+unsafe extern "C-unwind" fn type_create_darray_c(size: i32, rank: i32, ndims: i32, array_of_gsizes: Pointer, array_of_distribs: Pointer, array_of_dargs: Pointer, array_of_psizes: Pointer, order: i32, oldtype: RawHandle, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_create_darray_c", Blame::Nobody, || unsafe {
         running()?;
         calls::datatype::construct::type_create_darray(
@@ -84,8 +84,8 @@ unsafe extern "C-unwind" fn muster_type_create_darray_c(size: i32, rank: i32, nd
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_type_create_f90_complex(p: i32, r: i32, newtype: Pointer) -> i32 {
+hooked!(muster_type_create_f90_complex = type_create_f90_complex, "MPI_Type_create_f90_complex", Other, Blocking, [Int, Int, OutHandle(Of::Datatype)], []);
+unsafe extern "C-unwind" fn type_create_f90_complex(p: i32, r: i32, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_create_f90_complex", Blame::Nobody, || unsafe {
         running()?;
         calls::datatype::select::type_create_f90_complex(
@@ -96,8 +96,8 @@ unsafe extern "C-unwind" fn muster_type_create_f90_complex(p: i32, r: i32, newty
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_type_create_f90_integer(r: i32, newtype: Pointer) -> i32 {
+hooked!(muster_type_create_f90_integer = type_create_f90_integer, "MPI_Type_create_f90_integer", Other, Blocking, [Int, OutHandle(Of::Datatype)], []);
+unsafe extern "C-unwind" fn type_create_f90_integer(r: i32, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_create_f90_integer", Blame::Nobody, || unsafe {
         running()?;
         calls::datatype::select::type_create_f90_integer(
@@ -107,8 +107,8 @@ unsafe extern "C-unwind" fn muster_type_create_f90_integer(r: i32, newtype: Poin
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_type_create_f90_real(p: i32, r: i32, newtype: Pointer) -> i32 {
+hooked!(muster_type_create_f90_real = type_create_f90_real, "MPI_Type_create_f90_real", Other, Blocking, [Int, Int, OutHandle(Of::Datatype)], []);
+unsafe extern "C-unwind" fn type_create_f90_real(p: i32, r: i32, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_create_f90_real", Blame::Nobody, || unsafe {
         running()?;
         calls::datatype::select::type_create_f90_real(
@@ -119,8 +119,8 @@ unsafe extern "C-unwind" fn muster_type_create_f90_real(p: i32, r: i32, newtype:
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_type_create_hindexed(count: i32, array_of_blocklengths: Pointer, array_of_displacements: Pointer, oldtype: RawHandle, newtype: Pointer) -> i32 {
+hooked!(muster_type_create_hindexed = type_create_hindexed, "MPI_Type_create_hindexed", Other, Blocking, [Int, Ints, Words, Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
+unsafe extern "C-unwind" fn type_create_hindexed(count: i32, array_of_blocklengths: Pointer, array_of_displacements: Pointer, oldtype: RawHandle, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_create_hindexed", Blame::Nobody, || unsafe {
         running()?;
         calls::datatype::construct::type_create_hindexed(
@@ -133,8 +133,8 @@ unsafe extern "C-unwind" fn muster_type_create_hindexed(count: i32, array_of_blo
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_type_create_hindexed_c(count: i64, array_of_blocklengths: Pointer, array_of_displacements: Pointer, oldtype: RawHandle, newtype: Pointer) -> i32 {
+hooked!(muster_type_create_hindexed_c = type_create_hindexed_c, "MPI_Type_create_hindexed_c", Other, Blocking, [Count, Counts, Counts, Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
+unsafe extern "C-unwind" fn type_create_hindexed_c(count: i64, array_of_blocklengths: Pointer, array_of_displacements: Pointer, oldtype: RawHandle, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_create_hindexed_c", Blame::Nobody, || unsafe {
         running()?;
         calls::datatype::construct::type_create_hindexed(
@@ -147,8 +147,8 @@ unsafe extern "C-unwind" fn muster_type_create_hindexed_c(count: i64, array_of_b
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_type_create_hindexed_block(count: i32, blocklength: i32, array_of_displacements: Pointer, oldtype: RawHandle, newtype: Pointer) -> i32 {
+hooked!(muster_type_create_hindexed_block = type_create_hindexed_block, "MPI_Type_create_hindexed_block", Other, Blocking, [Int, Int, Words, Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
+unsafe extern "C-unwind" fn type_create_hindexed_block(count: i32, blocklength: i32, array_of_displacements: Pointer, oldtype: RawHandle, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_create_hindexed_block", Blame::Nobody, || unsafe {
         running()?;
         calls::datatype::construct::type_create_hindexed_block(
@@ -161,8 +161,8 @@ unsafe extern "C-unwind" fn muster_type_create_hindexed_block(count: i32, blockl
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_type_create_hindexed_block_c(count: i64, blocklength: i64, array_of_displacements: Pointer, oldtype: RawHandle, newtype: Pointer) -> i32 {
+hooked!(muster_type_create_hindexed_block_c = type_create_hindexed_block_c, "MPI_Type_create_hindexed_block_c", Other, Blocking, [Count, Count, Counts, Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
+unsafe extern "C-unwind" fn type_create_hindexed_block_c(count: i64, blocklength: i64, array_of_displacements: Pointer, oldtype: RawHandle, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_create_hindexed_block_c", Blame::Nobody, || unsafe {
         running()?;
         calls::datatype::construct::type_create_hindexed_block(
@@ -175,8 +175,8 @@ unsafe extern "C-unwind" fn muster_type_create_hindexed_block_c(count: i64, bloc
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_type_create_hvector(count: i32, blocklength: i32, stride: isize, oldtype: RawHandle, newtype: Pointer) -> i32 {
+hooked!(muster_type_create_hvector = type_create_hvector, "MPI_Type_create_hvector", Other, Blocking, [Int, Int, Word, Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
+unsafe extern "C-unwind" fn type_create_hvector(count: i32, blocklength: i32, stride: isize, oldtype: RawHandle, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_create_hvector", Blame::Nobody, || unsafe {
         running()?;
         calls::datatype::construct::type_create_hvector(
@@ -189,8 +189,8 @@ unsafe extern "C-unwind" fn muster_type_create_hvector(count: i32, blocklength: 
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_type_create_hvector_c(count: i64, blocklength: i64, stride: i64, oldtype: RawHandle, newtype: Pointer) -> i32 {
+hooked!(muster_type_create_hvector_c = type_create_hvector_c, "MPI_Type_create_hvector_c", Other, Blocking, [Count, Count, Count, Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
+unsafe extern "C-unwind" fn type_create_hvector_c(count: i64, blocklength: i64, stride: i64, oldtype: RawHandle, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_create_hvector_c", Blame::Nobody, || unsafe {
         running()?;
         calls::datatype::construct::type_create_hvector(
@@ -203,8 +203,8 @@ unsafe extern "C-unwind" fn muster_type_create_hvector_c(count: i64, blocklength
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_type_create_indexed_block(count: i32, blocklength: i32, array_of_displacements: Pointer, oldtype: RawHandle, newtype: Pointer) -> i32 {
+hooked!(muster_type_create_indexed_block = type_create_indexed_block, "MPI_Type_create_indexed_block", Other, Blocking, [Int, Int, Ints, Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
+unsafe extern "C-unwind" fn type_create_indexed_block(count: i32, blocklength: i32, array_of_displacements: Pointer, oldtype: RawHandle, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_create_indexed_block", Blame::Nobody, || unsafe {
         running()?;
         calls::datatype::construct::type_create_indexed_block(
@@ -217,8 +217,8 @@ unsafe extern "C-unwind" fn muster_type_create_indexed_block(count: i32, blockle
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_type_create_indexed_block_c(count: i64, blocklength: i64, array_of_displacements: Pointer, oldtype: RawHandle, newtype: Pointer) -> i32 {
+hooked!(muster_type_create_indexed_block_c = type_create_indexed_block_c, "MPI_Type_create_indexed_block_c", Other, Blocking, [Count, Count, Counts, Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
+unsafe extern "C-unwind" fn type_create_indexed_block_c(count: i64, blocklength: i64, array_of_displacements: Pointer, oldtype: RawHandle, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_create_indexed_block_c", Blame::Nobody, || unsafe {
         running()?;
         calls::datatype::construct::type_create_indexed_block(
@@ -231,8 +231,8 @@ unsafe extern "C-unwind" fn muster_type_create_indexed_block_c(count: i64, block
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_type_create_resized(oldtype: RawHandle, lb: isize, extent: isize, newtype: Pointer) -> i32 {
+hooked!(muster_type_create_resized = type_create_resized, "MPI_Type_create_resized", Other, Blocking, [Handle(Of::Datatype), Word, Word, OutHandle(Of::Datatype)], []);
+unsafe extern "C-unwind" fn type_create_resized(oldtype: RawHandle, lb: isize, extent: isize, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_create_resized", Blame::Nobody, || unsafe {
         running()?;
         calls::datatype::construct::type_create_resized(
@@ -244,8 +244,8 @@ unsafe extern "C-unwind" fn muster_type_create_resized(oldtype: RawHandle, lb: i
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_type_create_resized_c(oldtype: RawHandle, lb: i64, extent: i64, newtype: Pointer) -> i32 {
+hooked!(muster_type_create_resized_c = type_create_resized_c, "MPI_Type_create_resized_c", Other, Blocking, [Handle(Of::Datatype), Count, Count, OutHandle(Of::Datatype)], []);
+unsafe extern "C-unwind" fn type_create_resized_c(oldtype: RawHandle, lb: i64, extent: i64, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_create_resized_c", Blame::Nobody, || unsafe {
         running()?;
         calls::datatype::construct::type_create_resized(
@@ -257,8 +257,8 @@ unsafe extern "C-unwind" fn muster_type_create_resized_c(oldtype: RawHandle, lb:
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_type_create_struct(count: i32, array_of_blocklengths: Pointer, array_of_displacements: Pointer, array_of_types: Pointer, newtype: Pointer) -> i32 {
+hooked!(muster_type_create_struct = type_create_struct, "MPI_Type_create_struct", Other, Blocking, [Int, Ints, Words, Handles(Of::Datatype), OutHandle(Of::Datatype)], []);
+unsafe extern "C-unwind" fn type_create_struct(count: i32, array_of_blocklengths: Pointer, array_of_displacements: Pointer, array_of_types: Pointer, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_create_struct", Blame::Nobody, || unsafe {
         running()?;
         calls::datatype::construct::type_create_struct(
@@ -271,8 +271,8 @@ unsafe extern "C-unwind" fn muster_type_create_struct(count: i32, array_of_block
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_type_create_struct_c(count: i64, array_of_blocklengths: Pointer, array_of_displacements: Pointer, array_of_types: Pointer, newtype: Pointer) -> i32 {
+hooked!(muster_type_create_struct_c = type_create_struct_c, "MPI_Type_create_struct_c", Other, Blocking, [Count, Counts, Counts, Handles(Of::Datatype), OutHandle(Of::Datatype)], []);
+unsafe extern "C-unwind" fn type_create_struct_c(count: i64, array_of_blocklengths: Pointer, array_of_displacements: Pointer, array_of_types: Pointer, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_create_struct_c", Blame::Nobody, || unsafe {
         running()?;
         calls::datatype::construct::type_create_struct(
@@ -285,8 +285,8 @@ unsafe extern "C-unwind" fn muster_type_create_struct_c(count: i64, array_of_blo
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_type_create_subarray(ndims: i32, array_of_sizes: Pointer, array_of_subsizes: Pointer, array_of_starts: Pointer, order: i32, oldtype: RawHandle, newtype: Pointer) -> i32 {
+hooked!(muster_type_create_subarray = type_create_subarray, "MPI_Type_create_subarray", Other, Blocking, [Int, Ints, Ints, Ints, Int, Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
+unsafe extern "C-unwind" fn type_create_subarray(ndims: i32, array_of_sizes: Pointer, array_of_subsizes: Pointer, array_of_starts: Pointer, order: i32, oldtype: RawHandle, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_create_subarray", Blame::Nobody, || unsafe {
         running()?;
         calls::datatype::construct::type_create_subarray(
@@ -301,8 +301,8 @@ unsafe extern "C-unwind" fn muster_type_create_subarray(ndims: i32, array_of_siz
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_type_create_subarray_c(ndims: i32, array_of_sizes: Pointer, array_of_subsizes: Pointer, array_of_starts: Pointer, order: i32, oldtype: RawHandle, newtype: Pointer) -> i32 {
+hooked!(muster_type_create_subarray_c = type_create_subarray_c, "MPI_Type_create_subarray_c", Other, Blocking, [Int, Counts, Counts, Counts, Int, Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
+unsafe extern "C-unwind" fn type_create_subarray_c(ndims: i32, array_of_sizes: Pointer, array_of_subsizes: Pointer, array_of_starts: Pointer, order: i32, oldtype: RawHandle, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_create_subarray_c", Blame::Nobody, || unsafe {
         running()?;
         calls::datatype::construct::type_create_subarray(
@@ -317,8 +317,8 @@ unsafe extern "C-unwind" fn muster_type_create_subarray_c(ndims: i32, array_of_s
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_type_dup(oldtype: RawHandle, newtype: Pointer) -> i32 {
+hooked!(muster_type_dup = type_dup, "MPI_Type_dup", Other, Blocking, [Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
+unsafe extern "C-unwind" fn type_dup(oldtype: RawHandle, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_dup", Blame::Nobody, || unsafe {
         running()?;
         calls::datatype::type_dup(
@@ -328,8 +328,8 @@ unsafe extern "C-unwind" fn muster_type_dup(oldtype: RawHandle, newtype: Pointer
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_type_free(datatype: Pointer) -> i32 {
+hooked!(muster_type_free = type_free, "MPI_Type_free", Other, Blocking, [InOutHandle(Of::Datatype)], []);
+unsafe extern "C-unwind" fn type_free(datatype: Pointer) -> i32 {
     enter(&"MPI_Type_free", Blame::Nobody, || unsafe {
         running()?;
         calls::datatype::type_free(
@@ -338,8 +338,8 @@ unsafe extern "C-unwind" fn muster_type_free(datatype: Pointer) -> i32 {
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_type_get_contents(datatype: RawHandle, max_integers: i32, max_addresses: i32, max_datatypes: i32, array_of_integers: Pointer, array_of_addresses: Pointer, array_of_datatypes: Pointer) -> i32 {
+hooked!(muster_type_get_contents = type_get_contents, "MPI_Type_get_contents", Other, Blocking, [Handle(Of::Datatype), Int, Int, Int, Word, Word, Word], []);
+unsafe extern "C-unwind" fn type_get_contents(datatype: RawHandle, max_integers: i32, max_addresses: i32, max_datatypes: i32, array_of_integers: Pointer, array_of_addresses: Pointer, array_of_datatypes: Pointer) -> i32 {
     enter(&"MPI_Type_get_contents", Blame::Nobody, || unsafe {
         running()?;
         calls::datatype::contents::type_get_contents(
@@ -354,8 +354,8 @@ unsafe extern "C-unwind" fn muster_type_get_contents(datatype: RawHandle, max_in
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_type_get_contents_c(datatype: RawHandle, max_integers: i64, max_addresses: i64, max_large_counts: i64, max_datatypes: i64, array_of_integers: Pointer, array_of_addresses: Pointer, array_of_large_counts: Pointer, array_of_datatypes: Pointer) -> i32 {
+hooked!(muster_type_get_contents_c = type_get_contents_c, "MPI_Type_get_contents_c", Other, Blocking, [Handle(Of::Datatype), Count, Count, Count, Count, Word, Word, Word, Word], []);
+unsafe extern "C-unwind" fn type_get_contents_c(datatype: RawHandle, max_integers: i64, max_addresses: i64, max_large_counts: i64, max_datatypes: i64, array_of_integers: Pointer, array_of_addresses: Pointer, array_of_large_counts: Pointer, array_of_datatypes: Pointer) -> i32 {
     enter(&"MPI_Type_get_contents_c", Blame::Nobody, || unsafe {
         running()?;
         calls::datatype::contents::type_get_contents_c(
@@ -372,8 +372,8 @@ unsafe extern "C-unwind" fn muster_type_get_contents_c(datatype: RawHandle, max_
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_type_get_envelope(datatype: RawHandle, num_integers: Pointer, num_addresses: Pointer, num_datatypes: Pointer, combiner: Pointer) -> i32 {
+hooked!(muster_type_get_envelope = type_get_envelope, "MPI_Type_get_envelope", Other, Blocking, [Handle(Of::Datatype), Word, Word, Word, Word], []);
+unsafe extern "C-unwind" fn type_get_envelope(datatype: RawHandle, num_integers: Pointer, num_addresses: Pointer, num_datatypes: Pointer, combiner: Pointer) -> i32 {
     enter(&"MPI_Type_get_envelope", Blame::Nobody, || unsafe {
         running()?;
         calls::datatype::contents::type_get_envelope(
@@ -386,8 +386,8 @@ unsafe extern "C-unwind" fn muster_type_get_envelope(datatype: RawHandle, num_in
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_type_get_envelope_c(datatype: RawHandle, num_integers: Pointer, num_addresses: Pointer, num_large_counts: Pointer, num_datatypes: Pointer, combiner: Pointer) -> i32 {
+hooked!(muster_type_get_envelope_c = type_get_envelope_c, "MPI_Type_get_envelope_c", Other, Blocking, [Handle(Of::Datatype), Word, Word, Word, Word, Word], []);
+unsafe extern "C-unwind" fn type_get_envelope_c(datatype: RawHandle, num_integers: Pointer, num_addresses: Pointer, num_large_counts: Pointer, num_datatypes: Pointer, combiner: Pointer) -> i32 {
     enter(&"MPI_Type_get_envelope_c", Blame::Nobody, || unsafe {
         running()?;
         calls::datatype::contents::type_get_envelope_c(
@@ -401,8 +401,8 @@ unsafe extern "C-unwind" fn muster_type_get_envelope_c(datatype: RawHandle, num_
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_type_get_extent(datatype: RawHandle, lb: Pointer, extent: Pointer) -> i32 {
+hooked!(muster_type_get_extent = type_get_extent, "MPI_Type_get_extent", Other, Blocking, [Handle(Of::Datatype), Word, Word], []);
+unsafe extern "C-unwind" fn type_get_extent(datatype: RawHandle, lb: Pointer, extent: Pointer) -> i32 {
     enter(&"MPI_Type_get_extent", Blame::Nobody, || unsafe {
         running()?;
         calls::datatype::type_get_extent(
@@ -413,8 +413,8 @@ unsafe extern "C-unwind" fn muster_type_get_extent(datatype: RawHandle, lb: Poin
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_type_get_extent_c(datatype: RawHandle, lb: Pointer, extent: Pointer) -> i32 {
+hooked!(muster_type_get_extent_c = type_get_extent_c, "MPI_Type_get_extent_c", Other, Blocking, [Handle(Of::Datatype), Word, Word], []);
+unsafe extern "C-unwind" fn type_get_extent_c(datatype: RawHandle, lb: Pointer, extent: Pointer) -> i32 {
     enter(&"MPI_Type_get_extent_c", Blame::Nobody, || unsafe {
         running()?;
         calls::datatype::type_get_extent(
@@ -425,8 +425,8 @@ unsafe extern "C-unwind" fn muster_type_get_extent_c(datatype: RawHandle, lb: Po
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_type_get_extent_x(datatype: RawHandle, lb: Pointer, extent: Pointer) -> i32 {
+hooked!(muster_type_get_extent_x = type_get_extent_x, "MPI_Type_get_extent_x", Other, Blocking, [Handle(Of::Datatype), Word, Word], []);
+unsafe extern "C-unwind" fn type_get_extent_x(datatype: RawHandle, lb: Pointer, extent: Pointer) -> i32 {
     enter(&"MPI_Type_get_extent_x", Blame::Nobody, || unsafe {
         running()?;
         calls::datatype::type_get_extent(
@@ -437,8 +437,8 @@ unsafe extern "C-unwind" fn muster_type_get_extent_x(datatype: RawHandle, lb: Po
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_type_get_true_extent(datatype: RawHandle, true_lb: Pointer, true_extent: Pointer) -> i32 {
+hooked!(muster_type_get_true_extent = type_get_true_extent, "MPI_Type_get_true_extent", Other, Blocking, [Handle(Of::Datatype), Word, Word], []);
+unsafe extern "C-unwind" fn type_get_true_extent(datatype: RawHandle, true_lb: Pointer, true_extent: Pointer) -> i32 {
     enter(&"MPI_Type_get_true_extent", Blame::Nobody, || unsafe {
         running()?;
         calls::datatype::type_get_true_extent(
@@ -449,8 +449,8 @@ unsafe extern "C-unwind" fn muster_type_get_true_extent(datatype: RawHandle, tru
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_type_get_true_extent_c(datatype: RawHandle, true_lb: Pointer, true_extent: Pointer) -> i32 {
+hooked!(muster_type_get_true_extent_c = type_get_true_extent_c, "MPI_Type_get_true_extent_c", Other, Blocking, [Handle(Of::Datatype), Word, Word], []);
+unsafe extern "C-unwind" fn type_get_true_extent_c(datatype: RawHandle, true_lb: Pointer, true_extent: Pointer) -> i32 {
     enter(&"MPI_Type_get_true_extent_c", Blame::Nobody, || unsafe {
         running()?;
         calls::datatype::type_get_true_extent(
@@ -461,8 +461,8 @@ unsafe extern "C-unwind" fn muster_type_get_true_extent_c(datatype: RawHandle, t
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_type_get_true_extent_x(datatype: RawHandle, true_lb: Pointer, true_extent: Pointer) -> i32 {
+hooked!(muster_type_get_true_extent_x = type_get_true_extent_x, "MPI_Type_get_true_extent_x", Other, Blocking, [Handle(Of::Datatype), Word, Word], []);
+unsafe extern "C-unwind" fn type_get_true_extent_x(datatype: RawHandle, true_lb: Pointer, true_extent: Pointer) -> i32 {
     enter(&"MPI_Type_get_true_extent_x", Blame::Nobody, || unsafe {
         running()?;
         calls::datatype::type_get_true_extent(
@@ -473,8 +473,8 @@ unsafe extern "C-unwind" fn muster_type_get_true_extent_x(datatype: RawHandle, t
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_type_get_value_index(value_type: RawHandle, index_type: RawHandle, pair_type: Pointer) -> i32 {
+hooked!(muster_type_get_value_index = type_get_value_index, "MPI_Type_get_value_index", Other, Blocking, [Handle(Of::Datatype), Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
+unsafe extern "C-unwind" fn type_get_value_index(value_type: RawHandle, index_type: RawHandle, pair_type: Pointer) -> i32 {
     enter(&"MPI_Type_get_value_index", Blame::Nobody, || unsafe {
         running()?;
         calls::datatype::select::type_get_value_index(
@@ -485,8 +485,8 @@ unsafe extern "C-unwind" fn muster_type_get_value_index(value_type: RawHandle, i
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_type_indexed(count: i32, array_of_blocklengths: Pointer, array_of_displacements: Pointer, oldtype: RawHandle, newtype: Pointer) -> i32 {
+hooked!(muster_type_indexed = type_indexed, "MPI_Type_indexed", Other, Blocking, [Int, Ints, Ints, Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
+unsafe extern "C-unwind" fn type_indexed(count: i32, array_of_blocklengths: Pointer, array_of_displacements: Pointer, oldtype: RawHandle, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_indexed", Blame::Nobody, || unsafe {
         running()?;
         calls::datatype::construct::type_indexed(
@@ -499,8 +499,8 @@ unsafe extern "C-unwind" fn muster_type_indexed(count: i32, array_of_blocklength
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_type_indexed_c(count: i64, array_of_blocklengths: Pointer, array_of_displacements: Pointer, oldtype: RawHandle, newtype: Pointer) -> i32 {
+hooked!(muster_type_indexed_c = type_indexed_c, "MPI_Type_indexed_c", Other, Blocking, [Count, Counts, Counts, Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
+unsafe extern "C-unwind" fn type_indexed_c(count: i64, array_of_blocklengths: Pointer, array_of_displacements: Pointer, oldtype: RawHandle, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_indexed_c", Blame::Nobody, || unsafe {
         running()?;
         calls::datatype::construct::type_indexed(
@@ -513,8 +513,8 @@ unsafe extern "C-unwind" fn muster_type_indexed_c(count: i64, array_of_blockleng
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_type_match_size(typeclass: i32, size: i32, datatype: Pointer) -> i32 {
+hooked!(muster_type_match_size = type_match_size, "MPI_Type_match_size", Other, Blocking, [Int, Int, OutHandle(Of::Datatype)], []);
+unsafe extern "C-unwind" fn type_match_size(typeclass: i32, size: i32, datatype: Pointer) -> i32 {
     enter(&"MPI_Type_match_size", Blame::Nobody, || unsafe {
         running()?;
         calls::datatype::select::type_match_size(
@@ -525,8 +525,8 @@ unsafe extern "C-unwind" fn muster_type_match_size(typeclass: i32, size: i32, da
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_type_size(datatype: RawHandle, size: Pointer) -> i32 {
+hooked!(muster_type_size = type_size, "MPI_Type_size", Other, Blocking, [Handle(Of::Datatype), Word], []);
+unsafe extern "C-unwind" fn type_size(datatype: RawHandle, size: Pointer) -> i32 {
     enter(&"MPI_Type_size", Blame::Nobody, || unsafe {
         running()?;
         calls::datatype::type_size(
@@ -536,8 +536,8 @@ unsafe extern "C-unwind" fn muster_type_size(datatype: RawHandle, size: Pointer)
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_type_size_c(datatype: RawHandle, size: Pointer) -> i32 {
+hooked!(muster_type_size_c = type_size_c, "MPI_Type_size_c", Other, Blocking, [Handle(Of::Datatype), Word], []);
+unsafe extern "C-unwind" fn type_size_c(datatype: RawHandle, size: Pointer) -> i32 {
     enter(&"MPI_Type_size_c", Blame::Nobody, || unsafe {
         running()?;
         calls::datatype::type_size(
@@ -547,8 +547,8 @@ unsafe extern "C-unwind" fn muster_type_size_c(datatype: RawHandle, size: Pointe
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_type_size_x(datatype: RawHandle, size: Pointer) -> i32 {
+hooked!(muster_type_size_x = type_size_x, "MPI_Type_size_x", Other, Blocking, [Handle(Of::Datatype), Word], []);
+unsafe extern "C-unwind" fn type_size_x(datatype: RawHandle, size: Pointer) -> i32 {
     enter(&"MPI_Type_size_x", Blame::Nobody, || unsafe {
         running()?;
         calls::datatype::type_size(
@@ -558,8 +558,8 @@ unsafe extern "C-unwind" fn muster_type_size_x(datatype: RawHandle, size: Pointe
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_type_vector(count: i32, blocklength: i32, stride: i32, oldtype: RawHandle, newtype: Pointer) -> i32 {
+hooked!(muster_type_vector = type_vector, "MPI_Type_vector", Other, Blocking, [Int, Int, Int, Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
+unsafe extern "C-unwind" fn type_vector(count: i32, blocklength: i32, stride: i32, oldtype: RawHandle, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_vector", Blame::Nobody, || unsafe {
         running()?;
         calls::datatype::construct::type_vector(
@@ -572,8 +572,8 @@ unsafe extern "C-unwind" fn muster_type_vector(count: i32, blocklength: i32, str
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_type_vector_c(count: i64, blocklength: i64, stride: i64, oldtype: RawHandle, newtype: Pointer) -> i32 {
+hooked!(muster_type_vector_c = type_vector_c, "MPI_Type_vector_c", Other, Blocking, [Count, Count, Count, Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
+unsafe extern "C-unwind" fn type_vector_c(count: i64, blocklength: i64, stride: i64, oldtype: RawHandle, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_vector_c", Blame::Nobody, || unsafe {
         running()?;
         calls::datatype::construct::type_vector(
@@ -596,8 +596,8 @@ unsafe extern "C-unwind" fn muster_aint_diff(addr1: isize, addr2: isize) -> isiz
     calls::datatype::aint_diff(addr1, addr2)
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_address(location: Pointer, address: Pointer) -> i32 {
+hooked!(muster_address = address, "MPI_Address", Other, Blocking, [Word, Word], []);
+unsafe extern "C-unwind" fn address(location: Pointer, address: Pointer) -> i32 {
     enter(&"MPI_Address", Blame::Nobody, || unsafe {
         calls::datatype::get_address(
             Address::new(location, &Param("location", &kind::INT, false)).take()?,
@@ -606,8 +606,8 @@ unsafe extern "C-unwind" fn muster_address(location: Pointer, address: Pointer) 
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_type_extent(datatype: RawHandle, extent: Pointer) -> i32 {
+hooked!(muster_type_extent = type_extent, "MPI_Type_extent", Other, Blocking, [Handle(Of::Datatype), Word], []);
+unsafe extern "C-unwind" fn type_extent(datatype: RawHandle, extent: Pointer) -> i32 {
     enter(&"MPI_Type_extent", Blame::Nobody, || unsafe {
         running()?;
         calls::datatype::type_extent(
@@ -617,8 +617,8 @@ unsafe extern "C-unwind" fn muster_type_extent(datatype: RawHandle, extent: Poin
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_type_lb(datatype: RawHandle, displacement: Pointer) -> i32 {
+hooked!(muster_type_lb = type_lb, "MPI_Type_lb", Other, Blocking, [Handle(Of::Datatype), Word], []);
+unsafe extern "C-unwind" fn type_lb(datatype: RawHandle, displacement: Pointer) -> i32 {
     enter(&"MPI_Type_lb", Blame::Nobody, || unsafe {
         running()?;
         calls::datatype::type_lb(
@@ -628,8 +628,8 @@ unsafe extern "C-unwind" fn muster_type_lb(datatype: RawHandle, displacement: Po
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_type_ub(datatype: RawHandle, displacement: Pointer) -> i32 {
+hooked!(muster_type_ub = type_ub, "MPI_Type_ub", Other, Blocking, [Handle(Of::Datatype), Word], []);
+unsafe extern "C-unwind" fn type_ub(datatype: RawHandle, displacement: Pointer) -> i32 {
     enter(&"MPI_Type_ub", Blame::Nobody, || unsafe {
         running()?;
         calls::datatype::type_ub(
@@ -639,8 +639,8 @@ unsafe extern "C-unwind" fn muster_type_ub(datatype: RawHandle, displacement: Po
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_type_hvector(count: i32, blocklength: i32, stride: isize, oldtype: RawHandle, newtype: Pointer) -> i32 {
+hooked!(muster_type_hvector = type_hvector, "MPI_Type_hvector", Other, Blocking, [Int, Int, Word, Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
+unsafe extern "C-unwind" fn type_hvector(count: i32, blocklength: i32, stride: isize, oldtype: RawHandle, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_hvector", Blame::Nobody, || unsafe {
         running()?;
         calls::datatype::construct::type_create_hvector(
@@ -653,8 +653,8 @@ unsafe extern "C-unwind" fn muster_type_hvector(count: i32, blocklength: i32, st
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_type_hindexed(count: i32, array_of_blocklengths: Pointer, array_of_displacements: Pointer, oldtype: RawHandle, newtype: Pointer) -> i32 {
+hooked!(muster_type_hindexed = type_hindexed, "MPI_Type_hindexed", Other, Blocking, [Int, Ints, Words, Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
+unsafe extern "C-unwind" fn type_hindexed(count: i32, array_of_blocklengths: Pointer, array_of_displacements: Pointer, oldtype: RawHandle, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_hindexed", Blame::Nobody, || unsafe {
         running()?;
         calls::datatype::construct::type_create_hindexed(
@@ -667,8 +667,8 @@ unsafe extern "C-unwind" fn muster_type_hindexed(count: i32, array_of_blocklengt
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_type_struct(count: i32, array_of_blocklengths: Pointer, array_of_displacements: Pointer, array_of_types: Pointer, newtype: Pointer) -> i32 {
+hooked!(muster_type_struct = type_struct, "MPI_Type_struct", Other, Blocking, [Int, Ints, Words, Handles(Of::Datatype), OutHandle(Of::Datatype)], []);
+unsafe extern "C-unwind" fn type_struct(count: i32, array_of_blocklengths: Pointer, array_of_displacements: Pointer, array_of_types: Pointer, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_struct", Blame::Nobody, || unsafe {
         running()?;
         calls::datatype::construct::type_create_struct(

@@ -2,8 +2,8 @@
 
 use crate::entry::glue::*;
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_alloc_mem(size: isize, info: RawHandle, baseptr: Pointer) -> i32 {
+hooked!(muster_alloc_mem = alloc_mem, "MPI_Alloc_mem", Other, Blocking, [Word, Handle(Of::Info), Word], []);
+unsafe extern "C-unwind" fn alloc_mem(size: isize, info: RawHandle, baseptr: Pointer) -> i32 {
     enter(&"MPI_Alloc_mem", Blame::Nobody, || unsafe {
         running()?;
         calls::window::memory::alloc_mem(
@@ -14,8 +14,8 @@ unsafe extern "C-unwind" fn muster_alloc_mem(size: isize, info: RawHandle, basep
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_free_mem(base: Pointer) -> i32 {
+hooked!(muster_free_mem = free_mem, "MPI_Free_mem", FreeMem, Blocking, [Word], [(Role::Base, 0)]);
+unsafe extern "C-unwind" fn free_mem(base: Pointer) -> i32 {
     enter(&"MPI_Free_mem", Blame::Nobody, || unsafe {
         running()?;
         calls::window::memory::free_mem(
@@ -24,8 +24,8 @@ unsafe extern "C-unwind" fn muster_free_mem(base: Pointer) -> i32 {
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_get_hw_resource_info(hw_info: Pointer) -> i32 {
+hooked!(muster_get_hw_resource_info = get_hw_resource_info, "MPI_Get_hw_resource_info", Other, Blocking, [OutHandle(Of::Info)], []);
+unsafe extern "C-unwind" fn get_hw_resource_info(hw_info: Pointer) -> i32 {
     enter(&"MPI_Get_hw_resource_info", Blame::Nobody, || unsafe {
         running()?;
         calls::comm::hardware::get_hw_resource_info(
@@ -34,8 +34,8 @@ unsafe extern "C-unwind" fn muster_get_hw_resource_info(hw_info: Pointer) -> i32
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_get_library_version(version: Pointer, resultlen: Pointer) -> i32 {
+hooked!(muster_get_library_version = get_library_version, "MPI_Get_library_version", Other, Blocking, [Word, Word], []);
+unsafe extern "C-unwind" fn get_library_version(version: Pointer, resultlen: Pointer) -> i32 {
     enter(&"MPI_Get_library_version", Blame::Nobody, || unsafe {
         calls::environment::get_library_version(
             OutText::new(version, &Param("version", &kind::INT, false)).limited(Limit::LibraryVersionString).take()?,
@@ -44,8 +44,8 @@ unsafe extern "C-unwind" fn muster_get_library_version(version: Pointer, resultl
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_get_processor_name(name: Pointer, resultlen: Pointer) -> i32 {
+hooked!(muster_get_processor_name = get_processor_name, "MPI_Get_processor_name", Other, Blocking, [Word, Word], []);
+unsafe extern "C-unwind" fn get_processor_name(name: Pointer, resultlen: Pointer) -> i32 {
     enter(&"MPI_Get_processor_name", Blame::Nobody, || unsafe {
         calls::environment::get_processor_name(
             OutText::new(name, &Param("name", &kind::INT, false)).limited(Limit::ProcessorName).take()?,
@@ -54,8 +54,8 @@ unsafe extern "C-unwind" fn muster_get_processor_name(name: Pointer, resultlen: 
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_get_version(version: Pointer, subversion: Pointer) -> i32 {
+hooked!(muster_get_version = get_version, "MPI_Get_version", Other, Blocking, [Word, Word], []);
+unsafe extern "C-unwind" fn get_version(version: Pointer, subversion: Pointer) -> i32 {
     enter(&"MPI_Get_version", Blame::Nobody, || unsafe {
         calls::environment::get_version(
             Out::new(version, &Param("version", &kind::INT, false)).take()?,
@@ -64,8 +64,8 @@ unsafe extern "C-unwind" fn muster_get_version(version: Pointer, subversion: Poi
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_pcontrol(level: i32) -> i32 {
+hooked!(muster_pcontrol = pcontrol, "MPI_Pcontrol", Pcontrol, Blocking, [Int], [(Role::Level, 0)]);
+unsafe extern "C-unwind" fn pcontrol(level: i32) -> i32 {
     enter(&"MPI_Pcontrol", Blame::Nobody, || unsafe {
         calls::environment::pcontrol(
             Int::new(level, &Param("level", &kind::INT, false)).take()?,

@@ -2,8 +2,8 @@
 
 use crate::entry::glue::*;
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_add_error_class(errorclass: Pointer) -> i32 {
+hooked!(muster_add_error_class = add_error_class, "MPI_Add_error_class", Other, Blocking, [Word], []);
+unsafe extern "C-unwind" fn add_error_class(errorclass: Pointer) -> i32 {
     enter(&"MPI_Add_error_class", Blame::Nobody, || unsafe {
         calls::errors::add_error_class(
             Out::new(errorclass, &Param("errorclass", &kind::INT, false)).take()?,
@@ -11,8 +11,8 @@ unsafe extern "C-unwind" fn muster_add_error_class(errorclass: Pointer) -> i32 {
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_add_error_code(errorclass: i32, errorcode: Pointer) -> i32 {
+hooked!(muster_add_error_code = add_error_code, "MPI_Add_error_code", Other, Blocking, [Int, Word], []);
+unsafe extern "C-unwind" fn add_error_code(errorclass: i32, errorcode: Pointer) -> i32 {
     enter(&"MPI_Add_error_code", Blame::Nobody, || unsafe {
         calls::errors::add_error_code(
             Int::new(errorclass, &Param("errorclass", &kind::INT, false)).take()?,
@@ -21,8 +21,8 @@ unsafe extern "C-unwind" fn muster_add_error_code(errorclass: i32, errorcode: Po
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_add_error_string(errorcode: i32, string: Pointer) -> i32 {
+hooked!(muster_add_error_string = add_error_string, "MPI_Add_error_string", Other, Blocking, [Int, Word], []);
+unsafe extern "C-unwind" fn add_error_string(errorcode: i32, string: Pointer) -> i32 {
     enter(&"MPI_Add_error_string", Blame::Nobody, || unsafe {
         calls::errors::add_error_string(
             Int::new(errorcode, &Param("errorcode", &kind::INT, false)).take()?,
@@ -31,8 +31,8 @@ unsafe extern "C-unwind" fn muster_add_error_string(errorcode: i32, string: Poin
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_comm_call_errhandler(comm: RawHandle, errorcode: i32) -> i32 {
+hooked!(muster_comm_call_errhandler = comm_call_errhandler, "MPI_Comm_call_errhandler", Other, Blocking, [Handle(Of::Comm), Int], []);
+unsafe extern "C-unwind" fn comm_call_errhandler(comm: RawHandle, errorcode: i32) -> i32 {
     enter(&"MPI_Comm_call_errhandler", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::errors::comm_call_errhandler(
@@ -42,8 +42,8 @@ unsafe extern "C-unwind" fn muster_comm_call_errhandler(comm: RawHandle, errorco
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_comm_create_errhandler(comm_errhandler_fn: Pointer, errhandler: Pointer) -> i32 {
+hooked!(muster_comm_create_errhandler = comm_create_errhandler, "MPI_Comm_create_errhandler", Other, Blocking, [Word, OutHandle(Of::Errhandler)], []);
+unsafe extern "C-unwind" fn comm_create_errhandler(comm_errhandler_fn: Pointer, errhandler: Pointer) -> i32 {
     enter(&"MPI_Comm_create_errhandler", Blame::Nobody, || unsafe {
         calls::errors::comm_create_errhandler(
             Callback::new(comm_errhandler_fn, &Param("comm_errhandler_fn", &kind::INT, false)).take()?,
@@ -52,8 +52,8 @@ unsafe extern "C-unwind" fn muster_comm_create_errhandler(comm_errhandler_fn: Po
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_comm_get_errhandler(comm: RawHandle, errhandler: Pointer) -> i32 {
+hooked!(muster_comm_get_errhandler = comm_get_errhandler, "MPI_Comm_get_errhandler", Other, Blocking, [Handle(Of::Comm), OutHandle(Of::Errhandler)], []);
+unsafe extern "C-unwind" fn comm_get_errhandler(comm: RawHandle, errhandler: Pointer) -> i32 {
     enter(&"MPI_Comm_get_errhandler", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::errors::comm_get_errhandler(
@@ -63,8 +63,8 @@ unsafe extern "C-unwind" fn muster_comm_get_errhandler(comm: RawHandle, errhandl
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_comm_set_errhandler(comm: RawHandle, errhandler: RawHandle) -> i32 {
+hooked!(muster_comm_set_errhandler = comm_set_errhandler, "MPI_Comm_set_errhandler", Other, Blocking, [Handle(Of::Comm), Handle(Of::Errhandler)], []);
+unsafe extern "C-unwind" fn comm_set_errhandler(comm: RawHandle, errhandler: RawHandle) -> i32 {
     enter(&"MPI_Comm_set_errhandler", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::errors::comm_set_errhandler(
@@ -74,8 +74,8 @@ unsafe extern "C-unwind" fn muster_comm_set_errhandler(comm: RawHandle, errhandl
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_errhandler_free(errhandler: Pointer) -> i32 {
+hooked!(muster_errhandler_free = errhandler_free, "MPI_Errhandler_free", Other, Blocking, [InOutHandle(Of::Errhandler)], []);
+unsafe extern "C-unwind" fn errhandler_free(errhandler: Pointer) -> i32 {
     enter(&"MPI_Errhandler_free", Blame::Nobody, || unsafe {
         calls::errors::errhandler_free(
             InOutHandle::<Errhandler>::new(errhandler, &Param("errhandler", &kind::INT, false)).take()?,
@@ -83,8 +83,8 @@ unsafe extern "C-unwind" fn muster_errhandler_free(errhandler: Pointer) -> i32 {
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_error_class(errorcode: i32, errorclass: Pointer) -> i32 {
+hooked!(muster_error_class = error_class, "MPI_Error_class", Other, Blocking, [Int, Word], []);
+unsafe extern "C-unwind" fn error_class(errorcode: i32, errorclass: Pointer) -> i32 {
     enter(&"MPI_Error_class", Blame::Nobody, || unsafe {
         calls::errors::error_class(
             Int::new(errorcode, &Param("errorcode", &kind::INT, false)).take()?,
@@ -93,8 +93,8 @@ unsafe extern "C-unwind" fn muster_error_class(errorcode: i32, errorclass: Point
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_error_string(errorcode: i32, string: Pointer, resultlen: Pointer) -> i32 {
+hooked!(muster_error_string = error_string, "MPI_Error_string", Other, Blocking, [Int, Word, Word], []);
+unsafe extern "C-unwind" fn error_string(errorcode: i32, string: Pointer, resultlen: Pointer) -> i32 {
     enter(&"MPI_Error_string", Blame::Nobody, || unsafe {
         calls::errors::error_string(
             Int::new(errorcode, &Param("errorcode", &kind::INT, false)).take()?,
@@ -104,8 +104,8 @@ unsafe extern "C-unwind" fn muster_error_string(errorcode: i32, string: Pointer,
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_call_errhandler(fh: RawHandle, errorcode: i32) -> i32 {
+hooked!(muster_file_call_errhandler = file_call_errhandler, "MPI_File_call_errhandler", Other, Blocking, [Handle(Of::File), Int], []);
+unsafe extern "C-unwind" fn file_call_errhandler(fh: RawHandle, errorcode: i32) -> i32 {
     enter(&"MPI_File_call_errhandler", Blame::File(fh), || unsafe {
         running()?;
         calls::errors::file_call_errhandler(
@@ -115,8 +115,8 @@ unsafe extern "C-unwind" fn muster_file_call_errhandler(fh: RawHandle, errorcode
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_create_errhandler(file_errhandler_fn: Pointer, errhandler: Pointer) -> i32 {
+hooked!(muster_file_create_errhandler = file_create_errhandler, "MPI_File_create_errhandler", Other, Blocking, [Word, OutHandle(Of::Errhandler)], []);
+unsafe extern "C-unwind" fn file_create_errhandler(file_errhandler_fn: Pointer, errhandler: Pointer) -> i32 {
     enter(&"MPI_File_create_errhandler", Blame::Nobody, || unsafe {
         calls::errors::file_create_errhandler(
             Callback::new(file_errhandler_fn, &Param("file_errhandler_fn", &kind::INT, false)).take()?,
@@ -125,8 +125,8 @@ unsafe extern "C-unwind" fn muster_file_create_errhandler(file_errhandler_fn: Po
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_get_errhandler(file: RawHandle, errhandler: Pointer) -> i32 {
+hooked!(muster_file_get_errhandler = file_get_errhandler, "MPI_File_get_errhandler", Other, Blocking, [Handle(Of::File), OutHandle(Of::Errhandler)], []);
+unsafe extern "C-unwind" fn file_get_errhandler(file: RawHandle, errhandler: Pointer) -> i32 {
     enter(&"MPI_File_get_errhandler", Blame::File(file), || unsafe {
         running()?;
         calls::errors::file_get_errhandler(
@@ -136,8 +136,8 @@ unsafe extern "C-unwind" fn muster_file_get_errhandler(file: RawHandle, errhandl
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_set_errhandler(file: RawHandle, errhandler: RawHandle) -> i32 {
+hooked!(muster_file_set_errhandler = file_set_errhandler, "MPI_File_set_errhandler", Other, Blocking, [Handle(Of::File), Handle(Of::Errhandler)], []);
+unsafe extern "C-unwind" fn file_set_errhandler(file: RawHandle, errhandler: RawHandle) -> i32 {
     enter(&"MPI_File_set_errhandler", Blame::File(file), || unsafe {
         running()?;
         calls::errors::file_set_errhandler(
@@ -147,8 +147,8 @@ unsafe extern "C-unwind" fn muster_file_set_errhandler(file: RawHandle, errhandl
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_remove_error_class(errorclass: i32) -> i32 {
+hooked!(muster_remove_error_class = remove_error_class, "MPI_Remove_error_class", Other, Blocking, [Int], []);
+unsafe extern "C-unwind" fn remove_error_class(errorclass: i32) -> i32 {
     enter(&"MPI_Remove_error_class", Blame::Nobody, || unsafe {
         calls::errors::remove_error_class(
             Int::new(errorclass, &Param("errorclass", &kind::INT, false)).take()?,
@@ -156,8 +156,8 @@ unsafe extern "C-unwind" fn muster_remove_error_class(errorclass: i32) -> i32 {
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_remove_error_code(errorcode: i32) -> i32 {
+hooked!(muster_remove_error_code = remove_error_code, "MPI_Remove_error_code", Other, Blocking, [Int], []);
+unsafe extern "C-unwind" fn remove_error_code(errorcode: i32) -> i32 {
     enter(&"MPI_Remove_error_code", Blame::Nobody, || unsafe {
         calls::errors::remove_error_code(
             Int::new(errorcode, &Param("errorcode", &kind::INT, false)).take()?,
@@ -165,8 +165,8 @@ unsafe extern "C-unwind" fn muster_remove_error_code(errorcode: i32) -> i32 {
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_remove_error_string(errorcode: i32) -> i32 {
+hooked!(muster_remove_error_string = remove_error_string, "MPI_Remove_error_string", Other, Blocking, [Int], []);
+unsafe extern "C-unwind" fn remove_error_string(errorcode: i32) -> i32 {
     enter(&"MPI_Remove_error_string", Blame::Nobody, || unsafe {
         calls::errors::remove_error_string(
             Int::new(errorcode, &Param("errorcode", &kind::INT, false)).take()?,
@@ -174,8 +174,8 @@ unsafe extern "C-unwind" fn muster_remove_error_string(errorcode: i32) -> i32 {
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_session_call_errhandler(session: RawHandle, errorcode: i32) -> i32 {
+hooked!(muster_session_call_errhandler = session_call_errhandler, "MPI_Session_call_errhandler", Other, Blocking, [Handle(Of::Session), Int], []);
+unsafe extern "C-unwind" fn session_call_errhandler(session: RawHandle, errorcode: i32) -> i32 {
     enter(&"MPI_Session_call_errhandler", Blame::Session(session), || unsafe {
         calls::errors::session_call_errhandler(
             Handle::<Session>::new(session, &Param("session", &kind::INT, false)).take()?,
@@ -184,8 +184,8 @@ unsafe extern "C-unwind" fn muster_session_call_errhandler(session: RawHandle, e
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_session_create_errhandler(session_errhandler_fn: Pointer, errhandler: Pointer) -> i32 {
+hooked!(muster_session_create_errhandler = session_create_errhandler, "MPI_Session_create_errhandler", Other, Blocking, [Word, OutHandle(Of::Errhandler)], []);
+unsafe extern "C-unwind" fn session_create_errhandler(session_errhandler_fn: Pointer, errhandler: Pointer) -> i32 {
     enter(&"MPI_Session_create_errhandler", Blame::Nobody, || unsafe {
         calls::errors::session_create_errhandler(
             Callback::new(session_errhandler_fn, &Param("session_errhandler_fn", &kind::INT, false)).take()?,
@@ -194,8 +194,8 @@ unsafe extern "C-unwind" fn muster_session_create_errhandler(session_errhandler_
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_session_get_errhandler(session: RawHandle, errhandler: Pointer) -> i32 {
+hooked!(muster_session_get_errhandler = session_get_errhandler, "MPI_Session_get_errhandler", Other, Blocking, [Handle(Of::Session), OutHandle(Of::Errhandler)], []);
+unsafe extern "C-unwind" fn session_get_errhandler(session: RawHandle, errhandler: Pointer) -> i32 {
     enter(&"MPI_Session_get_errhandler", Blame::Session(session), || unsafe {
         running()?;
         calls::errors::session_get_errhandler(
@@ -205,8 +205,8 @@ unsafe extern "C-unwind" fn muster_session_get_errhandler(session: RawHandle, er
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_session_set_errhandler(session: RawHandle, errhandler: RawHandle) -> i32 {
+hooked!(muster_session_set_errhandler = session_set_errhandler, "MPI_Session_set_errhandler", Other, Blocking, [Handle(Of::Session), Handle(Of::Errhandler)], []);
+unsafe extern "C-unwind" fn session_set_errhandler(session: RawHandle, errhandler: RawHandle) -> i32 {
     enter(&"MPI_Session_set_errhandler", Blame::Session(session), || unsafe {
         running()?;
         calls::errors::session_set_errhandler(
@@ -216,8 +216,8 @@ unsafe extern "C-unwind" fn muster_session_set_errhandler(session: RawHandle, er
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_win_call_errhandler(win: RawHandle, errorcode: i32) -> i32 {
+hooked!(muster_win_call_errhandler = win_call_errhandler, "MPI_Win_call_errhandler", Other, Blocking, [Handle(Of::Win), Int], []);
+unsafe extern "C-unwind" fn win_call_errhandler(win: RawHandle, errorcode: i32) -> i32 {
     enter(&"MPI_Win_call_errhandler", Blame::Window(win), || unsafe {
         running()?;
         calls::errors::win_call_errhandler(
@@ -227,8 +227,8 @@ unsafe extern "C-unwind" fn muster_win_call_errhandler(win: RawHandle, errorcode
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_win_create_errhandler(win_errhandler_fn: Pointer, errhandler: Pointer) -> i32 {
+hooked!(muster_win_create_errhandler = win_create_errhandler, "MPI_Win_create_errhandler", Other, Blocking, [Word, OutHandle(Of::Errhandler)], []);
+unsafe extern "C-unwind" fn win_create_errhandler(win_errhandler_fn: Pointer, errhandler: Pointer) -> i32 {
     enter(&"MPI_Win_create_errhandler", Blame::Nobody, || unsafe {
         calls::errors::win_create_errhandler(
             Callback::new(win_errhandler_fn, &Param("win_errhandler_fn", &kind::INT, false)).take()?,
@@ -237,8 +237,8 @@ unsafe extern "C-unwind" fn muster_win_create_errhandler(win_errhandler_fn: Poin
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_win_get_errhandler(win: RawHandle, errhandler: Pointer) -> i32 {
+hooked!(muster_win_get_errhandler = win_get_errhandler, "MPI_Win_get_errhandler", Other, Blocking, [Handle(Of::Win), OutHandle(Of::Errhandler)], []);
+unsafe extern "C-unwind" fn win_get_errhandler(win: RawHandle, errhandler: Pointer) -> i32 {
     enter(&"MPI_Win_get_errhandler", Blame::Window(win), || unsafe {
         running()?;
         calls::errors::win_get_errhandler(
@@ -248,8 +248,8 @@ unsafe extern "C-unwind" fn muster_win_get_errhandler(win: RawHandle, errhandler
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_win_set_errhandler(win: RawHandle, errhandler: RawHandle) -> i32 {
+hooked!(muster_win_set_errhandler = win_set_errhandler, "MPI_Win_set_errhandler", Other, Blocking, [Handle(Of::Win), Handle(Of::Errhandler)], []);
+unsafe extern "C-unwind" fn win_set_errhandler(win: RawHandle, errhandler: RawHandle) -> i32 {
     enter(&"MPI_Win_set_errhandler", Blame::Window(win), || unsafe {
         running()?;
         calls::errors::win_set_errhandler(
@@ -259,8 +259,8 @@ unsafe extern "C-unwind" fn muster_win_set_errhandler(win: RawHandle, errhandler
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_errhandler_create(comm_errhandler_fn: Pointer, errhandler: Pointer) -> i32 {
+hooked!(muster_errhandler_create = errhandler_create, "MPI_Errhandler_create", Other, Blocking, [Word, OutHandle(Of::Errhandler)], []);
+unsafe extern "C-unwind" fn errhandler_create(comm_errhandler_fn: Pointer, errhandler: Pointer) -> i32 {
     enter(&"MPI_Errhandler_create", Blame::Nobody, || unsafe {
         calls::errors::comm_create_errhandler(
             Callback::new(comm_errhandler_fn, &Param("comm_errhandler_fn", &kind::INT, false)).take()?,
@@ -269,8 +269,8 @@ unsafe extern "C-unwind" fn muster_errhandler_create(comm_errhandler_fn: Pointer
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_errhandler_get(comm: RawHandle, errhandler: Pointer) -> i32 {
+hooked!(muster_errhandler_get = errhandler_get, "MPI_Errhandler_get", Other, Blocking, [Handle(Of::Comm), OutHandle(Of::Errhandler)], []);
+unsafe extern "C-unwind" fn errhandler_get(comm: RawHandle, errhandler: Pointer) -> i32 {
     enter(&"MPI_Errhandler_get", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::errors::comm_get_errhandler(
@@ -280,8 +280,8 @@ unsafe extern "C-unwind" fn muster_errhandler_get(comm: RawHandle, errhandler: P
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_errhandler_set(comm: RawHandle, errhandler: RawHandle) -> i32 {
+hooked!(muster_errhandler_set = errhandler_set, "MPI_Errhandler_set", Other, Blocking, [Handle(Of::Comm), Handle(Of::Errhandler)], []);
+unsafe extern "C-unwind" fn errhandler_set(comm: RawHandle, errhandler: RawHandle) -> i32 {
     enter(&"MPI_Errhandler_set", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::errors::comm_set_errhandler(

@@ -2,8 +2,8 @@
 
 use crate::entry::glue::*;
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_mpix_comm_ack_failed(comm: RawHandle, num_to_ack: i32, num_acked: Pointer) -> i32 {
+hooked!(muster_mpix_comm_ack_failed = mpix_comm_ack_failed, "MPIX_Comm_ack_failed", Other, Blocking, [Handle(Of::Comm), Int, Word], []);
+unsafe extern "C-unwind" fn mpix_comm_ack_failed(comm: RawHandle, num_to_ack: i32, num_acked: Pointer) -> i32 {
     enter(&"MPIX_Comm_ack_failed", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::extension::mpix_comm_ack_failed(
@@ -14,8 +14,8 @@ unsafe extern "C-unwind" fn muster_mpix_comm_ack_failed(comm: RawHandle, num_to_
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_mpix_comm_agree(comm: RawHandle, flag: Pointer) -> i32 {
+hooked!(muster_mpix_comm_agree = mpix_comm_agree, "MPIX_Comm_agree", Other, Blocking, [Handle(Of::Comm), Word], []);
+unsafe extern "C-unwind" fn mpix_comm_agree(comm: RawHandle, flag: Pointer) -> i32 {
     enter(&"MPIX_Comm_agree", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::extension::mpix_comm_agree(
@@ -25,8 +25,8 @@ unsafe extern "C-unwind" fn muster_mpix_comm_agree(comm: RawHandle, flag: Pointe
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_mpix_comm_failure_ack(comm: RawHandle) -> i32 {
+hooked!(muster_mpix_comm_failure_ack = mpix_comm_failure_ack, "MPIX_Comm_failure_ack", Other, Blocking, [Handle(Of::Comm)], []);
+unsafe extern "C-unwind" fn mpix_comm_failure_ack(comm: RawHandle) -> i32 {
     enter(&"MPIX_Comm_failure_ack", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::extension::mpix_comm_failure_ack(
@@ -35,8 +35,8 @@ unsafe extern "C-unwind" fn muster_mpix_comm_failure_ack(comm: RawHandle) -> i32
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_mpix_comm_failure_get_acked(comm: RawHandle, failedgrp: Pointer) -> i32 {
+hooked!(muster_mpix_comm_failure_get_acked = mpix_comm_failure_get_acked, "MPIX_Comm_failure_get_acked", Other, Blocking, [Handle(Of::Comm), OutHandle(Of::Group)], []);
+unsafe extern "C-unwind" fn mpix_comm_failure_get_acked(comm: RawHandle, failedgrp: Pointer) -> i32 {
     enter(&"MPIX_Comm_failure_get_acked", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::extension::mpix_comm_get_failed(
@@ -46,8 +46,8 @@ unsafe extern "C-unwind" fn muster_mpix_comm_failure_get_acked(comm: RawHandle, 
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_mpix_comm_get_failed(comm: RawHandle, failedgrp: Pointer) -> i32 {
+hooked!(muster_mpix_comm_get_failed = mpix_comm_get_failed, "MPIX_Comm_get_failed", Other, Blocking, [Handle(Of::Comm), OutHandle(Of::Group)], []);
+unsafe extern "C-unwind" fn mpix_comm_get_failed(comm: RawHandle, failedgrp: Pointer) -> i32 {
     enter(&"MPIX_Comm_get_failed", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::extension::mpix_comm_get_failed(
@@ -57,8 +57,8 @@ unsafe extern "C-unwind" fn muster_mpix_comm_get_failed(comm: RawHandle, failedg
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_mpix_comm_iagree(comm: RawHandle, flag: Pointer, request: Pointer) -> i32 {
+hooked!(muster_mpix_comm_iagree = mpix_comm_iagree, "MPIX_Comm_iagree", Other, Nonblocking, [Handle(Of::Comm), Word, OutHandle(Of::Request)], [(Role::NewRequest, 2)]);
+unsafe extern "C-unwind" fn mpix_comm_iagree(comm: RawHandle, flag: Pointer, request: Pointer) -> i32 {
     enter(&"MPIX_Comm_iagree", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::extension::mpix_comm_iagree(
@@ -69,8 +69,8 @@ unsafe extern "C-unwind" fn muster_mpix_comm_iagree(comm: RawHandle, flag: Point
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_mpix_comm_is_revoked(comm: RawHandle, flag: Pointer) -> i32 {
+hooked!(muster_mpix_comm_is_revoked = mpix_comm_is_revoked, "MPIX_Comm_is_revoked", Other, Blocking, [Handle(Of::Comm), Word], []);
+unsafe extern "C-unwind" fn mpix_comm_is_revoked(comm: RawHandle, flag: Pointer) -> i32 {
     enter(&"MPIX_Comm_is_revoked", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::extension::mpix_comm_is_revoked(
@@ -80,8 +80,8 @@ unsafe extern "C-unwind" fn muster_mpix_comm_is_revoked(comm: RawHandle, flag: P
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_mpix_comm_revoke(comm: RawHandle) -> i32 {
+hooked!(muster_mpix_comm_revoke = mpix_comm_revoke, "MPIX_Comm_revoke", Other, Blocking, [Handle(Of::Comm)], []);
+unsafe extern "C-unwind" fn mpix_comm_revoke(comm: RawHandle) -> i32 {
     enter(&"MPIX_Comm_revoke", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::extension::mpix_comm_revoke(
@@ -90,8 +90,8 @@ unsafe extern "C-unwind" fn muster_mpix_comm_revoke(comm: RawHandle) -> i32 {
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_mpix_comm_shrink(comm: RawHandle, newcomm: Pointer) -> i32 {
+hooked!(muster_mpix_comm_shrink = mpix_comm_shrink, "MPIX_Comm_shrink", Other, Blocking, [Handle(Of::Comm), OutHandle(Of::Comm)], []);
+unsafe extern "C-unwind" fn mpix_comm_shrink(comm: RawHandle, newcomm: Pointer) -> i32 {
     enter(&"MPIX_Comm_shrink", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::extension::mpix_comm_shrink(
@@ -101,8 +101,8 @@ unsafe extern "C-unwind" fn muster_mpix_comm_shrink(comm: RawHandle, newcomm: Po
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_mpix_gpu_query_support(gpu_type: i32, is_supported: Pointer) -> i32 {
+hooked!(muster_mpix_gpu_query_support = mpix_gpu_query_support, "MPIX_GPU_query_support", Other, Blocking, [Int, Word], []);
+unsafe extern "C-unwind" fn mpix_gpu_query_support(gpu_type: i32, is_supported: Pointer) -> i32 {
     enter(&"MPIX_GPU_query_support", Blame::Nobody, || unsafe {
         calls::extension::mpix_gpu_query_support(
             Int::new(gpu_type, &Param("gpu_type", &kind::INT, false)).take()?,
@@ -131,8 +131,8 @@ unsafe extern "C-unwind" fn muster_mpix_query_ze_support() -> i32 {
     calls::extension::supports_gpu()
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_mpix_comm_test_threadcomm(comm: RawHandle, flag: Pointer) -> i32 {
+hooked!(muster_mpix_comm_test_threadcomm = mpix_comm_test_threadcomm, "MPIX_Comm_test_threadcomm", Other, Blocking, [Handle(Of::Comm), Word], []);
+unsafe extern "C-unwind" fn mpix_comm_test_threadcomm(comm: RawHandle, flag: Pointer) -> i32 {
     enter(&"MPIX_Comm_test_threadcomm", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::extension::mpix_comm_test_threadcomm(
@@ -142,8 +142,8 @@ unsafe extern "C-unwind" fn muster_mpix_comm_test_threadcomm(comm: RawHandle, fl
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_mpix_delete_error_class(errorclass: i32) -> i32 {
+hooked!(muster_mpix_delete_error_class = mpix_delete_error_class, "MPIX_Delete_error_class", Other, Blocking, [Int], []);
+unsafe extern "C-unwind" fn mpix_delete_error_class(errorclass: i32) -> i32 {
     enter(&"MPIX_Delete_error_class", Blame::Nobody, || unsafe {
         calls::errors::remove_error_class(
             Int::new(errorclass, &Param("errorclass", &kind::INT, false)).take()?,
@@ -151,8 +151,8 @@ unsafe extern "C-unwind" fn muster_mpix_delete_error_class(errorclass: i32) -> i
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_mpix_delete_error_code(errorcode: i32) -> i32 {
+hooked!(muster_mpix_delete_error_code = mpix_delete_error_code, "MPIX_Delete_error_code", Other, Blocking, [Int], []);
+unsafe extern "C-unwind" fn mpix_delete_error_code(errorcode: i32) -> i32 {
     enter(&"MPIX_Delete_error_code", Blame::Nobody, || unsafe {
         calls::errors::remove_error_code(
             Int::new(errorcode, &Param("errorcode", &kind::INT, false)).take()?,
@@ -160,8 +160,8 @@ unsafe extern "C-unwind" fn muster_mpix_delete_error_code(errorcode: i32) -> i32
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_mpix_delete_error_string(errorcode: i32) -> i32 {
+hooked!(muster_mpix_delete_error_string = mpix_delete_error_string, "MPIX_Delete_error_string", Other, Blocking, [Int], []);
+unsafe extern "C-unwind" fn mpix_delete_error_string(errorcode: i32) -> i32 {
     enter(&"MPIX_Delete_error_string", Blame::Nobody, || unsafe {
         calls::errors::remove_error_string(
             Int::new(errorcode, &Param("errorcode", &kind::INT, false)).take()?,
@@ -174,8 +174,8 @@ unsafe extern "C-unwind" fn muster_mpix_request_is_complete(request: RawHandle) 
     calls::request::extension::mpix_request_is_complete(unsafe { Handle::<Request>::new(request, &Param("request", &kind::INT, false)) })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_mpix_start_progress_thread(stream: i32) -> i32 {
+hooked!(muster_mpix_start_progress_thread = mpix_start_progress_thread, "MPIX_Start_progress_thread", Other, Blocking, [Int], []);
+unsafe extern "C-unwind" fn mpix_start_progress_thread(stream: i32) -> i32 {
     enter(&"MPIX_Start_progress_thread", Blame::Nobody, || unsafe {
         running()?;
         calls::request::extension::control_progress_thread(
@@ -184,8 +184,8 @@ unsafe extern "C-unwind" fn muster_mpix_start_progress_thread(stream: i32) -> i3
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_mpix_stop_progress_thread(stream: i32) -> i32 {
+hooked!(muster_mpix_stop_progress_thread = mpix_stop_progress_thread, "MPIX_Stop_progress_thread", Other, Blocking, [Int], []);
+unsafe extern "C-unwind" fn mpix_stop_progress_thread(stream: i32) -> i32 {
     enter(&"MPIX_Stop_progress_thread", Blame::Nobody, || unsafe {
         running()?;
         calls::request::extension::control_progress_thread(
@@ -194,8 +194,8 @@ unsafe extern "C-unwind" fn muster_mpix_stop_progress_thread(stream: i32) -> i32
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_mpix_stream_progress(stream: i32) -> i32 {
+hooked!(muster_mpix_stream_progress = mpix_stream_progress, "MPIX_Stream_progress", Other, Blocking, [Int], []);
+unsafe extern "C-unwind" fn mpix_stream_progress(stream: i32) -> i32 {
     enter(&"MPIX_Stream_progress", Blame::Nobody, || unsafe {
         running()?;
         calls::request::extension::mpix_stream_progress(

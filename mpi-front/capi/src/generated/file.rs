@@ -2,8 +2,8 @@
 
 use crate::entry::glue::*;
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_close(fh: Pointer) -> i32 {
+hooked!(muster_file_close = file_close, "MPI_File_close", Other, Blocking, [InOutHandle(Of::File)], []);
+unsafe extern "C-unwind" fn file_close(fh: Pointer) -> i32 {
     enter(&"MPI_File_close", Blame::File(unsafe { RawHandle::behind(fh) }), || unsafe {
         running()?;
         calls::file::file_close(
@@ -12,8 +12,8 @@ unsafe extern "C-unwind" fn muster_file_close(fh: Pointer) -> i32 {
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_delete(filename: Pointer, info: RawHandle) -> i32 {
+hooked!(muster_file_delete = file_delete, "MPI_File_delete", Other, Blocking, [Word, Handle(Of::Info)], []);
+unsafe extern "C-unwind" fn file_delete(filename: Pointer, info: RawHandle) -> i32 {
     enter(&"MPI_File_delete", Blame::NoFile, || unsafe {
         running()?;
         calls::file::file_delete(
@@ -23,8 +23,8 @@ unsafe extern "C-unwind" fn muster_file_delete(filename: Pointer, info: RawHandl
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_get_amode(fh: RawHandle, amode: Pointer) -> i32 {
+hooked!(muster_file_get_amode = file_get_amode, "MPI_File_get_amode", Other, Blocking, [Handle(Of::File), Word], []);
+unsafe extern "C-unwind" fn file_get_amode(fh: RawHandle, amode: Pointer) -> i32 {
     enter(&"MPI_File_get_amode", Blame::File(fh), || unsafe {
         running()?;
         calls::file::file_get_amode(
@@ -34,8 +34,8 @@ unsafe extern "C-unwind" fn muster_file_get_amode(fh: RawHandle, amode: Pointer)
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_get_atomicity(fh: RawHandle, flag: Pointer) -> i32 {
+hooked!(muster_file_get_atomicity = file_get_atomicity, "MPI_File_get_atomicity", Other, Blocking, [Handle(Of::File), Word], []);
+unsafe extern "C-unwind" fn file_get_atomicity(fh: RawHandle, flag: Pointer) -> i32 {
     enter(&"MPI_File_get_atomicity", Blame::File(fh), || unsafe {
         running()?;
         calls::file::file_get_atomicity(
@@ -45,8 +45,8 @@ unsafe extern "C-unwind" fn muster_file_get_atomicity(fh: RawHandle, flag: Point
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_get_byte_offset(fh: RawHandle, offset: i64, disp: Pointer) -> i32 {
+hooked!(muster_file_get_byte_offset = file_get_byte_offset, "MPI_File_get_byte_offset", Other, Blocking, [Handle(Of::File), Count, Word], []);
+unsafe extern "C-unwind" fn file_get_byte_offset(fh: RawHandle, offset: i64, disp: Pointer) -> i32 {
     enter(&"MPI_File_get_byte_offset", Blame::File(fh), || unsafe {
         running()?;
         calls::file::view::file_get_byte_offset(
@@ -57,8 +57,8 @@ unsafe extern "C-unwind" fn muster_file_get_byte_offset(fh: RawHandle, offset: i
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_get_group(fh: RawHandle, group: Pointer) -> i32 {
+hooked!(muster_file_get_group = file_get_group, "MPI_File_get_group", Other, Blocking, [Handle(Of::File), OutHandle(Of::Group)], []);
+unsafe extern "C-unwind" fn file_get_group(fh: RawHandle, group: Pointer) -> i32 {
     enter(&"MPI_File_get_group", Blame::File(fh), || unsafe {
         running()?;
         calls::file::file_get_group(
@@ -68,8 +68,8 @@ unsafe extern "C-unwind" fn muster_file_get_group(fh: RawHandle, group: Pointer)
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_get_info(fh: RawHandle, info_used: Pointer) -> i32 {
+hooked!(muster_file_get_info = file_get_info, "MPI_File_get_info", Other, Blocking, [Handle(Of::File), OutHandle(Of::Info)], []);
+unsafe extern "C-unwind" fn file_get_info(fh: RawHandle, info_used: Pointer) -> i32 {
     enter(&"MPI_File_get_info", Blame::File(fh), || unsafe {
         running()?;
         calls::file::file_get_info(
@@ -79,8 +79,8 @@ unsafe extern "C-unwind" fn muster_file_get_info(fh: RawHandle, info_used: Point
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_get_position(fh: RawHandle, offset: Pointer) -> i32 {
+hooked!(muster_file_get_position = file_get_position, "MPI_File_get_position", Other, Blocking, [Handle(Of::File), Word], []);
+unsafe extern "C-unwind" fn file_get_position(fh: RawHandle, offset: Pointer) -> i32 {
     enter(&"MPI_File_get_position", Blame::File(fh), || unsafe {
         running()?;
         calls::file::view::file_get_position(
@@ -90,8 +90,8 @@ unsafe extern "C-unwind" fn muster_file_get_position(fh: RawHandle, offset: Poin
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_get_position_shared(fh: RawHandle, offset: Pointer) -> i32 {
+hooked!(muster_file_get_position_shared = file_get_position_shared, "MPI_File_get_position_shared", Other, Blocking, [Handle(Of::File), Word], []);
+unsafe extern "C-unwind" fn file_get_position_shared(fh: RawHandle, offset: Pointer) -> i32 {
     enter(&"MPI_File_get_position_shared", Blame::File(fh), || unsafe {
         running()?;
         calls::file::view::file_get_position_shared(
@@ -101,8 +101,8 @@ unsafe extern "C-unwind" fn muster_file_get_position_shared(fh: RawHandle, offse
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_get_size(fh: RawHandle, size: Pointer) -> i32 {
+hooked!(muster_file_get_size = file_get_size, "MPI_File_get_size", Other, Blocking, [Handle(Of::File), Word], []);
+unsafe extern "C-unwind" fn file_get_size(fh: RawHandle, size: Pointer) -> i32 {
     enter(&"MPI_File_get_size", Blame::File(fh), || unsafe {
         running()?;
         calls::file::file_get_size(
@@ -112,8 +112,8 @@ unsafe extern "C-unwind" fn muster_file_get_size(fh: RawHandle, size: Pointer) -
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_get_type_extent(fh: RawHandle, datatype: RawHandle, extent: Pointer) -> i32 {
+hooked!(muster_file_get_type_extent = file_get_type_extent, "MPI_File_get_type_extent", Other, Blocking, [Handle(Of::File), Handle(Of::Datatype), Word], []);
+unsafe extern "C-unwind" fn file_get_type_extent(fh: RawHandle, datatype: RawHandle, extent: Pointer) -> i32 {
     enter(&"MPI_File_get_type_extent", Blame::File(fh), || unsafe {
         running()?;
         calls::file::view::file_get_type_extent(
@@ -124,8 +124,8 @@ unsafe extern "C-unwind" fn muster_file_get_type_extent(fh: RawHandle, datatype:
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_get_type_extent_c(fh: RawHandle, datatype: RawHandle, extent: Pointer) -> i32 {
+hooked!(muster_file_get_type_extent_c = file_get_type_extent_c, "MPI_File_get_type_extent_c", Other, Blocking, [Handle(Of::File), Handle(Of::Datatype), Word], []);
+unsafe extern "C-unwind" fn file_get_type_extent_c(fh: RawHandle, datatype: RawHandle, extent: Pointer) -> i32 {
     enter(&"MPI_File_get_type_extent_c", Blame::File(fh), || unsafe {
         running()?;
         calls::file::view::file_get_type_extent(
@@ -136,8 +136,8 @@ unsafe extern "C-unwind" fn muster_file_get_type_extent_c(fh: RawHandle, datatyp
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_get_view(fh: RawHandle, disp: Pointer, etype: Pointer, filetype: Pointer, datarep: Pointer) -> i32 {
+hooked!(muster_file_get_view = file_get_view, "MPI_File_get_view", Other, Blocking, [Handle(Of::File), Word, OutHandle(Of::Datatype), OutHandle(Of::Datatype), Word], []);
+unsafe extern "C-unwind" fn file_get_view(fh: RawHandle, disp: Pointer, etype: Pointer, filetype: Pointer, datarep: Pointer) -> i32 {
     enter(&"MPI_File_get_view", Blame::File(fh), || unsafe {
         running()?;
         calls::file::view::file_get_view(
@@ -150,8 +150,8 @@ unsafe extern "C-unwind" fn muster_file_get_view(fh: RawHandle, disp: Pointer, e
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_iread(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_file_iread = file_iread, "MPI_File_iread", FileRead, Nonblocking, [Handle(Of::File), Word, Int, Handle(Of::Datatype), OutHandle(Of::Request)], [(Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::NewRequest, 4)]);
+unsafe extern "C-unwind" fn file_iread(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_File_iread", Blame::File(fh), || unsafe {
         running()?;
         calls::file::access::file_read(
@@ -164,8 +164,8 @@ unsafe extern "C-unwind" fn muster_file_iread(fh: RawHandle, buf: Pointer, count
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_iread_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_file_iread_c = file_iread_c, "MPI_File_iread_c", FileRead, Nonblocking, [Handle(Of::File), Word, Count, Handle(Of::Datatype), OutHandle(Of::Request)], [(Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::NewRequest, 4)]);
+unsafe extern "C-unwind" fn file_iread_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_File_iread_c", Blame::File(fh), || unsafe {
         running()?;
         calls::file::access::file_read(
@@ -178,8 +178,8 @@ unsafe extern "C-unwind" fn muster_file_iread_c(fh: RawHandle, buf: Pointer, cou
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_iread_all(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_file_iread_all = file_iread_all, "MPI_File_iread_all", FileReadAll, Nonblocking, [Handle(Of::File), Word, Int, Handle(Of::Datatype), OutHandle(Of::Request)], [(Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::NewRequest, 4)]);
+unsafe extern "C-unwind" fn file_iread_all(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_File_iread_all", Blame::File(fh), || unsafe {
         running()?;
         calls::file::access::file_read_all(
@@ -192,8 +192,8 @@ unsafe extern "C-unwind" fn muster_file_iread_all(fh: RawHandle, buf: Pointer, c
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_iread_all_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_file_iread_all_c = file_iread_all_c, "MPI_File_iread_all_c", FileReadAll, Nonblocking, [Handle(Of::File), Word, Count, Handle(Of::Datatype), OutHandle(Of::Request)], [(Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::NewRequest, 4)]);
+unsafe extern "C-unwind" fn file_iread_all_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_File_iread_all_c", Blame::File(fh), || unsafe {
         running()?;
         calls::file::access::file_read_all(
@@ -206,8 +206,8 @@ unsafe extern "C-unwind" fn muster_file_iread_all_c(fh: RawHandle, buf: Pointer,
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_iread_at(fh: RawHandle, offset: i64, buf: Pointer, count: i32, datatype: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_file_iread_at = file_iread_at, "MPI_File_iread_at", FileRead, Nonblocking, [Handle(Of::File), Count, Word, Int, Handle(Of::Datatype), OutHandle(Of::Request)], [(Role::Buffer(In), 2), (Role::Count(In), 3), (Role::Datatype(In), 4), (Role::NewRequest, 5)]);
+unsafe extern "C-unwind" fn file_iread_at(fh: RawHandle, offset: i64, buf: Pointer, count: i32, datatype: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_File_iread_at", Blame::File(fh), || unsafe {
         running()?;
         calls::file::access::file_read_at(
@@ -221,8 +221,8 @@ unsafe extern "C-unwind" fn muster_file_iread_at(fh: RawHandle, offset: i64, buf
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_iread_at_c(fh: RawHandle, offset: i64, buf: Pointer, count: i64, datatype: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_file_iread_at_c = file_iread_at_c, "MPI_File_iread_at_c", FileRead, Nonblocking, [Handle(Of::File), Count, Word, Count, Handle(Of::Datatype), OutHandle(Of::Request)], [(Role::Buffer(In), 2), (Role::Count(In), 3), (Role::Datatype(In), 4), (Role::NewRequest, 5)]);
+unsafe extern "C-unwind" fn file_iread_at_c(fh: RawHandle, offset: i64, buf: Pointer, count: i64, datatype: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_File_iread_at_c", Blame::File(fh), || unsafe {
         running()?;
         calls::file::access::file_read_at(
@@ -236,8 +236,8 @@ unsafe extern "C-unwind" fn muster_file_iread_at_c(fh: RawHandle, offset: i64, b
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_iread_at_all(fh: RawHandle, offset: i64, buf: Pointer, count: i32, datatype: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_file_iread_at_all = file_iread_at_all, "MPI_File_iread_at_all", FileReadAll, Nonblocking, [Handle(Of::File), Count, Word, Int, Handle(Of::Datatype), OutHandle(Of::Request)], [(Role::Buffer(In), 2), (Role::Count(In), 3), (Role::Datatype(In), 4), (Role::NewRequest, 5)]);
+unsafe extern "C-unwind" fn file_iread_at_all(fh: RawHandle, offset: i64, buf: Pointer, count: i32, datatype: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_File_iread_at_all", Blame::File(fh), || unsafe {
         running()?;
         calls::file::access::file_read_at_all(
@@ -251,8 +251,8 @@ unsafe extern "C-unwind" fn muster_file_iread_at_all(fh: RawHandle, offset: i64,
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_iread_at_all_c(fh: RawHandle, offset: i64, buf: Pointer, count: i64, datatype: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_file_iread_at_all_c = file_iread_at_all_c, "MPI_File_iread_at_all_c", FileReadAll, Nonblocking, [Handle(Of::File), Count, Word, Count, Handle(Of::Datatype), OutHandle(Of::Request)], [(Role::Buffer(In), 2), (Role::Count(In), 3), (Role::Datatype(In), 4), (Role::NewRequest, 5)]);
+unsafe extern "C-unwind" fn file_iread_at_all_c(fh: RawHandle, offset: i64, buf: Pointer, count: i64, datatype: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_File_iread_at_all_c", Blame::File(fh), || unsafe {
         running()?;
         calls::file::access::file_read_at_all(
@@ -266,8 +266,8 @@ unsafe extern "C-unwind" fn muster_file_iread_at_all_c(fh: RawHandle, offset: i6
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_iread_shared(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_file_iread_shared = file_iread_shared, "MPI_File_iread_shared", FileRead, Nonblocking, [Handle(Of::File), Word, Int, Handle(Of::Datatype), OutHandle(Of::Request)], [(Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::NewRequest, 4)]);
+unsafe extern "C-unwind" fn file_iread_shared(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_File_iread_shared", Blame::File(fh), || unsafe {
         running()?;
         calls::file::access::file_read_shared(
@@ -280,8 +280,8 @@ unsafe extern "C-unwind" fn muster_file_iread_shared(fh: RawHandle, buf: Pointer
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_iread_shared_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_file_iread_shared_c = file_iread_shared_c, "MPI_File_iread_shared_c", FileRead, Nonblocking, [Handle(Of::File), Word, Count, Handle(Of::Datatype), OutHandle(Of::Request)], [(Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::NewRequest, 4)]);
+unsafe extern "C-unwind" fn file_iread_shared_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_File_iread_shared_c", Blame::File(fh), || unsafe {
         running()?;
         calls::file::access::file_read_shared(
@@ -294,8 +294,8 @@ unsafe extern "C-unwind" fn muster_file_iread_shared_c(fh: RawHandle, buf: Point
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_iwrite(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_file_iwrite = file_iwrite, "MPI_File_iwrite", FileWrite, Nonblocking, [Handle(Of::File), Word, Int, Handle(Of::Datatype), OutHandle(Of::Request)], [(Role::Buffer(Out), 1), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::NewRequest, 4)]);
+unsafe extern "C-unwind" fn file_iwrite(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_File_iwrite", Blame::File(fh), || unsafe {
         running()?;
         calls::file::access::file_write(
@@ -308,8 +308,8 @@ unsafe extern "C-unwind" fn muster_file_iwrite(fh: RawHandle, buf: Pointer, coun
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_iwrite_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_file_iwrite_c = file_iwrite_c, "MPI_File_iwrite_c", FileWrite, Nonblocking, [Handle(Of::File), Word, Count, Handle(Of::Datatype), OutHandle(Of::Request)], [(Role::Buffer(Out), 1), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::NewRequest, 4)]);
+unsafe extern "C-unwind" fn file_iwrite_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_File_iwrite_c", Blame::File(fh), || unsafe {
         running()?;
         calls::file::access::file_write(
@@ -322,8 +322,8 @@ unsafe extern "C-unwind" fn muster_file_iwrite_c(fh: RawHandle, buf: Pointer, co
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_iwrite_all(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_file_iwrite_all = file_iwrite_all, "MPI_File_iwrite_all", FileWriteAll, Nonblocking, [Handle(Of::File), Word, Int, Handle(Of::Datatype), OutHandle(Of::Request)], [(Role::Buffer(Out), 1), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::NewRequest, 4)]);
+unsafe extern "C-unwind" fn file_iwrite_all(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_File_iwrite_all", Blame::File(fh), || unsafe {
         running()?;
         calls::file::access::file_write_all(
@@ -336,8 +336,8 @@ unsafe extern "C-unwind" fn muster_file_iwrite_all(fh: RawHandle, buf: Pointer, 
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_iwrite_all_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_file_iwrite_all_c = file_iwrite_all_c, "MPI_File_iwrite_all_c", FileWriteAll, Nonblocking, [Handle(Of::File), Word, Count, Handle(Of::Datatype), OutHandle(Of::Request)], [(Role::Buffer(Out), 1), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::NewRequest, 4)]);
+unsafe extern "C-unwind" fn file_iwrite_all_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_File_iwrite_all_c", Blame::File(fh), || unsafe {
         running()?;
         calls::file::access::file_write_all(
@@ -350,8 +350,8 @@ unsafe extern "C-unwind" fn muster_file_iwrite_all_c(fh: RawHandle, buf: Pointer
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_iwrite_at(fh: RawHandle, offset: i64, buf: Pointer, count: i32, datatype: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_file_iwrite_at = file_iwrite_at, "MPI_File_iwrite_at", FileWrite, Nonblocking, [Handle(Of::File), Count, Word, Int, Handle(Of::Datatype), OutHandle(Of::Request)], [(Role::Buffer(Out), 2), (Role::Count(Out), 3), (Role::Datatype(Out), 4), (Role::NewRequest, 5)]);
+unsafe extern "C-unwind" fn file_iwrite_at(fh: RawHandle, offset: i64, buf: Pointer, count: i32, datatype: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_File_iwrite_at", Blame::File(fh), || unsafe {
         running()?;
         calls::file::access::file_write_at(
@@ -365,8 +365,8 @@ unsafe extern "C-unwind" fn muster_file_iwrite_at(fh: RawHandle, offset: i64, bu
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_iwrite_at_c(fh: RawHandle, offset: i64, buf: Pointer, count: i64, datatype: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_file_iwrite_at_c = file_iwrite_at_c, "MPI_File_iwrite_at_c", FileWrite, Nonblocking, [Handle(Of::File), Count, Word, Count, Handle(Of::Datatype), OutHandle(Of::Request)], [(Role::Buffer(Out), 2), (Role::Count(Out), 3), (Role::Datatype(Out), 4), (Role::NewRequest, 5)]);
+unsafe extern "C-unwind" fn file_iwrite_at_c(fh: RawHandle, offset: i64, buf: Pointer, count: i64, datatype: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_File_iwrite_at_c", Blame::File(fh), || unsafe {
         running()?;
         calls::file::access::file_write_at(
@@ -380,8 +380,8 @@ unsafe extern "C-unwind" fn muster_file_iwrite_at_c(fh: RawHandle, offset: i64, 
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_iwrite_at_all(fh: RawHandle, offset: i64, buf: Pointer, count: i32, datatype: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_file_iwrite_at_all = file_iwrite_at_all, "MPI_File_iwrite_at_all", FileWriteAll, Nonblocking, [Handle(Of::File), Count, Word, Int, Handle(Of::Datatype), OutHandle(Of::Request)], [(Role::Buffer(Out), 2), (Role::Count(Out), 3), (Role::Datatype(Out), 4), (Role::NewRequest, 5)]);
+unsafe extern "C-unwind" fn file_iwrite_at_all(fh: RawHandle, offset: i64, buf: Pointer, count: i32, datatype: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_File_iwrite_at_all", Blame::File(fh), || unsafe {
         running()?;
         calls::file::access::file_write_at_all(
@@ -395,8 +395,8 @@ unsafe extern "C-unwind" fn muster_file_iwrite_at_all(fh: RawHandle, offset: i64
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_iwrite_at_all_c(fh: RawHandle, offset: i64, buf: Pointer, count: i64, datatype: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_file_iwrite_at_all_c = file_iwrite_at_all_c, "MPI_File_iwrite_at_all_c", FileWriteAll, Nonblocking, [Handle(Of::File), Count, Word, Count, Handle(Of::Datatype), OutHandle(Of::Request)], [(Role::Buffer(Out), 2), (Role::Count(Out), 3), (Role::Datatype(Out), 4), (Role::NewRequest, 5)]);
+unsafe extern "C-unwind" fn file_iwrite_at_all_c(fh: RawHandle, offset: i64, buf: Pointer, count: i64, datatype: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_File_iwrite_at_all_c", Blame::File(fh), || unsafe {
         running()?;
         calls::file::access::file_write_at_all(
@@ -410,8 +410,8 @@ unsafe extern "C-unwind" fn muster_file_iwrite_at_all_c(fh: RawHandle, offset: i
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_iwrite_shared(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_file_iwrite_shared = file_iwrite_shared, "MPI_File_iwrite_shared", FileWrite, Nonblocking, [Handle(Of::File), Word, Int, Handle(Of::Datatype), OutHandle(Of::Request)], [(Role::Buffer(Out), 1), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::NewRequest, 4)]);
+unsafe extern "C-unwind" fn file_iwrite_shared(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_File_iwrite_shared", Blame::File(fh), || unsafe {
         running()?;
         calls::file::access::file_write_shared(
@@ -424,8 +424,8 @@ unsafe extern "C-unwind" fn muster_file_iwrite_shared(fh: RawHandle, buf: Pointe
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_iwrite_shared_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_file_iwrite_shared_c = file_iwrite_shared_c, "MPI_File_iwrite_shared_c", FileWrite, Nonblocking, [Handle(Of::File), Word, Count, Handle(Of::Datatype), OutHandle(Of::Request)], [(Role::Buffer(Out), 1), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::NewRequest, 4)]);
+unsafe extern "C-unwind" fn file_iwrite_shared_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_File_iwrite_shared_c", Blame::File(fh), || unsafe {
         running()?;
         calls::file::access::file_write_shared(
@@ -438,8 +438,8 @@ unsafe extern "C-unwind" fn muster_file_iwrite_shared_c(fh: RawHandle, buf: Poin
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_open(comm: RawHandle, filename: Pointer, amode: i32, info: RawHandle, fh: Pointer) -> i32 {
+hooked!(muster_file_open = file_open, "MPI_File_open", Construct, Blocking, [Handle(Of::Comm), Word, Int, Handle(Of::Info), OutHandle(Of::File)], [(Role::Comm, 0)]);
+unsafe extern "C-unwind" fn file_open(comm: RawHandle, filename: Pointer, amode: i32, info: RawHandle, fh: Pointer) -> i32 {
     enter(&"MPI_File_open", Blame::NoFile, || unsafe {
         running()?;
         calls::file::file_open(
@@ -452,8 +452,8 @@ unsafe extern "C-unwind" fn muster_file_open(comm: RawHandle, filename: Pointer,
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_preallocate(fh: RawHandle, size: i64) -> i32 {
+hooked!(muster_file_preallocate = file_preallocate, "MPI_File_preallocate", Other, Blocking, [Handle(Of::File), Count], []);
+unsafe extern "C-unwind" fn file_preallocate(fh: RawHandle, size: i64) -> i32 {
     enter(&"MPI_File_preallocate", Blame::File(fh), || unsafe {
         running()?;
         calls::file::file_preallocate(
@@ -463,8 +463,8 @@ unsafe extern "C-unwind" fn muster_file_preallocate(fh: RawHandle, size: i64) ->
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_read(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle, status: Pointer) -> i32 {
+hooked!(muster_file_read = file_read, "MPI_File_read", FileRead, Blocking, [Handle(Of::File), Word, Int, Handle(Of::Datatype), Word], [(Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Status, 4)]);
+unsafe extern "C-unwind" fn file_read(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_File_read", Blame::File(fh), || unsafe {
         running()?;
         calls::file::access::file_read(
@@ -477,8 +477,8 @@ unsafe extern "C-unwind" fn muster_file_read(fh: RawHandle, buf: Pointer, count:
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_read_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle, status: Pointer) -> i32 {
+hooked!(muster_file_read_c = file_read_c, "MPI_File_read_c", FileRead, Blocking, [Handle(Of::File), Word, Count, Handle(Of::Datatype), Word], [(Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Status, 4)]);
+unsafe extern "C-unwind" fn file_read_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_File_read_c", Blame::File(fh), || unsafe {
         running()?;
         calls::file::access::file_read(
@@ -491,8 +491,8 @@ unsafe extern "C-unwind" fn muster_file_read_c(fh: RawHandle, buf: Pointer, coun
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_read_all(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle, status: Pointer) -> i32 {
+hooked!(muster_file_read_all = file_read_all, "MPI_File_read_all", FileReadAll, Blocking, [Handle(Of::File), Word, Int, Handle(Of::Datatype), Word], [(Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Status, 4)]);
+unsafe extern "C-unwind" fn file_read_all(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_File_read_all", Blame::File(fh), || unsafe {
         running()?;
         calls::file::access::file_read_all(
@@ -505,8 +505,8 @@ unsafe extern "C-unwind" fn muster_file_read_all(fh: RawHandle, buf: Pointer, co
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_read_all_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle, status: Pointer) -> i32 {
+hooked!(muster_file_read_all_c = file_read_all_c, "MPI_File_read_all_c", FileReadAll, Blocking, [Handle(Of::File), Word, Count, Handle(Of::Datatype), Word], [(Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Status, 4)]);
+unsafe extern "C-unwind" fn file_read_all_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_File_read_all_c", Blame::File(fh), || unsafe {
         running()?;
         calls::file::access::file_read_all(
@@ -519,8 +519,8 @@ unsafe extern "C-unwind" fn muster_file_read_all_c(fh: RawHandle, buf: Pointer, 
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_read_all_begin(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle) -> i32 {
+hooked!(muster_file_read_all_begin = file_read_all_begin, "MPI_File_read_all_begin", FileReadAll, Blocking, [Handle(Of::File), Word, Int, Handle(Of::Datatype)], [(Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3)]);
+unsafe extern "C-unwind" fn file_read_all_begin(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle) -> i32 {
     enter(&"MPI_File_read_all_begin", Blame::File(fh), || unsafe {
         running()?;
         calls::file::access::file_read_all_begin(
@@ -532,8 +532,8 @@ unsafe extern "C-unwind" fn muster_file_read_all_begin(fh: RawHandle, buf: Point
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_read_all_begin_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle) -> i32 {
+hooked!(muster_file_read_all_begin_c = file_read_all_begin_c, "MPI_File_read_all_begin_c", FileReadAll, Blocking, [Handle(Of::File), Word, Count, Handle(Of::Datatype)], [(Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3)]);
+unsafe extern "C-unwind" fn file_read_all_begin_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle) -> i32 {
     enter(&"MPI_File_read_all_begin_c", Blame::File(fh), || unsafe {
         running()?;
         calls::file::access::file_read_all_begin(
@@ -545,8 +545,8 @@ unsafe extern "C-unwind" fn muster_file_read_all_begin_c(fh: RawHandle, buf: Poi
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_read_all_end(fh: RawHandle, buf: Pointer, status: Pointer) -> i32 {
+hooked!(muster_file_read_all_end = file_read_all_end, "MPI_File_read_all_end", FileReadAll, Blocking, [Handle(Of::File), Word, Word], [(Role::Status, 2)]);
+unsafe extern "C-unwind" fn file_read_all_end(fh: RawHandle, buf: Pointer, status: Pointer) -> i32 {
     enter(&"MPI_File_read_all_end", Blame::File(fh), || unsafe {
         running()?;
         calls::file::access::file_read_all_end(
@@ -557,8 +557,8 @@ unsafe extern "C-unwind" fn muster_file_read_all_end(fh: RawHandle, buf: Pointer
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_read_at(fh: RawHandle, offset: i64, buf: Pointer, count: i32, datatype: RawHandle, status: Pointer) -> i32 {
+hooked!(muster_file_read_at = file_read_at, "MPI_File_read_at", FileRead, Blocking, [Handle(Of::File), Count, Word, Int, Handle(Of::Datatype), Word], [(Role::Buffer(In), 2), (Role::Count(In), 3), (Role::Datatype(In), 4), (Role::Status, 5)]);
+unsafe extern "C-unwind" fn file_read_at(fh: RawHandle, offset: i64, buf: Pointer, count: i32, datatype: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_File_read_at", Blame::File(fh), || unsafe {
         running()?;
         calls::file::access::file_read_at(
@@ -572,8 +572,8 @@ unsafe extern "C-unwind" fn muster_file_read_at(fh: RawHandle, offset: i64, buf:
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_read_at_c(fh: RawHandle, offset: i64, buf: Pointer, count: i64, datatype: RawHandle, status: Pointer) -> i32 {
+hooked!(muster_file_read_at_c = file_read_at_c, "MPI_File_read_at_c", FileRead, Blocking, [Handle(Of::File), Count, Word, Count, Handle(Of::Datatype), Word], [(Role::Buffer(In), 2), (Role::Count(In), 3), (Role::Datatype(In), 4), (Role::Status, 5)]);
+unsafe extern "C-unwind" fn file_read_at_c(fh: RawHandle, offset: i64, buf: Pointer, count: i64, datatype: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_File_read_at_c", Blame::File(fh), || unsafe {
         running()?;
         calls::file::access::file_read_at(
@@ -587,8 +587,8 @@ unsafe extern "C-unwind" fn muster_file_read_at_c(fh: RawHandle, offset: i64, bu
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_read_at_all(fh: RawHandle, offset: i64, buf: Pointer, count: i32, datatype: RawHandle, status: Pointer) -> i32 {
+hooked!(muster_file_read_at_all = file_read_at_all, "MPI_File_read_at_all", FileReadAll, Blocking, [Handle(Of::File), Count, Word, Int, Handle(Of::Datatype), Word], [(Role::Buffer(In), 2), (Role::Count(In), 3), (Role::Datatype(In), 4), (Role::Status, 5)]);
+unsafe extern "C-unwind" fn file_read_at_all(fh: RawHandle, offset: i64, buf: Pointer, count: i32, datatype: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_File_read_at_all", Blame::File(fh), || unsafe {
         running()?;
         calls::file::access::file_read_at_all(
@@ -602,8 +602,8 @@ unsafe extern "C-unwind" fn muster_file_read_at_all(fh: RawHandle, offset: i64, 
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_read_at_all_c(fh: RawHandle, offset: i64, buf: Pointer, count: i64, datatype: RawHandle, status: Pointer) -> i32 {
+hooked!(muster_file_read_at_all_c = file_read_at_all_c, "MPI_File_read_at_all_c", FileReadAll, Blocking, [Handle(Of::File), Count, Word, Count, Handle(Of::Datatype), Word], [(Role::Buffer(In), 2), (Role::Count(In), 3), (Role::Datatype(In), 4), (Role::Status, 5)]);
+unsafe extern "C-unwind" fn file_read_at_all_c(fh: RawHandle, offset: i64, buf: Pointer, count: i64, datatype: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_File_read_at_all_c", Blame::File(fh), || unsafe {
         running()?;
         calls::file::access::file_read_at_all(
@@ -617,8 +617,8 @@ unsafe extern "C-unwind" fn muster_file_read_at_all_c(fh: RawHandle, offset: i64
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_read_at_all_begin(fh: RawHandle, offset: i64, buf: Pointer, count: i32, datatype: RawHandle) -> i32 {
+hooked!(muster_file_read_at_all_begin = file_read_at_all_begin, "MPI_File_read_at_all_begin", FileReadAll, Blocking, [Handle(Of::File), Count, Word, Int, Handle(Of::Datatype)], [(Role::Buffer(In), 2), (Role::Count(In), 3), (Role::Datatype(In), 4)]);
+unsafe extern "C-unwind" fn file_read_at_all_begin(fh: RawHandle, offset: i64, buf: Pointer, count: i32, datatype: RawHandle) -> i32 {
     enter(&"MPI_File_read_at_all_begin", Blame::File(fh), || unsafe {
         running()?;
         calls::file::access::file_read_at_all_begin(
@@ -631,8 +631,8 @@ unsafe extern "C-unwind" fn muster_file_read_at_all_begin(fh: RawHandle, offset:
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_read_at_all_begin_c(fh: RawHandle, offset: i64, buf: Pointer, count: i64, datatype: RawHandle) -> i32 {
+hooked!(muster_file_read_at_all_begin_c = file_read_at_all_begin_c, "MPI_File_read_at_all_begin_c", FileReadAll, Blocking, [Handle(Of::File), Count, Word, Count, Handle(Of::Datatype)], [(Role::Buffer(In), 2), (Role::Count(In), 3), (Role::Datatype(In), 4)]);
+unsafe extern "C-unwind" fn file_read_at_all_begin_c(fh: RawHandle, offset: i64, buf: Pointer, count: i64, datatype: RawHandle) -> i32 {
     enter(&"MPI_File_read_at_all_begin_c", Blame::File(fh), || unsafe {
         running()?;
         calls::file::access::file_read_at_all_begin(
@@ -645,8 +645,8 @@ unsafe extern "C-unwind" fn muster_file_read_at_all_begin_c(fh: RawHandle, offse
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_read_at_all_end(fh: RawHandle, buf: Pointer, status: Pointer) -> i32 {
+hooked!(muster_file_read_at_all_end = file_read_at_all_end, "MPI_File_read_at_all_end", FileReadAll, Blocking, [Handle(Of::File), Word, Word], [(Role::Status, 2)]);
+unsafe extern "C-unwind" fn file_read_at_all_end(fh: RawHandle, buf: Pointer, status: Pointer) -> i32 {
     enter(&"MPI_File_read_at_all_end", Blame::File(fh), || unsafe {
         running()?;
         calls::file::access::file_read_all_end(
@@ -657,8 +657,8 @@ unsafe extern "C-unwind" fn muster_file_read_at_all_end(fh: RawHandle, buf: Poin
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_read_ordered(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle, status: Pointer) -> i32 {
+hooked!(muster_file_read_ordered = file_read_ordered, "MPI_File_read_ordered", FileReadAll, Blocking, [Handle(Of::File), Word, Int, Handle(Of::Datatype), Word], [(Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Status, 4)]);
+unsafe extern "C-unwind" fn file_read_ordered(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_File_read_ordered", Blame::File(fh), || unsafe {
         running()?;
         calls::file::access::file_read_ordered(
@@ -671,8 +671,8 @@ unsafe extern "C-unwind" fn muster_file_read_ordered(fh: RawHandle, buf: Pointer
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_read_ordered_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle, status: Pointer) -> i32 {
+hooked!(muster_file_read_ordered_c = file_read_ordered_c, "MPI_File_read_ordered_c", FileReadAll, Blocking, [Handle(Of::File), Word, Count, Handle(Of::Datatype), Word], [(Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Status, 4)]);
+unsafe extern "C-unwind" fn file_read_ordered_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_File_read_ordered_c", Blame::File(fh), || unsafe {
         running()?;
         calls::file::access::file_read_ordered(
@@ -685,8 +685,8 @@ unsafe extern "C-unwind" fn muster_file_read_ordered_c(fh: RawHandle, buf: Point
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_read_ordered_begin(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle) -> i32 {
+hooked!(muster_file_read_ordered_begin = file_read_ordered_begin, "MPI_File_read_ordered_begin", FileReadAll, Blocking, [Handle(Of::File), Word, Int, Handle(Of::Datatype)], [(Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3)]);
+unsafe extern "C-unwind" fn file_read_ordered_begin(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle) -> i32 {
     enter(&"MPI_File_read_ordered_begin", Blame::File(fh), || unsafe {
         running()?;
         calls::file::access::file_read_ordered_begin(
@@ -698,8 +698,8 @@ unsafe extern "C-unwind" fn muster_file_read_ordered_begin(fh: RawHandle, buf: P
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_read_ordered_begin_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle) -> i32 {
+hooked!(muster_file_read_ordered_begin_c = file_read_ordered_begin_c, "MPI_File_read_ordered_begin_c", FileReadAll, Blocking, [Handle(Of::File), Word, Count, Handle(Of::Datatype)], [(Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3)]);
+unsafe extern "C-unwind" fn file_read_ordered_begin_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle) -> i32 {
     enter(&"MPI_File_read_ordered_begin_c", Blame::File(fh), || unsafe {
         running()?;
         calls::file::access::file_read_ordered_begin(
@@ -711,8 +711,8 @@ unsafe extern "C-unwind" fn muster_file_read_ordered_begin_c(fh: RawHandle, buf:
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_read_ordered_end(fh: RawHandle, buf: Pointer, status: Pointer) -> i32 {
+hooked!(muster_file_read_ordered_end = file_read_ordered_end, "MPI_File_read_ordered_end", FileReadAll, Blocking, [Handle(Of::File), Word, Word], [(Role::Status, 2)]);
+unsafe extern "C-unwind" fn file_read_ordered_end(fh: RawHandle, buf: Pointer, status: Pointer) -> i32 {
     enter(&"MPI_File_read_ordered_end", Blame::File(fh), || unsafe {
         running()?;
         calls::file::access::file_read_all_end(
@@ -723,8 +723,8 @@ unsafe extern "C-unwind" fn muster_file_read_ordered_end(fh: RawHandle, buf: Poi
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_read_shared(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle, status: Pointer) -> i32 {
+hooked!(muster_file_read_shared = file_read_shared, "MPI_File_read_shared", FileRead, Blocking, [Handle(Of::File), Word, Int, Handle(Of::Datatype), Word], [(Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Status, 4)]);
+unsafe extern "C-unwind" fn file_read_shared(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_File_read_shared", Blame::File(fh), || unsafe {
         running()?;
         calls::file::access::file_read_shared(
@@ -737,8 +737,8 @@ unsafe extern "C-unwind" fn muster_file_read_shared(fh: RawHandle, buf: Pointer,
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_read_shared_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle, status: Pointer) -> i32 {
+hooked!(muster_file_read_shared_c = file_read_shared_c, "MPI_File_read_shared_c", FileRead, Blocking, [Handle(Of::File), Word, Count, Handle(Of::Datatype), Word], [(Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Status, 4)]);
+unsafe extern "C-unwind" fn file_read_shared_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_File_read_shared_c", Blame::File(fh), || unsafe {
         running()?;
         calls::file::access::file_read_shared(
@@ -751,8 +751,8 @@ unsafe extern "C-unwind" fn muster_file_read_shared_c(fh: RawHandle, buf: Pointe
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_seek(fh: RawHandle, offset: i64, whence: i32) -> i32 {
+hooked!(muster_file_seek = file_seek, "MPI_File_seek", Other, Blocking, [Handle(Of::File), Count, Int], []);
+unsafe extern "C-unwind" fn file_seek(fh: RawHandle, offset: i64, whence: i32) -> i32 {
     enter(&"MPI_File_seek", Blame::File(fh), || unsafe {
         running()?;
         calls::file::view::file_seek(
@@ -763,8 +763,8 @@ unsafe extern "C-unwind" fn muster_file_seek(fh: RawHandle, offset: i64, whence:
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_seek_shared(fh: RawHandle, offset: i64, whence: i32) -> i32 {
+hooked!(muster_file_seek_shared = file_seek_shared, "MPI_File_seek_shared", Other, Blocking, [Handle(Of::File), Count, Int], []);
+unsafe extern "C-unwind" fn file_seek_shared(fh: RawHandle, offset: i64, whence: i32) -> i32 {
     enter(&"MPI_File_seek_shared", Blame::File(fh), || unsafe {
         running()?;
         calls::file::view::file_seek_shared(
@@ -775,8 +775,8 @@ unsafe extern "C-unwind" fn muster_file_seek_shared(fh: RawHandle, offset: i64, 
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_set_atomicity(fh: RawHandle, flag: i32) -> i32 {
+hooked!(muster_file_set_atomicity = file_set_atomicity, "MPI_File_set_atomicity", Other, Blocking, [Handle(Of::File), Int], []);
+unsafe extern "C-unwind" fn file_set_atomicity(fh: RawHandle, flag: i32) -> i32 {
     enter(&"MPI_File_set_atomicity", Blame::File(fh), || unsafe {
         running()?;
         calls::file::file_set_atomicity(
@@ -786,8 +786,8 @@ unsafe extern "C-unwind" fn muster_file_set_atomicity(fh: RawHandle, flag: i32) 
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_set_info(fh: RawHandle, info: RawHandle) -> i32 {
+hooked!(muster_file_set_info = file_set_info, "MPI_File_set_info", Other, Blocking, [Handle(Of::File), Handle(Of::Info)], []);
+unsafe extern "C-unwind" fn file_set_info(fh: RawHandle, info: RawHandle) -> i32 {
     enter(&"MPI_File_set_info", Blame::File(fh), || unsafe {
         running()?;
         calls::file::file_set_info(
@@ -797,8 +797,8 @@ unsafe extern "C-unwind" fn muster_file_set_info(fh: RawHandle, info: RawHandle)
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_set_size(fh: RawHandle, size: i64) -> i32 {
+hooked!(muster_file_set_size = file_set_size, "MPI_File_set_size", Other, Blocking, [Handle(Of::File), Count], []);
+unsafe extern "C-unwind" fn file_set_size(fh: RawHandle, size: i64) -> i32 {
     enter(&"MPI_File_set_size", Blame::File(fh), || unsafe {
         running()?;
         calls::file::file_set_size(
@@ -808,8 +808,8 @@ unsafe extern "C-unwind" fn muster_file_set_size(fh: RawHandle, size: i64) -> i3
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_set_view(fh: RawHandle, disp: i64, etype: RawHandle, filetype: RawHandle, datarep: Pointer, info: RawHandle) -> i32 {
+hooked!(muster_file_set_view = file_set_view, "MPI_File_set_view", Other, Blocking, [Handle(Of::File), Count, Handle(Of::Datatype), Handle(Of::Datatype), Word, Handle(Of::Info)], []);
+unsafe extern "C-unwind" fn file_set_view(fh: RawHandle, disp: i64, etype: RawHandle, filetype: RawHandle, datarep: Pointer, info: RawHandle) -> i32 {
     enter(&"MPI_File_set_view", Blame::File(fh), || unsafe {
         running()?;
         calls::file::view::file_set_view(
@@ -823,8 +823,8 @@ unsafe extern "C-unwind" fn muster_file_set_view(fh: RawHandle, disp: i64, etype
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_sync(fh: RawHandle) -> i32 {
+hooked!(muster_file_sync = file_sync, "MPI_File_sync", Other, Blocking, [Handle(Of::File)], []);
+unsafe extern "C-unwind" fn file_sync(fh: RawHandle) -> i32 {
     enter(&"MPI_File_sync", Blame::File(fh), || unsafe {
         running()?;
         calls::file::file_sync(
@@ -833,8 +833,8 @@ unsafe extern "C-unwind" fn muster_file_sync(fh: RawHandle) -> i32 {
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_write(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle, status: Pointer) -> i32 {
+hooked!(muster_file_write = file_write, "MPI_File_write", FileWrite, Blocking, [Handle(Of::File), Word, Int, Handle(Of::Datatype), Word], [(Role::Buffer(Out), 1), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Status, 4)]);
+unsafe extern "C-unwind" fn file_write(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_File_write", Blame::File(fh), || unsafe {
         running()?;
         calls::file::access::file_write(
@@ -847,8 +847,8 @@ unsafe extern "C-unwind" fn muster_file_write(fh: RawHandle, buf: Pointer, count
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_write_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle, status: Pointer) -> i32 {
+hooked!(muster_file_write_c = file_write_c, "MPI_File_write_c", FileWrite, Blocking, [Handle(Of::File), Word, Count, Handle(Of::Datatype), Word], [(Role::Buffer(Out), 1), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Status, 4)]);
+unsafe extern "C-unwind" fn file_write_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_File_write_c", Blame::File(fh), || unsafe {
         running()?;
         calls::file::access::file_write(
@@ -861,8 +861,8 @@ unsafe extern "C-unwind" fn muster_file_write_c(fh: RawHandle, buf: Pointer, cou
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_write_all(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle, status: Pointer) -> i32 {
+hooked!(muster_file_write_all = file_write_all, "MPI_File_write_all", FileWriteAll, Blocking, [Handle(Of::File), Word, Int, Handle(Of::Datatype), Word], [(Role::Buffer(Out), 1), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Status, 4)]);
+unsafe extern "C-unwind" fn file_write_all(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_File_write_all", Blame::File(fh), || unsafe {
         running()?;
         calls::file::access::file_write_all(
@@ -875,8 +875,8 @@ unsafe extern "C-unwind" fn muster_file_write_all(fh: RawHandle, buf: Pointer, c
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_write_all_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle, status: Pointer) -> i32 {
+hooked!(muster_file_write_all_c = file_write_all_c, "MPI_File_write_all_c", FileWriteAll, Blocking, [Handle(Of::File), Word, Count, Handle(Of::Datatype), Word], [(Role::Buffer(Out), 1), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Status, 4)]);
+unsafe extern "C-unwind" fn file_write_all_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_File_write_all_c", Blame::File(fh), || unsafe {
         running()?;
         calls::file::access::file_write_all(
@@ -889,8 +889,8 @@ unsafe extern "C-unwind" fn muster_file_write_all_c(fh: RawHandle, buf: Pointer,
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_write_all_begin(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle) -> i32 {
+hooked!(muster_file_write_all_begin = file_write_all_begin, "MPI_File_write_all_begin", FileWriteAll, Blocking, [Handle(Of::File), Word, Int, Handle(Of::Datatype)], [(Role::Buffer(Out), 1), (Role::Count(Out), 2), (Role::Datatype(Out), 3)]);
+unsafe extern "C-unwind" fn file_write_all_begin(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle) -> i32 {
     enter(&"MPI_File_write_all_begin", Blame::File(fh), || unsafe {
         running()?;
         calls::file::access::file_write_all_begin(
@@ -902,8 +902,8 @@ unsafe extern "C-unwind" fn muster_file_write_all_begin(fh: RawHandle, buf: Poin
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_write_all_begin_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle) -> i32 {
+hooked!(muster_file_write_all_begin_c = file_write_all_begin_c, "MPI_File_write_all_begin_c", FileWriteAll, Blocking, [Handle(Of::File), Word, Count, Handle(Of::Datatype)], [(Role::Buffer(Out), 1), (Role::Count(Out), 2), (Role::Datatype(Out), 3)]);
+unsafe extern "C-unwind" fn file_write_all_begin_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle) -> i32 {
     enter(&"MPI_File_write_all_begin_c", Blame::File(fh), || unsafe {
         running()?;
         calls::file::access::file_write_all_begin(
@@ -915,8 +915,8 @@ unsafe extern "C-unwind" fn muster_file_write_all_begin_c(fh: RawHandle, buf: Po
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_write_all_end(fh: RawHandle, buf: Pointer, status: Pointer) -> i32 {
+hooked!(muster_file_write_all_end = file_write_all_end, "MPI_File_write_all_end", FileWriteAll, Blocking, [Handle(Of::File), Word, Word], [(Role::Status, 2)]);
+unsafe extern "C-unwind" fn file_write_all_end(fh: RawHandle, buf: Pointer, status: Pointer) -> i32 {
     enter(&"MPI_File_write_all_end", Blame::File(fh), || unsafe {
         running()?;
         calls::file::access::file_write_all_end(
@@ -927,8 +927,8 @@ unsafe extern "C-unwind" fn muster_file_write_all_end(fh: RawHandle, buf: Pointe
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_write_at(fh: RawHandle, offset: i64, buf: Pointer, count: i32, datatype: RawHandle, status: Pointer) -> i32 {
+hooked!(muster_file_write_at = file_write_at, "MPI_File_write_at", FileWrite, Blocking, [Handle(Of::File), Count, Word, Int, Handle(Of::Datatype), Word], [(Role::Buffer(Out), 2), (Role::Count(Out), 3), (Role::Datatype(Out), 4), (Role::Status, 5)]);
+unsafe extern "C-unwind" fn file_write_at(fh: RawHandle, offset: i64, buf: Pointer, count: i32, datatype: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_File_write_at", Blame::File(fh), || unsafe {
         running()?;
         calls::file::access::file_write_at(
@@ -942,8 +942,8 @@ unsafe extern "C-unwind" fn muster_file_write_at(fh: RawHandle, offset: i64, buf
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_write_at_c(fh: RawHandle, offset: i64, buf: Pointer, count: i64, datatype: RawHandle, status: Pointer) -> i32 {
+hooked!(muster_file_write_at_c = file_write_at_c, "MPI_File_write_at_c", FileWrite, Blocking, [Handle(Of::File), Count, Word, Count, Handle(Of::Datatype), Word], [(Role::Buffer(Out), 2), (Role::Count(Out), 3), (Role::Datatype(Out), 4), (Role::Status, 5)]);
+unsafe extern "C-unwind" fn file_write_at_c(fh: RawHandle, offset: i64, buf: Pointer, count: i64, datatype: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_File_write_at_c", Blame::File(fh), || unsafe {
         running()?;
         calls::file::access::file_write_at(
@@ -957,8 +957,8 @@ unsafe extern "C-unwind" fn muster_file_write_at_c(fh: RawHandle, offset: i64, b
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_write_at_all(fh: RawHandle, offset: i64, buf: Pointer, count: i32, datatype: RawHandle, status: Pointer) -> i32 {
+hooked!(muster_file_write_at_all = file_write_at_all, "MPI_File_write_at_all", FileWriteAll, Blocking, [Handle(Of::File), Count, Word, Int, Handle(Of::Datatype), Word], [(Role::Buffer(Out), 2), (Role::Count(Out), 3), (Role::Datatype(Out), 4), (Role::Status, 5)]);
+unsafe extern "C-unwind" fn file_write_at_all(fh: RawHandle, offset: i64, buf: Pointer, count: i32, datatype: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_File_write_at_all", Blame::File(fh), || unsafe {
         running()?;
         calls::file::access::file_write_at_all(
@@ -972,8 +972,8 @@ unsafe extern "C-unwind" fn muster_file_write_at_all(fh: RawHandle, offset: i64,
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_write_at_all_c(fh: RawHandle, offset: i64, buf: Pointer, count: i64, datatype: RawHandle, status: Pointer) -> i32 {
+hooked!(muster_file_write_at_all_c = file_write_at_all_c, "MPI_File_write_at_all_c", FileWriteAll, Blocking, [Handle(Of::File), Count, Word, Count, Handle(Of::Datatype), Word], [(Role::Buffer(Out), 2), (Role::Count(Out), 3), (Role::Datatype(Out), 4), (Role::Status, 5)]);
+unsafe extern "C-unwind" fn file_write_at_all_c(fh: RawHandle, offset: i64, buf: Pointer, count: i64, datatype: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_File_write_at_all_c", Blame::File(fh), || unsafe {
         running()?;
         calls::file::access::file_write_at_all(
@@ -987,8 +987,8 @@ unsafe extern "C-unwind" fn muster_file_write_at_all_c(fh: RawHandle, offset: i6
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_write_at_all_begin(fh: RawHandle, offset: i64, buf: Pointer, count: i32, datatype: RawHandle) -> i32 {
+hooked!(muster_file_write_at_all_begin = file_write_at_all_begin, "MPI_File_write_at_all_begin", FileWriteAll, Blocking, [Handle(Of::File), Count, Word, Int, Handle(Of::Datatype)], [(Role::Buffer(Out), 2), (Role::Count(Out), 3), (Role::Datatype(Out), 4)]);
+unsafe extern "C-unwind" fn file_write_at_all_begin(fh: RawHandle, offset: i64, buf: Pointer, count: i32, datatype: RawHandle) -> i32 {
     enter(&"MPI_File_write_at_all_begin", Blame::File(fh), || unsafe {
         running()?;
         calls::file::access::file_write_at_all_begin(
@@ -1001,8 +1001,8 @@ unsafe extern "C-unwind" fn muster_file_write_at_all_begin(fh: RawHandle, offset
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_write_at_all_begin_c(fh: RawHandle, offset: i64, buf: Pointer, count: i64, datatype: RawHandle) -> i32 {
+hooked!(muster_file_write_at_all_begin_c = file_write_at_all_begin_c, "MPI_File_write_at_all_begin_c", FileWriteAll, Blocking, [Handle(Of::File), Count, Word, Count, Handle(Of::Datatype)], [(Role::Buffer(Out), 2), (Role::Count(Out), 3), (Role::Datatype(Out), 4)]);
+unsafe extern "C-unwind" fn file_write_at_all_begin_c(fh: RawHandle, offset: i64, buf: Pointer, count: i64, datatype: RawHandle) -> i32 {
     enter(&"MPI_File_write_at_all_begin_c", Blame::File(fh), || unsafe {
         running()?;
         calls::file::access::file_write_at_all_begin(
@@ -1015,8 +1015,8 @@ unsafe extern "C-unwind" fn muster_file_write_at_all_begin_c(fh: RawHandle, offs
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_write_at_all_end(fh: RawHandle, buf: Pointer, status: Pointer) -> i32 {
+hooked!(muster_file_write_at_all_end = file_write_at_all_end, "MPI_File_write_at_all_end", FileWriteAll, Blocking, [Handle(Of::File), Word, Word], [(Role::Status, 2)]);
+unsafe extern "C-unwind" fn file_write_at_all_end(fh: RawHandle, buf: Pointer, status: Pointer) -> i32 {
     enter(&"MPI_File_write_at_all_end", Blame::File(fh), || unsafe {
         running()?;
         calls::file::access::file_write_all_end(
@@ -1027,8 +1027,8 @@ unsafe extern "C-unwind" fn muster_file_write_at_all_end(fh: RawHandle, buf: Poi
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_write_ordered(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle, status: Pointer) -> i32 {
+hooked!(muster_file_write_ordered = file_write_ordered, "MPI_File_write_ordered", FileWriteAll, Blocking, [Handle(Of::File), Word, Int, Handle(Of::Datatype), Word], [(Role::Buffer(Out), 1), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Status, 4)]);
+unsafe extern "C-unwind" fn file_write_ordered(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_File_write_ordered", Blame::File(fh), || unsafe {
         running()?;
         calls::file::access::file_write_ordered(
@@ -1041,8 +1041,8 @@ unsafe extern "C-unwind" fn muster_file_write_ordered(fh: RawHandle, buf: Pointe
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_write_ordered_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle, status: Pointer) -> i32 {
+hooked!(muster_file_write_ordered_c = file_write_ordered_c, "MPI_File_write_ordered_c", FileWriteAll, Blocking, [Handle(Of::File), Word, Count, Handle(Of::Datatype), Word], [(Role::Buffer(Out), 1), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Status, 4)]);
+unsafe extern "C-unwind" fn file_write_ordered_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_File_write_ordered_c", Blame::File(fh), || unsafe {
         running()?;
         calls::file::access::file_write_ordered(
@@ -1055,8 +1055,8 @@ unsafe extern "C-unwind" fn muster_file_write_ordered_c(fh: RawHandle, buf: Poin
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_write_ordered_begin(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle) -> i32 {
+hooked!(muster_file_write_ordered_begin = file_write_ordered_begin, "MPI_File_write_ordered_begin", FileWriteAll, Blocking, [Handle(Of::File), Word, Int, Handle(Of::Datatype)], [(Role::Buffer(Out), 1), (Role::Count(Out), 2), (Role::Datatype(Out), 3)]);
+unsafe extern "C-unwind" fn file_write_ordered_begin(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle) -> i32 {
     enter(&"MPI_File_write_ordered_begin", Blame::File(fh), || unsafe {
         running()?;
         calls::file::access::file_write_ordered_begin(
@@ -1068,8 +1068,8 @@ unsafe extern "C-unwind" fn muster_file_write_ordered_begin(fh: RawHandle, buf: 
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_write_ordered_begin_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle) -> i32 {
+hooked!(muster_file_write_ordered_begin_c = file_write_ordered_begin_c, "MPI_File_write_ordered_begin_c", FileWriteAll, Blocking, [Handle(Of::File), Word, Count, Handle(Of::Datatype)], [(Role::Buffer(Out), 1), (Role::Count(Out), 2), (Role::Datatype(Out), 3)]);
+unsafe extern "C-unwind" fn file_write_ordered_begin_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle) -> i32 {
     enter(&"MPI_File_write_ordered_begin_c", Blame::File(fh), || unsafe {
         running()?;
         calls::file::access::file_write_ordered_begin(
@@ -1081,8 +1081,8 @@ unsafe extern "C-unwind" fn muster_file_write_ordered_begin_c(fh: RawHandle, buf
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_write_ordered_end(fh: RawHandle, buf: Pointer, status: Pointer) -> i32 {
+hooked!(muster_file_write_ordered_end = file_write_ordered_end, "MPI_File_write_ordered_end", FileWriteAll, Blocking, [Handle(Of::File), Word, Word], [(Role::Status, 2)]);
+unsafe extern "C-unwind" fn file_write_ordered_end(fh: RawHandle, buf: Pointer, status: Pointer) -> i32 {
     enter(&"MPI_File_write_ordered_end", Blame::File(fh), || unsafe {
         running()?;
         calls::file::access::file_write_all_end(
@@ -1093,8 +1093,8 @@ unsafe extern "C-unwind" fn muster_file_write_ordered_end(fh: RawHandle, buf: Po
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_write_shared(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle, status: Pointer) -> i32 {
+hooked!(muster_file_write_shared = file_write_shared, "MPI_File_write_shared", FileWrite, Blocking, [Handle(Of::File), Word, Int, Handle(Of::Datatype), Word], [(Role::Buffer(Out), 1), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Status, 4)]);
+unsafe extern "C-unwind" fn file_write_shared(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_File_write_shared", Blame::File(fh), || unsafe {
         running()?;
         calls::file::access::file_write_shared(
@@ -1107,8 +1107,8 @@ unsafe extern "C-unwind" fn muster_file_write_shared(fh: RawHandle, buf: Pointer
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_file_write_shared_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle, status: Pointer) -> i32 {
+hooked!(muster_file_write_shared_c = file_write_shared_c, "MPI_File_write_shared_c", FileWrite, Blocking, [Handle(Of::File), Word, Count, Handle(Of::Datatype), Word], [(Role::Buffer(Out), 1), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Status, 4)]);
+unsafe extern "C-unwind" fn file_write_shared_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_File_write_shared_c", Blame::File(fh), || unsafe {
         running()?;
         calls::file::access::file_write_shared(
@@ -1121,8 +1121,8 @@ unsafe extern "C-unwind" fn muster_file_write_shared_c(fh: RawHandle, buf: Point
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_register_datarep(datarep: Pointer, read_conversion_fn: Pointer, write_conversion_fn: Pointer, dtype_file_extent_fn: Pointer, extra_state: Pointer) -> i32 {
+hooked!(muster_register_datarep = register_datarep, "MPI_Register_datarep", Other, Blocking, [Word, Word, Word, Word, Word], []);
+unsafe extern "C-unwind" fn register_datarep(datarep: Pointer, read_conversion_fn: Pointer, write_conversion_fn: Pointer, dtype_file_extent_fn: Pointer, extra_state: Pointer) -> i32 {
     enter(&"MPI_Register_datarep", Blame::NoFile, || unsafe {
         running()?;
         calls::file::view::register_datarep(
@@ -1135,8 +1135,8 @@ unsafe extern "C-unwind" fn muster_register_datarep(datarep: Pointer, read_conve
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_register_datarep_c(datarep: Pointer, read_conversion_fn: Pointer, write_conversion_fn: Pointer, dtype_file_extent_fn: Pointer, extra_state: Pointer) -> i32 {
+hooked!(muster_register_datarep_c = register_datarep_c, "MPI_Register_datarep_c", Other, Blocking, [Word, Word, Word, Word, Word], []);
+unsafe extern "C-unwind" fn register_datarep_c(datarep: Pointer, read_conversion_fn: Pointer, write_conversion_fn: Pointer, dtype_file_extent_fn: Pointer, extra_state: Pointer) -> i32 {
     enter(&"MPI_Register_datarep_c", Blame::NoFile, || unsafe {
         running()?;
         calls::file::view::register_datarep(

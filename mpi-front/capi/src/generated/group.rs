@@ -2,8 +2,8 @@
 
 use crate::entry::glue::*;
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_group_compare(group1: RawHandle, group2: RawHandle, result: Pointer) -> i32 {
+hooked!(muster_group_compare = group_compare, "MPI_Group_compare", Other, Blocking, [Handle(Of::Group), Handle(Of::Group), Word], []);
+unsafe extern "C-unwind" fn group_compare(group1: RawHandle, group2: RawHandle, result: Pointer) -> i32 {
     enter(&"MPI_Group_compare", Blame::Nobody, || unsafe {
         running()?;
         calls::group::group_compare(
@@ -14,8 +14,8 @@ unsafe extern "C-unwind" fn muster_group_compare(group1: RawHandle, group2: RawH
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_group_difference(group1: RawHandle, group2: RawHandle, newgroup: Pointer) -> i32 {
+hooked!(muster_group_difference = group_difference, "MPI_Group_difference", Other, Blocking, [Handle(Of::Group), Handle(Of::Group), OutHandle(Of::Group)], []);
+unsafe extern "C-unwind" fn group_difference(group1: RawHandle, group2: RawHandle, newgroup: Pointer) -> i32 {
     enter(&"MPI_Group_difference", Blame::Nobody, || unsafe {
         running()?;
         calls::group::group_difference(
@@ -26,8 +26,8 @@ unsafe extern "C-unwind" fn muster_group_difference(group1: RawHandle, group2: R
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_group_excl(group: RawHandle, n: i32, ranks: Pointer, newgroup: Pointer) -> i32 {
+hooked!(muster_group_excl = group_excl, "MPI_Group_excl", Other, Blocking, [Handle(Of::Group), Int, Ints, OutHandle(Of::Group)], []);
+unsafe extern "C-unwind" fn group_excl(group: RawHandle, n: i32, ranks: Pointer, newgroup: Pointer) -> i32 {
     enter(&"MPI_Group_excl", Blame::Nobody, || unsafe {
         running()?;
         calls::group::group_excl(
@@ -39,8 +39,8 @@ unsafe extern "C-unwind" fn muster_group_excl(group: RawHandle, n: i32, ranks: P
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_group_free(group: Pointer) -> i32 {
+hooked!(muster_group_free = group_free, "MPI_Group_free", Other, Blocking, [InOutHandle(Of::Group)], []);
+unsafe extern "C-unwind" fn group_free(group: Pointer) -> i32 {
     enter(&"MPI_Group_free", Blame::Nobody, || unsafe {
         running()?;
         calls::group::group_free(
@@ -49,8 +49,8 @@ unsafe extern "C-unwind" fn muster_group_free(group: Pointer) -> i32 {
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_group_incl(group: RawHandle, n: i32, ranks: Pointer, newgroup: Pointer) -> i32 {
+hooked!(muster_group_incl = group_incl, "MPI_Group_incl", Other, Blocking, [Handle(Of::Group), Int, Ints, OutHandle(Of::Group)], []);
+unsafe extern "C-unwind" fn group_incl(group: RawHandle, n: i32, ranks: Pointer, newgroup: Pointer) -> i32 {
     enter(&"MPI_Group_incl", Blame::Nobody, || unsafe {
         running()?;
         calls::group::group_incl(
@@ -62,8 +62,8 @@ unsafe extern "C-unwind" fn muster_group_incl(group: RawHandle, n: i32, ranks: P
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_group_intersection(group1: RawHandle, group2: RawHandle, newgroup: Pointer) -> i32 {
+hooked!(muster_group_intersection = group_intersection, "MPI_Group_intersection", Other, Blocking, [Handle(Of::Group), Handle(Of::Group), OutHandle(Of::Group)], []);
+unsafe extern "C-unwind" fn group_intersection(group1: RawHandle, group2: RawHandle, newgroup: Pointer) -> i32 {
     enter(&"MPI_Group_intersection", Blame::Nobody, || unsafe {
         running()?;
         calls::group::group_intersection(
@@ -74,8 +74,8 @@ unsafe extern "C-unwind" fn muster_group_intersection(group1: RawHandle, group2:
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_group_range_excl(group: RawHandle, n: i32, ranges: Pointer, newgroup: Pointer) -> i32 {
+hooked!(muster_group_range_excl = group_range_excl, "MPI_Group_range_excl", Other, Blocking, [Handle(Of::Group), Int, Ints, OutHandle(Of::Group)], []);
+unsafe extern "C-unwind" fn group_range_excl(group: RawHandle, n: i32, ranges: Pointer, newgroup: Pointer) -> i32 {
     enter(&"MPI_Group_range_excl", Blame::Nobody, || unsafe {
         running()?;
         calls::group::group_range_excl(
@@ -87,8 +87,8 @@ unsafe extern "C-unwind" fn muster_group_range_excl(group: RawHandle, n: i32, ra
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_group_range_incl(group: RawHandle, n: i32, ranges: Pointer, newgroup: Pointer) -> i32 {
+hooked!(muster_group_range_incl = group_range_incl, "MPI_Group_range_incl", Other, Blocking, [Handle(Of::Group), Int, Ints, OutHandle(Of::Group)], []);
+unsafe extern "C-unwind" fn group_range_incl(group: RawHandle, n: i32, ranges: Pointer, newgroup: Pointer) -> i32 {
     enter(&"MPI_Group_range_incl", Blame::Nobody, || unsafe {
         running()?;
         calls::group::group_range_incl(
@@ -100,8 +100,8 @@ unsafe extern "C-unwind" fn muster_group_range_incl(group: RawHandle, n: i32, ra
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_group_rank(group: RawHandle, rank: Pointer) -> i32 {
+hooked!(muster_group_rank = group_rank, "MPI_Group_rank", Other, Blocking, [Handle(Of::Group), Word], []);
+unsafe extern "C-unwind" fn group_rank(group: RawHandle, rank: Pointer) -> i32 {
     enter(&"MPI_Group_rank", Blame::Nobody, || unsafe {
         running()?;
         calls::group::group_rank(
@@ -111,8 +111,8 @@ unsafe extern "C-unwind" fn muster_group_rank(group: RawHandle, rank: Pointer) -
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_group_size(group: RawHandle, size: Pointer) -> i32 {
+hooked!(muster_group_size = group_size, "MPI_Group_size", Other, Blocking, [Handle(Of::Group), Word], []);
+unsafe extern "C-unwind" fn group_size(group: RawHandle, size: Pointer) -> i32 {
     enter(&"MPI_Group_size", Blame::Nobody, || unsafe {
         running()?;
         calls::group::group_size(
@@ -122,8 +122,8 @@ unsafe extern "C-unwind" fn muster_group_size(group: RawHandle, size: Pointer) -
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_group_translate_ranks(group1: RawHandle, n: i32, ranks1: Pointer, group2: RawHandle, ranks2: Pointer) -> i32 {
+hooked!(muster_group_translate_ranks = group_translate_ranks, "MPI_Group_translate_ranks", Other, Blocking, [Handle(Of::Group), Int, Ints, Handle(Of::Group), Word], []);
+unsafe extern "C-unwind" fn group_translate_ranks(group1: RawHandle, n: i32, ranks1: Pointer, group2: RawHandle, ranks2: Pointer) -> i32 {
     enter(&"MPI_Group_translate_ranks", Blame::Nobody, || unsafe {
         running()?;
         calls::group::group_translate_ranks(
@@ -136,8 +136,8 @@ unsafe extern "C-unwind" fn muster_group_translate_ranks(group1: RawHandle, n: i
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_group_union(group1: RawHandle, group2: RawHandle, newgroup: Pointer) -> i32 {
+hooked!(muster_group_union = group_union, "MPI_Group_union", Other, Blocking, [Handle(Of::Group), Handle(Of::Group), OutHandle(Of::Group)], []);
+unsafe extern "C-unwind" fn group_union(group1: RawHandle, group2: RawHandle, newgroup: Pointer) -> i32 {
     enter(&"MPI_Group_union", Blame::Nobody, || unsafe {
         running()?;
         calls::group::group_union(

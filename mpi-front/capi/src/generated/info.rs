@@ -2,8 +2,8 @@
 
 use crate::entry::glue::*;
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_info_create(info: Pointer) -> i32 {
+hooked!(muster_info_create = info_create, "MPI_Info_create", Other, Blocking, [OutHandle(Of::Info)], []);
+unsafe extern "C-unwind" fn info_create(info: Pointer) -> i32 {
     enter(&"MPI_Info_create", Blame::Nobody, || unsafe {
         calls::info::info_create(
             OutHandle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
@@ -11,8 +11,8 @@ unsafe extern "C-unwind" fn muster_info_create(info: Pointer) -> i32 {
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_info_create_env(argc: i32, argv: Pointer, info: Pointer) -> i32 {
+hooked!(muster_info_create_env = info_create_env, "MPI_Info_create_env", Other, Blocking, [Int, Word, OutHandle(Of::Info)], []);
+unsafe extern "C-unwind" fn info_create_env(argc: i32, argv: Pointer, info: Pointer) -> i32 {
     enter(&"MPI_Info_create_env", Blame::Nobody, || unsafe {
         calls::info::info_create_env(
             Int::new(argc, &Param("argc", &kind::ARGC, false)).take()?,
@@ -22,8 +22,8 @@ unsafe extern "C-unwind" fn muster_info_create_env(argc: i32, argv: Pointer, inf
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_info_delete(info: RawHandle, key: Pointer) -> i32 {
+hooked!(muster_info_delete = info_delete, "MPI_Info_delete", Other, Blocking, [Handle(Of::Info), Word], []);
+unsafe extern "C-unwind" fn info_delete(info: RawHandle, key: Pointer) -> i32 {
     enter(&"MPI_Info_delete", Blame::Nobody, || unsafe {
         calls::info::info_delete(
             Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
@@ -32,8 +32,8 @@ unsafe extern "C-unwind" fn muster_info_delete(info: RawHandle, key: Pointer) ->
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_info_dup(info: RawHandle, newinfo: Pointer) -> i32 {
+hooked!(muster_info_dup = info_dup, "MPI_Info_dup", Other, Blocking, [Handle(Of::Info), OutHandle(Of::Info)], []);
+unsafe extern "C-unwind" fn info_dup(info: RawHandle, newinfo: Pointer) -> i32 {
     enter(&"MPI_Info_dup", Blame::Nobody, || unsafe {
         calls::info::info_dup(
             Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
@@ -42,8 +42,8 @@ unsafe extern "C-unwind" fn muster_info_dup(info: RawHandle, newinfo: Pointer) -
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_info_free(info: Pointer) -> i32 {
+hooked!(muster_info_free = info_free, "MPI_Info_free", Other, Blocking, [InOutHandle(Of::Info)], []);
+unsafe extern "C-unwind" fn info_free(info: Pointer) -> i32 {
     enter(&"MPI_Info_free", Blame::Nobody, || unsafe {
         calls::info::info_free(
             InOutHandle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
@@ -51,8 +51,8 @@ unsafe extern "C-unwind" fn muster_info_free(info: Pointer) -> i32 {
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_info_get(info: RawHandle, key: Pointer, valuelen: i32, value: Pointer, flag: Pointer) -> i32 {
+hooked!(muster_info_get = info_get, "MPI_Info_get", Other, Blocking, [Handle(Of::Info), Word, Int, Word, Word], []);
+unsafe extern "C-unwind" fn info_get(info: RawHandle, key: Pointer, valuelen: i32, value: Pointer, flag: Pointer) -> i32 {
     enter(&"MPI_Info_get", Blame::Nobody, || unsafe {
         calls::info::info_get(
             Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
@@ -64,8 +64,8 @@ unsafe extern "C-unwind" fn muster_info_get(info: RawHandle, key: Pointer, value
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_info_get_nkeys(info: RawHandle, nkeys: Pointer) -> i32 {
+hooked!(muster_info_get_nkeys = info_get_nkeys, "MPI_Info_get_nkeys", Other, Blocking, [Handle(Of::Info), Word], []);
+unsafe extern "C-unwind" fn info_get_nkeys(info: RawHandle, nkeys: Pointer) -> i32 {
     enter(&"MPI_Info_get_nkeys", Blame::Nobody, || unsafe {
         calls::info::info_get_nkeys(
             Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
@@ -74,8 +74,8 @@ unsafe extern "C-unwind" fn muster_info_get_nkeys(info: RawHandle, nkeys: Pointe
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_info_get_nthkey(info: RawHandle, n: i32, key: Pointer) -> i32 {
+hooked!(muster_info_get_nthkey = info_get_nthkey, "MPI_Info_get_nthkey", Other, Blocking, [Handle(Of::Info), Int, Word], []);
+unsafe extern "C-unwind" fn info_get_nthkey(info: RawHandle, n: i32, key: Pointer) -> i32 {
     enter(&"MPI_Info_get_nthkey", Blame::Nobody, || unsafe {
         calls::info::info_get_nthkey(
             Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
@@ -85,8 +85,8 @@ unsafe extern "C-unwind" fn muster_info_get_nthkey(info: RawHandle, n: i32, key:
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_info_get_string(info: RawHandle, key: Pointer, buflen: Pointer, value: Pointer, flag: Pointer) -> i32 {
+hooked!(muster_info_get_string = info_get_string, "MPI_Info_get_string", Other, Blocking, [Handle(Of::Info), Word, Word, Word, Word], []);
+unsafe extern "C-unwind" fn info_get_string(info: RawHandle, key: Pointer, buflen: Pointer, value: Pointer, flag: Pointer) -> i32 {
     enter(&"MPI_Info_get_string", Blame::Nobody, || unsafe {
         calls::info::info_get_string(
             Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
@@ -98,8 +98,8 @@ unsafe extern "C-unwind" fn muster_info_get_string(info: RawHandle, key: Pointer
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_info_get_valuelen(info: RawHandle, key: Pointer, valuelen: Pointer, flag: Pointer) -> i32 {
+hooked!(muster_info_get_valuelen = info_get_valuelen, "MPI_Info_get_valuelen", Other, Blocking, [Handle(Of::Info), Word, Word, Word], []);
+unsafe extern "C-unwind" fn info_get_valuelen(info: RawHandle, key: Pointer, valuelen: Pointer, flag: Pointer) -> i32 {
     enter(&"MPI_Info_get_valuelen", Blame::Nobody, || unsafe {
         calls::info::info_get_valuelen(
             Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
@@ -110,8 +110,8 @@ unsafe extern "C-unwind" fn muster_info_get_valuelen(info: RawHandle, key: Point
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_info_set(info: RawHandle, key: Pointer, value: Pointer) -> i32 {
+hooked!(muster_info_set = info_set, "MPI_Info_set", Other, Blocking, [Handle(Of::Info), Word, Word], []);
+unsafe extern "C-unwind" fn info_set(info: RawHandle, key: Pointer, value: Pointer) -> i32 {
     enter(&"MPI_Info_set", Blame::Nobody, || unsafe {
         calls::info::info_set(
             Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,

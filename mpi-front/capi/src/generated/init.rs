@@ -2,8 +2,8 @@
 
 use crate::entry::glue::*;
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_abi_get_fortran_booleans(logical_size: i32, logical_true: Pointer, logical_false: Pointer, is_set: Pointer) -> i32 {
+hooked!(muster_abi_get_fortran_booleans = abi_get_fortran_booleans, "MPI_Abi_get_fortran_booleans", Other, Blocking, [Int, Word, Word, Word], []);
+unsafe extern "C-unwind" fn abi_get_fortran_booleans(logical_size: i32, logical_true: Pointer, logical_false: Pointer, is_set: Pointer) -> i32 {
     enter(&"MPI_Abi_get_fortran_booleans", Blame::Nobody, || unsafe {
         calls::init::abi_queries::abi_get_fortran_booleans(
             Int::new(logical_size, &Param("logical_size", &kind::INT, false)).take()?,
@@ -14,8 +14,8 @@ unsafe extern "C-unwind" fn muster_abi_get_fortran_booleans(logical_size: i32, l
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_abi_get_fortran_info(info: Pointer) -> i32 {
+hooked!(muster_abi_get_fortran_info = abi_get_fortran_info, "MPI_Abi_get_fortran_info", Other, Blocking, [OutHandle(Of::Info)], []);
+unsafe extern "C-unwind" fn abi_get_fortran_info(info: Pointer) -> i32 {
     enter(&"MPI_Abi_get_fortran_info", Blame::Nobody, || unsafe {
         calls::init::abi_queries::abi_get_fortran_info(
             OutHandle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
@@ -23,8 +23,8 @@ unsafe extern "C-unwind" fn muster_abi_get_fortran_info(info: Pointer) -> i32 {
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_abi_get_info(info: Pointer) -> i32 {
+hooked!(muster_abi_get_info = abi_get_info, "MPI_Abi_get_info", Other, Blocking, [OutHandle(Of::Info)], []);
+unsafe extern "C-unwind" fn abi_get_info(info: Pointer) -> i32 {
     enter(&"MPI_Abi_get_info", Blame::Nobody, || unsafe {
         calls::init::abi_queries::abi_get_info(
             OutHandle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
@@ -32,8 +32,8 @@ unsafe extern "C-unwind" fn muster_abi_get_info(info: Pointer) -> i32 {
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_abi_get_version(abi_major: Pointer, abi_minor: Pointer) -> i32 {
+hooked!(muster_abi_get_version = abi_get_version, "MPI_Abi_get_version", Other, Blocking, [Word, Word], []);
+unsafe extern "C-unwind" fn abi_get_version(abi_major: Pointer, abi_minor: Pointer) -> i32 {
     enter(&"MPI_Abi_get_version", Blame::Nobody, || unsafe {
         calls::init::abi_queries::abi_get_version(
             Out::new(abi_major, &Param("abi_major", &kind::INT, false)).take()?,
@@ -42,8 +42,8 @@ unsafe extern "C-unwind" fn muster_abi_get_version(abi_major: Pointer, abi_minor
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_abi_set_fortran_booleans(logical_size: i32, logical_true: Pointer, logical_false: Pointer) -> i32 {
+hooked!(muster_abi_set_fortran_booleans = abi_set_fortran_booleans, "MPI_Abi_set_fortran_booleans", Other, Blocking, [Int, Word, Word], []);
+unsafe extern "C-unwind" fn abi_set_fortran_booleans(logical_size: i32, logical_true: Pointer, logical_false: Pointer) -> i32 {
     enter(&"MPI_Abi_set_fortran_booleans", Blame::Nobody, || unsafe {
         calls::init::abi_queries::abi_set_fortran_booleans(
             Int::new(logical_size, &Param("logical_size", &kind::INT, false)).take()?,
@@ -53,8 +53,8 @@ unsafe extern "C-unwind" fn muster_abi_set_fortran_booleans(logical_size: i32, l
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_abi_set_fortran_info(info: RawHandle) -> i32 {
+hooked!(muster_abi_set_fortran_info = abi_set_fortran_info, "MPI_Abi_set_fortran_info", Other, Blocking, [Handle(Of::Info)], []);
+unsafe extern "C-unwind" fn abi_set_fortran_info(info: RawHandle) -> i32 {
     enter(&"MPI_Abi_set_fortran_info", Blame::Nobody, || unsafe {
         calls::init::abi_queries::abi_set_fortran_info(
             Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
@@ -62,8 +62,8 @@ unsafe extern "C-unwind" fn muster_abi_set_fortran_info(info: RawHandle) -> i32 
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_abort(comm: RawHandle, errorcode: i32) -> i32 {
+hooked!(muster_abort = abort, "MPI_Abort", Other, Blocking, [Handle(Of::Comm), Int], []);
+unsafe extern "C-unwind" fn abort(comm: RawHandle, errorcode: i32) -> i32 {
     enter(&"MPI_Abort", Blame::Communicator(comm), || unsafe {
         calls::init::abort(
             Handle::<Communicator>::new(comm, &Param("comm", &kind::INT, false)).take()?,
@@ -72,8 +72,8 @@ unsafe extern "C-unwind" fn muster_abort(comm: RawHandle, errorcode: i32) -> i32
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_finalize() -> i32 {
+hooked!(muster_finalize = finalize, "MPI_Finalize", Finalize, Blocking, [], []);
+unsafe extern "C-unwind" fn finalize() -> i32 {
     enter(&"MPI_Finalize", Blame::Nobody, || unsafe {
         running()?;
         calls::init::finalize(
@@ -81,8 +81,8 @@ unsafe extern "C-unwind" fn muster_finalize() -> i32 {
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_finalized(flag: Pointer) -> i32 {
+hooked!(muster_finalized = finalized, "MPI_Finalized", Other, Blocking, [Word], []);
+unsafe extern "C-unwind" fn finalized(flag: Pointer) -> i32 {
     enter(&"MPI_Finalized", Blame::Nobody, || unsafe {
         calls::init::finalized(
             Out::new(flag, &Param("flag", &kind::LOGICAL, false)).take()?,
@@ -90,8 +90,8 @@ unsafe extern "C-unwind" fn muster_finalized(flag: Pointer) -> i32 {
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_init(argc: Pointer, argv: Pointer) -> i32 {
+hooked!(muster_init = init, "MPI_Init", Other, Blocking, [Word, Word], []);
+unsafe extern "C-unwind" fn init(argc: Pointer, argv: Pointer) -> i32 {
     enter(&"MPI_Init", Blame::Nobody, || unsafe {
         calls::init::init(
             Address::new(argc, &Param("argc", &kind::INT, false)).take()?,
@@ -100,8 +100,8 @@ unsafe extern "C-unwind" fn muster_init(argc: Pointer, argv: Pointer) -> i32 {
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_init_thread(argc: Pointer, argv: Pointer, required: i32, provided: Pointer) -> i32 {
+hooked!(muster_init_thread = init_thread, "MPI_Init_thread", Other, Blocking, [Word, Word, Int, Word], []);
+unsafe extern "C-unwind" fn init_thread(argc: Pointer, argv: Pointer, required: i32, provided: Pointer) -> i32 {
     enter(&"MPI_Init_thread", Blame::Nobody, || unsafe {
         calls::init::init_thread(
             Address::new(argc, &Param("argc", &kind::INT, false)).take()?,
@@ -112,8 +112,8 @@ unsafe extern "C-unwind" fn muster_init_thread(argc: Pointer, argv: Pointer, req
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_initialized(flag: Pointer) -> i32 {
+hooked!(muster_initialized = initialized, "MPI_Initialized", Other, Blocking, [Word], []);
+unsafe extern "C-unwind" fn initialized(flag: Pointer) -> i32 {
     enter(&"MPI_Initialized", Blame::Nobody, || unsafe {
         calls::init::initialized(
             Out::new(flag, &Param("flag", &kind::LOGICAL, false)).take()?,
@@ -121,8 +121,8 @@ unsafe extern "C-unwind" fn muster_initialized(flag: Pointer) -> i32 {
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_is_thread_main(flag: Pointer) -> i32 {
+hooked!(muster_is_thread_main = is_thread_main, "MPI_Is_thread_main", Other, Blocking, [Word], []);
+unsafe extern "C-unwind" fn is_thread_main(flag: Pointer) -> i32 {
     enter(&"MPI_Is_thread_main", Blame::Nobody, || unsafe {
         running()?;
         calls::init::is_thread_main(
@@ -131,8 +131,8 @@ unsafe extern "C-unwind" fn muster_is_thread_main(flag: Pointer) -> i32 {
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_query_thread(provided: Pointer) -> i32 {
+hooked!(muster_query_thread = query_thread, "MPI_Query_thread", Other, Blocking, [Word], []);
+unsafe extern "C-unwind" fn query_thread(provided: Pointer) -> i32 {
     enter(&"MPI_Query_thread", Blame::Nobody, || unsafe {
         running()?;
         calls::init::query_thread(

@@ -2,8 +2,8 @@
 
 use crate::entry::glue::*;
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_op_commutative(op: RawHandle, commute: Pointer) -> i32 {
+hooked!(muster_op_commutative = op_commutative, "MPI_Op_commutative", Other, Blocking, [Handle(Of::Op), Word], []);
+unsafe extern "C-unwind" fn op_commutative(op: RawHandle, commute: Pointer) -> i32 {
     enter(&"MPI_Op_commutative", Blame::Nobody, || unsafe {
         running()?;
         calls::op::op_commutative(
@@ -13,8 +13,8 @@ unsafe extern "C-unwind" fn muster_op_commutative(op: RawHandle, commute: Pointe
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_op_create(user_fn: Pointer, commute: i32, op: Pointer) -> i32 {
+hooked!(muster_op_create = op_create, "MPI_Op_create", Other, Blocking, [Word, Int, OutHandle(Of::Op)], []);
+unsafe extern "C-unwind" fn op_create(user_fn: Pointer, commute: i32, op: Pointer) -> i32 {
     enter(&"MPI_Op_create", Blame::Nobody, || unsafe {
         running()?;
         calls::op::op_create(
@@ -25,8 +25,8 @@ unsafe extern "C-unwind" fn muster_op_create(user_fn: Pointer, commute: i32, op:
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_op_create_c(user_fn: Pointer, commute: i32, op: Pointer) -> i32 {
+hooked!(muster_op_create_c = op_create_c, "MPI_Op_create_c", Other, Blocking, [Word, Int, OutHandle(Of::Op)], []);
+unsafe extern "C-unwind" fn op_create_c(user_fn: Pointer, commute: i32, op: Pointer) -> i32 {
     enter(&"MPI_Op_create_c", Blame::Nobody, || unsafe {
         running()?;
         calls::op::op_create(
@@ -37,8 +37,8 @@ unsafe extern "C-unwind" fn muster_op_create_c(user_fn: Pointer, commute: i32, o
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_op_free(op: Pointer) -> i32 {
+hooked!(muster_op_free = op_free, "MPI_Op_free", Other, Blocking, [InOutHandle(Of::Op)], []);
+unsafe extern "C-unwind" fn op_free(op: Pointer) -> i32 {
     enter(&"MPI_Op_free", Blame::Nobody, || unsafe {
         running()?;
         calls::op::op_free(
@@ -47,8 +47,8 @@ unsafe extern "C-unwind" fn muster_op_free(op: Pointer) -> i32 {
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_reduce_local(inbuf: Pointer, inoutbuf: Pointer, count: i32, datatype: RawHandle, op: RawHandle) -> i32 {
+hooked!(muster_reduce_local = reduce_local, "MPI_Reduce_local", Other, Blocking, [Word, Word, Int, Handle(Of::Datatype), Handle(Of::Op)], []);
+unsafe extern "C-unwind" fn reduce_local(inbuf: Pointer, inoutbuf: Pointer, count: i32, datatype: RawHandle, op: RawHandle) -> i32 {
     enter(&"MPI_Reduce_local", Blame::Nobody, || unsafe {
         running()?;
         calls::op::reduce_local(
@@ -61,8 +61,8 @@ unsafe extern "C-unwind" fn muster_reduce_local(inbuf: Pointer, inoutbuf: Pointe
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_reduce_local_c(inbuf: Pointer, inoutbuf: Pointer, count: i64, datatype: RawHandle, op: RawHandle) -> i32 {
+hooked!(muster_reduce_local_c = reduce_local_c, "MPI_Reduce_local_c", Other, Blocking, [Word, Word, Count, Handle(Of::Datatype), Handle(Of::Op)], []);
+unsafe extern "C-unwind" fn reduce_local_c(inbuf: Pointer, inoutbuf: Pointer, count: i64, datatype: RawHandle, op: RawHandle) -> i32 {
     enter(&"MPI_Reduce_local_c", Blame::Nobody, || unsafe {
         running()?;
         calls::op::reduce_local(

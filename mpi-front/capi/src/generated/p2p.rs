@@ -2,8 +2,8 @@
 
 use crate::entry::glue::*;
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_bsend(buf: Pointer, count: i32, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle) -> i32 {
+hooked!(muster_bsend = bsend, "MPI_Bsend", Bsend, Blocking, [Word, Int, Handle(Of::Datatype), Int, Int, Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5)]);
+unsafe extern "C-unwind" fn bsend(buf: Pointer, count: i32, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle) -> i32 {
     enter(&"MPI_Bsend", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::p2p::send::bsend(
@@ -17,8 +17,8 @@ unsafe extern "C-unwind" fn muster_bsend(buf: Pointer, count: i32, datatype: Raw
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_bsend_c(buf: Pointer, count: i64, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle) -> i32 {
+hooked!(muster_bsend_c = bsend_c, "MPI_Bsend_c", Bsend, Blocking, [Word, Count, Handle(Of::Datatype), Int, Int, Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5)]);
+unsafe extern "C-unwind" fn bsend_c(buf: Pointer, count: i64, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle) -> i32 {
     enter(&"MPI_Bsend_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::p2p::send::bsend(
@@ -32,8 +32,8 @@ unsafe extern "C-unwind" fn muster_bsend_c(buf: Pointer, count: i64, datatype: R
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_bsend_init(buf: Pointer, count: i32, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_bsend_init = bsend_init, "MPI_Bsend_init", Bsend, Persistent, [Word, Int, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
+unsafe extern "C-unwind" fn bsend_init(buf: Pointer, count: i32, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Bsend_init", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::p2p::send::bsend_init(
@@ -48,8 +48,8 @@ unsafe extern "C-unwind" fn muster_bsend_init(buf: Pointer, count: i32, datatype
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_bsend_init_c(buf: Pointer, count: i64, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_bsend_init_c = bsend_init_c, "MPI_Bsend_init_c", Bsend, Persistent, [Word, Count, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
+unsafe extern "C-unwind" fn bsend_init_c(buf: Pointer, count: i64, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Bsend_init_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::p2p::send::bsend_init(
@@ -64,8 +64,8 @@ unsafe extern "C-unwind" fn muster_bsend_init_c(buf: Pointer, count: i64, dataty
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_buffer_attach(buffer: Pointer, size: i32) -> i32 {
+hooked!(muster_buffer_attach = buffer_attach, "MPI_Buffer_attach", Other, Blocking, [Word, Int], []);
+unsafe extern "C-unwind" fn buffer_attach(buffer: Pointer, size: i32) -> i32 {
     enter(&"MPI_Buffer_attach", Blame::Nobody, || unsafe {
         running()?;
         calls::p2p::buffering::buffer_attach(
@@ -75,8 +75,8 @@ unsafe extern "C-unwind" fn muster_buffer_attach(buffer: Pointer, size: i32) -> 
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_buffer_attach_c(buffer: Pointer, size: i64) -> i32 {
+hooked!(muster_buffer_attach_c = buffer_attach_c, "MPI_Buffer_attach_c", Other, Blocking, [Word, Count], []);
+unsafe extern "C-unwind" fn buffer_attach_c(buffer: Pointer, size: i64) -> i32 {
     enter(&"MPI_Buffer_attach_c", Blame::Nobody, || unsafe {
         running()?;
         calls::p2p::buffering::buffer_attach(
@@ -86,8 +86,8 @@ unsafe extern "C-unwind" fn muster_buffer_attach_c(buffer: Pointer, size: i64) -
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_buffer_detach(buffer_addr: Pointer, size: Pointer) -> i32 {
+hooked!(muster_buffer_detach = buffer_detach, "MPI_Buffer_detach", Other, Blocking, [Word, Word], []);
+unsafe extern "C-unwind" fn buffer_detach(buffer_addr: Pointer, size: Pointer) -> i32 {
     enter(&"MPI_Buffer_detach", Blame::Nobody, || unsafe {
         running()?;
         calls::p2p::buffering::buffer_detach(
@@ -97,8 +97,8 @@ unsafe extern "C-unwind" fn muster_buffer_detach(buffer_addr: Pointer, size: Poi
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_buffer_detach_c(buffer_addr: Pointer, size: Pointer) -> i32 {
+hooked!(muster_buffer_detach_c = buffer_detach_c, "MPI_Buffer_detach_c", Other, Blocking, [Word, Word], []);
+unsafe extern "C-unwind" fn buffer_detach_c(buffer_addr: Pointer, size: Pointer) -> i32 {
     enter(&"MPI_Buffer_detach_c", Blame::Nobody, || unsafe {
         running()?;
         calls::p2p::buffering::buffer_detach(
@@ -108,8 +108,8 @@ unsafe extern "C-unwind" fn muster_buffer_detach_c(buffer_addr: Pointer, size: P
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_buffer_flush() -> i32 {
+hooked!(muster_buffer_flush = buffer_flush, "MPI_Buffer_flush", Other, Blocking, [], []);
+unsafe extern "C-unwind" fn buffer_flush() -> i32 {
     enter(&"MPI_Buffer_flush", Blame::Nobody, || unsafe {
         running()?;
         calls::p2p::buffering::buffer_flush(
@@ -117,8 +117,8 @@ unsafe extern "C-unwind" fn muster_buffer_flush() -> i32 {
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_buffer_iflush(request: Pointer) -> i32 {
+hooked!(muster_buffer_iflush = buffer_iflush, "MPI_Buffer_iflush", Other, Nonblocking, [OutHandle(Of::Request)], [(Role::NewRequest, 0)]);
+unsafe extern "C-unwind" fn buffer_iflush(request: Pointer) -> i32 {
     enter(&"MPI_Buffer_iflush", Blame::Nobody, || unsafe {
         running()?;
         calls::p2p::buffering::buffer_iflush(
@@ -127,8 +127,8 @@ unsafe extern "C-unwind" fn muster_buffer_iflush(request: Pointer) -> i32 {
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_comm_attach_buffer(comm: RawHandle, buffer: Pointer, size: i32) -> i32 {
+hooked!(muster_comm_attach_buffer = comm_attach_buffer, "MPI_Comm_attach_buffer", Other, Blocking, [Handle(Of::Comm), Word, Int], []);
+unsafe extern "C-unwind" fn comm_attach_buffer(comm: RawHandle, buffer: Pointer, size: i32) -> i32 {
     enter(&"MPI_Comm_attach_buffer", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::p2p::buffering::comm_attach_buffer(
@@ -139,8 +139,8 @@ unsafe extern "C-unwind" fn muster_comm_attach_buffer(comm: RawHandle, buffer: P
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_comm_attach_buffer_c(comm: RawHandle, buffer: Pointer, size: i64) -> i32 {
+hooked!(muster_comm_attach_buffer_c = comm_attach_buffer_c, "MPI_Comm_attach_buffer_c", Other, Blocking, [Handle(Of::Comm), Word, Count], []);
+unsafe extern "C-unwind" fn comm_attach_buffer_c(comm: RawHandle, buffer: Pointer, size: i64) -> i32 {
     enter(&"MPI_Comm_attach_buffer_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::p2p::buffering::comm_attach_buffer(
@@ -151,8 +151,8 @@ unsafe extern "C-unwind" fn muster_comm_attach_buffer_c(comm: RawHandle, buffer:
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_comm_detach_buffer(comm: RawHandle, buffer_addr: Pointer, size: Pointer) -> i32 {
+hooked!(muster_comm_detach_buffer = comm_detach_buffer, "MPI_Comm_detach_buffer", Other, Blocking, [Handle(Of::Comm), Word, Word], []);
+unsafe extern "C-unwind" fn comm_detach_buffer(comm: RawHandle, buffer_addr: Pointer, size: Pointer) -> i32 {
     enter(&"MPI_Comm_detach_buffer", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::p2p::buffering::comm_detach_buffer(
@@ -163,8 +163,8 @@ unsafe extern "C-unwind" fn muster_comm_detach_buffer(comm: RawHandle, buffer_ad
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_comm_detach_buffer_c(comm: RawHandle, buffer_addr: Pointer, size: Pointer) -> i32 {
+hooked!(muster_comm_detach_buffer_c = comm_detach_buffer_c, "MPI_Comm_detach_buffer_c", Other, Blocking, [Handle(Of::Comm), Word, Word], []);
+unsafe extern "C-unwind" fn comm_detach_buffer_c(comm: RawHandle, buffer_addr: Pointer, size: Pointer) -> i32 {
     enter(&"MPI_Comm_detach_buffer_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::p2p::buffering::comm_detach_buffer(
@@ -175,8 +175,8 @@ unsafe extern "C-unwind" fn muster_comm_detach_buffer_c(comm: RawHandle, buffer_
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_comm_flush_buffer(comm: RawHandle) -> i32 {
+hooked!(muster_comm_flush_buffer = comm_flush_buffer, "MPI_Comm_flush_buffer", Other, Blocking, [Handle(Of::Comm)], []);
+unsafe extern "C-unwind" fn comm_flush_buffer(comm: RawHandle) -> i32 {
     enter(&"MPI_Comm_flush_buffer", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::p2p::buffering::comm_flush_buffer(
@@ -185,8 +185,8 @@ unsafe extern "C-unwind" fn muster_comm_flush_buffer(comm: RawHandle) -> i32 {
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_comm_iflush_buffer(comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_comm_iflush_buffer = comm_iflush_buffer, "MPI_Comm_iflush_buffer", Other, Nonblocking, [Handle(Of::Comm), OutHandle(Of::Request)], [(Role::NewRequest, 1)]);
+unsafe extern "C-unwind" fn comm_iflush_buffer(comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Comm_iflush_buffer", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::p2p::buffering::comm_iflush_buffer(
@@ -196,8 +196,8 @@ unsafe extern "C-unwind" fn muster_comm_iflush_buffer(comm: RawHandle, request: 
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_ibsend(buf: Pointer, count: i32, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_ibsend = ibsend, "MPI_Ibsend", Bsend, Nonblocking, [Word, Int, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
+unsafe extern "C-unwind" fn ibsend(buf: Pointer, count: i32, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Ibsend", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::p2p::send::ibsend(
@@ -212,8 +212,8 @@ unsafe extern "C-unwind" fn muster_ibsend(buf: Pointer, count: i32, datatype: Ra
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_ibsend_c(buf: Pointer, count: i64, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_ibsend_c = ibsend_c, "MPI_Ibsend_c", Bsend, Nonblocking, [Word, Count, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
+unsafe extern "C-unwind" fn ibsend_c(buf: Pointer, count: i64, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Ibsend_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::p2p::send::ibsend(
@@ -228,8 +228,8 @@ unsafe extern "C-unwind" fn muster_ibsend_c(buf: Pointer, count: i64, datatype: 
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_improbe(source: i32, tag: i32, comm: RawHandle, flag: Pointer, message: Pointer, status: Pointer) -> i32 {
+hooked!(muster_improbe = improbe, "MPI_Improbe", Mprobe, Blocking, [Int, Int, Handle(Of::Comm), Word, OutHandle(Of::Message), Word], [(Role::Peer(In), 0), (Role::Tag(Out), 1), (Role::Tag(In), 1), (Role::Comm, 2), (Role::Flag, 3), (Role::Status, 5)]);
+unsafe extern "C-unwind" fn improbe(source: i32, tag: i32, comm: RawHandle, flag: Pointer, message: Pointer, status: Pointer) -> i32 {
     enter(&"MPI_Improbe", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::p2p::probe::improbe(
@@ -243,8 +243,8 @@ unsafe extern "C-unwind" fn muster_improbe(source: i32, tag: i32, comm: RawHandl
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_imrecv(buf: Pointer, count: i32, datatype: RawHandle, message: Pointer, request: Pointer) -> i32 {
+hooked!(muster_imrecv = imrecv, "MPI_Imrecv", Mrecv, Nonblocking, [Word, Int, Handle(Of::Datatype), InOutHandle(Of::Message), OutHandle(Of::Request)], [(Role::Buffer(In), 0), (Role::Count(In), 1), (Role::Datatype(In), 2), (Role::Message, 3), (Role::NewRequest, 4)]);
+unsafe extern "C-unwind" fn imrecv(buf: Pointer, count: i32, datatype: RawHandle, message: Pointer, request: Pointer) -> i32 {
     enter(&"MPI_Imrecv", Blame::Nobody, || unsafe {
         running()?;
         calls::p2p::receive::imrecv(
@@ -257,8 +257,8 @@ unsafe extern "C-unwind" fn muster_imrecv(buf: Pointer, count: i32, datatype: Ra
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_imrecv_c(buf: Pointer, count: i64, datatype: RawHandle, message: Pointer, request: Pointer) -> i32 {
+hooked!(muster_imrecv_c = imrecv_c, "MPI_Imrecv_c", Mrecv, Nonblocking, [Word, Count, Handle(Of::Datatype), InOutHandle(Of::Message), OutHandle(Of::Request)], [(Role::Buffer(In), 0), (Role::Count(In), 1), (Role::Datatype(In), 2), (Role::Message, 3), (Role::NewRequest, 4)]);
+unsafe extern "C-unwind" fn imrecv_c(buf: Pointer, count: i64, datatype: RawHandle, message: Pointer, request: Pointer) -> i32 {
     enter(&"MPI_Imrecv_c", Blame::Nobody, || unsafe {
         running()?;
         calls::p2p::receive::imrecv(
@@ -271,8 +271,8 @@ unsafe extern "C-unwind" fn muster_imrecv_c(buf: Pointer, count: i64, datatype: 
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_iprobe(source: i32, tag: i32, comm: RawHandle, flag: Pointer, status: Pointer) -> i32 {
+hooked!(muster_iprobe = iprobe, "MPI_Iprobe", Probe, Blocking, [Int, Int, Handle(Of::Comm), Word, Word], [(Role::Peer(In), 0), (Role::Tag(Out), 1), (Role::Tag(In), 1), (Role::Comm, 2), (Role::Flag, 3), (Role::Status, 4)]);
+unsafe extern "C-unwind" fn iprobe(source: i32, tag: i32, comm: RawHandle, flag: Pointer, status: Pointer) -> i32 {
     enter(&"MPI_Iprobe", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::p2p::probe::iprobe(
@@ -285,8 +285,8 @@ unsafe extern "C-unwind" fn muster_iprobe(source: i32, tag: i32, comm: RawHandle
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_irecv(buf: Pointer, count: i32, datatype: RawHandle, source: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_irecv = irecv, "MPI_Irecv", Recv, Nonblocking, [Word, Int, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(In), 0), (Role::Count(In), 1), (Role::Datatype(In), 2), (Role::Peer(In), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
+unsafe extern "C-unwind" fn irecv(buf: Pointer, count: i32, datatype: RawHandle, source: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Irecv", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::p2p::receive::irecv(
@@ -301,8 +301,8 @@ unsafe extern "C-unwind" fn muster_irecv(buf: Pointer, count: i32, datatype: Raw
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_irecv_c(buf: Pointer, count: i64, datatype: RawHandle, source: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_irecv_c = irecv_c, "MPI_Irecv_c", Recv, Nonblocking, [Word, Count, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(In), 0), (Role::Count(In), 1), (Role::Datatype(In), 2), (Role::Peer(In), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
+unsafe extern "C-unwind" fn irecv_c(buf: Pointer, count: i64, datatype: RawHandle, source: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Irecv_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::p2p::receive::irecv(
@@ -317,8 +317,8 @@ unsafe extern "C-unwind" fn muster_irecv_c(buf: Pointer, count: i64, datatype: R
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_irsend(buf: Pointer, count: i32, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_irsend = irsend, "MPI_Irsend", Rsend, Nonblocking, [Word, Int, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
+unsafe extern "C-unwind" fn irsend(buf: Pointer, count: i32, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Irsend", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::p2p::send::isend(
@@ -333,8 +333,8 @@ unsafe extern "C-unwind" fn muster_irsend(buf: Pointer, count: i32, datatype: Ra
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_irsend_c(buf: Pointer, count: i64, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_irsend_c = irsend_c, "MPI_Irsend_c", Rsend, Nonblocking, [Word, Count, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
+unsafe extern "C-unwind" fn irsend_c(buf: Pointer, count: i64, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Irsend_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::p2p::send::isend(
@@ -349,8 +349,8 @@ unsafe extern "C-unwind" fn muster_irsend_c(buf: Pointer, count: i64, datatype: 
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_isend(buf: Pointer, count: i32, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_isend = isend, "MPI_Isend", Send, Nonblocking, [Word, Int, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
+unsafe extern "C-unwind" fn isend(buf: Pointer, count: i32, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Isend", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::p2p::send::isend(
@@ -365,8 +365,8 @@ unsafe extern "C-unwind" fn muster_isend(buf: Pointer, count: i32, datatype: Raw
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_isend_c(buf: Pointer, count: i64, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_isend_c = isend_c, "MPI_Isend_c", Send, Nonblocking, [Word, Count, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
+unsafe extern "C-unwind" fn isend_c(buf: Pointer, count: i64, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Isend_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::p2p::send::isend(
@@ -381,8 +381,8 @@ unsafe extern "C-unwind" fn muster_isend_c(buf: Pointer, count: i64, datatype: R
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_isendrecv(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, dest: i32, sendtag: i32, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, source: i32, recvtag: i32, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_isendrecv = isendrecv, "MPI_Isendrecv", Sendrecv, Nonblocking, [Word, Int, Handle(Of::Datatype), Int, Int, Word, Int, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Buffer(In), 5), (Role::Count(In), 6), (Role::Datatype(In), 7), (Role::Peer(In), 8), (Role::Tag(In), 9), (Role::Comm, 10), (Role::NewRequest, 11)]);
+unsafe extern "C-unwind" fn isendrecv(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, dest: i32, sendtag: i32, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, source: i32, recvtag: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Isendrecv", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::p2p::exchange::isendrecv(
@@ -402,8 +402,8 @@ unsafe extern "C-unwind" fn muster_isendrecv(sendbuf: Pointer, sendcount: i32, s
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_isendrecv_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, dest: i32, sendtag: i32, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, source: i32, recvtag: i32, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_isendrecv_c = isendrecv_c, "MPI_Isendrecv_c", Sendrecv, Nonblocking, [Word, Count, Handle(Of::Datatype), Int, Int, Word, Count, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Buffer(In), 5), (Role::Count(In), 6), (Role::Datatype(In), 7), (Role::Peer(In), 8), (Role::Tag(In), 9), (Role::Comm, 10), (Role::NewRequest, 11)]);
+unsafe extern "C-unwind" fn isendrecv_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, dest: i32, sendtag: i32, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, source: i32, recvtag: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Isendrecv_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::p2p::exchange::isendrecv(
@@ -423,8 +423,8 @@ unsafe extern "C-unwind" fn muster_isendrecv_c(sendbuf: Pointer, sendcount: i64,
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_isendrecv_replace(buf: Pointer, count: i32, datatype: RawHandle, dest: i32, sendtag: i32, source: i32, recvtag: i32, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_isendrecv_replace = isendrecv_replace, "MPI_Isendrecv_replace", Sendrecv, Nonblocking, [Word, Int, Handle(Of::Datatype), Int, Int, Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 0), (Role::Count(In), 1), (Role::Datatype(In), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Peer(In), 5), (Role::Tag(In), 6), (Role::Comm, 7), (Role::NewRequest, 8)]);
+unsafe extern "C-unwind" fn isendrecv_replace(buf: Pointer, count: i32, datatype: RawHandle, dest: i32, sendtag: i32, source: i32, recvtag: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Isendrecv_replace", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::p2p::exchange::isendrecv_replace(
@@ -441,8 +441,8 @@ unsafe extern "C-unwind" fn muster_isendrecv_replace(buf: Pointer, count: i32, d
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_isendrecv_replace_c(buf: Pointer, count: i64, datatype: RawHandle, dest: i32, sendtag: i32, source: i32, recvtag: i32, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_isendrecv_replace_c = isendrecv_replace_c, "MPI_Isendrecv_replace_c", Sendrecv, Nonblocking, [Word, Count, Handle(Of::Datatype), Int, Int, Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 0), (Role::Count(In), 1), (Role::Datatype(In), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Peer(In), 5), (Role::Tag(In), 6), (Role::Comm, 7), (Role::NewRequest, 8)]);
+unsafe extern "C-unwind" fn isendrecv_replace_c(buf: Pointer, count: i64, datatype: RawHandle, dest: i32, sendtag: i32, source: i32, recvtag: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Isendrecv_replace_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::p2p::exchange::isendrecv_replace(
@@ -459,8 +459,8 @@ unsafe extern "C-unwind" fn muster_isendrecv_replace_c(buf: Pointer, count: i64,
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_issend(buf: Pointer, count: i32, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_issend = issend, "MPI_Issend", Ssend, Nonblocking, [Word, Int, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
+unsafe extern "C-unwind" fn issend(buf: Pointer, count: i32, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Issend", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::p2p::send::issend(
@@ -475,8 +475,8 @@ unsafe extern "C-unwind" fn muster_issend(buf: Pointer, count: i32, datatype: Ra
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_issend_c(buf: Pointer, count: i64, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_issend_c = issend_c, "MPI_Issend_c", Ssend, Nonblocking, [Word, Count, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
+unsafe extern "C-unwind" fn issend_c(buf: Pointer, count: i64, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Issend_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::p2p::send::issend(
@@ -491,8 +491,8 @@ unsafe extern "C-unwind" fn muster_issend_c(buf: Pointer, count: i64, datatype: 
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_mprobe(source: i32, tag: i32, comm: RawHandle, message: Pointer, status: Pointer) -> i32 {
+hooked!(muster_mprobe = mprobe, "MPI_Mprobe", Mprobe, Blocking, [Int, Int, Handle(Of::Comm), OutHandle(Of::Message), Word], [(Role::Peer(In), 0), (Role::Tag(Out), 1), (Role::Tag(In), 1), (Role::Comm, 2), (Role::Status, 4)]);
+unsafe extern "C-unwind" fn mprobe(source: i32, tag: i32, comm: RawHandle, message: Pointer, status: Pointer) -> i32 {
     enter(&"MPI_Mprobe", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::p2p::probe::mprobe(
@@ -505,8 +505,8 @@ unsafe extern "C-unwind" fn muster_mprobe(source: i32, tag: i32, comm: RawHandle
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_mrecv(buf: Pointer, count: i32, datatype: RawHandle, message: Pointer, status: Pointer) -> i32 {
+hooked!(muster_mrecv = mrecv, "MPI_Mrecv", Mrecv, Blocking, [Word, Int, Handle(Of::Datatype), InOutHandle(Of::Message), Word], [(Role::Buffer(In), 0), (Role::Count(In), 1), (Role::Datatype(In), 2), (Role::Message, 3), (Role::Status, 4)]);
+unsafe extern "C-unwind" fn mrecv(buf: Pointer, count: i32, datatype: RawHandle, message: Pointer, status: Pointer) -> i32 {
     enter(&"MPI_Mrecv", Blame::Nobody, || unsafe {
         running()?;
         calls::p2p::receive::mrecv(
@@ -519,8 +519,8 @@ unsafe extern "C-unwind" fn muster_mrecv(buf: Pointer, count: i32, datatype: Raw
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_mrecv_c(buf: Pointer, count: i64, datatype: RawHandle, message: Pointer, status: Pointer) -> i32 {
+hooked!(muster_mrecv_c = mrecv_c, "MPI_Mrecv_c", Mrecv, Blocking, [Word, Count, Handle(Of::Datatype), InOutHandle(Of::Message), Word], [(Role::Buffer(In), 0), (Role::Count(In), 1), (Role::Datatype(In), 2), (Role::Message, 3), (Role::Status, 4)]);
+unsafe extern "C-unwind" fn mrecv_c(buf: Pointer, count: i64, datatype: RawHandle, message: Pointer, status: Pointer) -> i32 {
     enter(&"MPI_Mrecv_c", Blame::Nobody, || unsafe {
         running()?;
         calls::p2p::receive::mrecv(
@@ -533,8 +533,8 @@ unsafe extern "C-unwind" fn muster_mrecv_c(buf: Pointer, count: i64, datatype: R
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_probe(source: i32, tag: i32, comm: RawHandle, status: Pointer) -> i32 {
+hooked!(muster_probe = probe, "MPI_Probe", Probe, Blocking, [Int, Int, Handle(Of::Comm), Word], [(Role::Peer(In), 0), (Role::Tag(Out), 1), (Role::Tag(In), 1), (Role::Comm, 2), (Role::Status, 3)]);
+unsafe extern "C-unwind" fn probe(source: i32, tag: i32, comm: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_Probe", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::p2p::probe::probe(
@@ -546,8 +546,8 @@ unsafe extern "C-unwind" fn muster_probe(source: i32, tag: i32, comm: RawHandle,
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_recv(buf: Pointer, count: i32, datatype: RawHandle, source: i32, tag: i32, comm: RawHandle, status: Pointer) -> i32 {
+hooked!(muster_recv = recv, "MPI_Recv", Recv, Blocking, [Word, Int, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), Word], [(Role::Buffer(In), 0), (Role::Count(In), 1), (Role::Datatype(In), 2), (Role::Peer(In), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5), (Role::Status, 6)]);
+unsafe extern "C-unwind" fn recv(buf: Pointer, count: i32, datatype: RawHandle, source: i32, tag: i32, comm: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_Recv", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::p2p::receive::recv(
@@ -562,8 +562,8 @@ unsafe extern "C-unwind" fn muster_recv(buf: Pointer, count: i32, datatype: RawH
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_recv_c(buf: Pointer, count: i64, datatype: RawHandle, source: i32, tag: i32, comm: RawHandle, status: Pointer) -> i32 {
+hooked!(muster_recv_c = recv_c, "MPI_Recv_c", Recv, Blocking, [Word, Count, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), Word], [(Role::Buffer(In), 0), (Role::Count(In), 1), (Role::Datatype(In), 2), (Role::Peer(In), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5), (Role::Status, 6)]);
+unsafe extern "C-unwind" fn recv_c(buf: Pointer, count: i64, datatype: RawHandle, source: i32, tag: i32, comm: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_Recv_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::p2p::receive::recv(
@@ -578,8 +578,8 @@ unsafe extern "C-unwind" fn muster_recv_c(buf: Pointer, count: i64, datatype: Ra
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_recv_init(buf: Pointer, count: i32, datatype: RawHandle, source: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_recv_init = recv_init, "MPI_Recv_init", Recv, Persistent, [Word, Int, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(In), 0), (Role::Count(In), 1), (Role::Datatype(In), 2), (Role::Peer(In), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
+unsafe extern "C-unwind" fn recv_init(buf: Pointer, count: i32, datatype: RawHandle, source: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Recv_init", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::p2p::receive::recv_init(
@@ -594,8 +594,8 @@ unsafe extern "C-unwind" fn muster_recv_init(buf: Pointer, count: i32, datatype:
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_recv_init_c(buf: Pointer, count: i64, datatype: RawHandle, source: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_recv_init_c = recv_init_c, "MPI_Recv_init_c", Recv, Persistent, [Word, Count, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(In), 0), (Role::Count(In), 1), (Role::Datatype(In), 2), (Role::Peer(In), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
+unsafe extern "C-unwind" fn recv_init_c(buf: Pointer, count: i64, datatype: RawHandle, source: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Recv_init_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::p2p::receive::recv_init(
@@ -610,8 +610,8 @@ unsafe extern "C-unwind" fn muster_recv_init_c(buf: Pointer, count: i64, datatyp
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_rsend(buf: Pointer, count: i32, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle) -> i32 {
+hooked!(muster_rsend = rsend, "MPI_Rsend", Rsend, Blocking, [Word, Int, Handle(Of::Datatype), Int, Int, Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5)]);
+unsafe extern "C-unwind" fn rsend(buf: Pointer, count: i32, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle) -> i32 {
     enter(&"MPI_Rsend", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::p2p::send::send(
@@ -625,8 +625,8 @@ unsafe extern "C-unwind" fn muster_rsend(buf: Pointer, count: i32, datatype: Raw
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_rsend_c(buf: Pointer, count: i64, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle) -> i32 {
+hooked!(muster_rsend_c = rsend_c, "MPI_Rsend_c", Rsend, Blocking, [Word, Count, Handle(Of::Datatype), Int, Int, Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5)]);
+unsafe extern "C-unwind" fn rsend_c(buf: Pointer, count: i64, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle) -> i32 {
     enter(&"MPI_Rsend_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::p2p::send::send(
@@ -640,8 +640,8 @@ unsafe extern "C-unwind" fn muster_rsend_c(buf: Pointer, count: i64, datatype: R
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_rsend_init(buf: Pointer, count: i32, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_rsend_init = rsend_init, "MPI_Rsend_init", Rsend, Persistent, [Word, Int, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
+unsafe extern "C-unwind" fn rsend_init(buf: Pointer, count: i32, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Rsend_init", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::p2p::send::send_init(
@@ -656,8 +656,8 @@ unsafe extern "C-unwind" fn muster_rsend_init(buf: Pointer, count: i32, datatype
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_rsend_init_c(buf: Pointer, count: i64, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_rsend_init_c = rsend_init_c, "MPI_Rsend_init_c", Rsend, Persistent, [Word, Count, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
+unsafe extern "C-unwind" fn rsend_init_c(buf: Pointer, count: i64, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Rsend_init_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::p2p::send::send_init(
@@ -672,8 +672,8 @@ unsafe extern "C-unwind" fn muster_rsend_init_c(buf: Pointer, count: i64, dataty
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_send(buf: Pointer, count: i32, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle) -> i32 {
+hooked!(muster_send = send, "MPI_Send", Send, Blocking, [Word, Int, Handle(Of::Datatype), Int, Int, Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5)]);
+unsafe extern "C-unwind" fn send(buf: Pointer, count: i32, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle) -> i32 {
     enter(&"MPI_Send", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::p2p::send::send(
@@ -687,8 +687,8 @@ unsafe extern "C-unwind" fn muster_send(buf: Pointer, count: i32, datatype: RawH
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_send_c(buf: Pointer, count: i64, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle) -> i32 {
+hooked!(muster_send_c = send_c, "MPI_Send_c", Send, Blocking, [Word, Count, Handle(Of::Datatype), Int, Int, Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5)]);
+unsafe extern "C-unwind" fn send_c(buf: Pointer, count: i64, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle) -> i32 {
     enter(&"MPI_Send_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::p2p::send::send(
@@ -702,8 +702,8 @@ unsafe extern "C-unwind" fn muster_send_c(buf: Pointer, count: i64, datatype: Ra
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_send_init(buf: Pointer, count: i32, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_send_init = send_init, "MPI_Send_init", Send, Persistent, [Word, Int, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
+unsafe extern "C-unwind" fn send_init(buf: Pointer, count: i32, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Send_init", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::p2p::send::send_init(
@@ -718,8 +718,8 @@ unsafe extern "C-unwind" fn muster_send_init(buf: Pointer, count: i32, datatype:
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_send_init_c(buf: Pointer, count: i64, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_send_init_c = send_init_c, "MPI_Send_init_c", Send, Persistent, [Word, Count, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
+unsafe extern "C-unwind" fn send_init_c(buf: Pointer, count: i64, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Send_init_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::p2p::send::send_init(
@@ -734,8 +734,8 @@ unsafe extern "C-unwind" fn muster_send_init_c(buf: Pointer, count: i64, datatyp
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_sendrecv(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, dest: i32, sendtag: i32, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, source: i32, recvtag: i32, comm: RawHandle, status: Pointer) -> i32 {
+hooked!(muster_sendrecv = sendrecv, "MPI_Sendrecv", Sendrecv, Blocking, [Word, Int, Handle(Of::Datatype), Int, Int, Word, Int, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), Word], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Buffer(In), 5), (Role::Count(In), 6), (Role::Datatype(In), 7), (Role::Peer(In), 8), (Role::Tag(In), 9), (Role::Comm, 10), (Role::Status, 11)]);
+unsafe extern "C-unwind" fn sendrecv(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, dest: i32, sendtag: i32, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, source: i32, recvtag: i32, comm: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_Sendrecv", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::p2p::exchange::sendrecv(
@@ -755,8 +755,8 @@ unsafe extern "C-unwind" fn muster_sendrecv(sendbuf: Pointer, sendcount: i32, se
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_sendrecv_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, dest: i32, sendtag: i32, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, source: i32, recvtag: i32, comm: RawHandle, status: Pointer) -> i32 {
+hooked!(muster_sendrecv_c = sendrecv_c, "MPI_Sendrecv_c", Sendrecv, Blocking, [Word, Count, Handle(Of::Datatype), Int, Int, Word, Count, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), Word], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Buffer(In), 5), (Role::Count(In), 6), (Role::Datatype(In), 7), (Role::Peer(In), 8), (Role::Tag(In), 9), (Role::Comm, 10), (Role::Status, 11)]);
+unsafe extern "C-unwind" fn sendrecv_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, dest: i32, sendtag: i32, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, source: i32, recvtag: i32, comm: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_Sendrecv_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::p2p::exchange::sendrecv(
@@ -776,8 +776,8 @@ unsafe extern "C-unwind" fn muster_sendrecv_c(sendbuf: Pointer, sendcount: i64, 
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_sendrecv_replace(buf: Pointer, count: i32, datatype: RawHandle, dest: i32, sendtag: i32, source: i32, recvtag: i32, comm: RawHandle, status: Pointer) -> i32 {
+hooked!(muster_sendrecv_replace = sendrecv_replace, "MPI_Sendrecv_replace", Sendrecv, Blocking, [Word, Int, Handle(Of::Datatype), Int, Int, Int, Int, Handle(Of::Comm), Word], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 0), (Role::Count(In), 1), (Role::Datatype(In), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Peer(In), 5), (Role::Tag(In), 6), (Role::Comm, 7), (Role::Status, 8)]);
+unsafe extern "C-unwind" fn sendrecv_replace(buf: Pointer, count: i32, datatype: RawHandle, dest: i32, sendtag: i32, source: i32, recvtag: i32, comm: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_Sendrecv_replace", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::p2p::exchange::sendrecv_replace(
@@ -794,8 +794,8 @@ unsafe extern "C-unwind" fn muster_sendrecv_replace(buf: Pointer, count: i32, da
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_sendrecv_replace_c(buf: Pointer, count: i64, datatype: RawHandle, dest: i32, sendtag: i32, source: i32, recvtag: i32, comm: RawHandle, status: Pointer) -> i32 {
+hooked!(muster_sendrecv_replace_c = sendrecv_replace_c, "MPI_Sendrecv_replace_c", Sendrecv, Blocking, [Word, Count, Handle(Of::Datatype), Int, Int, Int, Int, Handle(Of::Comm), Word], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 0), (Role::Count(In), 1), (Role::Datatype(In), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Peer(In), 5), (Role::Tag(In), 6), (Role::Comm, 7), (Role::Status, 8)]);
+unsafe extern "C-unwind" fn sendrecv_replace_c(buf: Pointer, count: i64, datatype: RawHandle, dest: i32, sendtag: i32, source: i32, recvtag: i32, comm: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_Sendrecv_replace_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::p2p::exchange::sendrecv_replace(
@@ -812,8 +812,8 @@ unsafe extern "C-unwind" fn muster_sendrecv_replace_c(buf: Pointer, count: i64, 
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_session_attach_buffer(session: RawHandle, buffer: Pointer, size: i32) -> i32 {
+hooked!(muster_session_attach_buffer = session_attach_buffer, "MPI_Session_attach_buffer", Other, Blocking, [Handle(Of::Session), Word, Int], []);
+unsafe extern "C-unwind" fn session_attach_buffer(session: RawHandle, buffer: Pointer, size: i32) -> i32 {
     enter(&"MPI_Session_attach_buffer", Blame::Session(session), || unsafe {
         running()?;
         calls::p2p::buffering::session_attach_buffer(
@@ -824,8 +824,8 @@ unsafe extern "C-unwind" fn muster_session_attach_buffer(session: RawHandle, buf
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_session_attach_buffer_c(session: RawHandle, buffer: Pointer, size: i64) -> i32 {
+hooked!(muster_session_attach_buffer_c = session_attach_buffer_c, "MPI_Session_attach_buffer_c", Other, Blocking, [Handle(Of::Session), Word, Count], []);
+unsafe extern "C-unwind" fn session_attach_buffer_c(session: RawHandle, buffer: Pointer, size: i64) -> i32 {
     enter(&"MPI_Session_attach_buffer_c", Blame::Session(session), || unsafe {
         running()?;
         calls::p2p::buffering::session_attach_buffer(
@@ -836,8 +836,8 @@ unsafe extern "C-unwind" fn muster_session_attach_buffer_c(session: RawHandle, b
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_session_detach_buffer(session: RawHandle, buffer_addr: Pointer, size: Pointer) -> i32 {
+hooked!(muster_session_detach_buffer = session_detach_buffer, "MPI_Session_detach_buffer", Other, Blocking, [Handle(Of::Session), Word, Word], []);
+unsafe extern "C-unwind" fn session_detach_buffer(session: RawHandle, buffer_addr: Pointer, size: Pointer) -> i32 {
     enter(&"MPI_Session_detach_buffer", Blame::Session(session), || unsafe {
         running()?;
         calls::p2p::buffering::session_detach_buffer(
@@ -848,8 +848,8 @@ unsafe extern "C-unwind" fn muster_session_detach_buffer(session: RawHandle, buf
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_session_detach_buffer_c(session: RawHandle, buffer_addr: Pointer, size: Pointer) -> i32 {
+hooked!(muster_session_detach_buffer_c = session_detach_buffer_c, "MPI_Session_detach_buffer_c", Other, Blocking, [Handle(Of::Session), Word, Word], []);
+unsafe extern "C-unwind" fn session_detach_buffer_c(session: RawHandle, buffer_addr: Pointer, size: Pointer) -> i32 {
     enter(&"MPI_Session_detach_buffer_c", Blame::Session(session), || unsafe {
         running()?;
         calls::p2p::buffering::session_detach_buffer(
@@ -860,8 +860,8 @@ unsafe extern "C-unwind" fn muster_session_detach_buffer_c(session: RawHandle, b
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_session_flush_buffer(session: RawHandle) -> i32 {
+hooked!(muster_session_flush_buffer = session_flush_buffer, "MPI_Session_flush_buffer", Other, Blocking, [Handle(Of::Session)], []);
+unsafe extern "C-unwind" fn session_flush_buffer(session: RawHandle) -> i32 {
     enter(&"MPI_Session_flush_buffer", Blame::Session(session), || unsafe {
         running()?;
         calls::p2p::buffering::session_flush_buffer(
@@ -870,8 +870,8 @@ unsafe extern "C-unwind" fn muster_session_flush_buffer(session: RawHandle) -> i
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_session_iflush_buffer(session: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_session_iflush_buffer = session_iflush_buffer, "MPI_Session_iflush_buffer", Other, Nonblocking, [Handle(Of::Session), OutHandle(Of::Request)], [(Role::NewRequest, 1)]);
+unsafe extern "C-unwind" fn session_iflush_buffer(session: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Session_iflush_buffer", Blame::Session(session), || unsafe {
         running()?;
         calls::p2p::buffering::session_iflush_buffer(
@@ -881,8 +881,8 @@ unsafe extern "C-unwind" fn muster_session_iflush_buffer(session: RawHandle, req
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_ssend(buf: Pointer, count: i32, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle) -> i32 {
+hooked!(muster_ssend = ssend, "MPI_Ssend", Ssend, Blocking, [Word, Int, Handle(Of::Datatype), Int, Int, Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5)]);
+unsafe extern "C-unwind" fn ssend(buf: Pointer, count: i32, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle) -> i32 {
     enter(&"MPI_Ssend", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::p2p::send::ssend(
@@ -896,8 +896,8 @@ unsafe extern "C-unwind" fn muster_ssend(buf: Pointer, count: i32, datatype: Raw
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_ssend_c(buf: Pointer, count: i64, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle) -> i32 {
+hooked!(muster_ssend_c = ssend_c, "MPI_Ssend_c", Ssend, Blocking, [Word, Count, Handle(Of::Datatype), Int, Int, Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5)]);
+unsafe extern "C-unwind" fn ssend_c(buf: Pointer, count: i64, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle) -> i32 {
     enter(&"MPI_Ssend_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::p2p::send::ssend(
@@ -911,8 +911,8 @@ unsafe extern "C-unwind" fn muster_ssend_c(buf: Pointer, count: i64, datatype: R
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_ssend_init(buf: Pointer, count: i32, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_ssend_init = ssend_init, "MPI_Ssend_init", Ssend, Persistent, [Word, Int, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
+unsafe extern "C-unwind" fn ssend_init(buf: Pointer, count: i32, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Ssend_init", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::p2p::send::ssend_init(
@@ -927,8 +927,8 @@ unsafe extern "C-unwind" fn muster_ssend_init(buf: Pointer, count: i32, datatype
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_ssend_init_c(buf: Pointer, count: i64, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
+hooked!(muster_ssend_init_c = ssend_init_c, "MPI_Ssend_init_c", Ssend, Persistent, [Word, Count, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
+unsafe extern "C-unwind" fn ssend_init_c(buf: Pointer, count: i64, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Ssend_init_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::p2p::send::ssend_init(

@@ -2,8 +2,8 @@
 
 use crate::entry::glue::*;
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_pack(inbuf: Pointer, incount: i32, datatype: RawHandle, outbuf: Pointer, outsize: i32, position: Pointer, comm: RawHandle) -> i32 {
+hooked!(muster_pack = pack, "MPI_Pack", Other, Blocking, [Word, Int, Handle(Of::Datatype), Word, Int, Word, Handle(Of::Comm)], []);
+unsafe extern "C-unwind" fn pack(inbuf: Pointer, incount: i32, datatype: RawHandle, outbuf: Pointer, outsize: i32, position: Pointer, comm: RawHandle) -> i32 {
     enter(&"MPI_Pack", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::pack::pack(
@@ -18,8 +18,8 @@ unsafe extern "C-unwind" fn muster_pack(inbuf: Pointer, incount: i32, datatype: 
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_pack_c(inbuf: Pointer, incount: i64, datatype: RawHandle, outbuf: Pointer, outsize: i64, position: Pointer, comm: RawHandle) -> i32 {
+hooked!(muster_pack_c = pack_c, "MPI_Pack_c", Other, Blocking, [Word, Count, Handle(Of::Datatype), Word, Count, Word, Handle(Of::Comm)], []);
+unsafe extern "C-unwind" fn pack_c(inbuf: Pointer, incount: i64, datatype: RawHandle, outbuf: Pointer, outsize: i64, position: Pointer, comm: RawHandle) -> i32 {
     enter(&"MPI_Pack_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::pack::pack(
@@ -34,8 +34,8 @@ unsafe extern "C-unwind" fn muster_pack_c(inbuf: Pointer, incount: i64, datatype
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_pack_external(datarep: Pointer, inbuf: Pointer, incount: i32, datatype: RawHandle, outbuf: Pointer, outsize: isize, position: Pointer) -> i32 {
+hooked!(muster_pack_external = pack_external, "MPI_Pack_external", Other, Blocking, [Word, Word, Int, Handle(Of::Datatype), Word, Word, Word], []);
+unsafe extern "C-unwind" fn pack_external(datarep: Pointer, inbuf: Pointer, incount: i32, datatype: RawHandle, outbuf: Pointer, outsize: isize, position: Pointer) -> i32 {
     enter(&"MPI_Pack_external", Blame::Nobody, || unsafe {
         running()?;
         calls::pack::pack_external(
@@ -50,8 +50,8 @@ unsafe extern "C-unwind" fn muster_pack_external(datarep: Pointer, inbuf: Pointe
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_pack_external_c(datarep: Pointer, inbuf: Pointer, incount: i64, datatype: RawHandle, outbuf: Pointer, outsize: i64, position: Pointer) -> i32 {
+hooked!(muster_pack_external_c = pack_external_c, "MPI_Pack_external_c", Other, Blocking, [Word, Word, Count, Handle(Of::Datatype), Word, Count, Word], []);
+unsafe extern "C-unwind" fn pack_external_c(datarep: Pointer, inbuf: Pointer, incount: i64, datatype: RawHandle, outbuf: Pointer, outsize: i64, position: Pointer) -> i32 {
     enter(&"MPI_Pack_external_c", Blame::Nobody, || unsafe {
         running()?;
         calls::pack::pack_external(
@@ -66,8 +66,8 @@ unsafe extern "C-unwind" fn muster_pack_external_c(datarep: Pointer, inbuf: Poin
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_pack_external_size(datarep: Pointer, incount: i32, datatype: RawHandle, size: Pointer) -> i32 {
+hooked!(muster_pack_external_size = pack_external_size, "MPI_Pack_external_size", Other, Blocking, [Word, Int, Handle(Of::Datatype), Word], []);
+unsafe extern "C-unwind" fn pack_external_size(datarep: Pointer, incount: i32, datatype: RawHandle, size: Pointer) -> i32 {
     enter(&"MPI_Pack_external_size", Blame::Nobody, || unsafe {
         running()?;
         calls::pack::pack_external_size(
@@ -79,8 +79,8 @@ unsafe extern "C-unwind" fn muster_pack_external_size(datarep: Pointer, incount:
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_pack_external_size_c(datarep: Pointer, incount: i64, datatype: RawHandle, size: Pointer) -> i32 {
+hooked!(muster_pack_external_size_c = pack_external_size_c, "MPI_Pack_external_size_c", Other, Blocking, [Word, Count, Handle(Of::Datatype), Word], []);
+unsafe extern "C-unwind" fn pack_external_size_c(datarep: Pointer, incount: i64, datatype: RawHandle, size: Pointer) -> i32 {
     enter(&"MPI_Pack_external_size_c", Blame::Nobody, || unsafe {
         running()?;
         calls::pack::pack_external_size(
@@ -92,8 +92,8 @@ unsafe extern "C-unwind" fn muster_pack_external_size_c(datarep: Pointer, incoun
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_pack_size(incount: i32, datatype: RawHandle, comm: RawHandle, size: Pointer) -> i32 {
+hooked!(muster_pack_size = pack_size, "MPI_Pack_size", Other, Blocking, [Int, Handle(Of::Datatype), Handle(Of::Comm), Word], []);
+unsafe extern "C-unwind" fn pack_size(incount: i32, datatype: RawHandle, comm: RawHandle, size: Pointer) -> i32 {
     enter(&"MPI_Pack_size", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::pack::pack_size(
@@ -105,8 +105,8 @@ unsafe extern "C-unwind" fn muster_pack_size(incount: i32, datatype: RawHandle, 
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_pack_size_c(incount: i64, datatype: RawHandle, comm: RawHandle, size: Pointer) -> i32 {
+hooked!(muster_pack_size_c = pack_size_c, "MPI_Pack_size_c", Other, Blocking, [Count, Handle(Of::Datatype), Handle(Of::Comm), Word], []);
+unsafe extern "C-unwind" fn pack_size_c(incount: i64, datatype: RawHandle, comm: RawHandle, size: Pointer) -> i32 {
     enter(&"MPI_Pack_size_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::pack::pack_size(
@@ -118,8 +118,8 @@ unsafe extern "C-unwind" fn muster_pack_size_c(incount: i64, datatype: RawHandle
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_unpack(inbuf: Pointer, insize: i32, position: Pointer, outbuf: Pointer, outcount: i32, datatype: RawHandle, comm: RawHandle) -> i32 {
+hooked!(muster_unpack = unpack, "MPI_Unpack", Other, Blocking, [Word, Int, Word, Word, Int, Handle(Of::Datatype), Handle(Of::Comm)], []);
+unsafe extern "C-unwind" fn unpack(inbuf: Pointer, insize: i32, position: Pointer, outbuf: Pointer, outcount: i32, datatype: RawHandle, comm: RawHandle) -> i32 {
     enter(&"MPI_Unpack", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::pack::unpack(
@@ -134,8 +134,8 @@ unsafe extern "C-unwind" fn muster_unpack(inbuf: Pointer, insize: i32, position:
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_unpack_c(inbuf: Pointer, insize: i64, position: Pointer, outbuf: Pointer, outcount: i64, datatype: RawHandle, comm: RawHandle) -> i32 {
+hooked!(muster_unpack_c = unpack_c, "MPI_Unpack_c", Other, Blocking, [Word, Count, Word, Word, Count, Handle(Of::Datatype), Handle(Of::Comm)], []);
+unsafe extern "C-unwind" fn unpack_c(inbuf: Pointer, insize: i64, position: Pointer, outbuf: Pointer, outcount: i64, datatype: RawHandle, comm: RawHandle) -> i32 {
     enter(&"MPI_Unpack_c", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::pack::unpack(
@@ -150,8 +150,8 @@ unsafe extern "C-unwind" fn muster_unpack_c(inbuf: Pointer, insize: i64, positio
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_unpack_external(datarep: Pointer, inbuf: Pointer, insize: isize, position: Pointer, outbuf: Pointer, outcount: i32, datatype: RawHandle) -> i32 {
+hooked!(muster_unpack_external = unpack_external, "MPI_Unpack_external", Other, Blocking, [Word, Word, Word, Word, Word, Int, Handle(Of::Datatype)], []);
+unsafe extern "C-unwind" fn unpack_external(datarep: Pointer, inbuf: Pointer, insize: isize, position: Pointer, outbuf: Pointer, outcount: i32, datatype: RawHandle) -> i32 {
     enter(&"MPI_Unpack_external", Blame::Nobody, || unsafe {
         running()?;
         calls::pack::unpack_external(
@@ -166,8 +166,8 @@ unsafe extern "C-unwind" fn muster_unpack_external(datarep: Pointer, inbuf: Poin
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_unpack_external_c(datarep: Pointer, inbuf: Pointer, insize: i64, position: Pointer, outbuf: Pointer, outcount: i64, datatype: RawHandle) -> i32 {
+hooked!(muster_unpack_external_c = unpack_external_c, "MPI_Unpack_external_c", Other, Blocking, [Word, Word, Count, Word, Word, Count, Handle(Of::Datatype)], []);
+unsafe extern "C-unwind" fn unpack_external_c(datarep: Pointer, inbuf: Pointer, insize: i64, position: Pointer, outbuf: Pointer, outcount: i64, datatype: RawHandle) -> i32 {
     enter(&"MPI_Unpack_external_c", Blame::Nobody, || unsafe {
         running()?;
         calls::pack::unpack_external(

@@ -2,8 +2,8 @@
 
 use crate::entry::glue::*;
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_cancel(request: Pointer) -> i32 {
+hooked!(muster_cancel = cancel, "MPI_Cancel", Cancel, Blocking, [InOutHandle(Of::Request)], [(Role::Requests, 0)]);
+unsafe extern "C-unwind" fn cancel(request: Pointer) -> i32 {
     enter(&"MPI_Cancel", Blame::Nobody, || unsafe {
         running()?;
         calls::request::cancel(
@@ -12,8 +12,8 @@ unsafe extern "C-unwind" fn muster_cancel(request: Pointer) -> i32 {
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_get_count(status: Pointer, datatype: RawHandle, count: Pointer) -> i32 {
+hooked!(muster_get_count = get_count, "MPI_Get_count", Other, Blocking, [Word, Handle(Of::Datatype), Word], []);
+unsafe extern "C-unwind" fn get_count(status: Pointer, datatype: RawHandle, count: Pointer) -> i32 {
     enter(&"MPI_Get_count", Blame::Nobody, || unsafe {
         running()?;
         calls::request::status::get_count(
@@ -24,8 +24,8 @@ unsafe extern "C-unwind" fn muster_get_count(status: Pointer, datatype: RawHandl
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_get_count_c(status: Pointer, datatype: RawHandle, count: Pointer) -> i32 {
+hooked!(muster_get_count_c = get_count_c, "MPI_Get_count_c", Other, Blocking, [Word, Handle(Of::Datatype), Word], []);
+unsafe extern "C-unwind" fn get_count_c(status: Pointer, datatype: RawHandle, count: Pointer) -> i32 {
     enter(&"MPI_Get_count_c", Blame::Nobody, || unsafe {
         running()?;
         calls::request::status::get_count(
@@ -36,8 +36,8 @@ unsafe extern "C-unwind" fn muster_get_count_c(status: Pointer, datatype: RawHan
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_get_elements(status: Pointer, datatype: RawHandle, count: Pointer) -> i32 {
+hooked!(muster_get_elements = get_elements, "MPI_Get_elements", Other, Blocking, [Word, Handle(Of::Datatype), Word], []);
+unsafe extern "C-unwind" fn get_elements(status: Pointer, datatype: RawHandle, count: Pointer) -> i32 {
     enter(&"MPI_Get_elements", Blame::Nobody, || unsafe {
         running()?;
         calls::request::status::get_elements(
@@ -48,8 +48,8 @@ unsafe extern "C-unwind" fn muster_get_elements(status: Pointer, datatype: RawHa
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_get_elements_c(status: Pointer, datatype: RawHandle, count: Pointer) -> i32 {
+hooked!(muster_get_elements_c = get_elements_c, "MPI_Get_elements_c", Other, Blocking, [Word, Handle(Of::Datatype), Word], []);
+unsafe extern "C-unwind" fn get_elements_c(status: Pointer, datatype: RawHandle, count: Pointer) -> i32 {
     enter(&"MPI_Get_elements_c", Blame::Nobody, || unsafe {
         running()?;
         calls::request::status::get_elements(
@@ -60,8 +60,8 @@ unsafe extern "C-unwind" fn muster_get_elements_c(status: Pointer, datatype: Raw
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_get_elements_x(status: Pointer, datatype: RawHandle, count: Pointer) -> i32 {
+hooked!(muster_get_elements_x = get_elements_x, "MPI_Get_elements_x", Other, Blocking, [Word, Handle(Of::Datatype), Word], []);
+unsafe extern "C-unwind" fn get_elements_x(status: Pointer, datatype: RawHandle, count: Pointer) -> i32 {
     enter(&"MPI_Get_elements_x", Blame::Nobody, || unsafe {
         running()?;
         calls::request::status::get_elements(
@@ -72,8 +72,8 @@ unsafe extern "C-unwind" fn muster_get_elements_x(status: Pointer, datatype: Raw
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_grequest_complete(request: RawHandle) -> i32 {
+hooked!(muster_grequest_complete = grequest_complete, "MPI_Grequest_complete", Other, Blocking, [Handle(Of::Request)], []);
+unsafe extern "C-unwind" fn grequest_complete(request: RawHandle) -> i32 {
     enter(&"MPI_Grequest_complete", Blame::Nobody, || unsafe {
         running()?;
         calls::request::generalized::grequest_complete(
@@ -82,8 +82,8 @@ unsafe extern "C-unwind" fn muster_grequest_complete(request: RawHandle) -> i32 
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_grequest_start(query_fn: Pointer, free_fn: Pointer, cancel_fn: Pointer, extra_state: Pointer, request: Pointer) -> i32 {
+hooked!(muster_grequest_start = grequest_start, "MPI_Grequest_start", Other, Nonblocking, [Word, Word, Word, Word, OutHandle(Of::Request)], [(Role::NewRequest, 4)]);
+unsafe extern "C-unwind" fn grequest_start(query_fn: Pointer, free_fn: Pointer, cancel_fn: Pointer, extra_state: Pointer, request: Pointer) -> i32 {
     enter(&"MPI_Grequest_start", Blame::Nobody, || unsafe {
         running()?;
         calls::request::generalized::grequest_start(
@@ -96,8 +96,8 @@ unsafe extern "C-unwind" fn muster_grequest_start(query_fn: Pointer, free_fn: Po
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_request_free(request: Pointer) -> i32 {
+hooked!(muster_request_free = request_free, "MPI_Request_free", RequestFree, Blocking, [InOutHandle(Of::Request)], [(Role::Requests, 0)]);
+unsafe extern "C-unwind" fn request_free(request: Pointer) -> i32 {
     enter(&"MPI_Request_free", Blame::Nobody, || unsafe {
         running()?;
         calls::request::request_free(
@@ -106,8 +106,8 @@ unsafe extern "C-unwind" fn muster_request_free(request: Pointer) -> i32 {
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_request_get_status(request: RawHandle, flag: Pointer, status: Pointer) -> i32 {
+hooked!(muster_request_get_status = request_get_status, "MPI_Request_get_status", GetStatus, Blocking, [Handle(Of::Request), Word, Word], [(Role::Requests, 0), (Role::Flag, 1), (Role::Status, 2)]);
+unsafe extern "C-unwind" fn request_get_status(request: RawHandle, flag: Pointer, status: Pointer) -> i32 {
     enter(&"MPI_Request_get_status", Blame::Nobody, || unsafe {
         running()?;
         calls::request::completion::request_get_status(
@@ -118,8 +118,8 @@ unsafe extern "C-unwind" fn muster_request_get_status(request: RawHandle, flag: 
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_request_get_status_all(count: i32, array_of_requests: Pointer, flag: Pointer, array_of_statuses: Pointer) -> i32 {
+hooked!(muster_request_get_status_all = request_get_status_all, "MPI_Request_get_status_all", GetStatus, Blocking, [Int, Handles(Of::Request), Word, Word], [(Role::Length, 0), (Role::Requests, 1), (Role::Flag, 2), (Role::Status, 3)]);
+unsafe extern "C-unwind" fn request_get_status_all(count: i32, array_of_requests: Pointer, flag: Pointer, array_of_statuses: Pointer) -> i32 {
     enter(&"MPI_Request_get_status_all", Blame::Nobody, || unsafe {
         running()?;
         calls::request::completion::request_get_status_all(
@@ -131,8 +131,8 @@ unsafe extern "C-unwind" fn muster_request_get_status_all(count: i32, array_of_r
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_request_get_status_any(count: i32, array_of_requests: Pointer, index: Pointer, flag: Pointer, status: Pointer) -> i32 {
+hooked!(muster_request_get_status_any = request_get_status_any, "MPI_Request_get_status_any", GetStatus, Blocking, [Int, Handles(Of::Request), Word, Word, Word], [(Role::Length, 0), (Role::Requests, 1), (Role::Index, 2), (Role::Flag, 3), (Role::Status, 4)]);
+unsafe extern "C-unwind" fn request_get_status_any(count: i32, array_of_requests: Pointer, index: Pointer, flag: Pointer, status: Pointer) -> i32 {
     enter(&"MPI_Request_get_status_any", Blame::Nobody, || unsafe {
         running()?;
         calls::request::completion::request_get_status_any(
@@ -145,8 +145,8 @@ unsafe extern "C-unwind" fn muster_request_get_status_any(count: i32, array_of_r
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_request_get_status_some(incount: i32, array_of_requests: Pointer, outcount: Pointer, array_of_indices: Pointer, array_of_statuses: Pointer) -> i32 {
+hooked!(muster_request_get_status_some = request_get_status_some, "MPI_Request_get_status_some", GetStatus, Blocking, [Int, Handles(Of::Request), Word, Word, Word], [(Role::Length, 0), (Role::Requests, 1), (Role::Index, 3), (Role::Status, 4)]);
+unsafe extern "C-unwind" fn request_get_status_some(incount: i32, array_of_requests: Pointer, outcount: Pointer, array_of_indices: Pointer, array_of_statuses: Pointer) -> i32 {
     enter(&"MPI_Request_get_status_some", Blame::Nobody, || unsafe {
         running()?;
         calls::request::completion::request_get_status_some(
@@ -159,8 +159,8 @@ unsafe extern "C-unwind" fn muster_request_get_status_some(incount: i32, array_o
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_start(request: Pointer) -> i32 {
+hooked!(muster_start = start, "MPI_Start", Start, Blocking, [InOutHandle(Of::Request)], [(Role::Requests, 0)]);
+unsafe extern "C-unwind" fn start(request: Pointer) -> i32 {
     enter(&"MPI_Start", Blame::Nobody, || unsafe {
         running()?;
         calls::request::start(
@@ -169,8 +169,8 @@ unsafe extern "C-unwind" fn muster_start(request: Pointer) -> i32 {
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_startall(count: i32, array_of_requests: Pointer) -> i32 {
+hooked!(muster_startall = startall, "MPI_Startall", Start, Blocking, [Int, Handles(Of::Request)], [(Role::Length, 0), (Role::Requests, 1)]);
+unsafe extern "C-unwind" fn startall(count: i32, array_of_requests: Pointer) -> i32 {
     enter(&"MPI_Startall", Blame::Nobody, || unsafe {
         running()?;
         calls::request::startall(
@@ -180,8 +180,8 @@ unsafe extern "C-unwind" fn muster_startall(count: i32, array_of_requests: Point
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_status_get_error(status: Pointer, error: Pointer) -> i32 {
+hooked!(muster_status_get_error = status_get_error, "MPI_Status_get_error", Other, Blocking, [Word, Word], []);
+unsafe extern "C-unwind" fn status_get_error(status: Pointer, error: Pointer) -> i32 {
     enter(&"MPI_Status_get_error", Blame::Nobody, || unsafe {
         running()?;
         calls::request::status::status_get_error(
@@ -191,8 +191,8 @@ unsafe extern "C-unwind" fn muster_status_get_error(status: Pointer, error: Poin
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_status_get_source(status: Pointer, source: Pointer) -> i32 {
+hooked!(muster_status_get_source = status_get_source, "MPI_Status_get_source", Other, Blocking, [Word, Word], []);
+unsafe extern "C-unwind" fn status_get_source(status: Pointer, source: Pointer) -> i32 {
     enter(&"MPI_Status_get_source", Blame::Nobody, || unsafe {
         running()?;
         calls::request::status::status_get_source(
@@ -202,8 +202,8 @@ unsafe extern "C-unwind" fn muster_status_get_source(status: Pointer, source: Po
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_status_get_tag(status: Pointer, tag: Pointer) -> i32 {
+hooked!(muster_status_get_tag = status_get_tag, "MPI_Status_get_tag", Other, Blocking, [Word, Word], []);
+unsafe extern "C-unwind" fn status_get_tag(status: Pointer, tag: Pointer) -> i32 {
     enter(&"MPI_Status_get_tag", Blame::Nobody, || unsafe {
         running()?;
         calls::request::status::status_get_tag(
@@ -213,8 +213,8 @@ unsafe extern "C-unwind" fn muster_status_get_tag(status: Pointer, tag: Pointer)
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_status_set_cancelled(status: Pointer, flag: i32) -> i32 {
+hooked!(muster_status_set_cancelled = status_set_cancelled, "MPI_Status_set_cancelled", Other, Blocking, [Word, Int], []);
+unsafe extern "C-unwind" fn status_set_cancelled(status: Pointer, flag: i32) -> i32 {
     enter(&"MPI_Status_set_cancelled", Blame::Nobody, || unsafe {
         running()?;
         calls::request::status::status_set_cancelled(
@@ -224,8 +224,8 @@ unsafe extern "C-unwind" fn muster_status_set_cancelled(status: Pointer, flag: i
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_status_set_elements(status: Pointer, datatype: RawHandle, count: i32) -> i32 {
+hooked!(muster_status_set_elements = status_set_elements, "MPI_Status_set_elements", Other, Blocking, [Word, Handle(Of::Datatype), Int], []);
+unsafe extern "C-unwind" fn status_set_elements(status: Pointer, datatype: RawHandle, count: i32) -> i32 {
     enter(&"MPI_Status_set_elements", Blame::Nobody, || unsafe {
         running()?;
         calls::request::status::status_set_elements(
@@ -236,8 +236,8 @@ unsafe extern "C-unwind" fn muster_status_set_elements(status: Pointer, datatype
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_status_set_elements_c(status: Pointer, datatype: RawHandle, count: i64) -> i32 {
+hooked!(muster_status_set_elements_c = status_set_elements_c, "MPI_Status_set_elements_c", Other, Blocking, [Word, Handle(Of::Datatype), Count], []);
+unsafe extern "C-unwind" fn status_set_elements_c(status: Pointer, datatype: RawHandle, count: i64) -> i32 {
     enter(&"MPI_Status_set_elements_c", Blame::Nobody, || unsafe {
         running()?;
         calls::request::status::status_set_elements(
@@ -248,8 +248,8 @@ unsafe extern "C-unwind" fn muster_status_set_elements_c(status: Pointer, dataty
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_status_set_elements_x(status: Pointer, datatype: RawHandle, count: i64) -> i32 {
+hooked!(muster_status_set_elements_x = status_set_elements_x, "MPI_Status_set_elements_x", Other, Blocking, [Word, Handle(Of::Datatype), Count], []);
+unsafe extern "C-unwind" fn status_set_elements_x(status: Pointer, datatype: RawHandle, count: i64) -> i32 {
     enter(&"MPI_Status_set_elements_x", Blame::Nobody, || unsafe {
         running()?;
         calls::request::status::status_set_elements(
@@ -260,8 +260,8 @@ unsafe extern "C-unwind" fn muster_status_set_elements_x(status: Pointer, dataty
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_status_set_error(status: Pointer, error: i32) -> i32 {
+hooked!(muster_status_set_error = status_set_error, "MPI_Status_set_error", Other, Blocking, [Word, Int], []);
+unsafe extern "C-unwind" fn status_set_error(status: Pointer, error: i32) -> i32 {
     enter(&"MPI_Status_set_error", Blame::Nobody, || unsafe {
         running()?;
         calls::request::status::status_set_error(
@@ -271,8 +271,8 @@ unsafe extern "C-unwind" fn muster_status_set_error(status: Pointer, error: i32)
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_status_set_source(status: Pointer, source: i32) -> i32 {
+hooked!(muster_status_set_source = status_set_source, "MPI_Status_set_source", Other, Blocking, [Word, Int], []);
+unsafe extern "C-unwind" fn status_set_source(status: Pointer, source: i32) -> i32 {
     enter(&"MPI_Status_set_source", Blame::Nobody, || unsafe {
         running()?;
         calls::request::status::status_set_source(
@@ -282,8 +282,8 @@ unsafe extern "C-unwind" fn muster_status_set_source(status: Pointer, source: i3
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_status_set_tag(status: Pointer, tag: i32) -> i32 {
+hooked!(muster_status_set_tag = status_set_tag, "MPI_Status_set_tag", Other, Blocking, [Word, Int], []);
+unsafe extern "C-unwind" fn status_set_tag(status: Pointer, tag: i32) -> i32 {
     enter(&"MPI_Status_set_tag", Blame::Nobody, || unsafe {
         running()?;
         calls::request::status::status_set_tag(
@@ -293,8 +293,8 @@ unsafe extern "C-unwind" fn muster_status_set_tag(status: Pointer, tag: i32) -> 
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_test(request: Pointer, flag: Pointer, status: Pointer) -> i32 {
+hooked!(muster_test = test, "MPI_Test", Test, Blocking, [InOutHandle(Of::Request), Word, Word], [(Role::Requests, 0), (Role::Flag, 1), (Role::Status, 2)]);
+unsafe extern "C-unwind" fn test(request: Pointer, flag: Pointer, status: Pointer) -> i32 {
     enter(&"MPI_Test", Blame::Nobody, || unsafe {
         running()?;
         calls::request::completion::test(
@@ -305,8 +305,8 @@ unsafe extern "C-unwind" fn muster_test(request: Pointer, flag: Pointer, status:
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_test_cancelled(status: Pointer, flag: Pointer) -> i32 {
+hooked!(muster_test_cancelled = test_cancelled, "MPI_Test_cancelled", Other, Blocking, [Word, Word], []);
+unsafe extern "C-unwind" fn test_cancelled(status: Pointer, flag: Pointer) -> i32 {
     enter(&"MPI_Test_cancelled", Blame::Nobody, || unsafe {
         running()?;
         calls::request::status::test_cancelled(
@@ -316,8 +316,8 @@ unsafe extern "C-unwind" fn muster_test_cancelled(status: Pointer, flag: Pointer
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_testall(count: i32, array_of_requests: Pointer, flag: Pointer, array_of_statuses: Pointer) -> i32 {
+hooked!(muster_testall = testall, "MPI_Testall", Test, Blocking, [Int, Handles(Of::Request), Word, Word], [(Role::Length, 0), (Role::Requests, 1), (Role::Flag, 2), (Role::Status, 3)]);
+unsafe extern "C-unwind" fn testall(count: i32, array_of_requests: Pointer, flag: Pointer, array_of_statuses: Pointer) -> i32 {
     enter(&"MPI_Testall", Blame::Nobody, || unsafe {
         running()?;
         calls::request::completion::testall(
@@ -329,8 +329,8 @@ unsafe extern "C-unwind" fn muster_testall(count: i32, array_of_requests: Pointe
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_testany(count: i32, array_of_requests: Pointer, index: Pointer, flag: Pointer, status: Pointer) -> i32 {
+hooked!(muster_testany = testany, "MPI_Testany", Test, Blocking, [Int, Handles(Of::Request), Word, Word, Word], [(Role::Length, 0), (Role::Requests, 1), (Role::Index, 2), (Role::Flag, 3), (Role::Status, 4)]);
+unsafe extern "C-unwind" fn testany(count: i32, array_of_requests: Pointer, index: Pointer, flag: Pointer, status: Pointer) -> i32 {
     enter(&"MPI_Testany", Blame::Nobody, || unsafe {
         running()?;
         calls::request::completion::testany(
@@ -343,8 +343,8 @@ unsafe extern "C-unwind" fn muster_testany(count: i32, array_of_requests: Pointe
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_testsome(incount: i32, array_of_requests: Pointer, outcount: Pointer, array_of_indices: Pointer, array_of_statuses: Pointer) -> i32 {
+hooked!(muster_testsome = testsome, "MPI_Testsome", Test, Blocking, [Int, Handles(Of::Request), Word, Word, Word], [(Role::Length, 0), (Role::Requests, 1), (Role::Index, 3), (Role::Status, 4)]);
+unsafe extern "C-unwind" fn testsome(incount: i32, array_of_requests: Pointer, outcount: Pointer, array_of_indices: Pointer, array_of_statuses: Pointer) -> i32 {
     enter(&"MPI_Testsome", Blame::Nobody, || unsafe {
         running()?;
         calls::request::completion::testsome(
@@ -357,8 +357,8 @@ unsafe extern "C-unwind" fn muster_testsome(incount: i32, array_of_requests: Poi
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_wait(request: Pointer, status: Pointer) -> i32 {
+hooked!(muster_wait = wait, "MPI_Wait", Wait, Blocking, [InOutHandle(Of::Request), Word], [(Role::Requests, 0), (Role::Status, 1)]);
+unsafe extern "C-unwind" fn wait(request: Pointer, status: Pointer) -> i32 {
     enter(&"MPI_Wait", Blame::Nobody, || unsafe {
         running()?;
         calls::request::completion::wait(
@@ -368,8 +368,8 @@ unsafe extern "C-unwind" fn muster_wait(request: Pointer, status: Pointer) -> i3
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_waitall(count: i32, array_of_requests: Pointer, array_of_statuses: Pointer) -> i32 {
+hooked!(muster_waitall = waitall, "MPI_Waitall", Wait, Blocking, [Int, Handles(Of::Request), Word], [(Role::Length, 0), (Role::Requests, 1), (Role::Status, 2)]);
+unsafe extern "C-unwind" fn waitall(count: i32, array_of_requests: Pointer, array_of_statuses: Pointer) -> i32 {
     enter(&"MPI_Waitall", Blame::Nobody, || unsafe {
         running()?;
         calls::request::completion::waitall(
@@ -380,8 +380,8 @@ unsafe extern "C-unwind" fn muster_waitall(count: i32, array_of_requests: Pointe
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_waitany(count: i32, array_of_requests: Pointer, index: Pointer, status: Pointer) -> i32 {
+hooked!(muster_waitany = waitany, "MPI_Waitany", Waitsome, Blocking, [Int, Handles(Of::Request), Word, Word], [(Role::Length, 0), (Role::Requests, 1), (Role::Index, 2), (Role::Status, 3)]);
+unsafe extern "C-unwind" fn waitany(count: i32, array_of_requests: Pointer, index: Pointer, status: Pointer) -> i32 {
     enter(&"MPI_Waitany", Blame::Nobody, || unsafe {
         running()?;
         calls::request::completion::waitany(
@@ -393,8 +393,8 @@ unsafe extern "C-unwind" fn muster_waitany(count: i32, array_of_requests: Pointe
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_waitsome(incount: i32, array_of_requests: Pointer, outcount: Pointer, array_of_indices: Pointer, array_of_statuses: Pointer) -> i32 {
+hooked!(muster_waitsome = waitsome, "MPI_Waitsome", Waitsome, Blocking, [Int, Handles(Of::Request), Word, Word, Word], [(Role::Length, 0), (Role::Requests, 1), (Role::Index, 3), (Role::Status, 4)]);
+unsafe extern "C-unwind" fn waitsome(incount: i32, array_of_requests: Pointer, outcount: Pointer, array_of_indices: Pointer, array_of_statuses: Pointer) -> i32 {
     enter(&"MPI_Waitsome", Blame::Nobody, || unsafe {
         running()?;
         calls::request::completion::waitsome(

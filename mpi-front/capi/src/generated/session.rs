@@ -2,8 +2,8 @@
 
 use crate::entry::glue::*;
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_group_from_session_pset(session: RawHandle, pset_name: Pointer, newgroup: Pointer) -> i32 {
+hooked!(muster_group_from_session_pset = group_from_session_pset, "MPI_Group_from_session_pset", Other, Blocking, [Handle(Of::Session), Word, OutHandle(Of::Group)], []);
+unsafe extern "C-unwind" fn group_from_session_pset(session: RawHandle, pset_name: Pointer, newgroup: Pointer) -> i32 {
     enter(&"MPI_Group_from_session_pset", Blame::Session(session), || unsafe {
         running()?;
         calls::session::group_from_session_pset(
@@ -14,8 +14,8 @@ unsafe extern "C-unwind" fn muster_group_from_session_pset(session: RawHandle, p
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_session_finalize(session: Pointer) -> i32 {
+hooked!(muster_session_finalize = session_finalize, "MPI_Session_finalize", Other, Blocking, [InOutHandle(Of::Session)], []);
+unsafe extern "C-unwind" fn session_finalize(session: Pointer) -> i32 {
     enter(&"MPI_Session_finalize", Blame::Session(unsafe { RawHandle::behind(session) }), || unsafe {
         running()?;
         calls::session::session_finalize(
@@ -24,8 +24,8 @@ unsafe extern "C-unwind" fn muster_session_finalize(session: Pointer) -> i32 {
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_session_get_info(session: RawHandle, info_used: Pointer) -> i32 {
+hooked!(muster_session_get_info = session_get_info, "MPI_Session_get_info", Other, Blocking, [Handle(Of::Session), OutHandle(Of::Info)], []);
+unsafe extern "C-unwind" fn session_get_info(session: RawHandle, info_used: Pointer) -> i32 {
     enter(&"MPI_Session_get_info", Blame::Session(session), || unsafe {
         running()?;
         calls::session::session_get_info(
@@ -35,8 +35,8 @@ unsafe extern "C-unwind" fn muster_session_get_info(session: RawHandle, info_use
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_session_get_nth_pset(session: RawHandle, info: RawHandle, n: i32, pset_len: Pointer, pset_name: Pointer) -> i32 {
+hooked!(muster_session_get_nth_pset = session_get_nth_pset, "MPI_Session_get_nth_pset", Other, Blocking, [Handle(Of::Session), Handle(Of::Info), Int, Word, Word], []);
+unsafe extern "C-unwind" fn session_get_nth_pset(session: RawHandle, info: RawHandle, n: i32, pset_len: Pointer, pset_name: Pointer) -> i32 {
     enter(&"MPI_Session_get_nth_pset", Blame::Session(session), || unsafe {
         running()?;
         calls::session::session_get_nth_pset(
@@ -49,8 +49,8 @@ unsafe extern "C-unwind" fn muster_session_get_nth_pset(session: RawHandle, info
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_session_get_num_psets(session: RawHandle, info: RawHandle, npset_names: Pointer) -> i32 {
+hooked!(muster_session_get_num_psets = session_get_num_psets, "MPI_Session_get_num_psets", Other, Blocking, [Handle(Of::Session), Handle(Of::Info), Word], []);
+unsafe extern "C-unwind" fn session_get_num_psets(session: RawHandle, info: RawHandle, npset_names: Pointer) -> i32 {
     enter(&"MPI_Session_get_num_psets", Blame::Session(session), || unsafe {
         running()?;
         calls::session::session_get_num_psets(
@@ -61,8 +61,8 @@ unsafe extern "C-unwind" fn muster_session_get_num_psets(session: RawHandle, inf
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_session_get_pset_info(session: RawHandle, pset_name: Pointer, info: Pointer) -> i32 {
+hooked!(muster_session_get_pset_info = session_get_pset_info, "MPI_Session_get_pset_info", Other, Blocking, [Handle(Of::Session), Word, OutHandle(Of::Info)], []);
+unsafe extern "C-unwind" fn session_get_pset_info(session: RawHandle, pset_name: Pointer, info: Pointer) -> i32 {
     enter(&"MPI_Session_get_pset_info", Blame::Session(session), || unsafe {
         running()?;
         calls::session::session_get_pset_info(
@@ -73,8 +73,8 @@ unsafe extern "C-unwind" fn muster_session_get_pset_info(session: RawHandle, pse
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_session_init(info: RawHandle, errhandler: RawHandle, session: Pointer) -> i32 {
+hooked!(muster_session_init = session_init, "MPI_Session_init", Other, Blocking, [Handle(Of::Info), Handle(Of::Errhandler), OutHandle(Of::Session)], []);
+unsafe extern "C-unwind" fn session_init(info: RawHandle, errhandler: RawHandle, session: Pointer) -> i32 {
     enter(&"MPI_Session_init", Blame::Errhandler(errhandler), || unsafe {
         calls::session::session_init(
             Handle::<Info>::new(info, &Param("info", &kind::INT, false)).take()?,
@@ -84,8 +84,8 @@ unsafe extern "C-unwind" fn muster_session_init(info: RawHandle, errhandler: Raw
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_session_set_info(session: RawHandle, info: RawHandle) -> i32 {
+hooked!(muster_session_set_info = session_set_info, "MPI_Session_set_info", Other, Blocking, [Handle(Of::Session), Handle(Of::Info)], []);
+unsafe extern "C-unwind" fn session_set_info(session: RawHandle, info: RawHandle) -> i32 {
     enter(&"MPI_Session_set_info", Blame::Session(session), || unsafe {
         running()?;
         calls::session::session_set_info(

@@ -2,8 +2,8 @@
 
 use crate::entry::glue::*;
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_cart_coords(comm: RawHandle, rank: i32, maxdims: i32, coords: Pointer) -> i32 {
+hooked!(muster_cart_coords = cart_coords, "MPI_Cart_coords", Other, Blocking, [Handle(Of::Comm), Int, Int, Word], []);
+unsafe extern "C-unwind" fn cart_coords(comm: RawHandle, rank: i32, maxdims: i32, coords: Pointer) -> i32 {
     enter(&"MPI_Cart_coords", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::topology::cartesian::cart_coords(
@@ -15,8 +15,8 @@ unsafe extern "C-unwind" fn muster_cart_coords(comm: RawHandle, rank: i32, maxdi
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_cart_create(comm_old: RawHandle, ndims: i32, dims: Pointer, periods: Pointer, reorder: i32, comm_cart: Pointer) -> i32 {
+hooked!(muster_cart_create = cart_create, "MPI_Cart_create", Construct, Blocking, [Handle(Of::Comm), Int, Ints, Ints, Int, OutHandle(Of::Comm)], [(Role::Comm, 0)]);
+unsafe extern "C-unwind" fn cart_create(comm_old: RawHandle, ndims: i32, dims: Pointer, periods: Pointer, reorder: i32, comm_cart: Pointer) -> i32 {
     enter(&"MPI_Cart_create", Blame::Communicator(comm_old), || unsafe {
         running()?;
         calls::topology::cartesian::cart_create(
@@ -30,8 +30,8 @@ unsafe extern "C-unwind" fn muster_cart_create(comm_old: RawHandle, ndims: i32, 
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_cart_get(comm: RawHandle, maxdims: i32, dims: Pointer, periods: Pointer, coords: Pointer) -> i32 {
+hooked!(muster_cart_get = cart_get, "MPI_Cart_get", Other, Blocking, [Handle(Of::Comm), Int, Word, Word, Word], []);
+unsafe extern "C-unwind" fn cart_get(comm: RawHandle, maxdims: i32, dims: Pointer, periods: Pointer, coords: Pointer) -> i32 {
     enter(&"MPI_Cart_get", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::topology::cartesian::cart_get(
@@ -44,8 +44,8 @@ unsafe extern "C-unwind" fn muster_cart_get(comm: RawHandle, maxdims: i32, dims:
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_cart_map(comm: RawHandle, ndims: i32, dims: Pointer, periods: Pointer, newrank: Pointer) -> i32 {
+hooked!(muster_cart_map = cart_map, "MPI_Cart_map", Other, Blocking, [Handle(Of::Comm), Int, Ints, Ints, Word], []);
+unsafe extern "C-unwind" fn cart_map(comm: RawHandle, ndims: i32, dims: Pointer, periods: Pointer, newrank: Pointer) -> i32 {
     enter(&"MPI_Cart_map", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::topology::cartesian::cart_map(
@@ -58,8 +58,8 @@ unsafe extern "C-unwind" fn muster_cart_map(comm: RawHandle, ndims: i32, dims: P
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_cart_rank(comm: RawHandle, coords: Pointer, rank: Pointer) -> i32 {
+hooked!(muster_cart_rank = cart_rank, "MPI_Cart_rank", Other, Blocking, [Handle(Of::Comm), Ints, Word], []);
+unsafe extern "C-unwind" fn cart_rank(comm: RawHandle, coords: Pointer, rank: Pointer) -> i32 {
     enter(&"MPI_Cart_rank", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::topology::cartesian::cart_rank(
@@ -70,8 +70,8 @@ unsafe extern "C-unwind" fn muster_cart_rank(comm: RawHandle, coords: Pointer, r
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_cart_shift(comm: RawHandle, direction: i32, disp: i32, rank_source: Pointer, rank_dest: Pointer) -> i32 {
+hooked!(muster_cart_shift = cart_shift, "MPI_Cart_shift", Other, Blocking, [Handle(Of::Comm), Int, Int, Word, Word], []);
+unsafe extern "C-unwind" fn cart_shift(comm: RawHandle, direction: i32, disp: i32, rank_source: Pointer, rank_dest: Pointer) -> i32 {
     enter(&"MPI_Cart_shift", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::topology::cartesian::cart_shift(
@@ -84,8 +84,8 @@ unsafe extern "C-unwind" fn muster_cart_shift(comm: RawHandle, direction: i32, d
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_cart_sub(comm: RawHandle, remain_dims: Pointer, newcomm: Pointer) -> i32 {
+hooked!(muster_cart_sub = cart_sub, "MPI_Cart_sub", Construct, Blocking, [Handle(Of::Comm), Ints, OutHandle(Of::Comm)], [(Role::Comm, 0)]);
+unsafe extern "C-unwind" fn cart_sub(comm: RawHandle, remain_dims: Pointer, newcomm: Pointer) -> i32 {
     enter(&"MPI_Cart_sub", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::topology::cartesian::cart_sub(
@@ -96,8 +96,8 @@ unsafe extern "C-unwind" fn muster_cart_sub(comm: RawHandle, remain_dims: Pointe
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_cartdim_get(comm: RawHandle, ndims: Pointer) -> i32 {
+hooked!(muster_cartdim_get = cartdim_get, "MPI_Cartdim_get", Other, Blocking, [Handle(Of::Comm), Word], []);
+unsafe extern "C-unwind" fn cartdim_get(comm: RawHandle, ndims: Pointer) -> i32 {
     enter(&"MPI_Cartdim_get", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::topology::cartesian::cartdim_get(
@@ -107,8 +107,8 @@ unsafe extern "C-unwind" fn muster_cartdim_get(comm: RawHandle, ndims: Pointer) 
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_dims_create(nnodes: i32, ndims: i32, dims: Pointer) -> i32 {
+hooked!(muster_dims_create = dims_create, "MPI_Dims_create", Other, Blocking, [Int, Int, Word], []);
+unsafe extern "C-unwind" fn dims_create(nnodes: i32, ndims: i32, dims: Pointer) -> i32 {
     enter(&"MPI_Dims_create", Blame::Nobody, || unsafe {
         running()?;
         calls::topology::cartesian::dims_create(
@@ -119,8 +119,8 @@ unsafe extern "C-unwind" fn muster_dims_create(nnodes: i32, ndims: i32, dims: Po
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_dist_graph_create(comm_old: RawHandle, n: i32, sources: Pointer, degrees: Pointer, destinations: Pointer, weights: Pointer, info: RawHandle, reorder: i32, comm_dist_graph: Pointer) -> i32 {
+hooked!(muster_dist_graph_create = dist_graph_create, "MPI_Dist_graph_create", Construct, Blocking, [Handle(Of::Comm), Int, Ints, Ints, Ints, Ints, Handle(Of::Info), Int, OutHandle(Of::Comm)], [(Role::Comm, 0)]);
+unsafe extern "C-unwind" fn dist_graph_create(comm_old: RawHandle, n: i32, sources: Pointer, degrees: Pointer, destinations: Pointer, weights: Pointer, info: RawHandle, reorder: i32, comm_dist_graph: Pointer) -> i32 {
     enter(&"MPI_Dist_graph_create", Blame::Communicator(comm_old), || unsafe {
         running()?;
         calls::topology::graph::dist_graph_create(
@@ -137,8 +137,8 @@ unsafe extern "C-unwind" fn muster_dist_graph_create(comm_old: RawHandle, n: i32
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_dist_graph_create_adjacent(comm_old: RawHandle, indegree: i32, sources: Pointer, sourceweights: Pointer, outdegree: i32, destinations: Pointer, destweights: Pointer, info: RawHandle, reorder: i32, comm_dist_graph: Pointer) -> i32 {
+hooked!(muster_dist_graph_create_adjacent = dist_graph_create_adjacent, "MPI_Dist_graph_create_adjacent", Construct, Blocking, [Handle(Of::Comm), Int, Ints, Ints, Int, Ints, Ints, Handle(Of::Info), Int, OutHandle(Of::Comm)], [(Role::Comm, 0)]);
+unsafe extern "C-unwind" fn dist_graph_create_adjacent(comm_old: RawHandle, indegree: i32, sources: Pointer, sourceweights: Pointer, outdegree: i32, destinations: Pointer, destweights: Pointer, info: RawHandle, reorder: i32, comm_dist_graph: Pointer) -> i32 {
     enter(&"MPI_Dist_graph_create_adjacent", Blame::Communicator(comm_old), || unsafe {
         running()?;
         calls::topology::graph::dist_graph_create_adjacent(
@@ -156,8 +156,8 @@ unsafe extern "C-unwind" fn muster_dist_graph_create_adjacent(comm_old: RawHandl
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_dist_graph_neighbors(comm: RawHandle, maxindegree: i32, sources: Pointer, sourceweights: Pointer, maxoutdegree: i32, destinations: Pointer, destweights: Pointer) -> i32 {
+hooked!(muster_dist_graph_neighbors = dist_graph_neighbors, "MPI_Dist_graph_neighbors", Other, Blocking, [Handle(Of::Comm), Int, Word, Word, Int, Word, Word], []);
+unsafe extern "C-unwind" fn dist_graph_neighbors(comm: RawHandle, maxindegree: i32, sources: Pointer, sourceweights: Pointer, maxoutdegree: i32, destinations: Pointer, destweights: Pointer) -> i32 {
     enter(&"MPI_Dist_graph_neighbors", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::topology::graph::dist_graph_neighbors(
@@ -172,8 +172,8 @@ unsafe extern "C-unwind" fn muster_dist_graph_neighbors(comm: RawHandle, maxinde
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_dist_graph_neighbors_count(comm: RawHandle, indegree: Pointer, outdegree: Pointer, weighted: Pointer) -> i32 {
+hooked!(muster_dist_graph_neighbors_count = dist_graph_neighbors_count, "MPI_Dist_graph_neighbors_count", Other, Blocking, [Handle(Of::Comm), Word, Word, Word], []);
+unsafe extern "C-unwind" fn dist_graph_neighbors_count(comm: RawHandle, indegree: Pointer, outdegree: Pointer, weighted: Pointer) -> i32 {
     enter(&"MPI_Dist_graph_neighbors_count", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::topology::graph::dist_graph_neighbors_count(
@@ -185,8 +185,8 @@ unsafe extern "C-unwind" fn muster_dist_graph_neighbors_count(comm: RawHandle, i
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_graph_create(comm_old: RawHandle, nnodes: i32, index: Pointer, edges: Pointer, reorder: i32, comm_graph: Pointer) -> i32 {
+hooked!(muster_graph_create = graph_create, "MPI_Graph_create", Construct, Blocking, [Handle(Of::Comm), Int, Ints, Ints, Int, OutHandle(Of::Comm)], [(Role::Comm, 0)]);
+unsafe extern "C-unwind" fn graph_create(comm_old: RawHandle, nnodes: i32, index: Pointer, edges: Pointer, reorder: i32, comm_graph: Pointer) -> i32 {
     enter(&"MPI_Graph_create", Blame::Communicator(comm_old), || unsafe {
         running()?;
         calls::topology::graph::graph_create(
@@ -200,8 +200,8 @@ unsafe extern "C-unwind" fn muster_graph_create(comm_old: RawHandle, nnodes: i32
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_graph_get(comm: RawHandle, maxindex: i32, maxedges: i32, index: Pointer, edges: Pointer) -> i32 {
+hooked!(muster_graph_get = graph_get, "MPI_Graph_get", Other, Blocking, [Handle(Of::Comm), Int, Int, Word, Word], []);
+unsafe extern "C-unwind" fn graph_get(comm: RawHandle, maxindex: i32, maxedges: i32, index: Pointer, edges: Pointer) -> i32 {
     enter(&"MPI_Graph_get", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::topology::graph::graph_get(
@@ -214,8 +214,8 @@ unsafe extern "C-unwind" fn muster_graph_get(comm: RawHandle, maxindex: i32, max
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_graph_map(comm: RawHandle, nnodes: i32, index: Pointer, edges: Pointer, newrank: Pointer) -> i32 {
+hooked!(muster_graph_map = graph_map, "MPI_Graph_map", Other, Blocking, [Handle(Of::Comm), Int, Ints, Ints, Word], []);
+unsafe extern "C-unwind" fn graph_map(comm: RawHandle, nnodes: i32, index: Pointer, edges: Pointer, newrank: Pointer) -> i32 {
     enter(&"MPI_Graph_map", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::topology::graph::graph_map(
@@ -228,8 +228,8 @@ unsafe extern "C-unwind" fn muster_graph_map(comm: RawHandle, nnodes: i32, index
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_graph_neighbors(comm: RawHandle, rank: i32, maxneighbors: i32, neighbors: Pointer) -> i32 {
+hooked!(muster_graph_neighbors = graph_neighbors, "MPI_Graph_neighbors", Other, Blocking, [Handle(Of::Comm), Int, Int, Word], []);
+unsafe extern "C-unwind" fn graph_neighbors(comm: RawHandle, rank: i32, maxneighbors: i32, neighbors: Pointer) -> i32 {
     enter(&"MPI_Graph_neighbors", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::topology::graph::graph_neighbors(
@@ -241,8 +241,8 @@ unsafe extern "C-unwind" fn muster_graph_neighbors(comm: RawHandle, rank: i32, m
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_graph_neighbors_count(comm: RawHandle, rank: i32, nneighbors: Pointer) -> i32 {
+hooked!(muster_graph_neighbors_count = graph_neighbors_count, "MPI_Graph_neighbors_count", Other, Blocking, [Handle(Of::Comm), Int, Word], []);
+unsafe extern "C-unwind" fn graph_neighbors_count(comm: RawHandle, rank: i32, nneighbors: Pointer) -> i32 {
     enter(&"MPI_Graph_neighbors_count", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::topology::graph::graph_neighbors_count(
@@ -253,8 +253,8 @@ unsafe extern "C-unwind" fn muster_graph_neighbors_count(comm: RawHandle, rank: 
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_graphdims_get(comm: RawHandle, nnodes: Pointer, nedges: Pointer) -> i32 {
+hooked!(muster_graphdims_get = graphdims_get, "MPI_Graphdims_get", Other, Blocking, [Handle(Of::Comm), Word, Word], []);
+unsafe extern "C-unwind" fn graphdims_get(comm: RawHandle, nnodes: Pointer, nedges: Pointer) -> i32 {
     enter(&"MPI_Graphdims_get", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::topology::graph::graphdims_get(
@@ -265,8 +265,8 @@ unsafe extern "C-unwind" fn muster_graphdims_get(comm: RawHandle, nnodes: Pointe
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_topo_test(comm: RawHandle, status: Pointer) -> i32 {
+hooked!(muster_topo_test = topo_test, "MPI_Topo_test", Other, Blocking, [Handle(Of::Comm), Word], []);
+unsafe extern "C-unwind" fn topo_test(comm: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_Topo_test", Blame::Communicator(comm), || unsafe {
         running()?;
         calls::topology::topo_test(

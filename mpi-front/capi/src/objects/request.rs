@@ -204,6 +204,14 @@ const ON_WORLD: u32 = Kind::Request.first_user_id() + FIRST_USER_ID;
 const LABELLED: u32 = ON_WORLD + FIRST_USER_ID;
 const DIRECT: Range<u32> = ON_WORLD..LABELLED + FIRST_USER_ID;
 
+/// The id that all the requests which finished at once share.
+pub const COMPLETE: u32 = ON_WORLD + DONE;
+
+#[inline]
+pub fn is_direct(id: u32) -> bool {
+    DIRECT.contains(&id)
+}
+
 /// A direct request, borrowed from the program's handle.
 pub struct Direct {
     operation: ManuallyDrop<engine::Request>,

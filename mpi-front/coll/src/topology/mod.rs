@@ -58,12 +58,13 @@ impl Neighbors {
 
     /// Blocks and their senders, in the order of sending. In a ring of one or two ranks both
     /// neighbours are the same, and what it sends downwards, first, comes from above.
-    pub(crate) fn arrivals(&self) -> impl Iterator<Item = (u32, u32)> {
+    pub fn arrivals(&self) -> impl Iterator<Item = (u32, u32)> {
         let blocks = (0..self.in_degree()).map(|index| index ^ u32::from(self.opposed));
         blocks.filter_map(|index| Some((index, self.sources[index as usize]?)))
     }
 
-    pub(crate) fn departures(&self) -> impl Iterator<Item = (u32, u32)> {
+    /// Blocks and their receivers.
+    pub fn departures(&self) -> impl Iterator<Item = (u32, u32)> {
         (0..).zip(&self.destinations).filter_map(|(index, &to)| Some((index, to?)))
     }
 }

@@ -41,6 +41,14 @@ impl Parser<'_> {
             "pmixmca" => self.mca("PMIX")?,
             "tune" => self.text()?.split(',').try_for_each(|path| self.tune(path.as_ref()))?,
             "initial-errhandler" => self.setting("MUSTER_ERRHANDLER")?,
+            "check" => self.with_words(["on"], |parser| parser.setting("MUSTER_CHECK"))?,
+            "check-leaks" => self.with_words(["leaks"], |parser| parser.setting("MUSTER_CHECK"))?,
+            // MPICH's flag takes no file, and the next word may be the program.
+            "profile" if self.flag == "-profile" => {}
+            "profile" | "trace" => {
+                let (name, path) = (format!("MUSTER_{}", flag.to_ascii_uppercase()), self.path()?);
+                self.options.variables.push((name.as_str().into(), path));
+            }
 
             "n" => self.segment.count = Some(self.count()?),
             "usize" => {

@@ -79,7 +79,7 @@ const OPTIONS: &[(&str, Meaning)] = &[
     ("fwd-environment enable-auto-cleanup disable-recovery default-exec-agent", Harmless(0)),
     ("enable-hostname-propagation disable-hostname-propagation", Harmless(0)),
     // The peers' own diagnostics and workings
-    ("q quiet v verbose d debug debug-devel debug-daemons debug-daemons-file profile", Harmless(0)),
+    ("q quiet v verbose d debug debug-devel debug-daemons debug-daemons-file", Harmless(0)),
     ("show-progress no-ready-msg no-aggregate-help aggregate-help-messages", Harmless(0)),
     ("display-comm display-comm-finalize pmi-port fwd-mpirun-port", Harmless(0)),
     ("demux topolib personality tmpdir pmix-prefix app-pmix-prefix gpu-support", Harmless(1)),

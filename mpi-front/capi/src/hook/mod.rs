@@ -1,0 +1,54 @@
+//! Shows C's calls to the tools.
+//!
+//! While a tool is on, an entry point's `stub` diverts the call here with its raw arguments. An
+//! `Entry`, generated from the table, says what those mean.
+
+mod arguments;
+mod completion;
+pub mod entry;
+pub mod stub;
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use arguments::Raw;
+use entry::Entry;
+use muster_hook::Caller;
+use stub::Frame;
+
+use crate::{entry::PanicGuard, prelude::*};
+
+/// Every stub reads it.
+pub static IS_ON: AtomicBool = AtomicBool::new(false);
+
+/// Starts the tools that the settings ask for.
+pub fn start() {
+    IS_ON.store(muster_hook::start(|| []), Ordering::Release);
+}
+
+/// Keeps further calls from the tools, and says whether they have been getting them.
+pub fn turn_off() -> bool {
+    IS_ON.swap(false, Ordering::Relaxed)
+}
+
+/// Stops the tools, and then the engine.
+pub fn stop_engine() {
+    if turn_off() {
+        muster_hook::stop();
+    }
+    engine::stop();
+}
+
+/// # Safety
+/// `frame` holds the arguments of a call of `entry`.
+unsafe extern "C-unwind" fn divert(entry: &'static Entry, frame: Frame) -> i32 {
+    let guard = PanicGuard(&entry.function.name);
+    // SAFETY: the caller's promise.
+    let (mut call, address) = unsafe { (Raw::new(entry, frame), frame.return_address()) };
+    muster_hook::dispatch(
+        &entry.function,
+        Caller::Frame { address, stack: frame.address() },
+        &mut call,
+    );
+    std::mem::forget(guard);
+    call.code
+}

@@ -1,0 +1,229 @@
+//! The first instructions of an entry point.
+//!
+//! They are assembly because Rust gives no return address, and so that the hook adds no compiled
+//! code to any entry point. Every argument is an integer or a pointer, and the caller removes those
+//! on the stack, so one routine can take the arguments of any function and pass them on.
+
+/// The most words of arguments that a function has.
+pub const WORDS: usize = 16;
+
+/// Where `trampoline` has left the arguments that came in registers.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Frame(*const usize);
+
+impl Frame {
+    pub fn address(self) -> usize {
+        self.0.addr()
+    }
+
+    /// # Safety
+    /// The call has not returned.
+    pub unsafe fn return_address(self) -> usize {
+        // SAFETY: the caller's promise.
+        unsafe { self.0.add(RETURN_ADDRESS).read() }
+    }
+
+    /// # Safety
+    /// The call has not returned, and has `count` words of arguments.
+    #[inline]
+    pub unsafe fn words(self, count: usize) -> [usize; WORDS] {
+        let mut words = [0; WORDS];
+        // SAFETY: the caller's promise. All registers are saved, whatever the count.
+        unsafe {
+            self.0.copy_to_nonoverlapping(words.as_mut_ptr(), REGISTERS);
+            for (index, word) in words.iter_mut().enumerate().take(count).skip(REGISTERS) {
+                *word = self.0.add(RETURN_ADDRESS + 1 + index - REGISTERS).read();
+            }
+        }
+        words
+    }
+}
+
+/// Calls `body` with `words`, of which it ignores those that it does not have.
+///
+/// # Safety
+/// `body` is an entry point's, and the words are its arguments.
+#[inline]
+pub unsafe fn call(body: *const (), words: &[usize; WORDS]) -> i32 {
+    type W = usize;
+    type Body = unsafe extern "C-unwind" fn(W, W, W, W, W, W, W, W, W, W, W, W, W, W, W, W) -> i32;
+    let [a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p] = *words;
+    // SAFETY: the caller's promise, and see the module.
+    unsafe {
+        std::mem::transmute::<*const (), Body>(body)(a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p)
+    }
+}
+
+// For each processor: how many arguments come in registers, and where in a `Frame` the return address
+// is, which the other arguments follow. `stub!` goes to `body`, or else with `entry` to `trampoline`.
+cfg_select! {
+    target_arch = "x86_64" => {
+        const REGISTERS: usize = 6;
+        const RETURN_ADDRESS: usize = 7;
+
+        macro_rules! stub {
+            ($($operands:tt)*) => {
+                std::arch::naked_asm!(
+                    ".cfi_startproc",
+                    ".hidden {is_on}",
+                    "cmp byte ptr [rip + {is_on}], 0",
+                    "je {body}",
+                    ".hidden {entry}",
+                    "lea r11, [rip + {entry}]",
+                    "jmp {trampoline}",
+                    ".cfi_endproc",
+                    $($operands)*
+                )
+            };
+        }
+
+        #[unsafe(naked)]
+        pub unsafe extern "C-unwind" fn trampoline() {
+            std::arch::naked_asm!(
+                ".cfi_startproc",
+                "sub rsp, 56",
+                ".cfi_adjust_cfa_offset 56",
+                "mov [rsp], rdi",
+                "mov [rsp + 8], rsi",
+                "mov [rsp + 16], rdx",
+                "mov [rsp + 24], rcx",
+                "mov [rsp + 32], r8",
+                "mov [rsp + 40], r9",
+                "mov rdi, r11",
+                "mov rsi, rsp",
+                "call {divert}",
+                "add rsp, 56",
+                ".cfi_adjust_cfa_offset -56",
+                "ret",
+                ".cfi_endproc",
+                divert = sym super::divert,
+            )
+        }
+    }
+    target_arch = "x86" => {
+        const REGISTERS: usize = 0;
+        const RETURN_ADDRESS: usize = 0;
+
+        macro_rules! stub {
+            ($($operands:tt)*) => {
+                std::arch::naked_asm!(
+                    ".cfi_startproc",
+                    ".hidden {is_on}, {entry}, {body}, {trampoline}",
+                    "call 2f",
+                    "3: cmpb $0, ({is_on} - 3b)(%eax)",
+                    "je {body}",
+                    "leal ({entry} - 3b)(%eax), %eax",
+                    "jmp {trampoline}",
+                    "2: movl (%esp), %eax",
+                    "ret",
+                    ".cfi_endproc",
+                    $($operands)*
+                    options(att_syntax),
+                )
+            };
+        }
+
+        #[unsafe(naked)]
+        pub unsafe extern "C-unwind" fn trampoline() {
+            std::arch::naked_asm!(
+                ".cfi_startproc",
+                ".hidden {divert}",
+                "mov ecx, esp",
+                "sub esp, 12",
+                ".cfi_adjust_cfa_offset 12",
+                "mov [esp], eax",
+                "mov [esp + 4], ecx",
+                "call {divert}",
+                "add esp, 12",
+                ".cfi_adjust_cfa_offset -12",
+                "ret",
+                ".cfi_endproc",
+                divert = sym super::divert,
+            )
+        }
+    }
+    target_arch = "aarch64" => {
+        const REGISTERS: usize = 8;
+        const RETURN_ADDRESS: usize = 9;
+
+        // The linker may use x16 and x17 on the way to a far address.
+        macro_rules! stub {
+            ($($operands:tt)*) => {
+                std::arch::naked_asm!(
+                    ".cfi_startproc",
+                    ".hidden {is_on}, {entry}",
+                    "adrp x9, {is_on}",
+                    "ldrb w9, [x9, :lo12:{is_on}]",
+                    "cbnz w9, 2f",
+                    "b {body}",
+                    "2: adrp x9, {entry}",
+                    "add x9, x9, :lo12:{entry}",
+                    "b {trampoline}",
+                    ".cfi_endproc",
+                    $($operands)*
+                )
+            };
+        }
+
+        #[unsafe(naked)]
+        pub unsafe extern "C-unwind" fn trampoline() {
+            std::arch::naked_asm!(
+                ".cfi_startproc",
+                "stp x0, x1, [sp, #-80]!",
+                ".cfi_def_cfa_offset 80",
+                "stp x2, x3, [sp, #16]",
+                "stp x4, x5, [sp, #32]",
+                "stp x6, x7, [sp, #48]",
+                "stp x29, x30, [sp, #64]",
+                ".cfi_offset x29, -16",
+                ".cfi_offset x30, -8",
+                "add x29, sp, #64",
+                "mov x0, x9",
+                "mov x1, sp",
+                "bl {divert}",
+                "ldp x29, x30, [sp, #64]",
+                "add sp, sp, #80",
+                ".cfi_def_cfa_offset 0",
+                ".cfi_restore x29",
+                ".cfi_restore x30",
+                "ret",
+                ".cfi_endproc",
+                divert = sym super::divert,
+            )
+        }
+    }
+}
+
+pub(crate) use stub;
+
+/// Defines the entry point `$symbol`, which is `$body` behind the hook.
+macro_rules! hooked {
+    ($symbol:ident = $body:ident, $name:literal, $kind:ident, $form:ident, $parameters:expr, $roles:expr) => {
+        const _: () = {
+            use muster_hook::{Form, Function, Kind};
+            #[allow(unused_imports)]
+            use $crate::hook::entry::{Entry, words::*};
+
+            static ENTRY: Entry = Entry::new(
+                Function { name: $name, kind: Kind::$kind, form: Form::$form },
+                $body as *const (),
+                &$parameters,
+                &$roles,
+            );
+
+            #[unsafe(no_mangle)]
+            #[unsafe(naked)]
+            unsafe extern "C-unwind" fn $symbol() {
+                $crate::hook::stub::stub!(
+                    is_on = sym $crate::hook::IS_ON,
+                    body = sym $body,
+                    entry = sym ENTRY,
+                    trampoline = sym $crate::hook::stub::trampoline,
+                )
+            }
+        };
+    };
+}
+
+pub(crate) use hooked;

@@ -1,0 +1,144 @@
+//! A call's arguments, by meaning.
+
+use muster_coll::topology::Neighbors;
+use muster_datatype::Datatype;
+use muster_engine::{Comm, Group, Status};
+use muster_reduce::Op;
+use muster_rma::Window;
+
+/// One of a call's buffers, with the peer and the tag that go with it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    /// Data leaves it: a send buffer, the origin of a put, or what is written to a file.
+    Out,
+    /// Data arrives in it: a receive buffer, the origin of a get, or a result.
+    In,
+    /// What an access reaches in a window. It has no address.
+    Target,
+    /// What `MPI_Compare_and_swap` expects.
+    Compare,
+}
+
+/// A rank argument.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rank {
+    /// One that the communicator or the window has.
+    Is(u32),
+    /// `MPI_ANY_SOURCE`.
+    Any,
+    /// `MPI_PROC_NULL`.
+    Null,
+    /// `MPI_ROOT`.
+    Root,
+}
+
+/// Some elements in the program's memory.
+#[derive(Clone, Copy)]
+pub struct Block<'a> {
+    /// What the datatype's displacements count from.
+    pub address: *mut u8,
+    /// The number of elements.
+    pub count: u64,
+    /// Their type.
+    pub datatype: &'a Datatype,
+}
+
+impl Block<'_> {
+    /// Its packed size.
+    #[inline]
+    pub fn bytes(&self) -> u64 {
+        self.count.saturating_mul(self.datatype.size())
+    }
+}
+
+/// A reduction operation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Operation {
+    /// One of MPI's.
+    Predefined(Op),
+    /// One of the program's.
+    User,
+}
+
+/// An argument that is a plain number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Integer {
+    /// Of `MPI_Pcontrol`.
+    Level,
+    /// Of an access, in the target's units.
+    Displacement,
+    /// The address of memory that is exposed, withdrawn or freed.
+    Base,
+    /// The bytes of memory that is exposed.
+    Size,
+    /// 1 if a lock is exclusive, else 0.
+    Exclusive,
+    /// 1 if `MPI_MODE_NOCHECK` is asserted, else 0. The next four are alike.
+    NoCheck,
+    /// `MPI_MODE_NOSTORE`.
+    NoStore,
+    /// `MPI_MODE_NOPUT`.
+    NoPut,
+    /// `MPI_MODE_NOPRECEDE`.
+    NoPrecede,
+    /// `MPI_MODE_NOSUCCEED`.
+    NoSucceed,
+    /// What a test has answered, once it has run.
+    Flag,
+}
+
+/// Names a request while it exists. A later one may get the same key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Key(pub u32);
+
+/// What a binding tells of a call. An argument that is absent or invalid gives `None`.
+pub trait Arguments {
+    /// The first communicator, or that of a message. A call that frees it has none afterwards.
+    fn comm(&self) -> Option<&Comm>;
+
+    /// The communicator's neighbours.
+    fn neighbors(&self) -> Option<&Neighbors>;
+
+    /// The window, also one that the call has made.
+    fn window(&self) -> Option<&Window>;
+
+    /// The group that the call is given.
+    fn group(&self) -> Option<&Group>;
+
+    /// Outwards the destination, or the target of an access, a lock or a flush. Inwards the source.
+    fn peer(&self, side: Side) -> Option<Rank>;
+
+    /// `None` also stands for any tag.
+    fn tag(&self, side: Side) -> Option<i32>;
+
+    /// The root of a collective.
+    fn root(&self) -> Option<Rank>;
+
+    /// Whether that buffer is `MPI_IN_PLACE`.
+    fn is_in_place(&self, side: Side) -> bool;
+
+    /// Whether that buffer's blocks may differ in count or type.
+    fn is_varying(&self, side: Side) -> bool;
+
+    /// One of the [`blocks`](crate::Call::blocks) that are significant; the program need not have
+    /// described the others. Those that a reduce-scatter sends all have the first one's address.
+    fn block(&self, side: Side, index: u32) -> Option<Block<'_>>;
+
+    /// The operation of a reduction or an accumulate.
+    fn op(&self) -> Option<Operation>;
+
+    /// A plain number.
+    fn integer(&self, which: Integer) -> Option<i64>;
+
+    /// The requests that the call is given, but for null ones.
+    fn requests(&self, each: &mut dyn FnMut(Key));
+
+    /// The request that the call has made. One that was complete at once may have no key.
+    fn request(&self) -> Option<Key>;
+
+    /// What a blocking receive or a probe has found, even if the program ignores it.
+    fn status(&self) -> Option<Status>;
+
+    /// The requests that the call has completed, or found complete. Only a receive's status has a source.
+    fn completed(&self, each: &mut dyn FnMut(Key, &Status));
+}

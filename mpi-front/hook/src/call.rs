@@ -1,0 +1,148 @@
+//! One call on its way through the tools.
+
+use std::cell::Cell;
+use std::ops::Deref;
+
+use muster_reduce::Op;
+
+use crate::{Arguments, Caller, Function, Kind, Operation, Rank, Side, Site, Tool};
+
+/// A call as its binding holds it.
+pub trait Binding: Arguments {
+    /// Carries it out, and says whether it has succeeded.
+    fn run(&mut self) -> bool;
+}
+
+/// A call that a tool surrounds.
+pub struct Call<'a> {
+    function: &'static Function,
+    caller: Caller,
+    depth: u32,
+    binding: &'a mut dyn Binding,
+    /// The tools that have yet to see it.
+    inner: &'static [&'static dyn Tool],
+    has_succeeded: bool,
+}
+
+thread_local! {
+    static DEPTH: Cell<u32> = const { Cell::new(0) };
+}
+
+/// Restores the depth, also when a callback throws a C++ exception.
+struct Nesting<'a>(&'a Cell<u32>, u32);
+
+impl Drop for Nesting<'_> {
+    fn drop(&mut self) {
+        self.0.set(self.1);
+    }
+}
+
+/// Runs a call inside the tools.
+#[inline]
+pub fn dispatch(function: &'static Function, caller: Caller, binding: &mut dyn Binding) {
+    DEPTH.with(|nesting| {
+        let depth = nesting.get();
+        let _nesting = Nesting(nesting, depth);
+        nesting.set(depth + 1);
+        let inner = crate::tools();
+        Call { function, caller, depth, binding, inner, has_succeeded: false }.run();
+    });
+}
+
+impl<'a> Deref for Call<'a> {
+    type Target = dyn Arguments + 'a;
+
+    #[inline]
+    fn deref(&self) -> &Self::Target {
+        self.binding
+    }
+}
+
+impl Call<'_> {
+    /// What is called.
+    #[inline]
+    pub fn function(&self) -> &'static Function {
+        self.function
+    }
+
+    /// Where the program calls it.
+    #[inline]
+    pub fn site(&self) -> Site {
+        Site::of(self.caller)
+    }
+
+    /// The number of this thread's calls that it is nested in, through callbacks.
+    #[inline]
+    pub fn depth(&self) -> u32 {
+        self.depth
+    }
+
+    /// Carries it out, and says whether it has succeeded.
+    #[inline]
+    pub fn run(&mut self) -> bool {
+        match self.inner.split_off_first() {
+            Some(tool) => tool.call(self),
+            None => self.has_succeeded = self.binding.run(),
+        }
+        self.has_succeeded
+    }
+
+    /// How many blocks of a buffer are significant on this rank. One in place has none.
+    pub fn blocks(&self, side: Side) -> u32 {
+        match self.function.kind {
+            kind if kind.is_collective() => self.collective_blocks(side).unwrap_or(0),
+            Kind::GetAccumulate
+                if side == Side::Out && self.op() == Some(Operation::Predefined(Op::NoOp)) =>
+            {
+                0
+            }
+            kind => {
+                let way = if kind.is_access() { Side::Out } else { side };
+                (self.peer(way) != Some(Rank::Null)).into()
+            }
+        }
+    }
+
+    fn collective_blocks(&self, side: Side) -> Option<u32> {
+        let (comm, kind) = (self.comm()?, self.function.kind);
+        let (is_root, is_member) = match self.root() {
+            Some(Rank::Is(root)) => (!comm.is_inter() && root == comm.rank(), true),
+            root => (root == Some(Rank::Root), false),
+        };
+        let all = comm.target_count();
+        let [out, into] = match kind {
+            _ if self.is_in_place(side) => return None,
+            Kind::Bcast => [is_root.into(), (is_member && !is_root).into()],
+            Kind::Gather => [is_member.into(), all * u32::from(is_root)],
+            Kind::Scatter => [all * u32::from(is_root), is_member.into()],
+            Kind::Allgather => [1, all],
+            Kind::Alltoall => [all, all],
+            Kind::NeighborAllgather | Kind::NeighborAlltoall => {
+                let neighbors = self.neighbors()?;
+                let most = if kind == Kind::NeighborAllgather { 1 } else { u32::MAX };
+                [neighbors.out_degree().min(most), neighbors.in_degree()]
+            }
+            Kind::Reduce => [is_member.into(), is_root.into()],
+            Kind::Allreduce | Kind::Scan => [1, 1],
+            Kind::Exscan => [1, (comm.rank() > 0 || self.is_in_place(Side::Out)).into()],
+            Kind::ReduceScatter => [comm.size(), 1],
+            _ => return None,
+        };
+        match side {
+            Side::Out => Some(out),
+            Side::In => Some(into),
+            Side::Target | Side::Compare => None,
+        }
+    }
+
+    /// The packed size of a buffer's significant blocks.
+    pub fn bytes(&self, side: Side) -> u64 {
+        let size = |index| self.block(side, index).map_or(0, |block| block.bytes());
+        match self.blocks(side) {
+            0 => 0,
+            1 => size(0),
+            blocks if self.is_varying(side) => (0..blocks).map(size).fold(0, u64::saturating_add),
+            blocks => size(0).saturating_mul(blocks.into()),
+        }
+    }
+}
