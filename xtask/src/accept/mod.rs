@@ -40,6 +40,7 @@ const SUITES: &[Suite] = &[
     Suite { name: "h5py", about: "Parallel HDF5, built for Open MPI", run: programs::h5py },
     Suite { name: "espresso", about: "Quantum ESPRESSO, built for Open MPI's Fortran", run: programs::espresso },
     Suite { name: "petsc", about: "PETSc, built for Open MPI's C++", run: programs::petsc },
+    Suite { name: "openfoam", about: "OpenFOAM, built for Open MPI", run: programs::openfoam },
     Suite { name: "conda-forge", about: "conda-forge's PETSc and netCDF4, built for MPICH", run: programs::conda_forge },
     Suite { name: "fftw", about: "Debian's FFTW, in a program that Muster's mpicc builds", run: programs::fftw },
     Suite { name: "fortran", about: "Muster's Fortran tests, built with Debian's MPICH and Open MPI", run: fortran::run },

@@ -226,6 +226,53 @@ pub fn petsc(trial: &Trial) -> Result<()> {
     Ok(())
 }
 
+/// The lid-driven cavity, whose velocities must be those of a serial run, which does not use MPI.
+pub fn openfoam(trial: &Trial) -> Result<()> {
+    const HOME: (&str, &str) = ("WM_PROJECT_DIR", "/usr/share/openfoam");
+    packages::apt(&["openfoam", "openfoam-examples"])?;
+    let example = packaged_file("openfoam-examples", "icoFoam/cavity/cavity")?;
+    trial.on_ranks("cavity", &[2, 4], |job| {
+        let serial = |tool| Command::new(tool).envs([HOME]).current_dir(job.folder).read();
+        Command::new("cp").arg("-R").arg(example.join(".")).arg(job.folder).run()?;
+        let decomposition = format!(
+            "FoamFile {{ version 2.0; format ascii; class dictionary; object decomposeParDict; }}\n\
+             numberOfSubdomains {}; method simple; coeffs {{ n (2 {} 1); }}\n",
+            job.ranks,
+            job.ranks / 2
+        );
+        write(job.folder.join("system/decomposeParDict"), decomposition)?;
+        for tool in ["blockMesh", "decomposePar", "icoFoam"] {
+            serial(tool)?;
+        }
+        let last = job.folder.join("0.5/U");
+        let expected = velocities(&last)?;
+        fs::remove_file(&last)?;
+
+        job.run(job.command("icoFoam").arg("-parallel").envs([HOME]))?;
+        serial("reconstructPar")?;
+        // The lid's speed is 1, and the solvers stop at a residual of 1e-5.
+        for (cell, (found, expected)) in velocities(&last)?.into_iter().zip(expected).enumerate() {
+            ensure!(
+                (found - expected).abs() < 1e-5,
+                "cell {} has {found}, not {expected}",
+                cell / 3
+            );
+        }
+        Ok(())
+    });
+    Ok(())
+}
+
+/// The components of the vectors in an OpenFOAM field of the cavity's 400 cells.
+fn velocities(file: &Path) -> Result<Vec<f64>> {
+    let field = read(file)?;
+    let vectors = field.lines().filter_map(|line| line.strip_prefix('(')?.strip_suffix(')'));
+    let numbers: Vec<f64> =
+        vectors.flat_map(str::split_whitespace).map(str::parse).collect::<Result<_, _>>()?;
+    ensure!(numbers.len() == 3 * 400, "{} has {} numbers", file.display(), numbers.len());
+    Ok(numbers)
+}
+
 /// conda-forge builds with `DT_RPATH`, and has the loader resolve every name at the start.
 pub fn conda_forge(trial: &Trial) -> Result<()> {
     let wanted = ["python=3.12", "mpich", "mpi4py", "petsc4py", "netcdf4=*=mpi_mpich*"];
