@@ -64,3 +64,14 @@ pub fn module() -> Result<String> {
     }
     Ok(text)
 }
+
+#[test]
+fn the_docs_list_the_functions_that_only_return_an_error() -> Result<()> {
+    let page = crate::support::read(crate::support::root().join("docs/conformance.md"))?;
+    for (abi, row) in [(Abi::Mpich, "| MPICH |"), (Abi::OpenMpi, "| Open MPI |")] {
+        let rows = page.lines().filter(|line| line.starts_with(row));
+        let listed = rows.flat_map(|row| row.split('`').skip(1).step_by(2)).sorted().collect_vec();
+        assert_eq!(listed, Extensions::load(abi)?.unsupported.iter().sorted().collect_vec());
+    }
+    Ok(())
+}
