@@ -56,6 +56,16 @@ find_compiler() {
     eval "own_compiler=\${MUSTER_$1:-}"
 }
 
+is_self() {
+    [ "$(readlink -f -- "$(command -v "${1%% *}")")" = "$self" ]
+}
+
+# Programs that include mpif.h pass buffers of several types to one procedure. gfortran before 10,
+# such as RHEL 8's, allows that and does not know the flag.
+refuses_mismatch() {
+    ! is_self "$1" && ! $1 -dumpversion 2>/dev/null | grep -qx '[4-9]\(\..*\)*'
+}
+
 abi=${MUSTER_ABI:-@DEFAULT@} compiler='' own_compiler='' tools=''
 find_compiler @VARIABLES@
 run=exec query='' input=no link=yes
@@ -92,8 +102,7 @@ esac
 
 compiler=${compiler:-@COMPILER@}
 case $compiler in
-# Programs that include mpif.h pass buffers of several types to one procedure.
-*gfortran*) compiler="$compiler -fallow-argument-mismatch" ;;
+*gfortran*) ! refuses_mismatch "$compiler" || compiler="$compiler -fallow-argument-mismatch" ;;
 esac
 compiler=${own_compiler:-$compiler}
 flags="${OMPI_CPPFLAGS:-} $(printenv @FLAGS_VARIABLE@ || true)"
@@ -124,7 +133,7 @@ flags="${OMPI_CPPFLAGS:-} $(printenv @FLAGS_VARIABLE@ || true)"
     fi
     if [ -n "$query" ]; then
         show "$@"
-    elif [ $run = exec ] && [ "$(readlink -f -- "$(command -v ${compiler%% *})")" = "$self" ]; then
+    elif [ $run = exec ] && is_self "$compiler"; then
         fail "the compiler, $compiler, is this wrapper itself"
     else
         $run $compiler "-I$incdir" $flags "$@"

@@ -18,7 +18,10 @@ program sections_test
     call nonblocking()
     call spanning_datatypes()
     call collectives()
+    ! gfortran 8 passes a short-lived copy of an array of components.
+#if __GNUC__ != 8
     call components()
+#endif
     call one_sided()
     call refusals()
     call finish()

@@ -82,6 +82,10 @@ impl Descriptor {
                 }
                 Self::Interoperable => {
                     let head = descriptor.cast::<InteroperableHead>();
+                    // gfortran 8 passes its own kind here too, which has zeros in these places.
+                    if ((*head).attribute, (*head).type_code) == (0, 0) {
+                        return Self::Native.section(descriptor);
+                    }
                     let shape =
                         dimensions(head, (*head).rank).map(|&[_, extent, stride]| (extent, stride));
                     Section::new((*head).base, (*head).element_size, shape)
