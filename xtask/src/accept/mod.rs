@@ -20,7 +20,7 @@ use tempfile::TempDir;
 
 use crate::{
     install::Subject,
-    support::{read, report::Report, root, tree::Tree},
+    support::{build::Build, read, report::Report, root, tree::Tree},
 };
 
 struct Suite {
@@ -64,6 +64,8 @@ const SUITES: &[Suite] = &[
 pub struct Trial {
     /// The Muster under test.
     pub tree: Tree,
+    /// How to build one that the tree cannot stand for.
+    pub build: Build,
     pub report: Report,
     /// What the report selects by.
     pub filters: Vec<String>,
@@ -110,13 +112,14 @@ pub fn main(arguments: &mut Parser) -> Result<()> {
         }
         None => (SUITES, &[][..]),
     };
-    let tree = subject.tree()?;
+    let (build, tree) = (subject.build.clone(), subject.tree()?);
     let summary = Report::default();
     for suite in suites {
         println!("== {}: {}", suite.name, suite.about);
         summary.check(suite.name, || {
             let trial = Trial {
                 tree: tree.clone(),
+                build: build.clone(),
                 report: Report::new(filters.to_vec()),
                 filters: filters.to_vec(),
                 folder: TempDir::new()?,

@@ -7,23 +7,28 @@ use std::{
     process::Command,
 };
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use lexopt::Parser;
 
-use super::{Subject, copy, copy_tree};
+use super::{Subject, VERSION, copy, copy_tree, glibc, portable};
 use crate::support::{
     build::target_folder, packages, process::Run, read, root, tree::Tree, variants::Abi, write,
 };
 
-const VERSION: &str = env!("CARGO_PKG_VERSION");
-
 pub fn main(arguments: &mut Parser) -> Result<()> {
-    let (tree, folder) =
-        (Subject::from_arguments(arguments)?.tree()?, target_folder().join("dist"));
+    let Subject { build, prefix } = Subject::from_arguments(arguments)?;
+    let tree = prefix.map_or_else(|| portable(&build), |prefix| Ok(Tree { prefix }))?;
+    eprintln!("These need glibc 2.{} or later.", least_glibc(&tree)?);
+    let folder = target_folder().join("dist");
     fs::create_dir_all(&folder)?;
     println!("{}", tarball(&tree, &folder)?.display());
     println!("{}", wheel(&tree, &folder)?.display());
     Ok(())
+}
+
+/// The minor number to promise. A tree may need less by chance, but is not tested on less.
+fn least_glibc(tree: &Tree) -> Result<u32> {
+    Ok(glibc::needed_by(tree)?.0.max(glibc::OLDEST))
 }
 
 pub fn tarball(tree: &Tree, folder: &Path) -> Result<PathBuf> {
@@ -42,10 +47,7 @@ pub fn tarball(tree: &Tree, folder: &Path) -> Result<PathBuf> {
 /// The wheel unpacks the tree into the Python environment's own prefix.
 pub fn wheel(tree: &Tree, folder: &Path) -> Result<PathBuf> {
     let name = format!("muster_mpi-{VERSION}");
-    let glibc = Command::new("getconf").arg("GNU_LIBC_VERSION").read()?;
-    let glibc =
-        glibc.split_whitespace().nth(1).context("getconf names no glibc")?.replace('.', "_");
-    let tag = format!("py3-none-manylinux_{glibc}_{ARCH}");
+    let tag = format!("py3-none-manylinux_2_{}_{ARCH}", least_glibc(tree)?);
 
     let scratch = tempfile::tempdir()?;
     let data = scratch.path().join(format!("{name}.data/data"));

@@ -2,6 +2,8 @@
 
 pub mod dist;
 pub mod fortran;
+pub mod glibc;
+mod manual;
 mod wrappers;
 
 use std::{
@@ -11,14 +13,20 @@ use std::{
     process::Command,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use lexopt::{Parser, prelude::*};
 
-use crate::support::{build::Build, is_stale, process::Run, tree::Tree, variants::Abi};
+use crate::support::{
+    build::Build, is_stale, process::Run, read, root, tree::Tree, variants::Abi, write,
+};
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+const LAUNCHER_NAMES: [&str; 3] = ["mpiexec", "mpirun", "mpiexec.hydra"];
+const MODULEFILE: &str = include_str!("../../assets/modulefile");
 
 /// The Muster that a task works on: a release build, unless the command line says otherwise.
 pub struct Subject {
-    build: Build,
+    pub build: Build,
     prefix: Option<PathBuf>,
 }
 
@@ -71,30 +79,54 @@ pub fn stage(arguments: &mut Parser) -> Result<()> {
 
 /// The tree beside cargo's own output, brought up to date.
 pub fn staged(build: &Build) -> Result<Tree> {
+    compile(build)?;
     lay_out(build, &build.output().join("stage"))
+}
+
+/// The same compiled code as in [`staged`], linked for the oldest glibc.
+pub fn portable(build: &Build) -> Result<Tree> {
+    ensure!(build.label().is_none(), "packages are built only for the host, with no sanitizer");
+    let build = Build { cc_flags: glibc::Sysroot::fetch()?.compiler_flags(), ..build.clone() };
+    compile(&build)?;
+    // Unlike RUSTFLAGS, these reach only the last step, and so the crates below are not rebuilt.
+    let flags = build.cc_flags.iter().map(|flag| format!("-Clink-arg={flag}"));
+    build
+        .cargo("rustc")?
+        .args(["-p", "muster-mpiexec", "--bin=mpiexec", "--"])
+        .args(flags)
+        .run()?;
+    let tree = lay_out(&build, &build.output().join("portable"))?;
+    let (needed, file) = glibc::needed_by(&tree)?;
+    ensure!(needed <= glibc::OLDEST, "{} needs glibc 2.{needed}", file.display());
+    Ok(tree)
+}
+
+fn compile(build: &Build) -> Result<()> {
+    let packages = ["-p", "muster-mpiexec", "-p", "muster-capi", "-p", "muster-fortran"];
+    build.cargo("build")?.args(packages).run()
 }
 
 fn lay_out(build: &Build, prefix: &Path) -> Result<Tree> {
     let bin = prefix.join("bin");
     fs::create_dir_all(&bin).with_context(|| format!("cannot create {}", bin.display()))?;
     let prefix = prefix.canonicalize()?;
-    build
-        .cargo("build")?
-        .args(["-p", "muster-mpiexec", "-p", "muster-capi", "-p", "muster-fortran"])
-        .run()?;
     copy(&build.output().join("mpiexec"), &bin.join("mpiexec"))?;
-    alias("mpiexec", &bin.join("mpirun"))?;
-    alias("mpiexec", &bin.join("mpiexec.hydra"))?;
+    LAUNCHER_NAMES[1..].iter().try_for_each(|name| alias("mpiexec", &bin.join(name)))?;
     redirector(build, &prefix.join("lib/muster/redirect.so"))?;
     crate::link::libraries(build, &prefix)?;
     fortran::install(build, &prefix)?;
     wrappers::install(&prefix, Abi::Standard)?;
+    manual::install(&prefix)?;
+    write(prefix.join("share/modulefiles/muster").join(VERSION), MODULEFILE)?;
+    for name in ["LICENSE-APACHE", "LICENSE-MIT"] {
+        write(prefix.join("share/doc/muster").join(name), read(root().join(name))?)?;
+    }
     Ok(Tree { prefix })
 }
 
 /// Builds the audit library through which mpiexec overrides a program's own library path.
 fn redirector(build: &Build, library: &Path) -> Result<()> {
-    let source = crate::support::root().join("rte/mpiexec/redirect.c");
+    let source = root().join("rte/mpiexec/redirect.c");
     if is_stale(library, &[&source]) {
         fs::create_dir_all(library.with_file_name(""))?;
         _ = fs::remove_file(library);
@@ -106,7 +138,7 @@ fn redirector(build: &Build, library: &Path) -> Result<()> {
 }
 
 /// Old files are unlinked, not overwritten, so that jobs that run from them are undisturbed.
-fn copy_tree(tree: &Tree, to: &Path) -> Result<()> {
+pub fn copy_tree(tree: &Tree, to: &Path) -> Result<()> {
     fs::create_dir_all(to).with_context(|| format!("cannot create {}", to.display()))?;
     let mut cp = Command::new("cp");
     cp.args(["-R", "--remove-destination"]).arg(tree.prefix.join(".")).arg(to).run()

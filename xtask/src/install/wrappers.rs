@@ -4,7 +4,7 @@ use std::{fs, os::unix::fs::PermissionsExt, path::Path};
 
 use anyhow::Result;
 
-use super::{alias, fortran};
+use super::{VERSION, alias, fortran};
 use crate::{
     link,
     support::{
@@ -14,7 +14,6 @@ use crate::{
 };
 
 const SCRIPT: &str = include_str!("../../assets/wrapper.sh");
-const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 struct Language {
     name: &'static str,
@@ -58,9 +57,22 @@ const FORTRAN: Language = Language {
 
 /// Installs those of each language that the tree has. They build for `default` unless told otherwise.
 pub fn install(prefix: &Path, default: Abi) -> Result<()> {
+    languages(prefix).try_for_each(|language| language.install(prefix, default))
+}
+
+fn languages(prefix: &Path) -> impl Iterator<Item = Language> {
     let has_fortran = prefix.join("include/mpif.h").exists();
-    let mut languages = [C, CXX].into_iter().chain(has_fortran.then_some(FORTRAN));
-    languages.try_for_each(|language| language.install(prefix, default))
+    [C, CXX].into_iter().chain(has_fortran.then_some(FORTRAN))
+}
+
+/// The names of a tree's wrappers, `mpicc` first.
+pub fn commands(prefix: &Path) -> Vec<&'static str> {
+    languages(prefix).flat_map(|language| language.commands).copied().collect()
+}
+
+/// The lines of the wrappers' help that list their options.
+pub fn options() -> String {
+    SCRIPT.split_inclusive('\n').filter_map(|line| line.strip_prefix("#   ")).collect()
 }
 
 impl Language {
@@ -171,6 +183,9 @@ mod tests {
             command(&FORTRAN, &[("MPICH_F90", "gfortran-12")], "-c"),
             "gfortran-12 -fallow-argument-mismatch"
         );
+        // Its answer to `-dumpversion` begins as gfortran 8's does.
+        const OLD: &str = "echo 8.5.0 gfortran";
+        assert_eq!(command(&FORTRAN, &[("OMPI_FC", OLD)], "-c"), OLD);
         let flags = [("OMPI_CPPFLAGS", "-DA"), ("OMPI_CFLAGS", "-O2"), ("OMPI_LIBS", "-lz")];
         let line = ask(&C, &flags, &["-show", "-profile=tool", "x.c"]).unwrap();
         assert!(

@@ -22,10 +22,13 @@ pub struct Build {
     pub target: Option<String>,
     /// With AddressSanitizer, in Rust, C and Fortran alike.
     pub asan: bool,
+    /// More flags for the C compiler, which also links.
+    pub cc_flags: Vec<String>,
 }
 
 impl Build {
-    pub const RELEASE: Self = Self { release: true, target: None, asan: false };
+    pub const RELEASE: Self =
+        Self { release: true, target: None, asan: false, cc_flags: Vec::new() };
 
     /// Reads a command line that has only the options below.
     pub fn from_arguments(arguments: &mut Parser) -> Result<Self> {
@@ -186,7 +189,7 @@ impl Build {
     pub fn cc(&self) -> Command {
         let cross = self.is_emulated().then(|| aarch64::tool("gcc").into());
         let mut command = Command::new(cross.or(env::var_os("CC")).unwrap_or("cc".into()));
-        command.args(self.compiler_flags());
+        command.args(self.compiler_flags()).args(&self.cc_flags);
         command
     }
 }

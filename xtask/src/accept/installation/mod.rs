@@ -1,6 +1,8 @@
 //! Every way to install Muster and to build against it, each in an empty folder.
 
 mod cargo;
+mod packed;
+mod site;
 
 use std::{fs, path::Path, process::Command};
 
@@ -8,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::{Trial, fixture};
 use crate::{
-    install::dist,
+    install,
     support::{packages, peers::Peer, process::Run, tree::Tree},
 };
 
@@ -21,9 +23,19 @@ const LANGUAGES: [[&str; 4]; 3] = [
 
 type Check = fn(&Tree, &Path) -> Result<()>;
 
-const CHECKS: [(&str, Check); 10] = [
-    ("tarball", tarball),
-    ("wheel", wheel),
+/// These take the tree that `cargo xtask dist` packs.
+const PACKED_CHECKS: &[(&str, Check)] = &[
+    ("tarball", packed::tarball),
+    ("tarball-old-glibc", packed::tarball_on_old_glibc),
+    ("tarball-old-gfortran", packed::tarball_with_old_gfortran),
+    ("wheel", packed::wheel),
+    ("wheel-old-glibc", packed::wheel_on_old_glibc),
+];
+
+const CHECKS: &[(&str, Check)] = &[
+    ("man", site::man),
+    ("environment-modules", site::environment_modules),
+    ("lmod", site::lmod),
     ("pkg-config", pkg_config),
     ("cmake", cmake),
     ("meson", meson),
@@ -35,17 +47,23 @@ const CHECKS: [(&str, Check); 10] = [
 ];
 
 pub fn run(trial: &Trial) -> Result<()> {
+    let run = |check: &Check, tree: &Tree| check(tree, tempfile::tempdir_in(&trial.folder)?.path());
+    for (name, check) in PACKED_CHECKS {
+        trial.report.check(name, || run(check, &install::portable(&trial.build)?));
+    }
     for (name, check) in CHECKS {
-        trial
-            .report
-            .check(name, || check(&trial.tree, tempfile::tempdir_in(&trial.folder)?.path()));
+        trial.report.check(name, || run(check, &trial.tree));
     }
     Ok(())
 }
 
 /// Runs a build of `greet` on three ranks.
 fn greets(tree: &Tree, program: &Path) -> Result<()> {
-    let outcome = tree.mpiexec(3, program).within(60)?.success()?;
+    three_greet(&mut tree.mpiexec(3, program))
+}
+
+fn three_greet(job: &mut Command) -> Result<()> {
+    let outcome = job.within(60)?.success()?;
     ensure!(outcome.stdout == "3 Muster\n".repeat(3) && outcome.stderr.is_empty(), "{outcome}");
     Ok(())
 }
@@ -70,35 +88,6 @@ fn works_after_a_move(prefix: &Path, folder: &Path) -> Result<()> {
     }
     Command::new(folder.join("greet-c")).within(60)?.success()?.printed("0 Muster")?;
     all_greet(&tree, folder)
-}
-
-fn tarball(tree: &Tree, folder: &Path) -> Result<()> {
-    packages::unpack(&dist::tarball(tree, folder)?, "*/*", &folder.join("unpacked"))?;
-    works_after_a_move(&folder.join("unpacked"), folder)
-}
-
-fn wheel(tree: &Tree, folder: &Path) -> Result<()> {
-    let wheel = dist::wheel(tree, folder)?;
-    let installed = Tree { prefix: folder.join("environment") };
-    packages::virtual_environment(
-        &installed.prefix,
-        &[wheel.to_str().context("the path is not text")?, "mpi4py"],
-    )?;
-    let mut hello = installed.mpiexec(2, "python");
-    hello.args(["-m", "mpi4py.bench", "helloworld"]).env("PATH", installed.path());
-    hello.within(60)?.success()?.printed("I am process 1 of 2")?;
-
-    let version = ["-c", "from mpi4py import MPI; print(MPI.Get_library_version())"];
-    installed.tool("python").args(version).within(60)?.success()?.printed("Muster")?;
-    installed
-        .mpiexec(2, "python")
-        .args(version)
-        .env("PATH", installed.path())
-        .within(60)?
-        .success()?
-        .printed("Muster")?;
-    compile(&mut installed.tool("mpicc"), "c", &[], folder)?;
-    greets(&installed, &folder.join("greet-c"))
 }
 
 fn pkg_config(tree: &Tree, folder: &Path) -> Result<()> {
