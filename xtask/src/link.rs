@@ -1,5 +1,7 @@
 //! Links the one static library into a shared library for each ABI.
 
+mod frame_names;
+
 use std::{
     fs,
     path::{Path, PathBuf},
@@ -21,7 +23,7 @@ use crate::{
         build::Build,
         is_stale,
         process::Run,
-        root,
+        read, root,
         variants::{Abi, Named},
         write,
     },
@@ -122,6 +124,7 @@ impl Shared<'_> {
         // The helper thread may outlive a dlclose, so the code must too.
         cc.arg("-Wl,--gc-sections,-z,defs,-z,nodelete");
         cc.args(build.release.then_some("-Wl,--strip-debug")).read()?;
+        frame_names::publish(&output, self.functions)?;
         // Jobs that run from the old file keep it.
         fs::rename(&output, self.folder.join(self.names[0]))?;
         self.names[1..].iter().try_for_each(|name| alias(self.names[0], &self.folder.join(name)))
@@ -170,6 +173,8 @@ pub fn libraries(build: &Build, prefix: &Path) -> Result<()> {
     })?;
     let extensions = include_folder(Abi::OpenMpi, prefix).join("mpi-ext.h");
     copy(&codegen::api().join("mpi-ext.h"), &extensions)?;
+    let suppressions = read(root().join("rte/mpiexec/valgrind.supp"))?;
+    write(prefix.join("lib/muster/valgrind.supp"), suppressions)?;
     // Not in `lib` itself, where those who probe for an MPI would take it in place of a peer's ABI.
     fs::create_dir_all(prefix.join("lib/standard"))?;
     alias("../libmpi_abi.so.1", &prefix.join("lib/standard/libmpi.so"))?;

@@ -159,8 +159,10 @@ fn entry(function: &Function, behaviour: &str) -> String {
         function.parameters.iter().map(|p| format!("{}: {}", p.name, raw_type(p))).join(", ");
     let is_hooked =
         function.returns.is_none() && !function.is_tool() && function.chapter != "conversion";
+    // In its stub's section, the body follows the stub, and one symbol can cover both.
+    let section = format!("\n#[unsafe(link_section = \".text.{}\")]", function.symbol());
     let (export, symbol) = match is_hooked {
-        true => (hook::stub(function, &function.short_name()), function.short_name()),
+        true => (hook::stub(function, &function.short_name()) + &section, function.short_name()),
         false => ("#[unsafe(no_mangle)]".into(), function.symbol()),
     };
     format!(

@@ -3,6 +3,7 @@
 use crate::entry::glue::*;
 
 hooked!(muster_get_address = get_address, "MPI_Get_address", Other, Blocking, [Word, Word], []);
+#[unsafe(link_section = ".text.muster_get_address")]
 unsafe extern "C-unwind" fn get_address(location: Pointer, address: Pointer) -> i32 {
     enter(&"MPI_Get_address", Blame::Nobody, || unsafe {
         calls::datatype::get_address(
@@ -13,6 +14,7 @@ unsafe extern "C-unwind" fn get_address(location: Pointer, address: Pointer) -> 
 }
 
 hooked!(muster_type_commit = type_commit, "MPI_Type_commit", Other, Blocking, [InOutHandle(Of::Datatype)], []);
+#[unsafe(link_section = ".text.muster_type_commit")]
 unsafe extern "C-unwind" fn type_commit(datatype: Pointer) -> i32 {
     enter(&"MPI_Type_commit", Blame::Nobody, || unsafe {
         running()?;
@@ -23,6 +25,7 @@ unsafe extern "C-unwind" fn type_commit(datatype: Pointer) -> i32 {
 }
 
 hooked!(muster_type_contiguous = type_contiguous, "MPI_Type_contiguous", Other, Blocking, [Int, Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
+#[unsafe(link_section = ".text.muster_type_contiguous")]
 unsafe extern "C-unwind" fn type_contiguous(count: i32, oldtype: RawHandle, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_contiguous", Blame::Nobody, || unsafe {
         running()?;
@@ -35,6 +38,7 @@ unsafe extern "C-unwind" fn type_contiguous(count: i32, oldtype: RawHandle, newt
 }
 
 hooked!(muster_type_contiguous_c = type_contiguous_c, "MPI_Type_contiguous_c", Other, Blocking, [Count, Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
+#[unsafe(link_section = ".text.muster_type_contiguous_c")]
 unsafe extern "C-unwind" fn type_contiguous_c(count: i64, oldtype: RawHandle, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_contiguous_c", Blame::Nobody, || unsafe {
         running()?;
@@ -47,6 +51,7 @@ unsafe extern "C-unwind" fn type_contiguous_c(count: i64, oldtype: RawHandle, ne
 }
 
 hooked!(muster_type_create_darray = type_create_darray, "MPI_Type_create_darray", Other, Blocking, [Int, Int, Int, Ints, Ints, Ints, Ints, Int, Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
+#[unsafe(link_section = ".text.muster_type_create_darray")]
 unsafe extern "C-unwind" fn type_create_darray(size: i32, rank: i32, ndims: i32, array_of_gsizes: Pointer, array_of_distribs: Pointer, array_of_dargs: Pointer, array_of_psizes: Pointer, order: i32, oldtype: RawHandle, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_create_darray", Blame::Nobody, || unsafe {
         running()?;
@@ -66,6 +71,7 @@ unsafe extern "C-unwind" fn type_create_darray(size: i32, rank: i32, ndims: i32,
 }
 
 hooked!(muster_type_create_darray_c = type_create_darray_c, "MPI_Type_create_darray_c", Other, Blocking, [Int, Int, Int, Counts, Ints, Ints, Ints, Int, Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
+#[unsafe(link_section = ".text.muster_type_create_darray_c")]
 unsafe extern "C-unwind" fn type_create_darray_c(size: i32, rank: i32, ndims: i32, array_of_gsizes: Pointer, array_of_distribs: Pointer, array_of_dargs: Pointer, array_of_psizes: Pointer, order: i32, oldtype: RawHandle, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_create_darray_c", Blame::Nobody, || unsafe {
         running()?;
@@ -85,6 +91,7 @@ unsafe extern "C-unwind" fn type_create_darray_c(size: i32, rank: i32, ndims: i3
 }
 
 hooked!(muster_type_create_f90_complex = type_create_f90_complex, "MPI_Type_create_f90_complex", Other, Blocking, [Int, Int, OutHandle(Of::Datatype)], []);
+#[unsafe(link_section = ".text.muster_type_create_f90_complex")]
 unsafe extern "C-unwind" fn type_create_f90_complex(p: i32, r: i32, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_create_f90_complex", Blame::Nobody, || unsafe {
         running()?;
@@ -97,6 +104,7 @@ unsafe extern "C-unwind" fn type_create_f90_complex(p: i32, r: i32, newtype: Poi
 }
 
 hooked!(muster_type_create_f90_integer = type_create_f90_integer, "MPI_Type_create_f90_integer", Other, Blocking, [Int, OutHandle(Of::Datatype)], []);
+#[unsafe(link_section = ".text.muster_type_create_f90_integer")]
 unsafe extern "C-unwind" fn type_create_f90_integer(r: i32, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_create_f90_integer", Blame::Nobody, || unsafe {
         running()?;
@@ -108,6 +116,7 @@ unsafe extern "C-unwind" fn type_create_f90_integer(r: i32, newtype: Pointer) ->
 }
 
 hooked!(muster_type_create_f90_real = type_create_f90_real, "MPI_Type_create_f90_real", Other, Blocking, [Int, Int, OutHandle(Of::Datatype)], []);
+#[unsafe(link_section = ".text.muster_type_create_f90_real")]
 unsafe extern "C-unwind" fn type_create_f90_real(p: i32, r: i32, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_create_f90_real", Blame::Nobody, || unsafe {
         running()?;
@@ -120,6 +129,7 @@ unsafe extern "C-unwind" fn type_create_f90_real(p: i32, r: i32, newtype: Pointe
 }
 
 hooked!(muster_type_create_hindexed = type_create_hindexed, "MPI_Type_create_hindexed", Other, Blocking, [Int, Ints, Words, Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
+#[unsafe(link_section = ".text.muster_type_create_hindexed")]
 unsafe extern "C-unwind" fn type_create_hindexed(count: i32, array_of_blocklengths: Pointer, array_of_displacements: Pointer, oldtype: RawHandle, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_create_hindexed", Blame::Nobody, || unsafe {
         running()?;
@@ -134,6 +144,7 @@ unsafe extern "C-unwind" fn type_create_hindexed(count: i32, array_of_blocklengt
 }
 
 hooked!(muster_type_create_hindexed_c = type_create_hindexed_c, "MPI_Type_create_hindexed_c", Other, Blocking, [Count, Counts, Counts, Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
+#[unsafe(link_section = ".text.muster_type_create_hindexed_c")]
 unsafe extern "C-unwind" fn type_create_hindexed_c(count: i64, array_of_blocklengths: Pointer, array_of_displacements: Pointer, oldtype: RawHandle, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_create_hindexed_c", Blame::Nobody, || unsafe {
         running()?;
@@ -148,6 +159,7 @@ unsafe extern "C-unwind" fn type_create_hindexed_c(count: i64, array_of_blocklen
 }
 
 hooked!(muster_type_create_hindexed_block = type_create_hindexed_block, "MPI_Type_create_hindexed_block", Other, Blocking, [Int, Int, Words, Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
+#[unsafe(link_section = ".text.muster_type_create_hindexed_block")]
 unsafe extern "C-unwind" fn type_create_hindexed_block(count: i32, blocklength: i32, array_of_displacements: Pointer, oldtype: RawHandle, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_create_hindexed_block", Blame::Nobody, || unsafe {
         running()?;
@@ -162,6 +174,7 @@ unsafe extern "C-unwind" fn type_create_hindexed_block(count: i32, blocklength: 
 }
 
 hooked!(muster_type_create_hindexed_block_c = type_create_hindexed_block_c, "MPI_Type_create_hindexed_block_c", Other, Blocking, [Count, Count, Counts, Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
+#[unsafe(link_section = ".text.muster_type_create_hindexed_block_c")]
 unsafe extern "C-unwind" fn type_create_hindexed_block_c(count: i64, blocklength: i64, array_of_displacements: Pointer, oldtype: RawHandle, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_create_hindexed_block_c", Blame::Nobody, || unsafe {
         running()?;
@@ -176,6 +189,7 @@ unsafe extern "C-unwind" fn type_create_hindexed_block_c(count: i64, blocklength
 }
 
 hooked!(muster_type_create_hvector = type_create_hvector, "MPI_Type_create_hvector", Other, Blocking, [Int, Int, Word, Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
+#[unsafe(link_section = ".text.muster_type_create_hvector")]
 unsafe extern "C-unwind" fn type_create_hvector(count: i32, blocklength: i32, stride: isize, oldtype: RawHandle, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_create_hvector", Blame::Nobody, || unsafe {
         running()?;
@@ -190,6 +204,7 @@ unsafe extern "C-unwind" fn type_create_hvector(count: i32, blocklength: i32, st
 }
 
 hooked!(muster_type_create_hvector_c = type_create_hvector_c, "MPI_Type_create_hvector_c", Other, Blocking, [Count, Count, Count, Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
+#[unsafe(link_section = ".text.muster_type_create_hvector_c")]
 unsafe extern "C-unwind" fn type_create_hvector_c(count: i64, blocklength: i64, stride: i64, oldtype: RawHandle, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_create_hvector_c", Blame::Nobody, || unsafe {
         running()?;
@@ -204,6 +219,7 @@ unsafe extern "C-unwind" fn type_create_hvector_c(count: i64, blocklength: i64, 
 }
 
 hooked!(muster_type_create_indexed_block = type_create_indexed_block, "MPI_Type_create_indexed_block", Other, Blocking, [Int, Int, Ints, Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
+#[unsafe(link_section = ".text.muster_type_create_indexed_block")]
 unsafe extern "C-unwind" fn type_create_indexed_block(count: i32, blocklength: i32, array_of_displacements: Pointer, oldtype: RawHandle, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_create_indexed_block", Blame::Nobody, || unsafe {
         running()?;
@@ -218,6 +234,7 @@ unsafe extern "C-unwind" fn type_create_indexed_block(count: i32, blocklength: i
 }
 
 hooked!(muster_type_create_indexed_block_c = type_create_indexed_block_c, "MPI_Type_create_indexed_block_c", Other, Blocking, [Count, Count, Counts, Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
+#[unsafe(link_section = ".text.muster_type_create_indexed_block_c")]
 unsafe extern "C-unwind" fn type_create_indexed_block_c(count: i64, blocklength: i64, array_of_displacements: Pointer, oldtype: RawHandle, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_create_indexed_block_c", Blame::Nobody, || unsafe {
         running()?;
@@ -232,6 +249,7 @@ unsafe extern "C-unwind" fn type_create_indexed_block_c(count: i64, blocklength:
 }
 
 hooked!(muster_type_create_resized = type_create_resized, "MPI_Type_create_resized", Other, Blocking, [Handle(Of::Datatype), Word, Word, OutHandle(Of::Datatype)], []);
+#[unsafe(link_section = ".text.muster_type_create_resized")]
 unsafe extern "C-unwind" fn type_create_resized(oldtype: RawHandle, lb: isize, extent: isize, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_create_resized", Blame::Nobody, || unsafe {
         running()?;
@@ -245,6 +263,7 @@ unsafe extern "C-unwind" fn type_create_resized(oldtype: RawHandle, lb: isize, e
 }
 
 hooked!(muster_type_create_resized_c = type_create_resized_c, "MPI_Type_create_resized_c", Other, Blocking, [Handle(Of::Datatype), Count, Count, OutHandle(Of::Datatype)], []);
+#[unsafe(link_section = ".text.muster_type_create_resized_c")]
 unsafe extern "C-unwind" fn type_create_resized_c(oldtype: RawHandle, lb: i64, extent: i64, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_create_resized_c", Blame::Nobody, || unsafe {
         running()?;
@@ -258,6 +277,7 @@ unsafe extern "C-unwind" fn type_create_resized_c(oldtype: RawHandle, lb: i64, e
 }
 
 hooked!(muster_type_create_struct = type_create_struct, "MPI_Type_create_struct", Other, Blocking, [Int, Ints, Words, Handles(Of::Datatype), OutHandle(Of::Datatype)], []);
+#[unsafe(link_section = ".text.muster_type_create_struct")]
 unsafe extern "C-unwind" fn type_create_struct(count: i32, array_of_blocklengths: Pointer, array_of_displacements: Pointer, array_of_types: Pointer, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_create_struct", Blame::Nobody, || unsafe {
         running()?;
@@ -272,6 +292,7 @@ unsafe extern "C-unwind" fn type_create_struct(count: i32, array_of_blocklengths
 }
 
 hooked!(muster_type_create_struct_c = type_create_struct_c, "MPI_Type_create_struct_c", Other, Blocking, [Count, Counts, Counts, Handles(Of::Datatype), OutHandle(Of::Datatype)], []);
+#[unsafe(link_section = ".text.muster_type_create_struct_c")]
 unsafe extern "C-unwind" fn type_create_struct_c(count: i64, array_of_blocklengths: Pointer, array_of_displacements: Pointer, array_of_types: Pointer, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_create_struct_c", Blame::Nobody, || unsafe {
         running()?;
@@ -286,6 +307,7 @@ unsafe extern "C-unwind" fn type_create_struct_c(count: i64, array_of_blocklengt
 }
 
 hooked!(muster_type_create_subarray = type_create_subarray, "MPI_Type_create_subarray", Other, Blocking, [Int, Ints, Ints, Ints, Int, Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
+#[unsafe(link_section = ".text.muster_type_create_subarray")]
 unsafe extern "C-unwind" fn type_create_subarray(ndims: i32, array_of_sizes: Pointer, array_of_subsizes: Pointer, array_of_starts: Pointer, order: i32, oldtype: RawHandle, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_create_subarray", Blame::Nobody, || unsafe {
         running()?;
@@ -302,6 +324,7 @@ unsafe extern "C-unwind" fn type_create_subarray(ndims: i32, array_of_sizes: Poi
 }
 
 hooked!(muster_type_create_subarray_c = type_create_subarray_c, "MPI_Type_create_subarray_c", Other, Blocking, [Int, Counts, Counts, Counts, Int, Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
+#[unsafe(link_section = ".text.muster_type_create_subarray_c")]
 unsafe extern "C-unwind" fn type_create_subarray_c(ndims: i32, array_of_sizes: Pointer, array_of_subsizes: Pointer, array_of_starts: Pointer, order: i32, oldtype: RawHandle, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_create_subarray_c", Blame::Nobody, || unsafe {
         running()?;
@@ -318,6 +341,7 @@ unsafe extern "C-unwind" fn type_create_subarray_c(ndims: i32, array_of_sizes: P
 }
 
 hooked!(muster_type_dup = type_dup, "MPI_Type_dup", Other, Blocking, [Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
+#[unsafe(link_section = ".text.muster_type_dup")]
 unsafe extern "C-unwind" fn type_dup(oldtype: RawHandle, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_dup", Blame::Nobody, || unsafe {
         running()?;
@@ -329,6 +353,7 @@ unsafe extern "C-unwind" fn type_dup(oldtype: RawHandle, newtype: Pointer) -> i3
 }
 
 hooked!(muster_type_free = type_free, "MPI_Type_free", Other, Blocking, [InOutHandle(Of::Datatype)], []);
+#[unsafe(link_section = ".text.muster_type_free")]
 unsafe extern "C-unwind" fn type_free(datatype: Pointer) -> i32 {
     enter(&"MPI_Type_free", Blame::Nobody, || unsafe {
         running()?;
@@ -339,6 +364,7 @@ unsafe extern "C-unwind" fn type_free(datatype: Pointer) -> i32 {
 }
 
 hooked!(muster_type_get_contents = type_get_contents, "MPI_Type_get_contents", Other, Blocking, [Handle(Of::Datatype), Int, Int, Int, Word, Word, Word], []);
+#[unsafe(link_section = ".text.muster_type_get_contents")]
 unsafe extern "C-unwind" fn type_get_contents(datatype: RawHandle, max_integers: i32, max_addresses: i32, max_datatypes: i32, array_of_integers: Pointer, array_of_addresses: Pointer, array_of_datatypes: Pointer) -> i32 {
     enter(&"MPI_Type_get_contents", Blame::Nobody, || unsafe {
         running()?;
@@ -355,6 +381,7 @@ unsafe extern "C-unwind" fn type_get_contents(datatype: RawHandle, max_integers:
 }
 
 hooked!(muster_type_get_contents_c = type_get_contents_c, "MPI_Type_get_contents_c", Other, Blocking, [Handle(Of::Datatype), Count, Count, Count, Count, Word, Word, Word, Word], []);
+#[unsafe(link_section = ".text.muster_type_get_contents_c")]
 unsafe extern "C-unwind" fn type_get_contents_c(datatype: RawHandle, max_integers: i64, max_addresses: i64, max_large_counts: i64, max_datatypes: i64, array_of_integers: Pointer, array_of_addresses: Pointer, array_of_large_counts: Pointer, array_of_datatypes: Pointer) -> i32 {
     enter(&"MPI_Type_get_contents_c", Blame::Nobody, || unsafe {
         running()?;
@@ -373,6 +400,7 @@ unsafe extern "C-unwind" fn type_get_contents_c(datatype: RawHandle, max_integer
 }
 
 hooked!(muster_type_get_envelope = type_get_envelope, "MPI_Type_get_envelope", Other, Blocking, [Handle(Of::Datatype), Word, Word, Word, Word], []);
+#[unsafe(link_section = ".text.muster_type_get_envelope")]
 unsafe extern "C-unwind" fn type_get_envelope(datatype: RawHandle, num_integers: Pointer, num_addresses: Pointer, num_datatypes: Pointer, combiner: Pointer) -> i32 {
     enter(&"MPI_Type_get_envelope", Blame::Nobody, || unsafe {
         running()?;
@@ -387,6 +415,7 @@ unsafe extern "C-unwind" fn type_get_envelope(datatype: RawHandle, num_integers:
 }
 
 hooked!(muster_type_get_envelope_c = type_get_envelope_c, "MPI_Type_get_envelope_c", Other, Blocking, [Handle(Of::Datatype), Word, Word, Word, Word, Word], []);
+#[unsafe(link_section = ".text.muster_type_get_envelope_c")]
 unsafe extern "C-unwind" fn type_get_envelope_c(datatype: RawHandle, num_integers: Pointer, num_addresses: Pointer, num_large_counts: Pointer, num_datatypes: Pointer, combiner: Pointer) -> i32 {
     enter(&"MPI_Type_get_envelope_c", Blame::Nobody, || unsafe {
         running()?;
@@ -402,6 +431,7 @@ unsafe extern "C-unwind" fn type_get_envelope_c(datatype: RawHandle, num_integer
 }
 
 hooked!(muster_type_get_extent = type_get_extent, "MPI_Type_get_extent", Other, Blocking, [Handle(Of::Datatype), Word, Word], []);
+#[unsafe(link_section = ".text.muster_type_get_extent")]
 unsafe extern "C-unwind" fn type_get_extent(datatype: RawHandle, lb: Pointer, extent: Pointer) -> i32 {
     enter(&"MPI_Type_get_extent", Blame::Nobody, || unsafe {
         running()?;
@@ -414,6 +444,7 @@ unsafe extern "C-unwind" fn type_get_extent(datatype: RawHandle, lb: Pointer, ex
 }
 
 hooked!(muster_type_get_extent_c = type_get_extent_c, "MPI_Type_get_extent_c", Other, Blocking, [Handle(Of::Datatype), Word, Word], []);
+#[unsafe(link_section = ".text.muster_type_get_extent_c")]
 unsafe extern "C-unwind" fn type_get_extent_c(datatype: RawHandle, lb: Pointer, extent: Pointer) -> i32 {
     enter(&"MPI_Type_get_extent_c", Blame::Nobody, || unsafe {
         running()?;
@@ -426,6 +457,7 @@ unsafe extern "C-unwind" fn type_get_extent_c(datatype: RawHandle, lb: Pointer, 
 }
 
 hooked!(muster_type_get_extent_x = type_get_extent_x, "MPI_Type_get_extent_x", Other, Blocking, [Handle(Of::Datatype), Word, Word], []);
+#[unsafe(link_section = ".text.muster_type_get_extent_x")]
 unsafe extern "C-unwind" fn type_get_extent_x(datatype: RawHandle, lb: Pointer, extent: Pointer) -> i32 {
     enter(&"MPI_Type_get_extent_x", Blame::Nobody, || unsafe {
         running()?;
@@ -438,6 +470,7 @@ unsafe extern "C-unwind" fn type_get_extent_x(datatype: RawHandle, lb: Pointer, 
 }
 
 hooked!(muster_type_get_true_extent = type_get_true_extent, "MPI_Type_get_true_extent", Other, Blocking, [Handle(Of::Datatype), Word, Word], []);
+#[unsafe(link_section = ".text.muster_type_get_true_extent")]
 unsafe extern "C-unwind" fn type_get_true_extent(datatype: RawHandle, true_lb: Pointer, true_extent: Pointer) -> i32 {
     enter(&"MPI_Type_get_true_extent", Blame::Nobody, || unsafe {
         running()?;
@@ -450,6 +483,7 @@ unsafe extern "C-unwind" fn type_get_true_extent(datatype: RawHandle, true_lb: P
 }
 
 hooked!(muster_type_get_true_extent_c = type_get_true_extent_c, "MPI_Type_get_true_extent_c", Other, Blocking, [Handle(Of::Datatype), Word, Word], []);
+#[unsafe(link_section = ".text.muster_type_get_true_extent_c")]
 unsafe extern "C-unwind" fn type_get_true_extent_c(datatype: RawHandle, true_lb: Pointer, true_extent: Pointer) -> i32 {
     enter(&"MPI_Type_get_true_extent_c", Blame::Nobody, || unsafe {
         running()?;
@@ -462,6 +496,7 @@ unsafe extern "C-unwind" fn type_get_true_extent_c(datatype: RawHandle, true_lb:
 }
 
 hooked!(muster_type_get_true_extent_x = type_get_true_extent_x, "MPI_Type_get_true_extent_x", Other, Blocking, [Handle(Of::Datatype), Word, Word], []);
+#[unsafe(link_section = ".text.muster_type_get_true_extent_x")]
 unsafe extern "C-unwind" fn type_get_true_extent_x(datatype: RawHandle, true_lb: Pointer, true_extent: Pointer) -> i32 {
     enter(&"MPI_Type_get_true_extent_x", Blame::Nobody, || unsafe {
         running()?;
@@ -474,6 +509,7 @@ unsafe extern "C-unwind" fn type_get_true_extent_x(datatype: RawHandle, true_lb:
 }
 
 hooked!(muster_type_get_value_index = type_get_value_index, "MPI_Type_get_value_index", Other, Blocking, [Handle(Of::Datatype), Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
+#[unsafe(link_section = ".text.muster_type_get_value_index")]
 unsafe extern "C-unwind" fn type_get_value_index(value_type: RawHandle, index_type: RawHandle, pair_type: Pointer) -> i32 {
     enter(&"MPI_Type_get_value_index", Blame::Nobody, || unsafe {
         running()?;
@@ -486,6 +522,7 @@ unsafe extern "C-unwind" fn type_get_value_index(value_type: RawHandle, index_ty
 }
 
 hooked!(muster_type_indexed = type_indexed, "MPI_Type_indexed", Other, Blocking, [Int, Ints, Ints, Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
+#[unsafe(link_section = ".text.muster_type_indexed")]
 unsafe extern "C-unwind" fn type_indexed(count: i32, array_of_blocklengths: Pointer, array_of_displacements: Pointer, oldtype: RawHandle, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_indexed", Blame::Nobody, || unsafe {
         running()?;
@@ -500,6 +537,7 @@ unsafe extern "C-unwind" fn type_indexed(count: i32, array_of_blocklengths: Poin
 }
 
 hooked!(muster_type_indexed_c = type_indexed_c, "MPI_Type_indexed_c", Other, Blocking, [Count, Counts, Counts, Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
+#[unsafe(link_section = ".text.muster_type_indexed_c")]
 unsafe extern "C-unwind" fn type_indexed_c(count: i64, array_of_blocklengths: Pointer, array_of_displacements: Pointer, oldtype: RawHandle, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_indexed_c", Blame::Nobody, || unsafe {
         running()?;
@@ -514,6 +552,7 @@ unsafe extern "C-unwind" fn type_indexed_c(count: i64, array_of_blocklengths: Po
 }
 
 hooked!(muster_type_match_size = type_match_size, "MPI_Type_match_size", Other, Blocking, [Int, Int, OutHandle(Of::Datatype)], []);
+#[unsafe(link_section = ".text.muster_type_match_size")]
 unsafe extern "C-unwind" fn type_match_size(typeclass: i32, size: i32, datatype: Pointer) -> i32 {
     enter(&"MPI_Type_match_size", Blame::Nobody, || unsafe {
         running()?;
@@ -526,6 +565,7 @@ unsafe extern "C-unwind" fn type_match_size(typeclass: i32, size: i32, datatype:
 }
 
 hooked!(muster_type_size = type_size, "MPI_Type_size", Other, Blocking, [Handle(Of::Datatype), Word], []);
+#[unsafe(link_section = ".text.muster_type_size")]
 unsafe extern "C-unwind" fn type_size(datatype: RawHandle, size: Pointer) -> i32 {
     enter(&"MPI_Type_size", Blame::Nobody, || unsafe {
         running()?;
@@ -537,6 +577,7 @@ unsafe extern "C-unwind" fn type_size(datatype: RawHandle, size: Pointer) -> i32
 }
 
 hooked!(muster_type_size_c = type_size_c, "MPI_Type_size_c", Other, Blocking, [Handle(Of::Datatype), Word], []);
+#[unsafe(link_section = ".text.muster_type_size_c")]
 unsafe extern "C-unwind" fn type_size_c(datatype: RawHandle, size: Pointer) -> i32 {
     enter(&"MPI_Type_size_c", Blame::Nobody, || unsafe {
         running()?;
@@ -548,6 +589,7 @@ unsafe extern "C-unwind" fn type_size_c(datatype: RawHandle, size: Pointer) -> i
 }
 
 hooked!(muster_type_size_x = type_size_x, "MPI_Type_size_x", Other, Blocking, [Handle(Of::Datatype), Word], []);
+#[unsafe(link_section = ".text.muster_type_size_x")]
 unsafe extern "C-unwind" fn type_size_x(datatype: RawHandle, size: Pointer) -> i32 {
     enter(&"MPI_Type_size_x", Blame::Nobody, || unsafe {
         running()?;
@@ -559,6 +601,7 @@ unsafe extern "C-unwind" fn type_size_x(datatype: RawHandle, size: Pointer) -> i
 }
 
 hooked!(muster_type_vector = type_vector, "MPI_Type_vector", Other, Blocking, [Int, Int, Int, Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
+#[unsafe(link_section = ".text.muster_type_vector")]
 unsafe extern "C-unwind" fn type_vector(count: i32, blocklength: i32, stride: i32, oldtype: RawHandle, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_vector", Blame::Nobody, || unsafe {
         running()?;
@@ -573,6 +616,7 @@ unsafe extern "C-unwind" fn type_vector(count: i32, blocklength: i32, stride: i3
 }
 
 hooked!(muster_type_vector_c = type_vector_c, "MPI_Type_vector_c", Other, Blocking, [Count, Count, Count, Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
+#[unsafe(link_section = ".text.muster_type_vector_c")]
 unsafe extern "C-unwind" fn type_vector_c(count: i64, blocklength: i64, stride: i64, oldtype: RawHandle, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_vector_c", Blame::Nobody, || unsafe {
         running()?;
@@ -597,6 +641,7 @@ unsafe extern "C-unwind" fn muster_aint_diff(addr1: isize, addr2: isize) -> isiz
 }
 
 hooked!(muster_address = address, "MPI_Address", Other, Blocking, [Word, Word], []);
+#[unsafe(link_section = ".text.muster_address")]
 unsafe extern "C-unwind" fn address(location: Pointer, address: Pointer) -> i32 {
     enter(&"MPI_Address", Blame::Nobody, || unsafe {
         calls::datatype::get_address(
@@ -607,6 +652,7 @@ unsafe extern "C-unwind" fn address(location: Pointer, address: Pointer) -> i32 
 }
 
 hooked!(muster_type_extent = type_extent, "MPI_Type_extent", Other, Blocking, [Handle(Of::Datatype), Word], []);
+#[unsafe(link_section = ".text.muster_type_extent")]
 unsafe extern "C-unwind" fn type_extent(datatype: RawHandle, extent: Pointer) -> i32 {
     enter(&"MPI_Type_extent", Blame::Nobody, || unsafe {
         running()?;
@@ -618,6 +664,7 @@ unsafe extern "C-unwind" fn type_extent(datatype: RawHandle, extent: Pointer) ->
 }
 
 hooked!(muster_type_lb = type_lb, "MPI_Type_lb", Other, Blocking, [Handle(Of::Datatype), Word], []);
+#[unsafe(link_section = ".text.muster_type_lb")]
 unsafe extern "C-unwind" fn type_lb(datatype: RawHandle, displacement: Pointer) -> i32 {
     enter(&"MPI_Type_lb", Blame::Nobody, || unsafe {
         running()?;
@@ -629,6 +676,7 @@ unsafe extern "C-unwind" fn type_lb(datatype: RawHandle, displacement: Pointer) 
 }
 
 hooked!(muster_type_ub = type_ub, "MPI_Type_ub", Other, Blocking, [Handle(Of::Datatype), Word], []);
+#[unsafe(link_section = ".text.muster_type_ub")]
 unsafe extern "C-unwind" fn type_ub(datatype: RawHandle, displacement: Pointer) -> i32 {
     enter(&"MPI_Type_ub", Blame::Nobody, || unsafe {
         running()?;
@@ -640,6 +688,7 @@ unsafe extern "C-unwind" fn type_ub(datatype: RawHandle, displacement: Pointer) 
 }
 
 hooked!(muster_type_hvector = type_hvector, "MPI_Type_hvector", Other, Blocking, [Int, Int, Word, Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
+#[unsafe(link_section = ".text.muster_type_hvector")]
 unsafe extern "C-unwind" fn type_hvector(count: i32, blocklength: i32, stride: isize, oldtype: RawHandle, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_hvector", Blame::Nobody, || unsafe {
         running()?;
@@ -654,6 +703,7 @@ unsafe extern "C-unwind" fn type_hvector(count: i32, blocklength: i32, stride: i
 }
 
 hooked!(muster_type_hindexed = type_hindexed, "MPI_Type_hindexed", Other, Blocking, [Int, Ints, Words, Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
+#[unsafe(link_section = ".text.muster_type_hindexed")]
 unsafe extern "C-unwind" fn type_hindexed(count: i32, array_of_blocklengths: Pointer, array_of_displacements: Pointer, oldtype: RawHandle, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_hindexed", Blame::Nobody, || unsafe {
         running()?;
@@ -668,6 +718,7 @@ unsafe extern "C-unwind" fn type_hindexed(count: i32, array_of_blocklengths: Poi
 }
 
 hooked!(muster_type_struct = type_struct, "MPI_Type_struct", Other, Blocking, [Int, Ints, Words, Handles(Of::Datatype), OutHandle(Of::Datatype)], []);
+#[unsafe(link_section = ".text.muster_type_struct")]
 unsafe extern "C-unwind" fn type_struct(count: i32, array_of_blocklengths: Pointer, array_of_displacements: Pointer, array_of_types: Pointer, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_struct", Blame::Nobody, || unsafe {
         running()?;

@@ -3,6 +3,7 @@
 use crate::entry::glue::*;
 
 hooked!(muster_mpix_comm_ack_failed = mpix_comm_ack_failed, "MPIX_Comm_ack_failed", Other, Blocking, [Handle(Of::Comm), Int, Word], []);
+#[unsafe(link_section = ".text.muster_mpix_comm_ack_failed")]
 unsafe extern "C-unwind" fn mpix_comm_ack_failed(comm: RawHandle, num_to_ack: i32, num_acked: Pointer) -> i32 {
     enter(&"MPIX_Comm_ack_failed", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -15,6 +16,7 @@ unsafe extern "C-unwind" fn mpix_comm_ack_failed(comm: RawHandle, num_to_ack: i3
 }
 
 hooked!(muster_mpix_comm_agree = mpix_comm_agree, "MPIX_Comm_agree", Other, Blocking, [Handle(Of::Comm), Word], []);
+#[unsafe(link_section = ".text.muster_mpix_comm_agree")]
 unsafe extern "C-unwind" fn mpix_comm_agree(comm: RawHandle, flag: Pointer) -> i32 {
     enter(&"MPIX_Comm_agree", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -26,6 +28,7 @@ unsafe extern "C-unwind" fn mpix_comm_agree(comm: RawHandle, flag: Pointer) -> i
 }
 
 hooked!(muster_mpix_comm_failure_ack = mpix_comm_failure_ack, "MPIX_Comm_failure_ack", Other, Blocking, [Handle(Of::Comm)], []);
+#[unsafe(link_section = ".text.muster_mpix_comm_failure_ack")]
 unsafe extern "C-unwind" fn mpix_comm_failure_ack(comm: RawHandle) -> i32 {
     enter(&"MPIX_Comm_failure_ack", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -36,6 +39,7 @@ unsafe extern "C-unwind" fn mpix_comm_failure_ack(comm: RawHandle) -> i32 {
 }
 
 hooked!(muster_mpix_comm_failure_get_acked = mpix_comm_failure_get_acked, "MPIX_Comm_failure_get_acked", Other, Blocking, [Handle(Of::Comm), OutHandle(Of::Group)], []);
+#[unsafe(link_section = ".text.muster_mpix_comm_failure_get_acked")]
 unsafe extern "C-unwind" fn mpix_comm_failure_get_acked(comm: RawHandle, failedgrp: Pointer) -> i32 {
     enter(&"MPIX_Comm_failure_get_acked", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -47,6 +51,7 @@ unsafe extern "C-unwind" fn mpix_comm_failure_get_acked(comm: RawHandle, failedg
 }
 
 hooked!(muster_mpix_comm_get_failed = mpix_comm_get_failed, "MPIX_Comm_get_failed", Other, Blocking, [Handle(Of::Comm), OutHandle(Of::Group)], []);
+#[unsafe(link_section = ".text.muster_mpix_comm_get_failed")]
 unsafe extern "C-unwind" fn mpix_comm_get_failed(comm: RawHandle, failedgrp: Pointer) -> i32 {
     enter(&"MPIX_Comm_get_failed", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -58,6 +63,7 @@ unsafe extern "C-unwind" fn mpix_comm_get_failed(comm: RawHandle, failedgrp: Poi
 }
 
 hooked!(muster_mpix_comm_iagree = mpix_comm_iagree, "MPIX_Comm_iagree", Other, Nonblocking, [Handle(Of::Comm), Word, OutHandle(Of::Request)], [(Role::NewRequest, 2)]);
+#[unsafe(link_section = ".text.muster_mpix_comm_iagree")]
 unsafe extern "C-unwind" fn mpix_comm_iagree(comm: RawHandle, flag: Pointer, request: Pointer) -> i32 {
     enter(&"MPIX_Comm_iagree", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -70,6 +76,7 @@ unsafe extern "C-unwind" fn mpix_comm_iagree(comm: RawHandle, flag: Pointer, req
 }
 
 hooked!(muster_mpix_comm_is_revoked = mpix_comm_is_revoked, "MPIX_Comm_is_revoked", Other, Blocking, [Handle(Of::Comm), Word], []);
+#[unsafe(link_section = ".text.muster_mpix_comm_is_revoked")]
 unsafe extern "C-unwind" fn mpix_comm_is_revoked(comm: RawHandle, flag: Pointer) -> i32 {
     enter(&"MPIX_Comm_is_revoked", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -81,6 +88,7 @@ unsafe extern "C-unwind" fn mpix_comm_is_revoked(comm: RawHandle, flag: Pointer)
 }
 
 hooked!(muster_mpix_comm_revoke = mpix_comm_revoke, "MPIX_Comm_revoke", Other, Blocking, [Handle(Of::Comm)], []);
+#[unsafe(link_section = ".text.muster_mpix_comm_revoke")]
 unsafe extern "C-unwind" fn mpix_comm_revoke(comm: RawHandle) -> i32 {
     enter(&"MPIX_Comm_revoke", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -91,6 +99,7 @@ unsafe extern "C-unwind" fn mpix_comm_revoke(comm: RawHandle) -> i32 {
 }
 
 hooked!(muster_mpix_comm_shrink = mpix_comm_shrink, "MPIX_Comm_shrink", Other, Blocking, [Handle(Of::Comm), OutHandle(Of::Comm)], []);
+#[unsafe(link_section = ".text.muster_mpix_comm_shrink")]
 unsafe extern "C-unwind" fn mpix_comm_shrink(comm: RawHandle, newcomm: Pointer) -> i32 {
     enter(&"MPIX_Comm_shrink", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -102,6 +111,7 @@ unsafe extern "C-unwind" fn mpix_comm_shrink(comm: RawHandle, newcomm: Pointer) 
 }
 
 hooked!(muster_mpix_gpu_query_support = mpix_gpu_query_support, "MPIX_GPU_query_support", Other, Blocking, [Int, Word], []);
+#[unsafe(link_section = ".text.muster_mpix_gpu_query_support")]
 unsafe extern "C-unwind" fn mpix_gpu_query_support(gpu_type: i32, is_supported: Pointer) -> i32 {
     enter(&"MPIX_GPU_query_support", Blame::Nobody, || unsafe {
         calls::extension::mpix_gpu_query_support(
@@ -132,6 +142,7 @@ unsafe extern "C-unwind" fn muster_mpix_query_ze_support() -> i32 {
 }
 
 hooked!(muster_mpix_comm_test_threadcomm = mpix_comm_test_threadcomm, "MPIX_Comm_test_threadcomm", Other, Blocking, [Handle(Of::Comm), Word], []);
+#[unsafe(link_section = ".text.muster_mpix_comm_test_threadcomm")]
 unsafe extern "C-unwind" fn mpix_comm_test_threadcomm(comm: RawHandle, flag: Pointer) -> i32 {
     enter(&"MPIX_Comm_test_threadcomm", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -143,6 +154,7 @@ unsafe extern "C-unwind" fn mpix_comm_test_threadcomm(comm: RawHandle, flag: Poi
 }
 
 hooked!(muster_mpix_delete_error_class = mpix_delete_error_class, "MPIX_Delete_error_class", Other, Blocking, [Int], []);
+#[unsafe(link_section = ".text.muster_mpix_delete_error_class")]
 unsafe extern "C-unwind" fn mpix_delete_error_class(errorclass: i32) -> i32 {
     enter(&"MPIX_Delete_error_class", Blame::Nobody, || unsafe {
         calls::errors::remove_error_class(
@@ -152,6 +164,7 @@ unsafe extern "C-unwind" fn mpix_delete_error_class(errorclass: i32) -> i32 {
 }
 
 hooked!(muster_mpix_delete_error_code = mpix_delete_error_code, "MPIX_Delete_error_code", Other, Blocking, [Int], []);
+#[unsafe(link_section = ".text.muster_mpix_delete_error_code")]
 unsafe extern "C-unwind" fn mpix_delete_error_code(errorcode: i32) -> i32 {
     enter(&"MPIX_Delete_error_code", Blame::Nobody, || unsafe {
         calls::errors::remove_error_code(
@@ -161,6 +174,7 @@ unsafe extern "C-unwind" fn mpix_delete_error_code(errorcode: i32) -> i32 {
 }
 
 hooked!(muster_mpix_delete_error_string = mpix_delete_error_string, "MPIX_Delete_error_string", Other, Blocking, [Int], []);
+#[unsafe(link_section = ".text.muster_mpix_delete_error_string")]
 unsafe extern "C-unwind" fn mpix_delete_error_string(errorcode: i32) -> i32 {
     enter(&"MPIX_Delete_error_string", Blame::Nobody, || unsafe {
         calls::errors::remove_error_string(
@@ -175,6 +189,7 @@ unsafe extern "C-unwind" fn muster_mpix_request_is_complete(request: RawHandle) 
 }
 
 hooked!(muster_mpix_start_progress_thread = mpix_start_progress_thread, "MPIX_Start_progress_thread", Other, Blocking, [Int], []);
+#[unsafe(link_section = ".text.muster_mpix_start_progress_thread")]
 unsafe extern "C-unwind" fn mpix_start_progress_thread(stream: i32) -> i32 {
     enter(&"MPIX_Start_progress_thread", Blame::Nobody, || unsafe {
         running()?;
@@ -185,6 +200,7 @@ unsafe extern "C-unwind" fn mpix_start_progress_thread(stream: i32) -> i32 {
 }
 
 hooked!(muster_mpix_stop_progress_thread = mpix_stop_progress_thread, "MPIX_Stop_progress_thread", Other, Blocking, [Int], []);
+#[unsafe(link_section = ".text.muster_mpix_stop_progress_thread")]
 unsafe extern "C-unwind" fn mpix_stop_progress_thread(stream: i32) -> i32 {
     enter(&"MPIX_Stop_progress_thread", Blame::Nobody, || unsafe {
         running()?;
@@ -195,6 +211,7 @@ unsafe extern "C-unwind" fn mpix_stop_progress_thread(stream: i32) -> i32 {
 }
 
 hooked!(muster_mpix_stream_progress = mpix_stream_progress, "MPIX_Stream_progress", Other, Blocking, [Int], []);
+#[unsafe(link_section = ".text.muster_mpix_stream_progress")]
 unsafe extern "C-unwind" fn mpix_stream_progress(stream: i32) -> i32 {
     enter(&"MPIX_Stream_progress", Blame::Nobody, || unsafe {
         running()?;

@@ -2,8 +2,9 @@
 //!
 //! `LD_LIBRARY_PATH` is enough for a program that names an MPI library and has no `DT_RPATH`.
 //! For all others, scripts and interpreters among them, a small audit library (rtld-audit(7))
-//! also renames whatever they ask the loader for. It is not used always, because under
-//! any auditor glibc has little room for libraries' thread-local data, and Valgrind reports errors.
+//! also renames whatever they ask the loader for. It is not used always, because any
+//! auditor has side effects: glibc has little room for libraries' thread-local data, which this
+//! one makes up for, and Valgrind reports errors, which a file suppresses.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{File, Metadata};
@@ -18,9 +19,11 @@ use super::program::Environment;
 /// Each ABI's has a `libmpi.so`. The first is the default.
 const ABIS: [&str; 3] = ["mpich", "openmpi", "standard"];
 const AUDITOR: &str = "muster/redirect.so";
+const SUPPRESSIONS: &str = "muster/valgrind.supp";
 /// For the auditor: `NAME=PATH` entries, separated by colons.
 const TABLE_VARIABLE: &str = "_MUSTER_LIBRARIES";
-/// Enough for jemalloc's 2.6 kB. Every thread's stack gives up this much.
+/// For libraries that a program opens later; enough for jemalloc's 2.6 kB. Every thread's stack
+/// gives up this much.
 const THREAD_LOCAL_ROOM: &str = "glibc.rtld.optional_static_tls=4096";
 const WORDS_SEARCHED: usize = 32;
 
@@ -126,17 +129,25 @@ pub fn apply(words: &[PathBuf], environment: &mut Environment) -> Result<(), Str
     let search_path = std::env::join_paths(&folders).map_err(|_| {
         format!("the loader cannot search {}, because of its colon", folder.display())
     })?;
-    prepend(environment, "LD_LIBRARY_PATH", search_path);
+    prepend(environment, "LD_LIBRARY_PATH", ":", search_path);
 
     let auditor = folder.join(AUDITOR);
     let is_declined = environment.get(OsStr::new("LD_AUDIT")).is_some_and(|value| value.is_empty());
     let may_help =
         (linkage.mpi_library.is_none() || linkage.has_rpath) && !linkage.is_foreign_class;
     if may_help && !is_declined && auditor.exists() {
-        prepend(environment, "GLIBC_TUNABLES", THREAD_LOCAL_ROOM.into());
+        prepend(environment, "GLIBC_TUNABLES", ":", THREAD_LOCAL_ROOM.into());
         environment.insert(TABLE_VARIABLE.into(), table(&folders));
-        prepend(environment, "LD_AUDIT", auditor.into());
+        prepend(environment, "LD_AUDIT", ":", auditor.into());
     }
+    let suppressions = folder.join(SUPPRESSIONS);
+    // Valgrind splits the variable at spaces, and stops at a file that it cannot open.
+    let is_usable = !suppressions.to_string_lossy().contains(char::is_whitespace);
+    let option = match is_usable && suppressions.exists() {
+        true => OsString::from_iter([OsStr::new("--suppressions="), suppressions.as_ref()]),
+        false => "--run-libc-freeres=no".into(),
+    };
+    prepend(environment, "VALGRIND_OPTS", " ", option);
     Ok(())
 }
 
@@ -154,10 +165,12 @@ fn table(folders: &[PathBuf]) -> OsString {
     entries.collect::<Vec<_>>().join(OsStr::new(":"))
 }
 
-fn prepend(environment: &mut Environment, name: &str, mut first: OsString) {
+fn prepend(environment: &mut Environment, name: &str, separator: &str, mut first: OsString) {
     let rest = environment.entry(name.into()).or_default();
     if !rest.as_encoded_bytes().starts_with(first.as_encoded_bytes()) {
-        first.extend((!rest.is_empty()).then(|| [OsStr::new(":"), rest]).into_iter().flatten());
+        first.extend(
+            (!rest.is_empty()).then(|| [OsStr::new(separator), rest]).into_iter().flatten(),
+        );
         *rest = first;
     }
 }
