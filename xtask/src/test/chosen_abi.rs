@@ -44,6 +44,18 @@ int main(int argc, char **argv) {
     return !ranks || (argc > 2 && ranks() != 1) || MPI_Finalize();
 }"#;
 
+/// Asks for an MPI as mpi4py does, and prints the file that it gets.
+const PROBE: &str = r#"
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+int main(void) {
+    Dl_info found;
+    return !dladdr(dlsym(dlopen("libmpi.so", RTLD_NOW), "MPI_Init"), &found)
+        || puts(realpath(found.dli_fname, NULL)) < 0;
+}"#;
+
 pub fn run(tree: &Tree, report: &Report) {
     let has_fortran = Build::default().links_fortran();
     for abi in [Abi::Mpich, Abi::OpenMpi] {
@@ -62,6 +74,7 @@ pub fn run(tree: &Tree, report: &Report) {
         }
     }
     report.check("MUSTER_ABI values in one process", || mixing(tree));
+    report.check("MUSTER_ABI chooses libmpi.so", || bare_name(tree));
 }
 
 fn wrapper(tree: &Tree, name: &str, abi: Abi, folder: &Path) -> Command {
@@ -113,6 +126,19 @@ fn mixing(tree: &Tree) -> Result<()> {
         let words = [Abi::Mpich.library(), other.library(), "MUSTER_ABI="];
         let is_whole = words.iter().all(|word| said.contains(word));
         ensure!(said.lines().count() == 1 && is_whole, "{program} said {said:?}");
+    }
+    Ok(())
+}
+
+fn bare_name(tree: &Tree) -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    write(folder.path().join("probe.c"), PROBE)?;
+    Build::default().cc().args(["probe.c", "-ldl"]).current_dir(&folder).read()?;
+    for (&abi, launcher) in Abi::ALL.iter().zip(["mpiexec", "mpiexec.hydra", "mpirun"]) {
+        // Build systems ask this with no file, so it must not link.
+        wrapper(tree, "mpicc", abi, folder.path()).arg("-v").read()?;
+        let mut job = wrapper(tree, launcher, abi, folder.path());
+        job.args(["-n", "1", "./a.out"]).within(60)?.success()?.printed(abi.library())?;
     }
     Ok(())
 }

@@ -72,6 +72,7 @@ fn flags_come_before_variables() {
     assert_eq!(run(&site, variables, "--map-by slot").lines(), "0a|1a|2b");
     assert_eq!(run(&site, variables, "-H b").lines(), "0b");
     assert_eq!(run(&site, "OMPI_MCA_orte_set_default_slots=2", "-f bare -n 3").lines(), "0a|1a|2b");
+    assert_eq!(run(&site, "", "-machinefile lines -n 3").lines(), "0a|1a|2b");
     assert_eq!(run(&site, "PBS_NODEFILE=missing", "-H b").lines(), "0b");
     assert_eq!(run(&site, "PBS_NODEFILE=lines", "-rmk user -localhost me -n 1").lines(), "0me");
 }
@@ -93,6 +94,17 @@ fn this_host_is_known_under_its_full_name() {
     let (site, name) = (site(), rustix::system::uname().nodename().to_string_lossy().into_owned());
     let variables = format!("LSB_HOSTS={name}.cluster.example");
     assert_eq!(run(&site, &variables, "").lines(), format!("0{name}"));
+    assert_eq!(calls(&site), "");
+}
+
+#[test]
+fn a_job_starts_inside_slurm_s_interactive_shell() {
+    let (site, name) = (site(), rustix::system::uname().nodename().to_string_lossy().into_owned());
+    let variables = format!(
+        "SLURM_JOB_ID=7;SLURM_STEP_ID=0;SLURM_STEP_NUM_TASKS=8;SLURM_PROCID=0;SLURM_PTY_PORT=1;\
+         SLURM_JOB_NODELIST={name};SLURM_TASKS_PER_NODE=8"
+    );
+    assert_eq!(run(&site, &variables, "-n 2").lines(), format!("0{name}|1{name}"));
     assert_eq!(calls(&site), "");
 }
 

@@ -59,6 +59,17 @@ fn a_script_in_the_current_folder_is_found() {
 }
 
 #[test]
+fn flags_that_only_report_or_order_leave_the_job_alone() {
+    let flags = "--display-map,--display map,--display bind,--display-allocation,-v,-verbose,\
+                 -print-all-exitcodes,-disable-auto-cleanup,-rmk user,--nooversubscribe,\
+                 --map-by slot:nooversubscribe,--map-by socket --rank-by slot,--bind-to l2cache";
+    for flag in flags.split(',') {
+        let outcome = shell(&format!("-n 1 {flag}"), "echo rank=$PMI_RANK").finish();
+        assert!(outcome.status == 0 && outcome.out.ends_with("rank=0\n"), "{flag}: {outcome:?}");
+    }
+}
+
+#[test]
 fn help_fits_a_screen() {
     let help = mpiexec("--help").finish().success();
     assert!(help.lines().count() <= 24 && help.lines().all(|line| line.len() <= 80), "{help}");
