@@ -31,6 +31,7 @@ pub fn run<T>(program: impl FnOnce(&Communicator) -> Result<T, Box<dyn AnyError>
         std::process::exit(1);
     }
     engine::allow_threads();
+    engine::follow_rust_runtime();
     RUNNING.store(true, Ordering::Release);
     let world = Communicator::new(engine::world().clone());
     let value = or_abort(|| program(&world)).unwrap_or_else(|error| abort(1, &error.to_string()));

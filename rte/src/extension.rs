@@ -10,6 +10,8 @@ pub const NODE_MAP_KEY: &str = "pmix.anlmap";
 pub const REPORT_STATE: Status = Status(-3100);
 /// In that answer: one line of text.
 pub const STATE_KEY: &str = "muster.state";
+/// In a notification with the same code: a stack, or an empty text to say that one will follow.
+pub(crate) const STACK_KEY: &str = "muster.stack";
 /// In a spawn request: a file that lists the hosts to start on.
 pub const HOST_FILE_KEY: &str = "pmix.hostfile";
 /// In a spawn request: the folders in which to look for the program.

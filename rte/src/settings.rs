@@ -49,6 +49,9 @@ settings! {
     shm_dir: Option<PathBuf> = "MUSTER_SHM_DIR" or "";
     /// Whether a job whose ranks all wait for each other is ended with a report.
     deadlock: bool = "MUSTER_DEADLOCK" or "on";
+    /// Whether the reports of a crash and of a timeout have the ranks' stacks. With `off`, Muster
+    /// handles no signal.
+    stacks: bool = "MUSTER_STACKS" or "on";
     /// The initial error handler: that of `MPI_COMM_WORLD` and `MPI_COMM_SELF` until the program
     /// sets one, and that of calls before `MPI_Init`. `mpiexec -initial-errhandler` sets it.
     errhandler: OnError = "MUSTER_ERRHANDLER" or "mpi_errors_are_fatal";

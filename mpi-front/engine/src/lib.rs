@@ -25,7 +25,9 @@ mod progress;
 mod protocol;
 mod request;
 mod slots;
+mod stacks;
 mod status;
+pub mod thread_sanitizer;
 mod watch;
 
 pub use buffer::{Buffer, Combine, Side};
@@ -55,5 +57,6 @@ pub use progress::{
 pub use protocol::{CACHE_BYTES, CALL_LIMIT, Counters, Mode, Responder};
 pub use request::{Completer, Request, RequestId, spawn, spawn_foreground};
 pub use slots::{SlotCall, SlotGroup, socket_and_cache};
+pub use stacks::follow_rust_runtime;
 pub use status::Status;
 pub use watch::{Failures, Watch, wait_for_any};

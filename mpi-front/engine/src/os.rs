@@ -10,10 +10,16 @@ use std::{io, mem, ptr, thread};
 use rustix::fs::{Mode, OFlags};
 use rustix::thread::{MembarrierCommand, futex, membarrier};
 
+use crate::thread_sanitizer;
+
 const STACK_BYTES: usize = 2 << 20;
 
 /// The name of the threads that libraries start on the engine's behalf.
 const BORROWED_NAME: &CStr = c"muster-network";
+
+/// The signals that a thread's own instructions raise. If one is blocked, no handler sees the crash.
+pub(crate) const FAULT_SIGNALS: [libc::c_int; 4] =
+    [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL];
 
 static FENCES_FAIL: AtomicBool = AtomicBool::new(false);
 
@@ -144,11 +150,12 @@ pub(crate) fn spawn_thread(
     unsafe {
         let (mut all, mut before) = (mem::zeroed(), mem::zeroed());
         libc::sigfillset(&mut all);
+        FAULT_SIGNALS.into_iter().for_each(|signal| _ = libc::sigdelset(&mut all, signal));
         libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
         let builder = thread::Builder::new().stack_size(STACK_BYTES + thread_local_bytes());
         let spawned = builder.name(name.into()).spawn(|| {
             become_helper_thread();
-            body();
+            thread_sanitizer::ignore(body);
         });
         libc::pthread_sigmask(libc::SIG_SETMASK, &before, ptr::null_mut());
         spawned
@@ -218,6 +225,7 @@ pub(crate) fn die_in_a_second() {
 pub(crate) fn exit_now(code: i32) -> ! {
     // A status has eight bits, and a failure must not look like success.
     let status = if code != 0 && code as u8 == 0 { 1 } else { code };
+    thread_sanitizer::stop_ignoring();
     // SAFETY: the call has no preconditions.
     unsafe { libc::_exit(status) }
 }

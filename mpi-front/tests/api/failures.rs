@@ -21,3 +21,23 @@ fn an_error_while_the_other_waits(world: &Communicator) -> Result<()> {
 fn collectives_that_do_not_match(world: &Communicator) -> Result<()> {
     if world.rank() == 0 { world.all_gather(&[1]).map(drop) } else { world.barrier() }
 }
+
+#[muster_mpi::test]
+#[should_panic = "<SIGSEGV, a null pointer>"]
+fn a_crash_shows_its_stack(world: &Communicator) -> Result<()> {
+    if world.rank() == 1 {
+        // SAFETY: it is not: nothing is mapped there.
+        unsafe { std::ptr::without_provenance_mut::<u8>(8).write_volatile(1) };
+    }
+    world.barrier()
+}
+
+#[muster_mpi::test(ranks = 1)]
+#[should_panic = "has overflowed its stack"]
+fn a_crash_by_overflow_is_still_named_by_rust(_: &Communicator) -> Result<()> {
+    fn descend(room: &[u8; 1000]) -> u8 {
+        if room[0] > 0 { 0 } else { descend(&std::hint::black_box(*room)) + 1 }
+    }
+    descend(&[0; _]);
+    Ok(())
+}

@@ -23,7 +23,9 @@ use self::pmi::Pmi;
 use self::pmix::Pmix;
 use self::spawn::OwnLauncher;
 pub use self::spawn::Program;
-use crate::extension::{APP_NUMBER_VARIABLE, BUSY, IDLE, LEFT, PARENT_PORT_VARIABLE, PRESENCE_KEY};
+use crate::extension::{
+    APP_NUMBER_VARIABLE, BUSY, IDLE, LEFT, PARENT_PORT_VARIABLE, PRESENCE_KEY, STACK_KEY, STATE_KEY,
+};
 
 /// How long a launcher may take to admit a rank, and to let it go.
 const ATTACH_TIMEOUT: Duration = Duration::from_secs(9);
@@ -322,8 +324,15 @@ impl Client {
     pub fn report_state(&self, state: &str) {
         if let Protocol::Pmix(pmix) = &self.protocol {
             // The launcher says so itself when a rank does not answer.
-            let _ = pmix.report_state(state, within(ABORT_STEP));
+            let _ = pmix.report(STATE_KEY, state, within(ABORT_STEP));
         }
+    }
+
+    /// Adds this rank's stack, with a line for each frame, to the report of a job that is ending.
+    /// An empty text says that one will follow. False unless Muster's launcher has been told.
+    pub fn report_stack(&self, text: &str) -> bool {
+        let send = |pmix: &Pmix| pmix.report(STACK_KEY, text, within(ABORT_STEP)).is_ok();
+        self.muster_launcher().is_some_and(send)
     }
 
     /// Starts a job whose [`Job::parent_port`] is `parent_port`. If this rank's launcher cannot

@@ -211,8 +211,8 @@ impl Pmix {
         Ok(asked.map(|_| Event::ReportState))
     }
 
-    pub fn report_state(&self, state: &str, deadline: Deadline) -> Result<()> {
-        let infos = vec![Info::new(STATE_KEY, state)];
+    pub fn report(&self, key: &str, text: &str, deadline: Deadline) -> Result<()> {
+        let infos = vec![Info::with_key(key, text)?];
         let request = Request::Notify { code: REPORT_STATE, range: Range::LAUNCHER, infos };
         self.link.send(&self.frame(&request, self.next_tag() | UNAWAITED), deadline)
     }
@@ -235,7 +235,7 @@ impl Pmix {
         let payload = loop {
             match self.link.receive(deadline, |bytes| self.take(bytes, Some(tag)))? {
                 Arrival::Reply(payload) => break payload,
-                Arrival::StateQuery => self.report_state(activity(request), deadline)?,
+                Arrival::StateQuery => self.report(STATE_KEY, activity(request), deadline)?,
             }
         };
         self.decode(request, &payload)

@@ -367,6 +367,11 @@ pub enum Up {
         process: Process,
         state: String,
     },
+    /// The stack of a rank that has crashed or timed out. An empty one says that it will follow.
+    Stack {
+        process: Process,
+        text: String,
+    },
     /// The node cannot go on.
     Broken {
         node: u32,

@@ -12,6 +12,7 @@ mod omissions;
 mod redirection;
 mod rust;
 mod symbols;
+mod tools;
 
 use anyhow::Result;
 use itertools::iproduct;
@@ -115,6 +116,7 @@ fn installed_tree(build: Build, variants: &[Variant], report: &Report) -> Result
     }
     if build.label().is_none() {
         chosen_abi::run(&tree, report);
+        tools::run(&tree, report);
     }
     c_runner::run(&Plan { build, variants: variants.to_vec(), ..Plan::default() }, &tree, report)
 }
@@ -144,6 +146,7 @@ pub fn some(arguments: &mut Parser) -> Result<()> {
     let tree = install::staged(&plan.build)?;
     if plan.build.label().is_none() {
         chosen_abi::run(&tree, &report);
+        tools::run(&tree, &report);
     }
     c_runner::run(&plan, &tree, &report)?;
     report.finish()

@@ -7,6 +7,7 @@ mod arguments;
 mod completion;
 pub mod entry;
 pub mod stub;
+mod thread_sanitizer;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -22,7 +23,7 @@ pub static IS_ON: AtomicBool = AtomicBool::new(false);
 
 /// Starts the tools that the settings ask for.
 pub fn start() {
-    IS_ON.store(muster_hook::start(|| []), Ordering::Release);
+    IS_ON.store(muster_hook::start(|| [thread_sanitizer::tool()]), Ordering::Release);
 }
 
 /// Keeps further calls from the tools, and says whether they have been getting them.

@@ -18,7 +18,7 @@ use crate::process::peer_table::{ADDRESS_KEY, PeerTable};
 use crate::process::{self, ATTACHED, CLIENT, PROCESS, Process, process};
 use crate::progress::{Engine, Helper, HomeCpu, LOCK, Transports};
 use crate::protocol::Protocol;
-use crate::{Comm, Context, Error, Group, Result, os};
+use crate::{Comm, Context, Error, Group, Result, os, stacks, thread_sanitizer};
 
 const JOB_KEY: &str = "job";
 const SEGMENT_KEY: &str = "segment";
@@ -58,6 +58,7 @@ fn join() -> Result<()> {
     LOCK.favour_this_thread();
     deadlock::favour_this_thread();
     os::fill_standard_descriptors();
+    thread_sanitizer::detect();
     let attached = Client::attach().map_err(Error::other)?;
     let client = CLIENT.get_or_init(|| attached);
     ATTACHED.store(true, Ordering::Relaxed);
@@ -85,6 +86,7 @@ fn join() -> Result<()> {
         cores,
         tell_other_nodes,
     });
+    stacks::catch_crashes();
 
     let places = members.iter().copied().zip(0..).filter(|&(peer, _)| process::shares_memory(peer));
     let endpoint = Endpoint::new(node, members.clone()).expect("a node is set up once");

@@ -25,7 +25,7 @@ use super::engine::LOCK;
 use super::sleep::{HELPER_IS_PARKED, SLEEPING, Watchlist};
 use super::wait::ACTIVITY;
 use super::{engine, task};
-use crate::{float, os, process};
+use crate::{float, os, process, stacks};
 
 /// The helper steps in once the application has made no progress for this long.
 const TICK: Duration = Duration::from_millis(10);
@@ -67,6 +67,7 @@ impl Helper {
         let tick = (TICK * ranks_per_core.div_ceil(2)).clamp(TICK, LONGEST_TICK);
         STOPPING.store(false, Ordering::Relaxed);
         engine().sleepers.helper = Some(wake_up.clone());
+        stacks::set_reporter(Some(wake_up.as_raw_fd()));
         let thread = os::spawn_thread("muster", move || {
             if catch_unwind(|| run(&wake_up, tick)).is_err() {
                 process::abort(1, "Muster's helper thread has failed");
@@ -77,6 +78,7 @@ impl Helper {
 
     pub(crate) fn stop(self) {
         STOPPING.store(true, Ordering::Relaxed);
+        stacks::set_reporter(None);
         let wake_up = engine().sleepers.helper.take();
         wake_up.iter().for_each(|wake_up| os::signal(wake_up));
         _ = self.0.join();
@@ -103,6 +105,7 @@ fn run(wake_up: &OwnedFd, tick: Duration) {
         let [is_woken, has_event, has_rung, has_traffic] =
             os::await_readable([Some(wake_up.as_raw_fd()), launcher, doorbell, network], limit);
         let is_unparked = is_woken && rustix::io::read(wake_up, &mut [0; 8]).is_ok();
+        stacks::report_crash();
         if STOPPING.load(Ordering::Relaxed) {
             return;
         }
@@ -119,7 +122,7 @@ fn run(wake_up: &OwnedFd, tick: Duration) {
                     Event::LauncherLost => process::lose_launcher(),
                     Event::ReportState => {
                         let state = engine().observe(|it, engine| it.describe(engine, is_away));
-                        client.report_state(&state);
+                        stacks::report_with_stacks(&state);
                     }
                 }
             }

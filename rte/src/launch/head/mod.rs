@@ -4,6 +4,7 @@ mod jobs;
 mod nodes;
 mod plan;
 mod services;
+mod stacks;
 mod streams;
 mod topology;
 mod verdict;
@@ -36,6 +37,8 @@ const SETTLING: Duration = Duration::from_millis(100);
 /// How long a rank whose connection closed gets to show its exit status.
 const STATUS_WAIT: Duration = Duration::from_millis(700);
 const SURVEY_WAIT: Duration = Duration::from_secs(1);
+/// How long ranks that have answered get to read the debug information for their stacks.
+const STACKS_WAIT: Duration = Duration::from_secs(10);
 /// How long ranks get to act on a fatal signal.
 const GRACE: Duration = Duration::from_secs(2);
 /// How long nodes get to confirm that their ranks are dead.
@@ -185,6 +188,7 @@ impl Head {
         match self.verdict.mishap() {
             _ if self.running == 0 => Duration::ZERO,
             Some(Mishap::Interrupted(_)) => GRACE,
+            Some(Mishap::TimedOut(_)) if !self.verdict.stacks.are_complete() => STACKS_WAIT,
             Some(Mishap::TimedOut(_)) if !self.unsurveyed.is_empty() => SURVEY_WAIT,
             Some(_) => Duration::ZERO,
             None if self.verdict.awaits_status() => STATUS_WAIT,
@@ -336,6 +340,7 @@ impl Head {
                 self.verdict.note_state(process, state);
                 self.unsurveyed.remove(&process);
             }
+            Up::Stack { process, text } => self.verdict.stacks.note(process, text),
             Up::Broken { node, reason } => {
                 self.fail(format!("on {}: {reason}", self.plan.hosts[node as usize]))
             }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
+use super::stacks::Stacks;
 use crate::launch::message::Process;
 use crate::launch::{os, ranges};
 
@@ -63,6 +64,7 @@ pub struct Verdict {
     status: Option<u8>,
     /// What the ranks were doing when the time ran out.
     states: BTreeMap<Process, String>,
+    pub stacks: Stacks,
 }
 
 impl Verdict {
@@ -75,8 +77,10 @@ impl Verdict {
     }
 
     /// The first cause is a rank that has closed its connection, and is probably about to exit.
+    /// Or more ranks are crashing than have ended.
     pub fn awaits_status(&self) -> bool {
         matches!(self.faults.first(), Some((_, Fault::Unfinalized(None))))
+            || self.stacks.announced() > self.faults.len()
     }
 
     pub fn befall(&mut self, mishap: Mishap) {
@@ -156,7 +160,8 @@ impl Verdict {
             Some(Mishap::OutputClosed) => Vec::new(),
             None => self.describe_faults(host_of),
         };
-        lines.iter().map(|line| format!("mpiexec: {}\n", line.trim_end())).join("")
+        let causes = lines.iter().map(|line| format!("mpiexec: {}\n", line.trim_end())).join("");
+        causes + &self.stacks.report(|processes| name(processes, host_of))
     }
 
     /// The first fault, with every rank that shares it. Other aborts may have more to say.

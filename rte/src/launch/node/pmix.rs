@@ -9,7 +9,7 @@ use muster_pmix_wire::pmix::{
 };
 
 use super::server::{Caller, Server};
-use crate::extension::{LAUNCHER_KEY, NODE_MAP_KEY, REPORT_STATE, STATE_KEY};
+use crate::extension::{LAUNCHER_KEY, NODE_MAP_KEY, REPORT_STATE, STACK_KEY, STATE_KEY};
 use crate::launch::message::{Process, Ticket, Up};
 
 impl Server {
@@ -53,12 +53,12 @@ impl Server {
             }
             Request::Spawn { .. } if !self.keep_mpi => return self.news.push(refer_to_head()),
             Request::Notify { code, infos, .. } => {
-                let state = Info::find(&infos, STATE_KEY)
-                    .and_then(Value::as_str)
-                    .filter(|_| code == REPORT_STATE);
-                self.news.extend(
-                    state.map(|state| Up::State { process: from, state: state.to_owned() }),
-                );
+                let text = |key| {
+                    let value = Info::find(&infos, key).filter(|_| code == REPORT_STATE);
+                    value.and_then(Value::as_str).map(str::to_owned)
+                };
+                self.news.extend(text(STATE_KEY).map(|state| Up::State { process: from, state }));
+                self.news.extend(text(STACK_KEY).map(|text| Up::Stack { process: from, text }));
                 Reply::DONE
             }
             Request::RegisterEvents { .. } => Reply::DONE,

@@ -1,0 +1,176 @@
+//! Turns addresses into functions, files and lines.
+
+use std::ffi::{CStr, c_int, c_void};
+use std::ops::Range;
+
+use itertools::Itertools;
+
+use super::trace::{Frame, MOST_FRAMES, Trace};
+
+/// C++ templates make names of any length.
+const LONGEST_NAME: usize = 160;
+/// Stands for the frames that a trace had no room for.
+const CUT: &str = "...";
+
+/// The program or a shared library.
+struct Object {
+    name: String,
+    bias: usize,
+    addresses: Range<usize>,
+}
+
+pub(super) struct Objects(Vec<Object>);
+
+/// Takes the blocks in this thread's cache out of use. They may be from another thread's arena,
+/// which growing one would lock, and a thread that a signal has stopped may hold that lock.
+pub(super) fn avoid_other_arenas() {
+    // glibc caches seven blocks of each size up to about a kilobyte.
+    for (bytes, _) in (8..=1032).step_by(16).cartesian_product(0..7) {
+        std::mem::forget(std::hint::black_box(Vec::<u8>::with_capacity(bytes)));
+    }
+}
+
+impl Object {
+    /// Muster's libraries for C and for Fortran.
+    fn is_mpi(&self) -> bool {
+        self.name.starts_with("libmpi")
+    }
+}
+
+impl Objects {
+    pub(super) fn loaded() -> Self {
+        unsafe extern "C" fn add(
+            info: *mut libc::dl_phdr_info,
+            _: usize,
+            all: *mut c_void,
+        ) -> c_int {
+            // SAFETY: the loader describes a loaded object, and passes on the pointer below.
+            unsafe {
+                let (info, all) = (&*info, &mut *all.cast::<Vec<Object>>());
+                let (bias, count) = (info.dlpi_addr as usize, info.dlpi_phnum.into());
+                let ends = (0..count)
+                    .map(|index| &*info.dlpi_phdr.add(index))
+                    .filter(|header| header.p_type == libc::PT_LOAD)
+                    .flat_map(|header| [header.p_vaddr, header.p_vaddr + header.p_memsz])
+                    .map(|address| bias.wrapping_add(address as usize));
+                let (start, end) = ends.minmax().into_option().unwrap_or_default();
+                let path = match CStr::from_ptr(info.dlpi_name).to_string_lossy() {
+                    path if !path.is_empty() => path.into_owned().into(),
+                    _ => std::env::current_exe().unwrap_or_default(),
+                };
+                let name = path.file_name().unwrap_or_default().to_string_lossy().into();
+                all.push(Object { name, bias, addresses: start..end });
+            }
+            0
+        }
+        let mut all = Vec::new();
+        // SAFETY: `add` takes the pointer for what it is.
+        unsafe { libc::dl_iterate_phdr(Some(add), (&raw mut all).cast()) };
+        Self(all)
+    }
+
+    fn of(&self, frame: &Frame) -> Option<&Object> {
+        self.0.iter().find(|object| object.addresses.contains(&frame.address))
+    }
+
+    /// A line for each function, from the innermost outwards.
+    pub(super) fn describe(&self, trace: &Trace) -> Vec<String> {
+        self.lines(trace, trace.frames())
+    }
+
+    /// The same, without what differs by chance between ranks that wait in the same call: all that
+    /// lies within MPI, unless that has called the program back.
+    pub(super) fn describe_briefly(&self, trace: &Trace) -> Vec<String> {
+        let frames = trace.frames().collect_vec();
+        let name = |frame: &Frame| self.of(frame).map_or("", |object| &object.name);
+        let is_mpi = |frame: &Frame| self.of(frame).is_some_and(Object::is_mpi);
+        let Some(entry) = frames.iter().rposition(is_mpi) else {
+            return without_engine(self.describe(trace));
+        };
+        let caller = frames.get(entry + 1).map(name);
+        let callback = frames[..entry].iter().rposition(|frame| Some(name(frame)) == caller);
+        let inner = self.lines(trace, frames[..callback.map_or(0, |it| it + 1)].iter().copied());
+        let call = exported_name(&frames[entry]);
+        let outer = self.lines(trace, frames[entry + 1..].iter().copied());
+        let inner = inner.into_iter().filter(|line| line != CUT);
+        inner.chain([call.unwrap_or("an MPI call".into())]).chain(outer).collect()
+    }
+
+    fn lines(&self, trace: &Trace, frames: impl Iterator<Item = Frame>) -> Vec<String> {
+        let mut lines = Vec::new();
+        for frame in frames {
+            let offset = self.of(&frame).map_or_else(
+                || format!("{:#x}", frame.address),
+                |object| format!("{}+{:#x}", object.name, frame.address.wrapping_sub(object.bias)),
+            );
+            let call = self.of(&frame).filter(|it| it.is_mpi()).and_then(|_| exported_name(&frame));
+            let mut functions = call.map_or_else(|| functions(&frame), |call| vec![(call, None)]);
+            if functions.is_empty() {
+                functions.push(("??".into(), None));
+            }
+            let times = (frame.times > 1).then(|| format!(" ({} times)", frame.times));
+            for (function, source) in functions {
+                // From here outwards, all programs are alike.
+                if function.contains("__rust_begin_short_backtrace") {
+                    return lines;
+                }
+                let place = source.map_or_else(|| format!("in {offset}"), |it| format!("at {it}"));
+                lines.push(format!("{function} {place}{}", times.as_deref().unwrap_or("")));
+                if function == "main" {
+                    return lines;
+                }
+            }
+        }
+        lines.extend((trace.frames().count() == MOST_FRAMES).then(|| CUT.into()));
+        lines
+    }
+}
+
+/// Debug information would give an entry point's name in Rust.
+fn exported_name(frame: &Frame) -> Option<String> {
+    // SAFETY: `dladdr` takes any address. The structure is plain data, and its name null or a string.
+    unsafe {
+        let mut info: libc::Dl_info = std::mem::zeroed();
+        libc::dladdr(frame.address as *const c_void, &mut info);
+        (!info.dli_sname.is_null()).then(|| CStr::from_ptr(info.dli_sname).to_string_lossy().into())
+    }
+}
+
+/// The function at an address, after those that were inlined into it, each with its file and line.
+fn functions(frame: &Frame) -> Vec<(String, Option<String>)> {
+    let mut functions = Vec::new();
+    // The crate expects a return address.
+    backtrace::resolve(frame.address.wrapping_add(1) as *mut c_void, |symbol| {
+        let mut name = symbol.name().map_or("??".into(), |name| format!("{name:#}"));
+        if name.len() > LONGEST_NAME {
+            name = format!("{}...", &name[..name.floor_char_boundary(LONGEST_NAME)]);
+        }
+        let source = symbol.filename().zip(symbol.lineno());
+        functions.push((name, source.map(|(file, line)| format!("{}:{line}", file.display()))));
+    });
+    functions
+}
+
+/// A Rust program has Muster linked in, so only names tell where its call begins.
+fn without_engine(mut lines: Vec<String>) -> Vec<String> {
+    let is_of = |line: &String, prefix| line.trim_start_matches('<').starts_with(prefix);
+    if let Some(engine) = lines.iter().rposition(|line| is_of(line, "muster_engine::")) {
+        let is_library = |line: &&String| {
+            ["muster_", "core::", "alloc::", "std::"].into_iter().any(|it| is_of(line, it))
+        };
+        let library = lines[engine..].iter().take_while(is_library).collect_vec();
+        let call = library.iter().rposition(|line| is_of(line, "muster_")).unwrap_or(0);
+        lines.drain(..engine + call);
+    }
+    lines
+}
+
+#[test]
+fn a_rust_program_s_stack_begins_with_its_call() {
+    let outer = ["muster_mpi::Communicator::barrier", "heat::step", "muster_mpi::job::run", "main"];
+    let inner =
+        ["ppoll", "muster_engine::block_on", "core::future::poll", "<muster_coll::Team>::run"];
+    let lines = |names: &[&str]| names.iter().map(|name| name.to_string()).collect_vec();
+    assert_eq!(without_engine(lines(&[inner, outer].concat())), outer);
+    assert_eq!(without_engine(lines(&outer[1..])), outer[1..]);
+}
