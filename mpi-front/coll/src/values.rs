@@ -113,7 +113,7 @@ impl Collective<'_> {
     }
 
     /// As [`all_reduce_i64`](Self::all_reduce_i64), over both groups of an intercommunicator.
-    pub(crate) async fn all_reduce_both_groups(self, values: &mut [i64], op: Op) -> Result<()> {
+    pub async fn all_reduce_both_groups(self, values: &mut [i64], op: Op) -> Result<()> {
         self.local().all_reduce_i64(values, op).await?;
         if self.comm().is_inter() {
             debug_assert!(matches!(op, Op::Max | Op::Min), "each group counts many times");

@@ -35,10 +35,15 @@ impl Channel<'_> {
     }
 
     /// Starts a send that keeps its own bytes, so the request may simply be dropped.
-    pub fn send_vec(self, mut bytes: Vec<u8>, to: u32, tag: i32) -> Request {
+    pub fn send_vec(self, bytes: Vec<u8>, to: u32, tag: i32) -> Request {
+        self.send_vec_in(Mode::Standard, bytes, to, tag)
+    }
+
+    /// As [`send_vec`](Self::send_vec), in either mode.
+    pub fn send_vec_in(self, mode: Mode, mut bytes: Vec<u8>, to: u32, tag: i32) -> Request {
         // SAFETY: the send owns the vector until it completes, and a move leaves its bytes in place.
         let buffer = unsafe { Buffer::bytes(bytes.as_mut_ptr(), bytes.len()) };
-        self.start_send(&buffer, || bytes, to, tag, Mode::Standard)
+        self.start_send(&buffer, || bytes, to, tag, mode)
     }
 
     /// Sends `bytes`, and leaves the vector empty. It keeps its memory if they leave at once.

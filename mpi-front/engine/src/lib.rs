@@ -35,8 +35,8 @@ pub use channel::{Channel, Message, VecRequest};
 pub use comm::Comm;
 pub use context::{Context, Plane};
 pub use deadlock::{
-    ExpectingConnections, allow_sessions, allow_threads, current_call, disregard_other_threads,
-    enter, expect_connections,
+    Annotation, ExpectingConnections, allow_sessions, allow_threads, annotate, current_call,
+    detects_deadlock, disregard_other_threads, enter, expect_connections,
 };
 pub use error::{Error, ErrorClass, Result};
 pub use float::FloatMode;
@@ -47,8 +47,8 @@ pub use muster_transport::shm::{Readers, SLOT_BYTES};
 pub use muster_transport::{Peer, ProcessName};
 pub use partitioned::{PartitionedReceive, PartitionedSend, Partitioning};
 pub use process::{
-    abort, client, forced_algorithm, introduce, is_forked_child, is_oversubscribed, job, me,
-    name_of, node_of, peer_named, shares_memory, transport_summary,
+    abort, client, forced_algorithm, has_connected_processes, introduce, is_forked_child,
+    is_oversubscribed, job, me, name_of, node_of, peer_named, shares_memory, transport_summary,
 };
 pub use progress::{
     Chore, add_chore, block_on, catch_up, counters, flush, poll_for_ranks, poll_until, progress,

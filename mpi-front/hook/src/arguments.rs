@@ -91,6 +91,30 @@ pub enum Integer {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Key(pub u32);
 
+/// What a call does with a [`Handle`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Passing {
+    /// It reads it.
+    In,
+    /// It reads it, and may free the object.
+    InOut,
+    /// It has set it.
+    Out,
+}
+
+/// An argument that names an object which the program can free.
+#[derive(Clone, Copy, Debug)]
+pub struct Handle {
+    /// No two objects have the same, whatever their kinds. A request's is its [`Key`].
+    pub id: u32,
+    /// Such as "communicator".
+    pub noun: &'static str,
+    /// What the call does with it.
+    pub passing: Passing,
+    /// The buffer whose datatype it is.
+    pub side: Option<Side>,
+}
+
 /// What a binding tells of a call. An argument that is absent or invalid gives `None`.
 pub trait Arguments {
     /// The first communicator, or that of a message. A call that frees it has none afterwards.
@@ -120,6 +144,11 @@ pub trait Arguments {
     /// Whether that buffer's blocks may differ in count or type.
     fn is_varying(&self, side: Side) -> bool;
 
+    /// Whether one argument is the buffer of both sides.
+    fn has_one_buffer(&self) -> bool {
+        false
+    }
+
     /// One of the [`blocks`](crate::Call::blocks) that are significant; the program need not have
     /// described the others. Those that a reduce-scatter sends all have the first one's address.
     fn block(&self, side: Side, index: u32) -> Option<Block<'_>>;
@@ -141,4 +170,12 @@ pub trait Arguments {
 
     /// The requests that the call has completed, or found complete. Only a receive's status has a source.
     fn completed(&self, each: &mut dyn FnMut(Key, &Status));
+
+    /// The handles among the arguments, in order, but for arrays of them. The call may ignore some.
+    fn handles(&self, _each: &mut dyn FnMut(Handle)) {}
+
+    /// Whether the program has yet to free the object with this [`id`](Handle::id).
+    fn is_held(&self, _id: u32) -> bool {
+        true
+    }
 }

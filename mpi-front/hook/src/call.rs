@@ -11,6 +11,9 @@ use crate::{Arguments, Caller, Function, Kind, Operation, Rank, Side, Site, Tool
 pub trait Binding: Arguments {
     /// Carries it out, and says whether it has succeeded.
     fn run(&mut self) -> bool;
+
+    /// Has a send in standard or ready mode wait for its receive.
+    fn forbid_buffering(&mut self);
 }
 
 /// A call that a tool surrounds.
@@ -69,6 +72,19 @@ impl Call<'_> {
     #[inline]
     pub fn site(&self) -> Site {
         Site::of(self.caller)
+    }
+
+    /// An address on the stack below the caller's variables, unless the caller is Rust code.
+    pub fn stack(&self) -> Option<usize> {
+        match self.caller {
+            Caller::Frame { stack, .. } => Some(stack),
+            Caller::Location(_) => None,
+        }
+    }
+
+    /// Has a send in standard or ready mode wait for its receive, as the standard allows.
+    pub fn forbid_buffering(&mut self) {
+        self.binding.forbid_buffering();
     }
 
     /// The number of this thread's calls that it is nested in, through callbacks.

@@ -12,15 +12,20 @@ mod site;
 
 use std::sync::OnceLock;
 
-pub use arguments::{Arguments, Block, Integer, Key, Operation, Rank, Side};
+pub use arguments::{Arguments, Block, Handle, Integer, Key, Operation, Passing, Rank, Side};
 pub use call::{Binding, Call, dispatch};
 pub use function::{Form, Function, Kind};
-pub use site::{Caller, Site, Source};
+pub use site::{Caller, Site, Source, peek};
 
 /// Something that watches a program's calls.
 pub trait Tool: Sync {
     /// Surrounds one call, on the thread that makes it. It must use [`Call::run`] once.
     fn call(&self, call: &mut Call<'_>);
+
+    /// Lines to add to the message of an error that ends the job, in this thread's current call.
+    fn explain(&self) -> String {
+        String::new()
+    }
 
     /// Runs just before the engine stops. With sessions, other ranks may have left by then.
     fn stop(&self) {}
@@ -42,4 +47,9 @@ pub fn start<const N: usize>(choose: impl FnOnce() -> [Option<&'static dyn Tool>
 /// Stops the tools. The binding dispatches no more calls, and stops the engine next.
 pub fn stop() {
     tools().iter().for_each(|tool| tool.stop());
+}
+
+/// What the tools add to the message of an error that ends the job.
+pub fn explain() -> String {
+    tools().iter().map(|tool| tool.explain()).collect()
 }

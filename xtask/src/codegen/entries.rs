@@ -147,6 +147,9 @@ fn plain_call(function: &Function, behaviour: &str, returns: &str) -> String {
 fn entry(function: &Function, behaviour: &str) -> String {
     let name = &function.name;
     let running = if function.anytime || function.is_tool() { "" } else { "running()?;\n        " };
+    let (constant, generics) =
+        if function.buffers { ("::<BUFFERS>", "<const BUFFERS: bool>") } else { ("", "") };
+    let behaviour = &format!("{behaviour}{constant}");
     let body = match &function.returns {
         Some(returns) => plain_call(function, behaviour, returns),
         None => format!(
@@ -166,7 +169,7 @@ fn entry(function: &Function, behaviour: &str) -> String {
         false => ("#[unsafe(no_mangle)]".into(), function.symbol()),
     };
     format!(
-        "\n{export}\nunsafe extern \"C-unwind\" fn {symbol}({parameters}) -> {} {{\n    {body}\n}}\n",
+        "\n{export}\nunsafe extern \"C-unwind\" fn {symbol}{generics}({parameters}) -> {} {{\n    {body}\n}}\n",
         raw_result(function)
     )
 }

@@ -106,6 +106,8 @@ pub struct Function {
     /// What tools take it for: the name of a `muster_hook::Kind`.
     pub action: Option<String>,
     pub persistent: bool,
+    /// Its behaviour has a constant parameter, which says whether its send may be buffered.
+    pub buffers: bool,
     pub standing: Standing,
     pub anytime: bool,
     pub no_file: bool,
@@ -180,6 +182,7 @@ fn expand(chapter: &str, line: &str) -> Result<Vec<Function>> {
             "large_x" => suffixes.push("_x"),
             "collective" => collective = true,
             "persistent" => function.persistent = true,
+            "buffers" => function.buffers = true,
             "anytime" => function.anytime = true,
             "no_file" => function.no_file = true,
             "variadic" => function.variadic = true,

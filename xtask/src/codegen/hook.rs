@@ -113,8 +113,12 @@ pub fn stub(function: &Function, body: &str) -> String {
     };
     let mut roles = roles(parameters);
     roles.retain(|(role, _)| function.action.is_some() || role.ends_with("Request"));
+    let bodies = match function.buffers {
+        true => format!("{body}::<true> | {body}::<false>"),
+        false => body.into(),
+    };
     format!(
-        "hooked!({} = {body}, \"{name}\", {}, {form:?}, [{}], [{}]);",
+        "hooked!({} = {bodies}, \"{name}\", {}, {form:?}, [{}], [{}]);",
         function.symbol(),
         function.action.as_deref().unwrap_or("Other"),
         parameters.iter().map(passing).join(", "),

@@ -7,8 +7,10 @@ use crate::support::{build::cargo, process::Run};
 const BELOW_ENGINE: &[&str] =
     &["shm-core", "datatype", "session", "rte", "matching", "reduce", "transport"];
 const ON_ENGINE: &[&str] = &["datatype", "reduce", "session", "rte", "engine", "coll"];
-const FRONT_END: &[&str] =
-    &["datatype", "reduce", "rte", "engine", "coll", "dynamic", "rma", "io", "hook", "derive"];
+const FRONT_END: &[&str] = &[
+    "datatype", "reduce", "rte", "engine", "coll", "dynamic", "rma", "io", "hook", "check",
+    "derive",
+];
 
 /// The crates that a crate may use, without their `muster-`.
 fn allowed(name: &str) -> Option<&'static [&'static str]> {
@@ -22,6 +24,7 @@ fn allowed(name: &str) -> Option<&'static [&'static str]> {
         "dynamic" => &["session", "rte", "transport", "engine", "coll"],
         "coll" | "io" => ON_ENGINE,
         "rma" => &["shm-core", "datatype", "reduce", "session", "rte", "engine", "coll"],
+        "check" => &["datatype", "reduce", "rte", "engine", "coll", "rma", "hook"],
         "hook" => &["datatype", "reduce", "engine", "coll", "rma"],
         "mpi" | "capi" | "fortran" => FRONT_END,
         _ => return None,

@@ -74,6 +74,11 @@ impl Kind {
         (self as u32 + 1) << INDEX_BITS
     }
 
+    /// Whether an object of this kind that is not predefined may have this id.
+    pub fn has_user_id(self, id: u32) -> bool {
+        id.wrapping_sub(self.first_user_id()) < FIRST_USER_ID
+    }
+
     /// The size of a handle in memory.
     #[inline]
     pub fn size(self) -> usize {
@@ -185,6 +190,13 @@ impl RawHandle {
                 if open_mpi_object(id) == Some(self.0) { id } else { INVALID }
             }
         }
+    }
+
+    /// The id that it names, unless that is predefined. It may be any word.
+    pub fn user_id(self, kind: Kind) -> Option<u32> {
+        let is_address = current() == Abi::OpenMpi && self.0 & 1 == 0;
+        // SAFETY: only addresses are followed.
+        (!is_address).then(|| unsafe { self.id(kind) }).filter(|&id| kind.has_user_id(id))
     }
 
     /// Without the bits that its ABI ignores, so that equal handles are equal words.

@@ -341,12 +341,12 @@ unsafe extern "C-unwind" fn irecv_c(buf: Pointer, count: i64, datatype: RawHandl
     })
 }
 
-hooked!(muster_irsend = irsend, "MPI_Irsend", Rsend, Nonblocking, [Word, Int, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
+hooked!(muster_irsend = irsend::<true> | irsend::<false>, "MPI_Irsend", Rsend, Nonblocking, [Word, Int, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
 #[unsafe(link_section = ".text.muster_irsend")]
-unsafe extern "C-unwind" fn irsend(buf: Pointer, count: i32, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
+unsafe extern "C-unwind" fn irsend<const BUFFERS: bool>(buf: Pointer, count: i32, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Irsend", Blame::Communicator(comm), || unsafe {
         running()?;
-        calls::p2p::send::isend(
+        calls::p2p::send::isend::<BUFFERS>(
             Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
             Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
             Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).of_message(count == 0).take()?,
@@ -358,12 +358,12 @@ unsafe extern "C-unwind" fn irsend(buf: Pointer, count: i32, datatype: RawHandle
     })
 }
 
-hooked!(muster_irsend_c = irsend_c, "MPI_Irsend_c", Rsend, Nonblocking, [Word, Count, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
+hooked!(muster_irsend_c = irsend_c::<true> | irsend_c::<false>, "MPI_Irsend_c", Rsend, Nonblocking, [Word, Count, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
 #[unsafe(link_section = ".text.muster_irsend_c")]
-unsafe extern "C-unwind" fn irsend_c(buf: Pointer, count: i64, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
+unsafe extern "C-unwind" fn irsend_c<const BUFFERS: bool>(buf: Pointer, count: i64, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Irsend_c", Blame::Communicator(comm), || unsafe {
         running()?;
-        calls::p2p::send::isend(
+        calls::p2p::send::isend::<BUFFERS>(
             Address::new(buf, &Param("buf", &kind::INT, true)).take()?,
             Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
             Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).of_message(count == 0).take()?,
@@ -375,12 +375,12 @@ unsafe extern "C-unwind" fn irsend_c(buf: Pointer, count: i64, datatype: RawHand
     })
 }
 
-hooked!(muster_isend = isend, "MPI_Isend", Send, Nonblocking, [Word, Int, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
+hooked!(muster_isend = isend::<true> | isend::<false>, "MPI_Isend", Send, Nonblocking, [Word, Int, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
 #[unsafe(link_section = ".text.muster_isend")]
-unsafe extern "C-unwind" fn isend(buf: Pointer, count: i32, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
+unsafe extern "C-unwind" fn isend<const BUFFERS: bool>(buf: Pointer, count: i32, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Isend", Blame::Communicator(comm), || unsafe {
         running()?;
-        calls::p2p::send::isend(
+        calls::p2p::send::isend::<BUFFERS>(
             Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
             Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
             Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).of_message(count == 0).take()?,
@@ -392,12 +392,12 @@ unsafe extern "C-unwind" fn isend(buf: Pointer, count: i32, datatype: RawHandle,
     })
 }
 
-hooked!(muster_isend_c = isend_c, "MPI_Isend_c", Send, Nonblocking, [Word, Count, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
+hooked!(muster_isend_c = isend_c::<true> | isend_c::<false>, "MPI_Isend_c", Send, Nonblocking, [Word, Count, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
 #[unsafe(link_section = ".text.muster_isend_c")]
-unsafe extern "C-unwind" fn isend_c(buf: Pointer, count: i64, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
+unsafe extern "C-unwind" fn isend_c<const BUFFERS: bool>(buf: Pointer, count: i64, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Isend_c", Blame::Communicator(comm), || unsafe {
         running()?;
-        calls::p2p::send::isend(
+        calls::p2p::send::isend::<BUFFERS>(
             Address::new(buf, &Param("buf", &kind::INT, true)).take()?,
             Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
             Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).of_message(count == 0).take()?,
@@ -409,12 +409,12 @@ unsafe extern "C-unwind" fn isend_c(buf: Pointer, count: i64, datatype: RawHandl
     })
 }
 
-hooked!(muster_isendrecv = isendrecv, "MPI_Isendrecv", Sendrecv, Nonblocking, [Word, Int, Handle(Of::Datatype), Int, Int, Word, Int, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Buffer(In), 5), (Role::Count(In), 6), (Role::Datatype(In), 7), (Role::Peer(In), 8), (Role::Tag(In), 9), (Role::Comm, 10), (Role::NewRequest, 11)]);
+hooked!(muster_isendrecv = isendrecv::<true> | isendrecv::<false>, "MPI_Isendrecv", Sendrecv, Nonblocking, [Word, Int, Handle(Of::Datatype), Int, Int, Word, Int, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Buffer(In), 5), (Role::Count(In), 6), (Role::Datatype(In), 7), (Role::Peer(In), 8), (Role::Tag(In), 9), (Role::Comm, 10), (Role::NewRequest, 11)]);
 #[unsafe(link_section = ".text.muster_isendrecv")]
-unsafe extern "C-unwind" fn isendrecv(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, dest: i32, sendtag: i32, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, source: i32, recvtag: i32, comm: RawHandle, request: Pointer) -> i32 {
+unsafe extern "C-unwind" fn isendrecv<const BUFFERS: bool>(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, dest: i32, sendtag: i32, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, source: i32, recvtag: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Isendrecv", Blame::Communicator(comm), || unsafe {
         running()?;
-        calls::p2p::exchange::isendrecv(
+        calls::p2p::exchange::isendrecv::<BUFFERS>(
             Address::new(sendbuf, &Param("sendbuf", &kind::INT, false)).take()?,
             Int::new(sendcount, &Param("sendcount", &kind::COUNT, false)).take()?,
             Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, false)).of_message(sendcount == 0).take()?,
@@ -431,12 +431,12 @@ unsafe extern "C-unwind" fn isendrecv(sendbuf: Pointer, sendcount: i32, sendtype
     })
 }
 
-hooked!(muster_isendrecv_c = isendrecv_c, "MPI_Isendrecv_c", Sendrecv, Nonblocking, [Word, Count, Handle(Of::Datatype), Int, Int, Word, Count, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Buffer(In), 5), (Role::Count(In), 6), (Role::Datatype(In), 7), (Role::Peer(In), 8), (Role::Tag(In), 9), (Role::Comm, 10), (Role::NewRequest, 11)]);
+hooked!(muster_isendrecv_c = isendrecv_c::<true> | isendrecv_c::<false>, "MPI_Isendrecv_c", Sendrecv, Nonblocking, [Word, Count, Handle(Of::Datatype), Int, Int, Word, Count, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Buffer(In), 5), (Role::Count(In), 6), (Role::Datatype(In), 7), (Role::Peer(In), 8), (Role::Tag(In), 9), (Role::Comm, 10), (Role::NewRequest, 11)]);
 #[unsafe(link_section = ".text.muster_isendrecv_c")]
-unsafe extern "C-unwind" fn isendrecv_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, dest: i32, sendtag: i32, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, source: i32, recvtag: i32, comm: RawHandle, request: Pointer) -> i32 {
+unsafe extern "C-unwind" fn isendrecv_c<const BUFFERS: bool>(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, dest: i32, sendtag: i32, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, source: i32, recvtag: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Isendrecv_c", Blame::Communicator(comm), || unsafe {
         running()?;
-        calls::p2p::exchange::isendrecv(
+        calls::p2p::exchange::isendrecv::<BUFFERS>(
             Address::new(sendbuf, &Param("sendbuf", &kind::INT, true)).take()?,
             Int::new(sendcount, &Param("sendcount", &kind::COUNT, true)).take()?,
             Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, true)).of_message(sendcount == 0).take()?,
@@ -453,12 +453,12 @@ unsafe extern "C-unwind" fn isendrecv_c(sendbuf: Pointer, sendcount: i64, sendty
     })
 }
 
-hooked!(muster_isendrecv_replace = isendrecv_replace, "MPI_Isendrecv_replace", Sendrecv, Nonblocking, [Word, Int, Handle(Of::Datatype), Int, Int, Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 0), (Role::Count(In), 1), (Role::Datatype(In), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Peer(In), 5), (Role::Tag(In), 6), (Role::Comm, 7), (Role::NewRequest, 8)]);
+hooked!(muster_isendrecv_replace = isendrecv_replace::<true> | isendrecv_replace::<false>, "MPI_Isendrecv_replace", Sendrecv, Nonblocking, [Word, Int, Handle(Of::Datatype), Int, Int, Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 0), (Role::Count(In), 1), (Role::Datatype(In), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Peer(In), 5), (Role::Tag(In), 6), (Role::Comm, 7), (Role::NewRequest, 8)]);
 #[unsafe(link_section = ".text.muster_isendrecv_replace")]
-unsafe extern "C-unwind" fn isendrecv_replace(buf: Pointer, count: i32, datatype: RawHandle, dest: i32, sendtag: i32, source: i32, recvtag: i32, comm: RawHandle, request: Pointer) -> i32 {
+unsafe extern "C-unwind" fn isendrecv_replace<const BUFFERS: bool>(buf: Pointer, count: i32, datatype: RawHandle, dest: i32, sendtag: i32, source: i32, recvtag: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Isendrecv_replace", Blame::Communicator(comm), || unsafe {
         running()?;
-        calls::p2p::exchange::isendrecv_replace(
+        calls::p2p::exchange::isendrecv_replace::<BUFFERS>(
             Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
             Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
             Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).of_message(count == 0).take()?,
@@ -472,12 +472,12 @@ unsafe extern "C-unwind" fn isendrecv_replace(buf: Pointer, count: i32, datatype
     })
 }
 
-hooked!(muster_isendrecv_replace_c = isendrecv_replace_c, "MPI_Isendrecv_replace_c", Sendrecv, Nonblocking, [Word, Count, Handle(Of::Datatype), Int, Int, Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 0), (Role::Count(In), 1), (Role::Datatype(In), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Peer(In), 5), (Role::Tag(In), 6), (Role::Comm, 7), (Role::NewRequest, 8)]);
+hooked!(muster_isendrecv_replace_c = isendrecv_replace_c::<true> | isendrecv_replace_c::<false>, "MPI_Isendrecv_replace_c", Sendrecv, Nonblocking, [Word, Count, Handle(Of::Datatype), Int, Int, Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 0), (Role::Count(In), 1), (Role::Datatype(In), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Peer(In), 5), (Role::Tag(In), 6), (Role::Comm, 7), (Role::NewRequest, 8)]);
 #[unsafe(link_section = ".text.muster_isendrecv_replace_c")]
-unsafe extern "C-unwind" fn isendrecv_replace_c(buf: Pointer, count: i64, datatype: RawHandle, dest: i32, sendtag: i32, source: i32, recvtag: i32, comm: RawHandle, request: Pointer) -> i32 {
+unsafe extern "C-unwind" fn isendrecv_replace_c<const BUFFERS: bool>(buf: Pointer, count: i64, datatype: RawHandle, dest: i32, sendtag: i32, source: i32, recvtag: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Isendrecv_replace_c", Blame::Communicator(comm), || unsafe {
         running()?;
-        calls::p2p::exchange::isendrecv_replace(
+        calls::p2p::exchange::isendrecv_replace::<BUFFERS>(
             Address::new(buf, &Param("buf", &kind::INT, true)).take()?,
             Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
             Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).of_message(count == 0).take()?,
@@ -652,12 +652,12 @@ unsafe extern "C-unwind" fn recv_init_c(buf: Pointer, count: i64, datatype: RawH
     })
 }
 
-hooked!(muster_rsend = rsend, "MPI_Rsend", Rsend, Blocking, [Word, Int, Handle(Of::Datatype), Int, Int, Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5)]);
+hooked!(muster_rsend = rsend::<true> | rsend::<false>, "MPI_Rsend", Rsend, Blocking, [Word, Int, Handle(Of::Datatype), Int, Int, Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5)]);
 #[unsafe(link_section = ".text.muster_rsend")]
-unsafe extern "C-unwind" fn rsend(buf: Pointer, count: i32, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle) -> i32 {
+unsafe extern "C-unwind" fn rsend<const BUFFERS: bool>(buf: Pointer, count: i32, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle) -> i32 {
     enter(&"MPI_Rsend", Blame::Communicator(comm), || unsafe {
         running()?;
-        calls::p2p::send::send(
+        calls::p2p::send::send::<BUFFERS>(
             Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
             Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
             Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).of_message(count == 0).take()?,
@@ -668,12 +668,12 @@ unsafe extern "C-unwind" fn rsend(buf: Pointer, count: i32, datatype: RawHandle,
     })
 }
 
-hooked!(muster_rsend_c = rsend_c, "MPI_Rsend_c", Rsend, Blocking, [Word, Count, Handle(Of::Datatype), Int, Int, Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5)]);
+hooked!(muster_rsend_c = rsend_c::<true> | rsend_c::<false>, "MPI_Rsend_c", Rsend, Blocking, [Word, Count, Handle(Of::Datatype), Int, Int, Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5)]);
 #[unsafe(link_section = ".text.muster_rsend_c")]
-unsafe extern "C-unwind" fn rsend_c(buf: Pointer, count: i64, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle) -> i32 {
+unsafe extern "C-unwind" fn rsend_c<const BUFFERS: bool>(buf: Pointer, count: i64, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle) -> i32 {
     enter(&"MPI_Rsend_c", Blame::Communicator(comm), || unsafe {
         running()?;
-        calls::p2p::send::send(
+        calls::p2p::send::send::<BUFFERS>(
             Address::new(buf, &Param("buf", &kind::INT, true)).take()?,
             Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
             Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).of_message(count == 0).take()?,
@@ -684,12 +684,12 @@ unsafe extern "C-unwind" fn rsend_c(buf: Pointer, count: i64, datatype: RawHandl
     })
 }
 
-hooked!(muster_rsend_init = rsend_init, "MPI_Rsend_init", Rsend, Persistent, [Word, Int, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
+hooked!(muster_rsend_init = rsend_init::<true> | rsend_init::<false>, "MPI_Rsend_init", Rsend, Persistent, [Word, Int, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
 #[unsafe(link_section = ".text.muster_rsend_init")]
-unsafe extern "C-unwind" fn rsend_init(buf: Pointer, count: i32, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
+unsafe extern "C-unwind" fn rsend_init<const BUFFERS: bool>(buf: Pointer, count: i32, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Rsend_init", Blame::Communicator(comm), || unsafe {
         running()?;
-        calls::p2p::send::send_init(
+        calls::p2p::send::send_init::<BUFFERS>(
             Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
             Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
             Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).of_message(count == 0).take()?,
@@ -701,12 +701,12 @@ unsafe extern "C-unwind" fn rsend_init(buf: Pointer, count: i32, datatype: RawHa
     })
 }
 
-hooked!(muster_rsend_init_c = rsend_init_c, "MPI_Rsend_init_c", Rsend, Persistent, [Word, Count, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
+hooked!(muster_rsend_init_c = rsend_init_c::<true> | rsend_init_c::<false>, "MPI_Rsend_init_c", Rsend, Persistent, [Word, Count, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
 #[unsafe(link_section = ".text.muster_rsend_init_c")]
-unsafe extern "C-unwind" fn rsend_init_c(buf: Pointer, count: i64, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
+unsafe extern "C-unwind" fn rsend_init_c<const BUFFERS: bool>(buf: Pointer, count: i64, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Rsend_init_c", Blame::Communicator(comm), || unsafe {
         running()?;
-        calls::p2p::send::send_init(
+        calls::p2p::send::send_init::<BUFFERS>(
             Address::new(buf, &Param("buf", &kind::INT, true)).take()?,
             Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
             Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).of_message(count == 0).take()?,
@@ -718,12 +718,12 @@ unsafe extern "C-unwind" fn rsend_init_c(buf: Pointer, count: i64, datatype: Raw
     })
 }
 
-hooked!(muster_send = send, "MPI_Send", Send, Blocking, [Word, Int, Handle(Of::Datatype), Int, Int, Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5)]);
+hooked!(muster_send = send::<true> | send::<false>, "MPI_Send", Send, Blocking, [Word, Int, Handle(Of::Datatype), Int, Int, Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5)]);
 #[unsafe(link_section = ".text.muster_send")]
-unsafe extern "C-unwind" fn send(buf: Pointer, count: i32, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle) -> i32 {
+unsafe extern "C-unwind" fn send<const BUFFERS: bool>(buf: Pointer, count: i32, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle) -> i32 {
     enter(&"MPI_Send", Blame::Communicator(comm), || unsafe {
         running()?;
-        calls::p2p::send::send(
+        calls::p2p::send::send::<BUFFERS>(
             Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
             Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
             Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).of_message(count == 0).take()?,
@@ -734,12 +734,12 @@ unsafe extern "C-unwind" fn send(buf: Pointer, count: i32, datatype: RawHandle, 
     })
 }
 
-hooked!(muster_send_c = send_c, "MPI_Send_c", Send, Blocking, [Word, Count, Handle(Of::Datatype), Int, Int, Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5)]);
+hooked!(muster_send_c = send_c::<true> | send_c::<false>, "MPI_Send_c", Send, Blocking, [Word, Count, Handle(Of::Datatype), Int, Int, Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5)]);
 #[unsafe(link_section = ".text.muster_send_c")]
-unsafe extern "C-unwind" fn send_c(buf: Pointer, count: i64, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle) -> i32 {
+unsafe extern "C-unwind" fn send_c<const BUFFERS: bool>(buf: Pointer, count: i64, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle) -> i32 {
     enter(&"MPI_Send_c", Blame::Communicator(comm), || unsafe {
         running()?;
-        calls::p2p::send::send(
+        calls::p2p::send::send::<BUFFERS>(
             Address::new(buf, &Param("buf", &kind::INT, true)).take()?,
             Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
             Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).of_message(count == 0).take()?,
@@ -750,12 +750,12 @@ unsafe extern "C-unwind" fn send_c(buf: Pointer, count: i64, datatype: RawHandle
     })
 }
 
-hooked!(muster_send_init = send_init, "MPI_Send_init", Send, Persistent, [Word, Int, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
+hooked!(muster_send_init = send_init::<true> | send_init::<false>, "MPI_Send_init", Send, Persistent, [Word, Int, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
 #[unsafe(link_section = ".text.muster_send_init")]
-unsafe extern "C-unwind" fn send_init(buf: Pointer, count: i32, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
+unsafe extern "C-unwind" fn send_init<const BUFFERS: bool>(buf: Pointer, count: i32, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Send_init", Blame::Communicator(comm), || unsafe {
         running()?;
-        calls::p2p::send::send_init(
+        calls::p2p::send::send_init::<BUFFERS>(
             Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
             Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
             Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).of_message(count == 0).take()?,
@@ -767,12 +767,12 @@ unsafe extern "C-unwind" fn send_init(buf: Pointer, count: i32, datatype: RawHan
     })
 }
 
-hooked!(muster_send_init_c = send_init_c, "MPI_Send_init_c", Send, Persistent, [Word, Count, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
+hooked!(muster_send_init_c = send_init_c::<true> | send_init_c::<false>, "MPI_Send_init_c", Send, Persistent, [Word, Count, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
 #[unsafe(link_section = ".text.muster_send_init_c")]
-unsafe extern "C-unwind" fn send_init_c(buf: Pointer, count: i64, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
+unsafe extern "C-unwind" fn send_init_c<const BUFFERS: bool>(buf: Pointer, count: i64, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Send_init_c", Blame::Communicator(comm), || unsafe {
         running()?;
-        calls::p2p::send::send_init(
+        calls::p2p::send::send_init::<BUFFERS>(
             Address::new(buf, &Param("buf", &kind::INT, true)).take()?,
             Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
             Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).of_message(count == 0).take()?,
@@ -784,12 +784,12 @@ unsafe extern "C-unwind" fn send_init_c(buf: Pointer, count: i64, datatype: RawH
     })
 }
 
-hooked!(muster_sendrecv = sendrecv, "MPI_Sendrecv", Sendrecv, Blocking, [Word, Int, Handle(Of::Datatype), Int, Int, Word, Int, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), Word], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Buffer(In), 5), (Role::Count(In), 6), (Role::Datatype(In), 7), (Role::Peer(In), 8), (Role::Tag(In), 9), (Role::Comm, 10), (Role::Status, 11)]);
+hooked!(muster_sendrecv = sendrecv::<true> | sendrecv::<false>, "MPI_Sendrecv", Sendrecv, Blocking, [Word, Int, Handle(Of::Datatype), Int, Int, Word, Int, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), Word], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Buffer(In), 5), (Role::Count(In), 6), (Role::Datatype(In), 7), (Role::Peer(In), 8), (Role::Tag(In), 9), (Role::Comm, 10), (Role::Status, 11)]);
 #[unsafe(link_section = ".text.muster_sendrecv")]
-unsafe extern "C-unwind" fn sendrecv(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, dest: i32, sendtag: i32, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, source: i32, recvtag: i32, comm: RawHandle, status: Pointer) -> i32 {
+unsafe extern "C-unwind" fn sendrecv<const BUFFERS: bool>(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, dest: i32, sendtag: i32, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, source: i32, recvtag: i32, comm: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_Sendrecv", Blame::Communicator(comm), || unsafe {
         running()?;
-        calls::p2p::exchange::sendrecv(
+        calls::p2p::exchange::sendrecv::<BUFFERS>(
             Address::new(sendbuf, &Param("sendbuf", &kind::INT, false)).take()?,
             Int::new(sendcount, &Param("sendcount", &kind::COUNT, false)).take()?,
             Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, false)).of_message(sendcount == 0).take()?,
@@ -806,12 +806,12 @@ unsafe extern "C-unwind" fn sendrecv(sendbuf: Pointer, sendcount: i32, sendtype:
     })
 }
 
-hooked!(muster_sendrecv_c = sendrecv_c, "MPI_Sendrecv_c", Sendrecv, Blocking, [Word, Count, Handle(Of::Datatype), Int, Int, Word, Count, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), Word], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Buffer(In), 5), (Role::Count(In), 6), (Role::Datatype(In), 7), (Role::Peer(In), 8), (Role::Tag(In), 9), (Role::Comm, 10), (Role::Status, 11)]);
+hooked!(muster_sendrecv_c = sendrecv_c::<true> | sendrecv_c::<false>, "MPI_Sendrecv_c", Sendrecv, Blocking, [Word, Count, Handle(Of::Datatype), Int, Int, Word, Count, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), Word], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Buffer(In), 5), (Role::Count(In), 6), (Role::Datatype(In), 7), (Role::Peer(In), 8), (Role::Tag(In), 9), (Role::Comm, 10), (Role::Status, 11)]);
 #[unsafe(link_section = ".text.muster_sendrecv_c")]
-unsafe extern "C-unwind" fn sendrecv_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, dest: i32, sendtag: i32, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, source: i32, recvtag: i32, comm: RawHandle, status: Pointer) -> i32 {
+unsafe extern "C-unwind" fn sendrecv_c<const BUFFERS: bool>(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, dest: i32, sendtag: i32, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, source: i32, recvtag: i32, comm: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_Sendrecv_c", Blame::Communicator(comm), || unsafe {
         running()?;
-        calls::p2p::exchange::sendrecv(
+        calls::p2p::exchange::sendrecv::<BUFFERS>(
             Address::new(sendbuf, &Param("sendbuf", &kind::INT, true)).take()?,
             Int::new(sendcount, &Param("sendcount", &kind::COUNT, true)).take()?,
             Handle::<Type>::new(sendtype, &Param("sendtype", &kind::INT, true)).of_message(sendcount == 0).take()?,
@@ -828,12 +828,12 @@ unsafe extern "C-unwind" fn sendrecv_c(sendbuf: Pointer, sendcount: i64, sendtyp
     })
 }
 
-hooked!(muster_sendrecv_replace = sendrecv_replace, "MPI_Sendrecv_replace", Sendrecv, Blocking, [Word, Int, Handle(Of::Datatype), Int, Int, Int, Int, Handle(Of::Comm), Word], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 0), (Role::Count(In), 1), (Role::Datatype(In), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Peer(In), 5), (Role::Tag(In), 6), (Role::Comm, 7), (Role::Status, 8)]);
+hooked!(muster_sendrecv_replace = sendrecv_replace::<true> | sendrecv_replace::<false>, "MPI_Sendrecv_replace", Sendrecv, Blocking, [Word, Int, Handle(Of::Datatype), Int, Int, Int, Int, Handle(Of::Comm), Word], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 0), (Role::Count(In), 1), (Role::Datatype(In), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Peer(In), 5), (Role::Tag(In), 6), (Role::Comm, 7), (Role::Status, 8)]);
 #[unsafe(link_section = ".text.muster_sendrecv_replace")]
-unsafe extern "C-unwind" fn sendrecv_replace(buf: Pointer, count: i32, datatype: RawHandle, dest: i32, sendtag: i32, source: i32, recvtag: i32, comm: RawHandle, status: Pointer) -> i32 {
+unsafe extern "C-unwind" fn sendrecv_replace<const BUFFERS: bool>(buf: Pointer, count: i32, datatype: RawHandle, dest: i32, sendtag: i32, source: i32, recvtag: i32, comm: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_Sendrecv_replace", Blame::Communicator(comm), || unsafe {
         running()?;
-        calls::p2p::exchange::sendrecv_replace(
+        calls::p2p::exchange::sendrecv_replace::<BUFFERS>(
             Address::new(buf, &Param("buf", &kind::INT, false)).take()?,
             Int::new(count, &Param("count", &kind::COUNT, false)).take()?,
             Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, false)).of_message(count == 0).take()?,
@@ -847,12 +847,12 @@ unsafe extern "C-unwind" fn sendrecv_replace(buf: Pointer, count: i32, datatype:
     })
 }
 
-hooked!(muster_sendrecv_replace_c = sendrecv_replace_c, "MPI_Sendrecv_replace_c", Sendrecv, Blocking, [Word, Count, Handle(Of::Datatype), Int, Int, Int, Int, Handle(Of::Comm), Word], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 0), (Role::Count(In), 1), (Role::Datatype(In), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Peer(In), 5), (Role::Tag(In), 6), (Role::Comm, 7), (Role::Status, 8)]);
+hooked!(muster_sendrecv_replace_c = sendrecv_replace_c::<true> | sendrecv_replace_c::<false>, "MPI_Sendrecv_replace_c", Sendrecv, Blocking, [Word, Count, Handle(Of::Datatype), Int, Int, Int, Int, Handle(Of::Comm), Word], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 0), (Role::Count(In), 1), (Role::Datatype(In), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Peer(In), 5), (Role::Tag(In), 6), (Role::Comm, 7), (Role::Status, 8)]);
 #[unsafe(link_section = ".text.muster_sendrecv_replace_c")]
-unsafe extern "C-unwind" fn sendrecv_replace_c(buf: Pointer, count: i64, datatype: RawHandle, dest: i32, sendtag: i32, source: i32, recvtag: i32, comm: RawHandle, status: Pointer) -> i32 {
+unsafe extern "C-unwind" fn sendrecv_replace_c<const BUFFERS: bool>(buf: Pointer, count: i64, datatype: RawHandle, dest: i32, sendtag: i32, source: i32, recvtag: i32, comm: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_Sendrecv_replace_c", Blame::Communicator(comm), || unsafe {
         running()?;
-        calls::p2p::exchange::sendrecv_replace(
+        calls::p2p::exchange::sendrecv_replace::<BUFFERS>(
             Address::new(buf, &Param("buf", &kind::INT, true)).take()?,
             Int::new(count, &Param("count", &kind::COUNT, true)).take()?,
             Handle::<Type>::new(datatype, &Param("datatype", &kind::INT, true)).of_message(count == 0).take()?,

@@ -1,6 +1,9 @@
 //! Decodes a call's raw arguments, each when a tool asks for it.
 
+use std::sync::LazyLock;
+
 use muster_coll::topology::Neighbors;
+use muster_datatype::{Datatype, Primitive};
 use muster_engine::{Comm, Group, Status};
 use muster_hook::{Arguments, Binding, Block, Integer, Key, Kind, Rank, Side};
 
@@ -11,13 +14,14 @@ use super::{
 };
 use crate::{
     abi::{RawHandle, Sentinel},
-    objects::request,
+    objects::{request, table},
     prelude::*,
 };
 
 /// A call from C. Pointers among its arguments are followed as far as the call itself would.
 pub struct Raw {
     pub entry: &'static Entry,
+    body: *const (),
     pub words: [usize; WORDS],
     /// What it has returned, once it has run.
     pub code: i32,
@@ -32,7 +36,14 @@ impl Raw {
     pub unsafe fn new(entry: &'static Entry, frame: Frame) -> Self {
         // SAFETY: the caller's promise.
         let words = unsafe { frame.words(entry.words.into()) };
-        Self { entry, words, code: 0, has_run: false, completion: Completion::new() }
+        Self {
+            entry,
+            body: entry.body,
+            words,
+            code: 0,
+            has_run: false,
+            completion: Completion::new(),
+        }
     }
 
     #[inline(always)]
@@ -164,6 +175,11 @@ impl Arguments for Raw {
         self.is_array(Role::Count(side))
     }
 
+    fn has_one_buffer(&self) -> bool {
+        let [out, into] = [Side::Out, Side::In].map(|side| self.entry.place(Role::Buffer(side)));
+        out.is_some() && out == into
+    }
+
     fn block(&self, side: Side, index: u32) -> Option<Block<'_>> {
         let start = if side == Side::Target { 0 } else { self.word(Role::Buffer(side))? };
         let is_reduce_scatter = self.entry.function.kind == Kind::ReduceScatter;
@@ -174,9 +190,10 @@ impl Arguments for Raw {
         };
         let count =
             count.checked_mul(self.number(Role::Partitions, 0).unwrap_or(1).try_into().ok()?)?;
-        if count == 0 && self.is_array(Role::Datatype(side)) {
-            // The call does not look at that block's datatype.
-            return None;
+        if count == 0 {
+            // The call may not look at that block's datatype.
+            static BYTE: LazyLock<Datatype> = LazyLock::new(|| Primitive::Byte.into());
+            return Some(Block { address: start as *mut u8, count, datatype: &BYTE });
         }
         let datatype = &self.object::<Type>(Role::Datatype(side), index as usize)?.engine;
         let offset = match self.entry.place(Role::Displacements(side)) {
@@ -239,14 +256,29 @@ impl Arguments for Raw {
     fn completed(&self, each: &mut dyn FnMut(Key, &Status)) {
         self.each_completed(each);
     }
+
+    fn handles(&self, each: &mut dyn FnMut(muster_hook::Handle)) {
+        self.each_handle(each);
+    }
+
+    fn is_held(&self, id: u32) -> bool {
+        super::objects::is_held(id)
+    }
 }
 
 impl Binding for Raw {
     fn run(&mut self) -> bool {
         self.prepare_completion();
         // SAFETY: these are the program's arguments, but for room for statuses that it ignores.
-        self.code = unsafe { stub::call(self.entry.body, &self.words) };
+        self.code = unsafe { stub::call(self.body, &self.words) };
         self.has_run = true;
+        if table::delays_reuse() {
+            self.make_request_an_object();
+        }
         self.has_succeeded()
+    }
+
+    fn forbid_buffering(&mut self) {
+        self.body = self.entry.unbuffered;
     }
 }

@@ -9,7 +9,10 @@ use smallvec::SmallVec;
 use super::{arguments::Raw, entry::Role};
 use crate::{
     abi::{self, RawStatus, Sentinel},
-    objects::request::{self, Direct},
+    objects::{
+        request::{self, Direct},
+        table,
+    },
     prelude::*,
 };
 
@@ -20,6 +23,8 @@ type Room = MaybeUninit<[u64; 4]>;
 pub struct Completion {
     /// The id of each request that was active, or else the null one.
     active: SmallVec<[u32; 8]>,
+    /// The active requests that are objects. Fortran's copies of their buffers last as long.
+    objects: Vec<Obj<Request>>,
     /// Its capacity stands in for statuses that the program ignores.
     statuses: SmallVec<[Room; 4]>,
 }
@@ -27,7 +32,7 @@ pub struct Completion {
 impl Completion {
     #[inline]
     pub fn new() -> Self {
-        Self { active: SmallVec::new(), statuses: SmallVec::new() }
+        Self { active: SmallVec::new(), objects: Vec::new(), statuses: SmallVec::new() }
     }
 }
 
@@ -58,8 +63,11 @@ impl Raw {
         if kind.completes() {
             let keep = |id| if is_active(id) { id } else { handles::REQUEST_NULL };
             self.completion.active = self.request_ids().map(keep).collect();
+            if table::delays_reuse() {
+                self.completion.objects = self.request_ids().filter_map(Obj::from_id).collect();
+            }
         }
-        let Completion { active, statuses } = &mut self.completion;
+        let Completion { active, statuses, .. } = &mut self.completion;
         if self.words[place] == Sentinel::StatusIgnore.address() {
             statuses.reserve(active.len());
             self.words[place] = statuses.as_mut_ptr() as usize;

@@ -102,6 +102,8 @@ impl Role {
 pub struct Entry {
     pub function: Function,
     pub body: *const (),
+    /// A body whose send waits for its receive.
+    pub unbuffered: *const (),
     /// How many words its arguments take.
     pub words: u8,
     /// The parameter that begins at each word.
@@ -110,20 +112,21 @@ pub struct Entry {
     places: [u8; Role::ALL],
 }
 
-// SAFETY: the pointer is a function's.
+// SAFETY: the pointers are functions'.
 unsafe impl Sync for Entry {}
 
 impl Entry {
     /// `roles` has the number of the parameter with each role.
     pub const fn new(
         function: Function,
-        body: *const (),
+        [body, unbuffered]: [*const (); 2],
         parameters: &[Parameter],
         mut roles: &[(Role, usize)],
     ) -> Self {
         let mut entry = Self {
             function,
             body,
+            unbuffered,
             words: 0,
             parameters: [Parameter::Word; _],
             places: [u8::MAX; _],

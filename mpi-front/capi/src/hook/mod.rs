@@ -6,6 +6,7 @@
 mod arguments;
 mod completion;
 pub mod entry;
+mod objects;
 pub mod stub;
 mod thread_sanitizer;
 
@@ -16,14 +17,16 @@ use entry::Entry;
 use muster_hook::Caller;
 use stub::Frame;
 
-use crate::{entry::PanicGuard, prelude::*};
+use crate::{entry::PanicGuard, objects::table, prelude::*};
 
 /// Every stub reads it.
 pub static IS_ON: AtomicBool = AtomicBool::new(false);
 
 /// Starts the tools that the settings ask for.
 pub fn start() {
-    IS_ON.store(muster_hook::start(|| [thread_sanitizer::tool()]), Ordering::Release);
+    let choose =
+        || [thread_sanitizer::tool(), muster_check::start().inspect(|_| table::delay_reuse())];
+    IS_ON.store(muster_hook::start(choose), Ordering::Release);
 }
 
 /// Keeps further calls from the tools, and says whether they have been getting them.

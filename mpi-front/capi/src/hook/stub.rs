@@ -197,9 +197,13 @@ cfg_select! {
 
 pub(crate) use stub;
 
-/// Defines the entry point `$symbol`, which is `$body` behind the hook.
+/// Defines the entry point `$symbol`, which is `$body` behind the hook. `$unbuffered` is the same,
+/// but for a send that waits for its receive.
 macro_rules! hooked {
-    ($symbol:ident = $body:ident, $name:literal, $kind:ident, $form:ident, $parameters:expr, $roles:expr) => {
+    ($symbol:ident = $body:path, $($rest:tt)*) => {
+        hooked!($symbol = $body | $body, $($rest)*);
+    };
+    ($symbol:ident = $body:path | $unbuffered:path, $name:literal, $kind:ident, $form:ident, $parameters:expr, $roles:expr) => {
         const _: () = {
             use muster_hook::{Form, Function, Kind};
             #[allow(unused_imports)]
@@ -207,7 +211,7 @@ macro_rules! hooked {
 
             static ENTRY: Entry = Entry::new(
                 Function { name: $name, kind: Kind::$kind, form: Form::$form },
-                $body as *const (),
+                [$body as *const (), $unbuffered as *const ()],
                 &$parameters,
                 &$roles,
             );

@@ -138,5 +138,6 @@ fn end_job(function: &str, code: i32) -> ! {
         text if text.is_empty() => format!("{function}: error code {code}"),
         text => format!("{function}: error code {code}: {text}"),
     };
+    let message = message + &muster_hook::explain();
     engine::abort(class.unwrap_or_else(|| abi::error_code(ErrorClass::Other)), &message)
 }

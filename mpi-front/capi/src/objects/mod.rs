@@ -16,7 +16,7 @@ mod ordered_map;
 pub mod request;
 pub mod send_buffer;
 pub mod session;
-mod table;
+pub mod table;
 pub mod window;
 
 pub(crate) use table::object;

@@ -5,11 +5,12 @@
 
 use std::{
     cell::UnsafeCell,
+    collections::VecDeque,
     mem::{ManuallyDrop, MaybeUninit},
     ops::Deref,
     sync::{
         Mutex, OnceLock,
-        atomic::{AtomicPtr, AtomicU64, Ordering},
+        atomic::{AtomicBool, AtomicPtr, AtomicU64, Ordering},
     },
 };
 
@@ -79,6 +80,21 @@ impl<T> Slot<T> {
     }
 }
 
+/// After [`delay_reuse`], a slot stays empty until so many others of its kind have been freed.
+const REUSE_DELAY: usize = 4096;
+
+static DELAYS_REUSE: AtomicBool = AtomicBool::new(false);
+
+/// Keeps a stale handle from naming the next object, for the checker.
+pub fn delay_reuse() {
+    DELAYS_REUSE.store(true, Ordering::Relaxed);
+}
+
+#[inline]
+pub fn delays_reuse() -> bool {
+    DELAYS_REUSE.load(Ordering::Relaxed)
+}
+
 /// Chunk `n` has `FIRST_CHUNK << n` slots.
 const FIRST_CHUNK: u32 = 16;
 const CHUNKS: usize = (INDEX_BITS - FIRST_CHUNK.ilog2()) as usize;
@@ -101,7 +117,7 @@ pub struct Table<T: 'static> {
 }
 
 struct Vacancies {
-    freed: Vec<u32>,
+    freed: VecDeque<u32>,
     /// The first index that has never been used.
     next: u32,
 }
@@ -112,7 +128,7 @@ impl<T: Object> Table<T> {
             recent: [const { AtomicPtr::new(std::ptr::null_mut()) }; _],
             predefined: [const { OnceLock::new() }; _],
             chunks: [const { OnceLock::new() }; _],
-            vacancies: Mutex::new(Vacancies { freed: Vec::new(), next: 0 }),
+            vacancies: Mutex::new(Vacancies { freed: VecDeque::new(), next: 0 }),
         }
     }
 
@@ -167,7 +183,12 @@ impl<T: Object> Table<T> {
         let full =
             || Error::new(ErrorClass::NoMem, format!("every {} handle is in use", T::KIND.noun()));
         let mut vacancies = lock(&self.vacancies);
-        if let Some(index) = vacancies.freed.pop() {
+        let reused = match delays_reuse() {
+            true if vacancies.freed.len() <= REUSE_DELAY => None,
+            true => vacancies.freed.pop_front(),
+            false => vacancies.freed.pop_back(),
+        };
+        if let Some(index) = reused {
             return self.slot(index).ok_or_else(full);
         }
         let index = vacancies.next;
@@ -304,7 +325,7 @@ impl<T: Object> Obj<T> {
     fn vacate(&mut self) -> T {
         // SAFETY: this was the last reference, and no lookup revives a slot that has none.
         let value = unsafe { self.0.value.get().read().assume_init() };
-        lock(&T::table().vacancies).freed.push(self.0.id - T::KIND.first_user_id());
+        lock(&T::table().vacancies).freed.push_back(self.0.id - T::KIND.first_user_id());
         value
     }
 }

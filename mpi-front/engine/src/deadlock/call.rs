@@ -37,7 +37,27 @@ static FAVOURED_THREAD: AtomicUsize = AtomicUsize::new(0);
 static FAVOURED: SharedCall = SharedCall::new();
 static LATEST: SharedCall = SharedCall::new();
 
+/// Words that follow the name of a call in reports. They are made only for a report, under the
+/// engine's lock, so `spell` must not use the engine.
+#[derive(Clone, Copy, Debug)]
+pub struct Annotation {
+    /// Makes the words from `data`.
+    pub spell: fn([u32; 2]) -> String,
+    /// Whatever `spell` needs.
+    pub data: [u32; 2],
+}
+
+/// Sets the annotation of this thread's calls, and gives the one that it had.
+pub fn annotate(annotation: Option<Annotation>) -> Option<Annotation> {
+    ANNOTATION.replace(annotation)
+}
+
+pub(super) fn current_annotation() -> Option<Annotation> {
+    ANNOTATION.get()
+}
+
 thread_local! {
+    static ANNOTATION: Cell<Option<Annotation>> = const { Cell::new(None) };
     static OWN: Cell<Call> = const { Cell::new(&UNKNOWN) };
 }
 

@@ -118,10 +118,10 @@ pub(super) fn describe(engine: &Engine, waiters: &[Waiter]) -> RankState {
     for waiter in waiters {
         match waiter.wait.filter(is_relevant) {
             Some(wait) => {
-                clauses.push(clause(waiter.call, &[wait]));
+                clauses.push(clause(&waiter.spell_call(), &[wait]));
                 waits.push(wait);
             }
-            None => other_calls.push(*waiter.call),
+            None => other_calls.push(waiter.spell_call()),
         }
     }
     if !other_calls.is_empty() {

@@ -9,8 +9,8 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 pub(crate) use call::favour_this_thread;
-use call::{Call, latest_call};
-pub use call::{current_call, enter};
+pub use call::{Annotation, annotate, current_call, enter};
+use call::{Call, current_annotation, latest_call};
 use describe::Wait;
 use muster_transport::Peer;
 use waves::{Tally, Waves};
@@ -45,6 +45,19 @@ pub fn disregard_other_threads() {
         .store(os::thread_count().map_or(0, |count| count.saturating_sub(1)), Ordering::Relaxed);
 }
 
+/// Whether a deadlock would be reported if this thread blocked now, as far as this rank can tell.
+/// It may take a few system calls.
+pub fn detects_deadlock() -> bool {
+    let allows_threads = HAS_THREADS.load(Ordering::Relaxed)
+        || HAS_SESSIONS.load(Ordering::Relaxed)
+        || LOCK.is_shared();
+    // This thread and the helper.
+    let known_threads = IGNORED_THREADS.load(Ordering::Relaxed) + 2;
+    process::process().settings.deadlock
+        && !process::has_connected_processes()
+        && (!allows_threads || os::thread_count() == Some(known_threads))
+}
+
 /// While this lives, no deadlock is reported.
 #[derive(Debug)]
 #[must_use]
@@ -67,8 +80,16 @@ impl Drop for ExpectingConnections {
 struct Waiter {
     thread: usize,
     call: Call,
+    annotation: Option<Annotation>,
     wait: Option<Wait>,
     state: WaitState,
+}
+
+impl Waiter {
+    fn spell_call(&self) -> String {
+        let words = self.annotation.map(|it| (it.spell)(it.data));
+        format!("{}{}", self.call, words.unwrap_or_default())
+    }
 }
 
 /// Follows this rank's sleeping threads, and takes part in the waves while all are blocked.
@@ -92,7 +113,8 @@ impl Observer for Detector {
             Subject::Message(pattern) => Some(Wait::message(pattern)),
             Subject::Unknown => None,
         };
-        self.waiters.push(Waiter { thread: os::thread_id(), call: current_call(), wait, state });
+        let (call, annotation) = (current_call(), current_annotation());
+        self.waiters.push(Waiter { thread: os::thread_id(), call, annotation, wait, state });
         if self.is_on && quiet.is_some_and(|quiet| quiet >= QUIET_TIME) {
             self.step(engine);
         }

@@ -17,8 +17,8 @@ use muster_rte::{Client, Job};
 use muster_transport::Peer;
 use muster_transport::shm::Node;
 use peer_table::PeerTable;
-pub(crate) use peer_table::{count_connections, decode_name, encode_name, has_connected_processes};
-pub use peer_table::{introduce, name_of, peer_named};
+pub(crate) use peer_table::{count_connections, decode_name, encode_name};
+pub use peer_table::{has_connected_processes, introduce, name_of, peer_named};
 
 /// Set as soon as the launcher answers, so that the rest of the start can abort.
 pub(crate) static CLIENT: OnceLock<Client> = OnceLock::new();

@@ -158,7 +158,8 @@ pub(crate) fn decode_name(bytes: &[u8; NAME_BYTES]) -> ProcessName {
     ProcessName { job: u64::from(high) << 32 | u64::from(low), rank }
 }
 
-pub(crate) fn has_connected_processes() -> bool {
+/// Whether this process has ever been introduced to one of another job.
+pub fn has_connected_processes() -> bool {
     HAS_CONNECTED_PROCESSES.load(Ordering::Relaxed)
 }
 

@@ -13,6 +13,7 @@ use std::sync::{LazyLock, Mutex, OnceLock, PoisonError};
 use hashbrown::HashMap;
 pub use source::Source;
 use wrapper::Wrapper;
+pub use wrapper::peek;
 
 /// What a binding knows of the code that has called it.
 #[derive(Clone, Copy, Debug)]

@@ -52,11 +52,11 @@ impl Wrapper {
     }
 }
 
-/// Reads a word of another function's frame, which Rust may not do and a sanitizer would report.
+/// Reads a word that is not the caller's, which Rust may not do and a sanitizer would report.
 ///
 /// # Safety
 /// `place` is mapped.
-unsafe fn peek(place: usize) -> usize {
+pub unsafe fn peek(place: usize) -> usize {
     let word;
     // SAFETY: the caller's promise.
     unsafe {

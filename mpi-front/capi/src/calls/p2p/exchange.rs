@@ -1,8 +1,6 @@
 //! A send and a receive in one call.
 
-use engine::Mode;
-
-use super::{Incoming, Outgoing};
+use super::{Incoming, Outgoing, standard_mode};
 use crate::prelude::*;
 
 fn finish(
@@ -31,7 +29,7 @@ fn detach(
     request.start_direct(both, &comm);
 }
 
-pub fn sendrecv(
+pub fn sendrecv<const BUFFERS: bool>(
     sendbuf: Address,
     sendcount: u64,
     sendtype: Obj<Type>,
@@ -47,10 +45,10 @@ pub fn sendrecv(
 ) -> Result<()> {
     let outgoing = Outgoing::new(sendbuf.buffer(sendcount, &sendtype)?, dest, sendtag, &comm)?;
     let incoming = Incoming::new(recvbuf.buffer(recvcount, &recvtype)?, source, recvtag, &comm)?;
-    finish(outgoing.start(&comm, Mode::Standard), incoming, &comm, status)
+    finish(outgoing.start(&comm, standard_mode(BUFFERS)), incoming, &comm, status)
 }
 
-pub fn isendrecv(
+pub fn isendrecv<const BUFFERS: bool>(
     sendbuf: Address,
     sendcount: u64,
     sendtype: Obj<Type>,
@@ -66,11 +64,11 @@ pub fn isendrecv(
 ) -> Result<()> {
     let outgoing = Outgoing::new(sendbuf.buffer(sendcount, &sendtype)?, dest, sendtag, &comm)?;
     let incoming = Incoming::new(recvbuf.buffer(recvcount, &recvtype)?, source, recvtag, &comm)?;
-    detach(outgoing.start(&comm, Mode::Standard), incoming, comm, request);
+    detach(outgoing.start(&comm, standard_mode(BUFFERS)), incoming, comm, request);
     Ok(())
 }
 
-pub fn sendrecv_replace(
+pub fn sendrecv_replace<const BUFFERS: bool>(
     buf: Address,
     count: u64,
     datatype: Obj<Type>,
@@ -83,10 +81,15 @@ pub fn sendrecv_replace(
 ) -> Result<()> {
     let outgoing = Outgoing::new(buf.buffer(count, &datatype)?, dest, sendtag, &comm)?;
     let incoming = Incoming::new(outgoing.data.clone(), source, recvtag, &comm)?;
-    finish(outgoing.start_replaced(&incoming, &comm)?, incoming, &comm, status)
+    finish(
+        outgoing.start_replaced(&incoming, &comm, standard_mode(BUFFERS))?,
+        incoming,
+        &comm,
+        status,
+    )
 }
 
-pub fn isendrecv_replace(
+pub fn isendrecv_replace<const BUFFERS: bool>(
     buf: Address,
     count: u64,
     datatype: Obj<Type>,
@@ -99,6 +102,11 @@ pub fn isendrecv_replace(
 ) -> Result<()> {
     let outgoing = Outgoing::new(buf.buffer(count, &datatype)?, dest, sendtag, &comm)?;
     let incoming = Incoming::new(outgoing.data.clone(), source, recvtag, &comm)?;
-    detach(outgoing.start_replaced(&incoming, &comm)?, incoming, comm, request);
+    detach(
+        outgoing.start_replaced(&incoming, &comm, standard_mode(BUFFERS))?,
+        incoming,
+        comm,
+        request,
+    );
     Ok(())
 }

@@ -24,6 +24,11 @@ fn channel(comm: &Communicator) -> Channel<'_> {
     comm.engine.channel(Plane::User)
 }
 
+/// The mode of a standard send, which buffers unless the checker forbids it.
+const fn standard_mode(buffers: bool) -> Mode {
+    if buffers { Mode::Standard } else { Mode::Synchronous }
+}
+
 /// The checked arguments of a send. The commonest calls lend the buffer: to move one that has
 /// just been written stalls the processor.
 struct Outgoing<B = Buffer> {
@@ -48,10 +53,17 @@ impl<B: Borrow<Buffer>> Outgoing<B> {
     }
 
     /// Sends data that `incoming` is going to replace, and hence from a copy.
-    fn start_replaced(&self, incoming: &Incoming, comm: &Communicator) -> Result<engine::Request> {
+    fn start_replaced(
+        &self,
+        incoming: &Incoming,
+        comm: &Communicator,
+        mode: Mode,
+    ) -> Result<engine::Request> {
         Ok(match self.to.filter(|_| incoming.pattern.is_some()) {
-            Some(to) => channel(comm).send_vec(self.data.borrow().try_to_vec()?, to, self.tag),
-            None => self.start(comm, Mode::Standard),
+            Some(to) => {
+                channel(comm).send_vec_in(mode, self.data.borrow().try_to_vec()?, to, self.tag)
+            }
+            None => self.start(comm, mode),
         })
     }
 }

@@ -4,7 +4,7 @@ use std::borrow::Borrow;
 
 use engine::{Buffer, Mode};
 
-use super::{Outgoing, channel};
+use super::{Outgoing, channel, standard_mode};
 use crate::{objects::send_buffer, prelude::*};
 
 /// Copies the message into the communicator's buffer, else its session's, else the process's.
@@ -26,7 +26,6 @@ enum Style {
     Buffered,
 }
 
-const STANDARD: Style = Style::Plain(Mode::Standard);
 const SYNCHRONOUS: Style = Style::Plain(Mode::Synchronous);
 
 impl Style {
@@ -82,7 +81,7 @@ impl Style {
 }
 
 #[inline(always)]
-pub fn send(
+pub fn send<const BUFFERS: bool>(
     buf: Address,
     count: u64,
     datatype: Lent<Type>,
@@ -90,11 +89,11 @@ pub fn send(
     tag: Int,
     comm: Obj<Communicator>,
 ) -> Result<()> {
-    STANDARD.blocking(&buf.buffer(count, &datatype)?, dest, tag, &comm)
+    Style::Plain(standard_mode(BUFFERS)).blocking(&buf.buffer(count, &datatype)?, dest, tag, &comm)
 }
 
 #[inline(always)]
-pub fn isend(
+pub fn isend<const BUFFERS: bool>(
     buf: Address,
     count: u64,
     datatype: Lent<Type>,
@@ -103,10 +102,16 @@ pub fn isend(
     comm: Lent<Communicator>,
     request: OutHandle<Request>,
 ) -> Result<()> {
-    STANDARD.nonblocking(&buf.buffer(count, &datatype)?, dest, tag, &comm, request)
+    Style::Plain(standard_mode(BUFFERS)).nonblocking(
+        &buf.buffer(count, &datatype)?,
+        dest,
+        tag,
+        &comm,
+        request,
+    )
 }
 
-pub fn send_init(
+pub fn send_init<const BUFFERS: bool>(
     buf: Address,
     count: u64,
     datatype: Obj<Type>,
@@ -115,7 +120,13 @@ pub fn send_init(
     comm: Obj<Communicator>,
     request: OutHandle<Request>,
 ) -> Result<()> {
-    STANDARD.persistent(buf.buffer(count, &datatype)?, dest, tag, comm, request)
+    Style::Plain(standard_mode(BUFFERS)).persistent(
+        buf.buffer(count, &datatype)?,
+        dest,
+        tag,
+        comm,
+        request,
+    )
 }
 
 pub fn ssend(
