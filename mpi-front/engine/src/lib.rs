@@ -57,6 +57,6 @@ pub use progress::{
 pub use protocol::{CACHE_BYTES, CALL_LIMIT, Counters, Mode, Responder};
 pub use request::{Completer, Request, RequestId, spawn, spawn_foreground};
 pub use slots::{SlotCall, SlotGroup, socket_and_cache};
-pub use stacks::follow_rust_runtime;
+pub use stacks::{demangle, follow_rust_runtime};
 pub use status::Status;
 pub use watch::{Failures, Watch, wait_for_any};

@@ -45,6 +45,10 @@ int main(int argc, char **argv)
     OK(MPI_Allreduce(MPI_IN_PLACE, in, COUNT, MPI_INT, MPI_SUM, MPI_COMM_WORLD));
     CHECK_EQ(in[COUNT - 1], size);
 
+    /* A failure reads the clock, which Valgrind provides without a vDSO. */
+    return_errors();
+    CHECK_CLASS(MPI_Send(NULL, 0, MPI_INT, size, 0, MPI_COMM_WORLD), MPI_ERR_RANK);
+
     is_racing = strcmp(mistake, "race") == 0;
     pthread_create(&thread, NULL, exchange, &tags[0]);
     exchange(&tags[1]);

@@ -11,6 +11,7 @@ mod trace;
 
 pub use crash::follow_rust_runtime;
 pub(crate) use crash::{catch_crashes, report_crash, set_reporter};
+pub use symbols::demangle;
 
 use crate::process;
 

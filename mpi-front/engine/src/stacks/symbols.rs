@@ -136,12 +136,19 @@ fn exported_name(frame: &Frame) -> Option<String> {
     }
 }
 
+/// A function's name as its source has it.
+pub fn demangle(name: backtrace::SymbolName) -> String {
+    // C++'s demangler would take a plain `f` for the type `float`.
+    let plain = name.as_str().filter(|plain| !plain.starts_with('_'));
+    plain.map_or_else(|| format!("{name:#}"), String::from)
+}
+
 /// The function at an address, after those that were inlined into it, each with its file and line.
 fn functions(frame: &Frame) -> Vec<(String, Option<String>)> {
     let mut functions = Vec::new();
     // The crate expects a return address.
     backtrace::resolve(frame.address.wrapping_add(1) as *mut c_void, |symbol| {
-        let mut name = symbol.name().map_or("??".into(), |name| format!("{name:#}"));
+        let mut name = symbol.name().map_or("??".into(), demangle);
         if name.len() > LONGEST_NAME {
             name = format!("{}...", &name[..name.floor_char_boundary(LONGEST_NAME)]);
         }
@@ -173,4 +180,11 @@ fn a_rust_program_s_stack_begins_with_its_call() {
     let lines = |names: &[&str]| names.iter().map(|name| name.to_string()).collect_vec();
     assert_eq!(without_engine(lines(&[inner, outer].concat())), outer);
     assert_eq!(without_engine(lines(&outer[1..])), outer[1..]);
+}
+
+#[test]
+fn only_mangled_names_are_demangled() {
+    let names = ["f", "_start", "_ZN4Heat4stepEi", "_ZN4heat4step17h0123456789abcdefE"];
+    let demangled = names.map(|name| demangle(backtrace::SymbolName::new(name.as_bytes())));
+    assert_eq!(demangled, ["f", "_start", "Heat::step(int)", "heat::step"]);
 }

@@ -42,7 +42,7 @@ impl Source {
             if source.file.is_none() {
                 source.file = symbol.filename().map(|path| path.display().to_string());
                 source.line = symbol.lineno();
-                source.function = symbol.name().map(|name| format!("{name:#}"));
+                source.function = symbol.name().map(muster_engine::demangle);
             }
         });
         source
