@@ -33,3 +33,5 @@ pub(crate) const BUSY: &[u8] = b"busy";
 pub(crate) const LEFT: &[u8] = b"left";
 /// The event that tells a job's ranks that one of them has ended while idle.
 pub(crate) const RANK_LEFT: Status = Status(-3101);
+/// The event that tells ranks that their job has failed, and that they are killed once they answer.
+pub(crate) const JOB_FAILED: Status = Status(-3102);

@@ -28,6 +28,7 @@ mod slots;
 mod stacks;
 mod status;
 pub mod thread_sanitizer;
+pub mod tool;
 mod watch;
 
 pub use buffer::{Buffer, Combine, Side};
@@ -49,6 +50,7 @@ pub use partitioned::{PartitionedReceive, PartitionedSend, Partitioning};
 pub use process::{
     abort, client, forced_algorithm, has_connected_processes, introduce, is_forked_child,
     is_oversubscribed, job, me, name_of, node_of, peer_named, shares_memory, transport_summary,
+    transports,
 };
 pub use progress::{
     Chore, add_chore, block_on, catch_up, counters, flush, poll_for_ranks, poll_until, progress,

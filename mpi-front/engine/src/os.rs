@@ -15,7 +15,7 @@ use crate::thread_sanitizer;
 const STACK_BYTES: usize = 2 << 20;
 
 /// The name of the threads that libraries start on the engine's behalf.
-const BORROWED_NAME: &CStr = c"muster-network";
+pub(crate) const BORROWED_NAME: &CStr = c"muster-network";
 
 /// The signals that a thread's own instructions raise. If one is blocked, no handler sees the crash.
 pub(crate) const FAULT_SIGNALS: [libc::c_int; 4] =

@@ -262,6 +262,13 @@ impl Client {
         self.muster_launcher().is_some_and(|pmix| pmix.has_rank_left.load(Ordering::Relaxed))
     }
 
+    /// Whether the launcher of a profiled job waits for [`report_state`](Self::report_state), and
+    /// then ends this rank. [`poll_event`](Self::poll_event) keeps this fresh.
+    #[doc(hidden)]
+    pub fn has_job_failed(&self) -> bool {
+        self.muster_launcher().is_some_and(|pmix| pmix.has_job_failed.load(Ordering::Relaxed))
+    }
+
     /// Asks about `rank`. It counts as needed if the launcher has not answered after `timeout`.
     pub fn presence(&self, rank: u32, timeout: Duration) -> Presence {
         let ask = |pmix: &Pmix| pmix.get(rank, PRESENCE_KEY, within(timeout)).ok();

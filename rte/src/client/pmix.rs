@@ -14,7 +14,7 @@ use super::describe::Description;
 use super::detect::PmixServer;
 use super::link::{Deadline, ServerLink, within};
 use super::{ATTACH_TIMEOUT, Error, ErrorKind, Event, Job, Result};
-use crate::extension::{LAUNCHER_KEY, RANK_LEFT, REPORT_STATE, STATE_KEY};
+use crate::extension::{JOB_FAILED, LAUNCHER_KEY, RANK_LEFT, REPORT_STATE, STATE_KEY};
 
 /// Marks the tags of requests whose replies nobody waits for.
 const UNAWAITED: u32 = 1 << 30;
@@ -25,6 +25,7 @@ pub(super) struct Pmix {
     pub is_muster: bool,
     /// Whether it has said that a rank has ended while idle.
     pub has_rank_left: AtomicBool,
+    pub has_job_failed: AtomicBool,
     identity: Proc,
     format: Format,
     index: u32,
@@ -57,9 +58,17 @@ impl Pmix {
             Err(why) => return Err(Error::other(format!("it did not admit {who}: {why}"))),
         };
         let (identity, format) = (identity.clone(), *format);
-        let (has_rank_left, requests) = Default::default();
-        let mut pmix =
-            Self { link, is_muster: false, has_rank_left, identity, format, index, requests };
+        let (has_rank_left, has_job_failed, requests) = Default::default();
+        let mut pmix = Self {
+            link,
+            is_muster: false,
+            has_rank_left,
+            has_job_failed,
+            identity,
+            format,
+            index,
+            requests,
+        };
 
         let description = pmix.describe_job(deadline)?;
         pmix.is_muster = description.has(LAUNCHER_KEY);
@@ -262,6 +271,7 @@ impl Pmix {
                     let code =
                         pmix::Event::decode(frame.payload, self.format).ok().map(|it| it.code);
                     self.has_rank_left.fetch_or(code == Some(RANK_LEFT), Ordering::Relaxed);
+                    self.has_job_failed.fetch_or(code == Some(JOB_FAILED), Ordering::Relaxed);
                     (code == Some(REPORT_STATE)).then_some(Arrival::StateQuery)
                 }
                 _ => None,

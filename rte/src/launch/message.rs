@@ -272,8 +272,10 @@ pub enum Down {
     Release {
         members: Vec<Process>,
     },
-    /// Asks what each rank is doing.
-    Survey,
+    /// Asks what each rank is doing: at a timeout, or before the ranks of a profiled job are killed.
+    Survey {
+        is_timeout: bool,
+    },
     /// Passes on the first [`Up::Left`].
     Left {
         job: u32,

@@ -26,11 +26,14 @@ mod topology;
 
 use std::ffi::OsString;
 use std::io::Write;
+use std::time::Duration;
 
 use itertools::Itertools;
 use options::Action;
 
 const USAGE_STATUS: u8 = 2;
+/// After a failure, how long ranks get to write a profile.
+const PROFILE_WAIT: Duration = Duration::from_secs(20);
 
 /// Runs `mpiexec` with these arguments (without the program's name) and returns its exit status.
 ///

@@ -105,7 +105,7 @@ impl Relay {
             Down::Reply { ticket, .. } => self.route(ticket.node, message),
             Down::Setup { .. } | Down::Beat => {}
             _ => {
-                if message == Down::Survey {
+                if matches!(message, Down::Survey { .. }) {
                     self.urgent = true;
                     self.flush_exits();
                 }

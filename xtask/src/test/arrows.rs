@@ -9,7 +9,7 @@ const BELOW_ENGINE: &[&str] =
 const ON_ENGINE: &[&str] = &["datatype", "reduce", "session", "rte", "engine", "coll"];
 const FRONT_END: &[&str] = &[
     "datatype", "reduce", "rte", "engine", "coll", "dynamic", "rma", "io", "hook", "check",
-    "derive",
+    "profile", "derive",
 ];
 
 /// The crates that a crate may use, without their `muster-`.
@@ -26,6 +26,7 @@ fn allowed(name: &str) -> Option<&'static [&'static str]> {
         "rma" => &["shm-core", "datatype", "reduce", "session", "rte", "engine", "coll"],
         "check" => &["datatype", "reduce", "rte", "engine", "coll", "rma", "hook"],
         "hook" => &["datatype", "reduce", "engine", "coll", "rma"],
+        "profile" => &["session", "rte", "transport", "engine", "hook"],
         "mpi" | "capi" | "fortran" => FRONT_END,
         _ => return None,
     })

@@ -174,7 +174,7 @@ impl Runner<'_> {
             // Each test has a module of the same name.
             let modules = tempfile::tempdir()?;
             self.fortran_compiler(test, abi)?
-                .arg("-o")
+                .args(["-g", "-o"])
                 .arg(&program)
                 .current_dir(&modules)
                 .read()?;

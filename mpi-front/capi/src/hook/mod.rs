@@ -24,8 +24,13 @@ pub static IS_ON: AtomicBool = AtomicBool::new(false);
 
 /// Starts the tools that the settings ask for.
 pub fn start() {
-    let choose =
-        || [thread_sanitizer::tool(), muster_check::start().inspect(|_| table::delay_reuse())];
+    let choose = || {
+        [
+            thread_sanitizer::tool(),
+            muster_profile::tool(),
+            muster_check::start().inspect(|_| table::delay_reuse()),
+        ]
+    };
     IS_ON.store(muster_hook::start(choose), Ordering::Release);
 }
 

@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering;
 
 use super::start::{Phase, phase};
 use super::world;
+use crate::process::ending::{self, Ending};
 use crate::process::{ATTACHED, client, peer_table, tree};
 use crate::progress::engine;
 use crate::protocol::Protocol;
@@ -20,6 +21,7 @@ pub fn stop() {
     }
     // Another job does not take part in the barrier, and may still be receiving.
     poll_until(|| !engine().protocol.is_sending_to(peer_table::is_connected));
+    ending::announce(Ending::Finalized);
     if let Phase::Running(helper) = std::mem::replace(&mut *phase, Phase::Stopped) {
         helper.stop();
     }

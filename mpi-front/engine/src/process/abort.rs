@@ -8,6 +8,7 @@ use muster_rte::client::Presence;
 use muster_session::clock;
 use muster_transport::{LinkError, Peer};
 
+use super::ending::{self, Ending};
 use super::{CLIENT, PROCESS, job, peer_table};
 use crate::os;
 use crate::protocol::Fault;
@@ -29,6 +30,7 @@ static ABORTING: OnceLock<(i32, Instant)> = OnceLock::new();
 
 /// Ends the whole job with `code`. An empty `message` stands for a plain `MPI_Abort`.
 pub fn abort(code: i32, message: &str) -> ! {
+    ending::announce(Ending::Aborted(message));
     if ABORTING.set((code, Instant::now() + ABORT_TIME)).is_err() {
         std::thread::sleep(ABORT_TIME);
         os::exit_now(ABORTING.get().map_or(code, |&(first, _)| first));

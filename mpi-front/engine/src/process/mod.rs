@@ -1,6 +1,7 @@
 //! What this process knows of its job, and how it aborts it. Nothing here needs the engine's lock.
 
 mod abort;
+pub(crate) mod ending;
 pub(crate) mod peer_table;
 mod resolver;
 pub(crate) mod tree;
@@ -100,6 +101,19 @@ pub fn is_oversubscribed() -> bool {
 /// The name of the algorithm that collectives run wherever they can, if the user has given one.
 pub fn forced_algorithm() -> Option<&'static str> {
     process().settings.algorithm.name()
+}
+
+/// The transports through which this rank reaches the others.
+pub fn transports() -> &'static str {
+    let Process { settings, local_ranks, .. } = process();
+    match (uses_shared_memory() && *local_ranks > 1, settings.transport == Transport::Ofi) {
+        _ if job().size == 1 => "none",
+        (true, _) if *local_ranks == job().size => "shared memory",
+        (true, false) => "shared memory and TCP",
+        (true, true) => "shared memory and libfabric",
+        (false, false) => "TCP",
+        (false, true) => "libfabric",
+    }
 }
 
 /// Which transports this rank uses, and why.

@@ -25,6 +25,7 @@ use super::engine::LOCK;
 use super::sleep::{HELPER_IS_PARKED, SLEEPING, Watchlist};
 use super::wait::ACTIVITY;
 use super::{engine, task};
+use crate::process::ending::{self, Ending};
 use crate::{float, os, process, stacks};
 
 /// The helper steps in once the application has made no progress for this long.
@@ -90,7 +91,7 @@ fn run(wake_up: &OwnedFd, tick: Duration) {
     let mut activity = ACTIVITY.load(Ordering::Relaxed);
     let mut last_active = Instant::now();
     let mut serving: Option<Watchlist> = None;
-    let (mut knows_of_leaving, mut needs_ticks) = (false, false);
+    let (mut knows_of_leaving, mut knows_of_failure, mut needs_ticks) = (false, false, false);
     loop {
         let launcher =
             client.descriptor().filter(|_| process::is_attached()).map(|fd| fd.as_raw_fd());
@@ -122,10 +123,15 @@ fn run(wake_up: &OwnedFd, tick: Duration) {
                     Event::LauncherLost => process::lose_launcher(),
                     Event::ReportState => {
                         let state = engine().observe(|it, engine| it.describe(engine, is_away));
+                        ending::announce(Ending::TimedOut);
                         stacks::report_with_stacks(&state);
                     }
                 }
             }
+        }
+        if client.has_job_failed() && !std::mem::replace(&mut knows_of_failure, true) {
+            ending::announce(Ending::Failed);
+            client.report_state("");
         }
         if client.has_rank_left() && !std::mem::replace(&mut knows_of_leaving, true) {
             // That ends the wait in the job's last barrier.

@@ -9,7 +9,8 @@ use crate::os;
 /// Attempts before a waiting thread offers its core to the holder.
 const SPINS: u32 = 100;
 
-pub(crate) struct Linux;
+/// The threads of a Linux process.
+pub struct Linux;
 
 // SAFETY: a thread's pointer is its own, and `membarrier` fences all running threads.
 unsafe impl Threads for Linux {

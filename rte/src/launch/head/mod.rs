@@ -22,7 +22,7 @@ use signal_hook::consts::{SIGCHLD, SIGCONT, SIGINT, SIGSTOP, SIGTSTP, SIGUSR1, S
 use super::daemons::GAVE_UP;
 use super::message::{Down, Process, Session, Stream, Up, Values};
 use super::signals::{self, Signals};
-use super::{os, pipe};
+use super::{PROFILE_WAIT, os, pipe};
 use nodes::{LocalNode, Nodes};
 pub use plan::{Plan, this_host};
 use streams::{Progress, Streams};
@@ -74,6 +74,8 @@ struct Head {
     verdict: Verdict,
     /// Ranks that have yet to say what they are doing.
     unsurveyed: HashSet<Process>,
+    /// A fatal signal, which the ranks get after the survey.
+    held_signal: Option<i32>,
     time_limit: Option<(Instant, Duration)>,
     stage: Stage,
 }
@@ -118,6 +120,7 @@ impl Head {
             input_node: None,
             verdict: Verdict::default(),
             unsurveyed: HashSet::new(),
+            held_signal: None,
             time_limit: plan.options.timeout.map(|limit| (clock::now() + limit, limit)),
             stage: Stage::Running,
             plan,
@@ -156,11 +159,20 @@ impl Head {
             .take_if(|(end, _)| now >= *end && self.running > 0 && !self.verdict.has_failed())
         {
             self.verdict.befall(Mishap::TimedOut(limit));
-            self.presume_states();
-            self.nodes.send(Down::Survey);
+            self.survey(true);
         }
         if matches!(self.stage, Stage::Running | Stage::Finishing) && self.verdict.has_failed() {
             self.stage = Stage::Failed(now);
+            // A rank answers once it has given its part of the profile.
+            if self.plan.is_profiled && self.unsurveyed.is_empty() {
+                self.survey(false);
+            }
+        }
+        if self.unsurveyed.is_empty()
+            && let Some(signal) = self.held_signal.take()
+        {
+            self.stage = Stage::Failed(now);
+            self.nodes.send(Down::Signal { signal });
         }
         match self.stage {
             Stage::Running if self.running > 0 => self.time_limit.map(|(end, _)| end),
@@ -183,10 +195,16 @@ impl Head {
         }
     }
 
+    fn survey(&mut self, is_timeout: bool) {
+        self.presume_states();
+        self.nodes.send(Down::Survey { is_timeout });
+    }
+
     /// How long after the first failure the ranks are killed.
     fn kill_delay(&self) -> Duration {
         match self.verdict.mishap() {
             _ if self.running == 0 => Duration::ZERO,
+            _ if self.plan.is_profiled && !self.unsurveyed.is_empty() => PROFILE_WAIT,
             Some(Mishap::Interrupted(_)) => GRACE,
             Some(Mishap::TimedOut(_)) if !self.verdict.stacks.are_complete() => STACKS_WAIT,
             Some(Mishap::TimedOut(_)) if !self.unsurveyed.is_empty() => SURVEY_WAIT,
@@ -198,6 +216,7 @@ impl Head {
 
     fn kill(&mut self, now: Instant) -> Instant {
         self.stage = Stage::Killed(now + NODE_WAIT);
+        self.held_signal = None;
         self.verdict.seal();
         self.nodes.children.kill();
         now + NODE_WAIT
@@ -283,7 +302,7 @@ impl Head {
     fn interrupt(&mut self, signal: i32) {
         if !self.verdict.has_failed() {
             self.verdict.befall(Mishap::Interrupted(signal));
-            self.nodes.send(Down::Signal { signal });
+            self.held_signal = Some(signal);
         }
     }
 

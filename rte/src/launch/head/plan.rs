@@ -28,6 +28,8 @@ pub struct Placed {
 pub struct Plan {
     pub options: Options,
     pub starter: Starter,
+    /// The ranks write a profile or a trace, also when the job fails.
+    pub is_profiled: bool,
     /// Each node's host.
     pub hosts: Vec<String>,
     /// Nodes by every name they go under, in lower case.
@@ -50,9 +52,9 @@ fn is_in_background() -> bool {
         .is_ok_and(|group| group != rustix::process::getpgrp())
 }
 
-/// Names a bad `MUSTER_*` value once, before every rank would.
-fn check_settings(options: &Options) -> Result<(), String> {
-    for segment in &options.segments {
+/// Each program's settings. Names a bad `MUSTER_*` value once, before every rank would.
+fn read_settings(options: &Options) -> Result<Vec<Settings>, String> {
+    let read = |segment: &Segment| {
         let given = |name: &str| {
             options.variables.iter().chain(&segment.variables).rfind(|(key, _)| key.0 == name)
         };
@@ -60,9 +62,9 @@ fn check_settings(options: &Options) -> Result<(), String> {
         Settings::read(|name| {
             given(name).map(|(_, value)| value.0.clone()).or_else(|| inherited(name))
         })
-        .map_err(|bad| bad.to_string())?;
-    }
-    Ok(())
+        .map_err(|bad| bad.to_string())
+    };
+    options.segments.iter().map(read).collect()
 }
 
 fn short_name(host: &str) -> &str {
@@ -101,7 +103,8 @@ fn slots(candidates: &[Candidate]) -> u32 {
 
 impl Plan {
     pub fn new(mut options: Options) -> Result<Plan, String> {
-        check_settings(&options)?;
+        let is_profiled =
+            read_settings(&options)?.iter().any(|it| it.profile.is_some() || it.trace.is_some());
         let allocation = allocation::find(&options.batch_systems);
         let system = allocation.as_ref().map(|allocation| allocation.system);
         let starter = options.remote.settle(system);
@@ -129,6 +132,7 @@ impl Plan {
         let segments = std::mem::take(&mut options.segments);
         let mut plan = Plan {
             starter,
+            is_profiled,
             hosts: vec![host],
             nodes: aliases,
             pool,

@@ -25,6 +25,7 @@ use mio::{Events, Interest, Poll, Token};
 use muster_session::{Directory, clock};
 use signal_hook::consts::SIGCHLD;
 
+use super::PROFILE_WAIT;
 use super::daemons::Daemons;
 use super::link::{BEAT, DaemonLink};
 use super::message::{Down, Ending, Launch, Process, Setup, Up};
@@ -59,7 +60,7 @@ const THE_SINGLETON: Process = Process { job: 0, rank: 0 };
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Stage {
     Running,
-    /// A failure has been reported.
+    /// A failure has been reported, or the head has begun its survey.
     Failed(Instant),
     Lingering(Instant),
     Killing(Instant),
@@ -248,7 +249,12 @@ impl Node {
             }
             Down::Reply { ticket, payload } => self.server.deliver(ticket, payload),
             Down::Release { members } => self.server.release(&members),
-            Down::Survey => self.server.survey(),
+            Down::Survey { is_timeout } => {
+                if matches!(self.stage, Stage::Running | Stage::Failed(_)) {
+                    self.stage = Stage::Failed(clock::now() + PROFILE_WAIT + HEAD_WAIT);
+                }
+                self.server.survey(is_timeout);
+            }
             Down::Left { job, joins } => self.server.announce_leaving(job, joins),
             Down::Signal { signal } => {
                 self.interrupted |= signals::FATAL.contains(&signal);

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use muster_pmix_wire::pmix::{Info, Key, Reply};
 
 use super::remote::RemoteGets;
-use crate::extension::{IDLE, LEFT, PRESENCE_KEY, RANK_LEFT, REPORT_STATE};
+use crate::extension::{IDLE, JOB_FAILED, LEFT, PRESENCE_KEY, RANK_LEFT, REPORT_STATE};
 use crate::launch::message::{Ending, Exit, Launch, Process, Session, Setup, Ticket, Up};
 
 /// How to reach a rank that waits for an answer.
@@ -222,14 +222,18 @@ impl Server {
     }
 
     /// Has each rank say what it is doing, or says it for those that cannot.
-    pub fn survey(&mut self) {
+    pub fn survey(&mut self, is_timeout: bool) {
         let running = self.ranks.iter().filter(|(_, rank)| !rank.exited);
         for (process, caller, joins) in
             running.map(|(&process, rank)| (process, rank.caller, rank.joins)).collect::<Vec<_>>()
         {
             let state = match caller {
                 Some(Caller::Pmix(ticket)) if !self.keep_mpi => {
-                    self.notify(process, ticket, REPORT_STATE);
+                    self.notify(
+                        process,
+                        ticket,
+                        if is_timeout { REPORT_STATE } else { JOB_FAILED },
+                    );
                     continue;
                 }
                 Some(_) => "between MPI_Init and MPI_Finalize",

@@ -1,0 +1,17 @@
+//! What a tool with a thread of its own needs of the engine.
+
+use std::io;
+
+pub use muster_shm_core::BiasedGuard;
+
+use crate::os;
+pub use crate::process::ending::{Ending, on_ending};
+pub use crate::progress::Linux;
+
+/// A lock like the engine's. A thread from [`spawn_thread`] leaves it biased.
+pub type BiasedLock<T> = muster_shm_core::BiasedLock<T, Linux>;
+
+/// Starts a thread that takes no signal, and that deadlock detection knows never to call MPI.
+pub fn spawn_thread(body: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    os::spawn_thread(&os::BORROWED_NAME.to_string_lossy(), body).map(drop)
+}
