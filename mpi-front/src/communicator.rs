@@ -4,8 +4,10 @@ use std::fmt;
 use std::marker::PhantomData;
 
 use muster_coll::Collective;
-use muster_engine::{Comm, block_on};
+use muster_engine::Comm;
 
+use crate::collective::collective;
+use crate::hook::Description;
 use crate::job::enter;
 use crate::message::check_tag;
 use crate::{Error, ErrorClass, Group, Result};
@@ -69,8 +71,14 @@ impl<Kind> Communicator<Kind> {
     }
 
     /// A communicator of the same ranks, as a library should take for itself. Collective.
+    #[track_caller]
     pub fn duplicate(&self) -> Result<Self> {
-        block_on(self.collective(&"duplicate")?.duplicate()).map(Self::new)
+        collective!(self, "duplicate", Construct, self.described(), |all| all.duplicate())
+            .map(Self::new)
+    }
+
+    pub(crate) fn described(&self) -> Description<'_> {
+        Description::on(&self.comm)
     }
 
     #[inline]
@@ -90,25 +98,33 @@ fn joined(comm: Option<Comm>) -> Communicator {
 
 impl Communicator {
     /// The ranks that pass the same `color`, ordered by `key` and then by rank. Collective.
+    #[track_caller]
     pub fn split(&self, color: usize, key: i32) -> Result<Self> {
         let color = u32::try_from(color).map_err(|_| {
             Error::new(ErrorClass::Arg, format!("color {color} does not fit in 32 bits"))
         })?;
-        block_on(self.collective(&"split")?.split(Some(color), key)).map(joined)
+        collective!(self, "split", Construct, self.described(), |all| all.split(Some(color), key))
+            .map(joined)
     }
 
     /// The ranks on the same machine as this one. Collective.
+    #[track_caller]
     pub fn split_by_node(&self) -> Result<Self> {
-        block_on(self.collective(&"split_by_node")?.split_by_node(true, 0)).map(joined)
+        collective!(self, "split_by_node", Construct, self.described(), |all| all
+            .split_by_node(true, 0))
+        .map(joined)
     }
 
     /// A communicator of `group`, or `None` on the ranks outside it. Collective.
+    #[track_caller]
     pub fn subset(&self, group: &Group) -> Result<Option<Self>> {
-        Ok(block_on(self.collective(&"subset")?.create(&group.0))?.map(Self::new))
+        Ok(collective!(self, "subset", Construct, self.described(), |all| all.create(&group.0))?
+            .map(Self::new))
     }
 
     /// Links this group with another. Rank 0 of each is in `parent`, where the other is
     /// `other_leader`. Collective in both groups, which pass the same `tag`.
+    #[track_caller]
     pub fn link(
         &self,
         parent: &Self,
@@ -116,7 +132,9 @@ impl Communicator {
         tag: u32,
     ) -> Result<Communicator<Inter>> {
         let bridge = (&parent.comm, parent.target(other_leader)?, check_tag(tag)?);
-        block_on(self.collective(&"link")?.create_inter(0, Some(bridge))).map(Communicator::new)
+        collective!(self, "link", Construct, self.described(), |all| all
+            .create_inter(0, Some(bridge)))
+        .map(Communicator::new)
     }
 }
 
@@ -127,7 +145,9 @@ impl Communicator<Inter> {
     }
 
     /// Both groups in one, with the one that says `high` last. Collective.
+    #[track_caller]
     pub fn merge(&self, high: bool) -> Result<Communicator> {
-        block_on(self.collective(&"merge")?.merge(high)).map(Communicator::new)
+        collective!(self, "merge", Construct, self.described(), |all| all.merge(high))
+            .map(Communicator::new)
     }
 }

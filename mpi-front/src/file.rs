@@ -10,6 +10,7 @@ use muster_engine::{Buffer, block_on};
 use muster_io::{Access, Data, Direction, Hints, Mode, Position, Representation};
 
 use crate::element::{packed_size, readable, writable};
+use crate::hook::{self, Description, hooked};
 use crate::job::{enter, may_close};
 use crate::{Communicator, Element, Error, ErrorClass, Result};
 
@@ -37,11 +38,13 @@ fn bad_shape(error: muster_datatype::Error) -> Error {
 
 impl<T: Element> File<T> {
     /// Opens a file to read it. Collective.
+    #[track_caller]
     pub fn open(comm: &Communicator, path: impl AsRef<Path>) -> Result<Self> {
         Self::with_mode(comm, path.as_ref(), Mode { read: true, ..Mode::default() })
     }
 
     /// Opens a file to read and write it, and makes it if it is missing. Collective.
+    #[track_caller]
     pub fn update(comm: &Communicator, path: impl AsRef<Path>) -> Result<Self> {
         Self::with_mode(
             comm,
@@ -51,16 +54,20 @@ impl<T: Element> File<T> {
     }
 
     /// As [`update`](Self::update), and empties the file. Collective.
+    #[track_caller]
     pub fn create(comm: &Communicator, path: impl AsRef<Path>) -> Result<Self> {
         let file = Self::update(comm, path)?;
         file.set_len(0).map(|()| file)
     }
 
+    #[track_caller]
     fn with_mode(comm: &Communicator, path: &Path, mode: Mode) -> Result<Self> {
         enter(&"File::open")?;
         let packed =
             Datatype::from(Primitive::Byte).contiguous(packed_size::<T>()).map_err(bad_shape)?;
-        let inner = muster_io::File::open(&comm.comm, path, mode, Hints::default())?;
+        let inner = hooked!("File::open", Construct, comm.described(), |_| {
+            muster_io::File::open(&comm.comm, path, mode, Hints::default())
+        })?;
         let mut file = Self { inner, packed, closed: false, element: PhantomData };
         file.view_all().map(|()| file)
     }
@@ -70,9 +77,11 @@ impl<T: Element> File<T> {
     }
 
     /// Flushes and closes the file. Collective.
+    #[track_caller]
     pub fn close(mut self) -> Result<()> {
         self.closed = true;
-        self.inner(&"File::close")?.close()
+        let this = &self;
+        hooked!("File::close", Other, Description::default(), |step| this.inner(step.name)?.close())
     }
 
     /// The number of whole elements in the file.
@@ -91,8 +100,9 @@ impl<T: Element> File<T> {
     }
 
     /// Carries every rank's writes to the storage, where all can read them. Collective.
+    #[track_caller]
     pub fn sync(&self) -> Result<()> {
-        self.inner(&"File::sync")?.sync()
+        hooked!("File::sync", Other, Description::default(), |step| self.inner(step.name)?.sync())
     }
 
     /// Takes the file as a row-major array of the given `shape`, of which this rank now sees only
@@ -126,13 +136,13 @@ impl<T: Element> File<T> {
 
     fn access(
         &self,
+        call: &'static &'static str,
         direction: Direction,
         buffer: Buffer,
         position: Position,
         collective: bool,
     ) -> Result<usize> {
-        let inner =
-            self.inner(if direction == Direction::Read { &"File::read" } else { &"File::write" })?;
+        let inner = self.inner(call)?;
         let run = inner.begin(
             Access { direction, position, collective },
             Data { buffer, datatype: self.packed.clone() },
@@ -141,43 +151,129 @@ impl<T: Element> File<T> {
     }
 
     /// Reads from `offset` on.
+    #[track_caller]
     pub fn read_at(&self, buffer: &mut [T], offset: u64) -> Result<usize> {
-        self.access(Direction::Read, writable(buffer), Position::At(offset), false)
+        hooked!(
+            "File::read_at",
+            FileRead,
+            Description::default().receives(hook::Data::of(buffer)),
+            |step| {
+                self.access(
+                    step.name,
+                    Direction::Read,
+                    writable(buffer),
+                    Position::At(offset),
+                    false,
+                )
+            }
+        )
     }
 
     /// Writes from `offset` on.
+    #[track_caller]
     pub fn write_at(&self, data: &[T], offset: u64) -> Result<()> {
-        self.access(Direction::Write, readable(data), Position::At(offset), false).map(drop)
+        hooked!(
+            "File::write_at",
+            FileWrite,
+            Description::default().sends(hook::Data::of(data)),
+            |step| {
+                self.access(
+                    step.name,
+                    Direction::Write,
+                    readable(data),
+                    Position::At(offset),
+                    false,
+                )
+                .map(drop)
+            }
+        )
     }
 
     /// As [`read_at`](Self::read_at), but collective, which merges interleaved pieces into large reads.
+    #[track_caller]
     pub fn read_at_all(&self, buffer: &mut [T], offset: u64) -> Result<usize> {
-        self.access(Direction::Read, writable(buffer), Position::At(offset), true)
+        hooked!(
+            "File::read_at_all",
+            FileReadAll,
+            Description::default().receives(hook::Data::of(buffer)),
+            |step| {
+                self.access(
+                    step.name,
+                    Direction::Read,
+                    writable(buffer),
+                    Position::At(offset),
+                    true,
+                )
+            }
+        )
     }
 
     /// As [`write_at`](Self::write_at), but collective, which merges interleaved pieces into large writes.
+    #[track_caller]
     pub fn write_at_all(&self, data: &[T], offset: u64) -> Result<()> {
-        self.access(Direction::Write, readable(data), Position::At(offset), true).map(drop)
+        hooked!(
+            "File::write_at_all",
+            FileWriteAll,
+            Description::default().sends(hook::Data::of(data)),
+            |step| {
+                self.access(step.name, Direction::Write, readable(data), Position::At(offset), true)
+                    .map(drop)
+            }
+        )
     }
 
     /// Reads at the position that the ranks share, and advances it.
+    #[track_caller]
     pub fn read_shared(&self, buffer: &mut [T]) -> Result<usize> {
-        self.access(Direction::Read, writable(buffer), Position::Shared, false)
+        hooked!(
+            "File::read_shared",
+            FileRead,
+            Description::default().receives(hook::Data::of(buffer)),
+            |step| {
+                self.access(step.name, Direction::Read, writable(buffer), Position::Shared, false)
+            }
+        )
     }
 
     /// Writes at the position that the ranks share, and advances it.
+    #[track_caller]
     pub fn write_shared(&self, data: &[T]) -> Result<()> {
-        self.access(Direction::Write, readable(data), Position::Shared, false).map(drop)
+        hooked!(
+            "File::write_shared",
+            FileWrite,
+            Description::default().sends(hook::Data::of(data)),
+            |step| {
+                self.access(step.name, Direction::Write, readable(data), Position::Shared, false)
+                    .map(drop)
+            }
+        )
     }
 
     /// As [`read_shared`](Self::read_shared), but collective and in the order of the ranks.
+    #[track_caller]
     pub fn read_ordered(&self, buffer: &mut [T]) -> Result<usize> {
-        self.access(Direction::Read, writable(buffer), Position::Shared, true)
+        hooked!(
+            "File::read_ordered",
+            FileReadAll,
+            Description::default().receives(hook::Data::of(buffer)),
+            |step| {
+                self.access(step.name, Direction::Read, writable(buffer), Position::Shared, true)
+            }
+        )
     }
 
     /// As [`write_shared`](Self::write_shared), but collective and in the order of the ranks.
+    #[track_caller]
     pub fn write_ordered(&self, data: &[T]) -> Result<()> {
-        self.access(Direction::Write, readable(data), Position::Shared, true).map(drop)
+        hooked!(
+            "File::write_ordered",
+            FileWriteAll,
+            Description::default().sends(hook::Data::of(data)),
+            |step| {
+                self.access(step.name, Direction::Write, readable(data), Position::Shared, true)
+                    .map(drop)
+            }
+        )
     }
 }
 

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use muster_engine as engine;
 
+use crate::hook::{self, Description, hooked};
 use crate::{Communicator, Error, ErrorClass, Result};
 
 /// The status with which Rust programs report a panic.
@@ -21,6 +22,7 @@ static RUNNING: AtomicBool = AtomicBool::new(false);
 ///
 /// # Panics
 /// If it has been called before.
+#[track_caller]
 pub fn run<T>(program: impl FnOnce(&Communicator) -> Result<T, Box<dyn AnyError>>) -> T {
     assert!(
         !STARTED.swap(true, Ordering::Relaxed),
@@ -32,12 +34,17 @@ pub fn run<T>(program: impl FnOnce(&Communicator) -> Result<T, Box<dyn AnyError>
     }
     engine::allow_threads();
     engine::follow_rust_runtime();
+    hook::start();
     RUNNING.store(true, Ordering::Release);
     let world = Communicator::new(engine::world().clone());
     let value = or_abort(|| program(&world)).unwrap_or_else(|error| abort(1, &error.to_string()));
     RUNNING.store(false, Ordering::Release);
-    engine::enter(&"muster_mpi::run");
-    engine::stop();
+    _ = hooked!("muster_mpi::run", Finalize, Description::default(), |step| {
+        engine::enter(step.name);
+        hook::stop();
+        engine::stop();
+        Ok(())
+    });
     value
 }
 

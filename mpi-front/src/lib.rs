@@ -29,6 +29,7 @@ mod communicator;
 mod element;
 mod file;
 mod group;
+mod hook;
 mod job;
 mod message;
 pub mod op;

@@ -3,6 +3,7 @@
 use muster_engine::{self as engine, Channel, Mode, Plane};
 
 use crate::element::{count_of, readable, writable, zero, zeros};
+use crate::hook::{self, Data, Description, hooked};
 use crate::job::enter;
 use crate::{Communicator, Element, Error, ErrorClass, Request, Result};
 
@@ -62,6 +63,19 @@ impl<Kind> Communicator<Kind> {
         Ok((self.comm.channel(Plane::User), from, tag.into().map(check_tag).transpose()?))
     }
 
+    pub(crate) fn sending<T: Element>(&self, data: &[T], to: u32, tag: i32) -> Description<'_> {
+        self.described().sends(Data::of(data)).to(to, tag)
+    }
+
+    pub(crate) fn receiving<T: Element>(
+        &self,
+        buffer: &[T],
+        from: Option<u32>,
+        tag: Option<i32>,
+    ) -> Description<'_> {
+        self.described().receives(Data::of(buffer)).from(from, tag)
+    }
+
     /// Sends `data`. A long message may wait for its receive.
     ///
     /// ```
@@ -77,27 +91,35 @@ impl<Kind> Communicator<Kind> {
     /// # Ok(()) });
     /// ```
     #[inline]
+    #[track_caller]
     pub fn send<T: Element>(&self, data: &[T], to: usize, tag: u32) -> Result<()> {
         let (channel, to, tag) = self.route(&"send", to, tag)?;
-        channel.send(&readable(data), to, tag, Mode::Standard).wait();
-        Ok(())
+        hooked!("send", Send, self.sending(data, to, tag), |step| {
+            channel.send(&readable(data), to, tag, step.mode()).wait();
+            Ok(())
+        })
     }
 
     /// Sends a message of one element.
     #[inline]
+    #[track_caller]
     pub fn send_value<T: Element>(&self, value: T, to: usize, tag: u32) -> Result<()> {
         self.send(&[value], to, tag)
     }
 
     /// Sends `data`, and returns only once its receive has begun.
+    #[track_caller]
     pub fn send_synchronously<T: Element>(&self, data: &[T], to: usize, tag: u32) -> Result<()> {
         let (channel, to, tag) = self.route(&"send_synchronously", to, tag)?;
-        channel.send(&readable(data), to, tag, Mode::Synchronous).wait();
-        Ok(())
+        hooked!("send_synchronously", Ssend, self.sending(data, to, tag), |_| {
+            channel.send(&readable(data), to, tag, Mode::Synchronous).wait();
+            Ok(())
+        })
     }
 
     /// Receives into the start of `buffer`. A longer message is an error of class `Truncate`.
     #[inline]
+    #[track_caller]
     pub fn receive<T: Element>(
         &self,
         buffer: &mut [T],
@@ -105,10 +127,13 @@ impl<Kind> Communicator<Kind> {
         tag: impl Into<Option<u32>>,
     ) -> Result<Status> {
         let (channel, from, tag) = self.pattern(&"receive", from, tag)?;
-        Status::new::<T>(channel.receive_blocking(&writable(buffer), from, tag))
+        hooked!("receive", Recv, self.receiving(buffer, from, tag), |step| {
+            Status::new::<T>(step.found(channel.receive_blocking(&writable(buffer), from, tag)))
+        })
     }
 
     /// Receives a message of exactly one element.
+    #[track_caller]
     pub fn receive_value<T: Element>(
         &self,
         from: impl Into<Option<usize>>,
@@ -124,20 +149,34 @@ impl<Kind> Communicator<Kind> {
     }
 
     /// Receives a message of any length.
+    #[track_caller]
     pub fn receive_vec<T: Element>(
         &self,
         from: impl Into<Option<usize>>,
         tag: impl Into<Option<u32>>,
     ) -> Result<(Vec<T>, Status)> {
         let (channel, from, tag) = self.pattern(&"receive_vec", from, tag)?;
-        let message = channel.claim_blocking(from, tag);
+        let key = hook::new_key();
+        let claim = || self.described().from(from, tag).of_message(key);
+        let message = hooked!("receive_vec", Mprobe, claim(), |step| {
+            let message = channel.claim_blocking(from, tag);
+            step.found(message.status());
+            Result::Ok(message)
+        })?;
         let mut values = count_of::<T>(message.status().bytes).and_then(zeros);
         // Even a message that is refused is received, or its sender would wait for ever.
-        let status = message.receive(writable(values.as_deref_mut().unwrap_or_default())).wait();
-        Ok((values?, Status::new::<T>(status)?))
+        let buffer = values.as_deref_mut().unwrap_or_default();
+        let status = hooked!(
+            "receive_vec",
+            Mrecv,
+            self.described().receives(Data::of(buffer)).of_message(key),
+            |step| Status::new::<T>(step.found(message.receive(writable(buffer)).wait()))
+        );
+        Ok((values?, status?))
     }
 
     /// Sends and receives at once, so that ranks in a ring need no order among them.
+    #[track_caller]
     pub fn send_receive<T: Element>(
         &self,
         data: &[T],
@@ -148,37 +187,52 @@ impl<Kind> Communicator<Kind> {
     ) -> Result<Status> {
         let (_, from, _) = self.pattern(&"send_receive", from, None)?;
         let (channel, to, tag) = self.route(&"send_receive", to, tag)?;
-        let sending = channel.send(&readable(data), to, tag, Mode::Standard);
-        let status = channel.receive_blocking(&writable(buffer), from, Some(tag));
-        match status.error {
-            None => drop(sending.wait().result()?),
-            // The send may never match, which must not hide the error.
-            Some(_) => sending.release_buffer(),
-        }
-        Status::new::<T>(status)
+        hooked!(
+            "send_receive",
+            Sendrecv,
+            self.sending(data, to, tag).receives(Data::of(buffer)).from(from, Some(tag)),
+            |step| {
+                let sending = channel.send(&readable(data), to, tag, step.mode());
+                let status =
+                    step.found(channel.receive_blocking(&writable(buffer), from, Some(tag)));
+                match status.error {
+                    None => drop(sending.wait().result()?),
+                    // The send may never match, which must not hide the error.
+                    Some(_) => sending.release_buffer(),
+                }
+                Status::new::<T>(status)
+            }
+        )
     }
 
     /// Waits for a message, and describes it without receiving it.
+    #[track_caller]
     pub fn probe<T: Element>(
         &self,
         from: impl Into<Option<usize>>,
         tag: impl Into<Option<u32>>,
     ) -> Result<Status> {
         let (channel, from, tag) = self.pattern(&"probe", from, tag)?;
-        Status::new::<T>(channel.probe_blocking(from, tag))
+        hooked!("probe", Probe, self.described().from(from, tag), |step| {
+            Status::new::<T>(step.found(channel.probe_blocking(from, tag)))
+        })
     }
 
     /// Describes the message that a receive would get now, if there is one.
+    #[track_caller]
     pub fn try_probe<T: Element>(
         &self,
         from: impl Into<Option<usize>>,
         tag: impl Into<Option<u32>>,
     ) -> Result<Option<Status>> {
         let (channel, from, tag) = self.pattern(&"try_probe", from, tag)?;
-        channel.probe(from, tag).map(Status::new::<T>).transpose()
+        hooked!("try_probe", Probe, self.described().from(from, tag), |step| {
+            channel.probe(from, tag).map(|status| Status::new::<T>(step.found(status))).transpose()
+        })
     }
 
     /// Starts to send `data`, which the request gives back.
+    #[track_caller]
     pub fn start_send<T: Element>(
         &self,
         data: Vec<T>,
@@ -186,11 +240,15 @@ impl<Kind> Communicator<Kind> {
         tag: u32,
     ) -> Result<Request<Vec<T>>> {
         let (channel, to, tag) = self.route(&"start_send", to, tag)?;
-        Ok(Request::holding(channel.send(&readable(&data), to, tag, Mode::Standard), data))
+        hooked!("start_send", Send Nonblocking, self.sending(&data, to, tag), |step| {
+            let running = channel.send(&readable(&data), to, tag, step.mode());
+            Ok(Request::holding(step, running, data))
+        })
     }
 
     /// Starts to receive into `buffer`, which the request gives back cut to the message's length.
     /// Dropping the request cancels the receive, unless it has a message already.
+    #[track_caller]
     pub fn start_receive<T: Element>(
         &self,
         mut buffer: Vec<T>,
@@ -198,10 +256,13 @@ impl<Kind> Communicator<Kind> {
         tag: impl Into<Option<u32>>,
     ) -> Result<Request<(Vec<T>, Status)>> {
         let (channel, from, tag) = self.pattern(&"start_receive", from, tag)?;
-        Ok(Request::cancellable(channel.receive(writable(&mut buffer), from, tag), move |status| {
-            let status = Status::new::<T>(status)?;
-            buffer.truncate(status.len);
-            Ok((buffer, status))
-        }))
+        hooked!("start_receive", Recv Nonblocking, self.receiving(&buffer, from, tag), |step| {
+            let running = channel.receive(writable(&mut buffer), from, tag);
+            Ok(Request::cancellable(step, running, move |status| {
+                let status = Status::new::<T>(status)?;
+                buffer.truncate(status.len);
+                Ok((buffer, status))
+            }))
+        })
     }
 }

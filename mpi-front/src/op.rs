@@ -38,12 +38,20 @@ pub trait Atomic<T: Element>: sealed::Predefined {}
 
 mod sealed {
     pub trait Combines<T> {
+        /// `None` for a closure.
+        const PREDEFINED: Option<super::Op> = None;
+
         fn combiner(self) -> super::Combiner;
     }
 
     pub trait Predefined {
         const OP: super::Op;
     }
+}
+
+/// Which of MPI's operations `op` is, if any.
+pub(crate) fn predefined<T: Element, O: Operation<T>>(_op: &O) -> Option<Op> {
+    O::PREDEFINED
 }
 
 macro_rules! predefined {
@@ -55,6 +63,8 @@ macro_rules! predefined {
         impl<T: $kind> Operation<T> for $name {}
 
         impl<T: $kind> sealed::Combines<T> for $name {
+            const PREDEFINED: Option<Op> = Some(Op::$name);
+
             #[inline]
             fn combiner(self) -> Combiner {
                 Kernel::find(Op::$name, T::PRIMITIVE).expect("there is a kernel for every number").into()

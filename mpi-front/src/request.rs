@@ -4,8 +4,10 @@ use std::fmt;
 use std::mem::{self, ManuallyDrop};
 
 use muster_engine as engine;
+use muster_hook::Key;
 
 use crate::Result;
+use crate::hook::{Description, Step, hooked};
 use crate::job::enter;
 
 /// Owns the operation's memory, and turns it into the outcome.
@@ -35,6 +37,8 @@ type Finish<T> = Box<dyn FnOnce(engine::Status) -> Result<T> + Send>;
 #[must_use = "only the request can tell when the operation has ended"]
 pub struct Request<T: 'static> {
     running: engine::Request,
+    /// What tools know it by.
+    key: Option<Key>,
     /// Never dropped while the operation runs.
     finish: Option<ManuallyDrop<Finish<T>>>,
     cancel_on_drop: bool,
@@ -48,27 +52,45 @@ impl<T> fmt::Debug for Request<T> {
 
 impl<T: 'static> Request<T> {
     pub(crate) fn new(
+        step: Step<'_>,
         running: engine::Request,
         finish: impl FnOnce(engine::Status) -> Result<T> + Send + 'static,
     ) -> Self {
-        Self { running, finish: Some(ManuallyDrop::new(Box::new(finish))), cancel_on_drop: false }
+        Self {
+            running,
+            key: step.key(),
+            finish: Some(ManuallyDrop::new(Box::new(finish))),
+            cancel_on_drop: false,
+        }
     }
 
     pub(crate) fn cancellable(
+        step: Step<'_>,
         running: engine::Request,
         finish: impl FnOnce(engine::Status) -> Result<T> + Send + 'static,
     ) -> Self {
-        let mut request = Self::new(running, finish);
+        let mut request = Self::new(step, running, finish);
         request.cancel_on_drop = true;
         request
     }
 
     /// `outcome` owns the heap memory that the operation uses.
-    pub(crate) fn holding(running: engine::Request, outcome: T) -> Self
+    pub(crate) fn holding(step: Step<'_>, running: engine::Request, outcome: T) -> Self
     where
         T: Send,
     {
-        Self::new(running, |status| status.result().map(|_| outcome))
+        Self::new(step, running, |status| status.result().map(|_| outcome))
+    }
+
+    /// As [`holding`](Self::holding), for an operation that also reads `input`.
+    pub(crate) fn keeping(step: Step<'_>, running: engine::Request, outcome: T, input: T) -> Self
+    where
+        T: Send,
+    {
+        Self::new(step, running, |status| {
+            drop(input);
+            status.result().map(|_| outcome)
+        })
     }
 
     fn take(&mut self) -> Option<(engine::Request, ManuallyDrop<Finish<T>>)> {
@@ -78,29 +100,58 @@ impl<T: 'static> Request<T> {
     }
 
     /// Whether [`wait`](Self::wait) would return at once.
+    #[track_caller]
     pub fn is_complete(&self) -> bool {
-        enter(&"is_complete").map(|()| engine::progress()).is_err() || self.running.is_complete()
+        if enter(&"is_complete").is_err() {
+            return true;
+        }
+        let is_complete = hooked!("is_complete", Other, Description::default(), |_| {
+            engine::progress();
+            Result::Ok(self.running.is_complete())
+        });
+        is_complete.unwrap_or(true)
     }
 
     /// Waits for the outcome.
+    #[track_caller]
     pub fn wait(mut self) -> Result<T> {
         enter(&"wait")?;
         let (running, finish) = self.take().expect("a request is waited for once");
-        let status = running.wait();
+        let key = self.key;
+        let status = hooked!("wait", Wait, Description::requests([key]), |mut step| {
+            Result::Ok(step.completed(key, running.wait()))
+        })?;
         ManuallyDrop::into_inner(finish)(status)
     }
 
     /// Waits until one of `requests` has ended, and removes it. Returns where it was and its
     /// outcome, or `None` if there are none.
+    #[track_caller]
     pub fn wait_any(requests: &mut Vec<Self>) -> Result<Option<(usize, T)>> {
         enter(&"wait_any")?;
-        let find = |all: &[Self]| all.iter().position(|request| request.running.is_complete());
-        let mut ended = find(requests);
-        while ended.is_none() && !requests.is_empty() {
-            engine::wait_for_any(&Vec::from_iter(requests.iter().map(|it| it.running.id())));
-            ended = find(requests);
-        }
-        ended.map(|index| Ok((index, requests.remove(index).wait()?))).transpose()
+        let all = &requests[..];
+        let ended = hooked!(
+            "wait_any",
+            Waitsome,
+            Description::requests(all.iter().map(|it| it.key)),
+            |mut step| {
+                let find = || all.iter().position(|request| request.running.is_complete());
+                let mut ended = find();
+                while ended.is_none() && !all.is_empty() {
+                    engine::wait_for_any(&Vec::from_iter(all.iter().map(|it| it.running.id())));
+                    ended = find();
+                }
+                let status = ended.and_then(|index| all[index].running.status());
+                Result::Ok(
+                    ended
+                        .zip(status)
+                        .map(|(index, it)| (index, step.completed(all[index].key, it))),
+                )
+            }
+        )?;
+        let Some((index, status)) = ended else { return Ok(None) };
+        let (_, finish) = requests.remove(index).take().expect("a request is waited for once");
+        Ok(Some((index, ManuallyDrop::into_inner(finish)(status)?)))
     }
 }
 
@@ -110,6 +161,7 @@ impl<T: 'static> Drop for Request<T> {
         if enter(&"drop").is_err() {
             return mem::forget(running);
         }
+        _ = hooked!("drop", RequestFree, Description::requests([self.key]), |_| Result::Ok(()));
         if self.cancel_on_drop {
             running.cancel();
         }

@@ -4,17 +4,22 @@ use std::cell::RefCell;
 use std::marker::PhantomData;
 use std::ptr::NonNull;
 
-use muster_engine::{self as engine, Mode};
+use muster_engine as engine;
+use muster_hook::Key;
 
 use crate::element::{readable, writable};
+use crate::hook::{Description, hooked};
 use crate::job::{enter, or_abort};
 use crate::{Communicator, Element, Intra, Result, Status};
+
+/// An operation, and what tools know it by.
+type Open = (engine::Request, Option<Key>);
 
 /// Starts sends and receives on borrowed slices. See [`Communicator::scope`].
 #[derive(Debug)]
 pub struct Scope<'env, Kind = Intra> {
     comm: &'env Communicator<Kind>,
-    open: RefCell<Vec<Option<engine::Request>>>,
+    open: RefCell<Vec<Option<Open>>>,
     /// Invariant, so that no shorter borrow can pass for `'env`.
     borrows: PhantomData<&'env mut &'env ()>,
 }
@@ -22,7 +27,7 @@ pub struct Scope<'env, Kind = Intra> {
 /// A receive within a [`Scope`]. It need not be waited for.
 #[derive(Debug)]
 pub struct Arrival<'scope, 'env, T> {
-    open: &'scope RefCell<Vec<Option<engine::Request>>>,
+    open: &'scope RefCell<Vec<Option<Open>>>,
     index: usize,
     buffer: NonNull<[T]>,
     borrow: PhantomData<&'env mut [T]>,
@@ -66,6 +71,7 @@ impl<Kind> Communicator<Kind> {
     /// })?;
     /// # Ok(()) });
     /// ```
+    #[track_caller]
     pub fn scope<'env, R>(
         &'env self,
         code: impl FnOnce(&Scope<'env, Kind>) -> Result<R>,
@@ -74,23 +80,32 @@ impl<Kind> Communicator<Kind> {
         let mut outcome = or_abort(|| code(&scope));
         _ = enter(&"scope");
         let open: Vec<_> = scope.open.take().into_iter().flatten().collect();
-        if outcome.is_err() || !end_without_failure(&open) {
-            open.iter().for_each(engine::Request::cancel);
-        }
-        for request in open {
-            let ended = request.wait().result();
-            outcome = outcome.and_then(|value| ended.map(|_| value));
-        }
-        outcome
+        hooked!("scope", Wait, Description::requests(open.iter().map(|it| it.1)), |mut step| {
+            if outcome.is_err() || !end_without_failure(&open) {
+                open.iter().for_each(cancel);
+            }
+            for (request, key) in open {
+                let ended = step.completed(key, request.wait()).result();
+                outcome = outcome.and_then(|value| ended.map(|_| value));
+            }
+            outcome
+        })
     }
 }
 
+fn cancel((request, key): &Open) {
+    _ = hooked!("cancel", Cancel, Description::requests([*key]), |_| {
+        request.cancel();
+        Result::Ok(())
+    });
+}
+
 /// Waits for all of `requests`, but not once one has failed: the others may then never end.
-fn end_without_failure(requests: &[engine::Request]) -> bool {
+fn end_without_failure(requests: &[Open]) -> bool {
     let mut failures = engine::Failures::default();
-    requests.iter().all(|request| {
+    requests.iter().all(|(request, _)| {
         while !failures.wait_for(request.id()) {
-            if requests.iter().any(engine::Request::has_failed) {
+            if requests.iter().any(|(it, _)| it.has_failed()) {
                 return false;
             }
         }
@@ -100,13 +115,18 @@ fn end_without_failure(requests: &[engine::Request]) -> bool {
 
 impl<'env, Kind> Scope<'env, Kind> {
     /// Starts to send `data`.
+    #[track_caller]
     pub fn send<T: Element>(&self, data: &'env [T], to: usize, tag: u32) -> Result<()> {
         let (channel, to, tag) = self.comm.route(&"send", to, tag)?;
-        self.open.borrow_mut().push(Some(channel.send(&readable(data), to, tag, Mode::Standard)));
-        Ok(())
+        hooked!("send", Send Nonblocking, self.comm.sending(data, to, tag), |step| {
+            let running = channel.send(&readable(data), to, tag, step.mode());
+            self.open.borrow_mut().push(Some((running, step.key())));
+            Ok(())
+        })
     }
 
     /// Starts to receive into `buffer`.
+    #[track_caller]
     pub fn receive<T: Element>(
         &self,
         buffer: &'env mut [T],
@@ -114,21 +134,27 @@ impl<'env, Kind> Scope<'env, Kind> {
         tag: impl Into<Option<u32>>,
     ) -> Result<Arrival<'_, 'env, T>> {
         let (channel, from, tag) = self.comm.pattern(&"receive", from, tag)?;
-        let mut buffer = NonNull::from(buffer);
-        let mut open = self.open.borrow_mut();
-        // SAFETY: it was an exclusive borrow a moment ago.
-        open.push(Some(channel.receive(writable(unsafe { buffer.as_mut() }), from, tag)));
-        Ok(Arrival { open: &self.open, index: open.len() - 1, buffer, borrow: PhantomData })
+        hooked!("receive", Recv Nonblocking, self.comm.receiving(buffer, from, tag), |step| {
+            let mut buffer = NonNull::from(buffer);
+            let mut open = self.open.borrow_mut();
+            // SAFETY: it was an exclusive borrow a moment ago.
+            let running = channel.receive(writable(unsafe { buffer.as_mut() }), from, tag);
+            open.push(Some((running, step.key())));
+            Ok(Arrival { open: &self.open, index: open.len() - 1, buffer, borrow: PhantomData })
+        })
     }
 }
 
 impl<'env, T: Element> Arrival<'_, 'env, T> {
     /// Waits for the message, and gives back the part of the buffer that it has filled.
+    #[track_caller]
     pub fn wait(mut self) -> Result<(&'env mut [T], Status)> {
         enter(&"wait")?;
-        let request =
+        let (request, key) =
             self.open.borrow_mut()[self.index].take().expect("an arrival is waited for once");
-        let status = Status::new::<T>(request.wait())?;
+        let status = hooked!("wait", Wait, Description::requests([key]), |mut step| {
+            Status::new::<T>(step.completed(key, request.wait()))
+        })?;
         // SAFETY: the buffer is borrowed for 'env, and the receive has let go of it.
         Ok((&mut unsafe { self.buffer.as_mut() }[..status.len], status))
     }

@@ -4,10 +4,10 @@ use std::ops::Deref;
 
 use muster_coll::Blocks;
 use muster_coll::topology::{self, Cartesian, Distributed, Edge, Neighbors};
-use muster_engine::block_on;
 
-use crate::collective::{expect_blocks, room};
+use crate::collective::{collective, expect_blocks, room};
 use crate::element::readable;
+use crate::hook::{Data, Description};
 use crate::{Communicator, Element, Result};
 
 /// The tag of [`Grid::shift`]'s messages, which have a communicator to themselves.
@@ -56,6 +56,7 @@ impl Deref for Grid {
 
 impl Communicator {
     /// Arranges all ranks in a grid, as nearly square as the `dimensions` allow. Collective.
+    #[track_caller]
     pub fn grid(&self, dimensions: &[Dimension]) -> Result<Grid> {
         let mut lens: Vec<_> = dimensions
             .iter()
@@ -71,6 +72,7 @@ impl Communicator {
     }
 
     /// Lays a directed graph over the ranks. Each lists the ends of its own edges. Collective.
+    #[track_caller]
     pub fn graph(&self, sources: &[usize], destinations: &[usize]) -> Result<Neighborhood> {
         let edges = |ranks: &[usize]| {
             ranks
@@ -85,28 +87,47 @@ impl Communicator {
 }
 
 impl Neighborhood {
+    fn exchanging<T: Element>(&self, data: &[T], parts: u32, buffer: &[T]) -> Description<'_> {
+        let blocks = Data::even(buffer, self.neighbors.in_degree());
+        self.described().among(&self.neighbors).sends(Data::even(data, parts)).receives(blocks)
+    }
+
     /// Sends `data` to every destination, and returns a block of that length from each source.
     /// A block from beyond a grid's edge is zero. Collective.
+    #[track_caller]
     pub fn neighbor_all_gather<T: Element>(&self, data: &[T]) -> Result<Vec<T>> {
         let (values, blocks) = room(data.len(), self.neighbors.in_degree())?;
-        let all = self.collective(&"neighbor_all_gather")?;
-        block_on(all.neighbor_all_gather(&self.neighbors, &readable(data), &blocks))
-            .map(|()| values)
+        collective!(
+            self,
+            "neighbor_all_gather",
+            NeighborAllgather,
+            self.exchanging(data, 1, &values),
+            |all| all.neighbor_all_gather(&self.neighbors, &readable(data), &blocks)
+        )?;
+        Ok(values)
     }
 
     /// Sends each destination the next `len` elements of `data`, and returns as many from each
     /// source. A block from beyond a grid's edge is zero. Collective.
+    #[track_caller]
     pub fn neighbor_all_to_all<T: Element>(&self, data: &[T], len: usize) -> Result<Vec<T>> {
         let parts = self.neighbors.out_degree();
         expect_blocks(data.len(), parts, len)?;
         let ((values, incoming), outgoing) =
             (room(len, self.neighbors.in_degree())?, Blocks::even(readable(data), parts));
-        let all = self.collective(&"neighbor_all_to_all")?;
-        block_on(all.neighbor_all_to_all(&self.neighbors, &outgoing, &incoming)).map(|()| values)
+        collective!(
+            self,
+            "neighbor_all_to_all",
+            NeighborAlltoall,
+            self.exchanging(data, parts, &values),
+            |all| all.neighbor_all_to_all(&self.neighbors, &outgoing, &incoming)
+        )?;
+        Ok(values)
     }
 }
 
 impl Grid {
+    #[track_caller]
     fn new(comm: Communicator, shape: Cartesian) -> Result<Self> {
         let shifts = comm.duplicate()?;
         Ok(Self {
@@ -142,6 +163,7 @@ impl Grid {
 
     /// Sends `data` `distance` places along `axis`, and receives into `buffer` from the opposite
     /// side. At an open edge nothing comes, and `buffer` stays as it was. Collective.
+    #[track_caller]
     pub fn shift<T: Element>(
         &self,
         axis: usize,
@@ -150,13 +172,18 @@ impl Grid {
         buffer: &mut [T],
     ) -> Result<()> {
         let (from, to) = self.shape.shift(axis, distance)?;
-        self.shifts.scope(|scope| {
-            from.map(|from| scope.receive(buffer, from as usize, SHIFT_TAG)).transpose()?;
-            to.map_or(Ok(()), |to| scope.send(data, to as usize, SHIFT_TAG))
-        })
+        match (from.map(|it| it as usize), to.map(|it| it as usize)) {
+            (Some(from), Some(to)) => {
+                self.shifts.send_receive(data, to, buffer, from, SHIFT_TAG).map(drop)
+            }
+            (Some(from), None) => self.shifts.receive(buffer, from, SHIFT_TAG).map(drop),
+            (None, Some(to)) => self.shifts.send(data, to, SHIFT_TAG),
+            (None, None) => Ok(()),
+        }
     }
 
     /// The grid through this rank along some `axes`, such as its row. Collective.
+    #[track_caller]
     pub fn subgrid(&self, axes: &[usize]) -> Result<Self> {
         axes.iter().try_for_each(|&axis| self.neighbor(axis, 0).map(drop))?;
         let (shape, number) = self.shape.subgrid(|axis| axes.contains(&axis));

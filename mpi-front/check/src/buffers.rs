@@ -9,8 +9,10 @@ use crate::memory::Mapped;
 use crate::place::Place;
 use crate::report::Report;
 
-/// The library itself refuses a buffer that starts below this, with an error that may be handled.
-const FIRST_PAGE: usize = 4096;
+/// The library itself refuses a buffer that starts there, with an error that may be handled.
+fn is_near_zero(address: usize) -> bool {
+    address.cast_signed().unsigned_abs() < 4096
+}
 
 /// One buffer of a call.
 #[derive(Clone)]
@@ -62,10 +64,11 @@ fn blocks<'a>(call: &'a Call<'_>, side: Side) -> SmallVec<[Block<'a>; 1]> {
 pub fn of(call: &Call<'_>, place: Place) -> SmallVec<[Buffer; 2]> {
     let mut buffers = SmallVec::<[Buffer; 2]>::new();
     for side in [Side::In, Side::Out, Side::Compare] {
-        let (footprint, shared) = Footprint::of(blocks(call, side));
+        let blocks = blocks(call, side);
+        let is_null = blocks.iter().any(|it| is_near_zero(it.address.addr()));
+        let (footprint, shared) = Footprint::of(blocks);
         let is_written = side == Side::In;
-        let span = footprint.span();
-        if span.start < FIRST_PAGE || span.start == usize::MAX {
+        if footprint.is_empty() || is_null && is_near_zero(footprint.span().start) {
             continue;
         }
         let does = || deed(&footprint, is_written);

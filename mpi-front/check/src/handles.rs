@@ -57,7 +57,8 @@ pub fn before(call: &Call<'_>, place: Place) -> SmallVec<[u32; 1]> {
                         && call.root().is_none()
                         && call.tag(muster_hook::Side::Out).is_none()
             }
-            None => true,
+            // `MPI_Grequest_complete` may follow `MPI_Request_free`.
+            None => noun != "request" || kind != Kind::Other,
         };
         if is_significant {
             expect_unfreed(call, id, noun, place);

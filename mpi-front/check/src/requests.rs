@@ -257,17 +257,19 @@ pub fn complete(call: &mut Call<'_>, place: Place) {
     handles::expect_held(call, &keys, place);
     let mut agreements = Vec::new();
     if matches!(kind, Kind::Wait | Kind::Waitsome) {
-        let State { requests, buffers, windows, .. } = &mut *state();
+        let state = &mut *state();
         for key in &keys {
-            let Some(active) = requests.active.get_mut(key) else { continue };
+            let Some(active) = state.requests.active.get_mut(key) else { continue };
             if active.is_unbuffered {
                 place.annotate(Some(active.place));
             }
             // The wait itself would fail on these mistakes, with less to say.
             if kind == Kind::Wait {
-                buffers.verify(&mut active.loans, place);
+                state.buffers.verify(&mut active.loans, place);
                 agreements.extend(active.agreement.take());
-                active.access.inspect(|&access| windows.look_before_completion(access));
+                if let Some(access) = active.access {
+                    state.look_before_completion(access, place);
+                }
             }
         }
     }

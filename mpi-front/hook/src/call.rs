@@ -74,7 +74,7 @@ impl Call<'_> {
         Site::of(self.caller)
     }
 
-    /// An address on the stack below the caller's variables, unless the caller is Rust code.
+    /// The caller's stack pointer, unless the caller is Rust code.
     pub fn stack(&self) -> Option<usize> {
         match self.caller {
             Caller::Frame { stack, .. } => Some(stack),

@@ -1,5 +1,6 @@
 //! The Rust API, used as a program would use it.
 
+mod checker;
 mod collectives;
 mod failures;
 mod files;

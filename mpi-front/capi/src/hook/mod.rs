@@ -55,7 +55,7 @@ unsafe extern "C-unwind" fn divert(entry: &'static Entry, frame: Frame) -> i32 {
     let (mut call, address) = unsafe { (Raw::new(entry, frame), frame.return_address()) };
     muster_hook::dispatch(
         &entry.function,
-        Caller::Frame { address, stack: frame.address() },
+        Caller::Frame { address, stack: frame.stack() },
         &mut call,
     );
     std::mem::forget(guard);

@@ -13,8 +13,9 @@ pub const WORDS: usize = 16;
 pub struct Frame(*const usize);
 
 impl Frame {
-    pub fn address(self) -> usize {
-        self.0.addr()
+    /// The caller's stack pointer.
+    pub fn stack(self) -> usize {
+        self.0.wrapping_add(RETURN_ADDRESS + 1).addr()
     }
 
     /// # Safety

@@ -106,6 +106,9 @@ impl State {
         let (block, kind) = (call.block(Side::Target, 0)?, call.function().kind);
         compare_types(call, block, place);
         let Windows { open, reached, serial } = &mut self.windows;
+        let result = buffers.iter().find(|it| it.is_written);
+        let is_exposed = result
+            .is_some_and(|it| open.values().any(|window| window.memory.may_hold(&it.footprint)));
         let window = open.get_mut(&comm.context().id())?;
         let ((target, context), (base, unit)) = (comm.target(rank), window.parts[rank as usize]);
         let effect = match kind {
@@ -132,13 +135,17 @@ impl State {
         }
         let reached = reached.entry(target).or_default();
         reached.admit(&footprint, &access, target.0, |_| true);
-        if window.pending.len() >= MOST_PENDING {
+        let is_full = window.pending.len() >= MOST_PENDING;
+        let fetches = !matches!(kind, Kind::Put | Kind::Accumulate);
+        window.epochs.has_unlisted |= effect.writes() && (is_full || is_partial || fetches);
+        if is_full {
             return None;
         }
 
         let is_direct =
             rank == comm.rank() || !call.window()?.parts()[rank as usize].base.is_null();
-        let result = buffers.iter().find(|it| it.is_written).and_then(|buffer| {
+        // In a window, the final value may be gone before it can be seen.
+        let result = result.filter(|_| is_direct || !is_exposed).and_then(|buffer| {
             let footprint = buffer.footprint.head(WATCHED_BYTES);
             let first = Mapped::new(&footprint)?.to_vec();
             Some(Watch { footprint, first, later: None, has_arrived: is_direct })
@@ -146,7 +153,6 @@ impl State {
         let mut loans = self.buffers.lend(buffers, place);
         self.buffers.seal(&mut loans);
         let reach = (!footprint.is_empty()).then(|| reached.insert(footprint, access));
-        let fetches = !matches!(kind, Kind::Put | Kind::Accumulate);
         *serial += 1;
         window.pending.insert(
             (rank, *serial),
@@ -188,6 +194,17 @@ impl State {
             window.pending.remove(&key);
         }
     }
+
+    /// A call is about to complete the access. Once it has, other ranks may write to buffers that
+    /// lie in a window.
+    pub fn look_before_completion(&mut self, AccessId(context, key): AccessId, place: Place) {
+        let window = self.windows.open.get_mut(&context);
+        let Some(pending) = window.and_then(|window| window.pending.get_mut(&key)) else { return };
+        self.buffers.verify(&mut pending.loans, place);
+        if let Some(watch) = &mut pending.result {
+            watch.later = watch.now();
+        }
+    }
 }
 
 impl Windows {
@@ -201,14 +218,6 @@ impl Windows {
         let Some(window) = self.open.get(&context) else { return Vec::new() };
         let keys = window.pending.range((*ranks.start(), since)..=(*ranks.end(), u64::MAX));
         keys.filter(|(key, _)| key.1 >= since).map(|(&key, _)| AccessId(context, key)).collect()
-    }
-
-    /// A call is about to complete the access.
-    pub fn look_before_completion(&mut self, AccessId(context, key): AccessId) {
-        let pending = self.open.get_mut(&context).and_then(|window| window.pending.get_mut(&key));
-        if let Some(watch) = pending.and_then(|pending| pending.result.as_mut()) {
-            watch.later = watch.now();
-        }
     }
 
     pub(super) fn place_of(&self, AccessId(context, key): AccessId) -> Option<Place> {

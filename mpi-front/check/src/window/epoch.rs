@@ -38,8 +38,8 @@ pub struct Epochs {
     post: Option<Opening>,
     start: Option<Opening>,
     locks: u32,
-    /// Whether it has opened an epoch in another way since the last fence.
-    has_mixed: bool,
+    /// Whether it may have made accesses since the last fence that the next one does not list.
+    pub has_unlisted: bool,
     /// The fence or post that has promised this exposure epoch no puts.
     no_put: Option<Place>,
     /// The last fence, and the checksum of this rank's memory after it.
@@ -105,9 +105,9 @@ fn before_fence(call: &Call<'_>, comm: &Comm, place: Place) -> Option<()> {
                 .own(place, "completes it, but asserts MPI_MODE_NOPRECEDE")
                 .end_job();
         }
-        [first.is_some().into(), std::mem::take(&mut windows.epochs(comm)?.has_mixed).into()]
+        [first.is_some().into(), std::mem::take(&mut windows.epochs(comm)?.has_unlisted).into()]
     };
-    let [origins, mixers] = Step::plain(call, place).agree_now(comm, tally);
+    let [origins, unlisted] = Step::plain(call, place).agree_now(comm, tally);
     let mut lists = Vec::new();
     if origins > 0 {
         let encode = |list: Vec<_>| {
@@ -129,7 +129,7 @@ fn before_fence(call: &Call<'_>, comm: &Comm, place: Place) -> Option<()> {
     let (last, checksum) = window.epochs.last_fence.take()?;
     if asserts(call, Integer::NoStore)
         && !is_written
-        && mixers == 0
+        && unlisted == 0
         && window.memory.checksum()? != checksum
     {
         Report::new(FALSE_ASSERTION)
@@ -182,7 +182,7 @@ impl State {
         if matches!(kind, Kind::Fence | Kind::Post) {
             epochs.no_put = asserts(call, Integer::NoPut).then_some(place);
         }
-        epochs.has_mixed |= matches!(kind, Kind::Post | Kind::WinStart | Kind::Lock);
+        epochs.has_unlisted |= matches!(kind, Kind::Post | Kind::WinStart | Kind::Lock);
         match kind {
             Kind::Fence => epochs.last_fence = window.memory.checksum().map(|it| (place, it)),
             Kind::Post => epochs.post = opening(),
@@ -197,7 +197,12 @@ impl State {
     }
 
     /// The accesses that the call is about to complete.
-    fn closing(&mut self, call: &Call<'_>, comm: &Comm) -> Option<Vec<super::AccessId>> {
+    fn closing(
+        &mut self,
+        call: &Call<'_>,
+        comm: &Comm,
+        place: Place,
+    ) -> Option<Vec<super::AccessId>> {
         let kind = call.function().kind;
         matches!(
             kind,
@@ -215,7 +220,7 @@ impl State {
         let since = (kind == Kind::FlushLocal).then(|| flushed.insert(rank, next)).flatten();
         let ranks = rank.map_or(0..=u32::MAX, |rank| rank..=rank);
         let closing = self.windows.pending(comm.context().id(), ranks, since.unwrap_or(0));
-        closing.iter().for_each(|&access| self.windows.look_before_completion(access));
+        closing.iter().for_each(|&access| self.look_before_completion(access, place));
         Some(closing)
     }
 }
@@ -229,7 +234,7 @@ pub fn synchronize(call: &mut Call<'_>, place: Place) {
         return;
     };
     // This comes first, since the wait for other ranks may bring the data of gets.
-    let closing = state().closing(call, &comm).unwrap_or_default();
+    let closing = state().closing(call, &comm, place).unwrap_or_default();
     match kind {
         Kind::Fence => _ = before_fence(call, &comm, place),
         Kind::Complete => _ = state().before_complete(&comm),

@@ -25,6 +25,12 @@ pub struct Memory {
 }
 
 impl Memory {
+    /// Whether other ranks may reach `footprint` through this window.
+    pub fn may_hold(&self, footprint: &Footprint) -> bool {
+        matches!(self.flavor, Flavor::Shared | Flavor::Dynamic)
+            || self.footprint.first_common(footprint).is_some()
+    }
+
     /// `None` if a change need not be this rank's doing.
     pub fn checksum(&self) -> Option<u64> {
         let head = Some(self.footprint.head(SUMMED_BYTES)).filter(|_| !self.is_aliased)?;

@@ -22,7 +22,7 @@ pub enum Caller {
     Frame {
         /// The return address.
         address: usize,
-        /// An address on the stack, at a fixed distance below the caller's frame.
+        /// The caller's stack pointer.
         stack: usize,
     },
     /// Rust code.

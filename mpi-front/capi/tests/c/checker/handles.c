@@ -45,6 +45,33 @@ static void request(bool wrong)
     OK(MPI_Waitall(1, wrong ? &stale : &second, &status));
 }
 
+static int query(void *state, MPI_Status *status)
+{
+    (void)state, (void)status;
+    return MPI_SUCCESS;
+}
+
+static int release(void *state)
+{
+    return query(state, NULL);
+}
+
+static int cancel(void *state, int is_complete)
+{
+    (void)is_complete;
+    return release(state);
+}
+
+static void generalized(bool wrong)
+{
+    MPI_Request request;
+    (void)wrong;
+    OK(MPI_Grequest_start(query, release, cancel, NULL, &request));
+    MPI_Request copy = request;
+    OK(MPI_Request_free(&request));
+    OK(MPI_Grequest_complete(copy));
+}
+
 static void leak(bool wrong)
 {
     MPI_Comm copy;
@@ -55,4 +82,4 @@ static void leak(bool wrong)
     OK(MPI_Comm_free(&copy));
 }
 
-MAIN(TWIN(datatype), TWIN(request), TWIN(leak))
+MAIN(TWIN(datatype), TWIN(request), TWIN(generalized), TWIN(leak))

@@ -176,6 +176,20 @@ static void get_buffer(bool wrong)
     close_with(0, window);
 }
 
+/* Each rank's buffers are in its window, where the other writes as soon as the fence allows. */
+static void halos(bool wrong)
+{
+    MPI_Win window = fenced();
+    (void)wrong;
+    for (int round = 0; round < 200; round++) {
+        int from = round % 2;
+        memory[from] = round;
+        OK(MPI_Put(memory + from, 1, MPI_INT, 1 - rank, 1 - from, 1, MPI_INT, window));
+        OK(MPI_Win_fence(0, window));
+    }
+    close_with(0, window);
+}
+
 static void no_precede(bool wrong)
 {
     MPI_Win window = fenced();
@@ -241,7 +255,7 @@ static void freed(bool wrong)
 
 static MPI_Win expose_local(bool keep)
 {
-    int local[1000] = {0};
+    int local[4] = {0};
     MPI_Win window = expose(local, sizeof local);
     if (!keep)
         OK(MPI_Win_free(&window));
@@ -256,5 +270,5 @@ static void returned(bool wrong)
 }
 
 MAIN(TWIN(two_origins), TWIN(one_origin), TWIN(posted), TWIN(two_windows), TWIN(types),
-     TWIN(put_buffer), TWIN(get_buffer), TWIN(no_precede), TWIN(no_succeed), TWIN(no_put),
+     TWIN(put_buffer), TWIN(get_buffer), TWIN(halos), TWIN(no_precede), TWIN(no_succeed), TWIN(no_put),
      TWIN(no_store), TWIN(no_check), TWIN(unmapped), TWIN(freed), TWIN(returned))
