@@ -29,6 +29,7 @@ mod stacks;
 mod status;
 pub mod thread_sanitizer;
 pub mod tool;
+mod valgrind;
 mod watch;
 
 pub use buffer::{Buffer, Combine, Side};

@@ -62,7 +62,7 @@ fn debugger(tree: &Tree) -> Result<()> {
     Command::new("strip").arg("--strip-debug").arg(library).arg("-o").arg(copy).read()?;
     let mut gdb = Command::new("gdb");
     gdb.args(["-nx", "-batch", "-iex", "set breakpoint pending on"]);
-    let steps = "break MPI_Allreduce; run; stepi 200; backtrace; continue; continue; continue";
+    let steps = "break MPI_Allreduce; run; stepi 200; backtrace; continue; continue";
     gdb.args(steps.split("; ").flat_map(|step| ["-ex", step])).args(["--args", "./a.out", "crash"]);
     let outcome = gdb.env("LD_LIBRARY_PATH", ".").current_dir(&folder).within(120)?;
     let count = |words: &[&str]| {
@@ -70,8 +70,9 @@ fn debugger(tree: &Tree) -> Result<()> {
     };
     ensure!(count(&["Breakpoint 1", " in MPI_Allreduce ()"]) == 1, "not one stop: {outcome}");
     ensure!(count(&["#", " in MPI_Allreduce ()"]) == 1, "no such frame: {outcome}");
-    // The signal that ends the process, and makes its core dump, comes where the first one did.
-    let ends = count(&["main (", "traffic.c:"]) == 3 && count(&["terminated with signal"]) == 1;
+    // The signal that would end the process, and make its core dump, comes where the first one did.
+    // It is not delivered, because gdb may lose track of a process whose threads die at once.
+    let ends = count(&["main (", "traffic.c:"]) == 3 && count(&["signal SIGSEGV"]) == 2;
     ensure!(ends && outcome.stderr.contains("<SIGSEGV, a null pointer>"), "{outcome}");
     Ok(())
 }

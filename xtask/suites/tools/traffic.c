@@ -30,6 +30,23 @@ static void *exchange(void *argument)
     return NULL;
 }
 
+/* Uninitialised bytes, such as a struct's padding, pass through memory that other ranks write
+ * later. */
+static void send_garbage_and_data(void)
+{
+    char *garbage = malloc(1000), *all = malloc(2000), zeros[1000] = {0};
+    for (int round = 0; round < 40; round++) {
+        // cppcheck-suppress uninitdata
+        OK(MPI_Bcast(round % 2 ? garbage : zeros, 1000, MPI_CHAR, round / 2 % size,
+                     MPI_COMM_WORLD));
+        OK(MPI_Allgather(round % 3 ? zeros : garbage, 1000, MPI_CHAR, all, 1000, MPI_CHAR,
+                         MPI_COMM_WORLD));
+        CHECK(zeros[7] == 0 && (round % 3 == 0 || all[1000 * (size - 1 - rank)] == 0));
+    }
+    free(garbage);
+    free(all);
+}
+
 int main(int argc, char **argv)
 {
     const char *mistake = argc > 1 ? argv[1] : "";
@@ -44,6 +61,8 @@ int main(int argc, char **argv)
     OK(MPI_Waitall(2, requests, MPI_STATUSES_IGNORE));
     OK(MPI_Allreduce(MPI_IN_PLACE, in, COUNT, MPI_INT, MPI_SUM, MPI_COMM_WORLD));
     CHECK_EQ(in[COUNT - 1], size);
+
+    send_garbage_and_data();
 
     /* A failure reads the clock, which Valgrind provides without a vDSO. */
     return_errors();

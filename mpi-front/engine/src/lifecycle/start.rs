@@ -18,7 +18,7 @@ use crate::process::peer_table::{ADDRESS_KEY, PeerTable};
 use crate::process::{self, ATTACHED, CLIENT, PROCESS, Process, process};
 use crate::progress::{Engine, Helper, HomeCpu, LOCK, Transports};
 use crate::protocol::Protocol;
-use crate::{Comm, Context, Error, Group, Result, os, stacks, thread_sanitizer};
+use crate::{Comm, Context, Error, Group, Result, os, stacks, thread_sanitizer, valgrind};
 
 const JOB_KEY: &str = "job";
 const SEGMENT_KEY: &str = "segment";
@@ -49,6 +49,7 @@ pub fn start() -> Result<()> {
             return Err(Error::other("MPI cannot start again once its network has closed"));
         }
     }
+    process::node().segment().inspect(|it| valgrind::stop_tracking(it));
     let helper = Helper::start(process().local_ranks.div_ceil(process().cores));
     *phase = Phase::Running(helper.map_err(because("cannot start a thread"))?);
     Ok(())

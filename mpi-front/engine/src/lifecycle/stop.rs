@@ -5,10 +5,10 @@ use std::sync::atomic::Ordering;
 use super::start::{Phase, phase};
 use super::world;
 use crate::process::ending::{self, Ending};
-use crate::process::{ATTACHED, client, peer_table, tree};
+use crate::process::{ATTACHED, client, node, peer_table, tree};
 use crate::progress::engine;
 use crate::protocol::Protocol;
-use crate::{Buffer, Mode, Plane, poll_for_ranks, poll_until, wait_until};
+use crate::{Buffer, Mode, Plane, poll_for_ranks, poll_until, valgrind, wait_until};
 
 /// Waits until all of the job's ranks have called this, and leaves the job.
 pub fn stop() {
@@ -25,6 +25,7 @@ pub fn stop() {
     if let Phase::Running(helper) = std::mem::replace(&mut *phase, Phase::Stopped) {
         helper.stop();
     }
+    node().segment().inspect(|it| valgrind::resume_tracking(it));
     let network = engine().transports.network.take();
     if let Some(mut network) = network {
         network.close();

@@ -16,7 +16,7 @@ use super::signals::{self, Handler};
 use super::symbols::{self, Objects};
 use super::trace::{MOST_FRAMES, Trace};
 use crate::os::FAULT_SIGNALS;
-use crate::process;
+use crate::{process, valgrind};
 
 const SIGNALS: [(c_int, &str); 5] = [
     (SIGSEGV, "SIGSEGV"),
@@ -60,8 +60,7 @@ unsafe extern "C" {
 
 fn is_enabled() -> bool {
     // Valgrind prints the stack itself, but only if the signal has no handler.
-    let preloaded = std::env::var("LD_PRELOAD").unwrap_or_default();
-    process::process().settings.stacks && !preloaded.contains("/vgpreload_core")
+    process::process().settings.stacks && !valgrind::is_present()
 }
 
 /// Handles the signals of a crash that have their default action.
