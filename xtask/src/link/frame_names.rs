@@ -38,13 +38,14 @@ pub fn publish(library: &Path, functions: &[(String, String)]) -> Result<()> {
     for (inner, names) in functions.iter().map(|(name, inner)| (inner, name)).into_group_map() {
         let find = |name: &String| all.get(&**name).with_context(|| format!("{name} is lost"));
         let (inner, public) = (find(inner)?, find(names[0])?);
-        let next = by_address.range(inner.code.end..).next().map(|(_, &next)| next);
-        let body = next.filter(|next| is_body(next, inner));
-        let bytes = (body.unwrap_or(inner).code.end - inner.code.start).to_le_bytes();
+        // A generic body has several instances, which only an incremental build puts elsewhere.
+        let following = by_address.range(inner.code.end..).map(|(_, &next)| next);
+        let bodies = following.take_while(|next| is_body(next, inner)).collect_vec();
+        let bytes = (bodies.last().unwrap_or(&inner).code.end - inner.code.start).to_le_bytes();
         for sized in [public].into_iter().chain(dynamic.get(public.name)) {
             patched[sized.entry.clone()][size.clone()].copy_from_slice(&bytes[..size.len()]);
         }
-        for hidden in [inner].into_iter().chain(body) {
+        for hidden in [inner].into_iter().chain(bodies) {
             patched[hidden.entry.clone()].fill(0);
         }
         for twin in &names[1..] {

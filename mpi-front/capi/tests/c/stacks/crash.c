@@ -3,7 +3,7 @@
 // abis: standard
 // transports: shm
 // env: ASAN_OPTIONS=detect_leaks=0:handle_segv=0
-// except: no-credit, it sends nothing that waits
+// except: no-credit, one case relies on buffering
 // except: own-cores, the report does not depend on how ranks wait
 // status: 139
 // stderr: killed by signal 11
@@ -22,8 +22,8 @@
 // case: call
 // stderr: <SIGSEGV, a call through a bad pointer>
 // stderr: main at /solver.c:
-// case: send
-// stderr: MPI_Send in libmpi
+// case: receive
+// stderr: MPI_Recv in libmpi
 // stderr: main at /solver.c:
 // case: finalized
 // stderr: muster: rank 1 on
@@ -79,10 +79,11 @@ int main(int argc, char **argv)
         descend(0);
     if (strcmp(how, "call") == 0)
         nothing();
-    if (strcmp(how, "send") == 0) {
+    if (strcmp(how, "receive") == 0) {
         /* The crash comes while the thread holds the library's lock. */
         void *closed = mmap(NULL, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-        MPI_Send(closed, 1000, MPI_CHAR, 1, 0, MPI_COMM_WORLD);
+        MPI_Send(&size, 1, MPI_INT, 1, 0, MPI_COMM_WORLD);
+        MPI_Recv(closed, 1, MPI_INT, 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     }
     OK(MPI_Finalize());
     if (strcmp(how, "finalized") == 0)
