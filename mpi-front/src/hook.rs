@@ -1,11 +1,13 @@
 //! Shows Rust's calls to the tools. A method of several steps is a call for each.
 
+use std::any::TypeId;
 use std::cell::OnceCell;
 use std::panic::Location;
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use muster_coll::topology::Neighbors;
-use muster_datatype::Datatype;
+use muster_datatype::{Datatype, Primitive};
 use muster_engine::{Comm, Group, Mode, Status};
 use muster_hook::{
     Arguments, Binding, Block, Caller, Function, Handle, Integer, Key, Kind, Operation, Passing,
@@ -69,6 +71,12 @@ pub(crate) struct Data {
     datatype: Datatype,
 }
 
+/// `u8` is Rust's `MPI_BYTE`, which may stand for any type.
+fn described_type<T: Element>() -> Datatype {
+    static BYTE: LazyLock<Datatype> = LazyLock::new(|| Primitive::Byte.into());
+    if TypeId::of::<T>() == TypeId::of::<u8>() { BYTE.clone() } else { datatype::<T>() }
+}
+
 impl Data {
     pub(crate) fn of<T: Element>(values: &[T]) -> Self {
         Self::even(values, 1)
@@ -78,13 +86,13 @@ impl Data {
     pub(crate) fn even<T: Element>(values: &[T], parts: u32) -> Self {
         let len = values.len().checked_div(parts as usize).unwrap_or(0);
         let blocks = [(values.as_ptr().cast_mut().cast(), len)].into();
-        Self { blocks, is_varying: false, datatype: datatype::<T>() }
+        Self { blocks, is_varying: false, datatype: described_type::<T>() }
     }
 
     pub(crate) fn varying<T: Element>(blocks: &[impl AsRef<[T]>]) -> Self {
         let block = |it: &[T]| (it.as_ptr().cast_mut().cast(), it.len());
         let blocks = blocks.iter().map(|it| block(it.as_ref())).collect();
-        Self { blocks, is_varying: true, datatype: datatype::<T>() }
+        Self { blocks, is_varying: true, datatype: described_type::<T>() }
     }
 }
 

@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 use crate::footprint::Footprint;
 use crate::index::{Index, Slot};
 use crate::memory::Mapped;
+use crate::pairing::Pattern;
 use crate::place::Place;
 use crate::report::Report;
 
@@ -101,19 +102,34 @@ pub struct Loan {
 
 pub type Loans = SmallVec<[Loan; 1]>;
 
-/// Those that are read, and those that are written, each with the call that has borrowed it.
+/// The call that has borrowed a buffer, and what it accepts if it is a receive.
+type Borrower = (Place, Option<Pattern>);
+
+/// Those that are read, and those that are written.
 #[derive(Default)]
-pub struct Buffers([Index<Place>; 2]);
+pub struct Buffers([Index<Borrower>; 2]);
 
 impl Buffers {
     /// Ends the job if a pending operation rules out this use.
     pub fn admit(&self, buffers: &[Buffer], place: Place) {
+        self.admit_unless(buffers, place, |_| false);
+    }
+
+    /// As [`admit`](Self::admit), but lets the use overlap a receive that `is_idle`.
+    pub fn admit_unless(
+        &self,
+        buffers: &[Buffer],
+        place: Place,
+        mut is_idle: impl FnMut(Pattern) -> bool,
+    ) {
         for Buffer { footprint, is_written } in buffers {
             for was_written in [true, false].into_iter().filter(|&it| it || *is_written) {
                 let pending = &self.0[usize::from(was_written)];
-                if let Some(((earlier, lender), _)) = pending.find(footprint, |_| true) {
+                if let Some(((earlier, (borrower, pattern)), _)) = pending.find(footprint, |_| true)
+                    && !pattern.is_some_and(&mut is_idle)
+                {
                     Report::new("a buffer overlaps that of a pending operation")
-                        .own(*lender, deed(earlier, was_written) + ", and has not been completed")
+                        .own(*borrower, deed(earlier, was_written) + ", and has not been completed")
                         .own(place, deed(footprint, *is_written))
                         .end_job();
                 }
@@ -121,9 +137,9 @@ impl Buffers {
         }
     }
 
-    pub fn lend(&mut self, buffers: &[Buffer], place: Place) -> Loans {
+    pub fn lend(&mut self, buffers: &[Buffer], borrower: Borrower) -> Loans {
         let lend = |&Buffer { ref footprint, is_written }| {
-            let slot = self.0[usize::from(is_written)].insert(footprint.clone(), place);
+            let slot = self.0[usize::from(is_written)].insert(footprint.clone(), borrower);
             Loan { slot, is_written, checksum: None }
         };
         buffers.iter().map(lend).collect()
@@ -141,14 +157,14 @@ impl Buffers {
     pub fn verify(&self, loans: &mut Loans, place: Place) {
         for loan in loans {
             let Some(checksum) = loan.checksum.take() else { continue };
-            let Some((footprint, lender)) = self.0[0].get(loan.slot) else { continue };
+            let Some((footprint, (borrower, _))) = self.0[0].get(loan.slot) else { continue };
             let finding = match Mapped::new(footprint).map(Mapped::checksum) {
                 Some(now) if now == checksum => continue,
                 Some(_) => "completes it, and finds other data there",
                 None => "completes it, and finds the memory unmapped",
             };
             Report::new("a send buffer was changed while its operation was pending")
-                .own(*lender, deed(footprint, false))
+                .own(*borrower, deed(footprint, false))
                 .own(place, finding)
                 .end_job();
         }

@@ -200,6 +200,12 @@ impl Messages {
         !self.disordered.contains(&context)
     }
 
+    /// Whether a message that `pattern` accepts has been sent, and its receive not completed.
+    pub fn is_coming(&mut self, pattern: Pattern) -> bool {
+        self.is_ordered(pattern.context)
+            && self.headers.keys().any(|it| it.pattern().overlaps(pattern))
+    }
+
     /// Compares a message that a matched probe has set aside with its receive.
     pub fn receive_claimed(&mut self, handle: u32, room: &Room) {
         let Some((tag, header)) = self.claimed.remove(&handle) else { return };

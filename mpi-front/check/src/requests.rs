@@ -98,11 +98,17 @@ impl State {
     fn begin(&mut self, operation: &Operation, outlasts_call: bool) -> Active {
         let &Operation { place, is_unbuffered, .. } = operation;
         let mut active = Active { routes: operation.routes(), is_unbuffered, ..Active::new(place) };
-        self.buffers.admit(&operation.buffers, place);
-        if outlasts_call {
-            active.loans = self.buffers.lend(&operation.buffers, place);
-        }
         operation.send.inspect(|send| self.messages.announce(send));
+        // BLACS posts the receive for an answer, and then sends the question from the same buffer.
+        // The standard forbids that, but it does no harm unless the answer can come first. If two
+        // ranks do it to each other, one sees the note that the other has just sent.
+        let may_ask = !outlasts_call && operation.send.is_some() && operation.receive.is_none();
+        let is_idle = |pattern| may_ask && !self.messages.is_coming(pattern);
+        self.buffers.admit_unless(&operation.buffers, place, is_idle);
+        if outlasts_call {
+            let pattern = operation.receive.as_ref().map(|(pattern, _)| *pattern);
+            active.loans = self.buffers.lend(&operation.buffers, (place, pattern));
+        }
         active.receive = operation.receive.clone().map(|(pattern, room)| {
             self.messages.post(pattern, room.map_or(Taker::Probe(None), Taker::Receive))
         });

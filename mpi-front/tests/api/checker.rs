@@ -77,6 +77,6 @@ fn mistakes_are_named_with_their_lines() {
 #[test]
 fn correct_programs_get_no_word() {
     let (passed, output) =
-        checked(&["checker::twin_", "collectives::", "files::", "windows::"], false);
+        checked(&["checker::twin_", "collectives::", "files::", "messages::", "windows::"], false);
     assert!(passed && output.contains("test windows::"), "{output}");
 }

@@ -14,8 +14,8 @@ fn a_struct_travels_as_its_fields_in_order(world: &Communicator) -> Result<()> {
     assert!(received == sent);
     assert_eq!((status.source, status.tag, status.len), (0, 5, 30_000));
     let expected = [&[3][..], &1.5_f64.to_ne_bytes(), &1_u16.to_ne_bytes(), &3_u16.to_ne_bytes()];
-    assert_eq!(world.receive_vec::<u8>(0, 6)?.0, expected.concat());
     assert_eq!(world.receive_vec::<u8>(0, 7)?.0, [&[1][..], &2_u32.to_ne_bytes(), &[3]].concat());
+    assert_eq!(world.receive_vec::<u8>(0, 6)?.0, expected.concat());
     Ok(())
 }
 

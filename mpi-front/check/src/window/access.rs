@@ -150,7 +150,7 @@ impl State {
             let first = Mapped::new(&footprint)?.to_vec();
             Some(Watch { footprint, first, later: None, has_arrived: is_direct })
         });
-        let mut loans = self.buffers.lend(buffers, place);
+        let mut loans = self.buffers.lend(buffers, (place, None));
         self.buffers.seal(&mut loans);
         let reach = (!footprint.is_empty()).then(|| reached.insert(footprint, access));
         *serial += 1;

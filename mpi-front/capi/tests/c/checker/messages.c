@@ -34,6 +34,9 @@
 // status: 1
 // stderr: check: a request is never completed
 // stderr: rank 0: MPI_Isend at messages.c:700 starts it
+// case: answer
+// status: 1
+// stderr: check: a buffer overlaps that of a pending operation
 #include "twins.h"
 
 static void types(bool wrong)
@@ -127,6 +130,25 @@ static void uncompleted(bool wrong)
         OK(MPI_Request_free(&request));
 }
 
+/* Rank 0 sends from the buffer in which it awaits the answer, which must not come first. */
+static void answer(bool wrong)
+{
+    int value = 0;
+    MPI_Request request = MPI_REQUEST_NULL;
+    if (rank == 0)
+        OK(MPI_Irecv(&value, 1, MPI_INT, 1, 6, WORLD, &request));
+    else if (wrong)
+        send_int(0, 6);
+    OK(MPI_Barrier(WORLD));
+    if (rank == 0)
+        OK(MPI_Send(&value, 1, MPI_INT, 1, 6, WORLD));
+    else
+        receive_int(0, 6);
+    if (rank == 1 && !wrong)
+        send_int(0, 6);
+    complete(&request);
+}
+
 /* Packed data has any type, and a cancelled message's description belongs to no other. */
 static void unusual(bool wrong)
 {
@@ -149,4 +171,4 @@ static void unusual(bool wrong)
 }
 
 MAIN(TWIN(types), TWIN(fields), TWIN(overtaking), TWIN(probed), TWIN(too_long), TWIN(unreceived),
-     TWIN(uncompleted), TWIN(unusual))
+     TWIN(uncompleted), TWIN(answer), TWIN(unusual))
