@@ -1,5 +1,7 @@
 //! A buffer with a part for each rank.
 
+use std::ops::Range;
+
 use muster_engine::Buffer;
 
 /// One [`Buffer`] for each rank, or for each neighbour.
@@ -46,6 +48,19 @@ impl Blocks {
             }
             Layout::Listed(blocks) => blocks[index as usize].clone(),
         }
+    }
+
+    /// The blocks of consecutive `ranks`, in as few pieces as are known.
+    #[inline]
+    pub(crate) fn runs(&self, ranks: Range<u32>) -> impl Iterator<Item = Buffer> {
+        let Range { start, end } = ranks;
+        let (even, listed) = match &self.0 {
+            Layout::Even { whole, each } => {
+                (Some(whole.slice(u64::from(start) * each..u64::from(end) * each)), &[][..])
+            }
+            Layout::Listed(blocks) => (None, &blocks[start as usize..end as usize]),
+        };
+        even.into_iter().chain(listed.iter().cloned())
     }
 
     #[inline]

@@ -5,7 +5,9 @@ use muster_engine::{Buffer, Result};
 use super::all_to_all::pairwise;
 use super::neighbor::Outgoing;
 use super::select::{Algorithm, Data, select};
-use super::{Direction, Lengths, broadcast, doublings, gather_or_scatter, offsets, shared};
+use super::{
+    BUNDLED_BYTES, Direction, Lengths, broadcast, doublings, gather_or_scatter, offsets, shared,
+};
 use crate::blocks::Blocks;
 use crate::link::Link;
 use crate::memory::Scratch;
@@ -24,7 +26,7 @@ pub(crate) async fn all_gather<L: Link>(
         Some((_, each)) => Data::Even(each),
         None => {
             let total: u64 = (0..team.size).map(|rank| blocks.len_of(rank)).sum();
-            Data::Varying(total / u64::from(team.size))
+            Data::Varying(total.div_ceil(team.size.into()))
         }
     };
     let algorithm = select(Kind::AllGather, team, data);
@@ -40,8 +42,9 @@ pub(crate) async fn all_gather<L: Link>(
     }
     match (algorithm, team.spread, blocks.as_even()) {
         (Algorithm::Pairwise, ..) => {}
-        (Algorithm::SharedExchange, _, Some((whole, each))) => {
-            shared::exchange::all_gather(team, whole, each).await?
+        (Algorithm::SharedExchange, ..) => shared::exchange::all_gather(team, blocks).await?,
+        (Algorithm::MultiLeader, Spread::Nodes(at), Some((whole, each))) => {
+            Box::pin(multi_leader(team, at, whole, each)).await?
         }
         (Algorithm::Hierarchical, Spread::Nodes(at), _) => {
             Box::pin(hierarchical(team, at, blocks)).await?
@@ -104,6 +107,50 @@ async fn bruck<L: Link>(team: &Team<'_, L>, all: &Buffer, offset: impl Fn(u32) -
         }
         team.finish_all(&mut open).await;
     }
+}
+
+/// How many ranks of a node bundle their blocks of `each` bytes in one message.
+pub(super) fn row_width(local_size: u32, each: u64) -> u32 {
+    let most = (BUNDLED_BYTES / each.max(1)).min(local_size.into()) as u32;
+    (2..=most).rev().find(|&width| local_size.is_multiple_of(width)).unwrap_or(1)
+}
+
+/// For short blocks on equal nodes, with one network round. A node's ranks form rows, which bundle
+/// their blocks. A row's members share out the other nodes, and swap bundles with the same row there.
+/// Each node allgathers its own blocks meanwhile, and then the bundles that have come.
+async fn multi_leader<'a, L: Link>(
+    team: &Team<'a, L>,
+    at: &'a Placement,
+    whole: &Buffer,
+    each: u64,
+) -> Result<()> {
+    let (node, nodes) = (team.node(at), at.nodes.count());
+    let width = row_width(node.size, each);
+    let blocks_of = |first: u32, count: u32| {
+        whole.slice(u64::from(first) * each..u64::from(first + count) * each)
+    };
+    let rank_on = |distance: u32, local: u32| (at.node + distance) % nodes * node.size + local;
+    let bundle =
+        |distance: u32, local: u32| blocks_of(rank_on(distance, local - local % width), width);
+    let own_node = Blocks::even(blocks_of(rank_on(0, 0), node.size), node.size);
+    let row = if width < node.size { team.row_and_column(at, width).0 } else { node };
+    all_gather(&row, None, &Blocks::even(bundle(0, node.rank), width)).await?;
+    let mut open = Batch::<L>::new();
+    for distance in (1 + row.rank..nodes).step_by(width as usize) {
+        open.extend(team.start_send(&bundle(0, node.rank), rank_on(nodes - distance, node.rank)));
+        open.push(team.start_receive(bundle(distance, node.rank), rank_on(distance, node.rank)));
+    }
+    let outcome = if width < node.size { all_gather(&node, None, &own_node).await } else { Ok(()) };
+    team.finish_all(&mut open).await;
+    outcome?;
+    for nearest in (1..nodes).step_by(width as usize) {
+        let arrived = |local: u32| match nearest + local % width {
+            distance if distance < nodes => bundle(distance, local),
+            _ => Buffer::empty(),
+        };
+        all_gather(&node, None, &Blocks::listed((0..node.size).map(arrived).collect())).await?;
+    }
+    Ok(())
 }
 
 /// Each node collects its blocks, the leaders allgather, and each broadcasts to its node. Every

@@ -47,6 +47,9 @@ const NETWORK_RADIX: u32 = 16;
 /// A message of at most this length costs about as much as an empty one.
 const SHORT_BYTES: u64 = 512;
 
+/// A block of this length keeps a network card busy without being bundled with others.
+const BUNDLED_BYTES: u64 = 1 << 10;
+
 /// A rank has transfers open with at most this many peers at once.
 const WINDOW: u32 = 32;
 

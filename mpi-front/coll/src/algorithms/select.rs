@@ -8,7 +8,8 @@ use std::sync::{Mutex, PoisonError};
 
 use muster_engine::SLOT_BYTES;
 
-use super::{RADIX, SEGMENT_BYTES, SHORT_BYTES};
+use super::all_gather::row_width;
+use super::{BUNDLED_BYTES, RADIX, SEGMENT_BYTES, SHORT_BYTES};
 use crate::combiner::Combiner;
 use crate::link::Link;
 use crate::sequence::Kind;
@@ -55,8 +56,6 @@ algorithms! {
 const MANY_RANKS: u32 = 32;
 /// Longer blocks of an alltoall are not worth forwarding log P times.
 const BRUCK_BYTES: u64 = 128;
-/// A block of this length keeps a network card busy without being bundled with others.
-const BUNDLED_BYTES: u64 = 1 << 10;
 /// The most that a hierarchical alltoall sets aside, twice over.
 const BUNDLE_MEMORY: u64 = 32 << 20;
 /// From here on, cutting a vector up saves more in bytes than the extra rounds cost.
@@ -76,7 +75,7 @@ pub(crate) struct Policy {
 pub(super) enum Data<'a> {
     /// So many bytes in all, or in each block.
     Even(u64),
-    /// Blocks of different lengths: their mean, if all ranks know it, and otherwise zero.
+    /// Blocks of different lengths: their mean, rounded up, if all ranks know it, and otherwise zero.
     Varying(u64),
     Operands(usize, &'a Combiner),
 }
@@ -157,9 +156,12 @@ pub(super) fn select<L: Link>(kind: Kind, team: &Team<'_, L>, data: Data<'_>) ->
             _ => Linear
         },
         Kind::AllGather => first! {
-            SharedExchange if levels.is_some() && is_even && len * u64::from(size) <= SLOT =>
+            SharedExchange if levels.is_some() && len.saturating_mul(size.into()) <= SLOT =>
                 levels > Some(1) && len <= SHORT_BYTES / 4,
             SharedDirect if slots => in_steps && is_copied_once,
+            // Each rank then has a few peers on other nodes.
+            MultiLeader if is_even && nodes.is_some_and(|it| it.are_even()) =>
+                size / row <= 4 * row_width(row, len) && len <= BUNDLED_BYTES / 2,
             Hierarchical if spans => true,
             Pairwise if true => size <= RADIX,
             Ring if true => is_long,

@@ -26,7 +26,7 @@ fn users(algorithm: Algorithm) -> &'static [Kind] {
         Algorithm::Hierarchical => {
             &[Barrier, Broadcast, Gather, Scatter, AllGather, AllToAll, Reduce, AllReduce]
         }
-        Algorithm::MultiLeader => &[AllReduce],
+        Algorithm::MultiLeader => &[AllGather, AllReduce],
         Algorithm::SharedTree => &[Broadcast, Reduce],
         Algorithm::SharedExchange => &[Barrier, AllGather, AllReduce],
         Algorithm::SharedDirect => {

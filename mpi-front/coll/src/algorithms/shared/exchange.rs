@@ -6,8 +6,9 @@
 use muster_engine::{Buffer, Readers, Result, SLOT_BYTES};
 
 use super::{agrees, fold, members, publish, scope, set_aside, shared, store, whole_elements};
+use crate::blocks::Blocks;
 use crate::combiner::Combiner;
-use crate::link::{Link, Slots, wait_for};
+use crate::link::{Link, Slots, reserve, wait_for};
 use crate::memory::{Scratch, Span};
 use crate::team::Team;
 
@@ -65,20 +66,30 @@ pub async fn all_reduce<L: Link>(
     }
 }
 
-/// `whole` has blocks of `each` bytes, this rank's among them, and fits in one slot.
-pub async fn all_gather<L: Link>(team: &Team<'_, L>, whole: &Buffer, each: u64) -> Result<()> {
+/// This rank's block is in place, and all `blocks` together fit in one slot.
+pub async fn all_gather<L: Link>(team: &Team<'_, L>, blocks: &Blocks) -> Result<()> {
     let (mut slots, first) = (team.common.link.slots()?, shared(team).first);
     let first_step = slots.step();
     for level in &scope(team).levels {
-        let blocks = |part: u32| {
+        let runs = |part: u32| {
             let ranks = level.part(part);
-            whole.slice(u64::from(ranks.start - first) * each..u64::from(ranks.end - first) * each)
+            blocks.runs(ranks.start - first..ranks.end - first)
         };
-        publish(&mut slots, &blocks(level.own_part), each, Readers::Range(level.members())).await;
+        let len_of = |part: u32| runs(part).map(|run| run.len() as usize).sum();
+        let (room, mut start) = (reserve(&mut slots, len_of(level.own_part)).await, 0);
+        for run in runs(level.own_part) {
+            slots.fill(&run, room.slice(start..room.len()));
+            start += run.len() as usize;
+        }
+        slots.publish(start as u64, Readers::Range(level.members()));
         wait_for(&mut slots, &level.partners).await;
         for (part, &writer) in (0..).zip(&level.partners) {
-            if part != level.own_part && agrees(team, writer, slots.read(writer), each as usize) {
-                store(team, slots.read(writer).bytes, &blocks(part), 0);
+            if part != level.own_part && agrees(team, writer, slots.read(writer), len_of(part)) {
+                let mut rest = slots.read(writer).bytes;
+                for run in runs(part) {
+                    store(team, rest, &run, 0);
+                    rest = rest.slice(rest.len().min(run.len() as usize)..rest.len());
+                }
             }
         }
         slots.next_step();

@@ -106,9 +106,7 @@ fn each_collective_is_near_its_bound() {
             };
             let ratio = time / lower_bound(kind, bytes, nodes);
             line += &format!(" {}{mark} ({ratio:.2}) |", spell(time));
-            // Gathering on the node, crossing the network and spreading on the node do not overlap.
-            let is_known_miss = kind == Kind::AllGather && bytes == 64 && nodes > 1;
-            all_hold &= (1.0..=if is_known_miss { 3.0 } else { 2.0 }).contains(&ratio);
+            all_hold &= (1.0..=2.0).contains(&ratio);
         }
         println!("{line}");
     }
