@@ -6,7 +6,7 @@
 
 use heapless::Deque;
 
-use crate::sync::{AtomicU32, AtomicU64, Ordering, Plain};
+use crate::sync::{AtomicU32, AtomicU64, Ordering, Plain, prefetch_for_writing};
 use crate::{INLINE_BYTES, LINE_BYTES, WakeFlag};
 
 /// A call's steps begin at a multiple of this, so members whose calls took different numbers of
@@ -14,6 +14,8 @@ use crate::{INLINE_BYTES, LINE_BYTES, WakeFlag};
 const STEPS_PER_CALL: u64 = 1 << 12;
 /// Calls of up to this many steps take headers that the last call did not.
 const HEADERS_PER_CALL: u64 = 5;
+/// The copy of a longer slot prefetches for itself.
+const PREFETCHED_LINES: usize = 32;
 
 /// One member's `N` slot headers, at most 64 and no multiple of 5. Zeroed memory is unclaimed.
 #[repr(C, align(128))]
@@ -211,6 +213,7 @@ pub struct SlotWriter<'a, R, const N: usize, const LINES: usize> {
     published: Deque<Published<R>, N>,
     taken: u64,
     next_line: u64,
+    lines_to_prefetch: usize,
     /// The first line and the length that `reserve` has found.
     reserved: Option<(u64, usize)>,
 }
@@ -227,7 +230,16 @@ impl<'a, R, const N: usize, const LINES: usize> SlotWriter<'a, R, N, LINES> {
     /// claimed again.
     pub unsafe fn new(headers: &'a SlotHeaders<N>, data: &'a SlotData<LINES>) -> Self {
         let (step, published) = (Step::new::<N>(STEPS_PER_CALL), Deque::new());
-        Self { headers, data, step, published, taken: 0, next_line: 0, reserved: None }
+        Self {
+            headers,
+            data,
+            step,
+            published,
+            taken: 0,
+            next_line: 0,
+            lines_to_prefetch: 0,
+            reserved: None,
+        }
     }
 
     /// The current step.
@@ -290,8 +302,9 @@ impl<'a, R, const N: usize, const LINES: usize> SlotWriter<'a, R, N, LINES> {
         header.place.store((((line as usize % LINES) << 16) | len) as u32, Ordering::Relaxed);
         // Release: pairs with the Acquire in `has_come`.
         header.step.store(self.step.number, Ordering::Release);
-        self.next_line =
-            line + if len <= INLINE_BYTES { 0 } else { len.div_ceil(LINE_BYTES) as u64 };
+        let lines = if len <= INLINE_BYTES { 0 } else { len.div_ceil(LINE_BYTES) };
+        (self.next_line, self.lines_to_prefetch) =
+            (line + lines as u64, lines.min(PREFETCHED_LINES));
         self.taken |= 1 << self.step.header;
         // There is room, since each of the others has a header of its own.
         _ = self.published.push_back(Published { step: self.step, line, readers });
@@ -307,6 +320,12 @@ impl<'a, R, const N: usize, const LINES: usize> SlotWriter<'a, R, N, LINES> {
     #[inline(always)]
     pub fn next_call(&mut self) {
         self.go_to((self.step.number | (STEPS_PER_CALL - 1)).wrapping_add(1));
+        // The next call is likely to publish as much. Its lines then need not be taken from their
+        // last readers first, which would double the time in which they reach the next.
+        prefetch_for_writing(&self.headers.headers[self.step.header]);
+        for ahead in 0..core::mem::take(&mut self.lines_to_prefetch) {
+            self.data.0.prefetch_for_writing((self.next_line as usize + ahead) % LINES);
+        }
     }
 
     #[inline(always)]

@@ -79,6 +79,11 @@ impl<T: Copy, const N: usize> Plain<T, N> {
     }
 
     #[inline(always)]
+    pub(crate) fn prefetch_for_writing(&self, index: usize) {
+        prefetch_for_writing(self.part(index..index + 1).cast::<T>());
+    }
+
+    #[inline(always)]
     fn part(&self, range: Range<usize>) -> *mut [T] {
         debug_assert!(range.start <= range.end && range.end <= N);
         let first = self.items.get().cast::<T>().wrapping_add(range.start);
@@ -88,7 +93,7 @@ impl<T: Copy, const N: usize> Plain<T, N> {
 
 /// Asks for a line that is about to be written, so that the store need not wait for it.
 #[inline(always)]
-pub(crate) fn prefetch_for_writing<T>(_place: &T) {
+pub(crate) fn prefetch_for_writing<T>(_place: *const T) {
     #[cfg(all(target_arch = "x86_64", not(miri)))]
     // SAFETY: it is only a hint, and does nothing on a processor that does not know it.
     unsafe {

@@ -10,7 +10,7 @@ use crate::memory::{Packed, Scratch, Span};
 use crate::user_op::{UserFunction, UserOp};
 
 /// A long reduction runs on so much at a time, which bounds its temporaries.
-const SEGMENT_BYTES: u64 = 4 << 20;
+pub(crate) const SEGMENT_BYTES: u64 = 4 << 20;
 
 /// How a reduction combines two operands.
 #[derive(Clone)]
@@ -101,23 +101,27 @@ impl Combiner {
     }
 
     /// Sets `out` to `left op right`. `out` is either of them, or apart from both.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn combine(&self, left: Span<'_>, right: Span<'_>, out: Span<'_>) -> Result<()> {
         assert!(left.len() == out.len() && right.len() == out.len());
         match &self.0 {
             _ if out.len() == 0 => {}
             Method::Kernel(kernel) => left.combine(*kernel, right, out),
-            Method::User(op) if out.is(left) => {
-                let copy = Scratch::new(out.len())?;
-                copy.span().copy_from(right);
-                op.apply(left, copy.span())?;
-                out.copy_from(copy.span());
-            }
-            Method::User(op) => {
-                out.copy_from(right);
-                op.apply(left, out)?;
-            }
+            Method::User(op) => combine_as_user(op, left, right, out)?,
         }
         Ok(())
     }
+}
+
+/// A user's operation leaves its result in the right operand.
+fn combine_as_user(op: &UserOp, left: Span<'_>, right: Span<'_>, out: Span<'_>) -> Result<()> {
+    if !out.is(left) {
+        out.copy_from(right);
+        return op.apply(left, out);
+    }
+    let copy = Scratch::new(out.len())?;
+    copy.span().copy_from(right);
+    op.apply(left, copy.span())?;
+    out.copy_from(copy.span());
+    Ok(())
 }

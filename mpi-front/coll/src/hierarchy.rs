@@ -73,6 +73,12 @@ impl Level {
         self.bounds[index as usize]..self.bounds[index as usize + 1]
     }
 
+    /// The first member of each part.
+    #[inline]
+    pub fn firsts(&self) -> &[u32] {
+        &self.bounds[..self.partners.len()]
+    }
+
     #[inline]
     pub fn members(&self) -> Range<u32> {
         self.bounds[0]..self.bounds[self.partners.len()]
@@ -116,7 +122,7 @@ impl Scope {
     }
 
     /// This rank's parent and children in a tree with these `relays`.
-    #[inline]
+    #[inline(always)]
     pub fn tree(&self, root: u32, relays: Relays) -> (Option<u32>, Option<Readers>) {
         if relays == Relays::None || self.in_cache.len() == self.members.len() {
             return match self.own == root {
@@ -124,6 +130,10 @@ impl Scope {
                 false => (Some(root), None),
             };
         }
+        self.relayed_tree(root, relays)
+    }
+
+    fn relayed_tree(&self, root: u32, relays: Relays) -> (Option<u32>, Option<Readers>) {
         let cpu = |member: u32| self.cpus[(member - self.members.start) as usize];
         let for_cache = |&first: &u32| if cpu(first) == cpu(root) { root } else { first };
         // Without relays in the sockets, the root serves all caches.

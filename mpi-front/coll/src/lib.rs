@@ -9,6 +9,10 @@
 //! For a given number of ranks, a reduction has the same bits whatever the length, root, transport
 //! or placement, because every algorithm follows one tree. ARCHITECTURE.md says where a new one goes.
 
+// The attribute on an `async fn` does not reach its `poll`. So the functions on the path of a short
+// collective return a block that has it, which halves that path's instructions.
+#![expect(clippy::manual_async_fn)]
+
 mod algorithms;
 mod blocks;
 mod collective;

@@ -1,7 +1,7 @@
 //! How the algorithms move data. The engine implements these traits, and so do the simulators.
 
-use std::future::poll_fn;
 use std::ops::Range;
+use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use muster_engine::{Buffer, Readers, Result, Side, Status};
@@ -95,11 +95,29 @@ pub(crate) trait Slots {
 }
 
 #[inline(always)]
-pub(crate) async fn reserve(slots: &mut impl Slots, len: usize) -> Span<'static> {
-    poll_fn(|context| slots.poll_reserve(context, len)).await
+pub(crate) fn reserve(slots: &mut impl Slots, len: usize) -> impl Future<Output = Span<'static>> {
+    Polled(
+        #[inline(always)]
+        move |context: &mut Context<'_>| slots.poll_reserve(context, len),
+    )
 }
 
 #[inline(always)]
-pub(crate) async fn wait_for(slots: &mut impl Slots, mut writers: &[u32]) {
-    poll_fn(|context| slots.poll_published(context, &mut writers)).await;
+pub(crate) fn wait_for(slots: &mut impl Slots, mut writers: &[u32]) -> impl Future<Output = ()> {
+    Polled(
+        #[inline(always)]
+        move |context: &mut Context<'_>| slots.poll_published(context, &mut writers),
+    )
+}
+
+/// As `poll_fn`, but always inlined.
+struct Polled<F>(F);
+
+impl<T, F: FnMut(&mut Context<'_>) -> Poll<T> + Unpin> Future for Polled<F> {
+    type Output = T;
+
+    #[inline(always)]
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<T> {
+        self.0(context)
+    }
 }

@@ -92,7 +92,7 @@ impl<'a> Span<'a> {
     }
 
     /// Sets `out` to `self op right`. `out` is either of them, or apart from both.
-    #[inline]
+    #[inline(always)]
     pub fn combine(self, kernel: Kernel, right: Span<'_>, out: Span<'_>) {
         if out.len == 0 {
             return;
@@ -139,11 +139,13 @@ pub(crate) struct Scratch {
 }
 
 impl Scratch {
-    #[inline]
+    #[inline(always)]
     pub fn new(len: usize) -> Result<Self> {
-        if len == 0 {
-            return Ok(Self { lines: Vec::new(), span: Span::EMPTY });
-        }
+        if len == 0 { Ok(Self { lines: Vec::new(), span: Span::EMPTY }) } else { Self::take(len) }
+    }
+
+    #[inline]
+    fn take(len: usize) -> Result<Self> {
         let spare = SPARE.try_with(|spare| spare.borrow_mut().pop());
         let mut lines = spare.ok().flatten().unwrap_or_default();
         let needed = len.div_ceil(size_of::<Line>());

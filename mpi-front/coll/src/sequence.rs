@@ -93,6 +93,11 @@ enum Call {
 }
 
 impl Nonblocking {
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.calls.is_empty()
+    }
+
     /// The number and the tag of a new call.
     #[inline]
     pub fn begin(&mut self) -> (u64, i32) {
@@ -114,8 +119,13 @@ impl Nonblocking {
     /// Ends a call, and gives the wakers of those that may now go on.
     #[inline]
     pub fn end(&mut self, number: u64) -> Vec<Waker> {
-        self.calls[(number - self.oldest) as usize] = Call::Ended;
         let mut due = Vec::new();
+        if self.calls.len() == 1 {
+            self.calls.pop_front();
+            self.oldest += 1;
+            return due;
+        }
+        self.calls[(number - self.oldest) as usize] = Call::Ended;
         while let Some(Call::Ended) = self.calls.front() {
             self.calls.pop_front();
             self.oldest += 1;

@@ -15,6 +15,8 @@ pub struct Ticket {
     pub(crate) comm: Comm,
     pub(crate) tag: i32,
     number: Number,
+    /// No nonblocking call was running when this one began.
+    is_first: bool,
 }
 
 enum Number {
@@ -32,8 +34,9 @@ impl Ticket {
     /// Takes the next place among the nonblocking calls.
     #[inline]
     pub fn new(comm: &Comm) -> Self {
-        let (number, tag) = sequences(comm).nonblocking.lock().begin();
-        Self { comm: comm.clone(), tag, number: Number::Nonblocking(number) }
+        let mut calls = sequences(comm).nonblocking.lock();
+        let (is_first, (number, tag)) = (calls.is_empty(), calls.begin());
+        Self { comm: comm.clone(), tag, number: Number::Nonblocking(number), is_first }
     }
 
     /// Takes a place for an operation that will run many times. Once in 2^25 calls, this waits
@@ -57,6 +60,7 @@ impl Ticket {
             comm: comm.clone(),
             tag,
             number: Number::Persistent(number, LazySlots::default()),
+            is_first: false,
         })
     }
 
@@ -68,11 +72,16 @@ impl Ticket {
 
     /// Waits until no other call has the tag. Nonblocking calls take turns at their slots, so one
     /// that `uses_slots` waits for all before it.
-    #[inline]
-    pub(crate) async fn wait_for_turn(&self, uses_slots: bool) {
-        if let Number::Nonblocking(number) = self.number {
-            let calls = &sequences(&self.comm).nonblocking;
-            poll_fn(|context| calls.lock().poll_turn(number, uses_slots, context)).await;
+    #[inline(always)]
+    pub(crate) fn wait_for_turn(&self, uses_slots: bool) -> impl Future<Output = ()> {
+        #[inline(always)]
+        async move {
+            if let Number::Nonblocking(number) = self.number
+                && !self.is_first
+            {
+                let calls = &sequences(&self.comm).nonblocking;
+                poll_fn(|context| calls.lock().poll_turn(number, uses_slots, context)).await;
+            }
         }
     }
 

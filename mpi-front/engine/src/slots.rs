@@ -11,15 +11,18 @@ use muster_rte::cpus::{self, Part};
 use muster_transport::shm::{self, Awaited, Readers};
 use spin::mutex::{SpinMutex, SpinMutexGuard};
 
+use crate::protocol::DONE;
 use crate::{Buffer, Comm, Error, ErrorClass, Plane, Request, Result, process, progress};
 
 /// On an oversubscribed node, how long the last rank of one core waits for the other cores before
 /// it yields all the same. They need a context switch for each of their ranks.
 const OVERSUBSCRIBED_SPIN_TIME: Duration = Duration::from_micros(25);
 /// Looks at the slots between looks at the clock.
-const OVERSUBSCRIBED_SPINS: u32 = 32;
+const OVERSUBSCRIBED_SPINS: u32 = 128;
 /// With a core for each rank, looks before the engine takes over the wait: about a microsecond.
-const SPINS: u32 = 512;
+const SPINS: u32 = 2048;
+/// A nonblocking call looks for about as long as suspending and resuming it would take.
+const NONBLOCKING_SPINS: u32 = 512;
 
 /// What stands for "none" among the numbers of slots.
 const NO_SLOTS: u32 = u32::MAX;
@@ -102,12 +105,19 @@ impl SlotCall<'_> {
     #[inline(always)]
     pub fn poll_reserve(&mut self, context: &mut Context<'_>, len: usize) -> Poll<*mut u8> {
         loop {
-            ready!(Pin::new(&mut self.wait).poll(context));
+            if self.wait.0 != DONE {
+                ready!(self.poll_wait(context));
+            }
             match self.slots.reserve(len) {
                 Ok(room) => return Poll::Ready(room.as_mut_ptr()),
                 Err(missing) => self.wait_for(missing),
             }
         }
+    }
+
+    #[inline(never)]
+    fn poll_wait(&mut self, context: &mut Context<'_>) -> Poll<()> {
+        Pin::new(&mut self.wait).poll(context).map(drop)
     }
 
     /// Copies `data` to just as much of the reserved room.
@@ -125,36 +135,40 @@ impl SlotCall<'_> {
     /// Removes the leading `writers` that have published in this step, until none is left.
     #[inline(always)]
     pub fn poll_published(&mut self, context: &mut Context<'_>, writers: &mut &[u32]) -> Poll<()> {
-        if self.is_blocking {
-            self.spin(writers);
-        }
-        loop {
-            ready!(Pin::new(&mut self.wait).poll(context));
-            match self.slots.skip_published(self.tag, writers) {
-                Ok(()) => return Poll::Ready(()),
-                Err(missing) => self.wait_for(missing),
+        if self.wait.0 == DONE && !self.group.is_oversubscribed {
+            // Most waits are over sooner than the engine could be set up for them.
+            let spins = if self.is_blocking { SPINS } else { NONBLOCKING_SPINS };
+            if self.slots.skip_published(self.tag, writers, spins).is_ok() {
+                return Poll::Ready(());
             }
         }
+        self.poll_published_slowly(context, writers)
     }
 
-    /// Most waits are over sooner than the engine could be set up for them. On an oversubscribed
-    /// node, this lets a step cost each rank at most one turn on its core, and the last of each none.
-    #[inline(always)]
-    fn spin(&self, writers: &mut &[u32]) {
-        if !self.group.is_oversubscribed {
-            self.is_missing_after(SPINS, writers);
-        } else if !self.slots.holds_up(self.tag, writers) {
+    #[inline(never)]
+    fn poll_published_slowly(
+        &mut self,
+        context: &mut Context<'_>,
+        writers: &mut &[u32],
+    ) -> Poll<()> {
+        // So a step costs each rank at most one turn on its core, and the last of each core none.
+        if self.is_blocking
+            && self.group.is_oversubscribed
+            && !self.slots.holds_up(self.tag, writers)
+        {
             let mut start = None;
-            while self.is_missing_after(OVERSUBSCRIBED_SPINS, writers)
+            while self.slots.skip_published(self.tag, writers, OVERSUBSCRIBED_SPINS).is_err()
                 && start.get_or_insert_with(Instant::now).elapsed() < OVERSUBSCRIBED_SPIN_TIME
             {
             }
         }
-    }
-
-    #[inline(always)]
-    fn is_missing_after(&self, spins: u32, writers: &mut &[u32]) -> bool {
-        (0..spins).all(|_| self.slots.skip_published(self.tag, writers).is_err())
+        loop {
+            ready!(self.poll_wait(context));
+            match self.slots.skip_published(self.tag, writers, 0) {
+                Ok(()) => return Poll::Ready(()),
+                Err(missing) => self.wait_for(missing),
+            }
+        }
     }
 
     #[inline(never)]

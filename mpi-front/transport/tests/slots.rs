@@ -52,7 +52,7 @@ fn no_slot_changes_while_it_is_read() {
                         view.publish(7, call.into(), Readers::Range(0..3));
                     } else {
                         pause();
-                        while view.skip_published(7, &mut &[root][..]).is_err() {
+                        while view.skip_published(7, &mut &[root][..], 0).is_err() {
                             pause();
                         }
                         // SAFETY: the root has published, and has named all.
@@ -80,7 +80,7 @@ fn slots_are_free_and_blank_once_their_last_reader_has_left() {
     old.pop();
 
     let mut new = group(&nodes).unwrap();
-    let Err((writer, awaited)) = new[0].skip_published(7, &mut &[0, 1][..]) else {
+    let Err((writer, awaited)) = new[0].skip_published(7, &mut &[0, 1][..], 3) else {
         panic!("a slot of the last group counts in this one");
     };
     assert!(writer == 1 && !awaited.is_mismatched());

@@ -29,35 +29,38 @@ impl Vectors<'_> {
     pub const NONE: Self = Self { input: Span::EMPTY, output: Span::EMPTY, combiner: None };
 }
 
-#[inline]
-pub(crate) async fn all_reduce<L: Link>(
+#[inline(always)]
+pub(crate) fn all_reduce<L: Link>(
     team: &Team<'_, L>,
     input: Span<'_>,
     output: Span<'_>,
     combiner: &Combiner,
-) -> Result<()> {
-    let vectors = Vectors { input, output, combiner: Some(combiner) };
-    match (select(Kind::AllReduce, team, Data::Operands(input.len(), combiner)), team.spread) {
-        (Algorithm::SharedExchange, _) => {
-            shared::exchange::all_reduce(team, input, output, combiner).await
+) -> impl Future<Output = Result<()>> {
+    #[inline(always)]
+    async move {
+        let vectors = Vectors { input, output, combiner: Some(combiner) };
+        match (select(Kind::AllReduce, team, Data::Operands(input.len(), combiner)), team.spread) {
+            (Algorithm::SharedExchange, _) => {
+                shared::exchange::all_reduce(team, input, output, combiner).await
+            }
+            _ if input.len() == 0 => Ok(()),
+            (Algorithm::SharedDirect, _) => {
+                Box::pin(in_shares(team, None, input, output, combiner)).await
+            }
+            (Algorithm::MultiLeader, Spread::Nodes(at)) => {
+                // Rows whose width is a power of two are subtrees of the reduction tree.
+                let width = 1 << at.nodes.run_divisor().trailing_zeros();
+                let (row, column) = team.row_and_column(at, width);
+                Box::pin(in_shares(&row, Some(&column), input, output, combiner)).await
+            }
+            (Algorithm::Rabenseifner, _) => {
+                Box::pin(rabenseifner::all_reduce(team, input, output, combiner)).await
+            }
+            (Algorithm::Hierarchical, Spread::Nodes(at)) => {
+                Box::pin(hierarchical(team, at, vectors)).await
+            }
+            _ => Box::pin(recursive_doubling(team, vectors)).await,
         }
-        _ if input.len() == 0 => Ok(()),
-        (Algorithm::SharedDirect, _) => {
-            Box::pin(in_shares(team, None, input, output, combiner)).await
-        }
-        (Algorithm::MultiLeader, Spread::Nodes(at)) => {
-            // Rows whose width is a power of two are subtrees of the reduction tree.
-            let width = 1 << at.nodes.run_divisor().trailing_zeros();
-            let (row, column) = team.row_and_column(at, width);
-            Box::pin(in_shares(&row, Some(&column), input, output, combiner)).await
-        }
-        (Algorithm::Rabenseifner, _) => {
-            Box::pin(rabenseifner::all_reduce(team, input, output, combiner)).await
-        }
-        (Algorithm::Hierarchical, Spread::Nodes(at)) => {
-            Box::pin(hierarchical(team, at, vectors)).await
-        }
-        _ => recursive_doubling(team, vectors).await,
     }
 }
 

@@ -12,12 +12,15 @@ use crate::nodes::Placement;
 use crate::sequence::Kind;
 use crate::team::{Spread, Team};
 
-#[inline]
-pub(crate) async fn barrier<L: Link>(team: &Team<'_, L>) -> Result<()> {
-    match (select(Kind::Barrier, team, Data::Even(0)), team.spread) {
-        (Algorithm::SharedExchange, _) => shared::exchange::barrier(team).await,
-        (Algorithm::Hierarchical, Spread::Nodes(at)) => Box::pin(hierarchical(team, at)).await,
-        _ => recursive_doubling(team, Vectors::NONE).await,
+#[inline(always)]
+pub(crate) fn barrier<L: Link>(team: &Team<'_, L>) -> impl Future<Output = Result<()>> {
+    #[inline(always)]
+    async move {
+        match (select(Kind::Barrier, team, Data::Even(0)), team.spread) {
+            (Algorithm::SharedExchange, _) => shared::exchange::barrier(team).await,
+            (Algorithm::Hierarchical, Spread::Nodes(at)) => Box::pin(hierarchical(team, at)).await,
+            _ => Box::pin(recursive_doubling(team, Vectors::NONE)).await,
+        }
     }
 }
 

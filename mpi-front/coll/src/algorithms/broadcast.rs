@@ -15,20 +15,27 @@ const WIDE_TREE_BYTES: u64 = 16 << 10;
 /// Within a node a message's fragments overlap already, and each segment costs a rendezvous.
 const LOCAL_SEGMENT_BYTES: u64 = 256 << 10;
 
-#[inline]
-pub(crate) async fn broadcast<L: Link>(team: &Team<'_, L>, data: &Buffer, root: u32) -> Result<()> {
-    if data.is_empty() {
-        return Ok(());
-    }
-    match (select(Kind::Broadcast, team, Data::Even(data.len())), team.spread) {
-        (Algorithm::SharedTree, _) => shared::tree::broadcast(team, data, root).await?,
-        (Algorithm::Hierarchical, Spread::Nodes(at)) => {
-            Box::pin(hierarchical(team, at, data, root)).await?
+#[inline(always)]
+pub(crate) fn broadcast<L: Link>(
+    team: &Team<'_, L>,
+    data: &Buffer,
+    root: u32,
+) -> impl Future<Output = Result<()>> {
+    #[inline(always)]
+    async move {
+        if data.is_empty() {
+            return Ok(());
         }
-        (Algorithm::ScatterAllgather, _) => Box::pin(scatter_allgather(team, data, root)).await,
-        _ => pipelined_tree(team, data, root).await,
+        match (select(Kind::Broadcast, team, Data::Even(data.len())), team.spread) {
+            (Algorithm::SharedTree, _) => shared::tree::broadcast(team, data, root).await?,
+            (Algorithm::Hierarchical, Spread::Nodes(at)) => {
+                Box::pin(hierarchical(team, at, data, root)).await?
+            }
+            (Algorithm::ScatterAllgather, _) => Box::pin(scatter_allgather(team, data, root)).await,
+            _ => pipelined_tree(team, data, root).await,
+        }
+        Ok(())
     }
-    Ok(())
 }
 
 /// Among the nodes' leaders and then within each node, a segment at a time, so that the network

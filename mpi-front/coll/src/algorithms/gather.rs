@@ -47,38 +47,44 @@ impl Direction {
 }
 
 /// `blocks` is given at the root, and `own` everywhere unless the root's block is in place.
-pub(crate) async fn gather_or_scatter<L: Link>(
+#[inline(always)]
+pub(crate) fn gather_or_scatter<L: Link>(
     team: &Team<'_, L>,
     (direction, lengths): (Direction, Lengths),
     own: Option<&Buffer>,
     blocks: Option<&Blocks>,
     root: u32,
-) -> Result<()> {
-    let place = blocks.map(|blocks| blocks.block(root));
-    let Some(block) = place.as_ref().or(own) else { return Ok(()) };
-    let whole = blocks.and_then(Blocks::as_even).map(|(whole, _)| whole);
-    let data = match lengths {
-        Lengths::Equal if !block.is_empty() => Data::Even(block.len()),
-        _ => Data::Varying(0),
-    };
-    match (select(direction.kind(), team, data), team.spread, blocks) {
-        (Algorithm::SharedDirect, ..) if direction == Direction::Gather => {
-            shared::direct::gather(team, block, blocks, root).await?
+) -> impl Future<Output = Result<()>> {
+    #[inline(always)]
+    async move {
+        let place = blocks.map(|blocks| blocks.block(root));
+        let Some(block) = place.as_ref().or(own) else { return Ok(()) };
+        let whole = blocks.and_then(Blocks::as_even).map(|(whole, _)| whole);
+        let data = match lengths {
+            Lengths::Equal if !block.is_empty() => Data::Even(block.len()),
+            _ => Data::Varying(0),
+        };
+        match (select(direction.kind(), team, data), team.spread, blocks) {
+            (Algorithm::SharedDirect, ..) if direction == Direction::Gather => {
+                shared::direct::gather(team, block, blocks, root).await?
+            }
+            (Algorithm::SharedDirect, ..) => {
+                shared::direct::scatter(team, blocks, block, root).await?
+            }
+            (Algorithm::Hierarchical, Spread::Nodes(at), _) => {
+                Box::pin(hierarchical(team, at, direction, block, whole, root)).await?
+            }
+            (Algorithm::Binomial, ..) => {
+                Box::pin(binomial(team, direction, block, whole, root)).await?
+            }
+            (_, _, Some(blocks)) => linear_at_root(team, blocks, Some(root), direction).await,
+            (_, _, None) => linear_elsewhere(team, block, root, direction).await,
         }
-        (Algorithm::SharedDirect, ..) => shared::direct::scatter(team, blocks, block, root).await?,
-        (Algorithm::Hierarchical, Spread::Nodes(at), _) => {
-            Box::pin(hierarchical(team, at, direction, block, whole, root)).await?
+        if let (Some(own), Some(place)) = (own, &place) {
+            direction.copy(team, own, place);
         }
-        (Algorithm::Binomial, ..) => {
-            Box::pin(binomial(team, direction, block, whole, root)).await?
-        }
-        (_, _, Some(blocks)) => linear_at_root(team, blocks, Some(root), direction).await,
-        (_, _, None) => linear_elsewhere(team, block, root, direction).await,
+        Ok(())
     }
-    if let (Some(own), Some(place)) = (own, &place) {
-        direction.copy(team, own, place);
-    }
-    Ok(())
 }
 
 /// Each node's blocks pass through its leader, and cross the network as one message.

@@ -16,41 +16,49 @@ use crate::team::{Spread, Team};
 use crate::tree::Tree;
 
 /// `output` is given at the root.
-pub(crate) async fn reduce<L: Link>(
+#[inline(always)]
+pub(crate) fn reduce<L: Link>(
     team: &Team<'_, L>,
     input: Span<'_>,
     output: Option<Span<'_>>,
     combiner: &Combiner,
     root: u32,
-) -> Result<()> {
-    let len = input.len();
-    if len == 0 {
-        return Ok(());
-    }
-    let algorithm = select(Kind::Reduce, team, Data::Operands(len, combiner));
-    // A rank that combines nothing never touches this memory.
-    let memory = Scratch::new(if output.is_none() { len } else { 0 })?;
-    let output = output.unwrap_or(memory.span());
-    let vectors = Vectors { input, output, combiner: Some(combiner) };
-    match (algorithm, team.spread) {
-        (Algorithm::SharedTree, _) => {
-            shared::tree::reduce(team, input, output, combiner, root).await
+) -> impl Future<Output = Result<()>> {
+    #[inline(always)]
+    async move {
+        let len = input.len();
+        if len == 0 {
+            return Ok(());
         }
-        (Algorithm::SharedDirect, _) => {
-            Box::pin(in_shares(team, input, output, combiner, root)).await
+        let algorithm = select(Kind::Reduce, team, Data::Operands(len, combiner));
+        // A rank that combines nothing never touches this memory.
+        let memory = Scratch::new(if output.is_none() { len } else { 0 })?;
+        let output = output.unwrap_or(memory.span());
+        let vectors = Vectors { input, output, combiner: Some(combiner) };
+        match (algorithm, team.spread) {
+            (Algorithm::SharedTree, _) => {
+                shared::tree::reduce(team, input, output, combiner, root).await
+            }
+            (Algorithm::SharedDirect, _) => {
+                Box::pin(in_shares(team, input, output, combiner, root)).await
+            }
+            (Algorithm::Rabenseifner, _) => {
+                let wanted = move |rank| if rank == root { 0..len } else { 0..0 };
+                Box::pin(rabenseifner::reduce_to(team, input, output, combiner, wanted)).await
+            }
+            // As the binomial tree, whose lowest levels lie on a node and use its slots.
+            (Algorithm::Hierarchical, Spread::Nodes(at)) => {
+                let (local, held) = (team.subtree(at), at.subtree.clone());
+                let holder = if held.contains(&root) { root - held.start } else { 0 };
+                let vectors = Box::pin(within_subtree(&local, vectors, holder)).await?;
+                if local.rank == holder {
+                    binomial(team, vectors, root, held).await
+                } else {
+                    Ok(())
+                }
+            }
+            _ => pipelined_binomial(team, vectors, root).await,
         }
-        (Algorithm::Rabenseifner, _) => {
-            let wanted = move |rank| if rank == root { 0..len } else { 0..0 };
-            Box::pin(rabenseifner::reduce_to(team, input, output, combiner, wanted)).await
-        }
-        // As the binomial tree, whose lowest levels lie on a node and use its slots.
-        (Algorithm::Hierarchical, Spread::Nodes(at)) => {
-            let (local, held) = (team.subtree(at), at.subtree.clone());
-            let holder = if held.contains(&root) { root - held.start } else { 0 };
-            let vectors = Box::pin(within_subtree(&local, vectors, holder)).await?;
-            if local.rank == holder { binomial(team, vectors, root, held).await } else { Ok(()) }
-        }
-        _ => pipelined_binomial(team, vectors, root).await,
     }
 }
 

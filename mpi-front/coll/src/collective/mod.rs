@@ -6,7 +6,7 @@ mod reduction;
 use muster_engine::{Comm, Error, ErrorClass, FloatMode, Result};
 
 use crate::sequence::Kind;
-use crate::state::{CommState, LazySlots};
+use crate::state::{CommState, LazySlots, NodeSlots};
 use crate::step::{Call, Step};
 use crate::ticket::Ticket;
 
@@ -87,31 +87,47 @@ impl<'a> Collective<'a> {
         Self { call: Call { comm: self.comm().local(), ..self.call }, ..self }
     }
 
-    /// Begins a step that has the node's slots, if there are any or it is time to set them up.
+    /// The node's slots for a step, if there are any or it is time to set them up.
     #[inline(always)]
-    async fn step(self, kind: Kind) -> Result<Step<'a>> {
-        let Call { state, is_blocking, .. } = self.call;
-        let slots = match self.ticket {
-            Some(ticket) => {
-                ticket.wait_for_turn(state.may_have_slots).await;
-                ticket.slots(state)
+    fn slots(&self, kind: Kind) -> impl Future<Output = Result<Option<&'a NodeSlots>>> {
+        #[inline(always)]
+        async move {
+            let Call { state, is_blocking, .. } = self.call;
+            let slots = match self.ticket {
+                Some(ticket) => {
+                    ticket.wait_for_turn(state.may_have_slots).await;
+                    ticket.slots(state)
+                }
+                None if is_blocking => &state.blocking_slots,
+                None => return Ok(None),
+            };
+            if slots.get().is_none() && state.may_have_slots && slots.is_due(kind) {
+                Box::pin(self.set_up(slots)).await?;
             }
-            None if is_blocking => &state.blocking_slots,
-            None => return Ok(self.call.step(kind, None)),
-        };
-        if slots.get().is_none() && state.may_have_slots && slots.is_due(kind) {
-            Box::pin(self.set_up(slots)).await?;
+            Ok(slots.get())
         }
-        Ok(self.call.step(kind, slots.get()))
     }
 
     /// In the root's group of an intercommunicator only the root takes part, so it counts no call.
     #[inline(always)]
-    async fn rooted_step(self, kind: Kind, root: Root) -> Result<Step<'a>> {
-        match self.checked(root)? {
-            Root::Rank(_) => self.step(kind).await,
-            Root::Here | Root::Elsewhere => Ok(self.step_without_slots(kind).await),
+    fn rooted_slots(
+        &self,
+        kind: Kind,
+        root: Root,
+    ) -> impl Future<Output = Result<Option<&'a NodeSlots>>> {
+        #[inline(always)]
+        async move {
+            if let Root::Rank(_) = self.checked(root)? {
+                return self.slots(kind).await;
+            }
+            self.step_without_slots(kind).await;
+            Ok(None)
         }
+    }
+
+    #[inline(always)]
+    fn step(&self, kind: Kind, slots: Option<&'a NodeSlots>) -> Step<'a> {
+        self.call.step(kind, slots)
     }
 
     #[cold]

@@ -10,36 +10,50 @@ use crate::topology::Neighbors;
 
 impl Collective<'_> {
     /// Returns when all ranks have called it.
-    #[inline]
-    pub async fn barrier(self) -> Result<()> {
-        let step = self.step(Kind::Barrier).await?;
-        match step.sides() {
-            Some(sides) => Box::pin(sides.barrier()).await?,
-            None => algorithms::barrier(&step.team()).await?,
+    #[inline(always)]
+    pub fn barrier(self) -> impl Future<Output = Result<()>> {
+        #[inline(always)]
+        async move {
+            let step = self.step(Kind::Barrier, self.slots(Kind::Barrier).await?);
+            match step.sides() {
+                Some(sides) => Box::pin(sides.barrier()).await?,
+                None => algorithms::barrier(&step.team()).await?,
+            }
+            step.outcome()
         }
-        step.outcome()
     }
 
     /// Copies the root's `data` to all.
-    #[inline]
-    pub async fn broadcast(self, data: &Buffer, root: impl Into<Root>) -> Result<()> {
-        let root = root.into();
-        let step = self.rooted_step(Kind::Broadcast, root).await?;
-        match step.sides() {
-            Some(sides) => Box::pin(sides.broadcast(data, root)).await?,
-            None => algorithms::broadcast(&step.team(), data, root.rank()).await?,
+    #[inline(always)]
+    pub fn broadcast(
+        self,
+        data: &Buffer,
+        root: impl Into<Root>,
+    ) -> impl Future<Output = Result<()>> {
+        #[inline(always)]
+        async move {
+            let root = root.into();
+            let step = self.step(Kind::Broadcast, self.rooted_slots(Kind::Broadcast, root).await?);
+            match step.sides() {
+                Some(sides) => Box::pin(sides.broadcast(data, root)).await?,
+                None => algorithms::broadcast(&step.team(), data, root.rank()).await?,
+            }
+            step.outcome()
         }
-        step.outcome()
     }
 
     /// Collects each rank's `own` block in the root's even `blocks`.
-    pub async fn gather(
+    #[inline(always)]
+    pub fn gather(
         self,
         own: Option<&Buffer>,
         blocks: Option<&Blocks>,
         root: impl Into<Root>,
-    ) -> Result<()> {
-        self.rooted((Direction::Gather, Lengths::Equal), own, blocks, root.into()).await
+    ) -> impl Future<Output = Result<()>> {
+        #[inline(always)]
+        async move {
+            self.rooted((Direction::Gather, Lengths::Equal), own, blocks, root.into()).await
+        }
     }
 
     /// As [`gather`](Self::gather), with blocks of any lengths.
@@ -53,13 +67,17 @@ impl Collective<'_> {
     }
 
     /// Gives each rank its `own` block of the root's even `blocks`.
-    pub async fn scatter(
+    #[inline(always)]
+    pub fn scatter(
         self,
         blocks: Option<&Blocks>,
         own: Option<&Buffer>,
         root: impl Into<Root>,
-    ) -> Result<()> {
-        self.rooted((Direction::Scatter, Lengths::Equal), own, blocks, root.into()).await
+    ) -> impl Future<Output = Result<()>> {
+        #[inline(always)]
+        async move {
+            self.rooted((Direction::Scatter, Lengths::Equal), own, blocks, root.into()).await
+        }
     }
 
     /// As [`scatter`](Self::scatter), with blocks of any lengths.
@@ -72,27 +90,31 @@ impl Collective<'_> {
         self.rooted((Direction::Scatter, Lengths::Varying), own, blocks, root.into()).await
     }
 
-    async fn rooted(
+    #[inline(always)]
+    fn rooted(
         self,
         how: (Direction, Lengths),
         own: Option<&Buffer>,
         blocks: Option<&Blocks>,
         root: Root,
-    ) -> Result<()> {
-        let step = self.rooted_step(how.0.kind(), root).await?;
-        if let Some(sides) = step.sides() {
-            Box::pin(sides.gather_or_scatter(own, blocks, root, how.0)).await;
-        } else {
-            let blocks =
-                (self.comm().rank() == root.rank()).then(|| required(blocks)).transpose()?;
-            algorithms::gather_or_scatter(&step.team(), how, own, blocks, root.rank()).await?;
+    ) -> impl Future<Output = Result<()>> {
+        #[inline(always)]
+        async move {
+            let step = self.step(how.0.kind(), self.rooted_slots(how.0.kind(), root).await?);
+            if let Some(sides) = step.sides() {
+                Box::pin(sides.gather_or_scatter(own, blocks, root, how.0)).await;
+            } else {
+                let blocks =
+                    (self.comm().rank() == root.rank()).then(|| required(blocks)).transpose()?;
+                algorithms::gather_or_scatter(&step.team(), how, own, blocks, root.rank()).await?;
+            }
+            step.outcome()
         }
-        step.outcome()
     }
 
     /// Collects each rank's `own` block in everybody's `blocks`.
     pub async fn all_gather(self, own: Option<&Buffer>, blocks: &Blocks) -> Result<()> {
-        let step = self.step(Kind::AllGather).await?;
+        let step = self.step(Kind::AllGather, self.slots(Kind::AllGather).await?);
         match step.sides() {
             Some(sides) => Box::pin(sides.all_gather(required(own)?, blocks)).await?,
             None => algorithms::all_gather(&step.team(), own, blocks).await?,
@@ -103,7 +125,7 @@ impl Collective<'_> {
     /// Sends a block to each rank, and receives one from each.
     pub async fn all_to_all(self, outgoing: Option<&Blocks>, incoming: &Blocks) -> Result<()> {
         let step = match incoming.as_even() {
-            Some((_, 1..)) => self.step(Kind::AllToAll).await?,
+            Some((_, 1..)) => self.step(Kind::AllToAll, self.slots(Kind::AllToAll).await?),
             _ => self.step_without_slots(Kind::AllToAll).await,
         };
         match step.sides() {

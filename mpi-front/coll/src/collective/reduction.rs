@@ -6,13 +6,22 @@ use muster_engine::{Buffer, Result};
 
 use super::{Collective, Root, required};
 use crate::algorithms;
-use crate::combiner::Combiner;
-use crate::memory::{Operands, Packed, Scratch};
+use crate::combiner::{Combiner, SEGMENT_BYTES};
+use crate::memory::{Operands, Packed, Scratch, Span};
 use crate::sequence::Kind;
+use crate::step::Step;
 
 #[inline(always)]
 fn part(buffer: Option<&Buffer>, segment: &Range<u64>) -> Option<Buffer> {
     buffer.map(|whole| whole.slice(segment.clone()))
+}
+
+impl Step<'_> {
+    /// The buffer's memory, if an algorithm can take it as it is: one run, one segment, one group.
+    #[inline(always)]
+    fn whole<'b>(&self, buffer: Option<&'b Buffer>) -> Option<Span<'b>> {
+        Span::of(buffer.filter(|it| it.len() <= SEGMENT_BYTES && self.sides().is_none())?)
+    }
 }
 
 /// How much of each of some consecutive `lengths` lies in `segment`.
@@ -27,18 +36,36 @@ fn clip(lengths: &[u64], segment: &Range<u64>) -> Vec<u64> {
 
 impl Collective<'_> {
     /// Combines all ranks' `input` in the root's `output`.
-    pub async fn reduce(
+    #[inline(always)]
+    pub fn reduce(
         self,
         input: Option<&Buffer>,
         output: Option<&Buffer>,
         combiner: &Combiner,
         root: impl Into<Root>,
-    ) -> Result<()> {
-        let root = root.into();
-        let step = self.rooted_step(Kind::Reduce, root).await?;
-        if root == Root::Elsewhere {
-            return Ok(());
+    ) -> impl Future<Output = Result<()>> {
+        #[inline(always)]
+        async move {
+            let root = root.into();
+            let step = self.step(Kind::Reduce, self.rooted_slots(Kind::Reduce, root).await?);
+            match (step.whole(input.or(output)), step.whole(output)) {
+                (Some(input), span) if span.is_some() == (self.comm().rank() == root.rank()) => {
+                    algorithms::reduce(&step.team(), input, span, combiner, root.rank()).await?
+                }
+                _ if root == Root::Elsewhere => {}
+                _ => Box::pin(Self::reduce_staged(&step, input, output, combiner, root)).await?,
+            }
+            step.outcome()
         }
+    }
+
+    async fn reduce_staged(
+        step: &Step<'_>,
+        input: Option<&Buffer>,
+        output: Option<&Buffer>,
+        combiner: &Combiner,
+        root: Root,
+    ) -> Result<()> {
         for segment in combiner.segments(required(input.or(output))?.len()) {
             let (input, output) = (part(input, &segment), part(output, &segment));
             let (input, output, team) = (input.as_ref(), output.as_ref(), step.team());
@@ -66,18 +93,36 @@ impl Collective<'_> {
                 }
             }
         }
-        step.outcome()
+        Ok(())
     }
 
     /// Combines all ranks' `input` in everybody's `output`.
-    #[inline]
-    pub async fn all_reduce(
+    #[inline(always)]
+    pub fn all_reduce(
         self,
         input: Option<&Buffer>,
         output: &Buffer,
         combiner: &Combiner,
+    ) -> impl Future<Output = Result<()>> {
+        #[inline(always)]
+        async move {
+            let step = self.step(Kind::AllReduce, self.slots(Kind::AllReduce).await?);
+            match (step.whole(input.or(Some(output))), step.whole(Some(output))) {
+                (Some(input), Some(output)) => {
+                    algorithms::all_reduce(&step.team(), input, output, combiner).await?
+                }
+                _ => Box::pin(Self::all_reduce_staged(&step, input, output, combiner)).await?,
+            }
+            step.outcome()
+        }
+    }
+
+    async fn all_reduce_staged(
+        step: &Step<'_>,
+        input: Option<&Buffer>,
+        output: &Buffer,
+        combiner: &Combiner,
     ) -> Result<()> {
-        let step = self.step(Kind::AllReduce).await?;
         for segment in combiner.segments(output.len()) {
             let (input, output) = (part(input, &segment), output.slice(segment));
             if let Some(sides) = step.sides() {
@@ -89,7 +134,7 @@ impl Collective<'_> {
                 ends.write_back();
             }
         }
-        step.outcome()
+        Ok(())
     }
 
     /// Combines all ranks' `input`, and shares out the result in `lengths`, which are in bytes.
@@ -101,7 +146,8 @@ impl Collective<'_> {
         lengths: &[u64],
         combiner: &Combiner,
     ) -> Result<()> {
-        let (step, mut done) = (self.step(Kind::ReduceScatter).await?, 0);
+        let (step, mut done) =
+            (self.step(Kind::ReduceScatter, self.slots(Kind::ReduceScatter).await?), 0);
         let is_in_place = input.as_run().is_some() && input.as_run() == output.as_run();
         for segment in combiner.segments(input.len()) {
             let lengths = clip(lengths, &segment);

@@ -163,14 +163,21 @@ impl<'a> SlotGroup<'a> {
     }
 
     /// Removes the leading `writers` that have published in this step, and this member. Fails on the
-    /// first that has not.
+    /// first that has not, once it has looked in vain `spins` more times in all.
     #[inline(always)]
-    pub fn skip_published(&self, tag: u32, writers: &mut &[u32]) -> Result<(), (u32, Awaited<'a>)> {
+    pub fn skip_published(
+        &self,
+        tag: u32,
+        writers: &mut &[u32],
+        mut spins: u32,
+    ) -> Result<(), (u32, Awaited<'a>)> {
         while let Some((&writer, rest)) = writers.split_first() {
-            let publishing =
-                self.members[writer as usize].headers.publishing(self.writer.step(), tag);
-            if writer != self.own && !publishing.has_come() {
-                return Err((writer, publishing));
+            if writer != self.own {
+                let headers = self.members[writer as usize].headers;
+                let publishing = headers.publishing(self.writer.step(), tag);
+                while !publishing.has_come() {
+                    spins = spins.checked_sub(1).ok_or((writer, publishing))?;
+                }
             }
             *writers = rest;
         }

@@ -3,7 +3,7 @@
 use muster_coll::{Blocks, Root};
 use muster_engine::{Buffer, Comm};
 
-use crate::prelude::*;
+use crate::{memory, prelude::*};
 
 /// Arguments that describe a block for each of several ranks.
 pub(crate) trait Spread {
@@ -32,7 +32,7 @@ pub(crate) struct Varying(pub Address, pub Ints, pub Ints, pub Handle<Type>);
 pub(crate) struct Mixed(pub Address, pub Ints, pub Ints, pub Handles<Type>);
 
 impl Even {
-    #[inline]
+    #[inline(always)]
     fn repeated(&self, times: u32) -> Result<Buffer> {
         let Self(address, count, datatype) = self;
         let total = count.to::<u64>()?.checked_mul(times.into());
@@ -76,7 +76,7 @@ impl Spread for Varying {
                 .buffer(count, &datatype)
         };
         let blocks = counts.into_iter().zip(displacements.read(parts as usize)?).map(block);
-        Ok(Blocks::listed(blocks.collect::<Result<_>>()?))
+        Ok(Blocks::listed(memory::collect(blocks)?))
     }
 }
 
@@ -98,7 +98,7 @@ impl Spread for Mixed {
             .read::<u64>(parts as usize)?
             .into_iter()
             .zip(displacements.read::<i64>(parts as usize)?);
-        Ok(Blocks::listed(places.enumerate().map(block).collect::<Result<_>>()?))
+        Ok(Blocks::listed(memory::collect(places.enumerate().map(block))?))
     }
 }
 

@@ -41,7 +41,7 @@ where
     type Run = Run;
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn perform<A: Arguments>(
     form: Form,
     comm: Obj<Communicator>,

@@ -106,38 +106,42 @@ pub async fn exchange<L: Link>(
 }
 
 /// `blocks` is given at the root, whose own block is left alone. No block is empty.
-pub async fn gather<L: Link>(
+#[inline(always)]
+pub fn gather<L: Link>(
     team: &Team<'_, L>,
     own: &Buffer,
     blocks: Option<&Blocks>,
     root: u32,
-) -> Result<()> {
-    let (mut slots, first) = (team.common.link.slots()?, shared(team).first);
-    let Some(blocks) = blocks else {
-        for segment in segments(own.len(), SLOT_BYTES as u64) {
-            let readers = Readers::Range(first + root..first + root + 1);
-            publish(&mut slots, &own.slice(segment), own.len(), readers).await;
+) -> impl Future<Output = Result<()>> {
+    #[inline(always)]
+    async move {
+        let (mut slots, first) = (team.common.link.slots()?, shared(team).first);
+        let Some(blocks) = blocks else {
+            for segment in segments(own.len(), SLOT_BYTES as u64) {
+                let readers = Readers::Range(first + root..first + root + 1);
+                publish(&mut slots, &own.slice(segment), own.len(), readers).await;
+                slots.next_step();
+            }
+            return Ok(());
+        };
+        let (mut writers, mut start) = (shared(team).hierarchy.list(members(team)), 0);
+        let mut unfinished;
+        while !writers.is_empty() {
+            wait_for(&mut slots, writers).await;
+            let mut longer = Vec::new();
+            for &writer in writers.iter().filter(|&&writer| writer != first + root) {
+                let (slot, place) = (slots.read(writer), blocks.block(writer - first));
+                store(team, slot.bytes, &place, start);
+                check_fit(team, writer - first, slot.total, &place);
+                longer.extend((slot.total > start + SLOT_BYTES as u64).then_some(writer));
+            }
             slots.next_step();
+            start += SLOT_BYTES as u64;
+            unfinished = longer;
+            writers = &unfinished;
         }
-        return Ok(());
-    };
-    let (mut writers, mut start) = (shared(team).hierarchy.list(members(team)), 0);
-    let mut unfinished;
-    while !writers.is_empty() {
-        wait_for(&mut slots, writers).await;
-        let mut longer = Vec::new();
-        for &writer in writers.iter().filter(|&&writer| writer != first + root) {
-            let (slot, place) = (slots.read(writer), blocks.block(writer - first));
-            store(team, slot.bytes, &place, start);
-            check_fit(team, writer - first, slot.total, &place);
-            longer.extend((slot.total > start + SLOT_BYTES as u64).then_some(writer));
-        }
-        slots.next_step();
-        start += SLOT_BYTES as u64;
-        unfinished = longer;
-        writers = &unfinished;
+        Ok(())
     }
-    Ok(())
 }
 
 /// The even `blocks` are given at the root, whose own block is left alone.

@@ -12,56 +12,63 @@ use crate::link::{Link, Slots, reserve, wait_for};
 use crate::memory::{Scratch, Span};
 use crate::team::Team;
 
-#[inline]
-pub async fn barrier<L: Link>(team: &Team<'_, L>) -> Result<()> {
-    let mut slots = team.common.link.slots()?;
-    let first_step = slots.step();
-    for level in &scope(team).levels {
-        publish(&mut slots, &Buffer::empty(), 0, Readers::Range(level.members())).await;
-        wait_for(&mut slots, &level.partners).await;
-        slots.next_step();
+#[inline(always)]
+pub fn barrier<L: Link>(team: &Team<'_, L>) -> impl Future<Output = Result<()>> {
+    #[inline(always)]
+    async move {
+        let mut slots = team.common.link.slots()?;
+        let first_step = slots.step();
+        for level in &scope(team).levels {
+            publish(&mut slots, &Buffer::empty(), 0, Readers::Range(level.members())).await;
+            wait_for(&mut slots, &level.partners).await;
+            slots.next_step();
+        }
+        slots.all_reached(members(team), first_step);
+        Ok(())
     }
-    slots.all_reached(members(team), first_step);
-    Ok(())
 }
 
-#[inline]
-pub async fn all_reduce<L: Link>(
+#[inline(always)]
+pub fn all_reduce<L: Link>(
     team: &Team<'_, L>,
     input: Span<'_>,
     output: Span<'_>,
     combiner: &Combiner,
-) -> Result<()> {
-    let (mut slots, total) = (team.common.link.slots()?, input.len());
-    let (most, mut start) = (whole_elements(SLOT_BYTES as u64, total, combiner) as usize, 0);
-    let mut is_sound = true;
-    // An empty vector takes its steps too, so that a rank with another length notices.
-    loop {
-        let (first_step, end) = (slots.step(), total.min(start + most));
-        let (mut held, out) = (input.slice(start..end), output.slice(start..end));
-        for level in &scope(team).levels {
-            let readers = Readers::Range(level.members());
-            publish(&mut slots, &held.buffer(), total as u64, readers).await;
-            let copy = set_aside(team, held, level.own_part, out)?;
-            wait_for(&mut slots, &level.partners).await;
-            let (slots_now, own) = (&slots, level.partners[level.own_part as usize]);
-            let others = level.partners.iter().filter(|&&writer| writer != own);
-            is_sound &=
-                others.copied().all(|writer| agrees(team, writer, slots_now.read(writer), total));
-            if is_sound && level.parts() > 1 {
-                let operand = |part: u32| match part == level.own_part {
-                    true => copy.as_ref().map_or(held, Scratch::span),
-                    false => slots_now.read(level.partners[part as usize]).bytes,
-                };
-                fold(team, combiner, (level.parts(), &operand), out)?;
-                held = out;
+) -> impl Future<Output = Result<()>> {
+    #[inline(always)]
+    async move {
+        let (mut slots, total) = (team.common.link.slots()?, input.len());
+        let (most, mut start) = (whole_elements(SLOT_BYTES as u64, total, combiner) as usize, 0);
+        let mut is_sound = true;
+        // An empty vector takes its steps too, so that a rank with another length notices.
+        loop {
+            let (first_step, end) = (slots.step(), total.min(start + most));
+            let (mut held, out) = (input.slice(start..end), output.slice(start..end));
+            for level in &scope(team).levels {
+                let readers = Readers::Range(level.members());
+                publish(&mut slots, &held.buffer(), total as u64, readers).await;
+                let copy = set_aside(team, held, level.own_part, out)?;
+                wait_for(&mut slots, &level.partners).await;
+                let (slots_now, own) = (&slots, level.partners[level.own_part as usize]);
+                for &writer in &level.partners {
+                    is_sound &=
+                        writer == own || agrees(team, writer, slots_now.read(writer), total);
+                }
+                if is_sound && level.parts() > 1 {
+                    let operand = |part: u32| match part == level.own_part {
+                        true => copy.as_ref().map_or(held, Scratch::span),
+                        false => slots_now.read(level.partners[part as usize]).bytes,
+                    };
+                    fold(team, combiner, (level.parts(), &operand), out)?;
+                    held = out;
+                }
+                slots.next_step();
             }
-            slots.next_step();
-        }
-        slots.all_reached(members(team), first_step);
-        start = end;
-        if start == total || !is_sound {
-            return Ok(());
+            slots.all_reached(members(team), first_step);
+            start = end;
+            if start == total || !is_sound {
+                return Ok(());
+            }
         }
     }
 }

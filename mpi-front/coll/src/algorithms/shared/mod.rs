@@ -46,10 +46,18 @@ fn whole_elements(most: u64, len: usize, combiner: &Combiner) -> u64 {
 
 /// Copies `data`, a part of `total` bytes, to this step's slot.
 #[inline(always)]
-async fn publish(slots: &mut impl Slots, data: &Buffer, total: u64, readers: Readers) {
-    let room = reserve(slots, data.len() as usize).await;
-    slots.fill(data, room);
-    slots.publish(total, readers);
+fn publish(
+    slots: &mut impl Slots,
+    data: &Buffer,
+    total: u64,
+    readers: Readers,
+) -> impl Future<Output = ()> {
+    #[inline(always)]
+    async move {
+        let room = reserve(slots, data.len() as usize).await;
+        slots.fill(data, room);
+        slots.publish(total, readers);
+    }
 }
 
 /// Copies what fits of `bytes` to `place`, from `start` on.
@@ -78,11 +86,14 @@ fn fold<'a, L: Link>(
     out: Span<'_>,
 ) -> Result<()> {
     // Each level of the tree above its first needs room for a vector.
-    let spare = Scratch::new((count - 1).ilog2() as usize * out.len())?;
-    fold_range(team, combiner, (0..count, operand), out, spare.span())
+    let spare = (count > 2).then(|| Scratch::new((count - 1).ilog2() as usize * out.len()));
+    let spare = spare.transpose()?;
+    let spare = spare.as_ref().map_or(Span::EMPTY, Scratch::span);
+    fold_halves(team, combiner, (0..count, operand), out, spare)
 }
 
-fn fold_range<'a, L: Link>(
+#[inline(always)]
+fn fold_halves<'a, L: Link>(
     team: &Team<'_, L>,
     combiner: &Combiner,
     (indices, operand): (Range<u32>, &impl Fn(u32) -> Span<'a>),
@@ -93,17 +104,28 @@ fn fold_range<'a, L: Link>(
     let left = if middle - indices.start == 1 {
         operand(indices.start)
     } else {
-        fold_range(team, combiner, (indices.start..middle, operand), out, spare)?;
+        fold_subtree(team, combiner, (indices.start..middle, operand), out, spare)?;
         out
     };
     let right = if indices.end - middle == 1 {
         operand(middle)
     } else {
         let (next, rest) = (spare.slice(0..out.len()), spare.slice(out.len()..spare.len()));
-        fold_range(team, combiner, (middle..indices.end, operand), next, rest)?;
+        fold_subtree(team, combiner, (middle..indices.end, operand), next, rest)?;
         next
     };
     team.combine(combiner, left, right, out)
+}
+
+/// The recursion, which cannot be inlined as the root is.
+fn fold_subtree<'a, L: Link>(
+    team: &Team<'_, L>,
+    combiner: &Combiner,
+    operands: (Range<u32>, &impl Fn(u32) -> Span<'a>),
+    out: Span<'_>,
+    spare: Span<'_>,
+) -> Result<()> {
+    fold_halves(team, combiner, operands, out, spare)
 }
 
 /// A copy of `own` if it is `out`, and [`fold`] would overwrite it before its turn at `index`.

@@ -20,38 +20,45 @@ const SHORT_BYTES: u64 = 2 << 10;
 const IN_MEMORY_BYTES: u64 = 1 << 20;
 
 /// The root copies its data in once, and every other rank copies it out.
-#[inline]
-pub async fn broadcast<L: Link>(team: &Team<'_, L>, data: &Buffer, root: u32) -> Result<()> {
-    let mut slots = team.common.link.slots()?;
-    let relays = match data.len() {
-        ..=SHORT_BYTES => Relays::Caches,
-        IN_MEMORY_BYTES.. => Relays::Sockets,
-        _ => Relays::None,
-    };
-    let (parent, children) = scope(team).tree(shared(team).first + root, relays);
-    let (mut start, mut total) = (0, data.len());
-    while start < total {
-        let segment = match parent {
-            None => data.slice(start..total.min(start + PIPELINE_BYTES)),
-            Some(parent) => {
+#[inline(always)]
+pub fn broadcast<L: Link>(
+    team: &Team<'_, L>,
+    data: &Buffer,
+    root: u32,
+) -> impl Future<Output = Result<()>> {
+    #[inline(always)]
+    async move {
+        let mut slots = team.common.link.slots()?;
+        let relays = match data.len() {
+            ..=SHORT_BYTES => Relays::Caches,
+            IN_MEMORY_BYTES.. => Relays::Sockets,
+            _ => Relays::None,
+        };
+        let (parent, children) = scope(team).tree(shared(team).first + root, relays);
+        let (mut start, mut total) = (0, data.len());
+        while start < total {
+            if let Some(parent) = parent {
                 wait_for(&mut slots, &[parent]).await;
                 total = slots.read(parent).total;
-                slots.read(parent).bytes.buffer()
             }
-        };
-        if let Some(children) = children.clone() {
-            publish(&mut slots, &segment, total, children).await;
+            if let Some(children) = &children {
+                let segment = match parent {
+                    None => data.slice(start..total.min(start + PIPELINE_BYTES)),
+                    Some(parent) => slots.read(parent).bytes.buffer(),
+                };
+                publish(&mut slots, &segment, total, children.clone()).await;
+            }
+            if let Some(parent) = parent {
+                store(team, slots.read(parent).bytes, data, start);
+            }
+            slots.next_step();
+            start += PIPELINE_BYTES;
         }
-        if let Some(parent) = parent {
-            store(team, slots.read(parent).bytes, data, start);
+        if total != data.len() {
+            team.fail_unequal(root, total, data.len());
         }
-        slots.next_step();
-        start += PIPELINE_BYTES;
+        Ok(())
     }
-    if total != data.len() {
-        team.fail_unequal(root, total, data.len());
-    }
-    Ok(())
 }
 
 /// Rank 0 returns once all have called this: the first half of a barrier.
@@ -68,50 +75,58 @@ pub async fn fan_in<L: Link>(team: &Team<'_, L>) -> Result<()> {
 
 /// On each level, one rank combines the slots of the other parts: the root, or else the first.
 /// Other ranks do not touch their `output`.
-pub async fn reduce<L: Link>(
+#[inline(always)]
+pub fn reduce<L: Link>(
     team: &Team<'_, L>,
     input: Span<'_>,
     output: Span<'_>,
     combiner: &Combiner,
     root: u32,
-) -> Result<()> {
-    let (mut slots, total) = (team.common.link.slots()?, input.len());
-    let (own, root) = (shared(team).first + team.rank, shared(team).first + root);
-    let holder =
-        |ranks: std::ops::Range<u32>| if ranks.contains(&root) { root } else { ranks.start };
-    let mut is_sound = true;
-    for segment in segments(total as u64, whole_elements(PIPELINE_BYTES, total, combiner)) {
-        let (mut held, out) = (input.slice(narrow(segment.clone())), output.slice(narrow(segment)));
-        for level in &scope(team).levels {
-            let parent = holder(level.members());
-            if parent != own {
-                let readers = Readers::Range(parent..parent + 1);
-                publish(&mut slots, &held.buffer(), total as u64, readers).await;
-                break;
+) -> impl Future<Output = Result<()>> {
+    #[inline(always)]
+    async move {
+        let (mut slots, total) = (team.common.link.slots()?, input.len());
+        let (own, root) = (shared(team).first + team.rank, shared(team).first + root);
+        let holder =
+            |ranks: std::ops::Range<u32>| if ranks.contains(&root) { root } else { ranks.start };
+        let mut is_sound = true;
+        for segment in segments(total as u64, whole_elements(PIPELINE_BYTES, total, combiner)) {
+            let (mut held, out) =
+                (input.slice(narrow(segment.clone())), output.slice(narrow(segment)));
+            for level in &scope(team).levels {
+                let parent = holder(level.members());
+                if parent != own {
+                    let readers = Readers::Range(parent..parent + 1);
+                    publish(&mut slots, &held.buffer(), total as u64, readers).await;
+                    break;
+                }
+                if !is_sound || level.parts() == 1 {
+                    continue;
+                }
+                // The root is in none of the other parts, so their first ranks hold them.
+                let (writers, copy) = (level.firsts(), set_aside(team, held, level.own_part, out)?);
+                let own_part = level.own_part as usize;
+                for others in [&writers[..own_part], &writers[own_part + 1..]] {
+                    wait_for(&mut slots, others).await;
+                    for &writer in others {
+                        is_sound &= agrees(team, writer, slots.read(writer), total);
+                    }
+                }
+                let slots = &slots;
+                if is_sound {
+                    let operand = |part: u32| match part == level.own_part {
+                        true => copy.as_ref().map_or(held, Scratch::span),
+                        false => slots.read(writers[part as usize]).bytes,
+                    };
+                    fold(team, combiner, (level.parts(), &operand), out)?;
+                    held = out;
+                }
             }
-            if !is_sound || level.parts() == 1 {
-                continue;
+            if own == root {
+                team.copy_span(held, out);
             }
-            let writers: SmallVec<[u32; 32]> =
-                (0..level.parts()).map(|part| holder(level.part(part))).collect();
-            let copy = set_aside(team, held, level.own_part, out)?;
-            wait_for(&mut slots, &writers).await;
-            let slots = &slots;
-            is_sound =
-                writers.iter().all(|&it| it == own || agrees(team, it, slots.read(it), total));
-            if is_sound {
-                let operand = |part: u32| match part == level.own_part {
-                    true => copy.as_ref().map_or(held, Scratch::span),
-                    false => slots.read(writers[part as usize]).bytes,
-                };
-                fold(team, combiner, (level.parts(), &operand), out)?;
-                held = out;
-            }
+            slots.next_step();
         }
-        if own == root {
-            team.copy_span(held, out);
-        }
-        slots.next_step();
+        Ok(())
     }
-    Ok(())
 }
