@@ -115,6 +115,8 @@ pub(super) fn select<L: Link>(kind: Kind, team: &Team<'_, L>, data: Data<'_>) ->
 
     // Among a few ranks with a core each, long blocks move faster as messages, whose rings are larger.
     let suits_slots = len <= SLOT / 8 || size > RADIX || is_oversubscribed;
+    // There, a block with one reader is faster as a message too, unless it fits in a cache line.
+    let suits_one_reader = suits_slots && (len <= 64 || size > RADIX || is_oversubscribed);
     // A block that has several readers is copied in only once.
     let is_copied_once = suits_slots || others > 1;
 
@@ -149,7 +151,7 @@ pub(super) fn select<L: Link>(kind: Kind, team: &Team<'_, L>, data: Data<'_>) ->
         },
         Kind::Gather | Kind::Scatter => first! {
             SharedDirect if direct && is_even =>
-                suits_slots && if kind == Kind::Gather { len <= SLOT } else { one_step },
+                suits_one_reader && if kind == Kind::Gather { len <= SLOT } else { one_step },
             Hierarchical if is_even && nodes.is_some_and(|it| it.are_consecutive()) =>
                 len <= BUNDLED_BYTES,
             Binomial if is_even => size > MANY_RANKS && len <= SHORT_BYTES,
@@ -185,7 +187,8 @@ pub(super) fn select<L: Link>(kind: Kind, team: &Team<'_, L>, data: Data<'_>) ->
             SharedExchange if levels.is_some() => suits_slots && in_steps && undivided <= SLOT,
             SharedDirect if direct && divisible => suits_slots && in_steps,
             MultiLeader if row.is_multiple_of(2) && len >= u64::from(row) * element => is_long,
-            Rabenseifner if divisible => is_long,
+            // Below four ranks it moves no fewer bytes, and only shares out the arithmetic.
+            Rabenseifner if divisible => is_long && (size > 3 || is_network || len > SEGMENT_BYTES),
             Hierarchical if spans => true,
             _ => RecursiveDoubling
         },
