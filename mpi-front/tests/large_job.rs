@@ -120,7 +120,14 @@ impl MockJob {
 
     fn address_of(&mut self, rank: u32) -> Vec<u8> {
         let (name, host) = (ProcessName { job: JOB, rank }, "mock".into());
-        let config = Config { kind: Kind::Tcp, name, host, loopback_only: true, interface: None };
+        let config = Config {
+            kind: Kind::Tcp,
+            name,
+            job_size: 1,
+            host,
+            loopback_only: true,
+            interface: None,
+        };
         let open = || net::open(config, Arc::new(NoAddresses)).unwrap();
         self.ranks.entry(rank).or_insert_with(open).process_address()
     }

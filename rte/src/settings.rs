@@ -37,9 +37,9 @@ settings! {
     /// How much each rank says on standard error. `info` names its ABI, launcher and transport,
     /// and why they were chosen.
     log: LevelFilter = "MUSTER_LOG" or "off";
-    /// How ranks reach each other. `auto` is shared memory within a node and TCP between nodes;
-    /// `tcp` is used between all ranks. `ofi` is libfabric between nodes, or between all ranks if
-    /// the job has one node.
+    /// How ranks reach each other. `auto` is shared memory within a node, and between nodes RDMA if
+    /// all have a device that answers, or else TCP. `tcp` is used between all ranks. `ofi` is
+    /// libfabric between nodes, or between all ranks if the job has one node.
     transport: Transport = "MUSTER_TRANSPORT" or "auto";
     /// The network interfaces for traffic between nodes. Unset, ranks use one that reaches the
     /// peer, and a job on one node takes no connection from other hosts.
@@ -99,7 +99,7 @@ impl Setting {
 /// The value of `MUSTER_TRANSPORT`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Transport {
-    /// Shared memory within a node, TCP between nodes.
+    /// Shared memory within a node, RDMA or TCP between nodes.
     Auto,
     /// TCP between all ranks.
     Tcp,

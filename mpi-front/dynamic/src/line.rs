@@ -153,6 +153,7 @@ impl Exchange {
     fn open(callee: Option<Address>, outside: bool, interface: Option<String>) -> Result<Self> {
         let id = getrandom::u64().map_err(port_error)?;
         let config = net::Config {
+            job_size: 1,
             kind: net::Kind::Tcp,
             name: ProcessName { job: id, rank: 0 },
             host: muster_engine::job().host.clone(),

@@ -15,7 +15,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::Poll;
 
-use crate::{Buffer, Channel, Comm, Plane, Request, Responder, spawn};
+use crate::{Buffer, Channel, Comm, Peer, Plane, Request, Responder, progress, spawn};
 
 const MESSAGE_TAG: i32 = 0;
 /// The tags between [`MESSAGE_TAG`] and these are for [`Endpoint::channel`]. Those above them are
@@ -119,6 +119,30 @@ impl Endpoint {
     #[inline(always)]
     pub fn call(&self, to: u32, arguments: &[u8], reply: &Buffer) -> Request {
         self.channel().call(arguments, to, reply)
+    }
+
+    /// Waits for a [`call`](Self::call) to `rank`, as [`wait_until`](Self::wait_until) does.
+    #[inline(always)]
+    pub fn wait_for_call(&self, rank: u32, call: Request) -> bool {
+        progress::wait_for_answer(self.peer(rank), call.into_raw())
+    }
+
+    /// As [`wait_until`](crate::wait_until), for something that `rank` must do. If that is slow to
+    /// answer, its helper thread is alerted, and this says true.
+    #[inline]
+    pub fn wait_until(&self, rank: u32, condition: impl FnMut() -> bool) -> bool {
+        progress::wait_for_target(self.peer(rank), condition)
+    }
+
+    /// The same for [`poll_until`](crate::poll_until).
+    pub fn poll_until(&self, rank: u32, condition: impl FnMut() -> bool) {
+        progress::poll_for_target(self.peer(rank), condition);
+    }
+
+    /// The process that is `rank`.
+    #[inline(always)]
+    pub fn peer(&self, rank: u32) -> Peer {
+        self.comm.target(rank).0
     }
 
     /// For bulk data that a message announces, with the tags 1 to 15.

@@ -91,6 +91,12 @@ impl Buffer {
         self.scatter.is_none().then_some(self.base)
     }
 
+    /// All the bytes, if they are one run.
+    #[inline]
+    pub fn as_memory(&self) -> Option<*mut [u8]> {
+        self.run(0, self.len as usize)
+    }
+
     /// Part of the stream.
     #[inline]
     pub fn slice(&self, range: Range<u64>) -> Self {

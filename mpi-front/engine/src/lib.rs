@@ -23,6 +23,7 @@ mod partitioned;
 mod process;
 mod progress;
 mod protocol;
+pub mod remote;
 mod request;
 mod slots;
 mod stacks;
@@ -46,7 +47,7 @@ pub use group::{Group, Similarity};
 pub use lifecycle::{alone, idle, process_address, start, stop, world};
 pub use muster_rte::{Client, Job};
 pub use muster_transport::shm::{Readers, SLOT_BYTES};
-pub use muster_transport::{Peer, ProcessName};
+pub use muster_transport::{Direction, Peer, ProcessName, RemoteAddress};
 pub use partitioned::{PartitionedReceive, PartitionedSend, Partitioning};
 pub use process::{
     abort, client, forced_algorithm, has_connected_processes, introduce, is_forked_child,

@@ -42,7 +42,10 @@ impl Request {
     /// that the receive stands for no message.
     pub fn exchange(send: Self, receive: Self, only_sends: bool) -> Self {
         let (send, receive) = (send.into_raw(), receive.into_raw());
-        Self(engine().protocol.requests.exchange(send, receive, only_sends))
+        let engine = &mut *engine();
+        let id = engine.protocol.requests.exchange(send, receive, only_sends);
+        engine.protocol.flush(&mut engine.transports);
+        Self(id)
     }
 
     /// Its name, for waits that do not own it.
@@ -62,12 +65,11 @@ impl Request {
     }
 
     /// Returns once the buffer of this send may be reused. If the send has not matched, it goes on
-    /// from a copy, so that the receiver is not waited for.
+    /// from a copy, so that the receiver's application is not waited for.
     pub fn release_buffer(self) {
-        let is_copied = engine().protocol.requests.send_from_copy(self.0);
-        if !is_copied {
-            self.wait();
-        }
+        progress::wait_until(|| {
+            self.is_complete() || engine().protocol.requests.send_from_copy(self.0)
+        });
     }
 
     /// Whether the operation has ended. Makes no progress.

@@ -214,7 +214,7 @@ impl Window {
         let Target { rank, displacement, count, datatype } = target;
         let part = self.part(rank)?;
         let closed = || out_of_order(format!("no access epoch is open for rank {rank}"));
-        let lock = self.epochs.admit(rank).ok_or_else(closed)?.lock();
+        let lock = self.lock_at_target(self.epochs.admit(rank).ok_or_else(closed)?);
         if len == 0 {
             return Ok(None);
         }

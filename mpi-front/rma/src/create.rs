@@ -10,7 +10,7 @@ use muster_rte::settings;
 use muster_session::{Segment, SegmentServer};
 
 use crate::am::ActiveMessages;
-use crate::memory::{Allocation, Mapping, addressable, expect_room, no_memory, page_size};
+use crate::memory::{Allocation, Backing, Mapping, addressable, expect_room, no_memory, page_size};
 use crate::window::{Flavor, Mechanism, Part, Window};
 
 /// How long one attempt to pass a segment to the other ranks may take, and how many there are. The ranks agree on the
@@ -49,14 +49,18 @@ impl Window {
     /// # Safety
     /// They must stay valid until [`free`](Self::free) has succeeded.
     pub unsafe fn create(comm: &Comm, base: *mut u8, size: u64, unit: u64) -> Result<Self> {
-        Ok(Plan::new(comm, size, unit, Placement::default())?.serve(Flavor::Create, base, None))
+        let plan = Plan::new(comm, size, unit, Placement::default())?;
+        let (parts, locks) = (plan.parts_with_own(base), plan.map_locks());
+        Ok(plan.serve(Flavor::Create, parts, Backing::Application, locks))
     }
 
     /// A window to [`attach`](Self::attach) memory to. Collective.
     pub fn dynamic(comm: &Comm) -> Result<Self> {
         let shapes =
             vec![Shape { size: 0, unit: 1, scattered: 0, alignment: 0 }; comm.size() as usize];
-        Ok(Plan { comm: private(comm)?, shapes }.serve(Flavor::Dynamic, ptr::null_mut(), None))
+        let plan = Plan { comm: private(comm)?, shapes };
+        let parts = plan.parts_with_own(ptr::null_mut());
+        Ok(plan.serve(Flavor::Dynamic, parts, Backing::Application, None))
     }
 
     /// Allocates and exposes `size` bytes, which are zero. Collective.
@@ -71,6 +75,12 @@ impl Window {
                 }
                 Err(error) => log::info!("a window uses messages, not shared memory: {error}"),
             }
+        } else if plan.is_mappable()
+            && let Some((parts, backing)) = plan.map_node()?
+        {
+            // Ranks that allocate alone may fail.
+            plan.agree(Ok(()))?;
+            return Ok(plan.serve(Flavor::Allocate, parts, backing, None));
         }
         plan.serve_allocated(Flavor::Allocate)
     }
@@ -220,6 +230,39 @@ impl Plan {
         ))
     }
 
+    /// Locks in shared memory, if all ranks are on this node. They need no help from the target.
+    fn map_locks(&self) -> Option<Mapping> {
+        (self.all_ranks(muster_engine::shares_memory) && self.is_mappable()).then_some(())?;
+        let empty = Shape { size: 0, unit: 1, scattered: 0, alignment: 0 };
+        let plan = Self { comm: self.comm.clone(), shapes: vec![empty; self.shapes.len()] };
+        let mapping = plan.layout().and_then(|layout| plan.map(&layout));
+        mapping.inspect_err(|error| log::info!("a window's locks use messages: {error}")).ok()
+    }
+
+    /// Puts the parts of this node's ranks in one segment, in a window that has others too. `None` if
+    /// this rank is alone here, or there is no segment to be had. Other nodes may fare differently.
+    fn map_node(&self) -> Result<Option<(Box<[Part]>, Backing)>> {
+        let is_here = |&rank: &u32| muster_engine::shares_memory(self.comm.group().peer(rank));
+        let ranks: Box<[u32]> = (0..self.comm.size()).filter(is_here).collect();
+        let node = block_on(Collective::blocking(&self.comm).split_by_node(ranks.len() > 1, 0))?;
+        let Some(comm) = node else { return Ok(None) };
+        comm.set_name(&self.comm.name());
+        let plan =
+            Self { comm, shapes: ranks.iter().map(|&it| self.shapes[it as usize]).collect() };
+        let mapped = plan.layout().and_then(|layout| Ok((plan.map(&layout)?, layout)));
+        let mapped = mapped.inspect_err(|error| log::info!("a window uses messages here: {error}"));
+        let Ok((mapping, layout)) = mapped else { return Ok(None) };
+        let parts = self.parts(|rank| match ranks.binary_search(&(rank as u32)) {
+            Ok(place) => mapping.at(layout.offsets[place]),
+            Err(_) => ptr::null_mut(),
+        });
+        Ok(Some((parts, Backing::Node(mapping, ranks))))
+    }
+
+    fn parts_with_own(&self, base: *mut u8) -> Box<[Part]> {
+        self.parts(|rank| if rank == self.own_rank() { base } else { ptr::null_mut() })
+    }
+
     fn parts(&self, base_of: impl Fn(usize) -> *mut u8) -> Box<[Part]> {
         let part = |(rank, &Shape { size, unit, .. })| Part { base: base_of(rank), size, unit };
         self.shapes.iter().enumerate().map(part).collect()
@@ -238,14 +281,19 @@ impl Plan {
     fn serve_allocated(self, flavor: Flavor) -> Result<Window> {
         let Shape { size, alignment, .. } = self.shapes[self.own_rank()];
         let allocation = self.agree(Allocation::zeroed(size, alignment))?;
-        Ok(self.serve(flavor, allocation.base(), Some(allocation)))
+        let parts = self.parts_with_own(allocation.base());
+        Ok(self.serve(flavor, parts, Backing::Private(allocation), None))
     }
 
-    fn serve(self, flavor: Flavor, base: *mut u8, allocation: Option<Allocation>) -> Window {
-        let parts = self.parts(|rank| if rank == self.own_rank() { base } else { ptr::null_mut() });
-        let dynamic = flavor == Flavor::Dynamic;
-        let am =
-            ActiveMessages::start(self.comm.clone(), parts[self.own_rank()], allocation, dynamic);
+    fn serve(
+        self,
+        flavor: Flavor,
+        parts: Box<[Part]>,
+        backing: Backing,
+        locks: Option<Mapping>,
+    ) -> Window {
+        let (part, dynamic) = (parts[self.own_rank()], flavor == Flavor::Dynamic);
+        let am = ActiveMessages::start(self.comm.clone(), part, backing, locks, dynamic);
         Window::new(self.comm, flavor, parts, Mechanism::ActiveMessages(am))
     }
 }

@@ -3,9 +3,13 @@
 //! This crate is internal to Muster, and any release may change it. Programs use `muster-mpi`.
 //!
 //! A window is in *shared memory* when the library allocates it and its ranks share a node. Every
-//! operation is then a load or a store. Any other window uses *active messages*: an origin gathers
+//! operation is then a load or a store. Any other window has *active messages*: an origin gathers
 //! commands into batches, and a handler at the target executes them, even while the application
-//! computes. Either way, accumulates on a rank's part are atomic because they all hold its spin lock.
+//! computes. Such a window still uses loads and stores for the parts that are mapped here, and
+//! remote memory for puts and gets that gain by it.
+//!
+//! Accumulates on a rank's part are atomic because a processor on its node does them all, under one
+//! spin lock. A card's atomics would not be coherent with those.
 
 mod access;
 mod am;

@@ -10,12 +10,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, LazyLock, Weak};
 use std::time::{Duration, Instant};
 
-use muster_engine::{poll_for_ranks, poll_until, wait_until};
+use muster_engine::{poll_for_ranks, poll_until};
 use muster_shm_core::{FairLock, LockMode, Ticket, Turn};
 
 use crate::Lock;
-use crate::am::ActiveMessages;
-use crate::window::{Mechanism, Window};
+use crate::am::{ActiveMessages, LEASE_MANAGER};
+use crate::window::{Locks, Route, Window};
 
 /// How long an exclusive locker first keeps one of its two locks while it waits for the other.
 const FIRST_BACK_OFF: Duration = Duration::from_millis(100);
@@ -65,11 +65,11 @@ impl Window {
     /// go with the first operation instead: that saves a round trip, and keeps the order.
     pub(crate) fn acquire(&self, lock: Lock, rank: u32) {
         let is_only = open_epoch();
-        match (lock, &self.mechanism) {
+        match (lock, self.locks()) {
             (Lock::Exclusive, _) => self.acquire_exclusive(rank),
-            (Lock::Shared, Mechanism::ActiveMessages(am))
+            (Lock::Shared, Locks::Handlers(am))
                 if is_only
-                    && rank != self.comm.rank()
+                    && matches!(self.route(rank), Route::Remote(_))
                     && DEFERRED.try_with(|it| it.set(Some((Arc::downgrade(am), rank)))).is_ok() =>
             {
                 am.defer_lock(rank);
@@ -102,7 +102,8 @@ impl Window {
         wait(self.request_lock(Scope::Window, LockMode::Shared));
     }
 
-    /// Ends what [`acquire`](Self::acquire) began, and completes the operations on `rank`.
+    /// Ends what [`acquire`](Self::acquire) began. A lock at a handler completes the
+    /// operations on `rank` too.
     pub(crate) fn release(&self, lock: Lock, rank: u32) {
         self.release_lock(Scope::Part(rank));
         if lock == Lock::Exclusive {
@@ -120,34 +121,34 @@ impl Window {
 
     /// `None` if the lock is granted at once.
     fn request_lock(&self, scope: Scope, mode: LockMode) -> Option<Pending<'_>> {
-        match (&self.mechanism, scope) {
-            (Mechanism::SharedMemory(mapping), Scope::Part(rank)) => {
+        match (self.locks(), scope) {
+            (Locks::SharedMemory(mapping), Scope::Part(rank)) => {
                 enqueue(&mapping.controls()[rank as usize].lock, mode)
             }
-            (Mechanism::SharedMemory(mapping), Scope::Window) => {
+            (Locks::SharedMemory(mapping), Scope::Window) => {
                 let lock = mapping.window_lock();
                 // The queue is waiting for this process's other exclusive locks.
                 let is_nested = mode == LockMode::Intent && self.intents.load(Relaxed) > 0;
                 if is_nested && lock.try_lock_unfairly(mode) { None } else { enqueue(lock, mode) }
             }
-            (Mechanism::ActiveMessages(am), Scope::Part(rank)) => {
+            (Locks::Handlers(am), Scope::Part(rank)) => {
                 let lock = if mode == LockMode::Shared { Lock::Shared } else { Lock::Exclusive };
                 Some(Pending::Reply(am, rank, am.request_lock(rank, lock)))
             }
-            (Mechanism::ActiveMessages(am), Scope::Window) => {
+            (Locks::Handlers(am), Scope::Window) => {
                 (!am.use_lease(mode)).then_some(Pending::Lease(am))
             }
         }
     }
 
     fn release_lock(&self, scope: Scope) {
-        match (&self.mechanism, scope) {
-            (Mechanism::SharedMemory(mapping), Scope::Part(rank)) => {
+        match (self.locks(), scope) {
+            (Locks::SharedMemory(mapping), Scope::Part(rank)) => {
                 mapping.controls()[rank as usize].lock.unlock();
             }
-            (Mechanism::SharedMemory(mapping), Scope::Window) => mapping.window_lock().unlock(),
-            (Mechanism::ActiveMessages(am), Scope::Part(rank)) => am.unlock(rank),
-            (Mechanism::ActiveMessages(am), Scope::Window) => am.leave_lease(),
+            (Locks::SharedMemory(mapping), Scope::Window) => mapping.window_lock().unlock(),
+            (Locks::Handlers(am), Scope::Part(rank)) => am.unlock(rank),
+            (Locks::Handlers(am), Scope::Window) => am.leave_lease(),
         }
     }
 }
@@ -176,16 +177,16 @@ impl Pending<'_> {
     /// part of a deadlock.
     fn wait(&mut self, deadline: Option<Duration>) -> bool {
         let is_late = || deadline.is_some_and(|deadline| now() >= deadline);
-        let by_message = |is_granted: &dyn Fn() -> bool| {
+        let by_message = |am: &ActiveMessages, rank, is_granted: &dyn Fn() -> bool| {
             match deadline {
-                Some(_) => poll_until(|| is_granted() || is_late()),
-                None => wait_until(is_granted),
+                Some(_) => am.endpoint.poll_until(rank, || is_granted() || is_late()),
+                None => _ = am.endpoint.wait_until(rank, is_granted),
             }
             is_granted()
         };
         match self {
-            Self::Lease(am) => by_message(&|| am.has_lease()),
-            Self::Reply(am, rank, reply) => by_message(&|| am.has_reply(*rank, *reply)),
+            Self::Lease(am) => by_message(am, LEASE_MANAGER, &|| am.has_lease()),
+            Self::Reply(am, rank, reply) => by_message(am, *rank, &|| am.has_reply(*rank, *reply)),
             Self::Ticket(lock, ticket) => {
                 let mut turn = lock.poll(ticket, now());
                 while turn != Turn::Granted && !is_late() {

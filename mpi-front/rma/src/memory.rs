@@ -121,3 +121,20 @@ impl Mapping {
         self.segment.as_ptr().wrapping_add(offset as usize)
     }
 }
+
+/// What holds this rank's part of an active-message window.
+pub enum Backing {
+    Application,
+    Private(#[expect(dead_code, reason = "it keeps the part alive")] Allocation),
+    /// A segment with the parts of these ranks, in ascending order.
+    Node(Mapping, Box<[u32]>),
+}
+
+impl Backing {
+    /// The control of `rank`, if this process has mapped its part.
+    #[inline]
+    pub fn control(&self, rank: u32) -> Option<&Control> {
+        let Self::Node(mapping, ranks) = self else { return None };
+        Some(&mapping.controls()[ranks.binary_search(&rank).ok()?])
+    }
+}

@@ -121,10 +121,20 @@ impl Window {
         let Some(lock) = self.epochs.unlock(rank)?.lock() else {
             return self.flush_queues(Ranks::One(rank), Flush::Remotely);
         };
-        self.release(lock, rank);
         match &self.mechanism {
-            Mechanism::SharedMemory(_) => self.flush_queues(Ranks::One(rank), Flush::Remotely),
-            Mechanism::ActiveMessages(am) => am.take_refusal(Ranks::One(rank)),
+            Mechanism::SharedMemory(_) => {
+                self.release(lock, rank);
+                self.flush_queues(Ranks::One(rank), Flush::Remotely)
+            }
+            Mechanism::ActiveMessages(am) if am.locks.is_some() => {
+                let flushed = self.flush_queues(Ranks::One(rank), Flush::Remotely);
+                self.release(lock, rank);
+                flushed
+            }
+            Mechanism::ActiveMessages(am) => {
+                self.release(lock, rank);
+                am.take_refusal(Ranks::One(rank))
+            }
         }
     }
 
@@ -155,7 +165,7 @@ impl Window {
         self.part(rank)?;
         self.epochs.expect_passive()?;
         self.flush_as(Ranks::One(rank), || {
-            self.epochs.permit(rank).lock().map_or(Flush::Remotely, Flush::Holding)
+            self.lock_at_target(self.epochs.permit(rank)).map_or(Flush::Remotely, Flush::Holding)
         })
     }
 

@@ -9,7 +9,7 @@ use muster_engine::{Comm, Error, ErrorClass, Group, Request, Result, block_on};
 use crate::am::ActiveMessages;
 use crate::attachments::Attachments;
 use crate::control::Control;
-use crate::epoch::{Epochs, out_of_order};
+use crate::epoch::{Epochs, Lock, Permit, out_of_order};
 use crate::locked;
 use crate::memory::Mapping;
 
@@ -51,6 +51,12 @@ pub(crate) enum Mechanism {
 pub(crate) enum Route<'a> {
     Direct(&'a Control),
     Remote(&'a ActiveMessages),
+}
+
+/// Where the locks of passive-target epochs are.
+pub(crate) enum Locks<'a> {
+    SharedMemory(&'a Mapping),
+    Handlers(&'a Arc<ActiveMessages>),
 }
 
 /// Memory that the ranks of a group expose to each other.
@@ -183,8 +189,28 @@ impl Window {
     pub(crate) fn route(&self, rank: u32) -> Route<'_> {
         match &self.mechanism {
             Mechanism::SharedMemory(mapping) => Route::Direct(&mapping.controls()[rank as usize]),
-            Mechanism::ActiveMessages(am) if rank == self.comm.rank() => Route::Direct(&am.control),
-            Mechanism::ActiveMessages(am) => Route::Remote(am),
+            Mechanism::ActiveMessages(am) if rank == self.comm.rank() => {
+                Route::Direct(am.control())
+            }
+            Mechanism::ActiveMessages(am) => {
+                am.backing.control(rank).map_or(Route::Remote(am), Route::Direct)
+            }
         }
+    }
+
+    #[inline(always)]
+    pub(crate) fn locks(&self) -> Locks<'_> {
+        match &self.mechanism {
+            Mechanism::SharedMemory(mapping) => Locks::SharedMemory(mapping),
+            Mechanism::ActiveMessages(am) => {
+                am.locks.as_ref().map_or(Locks::Handlers(am), Locks::SharedMemory)
+            }
+        }
+    }
+
+    /// The lock that a batch must hold at its target under `permit`.
+    #[inline(always)]
+    pub(crate) fn lock_at_target(&self, permit: Permit) -> Option<Lock> {
+        permit.lock().filter(|_| matches!(self.locks(), Locks::Handlers(_)))
     }
 }

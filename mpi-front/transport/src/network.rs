@@ -1,9 +1,11 @@
 //! What the engine needs from a transport that reaches other nodes and other jobs.
 
 use std::os::fd::BorrowedFd;
+use std::sync::Arc;
 use std::time::Duration;
 
-use crate::{Full, Header, Payload, Peer, Sink};
+use crate::net::Alerts;
+use crate::{Full, Header, Payload, Peer, RemoteMemory, Sink};
 
 /// Names a process across all jobs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -61,6 +63,15 @@ pub trait Network: Send {
     /// Delivers what has arrived and writes out what is queued. True if any bytes moved.
     /// Each broken link is reported once.
     fn poll(&mut self, sink: &mut dyn Sink) -> Result<bool, LinkError>;
+
+    /// The one-sided transfers that reach `peer`, if any do. [`poll`](Self::poll) drives them.
+    /// With `None` for the peer, those that reach some peer.
+    fn remote_memory(&mut self, _peer: Option<Peer>) -> Option<&mut dyn RemoteMemory> {
+        None
+    }
+
+    /// The way to wake a peer that does not poll.
+    fn alerts(&self) -> Option<Arc<Alerts>>;
 
     /// Whether packets that `send` took still need `poll` to leave this process.
     fn has_unsent(&self) -> bool;

@@ -74,7 +74,8 @@ fn job(kind: Kind, size: u32) -> (Vec<Rank>, Arc<ProcessAddresses>) {
     let process_addresses = Arc::new(ProcessAddresses::default());
     let open = |rank| {
         let (name, host) = (ProcessName { job: 1, rank }, format!("node{rank}"));
-        let config = Config { kind, name, host, loopback_only: true, interface: None };
+        let config =
+            Config { kind, name, job_size: size, host, loopback_only: true, interface: None };
         let network = net::open(config, process_addresses.clone()).unwrap();
         process_addresses.known.lock().unwrap().push(network.process_address());
         Rank { network, received: Received::default(), errors: Vec::new() }

@@ -13,7 +13,7 @@ use crate::{cpus, settings};
 
 const TRIAL_LENGTH: usize = 4 << 20;
 
-pub fn report() -> String {
+pub fn report(rdma: Option<String>) -> String {
     let rows = [
         ("version", env!("CARGO_PKG_VERSION").to_owned()),
         ("host", head::this_host()),
@@ -28,10 +28,10 @@ pub fn report() -> String {
         ("shared memory", shared_memory().unwrap_or_else(|error| format!("PROBLEM: {error}"))),
         ("loopback", loopback()),
         ("interfaces", interfaces()),
-        ("launcher", launcher()),
-        ("settings", chosen_settings()),
     ];
-    rows.iter()
+    rows.into_iter()
+        .chain(rdma.map(|rdma| ("RDMA", rdma)))
+        .chain([("launcher", launcher()), ("settings", chosen_settings())])
         .map(|(name, value)| format!("{name:15}{}\n", value.replace('\n', "\n               ")))
         .join("")
 }

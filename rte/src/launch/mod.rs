@@ -39,13 +39,21 @@ const PROFILE_WAIT: Duration = Duration::from_secs(20);
 ///
 /// It forks and handles signals, so it needs a process of its own.
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    main_with_rdma(arguments, || None)
+}
+
+/// As [`main`], with what `--doctor` says of RDMA, of which this crate knows nothing.
+pub fn main_with_rdma(
+    arguments: impl IntoIterator<Item = OsString>,
+    diagnose_rdma: fn() -> Option<String>,
+) -> u8 {
     let show = |text: &str| u8::from(std::io::stdout().write_all(text.as_bytes()).is_err());
     let (status, complaint) = match options::parse(arguments, &|name| std::env::var_os(name)) {
         Ok(Action::Help) => return show(include_str!("options/help.txt")),
         Ok(Action::Version) => {
             return show(concat!("mpiexec (Muster) ", env!("CARGO_PKG_VERSION"), "\n"));
         }
-        Ok(Action::Doctor) => return show(&doctor::report()),
+        Ok(Action::Doctor) => return show(&doctor::report(diagnose_rdma())),
         Ok(Action::Daemon) => return node::serve_standard_streams(),
         Ok(Action::Run(options)) => match head::Plan::new(*options).map(run) {
             Ok(Ok(status)) => return status,

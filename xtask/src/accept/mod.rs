@@ -2,6 +2,7 @@
 
 mod cluster;
 mod drills;
+mod fabrics;
 mod fortran;
 mod guest;
 mod installation;
@@ -55,6 +56,8 @@ const SUITES: &[Suite] = &[
     Suite { name: "cluster", about: "Many hosts, through ssh and through Slurm", run: cluster::run },
     Suite { name: "many-hosts", about: "1,024 ranks on 128 forked hosts, and what they cost mpiexec", run: many_hosts::run },
     Suite { name: "guest", about: "Two NFS clients, a full disk and NUMA, in an emulated machine", run: guest::run },
+    Suite { name: "verbs", about: "The C tests and random programs over RDMA, in that machine", run: fabrics::verbs },
+    Suite { name: "libfabric-2", about: "The same over the tcp provider of conda-forge's libfabric", run: fabrics::libfabric_2 },
     Suite { name: "leaks", about: "Cycles of creating and freeing, and Valgrind", run: leaks::run },
     Suite { name: "installation", about: "Every way to install Muster and to build against it", run: installation::run },
 

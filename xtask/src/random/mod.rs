@@ -29,6 +29,7 @@ use crate::{
         tree::Tree,
         variants::{Named, Transport},
     },
+    test::{c_runner::Job, c_test},
 };
 
 /// The seeds in a row that share a job, and in `generate.c` a flood.
@@ -103,6 +104,22 @@ pub fn main(arguments: &mut Parser) -> Result<()> {
 /// A few programs in each of many kinds of job, for a development build.
 pub fn quick(tree: &Tree) -> Result<()> {
     Interpreter::new(tree)?.run_jobs(&quick_jobs())
+}
+
+/// Jobs of [`QUICK_SEEDS`] programs each over libfabric, on one host and on two. They need the folder.
+pub fn over_libfabric(tree: &Tree, jobs: u64) -> Result<(Vec<Job>, TempDir)> {
+    let Interpreter { program, _folder: folder, .. } = Interpreter::new(tree)?;
+    let job = |index: u64| {
+        let (ranks, hosts) = [(2, 1), (3, 2), (3, 1), (4, 2)][index as usize % 4];
+        let setting =
+            Setting { ranks, hosts, transport: Transport::Libfabric, ..Setting::default() };
+        let (mut command, first) = (setting.command(tree, &program), index * SEEDS_PER_JOB);
+        command.args(["seeds", &first.to_string(), &QUICK_SEEDS.to_string()]);
+        let name = format!("random {setting} --seed {first} --programs {QUICK_SEEDS}");
+        let case = c_test::Case { stdout: vec!["finished".into()], ..c_test::Case::default() };
+        Job { name, command, case, seconds: JOB_SECONDS }
+    };
+    Ok(((0..jobs).map(job).collect(), folder))
 }
 
 fn quick_jobs() -> Vec<Range<u64>> {

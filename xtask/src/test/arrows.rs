@@ -17,7 +17,7 @@ fn allowed(name: &str) -> Option<&'static [&'static str]> {
     Some(match name {
         "shm-core" | "datatype" | "session" | "pmix-wire" | "matching" | "derive" | "xtask" => &[],
         "rte" => &["pmix-wire", "session"],
-        "mpiexec" => &["rte"],
+        "mpiexec" => &["rte", "transport"],
         "reduce" => &["datatype"],
         "transport" => &["shm-core", "session"],
         "engine" => BELOW_ENGINE,

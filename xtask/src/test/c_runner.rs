@@ -4,6 +4,7 @@ use std::{
     fmt, fs,
     path::{Path, PathBuf},
     process::Command,
+    sync::{Mutex, PoisonError},
     thread,
 };
 
@@ -12,6 +13,7 @@ use itertools::Itertools;
 
 use super::{
     c_test::{self, CTest, Case},
+    fabric,
     mode::Mode,
     omissions,
 };
@@ -52,6 +54,8 @@ pub struct Plan {
     pub ranks: Option<u32>,
     pub large: bool,
     pub verbose: bool,
+    /// The jobs are for the emulated machine.
+    pub in_guest: bool,
 }
 
 struct Runner<'a> {
@@ -62,7 +66,43 @@ struct Runner<'a> {
     omissions: Vec<(&'static str, &'static str)>,
 }
 
-pub fn run(plan: &Plan, tree: &Tree, report: &Report) -> Result<()> {
+/// A job for the caller to run, and what must come of it.
+pub struct Job {
+    pub name: String,
+    pub command: Command,
+    pub case: Case,
+    pub seconds: u64,
+}
+
+/// The jobs of all but the large tests, which are compiled.
+pub fn jobs(plan: &Plan, tree: &Tree, report: &Report) -> Result<Vec<Job>> {
+    let ((runner, mut tests), jobs) = (prepare(plan, tree, report)?, Mutex::new(Vec::new()));
+    tests.retain(|test| test.large.is_none());
+    in_parallel(&tests, |test| {
+        for &variant in &plan.variants {
+            let (cases, sizes) = runner.cases_and_sizes(test, variant);
+            for (case, &ranks) in cases.into_iter().cartesian_product(&sizes) {
+                let name = [&test.name].into_iter().chain(&case.arguments).join(" ");
+                let name = format!("{name} [{variant}, {ranks} ranks]");
+                let program = match runner.compile(test, variant.abi) {
+                    Ok(program) => program,
+                    failed => return report.check(&name, || failed),
+                };
+                let command = runner.job(&program, variant, ranks, case);
+                let job = Job { name, command, case: case.clone(), seconds: test.seconds };
+                jobs.lock().unwrap_or_else(PoisonError::into_inner).push(job);
+            }
+        }
+    });
+    Ok(jobs.into_inner().unwrap_or_else(PoisonError::into_inner))
+}
+
+/// The runner, and the tests that the report selects.
+fn prepare<'a>(
+    plan: &'a Plan,
+    tree: &'a Tree,
+    report: &'a Report,
+) -> Result<(Runner<'a>, Vec<CTest>)> {
     let mut headers = files_under(&c_tests(), "h");
     headers.push(tree.prefix.join("include/mpi.h"));
     headers.push(fortran_tests().join("check.inc"));
@@ -74,6 +114,11 @@ pub fn run(plan: &Plan, tree: &Tree, report: &Report) -> Result<()> {
         report.skip_all("Fortran tests", "gfortran is not installed for this target");
         tests.retain(|test| !test.is_fortran());
     }
+    Ok((runner, tests))
+}
+
+pub fn run(plan: &Plan, tree: &Tree, report: &Report) -> Result<()> {
+    let (runner, tests) = prepare(plan, tree, report)?;
     let (large, ordinary): (Vec<_>, Vec<_>) = tests.iter().partition(|test| test.large.is_some());
     let variants: Vec<_> =
         plan.variants.iter().copied().filter(|&variant| runner.can_run(variant)).collect();
@@ -98,13 +143,17 @@ pub fn run(plan: &Plan, tree: &Tree, report: &Report) -> Result<()> {
 
 impl Runner<'_> {
     fn can_run(&self, variant: Variant) -> bool {
-        let Variant { abi, transport, .. } = variant;
+        let Variant { abi, transport, mode } = variant;
         let obstacle = if abi.peer().is_some() && self.plan.build.target.is_some() {
             "its headers describe the host only"
         } else if abi.peer().is_some_and(|peer| peer.installed().is_none()) {
             "its headers are missing; `cargo xtask peers` installs them"
         } else if !transport.is_available(&self.plan.build) {
             "libfabric is not installed for this target"
+        } else if matches!(mode, Mode::Strict | Mode::LittlePinned)
+            && let Err(error) = fabric::build_strict_provider()
+        {
+            &format!("the strict provider needs libfabric's headers: {error}")
         } else {
             return true;
         };
@@ -114,35 +163,40 @@ impl Runner<'_> {
 
     fn run(&self, test: &CTest, variants: &[Variant]) {
         for &variant in variants {
-            let Variant { abi, transport, mode } = variant;
-            let sizes = self.sizes(test, mode);
-            if !test.abis.contains(&abi)
-                || !test.transports.contains(&transport)
-                || sizes.is_empty()
-            {
-                continue;
-            }
-            let mut cases = Vec::new();
-            for case in &test.cases {
-                let name = [&test.name].into_iter().chain(&case.arguments).join(" ");
-                let exception = case.exceptions.iter().find(|(excepted, _)| *excepted == mode);
-                let omission =
-                    self.omissions.iter().find(|(of, _)| *of == name || *of == test.name);
-                match exception.map(|(_, why)| why.as_str()).or(omission.map(|(_, why)| *why)) {
-                    Some(reason) => self.report.leave_out(&format!("{name} [{variant}]"), reason),
-                    None => cases.push(case),
-                }
-            }
+            let (cases, sizes) = self.cases_and_sizes(test, variant);
             if cases.is_empty() {
                 continue;
             }
             self.report.check(&format!("{} [{variant}]", test.name), || {
-                let program = self.compile(test, abi)?;
+                let program = self.compile(test, variant.abi)?;
                 cases.iter().cartesian_product(&sizes).try_for_each(|(case, &ranks)| {
-                    self.run_job(&mut self.job(&program, variant, ranks), case, test.seconds)
+                    self.run_job(&mut self.job(&program, variant, ranks, case), case, test.seconds)
                 })
             });
         }
+    }
+
+    /// Reports the cases that are left out.
+    fn cases_and_sizes<'t>(&self, test: &'t CTest, variant: Variant) -> (Vec<&'t Case>, Vec<u32>) {
+        let Variant { abi, transport, mode } = variant;
+        let (mut cases, sizes) = (Vec::new(), self.sizes(test, mode));
+        if !test.abis.contains(&abi) || !test.transports.contains(&transport) || sizes.is_empty() {
+            return (cases, sizes);
+        }
+        for case in &test.cases {
+            let name = [&test.name].into_iter().chain(&case.arguments).join(" ");
+            let exception = case.exceptions.iter().find(|(excepted, _)| *excepted == mode);
+            let omission = self.omissions.iter().find(|(of, _)| *of == name || *of == test.name);
+            match exception.map(|(_, why)| why.as_str()).or(omission.map(|(_, why)| *why)) {
+                Some(reason) => self.report.leave_out(&format!("{name} [{variant}]"), reason),
+                None => cases.push(case),
+            }
+        }
+        (cases, sizes)
+    }
+
+    fn is_emulated(&self) -> bool {
+        self.plan.in_guest || self.plan.build.is_emulated()
     }
 
     fn sizes(&self, test: &CTest, mode: Mode) -> Vec<u32> {
@@ -150,12 +204,11 @@ impl Runner<'_> {
         match self.plan.ranks {
             Some(ranks) => vec![ranks],
             // qemu translates the library anew for every rank, so a test gets one small job.
-            None if self.plan.build.is_emulated() && mode == Mode::Plain => {
-                let few = sizes.iter().filter(|&&ranks| ranks <= 3).max();
-                few.or(sizes.iter().min()).into_iter().copied().collect()
+            None if self.is_emulated() && mode == Mode::Plain => {
+                test.small_size().into_iter().collect()
             }
             // Three ranks are the fewest that use both shared memory and TCP.
-            None if self.plan.build.is_emulated() && mode == Mode::Nodes => {
+            None if self.is_emulated() && mode == Mode::Nodes => {
                 sizes.into_iter().filter(|&ranks| ranks == 3).collect()
             }
             None => sizes,
@@ -234,6 +287,7 @@ impl Runner<'_> {
         program: &Path,
         Variant { abi, transport, mode }: Variant,
         ranks: u32,
+        case: &Case,
     ) -> Command {
         let mut job = self.plan.build.program(program);
         if ranks > 0 {
@@ -243,15 +297,14 @@ impl Runner<'_> {
             job.env("LD_LIBRARY_PATH", self.tree.prefix.join(abi.library()).with_file_name(""));
         }
         mode.select(transport.select(&mut job));
+        job.args(&case.arguments).envs(case.environment.iter().cloned());
+        job.env("MPIEXEC", self.tree.prefix.join("bin/mpiexec"));
         job
     }
 
     fn run_job(&self, job: &mut Command, case: &Case, seconds: u64) -> Result<()> {
         let folder = tempfile::tempdir()?;
-        job.args(&case.arguments).envs(case.environment.iter().cloned()).current_dir(&folder);
-        let outcome = job
-            .env("MPIEXEC", self.tree.prefix.join("bin/mpiexec"))
-            .within(seconds * self.plan.build.slowness())?;
+        let outcome = job.current_dir(&folder).within(seconds * self.plan.build.slowness())?;
         if self.plan.verbose {
             print!("{}\n{}{}", outcome.command, outcome.stdout, outcome.stderr);
         }

@@ -35,9 +35,9 @@ pub struct Case {
     pub environment: Vec<(String, String)>,
     /// The modes that would take its subject away, each with the reason.
     pub exceptions: Vec<(Mode, String)>,
-    status: i32,
-    stdout: Vec<String>,
-    stderr: Vec<String>,
+    pub status: i32,
+    pub stdout: Vec<String>,
+    pub stderr: Vec<String>,
 }
 
 pub fn all() -> Result<Vec<CTest>> {
@@ -52,6 +52,12 @@ pub fn all() -> Result<Vec<CTest>> {
 impl CTest {
     pub fn is_fortran(&self) -> bool {
         self.source.starts_with(fortran_tests())
+    }
+
+    /// One job that is quick: of three ranks if there is one, which is the least with a third party.
+    pub fn small_size(&self) -> Option<u32> {
+        let few = self.ranks.iter().filter(|&&ranks| ranks <= 3).max();
+        few.or(self.ranks.iter().min()).copied()
     }
 
     fn parse(source: &Path, text: &str) -> Result<Self> {

@@ -1,13 +1,14 @@
 //! The project's own tests.
 
 mod arrows;
-mod c_runner;
-mod c_test;
+pub mod c_runner;
+pub mod c_test;
 mod chosen_abi;
+mod fabric;
 pub mod headers;
 pub mod launcher_options;
 mod layers;
-mod mode;
+pub mod mode;
 mod omissions;
 mod redirection;
 mod rust;
@@ -32,7 +33,7 @@ use crate::{
     },
 };
 
-const PLAIN: Variant =
+pub const PLAIN: Variant =
     Variant { abi: Abi::Standard, transport: Transport::SharedMemory, mode: Mode::Plain };
 
 /// An ABI only converts arguments and a transport only moves bytes, so their product would add nothing.
@@ -46,6 +47,9 @@ const VARIANTS: &[Variant] = &[
     Variant { mode: Mode::NoCredit, ..PLAIN },
     Variant { mode: Mode::OwnCores, ..PLAIN },
     Variant { mode: Mode::ManyRanks, ..PLAIN },
+    Variant { mode: Mode::NoSingleCopy, ..PLAIN },
+    Variant { transport: Transport::Libfabric, mode: Mode::Strict, ..PLAIN },
+    Variant { transport: Transport::Libfabric, mode: Mode::LittlePinned, ..PLAIN },
 ];
 
 /// For other targets and the sanitizer. Jobs on several nodes use both shared memory and TCP.
@@ -116,6 +120,7 @@ fn installed_tree(build: Build, variants: &[Variant], report: &Report) -> Result
     }
     if build.label().is_none() {
         chosen_abi::run(&tree, report);
+        fabric::check_choices(&tree, report)?;
         tools::run(&tree, report);
     }
     c_runner::run(&Plan { build, variants: variants.to_vec(), ..Plan::default() }, &tree, report)
@@ -146,6 +151,7 @@ pub fn some(arguments: &mut Parser) -> Result<()> {
     let tree = install::staged(&plan.build)?;
     if plan.build.label().is_none() {
         chosen_abi::run(&tree, &report);
+        fabric::check_choices(&tree, &report)?;
         tools::run(&tree, &report);
     }
     c_runner::run(&plan, &tree, &report)?;

@@ -1,10 +1,11 @@
 //! Paths that jobs take on large machines, and that a small job on one node would miss.
 
-use std::process::Command;
+use std::{io, os::unix::process::CommandExt, process::Command};
 
 use itertools::Itertools;
+use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 
-use super::c_test::CTest;
+use super::{c_test::CTest, fabric};
 use crate::support::variants::Named;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,11 +19,25 @@ pub enum Mode {
     OwnCores,
     /// Collectives on one rank more than 32, and than 64.
     ManyRanks,
+    /// The system denies `process_vm_readv` and `process_vm_writev`.
+    NoSingleCopy,
+    /// libfabric's provider is `strict.c`.
+    Strict,
+    /// The same, and it cannot register as much as 1 MiB.
+    LittlePinned,
 }
 
 impl Named for Mode {
-    const ALL: &[Self] =
-        &[Self::Plain, Self::Nodes, Self::NoCredit, Self::OwnCores, Self::ManyRanks];
+    const ALL: &[Self] = &[
+        Self::Plain,
+        Self::Nodes,
+        Self::NoCredit,
+        Self::OwnCores,
+        Self::ManyRanks,
+        Self::NoSingleCopy,
+        Self::Strict,
+        Self::LittlePinned,
+    ];
 
     fn name(self) -> &'static str {
         match self {
@@ -31,6 +46,9 @@ impl Named for Mode {
             Self::NoCredit => "no-credit",
             Self::OwnCores => "own-cores",
             Self::ManyRanks => "many-ranks",
+            Self::NoSingleCopy => "no-single-copy",
+            Self::Strict => "strict",
+            Self::LittlePinned => "little-pinned",
         }
     }
 }
@@ -45,8 +63,21 @@ impl Mode {
                 vec![33, 65]
             }
             Self::ManyRanks => Vec::new(),
+            Self::Strict | Self::LittlePinned if !self.moves_long_data(test) => Vec::new(),
+            Self::NoSingleCopy | Self::Strict | Self::LittlePinned => {
+                test.small_size().into_iter().collect()
+            }
             _ => test.ranks.clone(),
         }
+    }
+
+    /// Each rank takes a fifth of a second to load libfabric, so these modes keep to their subject.
+    fn moves_long_data(self, test: &CTest) -> bool {
+        let names: &[_] = match self {
+            Self::Strict => &["p2p/", "window/", "request/", "collective/movement"],
+            _ => &["p2p/rdma", "window/transfer"],
+        };
+        names.iter().any(|name| test.name.starts_with(name))
     }
 
     /// The launcher's options for a job.
@@ -64,9 +95,30 @@ impl Mode {
         match self {
             Self::NoCredit => job.env("MUSTER_EAGER_CREDIT", "0"),
             Self::OwnCores => job.env("MUSTER_OVERSUBSCRIBED", "no"),
+            Self::NoSingleCopy => deny_single_copy(job),
+            Self::Strict => fabric::use_strict_provider(job),
+            Self::LittlePinned => {
+                fabric::use_strict_provider(job).env("STRICT_PINNABLE", "1000000")
+            }
             Self::Plain | Self::Nodes | Self::ManyRanks => job,
         }
     }
+}
+
+fn deny_single_copy(job: &mut Command) -> &mut Command {
+    let calls = [libc::SYS_process_vm_readv, libc::SYS_process_vm_writev];
+    let rules = calls.into_iter().map(|call| (call, Vec::new())).collect();
+    let (usual, denied) = (SeccompAction::Allow, SeccompAction::Errno(libc::EPERM as u32));
+    let filter = std::env::consts::ARCH
+        .try_into()
+        .and_then(|architecture| SeccompFilter::new(rules, usual, denied, architecture))
+        .and_then(BpfProgram::try_from);
+    let apply = move || {
+        let filter = filter.as_ref().map_err(|_| io::ErrorKind::Unsupported)?;
+        seccompiler::apply_filter(filter).map_err(|_| io::Error::last_os_error())
+    };
+    // SAFETY: it makes two system calls, and allocates nothing.
+    unsafe { job.pre_exec(apply) }
 }
 
 const MOST_ON_TWO_NODES: u32 = 5;

@@ -27,8 +27,6 @@ start_rdma() {
     ip address add 10.77.0.1/24 dev rdma0
     rdma link add rxe0 type rxe netdev rdma0
     ulimit -l unlimited
-    # libfabric's default asks for longer queues than the device has.
-    export FI_UNIVERSE_SIZE=16
 }
 
 # Mounts that share a host name or a server address would be one client.

@@ -111,7 +111,7 @@ impl Observer for Detector {
         let wait = match subject {
             Subject::Request(id) => Wait::of(engine.protocol.requests.slot(id)),
             Subject::Message(pattern) => Some(Wait::message(pattern)),
-            Subject::Unknown => None,
+            Subject::Target(_) | Subject::Unknown => None,
         };
         let (call, annotation) = (current_call(), current_annotation());
         self.waiters.push(Waiter { thread: os::thread_id(), call, annotation, wait, state });

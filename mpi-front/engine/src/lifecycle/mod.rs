@@ -1,19 +1,22 @@
 //! Starts and stops MPI in this process. This is the top layer, which puts the others together.
 
+mod fabric;
 mod start;
 mod stop;
 
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use itertools::Itertools;
 use muster_transport::Peer;
+use muster_transport::net::{Kind, Split};
 pub use start::start;
 pub use stop::{idle, stop};
 
 use crate::process::{NOT_STARTED, encode_name, job, me, name_of, node_of, process};
 use crate::progress::{LOCK, engine};
 use crate::protocol::Control;
-use crate::{Comm, Result};
+use crate::{Comm, Error, Result};
 
 static WORLD: OnceLock<Comm> = OnceLock::new();
 static ALONE: OnceLock<Comm> = OnceLock::new();
@@ -35,13 +38,19 @@ pub fn alone() -> &'static Comm {
 /// A job on one node starts to listen now: on loopback alone, unless `outside` or
 /// `MUSTER_INTERFACE` asks for more.
 pub fn process_address(outside: bool) -> Result<Vec<u8>> {
+    /// It changes under the engine's lock.
+    static IS_SPLIT: AtomicBool = AtomicBool::new(false);
     let (process, name) = (process(), encode_name(name_of(me())));
-    let transports = &mut engine().transports;
-    let network = match &mut transports.network {
+    let network = &mut engine().transports.network;
+    let open = |kind, outside| process.peer_table.open_network(kind, process.settings, outside);
+    if process.network == Kind::Rdma && !IS_SPLIT.load(Ordering::Relaxed) {
+        Split::extend(network, open(Kind::Tcp, true)?, job().size).map_err(Error::other)?;
+        IS_SPLIT.store(true, Ordering::Relaxed);
+    }
+    let network = match network {
         Some(network) => network,
         closed => {
-            let outside = outside || process.settings.interface.is_some();
-            closed.insert(process.peer_table.open_network(process.settings, outside)?)
+            closed.insert(open(process.network, outside || process.settings.interface.is_some())?)
         }
     };
     Ok([&name[..], &network.process_address()].concat())

@@ -9,9 +9,11 @@ use std::time::Duration;
 use muster_rte::settings::{self, Settings, Transport};
 use muster_rte::{Client, Event, cpus, logging};
 use muster_session::{Segment, SegmentServer};
-use muster_transport::Peer;
-use muster_transport::shm::{Endpoint, Node};
+use muster_transport::net::Kind;
+use muster_transport::shm::{Endpoint, Node, SingleCopy};
+use muster_transport::{Peer, Sink};
 
+use super::fabric::{self, Trial};
 use super::{ALONE, WORLD, tell_other_nodes};
 use crate::deadlock::{self, Detector};
 use crate::process::peer_table::{ADDRESS_KEY, PeerTable};
@@ -22,6 +24,7 @@ use crate::{Comm, Context, Error, Group, Result, os, stacks, thread_sanitizer, v
 
 const JOB_KEY: &str = "job";
 const SEGMENT_KEY: &str = "segment";
+const NO_SHARED_MEMORY: &str = "cannot set up shared memory";
 
 pub(super) enum Phase {
     Fresh,
@@ -68,21 +71,38 @@ fn join() -> Result<()> {
 
     let is_here = |peer: &Peer| job.node_of[peer.index()] == job.node_of[job.rank as usize];
     let members: Vec<Peer> = (0..job.size).map(Peer).filter(is_here).collect();
+    let mut kind = if settings.transport == Transport::Ofi { Kind::Ofi } else { Kind::Tcp };
+    let mut early_packets = Vec::new();
     let (node, peer_table, network) = if needs_network(client, settings) {
-        let peer_table = Arc::new(PeerTable::new(agree_on_job_number(client)?));
-        let network = peer_table.open_network(settings, members.len() < job.size as usize)?;
+        let spans_nodes = members.len() < job.size as usize;
+        let may_choose = settings.transport == Transport::Auto;
+        let has_device = may_choose && fabric::announce_device(client, &members);
+        let (number, tries_fabric) = agree_on_job(client, has_device)?;
+        let peer_table = Arc::new(PeerTable::new(number));
+        let mut network = peer_table.open_network(kind, settings, spans_nodes)?;
         client.put(ADDRESS_KEY, &network.process_address());
-        (share_segment(client, settings, &members, peer_table.job())?, peer_table, Some(network))
+        let trial = tries_fabric.then(|| Trial::open(&peer_table, settings, has_device));
+        let node = share_segment(client, settings, &members, number)?;
+        match trial {
+            Some(trial) => {
+                (kind, network, early_packets) = trial.choose(network, watch_launcher)?
+            }
+            None if has_device => fabric::explain_unused_device(client, &members),
+            None => {}
+        }
+        (node, peer_table, Some(network))
     } else {
         let node = share_segment(client, settings, &members, random()?)?;
         (node, Arc::new(PeerTable::new(node.job())), None)
     };
+    let single_copy = SingleCopy::new(node, &members).map_err(because(NO_SHARED_MEMORY))?;
     let (local_ranks, cores) = (members.len() as u32, count_cores(client, node) as u32);
     PROCESS.get_or_init(|| Process {
         id: std::process::id(),
         settings,
         node,
         peer_table,
+        network: kind,
         local_ranks,
         cores,
         tell_other_nodes,
@@ -91,10 +111,13 @@ fn join() -> Result<()> {
 
     let places = members.iter().copied().zip(0..).filter(|&(peer, _)| process::shares_memory(peer));
     let endpoint = Endpoint::new(node, members.clone()).expect("a node is set up once");
-    let transports = Transports::new(endpoint, places, network);
+    let transports = Transports::new(endpoint, single_copy, places, network);
     let detector = Box::new(Detector::new(job.rank, job.size, settings.deadlock));
     let home_cpu = HomeCpu::new(node.place(), members.len());
-    let protocol = Protocol::new(job.size, settings.eager_credit);
+    let mut protocol = Protocol::new(job.size, settings.eager_credit);
+    early_packets
+        .iter()
+        .for_each(|(from, header, payload)| protocol.packet(*from, *header, payload));
     *LOCK.lock() = Some(Engine::new(protocol, transports, detector, home_cpu));
 
     let fixed = |group, context, name| {
@@ -118,17 +141,19 @@ fn needs_network(client: &Client, settings: &Settings) -> bool {
         && (settings.transport != Transport::Auto || job.node_of.iter().any(|&node| node != 0))
 }
 
-/// A network needs the number before it can make its address, which takes a fence of its own.
-fn agree_on_job_number(client: &Client) -> Result<u64> {
+/// The job's number, and whether rank 0 `has_device`. A network needs both before it can make its
+/// address, which takes a fence of its own.
+fn agree_on_job(client: &Client, has_device: bool) -> Result<(u64, bool)> {
     if client.job().rank == 0 {
-        client.put(JOB_KEY, &random()?.to_le_bytes());
+        let mut facts = random()?.to_le_bytes().to_vec();
+        facts.extend(has_device.then_some(1));
+        client.put(JOB_KEY, &facts);
     }
     client.fence().map_err(Error::other)?;
-    let bytes = client.get(0, JOB_KEY).map_err(Error::other)?;
-    bytes
-        .try_into()
-        .map(u64::from_le_bytes)
-        .map_err(|_| Error::other("rank 0 sent a malformed job number"))
+    let facts = client.get(0, JOB_KEY).map_err(Error::other)?;
+    let malformed = || Error::other("rank 0 sent a malformed job number");
+    let (&number, rest) = facts.split_first_chunk().ok_or_else(malformed)?;
+    Ok((u64::from_le_bytes(number), !rest.is_empty()))
 }
 
 /// Fences with the whole job, and shares the first member's segment with the others.
@@ -138,13 +163,15 @@ fn share_segment(
     members: &[Peer],
     job: u64,
 ) -> Result<&'static Node> {
-    const FAILURE: &str = "cannot set up shared memory";
     let place = members.partition_point(|peer| peer.0 < client.job().rank);
     let node = if place == 0 {
         let node = Node::create(members.len(), job, settings.shm_dir.as_deref())
-            .map_err(because(FAILURE))?;
-        let server =
-            node.segment().map(|_| SegmentServer::new()).transpose().map_err(because(FAILURE))?;
+            .map_err(because(NO_SHARED_MEMORY))?;
+        let server = node
+            .segment()
+            .map(|_| SegmentServer::new())
+            .transpose()
+            .map_err(because(NO_SHARED_MEMORY))?;
         server.iter().for_each(|server| client.put(SEGMENT_KEY, server.address()));
         client.fence().map_err(Error::other)?;
         if let Some((server, segment)) = server.zip(node.segment()) {
@@ -153,14 +180,14 @@ fn share_segment(
                     watch_launcher(client);
                     true
                 })
-                .map_err(because(FAILURE))?;
+                .map_err(because(NO_SHARED_MEMORY))?;
         }
         node
     } else {
         client.fence().map_err(Error::other)?;
         let address = client.get(members[0].0, SEGMENT_KEY).map_err(Error::other)?;
-        let segment = Segment::fetch(&address, Duration::MAX).map_err(because(FAILURE))?;
-        Node::join(segment, members.len(), place).map_err(because(FAILURE))?
+        let segment = Segment::fetch(&address, Duration::MAX).map_err(because(NO_SHARED_MEMORY))?;
+        Node::join(segment, members.len(), place).map_err(because(NO_SHARED_MEMORY))?
     };
     // An abort may need the node at any moment until the process ends.
     Ok(Box::leak(Box::new(node)))

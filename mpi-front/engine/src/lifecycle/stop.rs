@@ -51,7 +51,7 @@ pub fn idle() {
 
 /// Completes the sends whose requests were freed.
 fn finish_sends() {
-    let is_busy = |it: &Protocol| it.is_sending_to(|_| true) || !it.backlogged().is_empty();
+    let is_busy = |it: &Protocol| it.is_sending_to(|_| true) || it.needs_flush();
     poll_for_ranks(|| !is_busy(&engine().protocol));
 }
 

@@ -15,8 +15,8 @@ pub(crate) use abort::{
 };
 use muster_rte::settings::{Settings, Transport};
 use muster_rte::{Client, Job};
-use muster_transport::Peer;
 use muster_transport::shm::Node;
+use muster_transport::{Peer, net};
 use peer_table::PeerTable;
 pub(crate) use peer_table::{count_connections, decode_name, encode_name};
 pub use peer_table::{has_connected_processes, introduce, name_of, peer_named};
@@ -34,6 +34,8 @@ pub(crate) struct Process {
     pub(crate) settings: &'static Settings,
     pub(crate) node: &'static Node,
     pub(crate) peer_table: Arc<PeerTable>,
+    /// The job's own network, also if it has not needed one.
+    pub(crate) network: net::Kind,
     pub(crate) local_ranks: u32,
     pub(crate) cores: u32,
     /// Sends an abort, with its code, to the other nodes. It needs the engine, and may block.
@@ -118,9 +120,9 @@ pub fn transports() -> &'static str {
 
 /// Which transports this rank uses, and why.
 pub fn transport_summary() -> String {
-    let Process { settings, node, local_ranks, .. } = process();
+    let Process { network, node, local_ranks, .. } = process();
     let (size, memory) = (job().size, node.segment().map(|segment| segment.describe()));
-    let network = if settings.transport == Transport::Ofi { "ofi" } else { "tcp" };
+    let network = if *network == net::Kind::Tcp { "tcp" } else { "ofi" };
     match memory {
         _ if size == 1 => "none, because the job has one rank".into(),
         _ if !uses_shared_memory() => format!("{network}, because MUSTER_TRANSPORT says so"),

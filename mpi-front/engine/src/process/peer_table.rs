@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use hashbrown::HashMap;
 use muster_rte::client::Presence;
-use muster_rte::settings::{Settings, Transport};
+use muster_rte::settings::Settings;
 use muster_transport::{Directory, Network, Peer, ProcessName, Reply, net};
 
 use super::resolver::Resolver;
@@ -16,6 +16,8 @@ use crate::{Error, ErrorClass, Result, os};
 
 /// Where a rank puts its network's address.
 pub(crate) const ADDRESS_KEY: &str = "card";
+/// The same for a fabric that the job tries beside that network.
+pub(crate) const FABRIC_KEY: &str = "fabric";
 
 const NAME_BYTES: usize = 12;
 
@@ -45,28 +47,23 @@ impl PeerTable {
         Self { job, connected_processes: Mutex::default() }
     }
 
-    pub(crate) fn job(&self) -> u64 {
-        self.job
-    }
-
     pub(crate) fn open_network(
         self: &Arc<Self>,
+        kind: net::Kind,
         settings: &Settings,
         outside: bool,
     ) -> Result<Box<dyn Network>> {
         let config = net::Config {
-            kind: if settings.transport == Transport::Ofi {
-                net::Kind::Ofi
-            } else {
-                net::Kind::Tcp
-            },
+            kind,
+            job_size: job().size,
             name: ProcessName { job: self.job, rank: job().rank },
             host: job().host.clone(),
             loopback_only: !outside,
             interface: settings.interface.clone(),
         };
-        let resolver = Resolver::start()
-            .map_err(|cause| Error::other(format_args!("cannot start a thread: {cause}")))?;
+        let resolver =
+            Resolver::start(if kind == net::Kind::Rdma { FABRIC_KEY } else { ADDRESS_KEY })
+                .map_err(|cause| Error::other(format_args!("cannot start a thread: {cause}")))?;
         let directory = Arc::new(PeerDirectory { table: self.clone(), resolver });
         os::with_own_threads(|| net::open(config, directory)).map_err(Error::other)
     }

@@ -7,7 +7,6 @@ use std::thread::JoinHandle;
 use muster_transport::{ProcessName, Reply};
 
 use super::client;
-use super::peer_table::ADDRESS_KEY;
 use crate::os;
 
 /// How many requests share one round trip to the launcher.
@@ -19,7 +18,8 @@ type Lookup = (ProcessName, Reply);
 pub(super) struct Resolver(Option<(mpsc::Sender<Lookup>, JoinHandle<()>)>);
 
 impl Resolver {
-    pub(super) fn start() -> io::Result<Self> {
+    /// The addresses are under `key`.
+    pub(super) fn start(key: &'static str) -> io::Result<Self> {
         let (requests, queue) = mpsc::channel::<Lookup>();
         // Deadlock detection knows by the name that the thread never calls MPI.
         let thread = os::spawn_thread("muster-network", move || {
@@ -28,7 +28,7 @@ impl Resolver {
                     std::iter::once(first).chain(queue.try_iter()).take(BATCH).collect();
                 let ranks: Vec<_> = batch.iter().map(|(name, _)| name.rank).collect();
                 for ((name, reply), address) in
-                    batch.into_iter().zip(client().get_each(&ranks, ADDRESS_KEY))
+                    batch.into_iter().zip(client().get_each(&ranks, key))
                 {
                     reply(
                         address.map(|address| (name, address)).map_err(|error| error.to_string()),

@@ -1,7 +1,7 @@
 //! The process's one engine, and one round of its progress.
 
 use std::ops::{Deref, DerefMut};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::home_cpu::HomeCpu;
 use super::lock::{Guard, Lock};
@@ -16,6 +16,11 @@ use crate::{Status, process};
 /// made one.
 const ROUNDS_PER_NETWORK_POLL: u32 = 16;
 
+/// A sender that is in MPI, and has a core, sends a fragment within this time.
+const STALL_TIME: Duration = Duration::from_micros(5);
+/// Where ranks share cores, the sender is likely to be waiting for its turn.
+const OVERSUBSCRIBED_STALL_TIME: Duration = Duration::from_micros(300);
+
 pub(crate) static LOCK: Lock<Option<Engine>> = Lock::new(None);
 
 pub(crate) struct Engine {
@@ -28,6 +33,10 @@ pub(crate) struct Engine {
     pub(super) home_cpu: HomeCpu,
     /// Until then, waits do not yield.
     pub(super) yields_from: Instant,
+    /// Since when the count of packets has had this value, while a stream was expected.
+    stalled_since: (Instant, u64),
+    /// How many alerts this process has sent.
+    pub(super) alerts: u64,
     /// Rounds since the network was last polled.
     rounds: u32,
     /// Sends that the network has taken but holds back, in the hope of writing several at once.
@@ -50,6 +59,8 @@ impl Engine {
             observer: Some(observer),
             home_cpu,
             yields_from: Instant::now(),
+            stalled_since: (Instant::now(), 0),
+            alerts: 0,
             rounds: 0,
             unwritten,
         }
@@ -77,6 +88,29 @@ impl Engine {
         moved
     }
 
+    /// For a round in which nothing has moved: reads part of a message whose sender seems to be away.
+    /// True if it has.
+    #[inline(always)]
+    pub(super) fn read_if_stalled(&mut self) -> bool {
+        self.protocol.has_readable() && self.read_after_stall_time()
+    }
+
+    #[inline(never)]
+    fn read_after_stall_time(&mut self) -> bool {
+        let (now, traffic) = (Instant::now(), &self.protocol.traffic);
+        let packets = traffic.sent.wrapping_add(traffic.received);
+        if self.stalled_since.1 != packets {
+            self.stalled_since = (now, packets);
+        }
+        let limit =
+            if self.transports.oversubscribed { OVERSUBSCRIBED_STALL_TIME } else { STALL_TIME };
+        let is_stalled = now - self.stalled_since.0 >= limit;
+        if is_stalled {
+            self.protocol.read_stalled(&mut self.transports);
+        }
+        is_stalled
+    }
+
     #[inline(never)]
     fn poll_network_if_due(&mut self) -> bool {
         self.rounds += 1;
@@ -95,6 +129,8 @@ impl Engine {
             moved = true;
             if self.transports.has_unsent() {
                 self.poll_network();
+                // What has arrived may have left a packet that a peer waits for.
+                self.protocol.flush(&mut self.transports);
             }
         }
         moved
@@ -106,6 +142,11 @@ impl Engine {
             process::lose_link(&error);
             true
         });
+        if let Some(memory) = network.remote_memory(None) {
+            while let Some(token) = memory.take_completion() {
+                self.protocol.transferred(token);
+            }
+        }
         if let Some(fault) = self.protocol.fault {
             process::fail(fault);
         }

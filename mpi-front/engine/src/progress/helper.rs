@@ -4,21 +4,22 @@
 //! | The application | The helper |
 //! |-|-|
 //! | Makes progress itself | Ticks, to notice when that stops |
-//! | Has not for a tick | Makes progress, and sleeps on the doorbell and the network |
+//! | Has not for a tick, or is outside MPI when a peer sends an alert | Makes progress, and sleeps on the doorbell and the network |
 //! | Has not, and a further tick brought no work | The same, but parked: it does not tick |
 //! | Sleeps in MPI | Is parked, and watches only the launcher |
 //!
 //! The application's next use of the engine unparks it.
 
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd};
-use std::panic::catch_unwind;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use muster_rte::Event;
+use muster_transport::net::Alerts;
 use rustix::event::{EventfdFlags, eventfd};
 
 use super::engine::LOCK;
@@ -69,8 +70,9 @@ impl Helper {
         STOPPING.store(false, Ordering::Relaxed);
         engine().sleepers.helper = Some(wake_up.clone());
         stacks::set_reporter(Some(wake_up.as_raw_fd()));
+        let alerts = engine().transports.network.as_ref().and_then(|network| network.alerts());
         let thread = os::spawn_thread("muster", move || {
-            if catch_unwind(|| run(&wake_up, tick)).is_err() {
+            if catch_unwind(AssertUnwindSafe(|| run(&wake_up, alerts.as_deref(), tick))).is_err() {
                 process::abort(1, "Muster's helper thread has failed");
             }
         });
@@ -86,12 +88,15 @@ impl Helper {
     }
 }
 
-fn run(wake_up: &OwnedFd, tick: Duration) {
+fn run(wake_up: &OwnedFd, network_alerts: Option<&Alerts>, tick: Duration) {
     let client = process::client();
     let mut activity = ACTIVITY.load(Ordering::Relaxed);
     let mut last_active = Instant::now();
     let mut serving: Option<Watchlist> = None;
     let (mut knows_of_leaving, mut knows_of_failure, mut needs_ticks) = (false, false, false);
+    let alerts = [Some(process::node().alerts()), network_alerts.map(AsFd::as_fd)];
+    let alerts = alerts.map(|fd| fd.map(|fd| fd.as_raw_fd()));
+    let mut is_alerted = false;
     loop {
         let launcher =
             client.descriptor().filter(|_| process::is_attached()).map(|fd| fd.as_raw_fd());
@@ -103,8 +108,15 @@ fn run(wake_up: &OwnedFd, tick: Duration) {
             Some(watch) => (Some(watch.doorbell), watch.network, watch.limit.min(longest)),
             None => (None, None, longest),
         };
-        let [is_woken, has_event, has_rung, has_traffic] =
-            os::await_readable([Some(wake_up.as_raw_fd()), launcher, doorbell, network], limit);
+        let [is_woken, has_event, has_rung, has_traffic, from_node, from_network] =
+            os::await_readable(
+                [Some(wake_up.as_raw_fd()), launcher, doorbell, network, alerts[0], alerts[1]],
+                limit,
+            );
+        if from_node {
+            process::node().take_alerts();
+        }
+        let has_alert = from_node | (from_network && network_alerts.is_some_and(Alerts::take));
         let is_unparked = is_woken && rustix::io::read(wake_up, &mut [0; 8]).is_ok();
         stacks::report_crash();
         if STOPPING.load(Ordering::Relaxed) {
@@ -113,10 +125,12 @@ fn run(wake_up: &OwnedFd, tick: Duration) {
         process::exit_if_aborted();
         needs_ticks = process::end_if_connected_job_is_lost() | do_chores();
         let before = std::mem::replace(&mut activity, ACTIVITY.load(Ordering::Relaxed));
-        if before != activity || SLEEPING.load(Ordering::Relaxed) > 0 || LOCK.is_held() {
-            last_active = Instant::now();
+        let is_in_mpi = SLEEPING.load(Ordering::Relaxed) > 0 || LOCK.is_held();
+        if before != activity || is_in_mpi {
+            (last_active, is_alerted) = (Instant::now(), false);
         }
-        let is_away = last_active.elapsed() >= tick;
+        is_alerted |= has_alert && !is_in_mpi;
+        let is_away = is_alerted || last_active.elapsed() >= tick;
         if has_event {
             while let Some(event) = client.poll_event() {
                 match event {
@@ -139,7 +153,7 @@ fn run(wake_up: &OwnedFd, tick: Duration) {
         }
         if !is_away {
             serving = None;
-        } else if !is_unparked {
+        } else if !is_unparked || has_alert {
             // An application that has only just returned gets a tick without contention.
             let was_quiet = doorbell.is_some() && !limit.is_zero() && !has_rung && !has_traffic;
             serving = serve(activity, was_quiet);

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use muster_matching::Pattern;
+use muster_transport::Peer;
 
 use super::Engine;
 use crate::protocol::Id;
@@ -32,6 +33,8 @@ pub(crate) enum Subject {
     Request(Id),
     /// A probed message, or a slot in shared memory.
     Message(Pattern),
+    /// An answer from this peer, which need not be in MPI.
+    Target(Peer),
     /// Some of the pending requests, or something else.
     Unknown,
 }

@@ -82,6 +82,11 @@ impl Engine {
             node.disarm_doorbell();
             return None;
         }
+        if self.protocol.has_readable() {
+            self.protocol.read_stalled(&mut self.transports);
+            node.disarm_doorbell();
+            return None;
+        }
         let (network, limit) = self.transports.prepare_to_sleep();
         Some(Watchlist { doorbell: node.doorbell().as_raw_fd(), network, limit })
     }

@@ -3,10 +3,10 @@
 use std::os::fd::{AsRawFd, RawFd};
 use std::time::Duration;
 
-use muster_transport::shm::{Endpoint, LINE_BYTES};
-use muster_transport::{Full, Header, Network, Payload, Peer};
+use muster_transport::shm::{Endpoint, LINE_BYTES, SingleCopy};
+use muster_transport::{Full, Header, Network, Payload, Peer, RemoteMemory};
 
-use crate::protocol::{GRANULE, Wire};
+use crate::protocol::{GRANULE, Reading, Wire};
 
 /// Up to here, asking first would cost more than an unexpected message's extra copy.
 const SHARED_EAGER_LIMIT: usize = 128 << 10;
@@ -21,6 +21,7 @@ const ELSEWHERE: u32 = u32::MAX;
 
 pub(crate) struct Transports {
     pub(super) endpoint: Endpoint<'static>,
+    single_copy: SingleCopy<'static>,
     /// The lowest rank that shared memory reaches.
     first_neighbour: u32,
     /// For each rank from that to the highest, its place on this node if shared memory reaches it.
@@ -36,6 +37,7 @@ impl Transports {
     /// `neighbours` are the peers to reach through `endpoint`, in order, with their places.
     pub(crate) fn new(
         endpoint: Endpoint<'static>,
+        single_copy: SingleCopy<'static>,
         neighbours: impl Iterator<Item = (Peer, usize)>,
         network: Option<Box<dyn Network>>,
     ) -> Self {
@@ -48,6 +50,7 @@ impl Transports {
         let has_neighbours = neighbours.len() > 1;
         Self {
             endpoint,
+            single_copy,
             first_neighbour,
             places,
             has_neighbours,
@@ -75,6 +78,21 @@ impl Transports {
         if let Some(place) = self.place(to) {
             self.endpoint.request_room(place);
         }
+    }
+
+    /// Has the helper thread of `peer` make progress now, unless its application does.
+    pub(super) fn alert(&self, peer: Peer) {
+        match self.place(peer) {
+            Some(place) => crate::process::node().alert(place),
+            None => {
+                let alerts = self.network.as_ref().and_then(|network| network.alerts());
+                alerts.inspect(|alerts| alerts.send(peer));
+            }
+        }
+    }
+
+    pub(crate) fn is_neighbour(&self, peer: Peer) -> bool {
+        self.place(peer).is_some()
     }
 
     /// What to watch during a sleep, and how long the network allows it to last.
@@ -147,6 +165,21 @@ impl Wire for Transports {
             _ => source
                 .and_then(rest_of_line)
                 .unwrap_or_else(|| shared_chunk(bytes, self.oversubscribed)),
+        }
+    }
+
+    fn remote_memory(&mut self, peer: Peer) -> Option<&mut dyn RemoteMemory> {
+        match self.place(peer) {
+            Some(_) => Some(&mut self.single_copy),
+            None => self.network.as_mut()?.remote_memory(Some(peer)),
+        }
+    }
+
+    fn reading(&self, from: Peer) -> Reading {
+        match self.place(from) {
+            Some(_) if self.single_copy.may_reach(from) => Reading::WhenStalled,
+            Some(_) => Reading::Never,
+            None => Reading::AtOnce,
         }
     }
 }

@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
 use muster_matching::Pattern;
+use muster_transport::Peer;
 
 use super::engine::LOCK;
 use super::{Engine, Locked, Subject, WaitState, engine, home_cpu, sleep, task};
@@ -37,6 +38,14 @@ const MOST_ROUNDS: u32 = 64;
 /// A loop of `MPI_Test` that finds nothing yields once in this many calls.
 const IDLE_TESTS: u32 = 128;
 
+/// A target that is in MPI answers within this time, on the node and over a fast network. After it,
+/// and after each doubling of it, the target is alerted.
+const ANSWER_TIMES: (Duration, Duration) = (Duration::from_micros(15), Duration::from_micros(50));
+/// Where ranks share cores, the target is likely to be waiting for its turn.
+const OVERSUBSCRIBED_ANSWER_TIME: Duration = Duration::from_millis(1);
+/// By then the target's helper thread has stepped in by itself.
+const MOST_ALERTS: u8 = 8;
+
 /// Changes while the application makes progress itself, which keeps the helper thread away.
 pub(super) static ACTIVITY: AtomicU32 = AtomicU32::new(0);
 
@@ -63,6 +72,8 @@ struct Backoff {
     /// The observer's epoch before the latest look at the condition.
     epoch: Option<u64>,
     untimed_turns: u8,
+    /// Those sent since the wait last saw anything move.
+    alerts: u8,
     subject: Subject,
 }
 
@@ -78,22 +89,27 @@ impl Backoff {
             must_rearm: false,
             epoch: None,
             untimed_turns: UNTIMED_TURNS,
+            alerts: 0,
             subject,
         }
     }
 
     /// Lets tasks, other threads and other processes have their turn.
     #[inline(never)]
-    fn pause(&mut self, locked: Locked, moved: bool) -> Locked {
+    fn pause(&mut self, mut locked: Locked, moved: bool) -> Locked {
         note_activity();
         let has_tasks = locked.protocol.requests.ready_tasks() > 0;
         if moved || has_tasks {
-            self.idle_since = None;
+            (self.idle_since, self.alerts) = (None, 0);
             return if has_tasks {
                 task::run_ready(locked, true).0
             } else {
                 yield_if_lock_is_wanted(locked)
             };
+        }
+        if locked.read_if_stalled() {
+            self.idle_since = None;
+            return yield_if_lock_is_wanted(locked);
         }
         if locked.transports.oversubscribed && self.untimed_turns > 0 {
             let is_first = self.untimed_turns == UNTIMED_TURNS;
@@ -102,6 +118,9 @@ impl Backoff {
         }
         let now = Instant::now();
         let idle = now - *self.idle_since.get_or_insert(now);
+        if let Subject::Target(peer) = self.subject {
+            self.alert_if_late(&mut locked, peer, idle);
+        }
         if idle < SPIN_TIME && !locked.transports.oversubscribed {
             return yield_if_lock_is_wanted(locked);
         }
@@ -109,6 +128,19 @@ impl Backoff {
             return timed_yield(locked, now);
         }
         self.nap(locked, now, idle)
+    }
+
+    fn alert_if_late(&mut self, engine: &mut Engine, peer: Peer, idle: Duration) {
+        let answer_time = match engine.transports.is_neighbour(peer) {
+            _ if engine.transports.oversubscribed => OVERSUBSCRIBED_ANSWER_TIME,
+            true => ANSWER_TIMES.0,
+            false => ANSWER_TIMES.1,
+        };
+        if self.alerts < MOST_ALERTS && idle >= answer_time * (1 << self.alerts) {
+            self.alerts += 1;
+            engine.alerts += 1;
+            engine.transports.alert(peer);
+        }
     }
 
     fn nap(&mut self, mut locked: Locked, now: Instant, idle: Duration) -> Locked {
@@ -217,6 +249,32 @@ pub(crate) fn wait_for_request(mut locked: Locked, id: Id) -> Status {
     wait(locked, Subject::Request(id), |engine| engine.protocol.requests.take(id))
 }
 
+/// Waits for a request that ends with an answer from `target`. True if that had to be alerted.
+#[inline]
+pub(crate) fn wait_for_answer(target: Peer, id: Id) -> bool {
+    let mut locked = engine();
+    let alerts = locked.alerts;
+    locked.protocol.requests.slot(id).interest = Interest::Awaited;
+    wait(locked, Subject::Target(target), |engine| {
+        engine.protocol.requests.take(id).map(|_| engine.alerts != alerts)
+    })
+}
+
+/// As [`wait_until`], for an answer from `target`. True if that had to be alerted.
+#[inline]
+pub(crate) fn wait_for_target(target: Peer, mut condition: impl FnMut() -> bool) -> bool {
+    let (mut seen, mut was_late) = (events(), false);
+    while !condition() {
+        let locked = engine();
+        let alerts = locked.alerts;
+        seen = wait(locked, Subject::Target(target), |engine| {
+            was_late |= engine.alerts != alerts;
+            Some(engine.protocol.requests.events).filter(|&events| events != seen)
+        });
+    }
+    was_late
+}
+
 /// Waits until `check` finds a message that `pattern` accepts.
 pub(crate) fn wait_for_message<T>(
     pattern: Pattern,
@@ -267,6 +325,11 @@ pub fn poll_for_ranks(condition: impl FnMut() -> bool) {
     Backoff { may_deadlock: true, ..Backoff::new(false, Subject::Unknown) }.poll_until(condition);
 }
 
+/// As [`poll_until`], for an answer from `target`, which is alerted if it is slow.
+pub(crate) fn poll_for_target(target: Peer, condition: impl FnMut() -> bool) {
+    Backoff::new(false, Subject::Target(target)).poll_until(condition);
+}
+
 impl Backoff {
     fn poll_until(mut self, mut condition: impl FnMut() -> bool) {
         while !condition() {
@@ -297,7 +360,7 @@ pub fn catch_up() -> bool {
     let mut locked = engine();
     let rounds = (0..MOST_ROUNDS)
         .take_while(|&round| if round == 0 { locked.poll_everything() } else { locked.poll() });
-    let moved = rounds.count() > 0;
+    let moved = rounds.count() > 0 || locked.read_if_stalled();
     task::run_ready(locked, true).1 || moved
 }
 

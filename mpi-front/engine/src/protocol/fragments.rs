@@ -66,7 +66,7 @@ impl Protocol {
             message.place = Place::Matched(id, target, status);
         }
         message.add(fragment, &mut self.spares);
-        self.traffic.received += fragment.len() as u64;
+        self.traffic.count_fragment_received(fragment.len());
         if let Some(message) = incomplete.take_if(|message| message.received == message.bytes) {
             match message.place {
                 Place::Kept(kept) => self.keep(message.envelope, Arrival::eager(from, kept.into())),

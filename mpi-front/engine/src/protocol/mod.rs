@@ -6,21 +6,25 @@ mod fragments;
 mod packet;
 mod peers;
 mod receive;
+mod remote;
 mod requests;
 mod send;
 mod spares;
 #[cfg(test)]
 mod tests;
 
+use std::collections::VecDeque;
+
 use call::Calls;
 pub use call::{CALL_LIMIT, Responder};
 use hashbrown::HashMap;
 use muster_matching::{Posted, Unexpected};
-use muster_transport::{Full, Header, Payload, Peer};
+use muster_transport::{Full, Header, Payload, Peer, RemoteMemory};
 pub(crate) use packet::Control;
 use peers::Peers;
 pub use receive::CACHE_BYTES;
 pub(crate) use receive::{Arrival, Target};
+pub(crate) use remote::Reading;
 pub(crate) use requests::{BoxedFuture, DONE, Id, Interest, Requests, Slot, Task, Work};
 pub use send::Mode;
 pub(crate) use send::{Address, Outflow};
@@ -48,6 +52,10 @@ pub(crate) trait Wire {
     /// The most that the next packet carries of a longer message of `bytes`: [`GRANULE`] at least.
     /// `source` is the address of its first byte, if the message is one run.
     fn chunk_size(&self, to: Peer, bytes: u64, source: Option<usize>) -> usize;
+    /// The one-sided transfers between this process and `peer`.
+    fn remote_memory(&mut self, peer: Peer) -> Option<&mut dyn RemoteMemory>;
+    /// When to read a message of `from` whose RTS has a key.
+    fn reading(&self, from: Peer) -> Reading;
 }
 
 pub(crate) struct Protocol {
@@ -63,6 +71,8 @@ pub(crate) struct Protocol {
     sends: HashMap<u32, usize>,
     /// How many accepted messages are on their way here.
     inflows: usize,
+    /// The streams that may be finished by reading, oldest first, and some that have ended.
+    readable: VecDeque<Id>,
     peers: Peers,
     spares: Spares,
 }
@@ -82,6 +92,8 @@ pub(crate) struct Traffic {
     pub(crate) received: u64,
     messages: u64,
     bytes: u64,
+    fragment_bytes: u64,
+    one_sided_bytes: u64,
 }
 
 impl Traffic {
@@ -89,6 +101,16 @@ impl Traffic {
     fn count_message(&mut self, bytes: u64) {
         self.messages += 1;
         self.bytes = self.bytes.wrapping_add(bytes);
+    }
+
+    fn count_fragment_sent(&mut self, bytes: u64) {
+        self.sent += bytes;
+        self.fragment_bytes += bytes;
+    }
+
+    fn count_fragment_received(&mut self, bytes: usize) {
+        self.received += bytes as u64;
+        self.fragment_bytes += bytes as u64;
     }
 }
 
@@ -106,6 +128,10 @@ pub struct Counters {
     pub unexpected_messages: u64,
     /// Operations that are pending, or whose status has not been collected.
     pub live_requests: u64,
+    /// Bytes sent or received in fragments, which both sides copy.
+    pub fragment_bytes: u64,
+    /// Bytes that this process has read from another's memory, or written to it.
+    pub one_sided_bytes: u64,
 }
 
 impl Protocol {
@@ -121,6 +147,7 @@ impl Protocol {
             posted: Posted::default(),
             sends: HashMap::new(),
             inflows: 0,
+            readable: VecDeque::new(),
             peers: Peers::new(job_size, credit),
             spares: Spares::default(),
         }
@@ -129,11 +156,17 @@ impl Protocol {
     /// Cancels a send or a receive that has not matched. Anything else goes on.
     pub(crate) fn cancel(&mut self, wire: &mut impl Wire, id: Id) {
         match self.requests.slot(id).work {
-            Work::Sending(_) => self.cancel_send(id),
+            Work::Sending(_) => self.cancel_send(wire, id),
             Work::Exchange(_) => self.cancel_exchange(wire, id),
             _ => self.cancel_receive(id),
         }
         self.flush(wire);
+    }
+
+    /// Whether packets or steps wait for a [`flush`](Self::flush).
+    #[inline(always)]
+    pub(crate) fn needs_flush(&self) -> bool {
+        !self.peers.waiting.is_empty() || !self.requests.steps.is_empty()
     }
 
     /// Grows with everything that happens, except the deadlock detector's own packets.
@@ -163,6 +196,8 @@ impl Protocol {
             posted_receives: self.posted.count() as u64,
             unexpected_messages: self.unexpected.count() as u64,
             live_requests: self.requests.count() as u64,
+            fragment_bytes: self.traffic.fragment_bytes,
+            one_sided_bytes: self.traffic.one_sided_bytes,
         }
     }
 }

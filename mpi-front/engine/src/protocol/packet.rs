@@ -2,17 +2,19 @@
 //!
 //! A short message is one `Eager` packet, and a medium one a `Begin` and its `Fragment`s. A long or
 //! synchronous one is an `Rts`, which the receiver answers with `Cts` once it has matched, and
-//! then a stream of `Data`.
+//! then a stream of `Data`. If the `Rts` has a remote key, the receiver may read the data itself, and
+//! then sends `Fin`.
 
 use muster_matching::Envelope;
-use muster_transport::Header;
+use muster_transport::{Header, RemoteAddress};
 use smallvec::SmallVec;
 
 use super::Id;
 
 /// Words: the envelope. Payload: the message.
 pub(super) const EAGER: u8 = 0;
-/// Words: the receive's id. Payload: the next bytes of its message.
+/// Words: the receive's id, and the send's remote key if the receiver may have read the data
+/// already. Payload: the next bytes of its message.
 pub(super) const DATA: u8 = 1;
 /// Payload: the next bytes of the message that its sender has begun.
 pub(super) const FRAGMENT: u8 = 2;
@@ -31,6 +33,10 @@ pub(super) const CALL: u8 = 11;
 /// Words: the call's id. Payload: the answer.
 pub(super) const ANSWER: u8 = 12;
 
+const FIN: u8 = 13;
+const REVOKE_KEY: u8 = 14;
+const KEY_REVOKED: u8 = 15;
+
 #[inline(always)]
 pub(super) fn call(words: [u32; 3]) -> Header {
     Header { kind: CALL, words }
@@ -47,8 +53,13 @@ pub(super) fn eager(envelope: Envelope) -> Header {
 }
 
 #[inline(always)]
-pub(super) fn data(receive: Id) -> Header {
-    Header { kind: DATA, words: [receive, 0, 0] }
+pub(super) fn data(receive: Id, key: u64) -> Header {
+    Header { kind: DATA, words: [receive, key as u32, (key >> 32) as u32] }
+}
+
+/// The key in a `Data` packet, or zero.
+pub(super) fn data_key([_, low, high]: [u32; 3]) -> u64 {
+    u64::from(high) << 32 | u64::from(low)
 }
 
 pub(super) const fn fragment() -> Header {
@@ -76,12 +87,27 @@ pub(crate) enum Control {
         envelope: Envelope,
         send: Id,
         bytes: u64,
+        source: Option<RemoteAddress>,
     },
     /// Asks for the first `bytes`.
     Cts {
         send: Id,
         receive: Id,
         bytes: u64,
+        /// The receiver reads them itself if the stream stalls.
+        may_read: bool,
+    },
+    /// The receiver has all the data. A send whose stream has ended first has another key, or none.
+    Fin {
+        send: Id,
+        key: u64,
+    },
+    /// Takes the key out of an RTS, unless that has matched.
+    RevokeKey {
+        send: Id,
+    },
+    KeyRevoked {
+        send: Id,
     },
     /// Cancels an RTS, unless it has matched.
     Withdraw {
@@ -109,7 +135,7 @@ pub(crate) enum Control {
 }
 
 impl Control {
-    pub(super) fn encode(&self) -> (Header, SmallVec<[u8; 16]>) {
+    pub(super) fn encode(&self) -> (Header, SmallVec<[u8; 32]>) {
         let numbers = |numbers: &[u64]| {
             let mut bytes = SmallVec::new();
             numbers.iter().for_each(|number| bytes.extend_from_slice(&number.to_le_bytes()));
@@ -117,10 +143,17 @@ impl Control {
         };
         let (kind, words, payload) = match *self {
             Self::Begin { envelope, bytes } => (BEGIN, words(envelope), numbers(&[bytes.into()])),
-            Self::Rts { envelope, send, bytes } => {
-                (RTS, words(envelope), numbers(&[send.into(), bytes]))
+            Self::Rts { envelope, send, bytes, source } => {
+                let mut payload: SmallVec<_> = numbers(&[send.into(), bytes]);
+                payload.extend(source.into_iter().flat_map(|it| numbers(&[it.address, it.key])));
+                (RTS, words(envelope), payload)
             }
-            Self::Cts { send, receive, bytes } => (CTS, [send, receive, 0], numbers(&[bytes])),
+            Self::Cts { send, receive, bytes, may_read } => {
+                (CTS, [send, receive, may_read.into()], numbers(&[bytes]))
+            }
+            Self::Fin { send, key } => (FIN, [send, 0, 0], numbers(&[key])),
+            Self::RevokeKey { send } => (REVOKE_KEY, [send, 0, 0], numbers(&[])),
+            Self::KeyRevoked { send } => (KEY_REVOKED, [send, 0, 0], numbers(&[])),
             Self::Withdraw { envelope, send } => {
                 (WITHDRAW, words(envelope), numbers(&[send.into()]))
             }
@@ -139,13 +172,23 @@ impl Control {
     pub(super) fn decode(Header { kind, words }: Header, payload: &[u8]) -> Option<Self> {
         let number =
             |place: usize| payload.as_chunks().0.get(place).copied().map(u64::from_le_bytes);
-        let [first, second, _] = words;
+        let [first, second, third] = words;
         Some(match kind {
             BEGIN => Self::Begin { envelope: envelope(words), bytes: number(0)? as u32 },
-            RTS => {
-                Self::Rts { envelope: envelope(words), send: number(0)? as Id, bytes: number(1)? }
+            RTS => Self::Rts {
+                envelope: envelope(words),
+                send: number(0)? as Id,
+                bytes: number(1)?,
+                source: number(2)
+                    .zip(number(3))
+                    .map(|(address, key)| RemoteAddress { address, key }),
+            },
+            CTS => {
+                Self::Cts { send: first, receive: second, bytes: number(0)?, may_read: third != 0 }
             }
-            CTS => Self::Cts { send: first, receive: second, bytes: number(0)? },
+            FIN => Self::Fin { send: first, key: number(0)? },
+            REVOKE_KEY => Self::RevokeKey { send: first },
+            KEY_REVOKED => Self::KeyRevoked { send: first },
             WITHDRAW => Self::Withdraw { envelope: envelope(words), send: number(0)? as Id },
             WITHDRAWN => Self::Withdrawn { send: first },
             CREDIT => Self::Credit(first),

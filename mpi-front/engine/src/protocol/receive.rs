@@ -1,9 +1,13 @@
 //! The receiver's half of the protocol.
 
+use std::cell::Cell;
+use std::ops::Range;
+
 use muster_matching::{Envelope, Pattern};
-use muster_transport::{Header, Peer, Sink};
+use muster_transport::{Header, Peer, RemoteAddress, Sink};
 use smallvec::SmallVec;
 
+use super::remote::{Source, Step};
 use super::{Control, DONE, Fault, Id, Protocol, Wire, Work, packet};
 use crate::{Buffer, Combine, Error, Status};
 
@@ -31,10 +35,12 @@ pub(crate) struct Receive {
 
 /// A receive whose data is on its way.
 pub(crate) struct Inflow {
-    target: Target,
+    pub(super) target: Target,
     /// The status that it will complete with.
     status: Status,
-    received: u64,
+    /// The bytes that are missing. The stream fills them from the front, and reads from the back.
+    pub(super) missing: Range<u64>,
+    pub(super) source: Option<Box<Source>>,
 }
 
 /// A message that has not matched.
@@ -45,7 +51,13 @@ pub(crate) struct Arrival {
 
 enum Body {
     Eager(SmallVec<[u8; INLINE_BYTES]>),
-    Rts { send: Id, bytes: u64 },
+    Rts(Rts),
+}
+
+struct Rts {
+    send: Id,
+    bytes: u64,
+    source: Cell<Option<Box<RemoteAddress>>>,
 }
 
 impl Arrival {
@@ -55,13 +67,13 @@ impl Arrival {
 
     /// Tells an RTS from every other message.
     fn key(&self) -> u64 {
-        offer_key(self.from, if let Body::Rts { send, .. } = self.body { send } else { DONE })
+        offer_key(self.from, if let Body::Rts(rts) = &self.body { rts.send } else { DONE })
     }
 
     pub(crate) fn status(&self, envelope: Envelope) -> Status {
         let bytes = match &self.body {
             Body::Eager(bytes) => bytes.len() as u64,
-            Body::Rts { bytes, .. } => *bytes,
+            Body::Rts(rts) => rts.bytes,
         };
         Status { source: envelope.source, tag: envelope.tag, bytes, ..Status::EMPTY }
     }
@@ -101,6 +113,15 @@ impl Target {
             Self::Copy(buffer) | Self::Stream(buffer) => buffer.write(offset, input),
             Self::Combine(buffer, combine) => combine.apply(buffer, offset, input),
             Self::Collect(vec) => vec[offset as usize..][..input.len()].copy_from_slice(input),
+        }
+    }
+
+    /// Where these bytes of the message belong, if that is one run and they are only copied.
+    pub(super) fn memory(&mut self, bytes: Range<u64>) -> Option<&mut [u8]> {
+        match self {
+            Self::Copy(buffer) | Self::Stream(buffer) => buffer.landing(bytes.start, bytes.end),
+            Self::Collect(vec) => Some(&mut vec[bytes.start as usize..bytes.end as usize]),
+            Self::Combine(..) => None,
         }
     }
 
@@ -203,9 +224,9 @@ impl Protocol {
                 }
                 self.requests.insert_ended(outcome, label)
             }
-            Body::Rts { send, bytes } => {
+            Body::Rts(rts) => {
                 let id = self.requests.insert(Work::Matched, label);
-                self.send_cts(id, target, from, envelope, send, bytes);
+                self.accept(id, target, from, envelope, rts);
                 id
             }
         };
@@ -213,22 +234,29 @@ impl Protocol {
         id
     }
 
-    fn send_cts(
-        &mut self,
-        id: Id,
-        mut target: Target,
-        from: Peer,
-        envelope: Envelope,
-        send: Id,
-        bytes: u64,
-    ) {
-        let status = target.admit(envelope, bytes);
-        self.tell(from, Control::Cts { send, receive: id, bytes: status.bytes });
-        if status.bytes == 0 {
-            self.requests.finish(id, target.outcome(status));
-        } else {
-            self.inflows += 1;
-            self.requests.slot(id).work = Work::Receiving(Inflow { target, status, received: 0 });
+    fn accept(&mut self, id: Id, mut target: Target, from: Peer, envelope: Envelope, rts: Rts) {
+        let status = target.admit(envelope, rts.bytes);
+        let (send, bytes) = (rts.send, status.bytes);
+        let source = rts.source.into_inner().filter(|_| bytes > 0);
+        match source {
+            Some(_) => self.requests.steps.push(Step::Fetch(id)),
+            None => self.tell(from, Control::Cts { send, receive: id, bytes, may_read: false }),
+        }
+        if bytes == 0 {
+            return self.requests.finish(id, target.outcome(status));
+        }
+        self.inflows += 1;
+        let source = source.map(|address| Box::new(Source::new(from, send, *address)));
+        self.requests.slot(id).work =
+            Work::Receiving(Inflow { target, status, missing: 0..bytes, source });
+    }
+
+    /// It is rare enough for a search of all unexpected messages.
+    fn revoke_key(&mut self, from: Peer, send: Id) {
+        let found = self.unexpected.iter().find(|(_, it)| it.key() == offer_key(from, send));
+        if let Some((_, Arrival { body: Body::Rts(rts), .. })) = found {
+            rts.source.take();
+            self.tell(from, Control::KeyRevoked { send });
         }
     }
 
@@ -281,7 +309,7 @@ impl Protocol {
     fn other_packet(&mut self, from: Peer, kind: u8, (a, b): (u32, u32), c: u32, payload: &[u8]) {
         let header = Header { kind, words: [a, b, c] };
         let handled = match kind {
-            packet::DATA => self.data(header.words[0], payload),
+            packet::DATA => self.data(header.words, payload),
             packet::FRAGMENT => self.fragment(from, payload),
             packet::CALL => self.respond(from, header.words, payload),
             packet::ANSWER => self.answered(header.words[0], payload),
@@ -298,14 +326,22 @@ impl Protocol {
         self.traffic.received += u64::from(control.is_traffic());
         match control {
             Control::Begin { envelope, bytes } => self.begin(from, envelope, bytes)?,
-            Control::Rts { envelope, send, bytes } => match self.posted.take(envelope) {
-                Some(id) => {
-                    let target = self.requests.unpost(id)?;
-                    self.send_cts(id, target, from, envelope, send, bytes);
+            Control::Rts { envelope, send, bytes, source } => {
+                let rts = Rts { send, bytes, source: source.map(Box::new).into() };
+                match self.posted.take(envelope) {
+                    Some(id) => {
+                        let target = self.requests.unpost(id)?;
+                        self.accept(id, target, from, envelope, rts);
+                    }
+                    None => self.keep(envelope, Arrival { from, body: Body::Rts(rts) }),
                 }
-                None => self.keep(envelope, Arrival { from, body: Body::Rts { send, bytes } }),
-            },
-            Control::Cts { send, receive, bytes } => self.cts_arrived(send, receive, bytes)?,
+            }
+            Control::Cts { send, receive, bytes, may_read } => {
+                self.cts_arrived(send, receive, bytes, may_read)?
+            }
+            Control::Fin { send, key } => self.fin_arrived(from, send, key),
+            Control::RevokeKey { send } => self.revoke_key(from, send),
+            Control::KeyRevoked { send } => self.requests.steps.push(Step::CloseRegion(send)),
             Control::Withdraw { envelope, send } => {
                 let key = offer_key(from, send);
                 if self.unexpected.withdraw(envelope, key, Arrival::key).is_some() {
@@ -321,7 +357,7 @@ impl Protocol {
         Some(())
     }
 
-    fn inflow(&mut self, id: Id) -> Option<&mut Inflow> {
+    pub(super) fn inflow(&mut self, id: Id) -> Option<&mut Inflow> {
         match self.requests.work(id)? {
             Work::Receiving(inflow) => Some(inflow),
             _ => None,
@@ -329,30 +365,40 @@ impl Protocol {
     }
 
     #[inline(never)]
-    fn data(&mut self, id: Id, payload: &[u8]) -> Option<()> {
-        let inflow = self.inflow(id)?;
-        (payload.len() as u64 <= inflow.status.bytes - inflow.received).then_some(())?;
+    fn data(&mut self, words: [u32; 3], payload: &[u8]) -> Option<()> {
+        let (id, key) = (words[0], packet::data_key(words));
+        self.traffic.count_fragment_received(payload.len());
+        let is_current = |it: &&mut Inflow| {
+            key == 0 || it.source.as_ref().is_some_and(|source| source.address.key == key)
+        };
+        // A stream goes on until its sender hears that the rest has been read.
+        let Some(inflow) = self.inflow(id).filter(is_current) else {
+            return (key != 0).then_some(());
+        };
+        let Range { start, end } = inflow.missing;
+        (payload.len() as u64 <= inflow.status.bytes - start).then_some(())?;
+        let payload = &payload[..(payload.len() as u64).min(end - start) as usize];
         match &mut inflow.target {
             Target::Copy(buffer) if inflow.status.bytes >= CACHE_BYTES => {
-                buffer.write_past_cache(inflow.received, payload)
+                buffer.write_past_cache(start, payload)
             }
-            Target::Stream(buffer) => buffer.write_past_cache(inflow.received, payload),
-            target => target.write(inflow.received, payload),
+            Target::Stream(buffer) => buffer.write_past_cache(start, payload),
+            target => target.write(start, payload),
         }
-        self.count_data(id, payload.len());
+        inflow.missing.start += payload.len() as u64;
+        self.end_if_whole(id);
         Some(())
     }
 
-    fn count_data(&mut self, id: Id, bytes: usize) {
-        self.traffic.received += bytes as u64;
-        let Some(inflow) = self.inflow(id) else { return };
-        inflow.received += bytes as u64;
-        if inflow.received == inflow.status.bytes {
-            let outcome =
-                inflow.target.outcome(std::mem::replace(&mut inflow.status, Status::EMPTY));
-            self.inflows -= 1;
-            self.requests.finish(id, outcome);
+    pub(super) fn end_if_whole(&mut self, id: Id) {
+        let Some(inflow) = self.inflow(id).filter(|it| it.missing.is_empty()) else { return };
+        let was_read = inflow.missing.end < inflow.status.bytes;
+        let outcome = inflow.target.outcome(std::mem::replace(&mut inflow.status, Status::EMPTY));
+        if let Some(source) = inflow.source.take() {
+            self.forget_source(&source, was_read);
         }
+        self.inflows -= 1;
+        self.requests.finish(id, outcome);
     }
 }
 
@@ -373,17 +419,16 @@ impl Sink for Protocol {
     }
 
     fn landing(&mut self, _: Peer, header: Header) -> Option<&mut [u8]> {
-        let inflow = self.inflow(header.words[0]).filter(|_| header.kind == packet::DATA)?;
-        match &mut inflow.target {
-            Target::Copy(buffer) | Target::Stream(buffer) => {
-                buffer.landing(inflow.received, inflow.status.bytes)
-            }
-            Target::Collect(vec) => Some(&mut vec[inflow.received as usize..]),
-            Target::Combine(..) => None,
-        }
+        let is_data = header == packet::data(header.words[0], 0);
+        let inflow = self.inflow(header.words[0]).filter(|_| is_data)?;
+        inflow.target.memory(inflow.missing.clone())
     }
 
     fn landed(&mut self, _: Peer, header: Header, bytes: usize) {
-        self.count_data(header.words[0], bytes);
+        self.traffic.count_fragment_received(bytes);
+        if let Some(inflow) = self.inflow(header.words[0]) {
+            inflow.missing.start += bytes as u64;
+        }
+        self.end_if_whole(header.words[0]);
     }
 }

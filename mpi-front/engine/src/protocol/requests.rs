@@ -8,6 +8,7 @@ use muster_matching::Envelope;
 
 use super::exchange::Exchange;
 use super::receive::{Inflow, Receive, Target};
+use super::remote::Step;
 use super::send::Outflow;
 use crate::{Buffer, Status};
 
@@ -32,6 +33,8 @@ pub(crate) struct Requests {
     live: usize,
     /// Tasks that are due a poll.
     ready: VecDeque<Id>,
+    /// What the next flush must do, because it needs the wire.
+    pub(super) steps: Vec<Step>,
 }
 
 pub(crate) struct Slot {
@@ -105,6 +108,7 @@ impl Requests {
             failures: 0,
             live: 0,
             ready: VecDeque::new(),
+            steps: Vec::new(),
         }
     }
 

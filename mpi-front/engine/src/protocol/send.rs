@@ -1,14 +1,18 @@
 //! The sender's half of the protocol.
 
 use muster_matching::Envelope;
-use muster_transport::{Full, Header, Peer};
+use muster_transport::{Access, Full, Header, Peer, Region};
 
 use super::peers::Outgoing;
-use super::{Control, GRANULE, Id, Protocol, Requests, Wire, Work, packet};
+use super::remote::Step;
+use super::{Control, DONE, GRANULE, Id, Protocol, Requests, Wire, Work, packet};
 use crate::{Buffer, Status};
 
 /// The most packets for one peer in a round of progress, so that arrivals are not kept waiting.
 const PACKETS_PER_TURN: usize = 64;
+
+/// A shorter message gets no remote key: a registration and a read would cost more than its copies.
+const LEAST_REGISTERED: usize = 32 << 10;
 
 /// When a send completes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,6 +39,8 @@ pub(crate) struct Outflow {
     buffer: Buffer,
     /// The memory behind `buffer`, if the engine keeps it.
     owned: Vec<u8>,
+    /// Lets the receiver read `buffer`.
+    region: Option<Box<Region>>,
     stage: Stage,
 }
 
@@ -43,6 +49,10 @@ enum Stage {
     Queued(usize),
     AwaitingCts,
     Withdrawing,
+    /// It is to go on from a copy, once the receiver has forgotten the key.
+    RevokingKey,
+    /// A [`Step`] will end it.
+    Ending,
     Streaming {
         header: Header,
         sent: u64,
@@ -52,16 +62,23 @@ enum Stage {
 
 impl Outflow {
     pub(crate) fn new(address: Address, own_context: u32, buffer: Buffer, owned: Vec<u8>) -> Self {
-        Self { address, own_context, buffer, owned, stage: Stage::Queued(0) }
+        Self { address, own_context, buffer, owned, region: None, stage: Stage::Queued(0) }
     }
 }
 
 impl Requests {
     /// Moves a send that has not matched to a copy of its data. False if it has, or memory is short.
+    /// Also false if the receiver must first forget a key; the send's waiter is told when it has.
     pub(crate) fn send_from_copy(&mut self, id: Id) -> bool {
         let Some(Work::Sending(outflow)) = self.work(id) else { return false };
-        if !matches!(outflow.stage, Stage::Queued(_) | Stage::AwaitingCts) {
-            return false;
+        match outflow.stage {
+            Stage::AwaitingCts if outflow.region.is_some() => {
+                outflow.stage = Stage::RevokingKey;
+                self.steps.push(Step::RevokeKey(id));
+                return false;
+            }
+            Stage::Queued(_) | Stage::AwaitingCts => {}
+            _ => return false,
         }
         let Ok(mut copy) = outflow.buffer.try_to_vec() else { return false };
         // SAFETY: the send owns the vector until it completes, and a move leaves its bytes in place.
@@ -125,12 +142,12 @@ impl Protocol {
         if is_answering {
             self.send_answer(wire);
         }
-        !self.peers.waiting.is_empty() && self.flush_backlogs(wire) || is_answering
+        self.needs_flush() && self.flush_backlogs(wire) || is_answering
     }
 
     #[inline(never)]
     fn flush_backlogs(&mut self, wire: &mut impl Wire) -> bool {
-        let mut moved = false;
+        let mut moved = self.take_steps(wire);
         let mut waiting = std::mem::take(&mut self.peers.waiting);
         waiting.retain(|&peer| {
             for _ in 0..PACKETS_PER_TURN {
@@ -167,7 +184,7 @@ impl Protocol {
 
     /// Sends the next packet of a send. True if it is done, or must wait for a CTS.
     fn advance(&mut self, wire: &mut impl Wire, id: Id) -> Result<bool, Full> {
-        let Work::Sending(Outflow { address, buffer, stage, .. }) =
+        let Work::Sending(Outflow { address, buffer, region, stage, .. }) =
             &mut self.requests.slot(id).work
         else {
             return Ok(true);
@@ -176,6 +193,10 @@ impl Protocol {
         let account = self.peers.account(to);
         let size = buffer.len() as usize;
         if let Stage::Streaming { header, sent, end } = stage {
+            if sent == end {
+                self.end_send(wire, id, Status::EMPTY);
+                return Ok(true);
+            }
             let source = buffer.as_run().map(|base| base.addr() + *sent as usize);
             let (left, chunk) = (*end - *sent, wire.chunk_size(to, *end, source) as u64);
             let size = if left <= chunk { left } else { chunk - chunk % GRANULE as u64 };
@@ -185,13 +206,16 @@ impl Protocol {
                 _ => wire.send_chunk(to, *header, &fragment)?,
             }
             drop(fragment);
-            self.traffic.sent += size;
+            self.traffic.count_fragment_sent(size);
             *sent += size;
             if sent < end {
                 return Ok(false);
             }
         } else if !is_within(wire.eager_limit(to), *address, buffer) || !account.affords(size) {
-            send_control(wire, to, &Control::Rts { envelope, send: id, bytes: buffer.len() })?;
+            *region = register(wire, to, buffer);
+            let source = region.as_ref().map(|region| region.address);
+            let rts = Control::Rts { envelope, send: id, bytes: buffer.len(), source };
+            send_control(wire, to, &rts).inspect_err(|Full| deregister(wire, to, region))?;
             self.traffic.sent += 1;
             *stage = Stage::AwaitingCts;
             return Ok(true);
@@ -206,12 +230,13 @@ impl Protocol {
             *stage = Stage::Streaming { header: packet::fragment(), sent: 0, end: buffer.len() };
             return Ok(false);
         }
-        self.end_send(id, Status::EMPTY);
+        self.end_send(wire, id, Status::EMPTY);
         Ok(true)
     }
 
-    fn end_send(&mut self, id: Id, status: Status) {
-        if let Work::Sending(outflow) = &self.requests.slot(id).work {
+    pub(super) fn end_send(&mut self, wire: &mut impl Wire, id: Id, status: Status) {
+        if let Work::Sending(outflow) = &mut self.requests.slot(id).work {
+            deregister(wire, outflow.address.to, &mut outflow.region);
             self.peers.account(outflow.address.to).sends -= 1;
             let one_less = |_: &u32, count: usize| (count > 1).then(|| count - 1);
             self.sends.entry(outflow.own_context).and_replace_entry_with(one_less);
@@ -219,46 +244,91 @@ impl Protocol {
         self.requests.complete(id, status);
     }
 
-    pub(super) fn cts_arrived(&mut self, send: Id, receive: Id, end: u64) -> Option<()> {
+    /// Ends a send that is in no backlog, when a packet has arrived.
+    fn end_send_soon(&mut self, id: Id, cancelled: bool) {
+        if let Work::Sending(outflow) = &mut self.requests.slot(id).work {
+            outflow.stage = Stage::Ending;
+        }
+        self.requests.steps.push(Step::EndSend { id, cancelled });
+    }
+
+    pub(super) fn cts_arrived(
+        &mut self,
+        send: Id,
+        receive: Id,
+        end: u64,
+        may_read: bool,
+    ) -> Option<()> {
         let outflow = self.awaiting_cts(send).filter(|outflow| end <= outflow.buffer.len())?;
+        let key = outflow.region.as_ref().filter(|_| may_read).map_or(0, |it| it.address.key);
         if end == 0 {
-            self.end_send(send, Status::EMPTY);
+            self.end_send_soon(send, false);
         } else {
-            outflow.stage = Stage::Streaming { header: packet::data(receive), sent: 0, end };
+            outflow.stage = Stage::Streaming { header: packet::data(receive, key), sent: 0, end };
             let to = outflow.address.to;
             self.peers.enqueue(to, Outgoing::Send(send));
         }
         Some(())
     }
 
-    pub(super) fn withdrawn(&mut self, send: Id) -> Option<()> {
-        self.awaiting_cts(send)?;
-        self.end_send(send, Status::CANCELLED);
-        Some(())
-    }
-
-    fn awaiting_cts(&mut self, id: Id) -> Option<&mut Outflow> {
-        match self.requests.work(id)? {
-            Work::Sending(
-                outflow @ Outflow { stage: Stage::AwaitingCts | Stage::Withdrawing, .. },
-            ) => Some(outflow),
-            _ => None,
+    pub(super) fn fin_arrived(&mut self, from: Peer, send: Id, key: u64) {
+        let Some(Work::Sending(outflow)) = self.requests.work(send) else { return };
+        let has_key = outflow.region.as_ref().is_some_and(|region| region.address.key == key);
+        match &mut outflow.stage {
+            _ if !has_key || outflow.address.to != from => {}
+            // It ends when it heads its backlog.
+            Stage::Streaming { sent, end, .. } => *end = *sent,
+            Stage::Queued(_) | Stage::Ending => {}
+            _ => self.end_send_soon(send, false),
         }
     }
 
-    pub(super) fn cancel_send(&mut self, id: Id) {
+    pub(super) fn withdrawn(&mut self, send: Id) -> Option<()> {
+        self.awaiting_cts(send)?;
+        self.end_send_soon(send, true);
+        Some(())
+    }
+
+    pub(super) fn ask_to_revoke_key(&mut self, id: Id) {
+        if let Some(outflow) = self.awaiting_cts(id) {
+            let to = outflow.address.to;
+            self.tell(to, Control::RevokeKey { send: id });
+        }
+    }
+
+    /// Closes the region of a send whose receiver has forgotten the key.
+    pub(super) fn close_region(&mut self, wire: &mut impl Wire, id: Id) {
+        let Some(outflow) = self.awaiting_cts(id) else { return };
+        deregister(wire, outflow.address.to, &mut outflow.region);
+        if matches!(outflow.stage, Stage::RevokingKey) {
+            outflow.stage = Stage::AwaitingCts;
+        }
+        self.requests.events += 1;
+        let waiter = self.requests.slot(id).waiter;
+        if waiter != DONE && matches!(self.requests.slot(waiter).work, Work::Exchange(_)) {
+            self.requests.advance_exchange(waiter);
+        }
+    }
+
+    fn awaiting_cts(&mut self, id: Id) -> Option<&mut Outflow> {
+        let Work::Sending(outflow) = self.requests.work(id)? else { return None };
+        matches!(outflow.stage, Stage::AwaitingCts | Stage::Withdrawing | Stage::RevokingKey)
+            .then_some(outflow)
+    }
+
+    pub(super) fn cancel_send(&mut self, wire: &mut impl Wire, id: Id) {
         let Work::Sending(outflow) = &mut self.requests.slot(id).work else { return };
         let Address { to, envelope, .. } = outflow.address;
         match outflow.stage {
             Stage::Queued(place) => {
                 self.peers.dequeue(to, place);
-                self.end_send(id, Status::CANCELLED);
+                self.end_send(wire, id, Status::CANCELLED);
             }
-            Stage::AwaitingCts => {
+            Stage::AwaitingCts | Stage::RevokingKey => {
                 outflow.stage = Stage::Withdrawing;
                 self.tell(to, Control::Withdraw { envelope, send: id });
             }
-            Stage::Withdrawing | Stage::Streaming { .. } => {}
+            Stage::Withdrawing | Stage::Ending | Stage::Streaming { .. } => {}
         }
     }
 }
@@ -266,6 +336,20 @@ impl Protocol {
 #[inline(always)]
 fn is_within(limit: usize, address: Address, buffer: &Buffer) -> bool {
     address.mode == Mode::Standard && buffer.len() <= limit as u64
+}
+
+fn register(wire: &mut impl Wire, to: Peer, buffer: &Buffer) -> Option<Box<Region>> {
+    let memory = buffer.as_memory().filter(|memory| memory.len() >= LEAST_REGISTERED)?;
+    // SAFETY: the buffer is valid until the send ends, and that deregisters it.
+    unsafe { wire.remote_memory(to)?.register(memory, Access::Read) }.map(Box::new)
+}
+
+fn deregister(wire: &mut impl Wire, to: Peer, region: &mut Option<Box<Region>>) {
+    if let Some(region) = region.take()
+        && let Some(memory) = wire.remote_memory(to)
+    {
+        memory.deregister(*region);
+    }
 }
 
 fn send_control(wire: &mut impl Wire, to: Peer, control: &Control) -> Result<(), Full> {

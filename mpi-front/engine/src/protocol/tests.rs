@@ -1,5 +1,7 @@
 //! Joins several protocols by small, slow queues, and drives them in seeded random orders.
 
+mod reads;
+
 use std::collections::VecDeque;
 
 use fastrand::Rng;
@@ -8,6 +10,7 @@ use muster_matching::{Envelope, Pattern};
 use muster_reduce::{Kernel, Op};
 use muster_transport::Sink;
 
+use self::reads::Memory;
 use super::*;
 use crate::{Buffer, Combine, ErrorClass, FloatMode, Side, Status};
 
@@ -15,8 +18,8 @@ const EAGER_LIMIT: usize = 4096;
 const CHUNK: usize = 1000;
 const QUEUE_DEPTH: usize = 3;
 
-/// One rank's outgoing queues.
-struct Queues(Vec<VecDeque<(Header, Vec<u8>)>>);
+/// One rank's outgoing queues, and its remote memory if it has any.
+struct Queues(Vec<VecDeque<(Header, Vec<u8>)>>, Option<Memory>);
 
 impl Wire for Queues {
     fn send(&mut self, to: Peer, header: Header, payload: &impl Payload) -> Result<(), Full> {
@@ -41,6 +44,14 @@ impl Wire for Queues {
     fn chunk_size(&self, _: Peer, _: u64, _: Option<usize>) -> usize {
         CHUNK
     }
+
+    fn remote_memory(&mut self, _: Peer) -> Option<&mut dyn RemoteMemory> {
+        self.1.as_mut().map(|memory| memory as _)
+    }
+
+    fn reading(&self, _: Peer) -> Reading {
+        self.1.as_ref().map_or(Reading::Never, |memory| memory.reading)
+    }
 }
 
 struct Job {
@@ -55,7 +66,8 @@ fn buffer_of(bytes: &mut [u8]) -> Buffer {
 
 impl Job {
     fn new(size: u32, seed: u64) -> Self {
-        let rank = |_| (Protocol::new(size, None), Queues(vec![VecDeque::new(); size as usize]));
+        let rank =
+            |_| (Protocol::new(size, None), Queues(vec![VecDeque::new(); size as usize], None));
         Self { ranks: (0..size).map(rank).collect(), random: Rng::with_seed(seed) }
     }
 
@@ -91,6 +103,8 @@ impl Job {
             receiver.packet(from, header, &bytes);
         }
         assert_eq!(receiver.fault, None);
+        let (receiver, wire) = &mut self.ranks[to];
+        receiver.flush(wire);
         true
     }
 
@@ -236,7 +250,7 @@ fn chunks_never_split_an_element_that_is_being_reduced() {
 fn a_senseless_packet_is_a_fault_and_no_panic() {
     for kind in [packet::DATA, packet::FRAGMENT, 3, 4, 5, 6, 7, 200] {
         let mut protocol = Protocol::new(2, None);
-        protocol.packet(Peer(1), Header { kind, words: [77; 3] }, &[1; 4]);
+        protocol.packet(Peer(1), Header { kind, words: [77, 0, 0] }, &[1; 4]);
         assert_eq!(protocol.fault, Some(Fault::Garbled(Peer(1))), "kind {kind}");
     }
 }

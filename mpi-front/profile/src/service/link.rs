@@ -40,6 +40,7 @@ impl Link {
         let settings = muster_rte::settings::load().map_err(|error| error.to_string())?;
         let loopback_only = job.node_of.iter().all(|&node| node == 0);
         let config = net::Config {
+            job_size: 1,
             kind: net::Kind::Tcp,
             name: engine::name_of(engine::me()),
             host: job.host.clone(),

@@ -14,7 +14,7 @@ use super::wire::{Flags, LeaseMessage};
 use crate::locked;
 use crate::locking::now;
 
-const MANAGER: u32 = 0;
+pub const MANAGER: u32 = 0;
 
 /// This rank's hold on the window's lock.
 #[derive(Default)]

@@ -4,6 +4,7 @@
 //! application synchronises. A shared lock, operations and unlock can thus share one round trip. A
 //! batch may ask for a reply, which carries fetched values and says that everything so far is
 //! complete. The data of a long put or get is a message of its own, straight between the buffers.
+//! Some puts and gets need no batch: see `origin::one_sided`.
 
 mod lease;
 mod lock_queue;
@@ -13,7 +14,7 @@ mod target;
 mod wire;
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::sync::{Arc, Mutex};
 
 use muster_datatype::Datatype;
@@ -21,21 +22,26 @@ use muster_engine::am::Endpoint;
 use muster_engine::{Comm, Error, ErrorClass};
 
 use self::lease::Lease;
+pub use self::lease::MANAGER as LEASE_MANAGER;
 use self::origin::TargetQueues;
 pub use self::origin::{Flush, Ranks};
 use self::target::Target;
 use crate::attachments::Attachments;
 use crate::control::Control;
-use crate::memory::Allocation;
+use crate::memory::{Backing, Mapping};
 use crate::{Part, locked};
 
 /// What the application's calls and the window's handler share.
 pub struct ActiveMessages {
-    endpoint: Endpoint,
+    pub endpoint: Endpoint,
+    rank: u32,
     part: Part,
     /// Keeps the part alive for as long as it is served.
-    _allocation: Option<Allocation>,
-    pub control: Control,
+    pub backing: Backing,
+    /// Unless the backing has one.
+    own_control: Control,
+    /// The window's locks, if they are in shared memory and not with the handlers.
+    pub locks: Option<Mapping>,
     /// Present in a dynamic window.
     pub attachments: Option<Mutex<Attachments>>,
     lease: Mutex<Lease>,
@@ -48,30 +54,45 @@ pub struct ActiveMessages {
     replies: AtomicU64,
     /// Grows when a call starts and when it ends, so it is odd during one.
     call_sequence: AtomicU64,
+    /// How many targets count as busy. It changes only under the lock of `queues`.
+    busy_targets: AtomicU32,
+    /// Whether a one-sided transfer has ever been pending, which spares other windows' flushes a look.
+    has_transfers: AtomicBool,
 }
 
 impl ActiveMessages {
     pub fn start(
         comm: Comm,
         part: Part,
-        allocation: Option<Allocation>,
+        backing: Backing,
+        locks: Option<Mapping>,
         dynamic: bool,
     ) -> Arc<Self> {
         let am = Arc::new(Self {
             queues: Mutex::new(TargetQueues::new(comm.size())),
             lease: Mutex::default(),
+            rank: comm.rank(),
             endpoint: Endpoint::new(comm),
             part,
-            _allocation: allocation,
-            control: Control::default(),
+            backing,
+            own_control: Control::default(),
+            locks,
             attachments: dynamic.then(Mutex::default),
             batched_for: AtomicU32::new(origin::NOBODY),
             replies: AtomicU64::new(0),
             call_sequence: AtomicU64::new(0),
+            busy_targets: AtomicU32::new(0),
+            has_transfers: AtomicBool::new(false),
         });
         am.endpoint.serve_calls(am.clone());
         am.endpoint.serve(Target::new(am.clone()));
         am
+    }
+
+    /// That of this rank's part.
+    #[inline]
+    pub fn control(&self) -> &Control {
+        self.backing.control(self.rank).unwrap_or(&self.own_control)
     }
 
     /// Stops serving, once no rank has anything under way.

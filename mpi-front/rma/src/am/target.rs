@@ -1,10 +1,12 @@
 //! The target's side: executes other ranks' batches. Replies to this rank's own arrive here too.
 
+use std::cell::OnceCell;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 use muster_datatype::Datatype;
 use muster_engine::am::Handler;
+use muster_engine::remote::Region;
 use muster_engine::{Buffer, Mode, Request, Responder};
 
 use super::ActiveMessages;
@@ -13,7 +15,7 @@ use super::lock_queue::LockQueue;
 use super::operate::operate;
 use super::wire::{self, Action, Command, Flags, LeaseMessage, Scatter};
 use crate::locking::now;
-use crate::{locked, tag};
+use crate::{Part, locked, tag};
 
 /// What the target remembers of one origin.
 #[derive(Default)]
@@ -35,19 +37,37 @@ pub struct Target {
     /// The lock on this rank's part.
     lock: LockQueue,
     leases: Leases,
+    /// The part as other nodes and this one reach it. Each is opened when an origin first asks.
+    regions: [OnceCell<Option<Region>>; 2],
 }
 
 impl Target {
     pub fn new(window: Arc<ActiveMessages>) -> Self {
-        let (origins, lock, leases) = Default::default();
-        Self { window, origins, lock, leases }
+        let (origins, lock, leases, regions) = Default::default();
+        Self { window, origins, lock, leases, regions }
+    }
+
+    fn send_key(&self, rank: u32) {
+        let (Part { base, size, .. }, peer) = (self.window.part, self.window.endpoint.peer(rank));
+        let memory = std::ptr::slice_from_raw_parts_mut(base, size as usize);
+        // SAFETY: the part is valid until the window is freed, and that drops this handler.
+        let open = || unsafe { Region::open(memory, peer) };
+        let region =
+            self.regions[usize::from(muster_engine::shares_memory(peer))].get_or_init(open);
+        let mut reply = vec![Flags::KEY.0 | Flags::REPLY.0];
+        region.iter().for_each(|region| reply.extend(bytemuck::bytes_of(&region.address())));
+        self.window.endpoint.send(rank, &mut reply);
     }
 }
 
 impl Handler for Target {
     async fn handle(&mut self, rank: u32, message: &mut Vec<u8>) {
         let (window, flags) = (&*self.window, Flags::of(message));
-        if flags.has(Flags::REPLY) {
+        if flags.has(Flags::KEY) && flags.has(Flags::REPLY) {
+            window.take_key(rank, wire::take(&mut &message[1..]));
+        } else if flags.has(Flags::KEY) {
+            self.send_key(rank);
+        } else if flags.has(Flags::REPLY) {
             while let Some(transfers) = window.take_reply(rank, message) {
                 finish(transfers).await;
             }
@@ -165,7 +185,7 @@ impl Origin {
             Action::RendezvousGet => {
                 self.transfers.push(channel.send(&data(), rank, tag::GET_DATA, Mode::Standard));
             }
-            _ => operate(&window.control, command, memory.as_ref(), commands, reply)?,
+            _ => operate(window.control(), command, memory.as_ref(), commands, reply)?,
         }
         Some(())
     }
@@ -203,7 +223,7 @@ impl Responder for ActiveMessages {
             let base = self.part.base.wrapping_offset(command.offset as isize);
             // SAFETY: the range lies in the window, as the origin has checked.
             let memory = unsafe { Buffer::bytes(base, command.len as usize) };
-            operate(&self.control, command, Some(&memory), &mut commands, fetched)?;
+            operate(self.control(), command, Some(&memory), &mut commands, fetched)?;
         }
         Some(())
     }

@@ -21,6 +21,8 @@ impl Flags {
     pub const REFUSED: Self = Self(1 << 5);
     /// A [`LeaseMessage`] follows, and nothing else.
     pub const LEASE: Self = Self(1 << 6);
+    /// Asks for the part's remote address. With `REPLY` that follows, unless there is none.
+    pub const KEY: Self = Self(1 << 7);
 
     /// Take the lock before the batch.
     pub fn locking(lock: Lock) -> Self {

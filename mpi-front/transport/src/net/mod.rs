@@ -5,10 +5,15 @@ pub mod frame;
 mod interfaces;
 mod lookups;
 mod ofi;
+mod rdma_devices;
+mod split;
 mod tcp;
 
 use std::sync::Arc;
 
+pub use self::rdma_devices::{RdmaDevice, rdma_devices};
+pub use self::split::Split;
+pub use self::tcp::Alerts;
 use crate::{Directory, Network, ProcessName};
 
 /// Which network to use.
@@ -18,6 +23,8 @@ pub enum Kind {
     Tcp,
     /// libfabric, loaded at run time.
     Ofi,
+    /// The same, but no provider that works in software.
+    Rdma,
 }
 
 /// What a network needs to know about this process.
@@ -27,6 +34,8 @@ pub struct Config {
     pub kind: Kind,
     /// This process.
     pub name: ProcessName,
+    /// The number of ranks in its job.
+    pub job_size: u32,
     /// The host's name, for peers' error messages. It is never resolved.
     pub host: String,
     /// Listen on no outside address.
@@ -39,11 +48,16 @@ pub struct Config {
 pub fn open(config: Config, directory: Arc<dyn Directory>) -> Result<Box<dyn Network>, String> {
     match config.kind {
         Kind::Tcp => Ok(Box::new(tcp::Tcp::open(config, directory)?)),
-        Kind::Ofi => Ok(Box::new(ofi::Ofi::open(config, directory)?)),
+        Kind::Ofi | Kind::Rdma => Ok(Box::new(ofi::Ofi::open(config, directory)?)),
     }
 }
 
-/// Cuts a TCP process address to `len` bytes, at least 103, by dropping its least likely IP addresses.
+/// The libfabric provider and device that [`open`] would use. It opens them, and closes them again.
+pub fn try_provider(config: &Config) -> Result<String, String> {
+    ofi::open_endpoint(config).map(|endpoint| endpoint.provider().to_string())
+}
+
+/// Cuts a TCP process address to `len` bytes, at least 105, by dropping its least likely IP addresses.
 pub fn shorten_tcp_process_address(process_address: &[u8], len: usize) -> &[u8] {
     &process_address[..process_address.len()
         - process_address.len().saturating_sub(len).next_multiple_of(tcp::ADDRESS_LEN)]

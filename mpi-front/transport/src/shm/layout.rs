@@ -70,6 +70,11 @@ pub(super) struct NodeHeader {
 #[repr(C, align(128))]
 pub(super) struct ControlBlock {
     pub(super) doorbell: AtomicU64,
+    /// The name of a second doorbell, which is always armed.
+    pub(super) alert: AtomicU64,
+    /// The address of the rank's table of remote keys.
+    pub(super) keys: AtomicU64,
+    pub(super) process: AtomicU32,
     pub(super) asleep: WakeFlag,
     /// Where the rank ran when it last looked. Kept up on oversubscribed nodes only.
     pub(super) processor: AtomicU32,

@@ -20,6 +20,7 @@ pub struct Node {
     pub(super) rank: usize,
     pub(super) has_endpoint: AtomicBool,
     doorbell: Doorbell,
+    alert: Doorbell,
 }
 
 impl Node {
@@ -55,7 +56,9 @@ impl Node {
         if layout.control_block(rank).doorbell.swap(doorbell.name(), Ordering::Release) != 0 {
             return Err(io::Error::other("another process has already joined as this rank"));
         }
-        Ok(Self { layout, rank, has_endpoint: AtomicBool::new(false), doorbell })
+        let alert = Doorbell::new()?;
+        layout.control_block(rank).alert.store(alert.name(), Ordering::Release);
+        Ok(Self { layout, rank, has_endpoint: AtomicBool::new(false), doorbell, alert })
     }
 
     /// The segment, unless this rank is alone.
@@ -132,6 +135,21 @@ impl Node {
     /// Wakes the thread of this rank that sleeps on the doorbell.
     pub fn ring_own_doorbell(&self) {
         self.doorbell.ring(self.doorbell.name());
+    }
+
+    /// Makes the [`alerts`](Self::alerts) of a local rank readable.
+    pub fn alert(&self, rank: usize) {
+        self.doorbell.ring(self.layout.control_block(rank).alert.load(Ordering::Acquire));
+    }
+
+    /// Readable from an alert until [`take_alerts`](Self::take_alerts).
+    pub fn alerts(&self) -> BorrowedFd<'_> {
+        self.alert.descriptor()
+    }
+
+    /// Forgets the alerts so far.
+    pub fn take_alerts(&self) {
+        self.alert.drain();
     }
 
     #[cold]

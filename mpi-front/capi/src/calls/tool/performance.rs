@@ -43,6 +43,18 @@ pub(super) const VARIABLES: &[Variable] = &[
         class: constants::T_PVAR_CLASS_LEVEL,
         pick: |counters| counters.live_requests,
     },
+    Variable {
+        name: "fragment_bytes",
+        description: "Bytes of long messages sent or received in fragments, which both sides copy.",
+        class: constants::T_PVAR_CLASS_AGGREGATE,
+        pick: |counters| counters.fragment_bytes,
+    },
+    Variable {
+        name: "one_sided_bytes",
+        description: "Bytes read from or written to another process, by RDMA or a single copy.",
+        class: constants::T_PVAR_CLASS_AGGREGATE,
+        pick: |counters| counters.one_sided_bytes,
+    },
 ];
 
 impl Variable {

@@ -70,8 +70,10 @@ impl ActiveMessages {
     }
 
     #[inline(always)]
-    pub(super) fn finish_call(&self, call: Call) {
-        call.request.wait();
+    pub(super) fn finish_call(&self, call: Call, rank: u32) {
+        if self.endpoint.wait_for_call(rank, call.request) {
+            self.note_late_answer(rank);
+        }
         if let Some(staging) = call.staging {
             staging.scatter();
         }

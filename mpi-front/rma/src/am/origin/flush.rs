@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use muster_engine::{Request, Result, Status, progress, wait_until};
+use muster_engine::{Request, Result, Status, progress};
 use smallvec::SmallVec;
 
 use super::NOBODY;
@@ -59,11 +59,18 @@ impl ActiveMessages {
     /// Waits for reply number `reply`, which had not come when `self.replies` was `seen`.
     #[inline]
     pub(super) fn await_reply(&self, rank: u32, reply: u64, seen: u64) {
-        wait_until(|| self.replies.load(Relaxed) != seen && self.has_reply(rank, reply));
+        let has_come = || self.replies.load(Relaxed) != seen && self.has_reply(rank, reply);
+        if self.endpoint.wait_until(rank, has_come) {
+            self.note_late_answer(rank);
+        }
     }
 
     /// Completes when the operations so far on `rank` have released their buffers.
     pub fn request(&self, rank: u32) -> Request {
+        self.with_transfers(rank, self.request_for_batches(rank))
+    }
+
+    fn request_for_batches(&self, rank: u32) -> Request {
         let mut queues = locked(&self.queues);
         let Some(queue) = queues.get(rank).filter(|queue| queue.local_completion > queue.answered)
         else {
@@ -91,6 +98,8 @@ impl ActiveMessages {
     }
 
     pub(super) fn flush_one(&self, rank: u32, how: Flush) {
+        // First, because the batch may release the lock.
+        self.await_transfers(Some(rank));
         let mut queues = locked(&self.queues);
         self.dispatch_others(&mut queues, rank);
         let queue = queues.open(rank);
@@ -98,7 +107,7 @@ impl ActiveMessages {
         if reply > queue.requested && queue.fits_a_call() && self.may_call() {
             let call = self.start_call(queue, rank);
             drop(queues);
-            return self.finish_call(call);
+            return self.finish_call(call, rank);
         }
         self.dispatch(rank, queue, reply);
         let is_answered = queue.answered >= reply;
@@ -130,6 +139,7 @@ impl ActiveMessages {
             progress();
         }
         replies.into_iter().for_each(|(rank, reply)| self.await_reply(rank, reply, seen));
+        self.await_transfers(None);
         self.wait_for_call();
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use muster_engine::{Buffer, Mode, Result};
+use muster_engine::{Buffer, Direction, Mode, Result};
 use muster_reduce::Op;
 
 use super::queue::{INLINE_LIMIT, TargetQueue, command};
@@ -20,6 +20,9 @@ const MAX_UNANSWERED: u64 = 4;
 
 impl ActiveMessages {
     pub fn put(&self, target: &Remote<'_>, data: &Buffer) -> Result<()> {
+        if self.try_one_sided(Direction::Write, target, data) {
+            return Ok(());
+        }
         let is_long = data.len() > INLINE_LIMIT;
         self.issue(target.rank, is_long, if is_long { 0 } else { data.len() }, |queue| {
             if is_long {
@@ -38,6 +41,9 @@ impl ActiveMessages {
     }
 
     pub fn get(&self, target: &Remote<'_>, result: Buffer) -> Result<()> {
+        if self.try_one_sided(Direction::Read, target, &result) {
+            return Ok(());
+        }
         let len = result.len();
         self.issue(target.rank, len > INLINE_LIMIT, 0, |queue| {
             if len > INLINE_LIMIT {

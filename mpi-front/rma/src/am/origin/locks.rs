@@ -3,8 +3,6 @@
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::fence;
 
-use muster_engine::wait_until;
-
 use super::queue::{Flush, TargetQueue};
 use crate::am::ActiveMessages;
 use crate::{Lock, locked};
@@ -32,7 +30,7 @@ impl ActiveMessages {
         if let Some(queue) = queues.get(rank).filter(|queue| queue.is_deferred) {
             let reply = self.send_lock(rank, queue, Lock::Shared);
             drop(queues);
-            wait_until(|| self.has_reply(rank, reply));
+            self.endpoint.wait_until(rank, || self.has_reply(rank, reply));
         }
     }
 

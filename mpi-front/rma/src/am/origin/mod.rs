@@ -2,12 +2,13 @@
 //!
 //! `issue` turns operations into commands in the target's `queue`. `flush` sends the batch, and
 //! waits for the reply that completes it; `call` is its fast path. `locks` opens and closes
-//! passive-target epochs.
+//! passive-target epochs. `one_sided` has the puts and gets that use remote memory instead.
 
 mod call;
 mod flush;
 mod issue;
 mod locks;
+mod one_sided;
 mod queue;
 mod queues;
 

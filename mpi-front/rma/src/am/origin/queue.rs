@@ -14,6 +14,7 @@ use bytemuck::bytes_of;
 use muster_datatype::Datatype;
 use muster_engine::{Buffer, CALL_LIMIT, Completer, Request, Result};
 
+use super::one_sided::OneSided;
 use crate::Lock;
 use crate::access::Remote;
 use crate::am::wire::{self, Action, Command, Flags, Scatter};
@@ -77,6 +78,7 @@ pub struct TargetQueue {
     pub is_deferred: bool,
     /// The datatype that the target has cached for this origin.
     described: Option<Datatype>,
+    pub one_sided: OneSided,
 }
 
 impl TargetQueue {
@@ -154,6 +156,12 @@ impl TargetQueue {
         self.next.transfers.push(request);
         self.unacknowledged += INLINE_LIMIT as usize;
         self.local_completion = self.requested + 1;
+    }
+
+    /// Has the next batch acknowledge a message that is no batch, so that none is left when the window
+    /// is freed. An operation must follow.
+    pub fn await_other_message(&mut self) {
+        self.unacknowledged += 1;
     }
 
     /// Adds any lock or unlock that `how` needs, and gives the number of the reply to wait for.

@@ -13,9 +13,10 @@ pub enum Need {
     Dispatch,
     LocalCompletion,
     RemoteCompletion,
+    Transfers,
 }
 
-const NEEDS: usize = 3;
+const NEEDS: usize = 4;
 
 struct Entry {
     rank: u32,

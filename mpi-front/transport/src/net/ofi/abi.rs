@@ -1,42 +1,67 @@
 //! The part of libfabric's binary interface that is used here, the same in 1.x and 2.x.
 //!
 //! Structures that the library allocates are declared only as far as they are read.
+//! A test compares all of this with libfabric's headers.
+
+#[cfg(test)]
+mod headers;
 
 use std::ffi::{c_char, c_int, c_void};
 
 /// The interface version asked for: 1.11.
 pub const VERSION: u32 = 1 << 16 | 11;
 
-pub const MSG: u64 = 1 << 1;
-pub const RECV: u64 = 1 << 10;
-pub const SEND: u64 = 1 << 11;
-pub const COMPLETION: u64 = 1 << 24;
-pub const TRANSMIT_COMPLETE: u64 = 1 << 27;
-pub const LOCAL_COMM: u64 = 1 << 51;
-pub const REMOTE_COMM: u64 = 1 << 52;
-pub const CONTEXT: u64 = 1 << 59;
-pub const CONTEXT2: u64 = 1 << 52;
-pub const ORDER_SAS: u64 = 1 << 8;
-pub const ADDR_UNSPEC: u64 = u64::MAX;
+macro_rules! constants {
+    ($($name:ident: $type:ty = $value:expr;)*) => {
+        $(pub const $name: $type = $value;)*
 
-pub const MR_LOCAL: c_int = 1 << 2;
-pub const MR_VIRT_ADDR: c_int = 1 << 4;
-pub const MR_ALLOCATED: c_int = 1 << 5;
-pub const MR_PROV_KEY: c_int = 1 << 6;
-pub const MR_ENDPOINT: c_int = 1 << 9;
+        /// Their names lack libfabric's `FI_`.
+        #[cfg(test)]
+        const CONSTANTS: &[(&str, u64)] = &[$((stringify!($name), $name as u64)),*];
+    };
+}
 
-pub const SOCKADDR_FORMATS: std::ops::RangeInclusive<u32> = 1..=3;
-pub const EP_RDM: c_int = 3;
-pub const THREAD_DOMAIN: c_int = 3;
-pub const RM_ENABLED: c_int = 2;
-pub const CQ_FORMAT_MSG: c_int = 2;
-pub const WAIT_NONE: c_int = 0;
-pub const WAIT_FD: c_int = 3;
-pub const GETWAIT: c_int = 5;
-pub const ENABLE: c_int = 6;
+constants! {
+    MSG: u64 = 1 << 1;
+    RMA: u64 = 1 << 2;
+    READ: u64 = 1 << 8;
+    WRITE: u64 = 1 << 9;
+    RECV: u64 = 1 << 10;
+    SEND: u64 = 1 << 11;
+    REMOTE_READ: u64 = 1 << 12;
+    REMOTE_WRITE: u64 = 1 << 13;
+    COMPLETION: u64 = 1 << 24;
+    TRANSMIT_COMPLETE: u64 = 1 << 27;
+    DELIVERY_COMPLETE: u64 = 1 << 28;
+    REMOTE_COMM: u64 = 1 << 52;
+    PROV_ATTR_ONLY: u64 = 1 << 54;
+    CONTEXT: u64 = 1 << 59;
+    CONTEXT2: u64 = 1 << 52;
+    ORDER_SAS: u64 = 1 << 8;
+    ADDR_UNSPEC: u64 = u64::MAX;
 
-pub const EAGAIN: c_int = libc::EAGAIN;
-pub const EAVAIL: c_int = 259;
+    MR_LOCAL: c_int = 1 << 2;
+    MR_VIRT_ADDR: c_int = 1 << 4;
+    MR_ALLOCATED: c_int = 1 << 5;
+    MR_PROV_KEY: c_int = 1 << 6;
+    MR_ENDPOINT: c_int = 1 << 9;
+
+    SOCKADDR: u32 = 1;
+    SOCKADDR_IN6: u32 = 3;
+    SOCKADDR_IB: u32 = 4;
+    EP_RDM: c_int = 3;
+    THREAD_DOMAIN: c_int = 3;
+    RM_ENABLED: c_int = 2;
+    CQ_FORMAT_MSG: c_int = 2;
+    WAIT_NONE: c_int = 0;
+    WAIT_FD: c_int = 3;
+    GETWAIT: c_int = 5;
+    ENABLE: c_int = 6;
+
+    EAGAIN: c_int = libc::EAGAIN;
+    EAVAIL: c_int = 259;
+    ENOKEY: c_int = 266;
+}
 
 /// An entry of a function table that is not called.
 type Unused = *const c_void;
@@ -100,6 +125,7 @@ pub struct DomainAttr {
     pub resource_mgmt: c_int,
     pub av_type: c_int,
     pub mr_mode: c_int,
+    pub mr_key_size: usize,
 }
 
 #[repr(C)]
@@ -175,6 +201,7 @@ pub struct RegionOps {
 pub struct Region {
     fid: Fid,
     pub descriptor: *mut c_void,
+    pub key: u64,
 }
 
 #[derive(Default)]
@@ -256,6 +283,7 @@ pub struct Ep {
     ops: Unused,
     pub cm: *const CmOps,
     pub msg: *const MsgOps,
+    pub rma: *const RmaOps,
 }
 
 #[repr(C)]
@@ -281,4 +309,34 @@ pub struct Msg {
     pub address: u64,
     pub context: Context,
     pub data: u64,
+}
+
+pub type PostRma = unsafe extern "C" fn(*mut Ep, *const RmaMsg, u64) -> isize;
+
+#[repr(C)]
+pub struct RmaOps {
+    size: usize,
+    unused_reads: [Unused; 2],
+    pub readmsg: PostRma,
+    unused_writes: [Unused; 2],
+    pub writemsg: PostRma,
+}
+
+#[repr(C)]
+pub struct RmaMsg {
+    pub iov: *const libc::iovec,
+    pub descriptors: *mut *mut c_void,
+    pub iov_count: usize,
+    pub address: u64,
+    pub rma_iov: *const RmaIov,
+    pub rma_iov_count: usize,
+    pub context: Context,
+    pub data: u64,
+}
+
+#[repr(C)]
+pub struct RmaIov {
+    pub address: u64,
+    pub len: usize,
+    pub key: u64,
 }

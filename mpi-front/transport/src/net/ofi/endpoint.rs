@@ -1,53 +1,20 @@
-//! A reliable-datagram endpoint and its registered buffers, behind a safe interface.
+//! A reliable-datagram endpoint and its registered buffers.
 
 use std::ffi::{c_int, c_void};
 use std::os::fd::BorrowedFd;
 use std::ptr;
 
-use memmap2::{MmapMut, MmapRaw};
-
 use super::abi;
-use super::library::{Library, ProviderInfo};
+use super::library::{Limits, ProviderInfo};
+use super::object::Object;
+use super::offers::Offer;
+use super::regions::Regions;
+use super::slots::{Slot, Slots};
+use crate::{Direction, RemoteAddress};
 
-/// The capacities of slots.
-pub const SMALL: usize = 2 << 10;
-pub const LARGE: usize = (64 << 10) + 64;
-/// Slots are allocated and registered in slabs of about this size.
-const SLAB: usize = 512 << 10;
 const COMPLETIONS_AT_ONCE: usize = 16;
 /// Longer than any provider's address.
 const MAX_ADDRESS: usize = 256;
-
-/// The right to use one buffer. The provider has it from a post until its completion.
-#[derive(Debug)]
-pub struct Slot(u32);
-
-impl Slot {
-    /// Small, and different for each slot of an endpoint.
-    pub fn index(&self) -> usize {
-        self.0 as usize
-    }
-}
-
-/// What precedes a slot's bytes, and is its operations' context.
-#[repr(C, align(64))]
-struct Preamble {
-    /// The provider's, under `FI_CONTEXT2`.
-    scratch: [usize; 8],
-    index: u32,
-}
-
-struct Place {
-    preamble: *mut Preamble,
-    capacity: usize,
-    descriptor: *mut c_void,
-}
-
-impl Place {
-    fn bytes(&self) -> *mut u8 {
-        self.preamble.wrapping_add(1).cast()
-    }
-}
 
 /// Why a post failed. The slot comes back.
 pub enum Refusal {
@@ -59,68 +26,39 @@ pub enum Refusal {
 /// A finished operation: the length received, or why it failed.
 pub type Completion = (Slot, Result<usize, String>);
 
-/// An open object of type `T`, which starts with a `Fid`.
-struct Object<T>(*mut T);
-
-impl<T> Object<T> {
-    fn open(
-        library: &Library,
-        call: &str,
-        open: impl FnOnce(*mut *mut T) -> c_int,
-    ) -> Result<Self, String> {
-        let mut object = ptr::null_mut();
-        library.check(call, open(&mut object)).map(|()| Self(object))
-    }
-
-    fn fid(&self) -> *mut abi::Fid {
-        self.0.cast()
-    }
-
-    fn bind<U>(&self, other: &Object<U>, flags: u64) -> c_int {
-        // SAFETY: both are open.
-        unsafe { ((*(*self.fid()).ops).bind)(self.fid(), other.fid(), flags) }
-    }
-
-    /// # Safety
-    /// `argument` is what `command` takes.
-    unsafe fn control(&self, command: c_int, argument: *mut c_void) -> c_int {
-        // SAFETY: the object is open, and the caller answers for the argument.
-        unsafe { ((*(*self.fid()).ops).control)(self.fid(), command, argument) }
-    }
-
-    fn enable(&self) -> c_int {
-        // SAFETY: the command takes no argument.
-        unsafe { self.control(abi::ENABLE, ptr::null_mut()) }
-    }
+/// The local side of a read or a write.
+pub struct Local {
+    pub memory: *mut [u8],
+    pub descriptor: *mut c_void,
 }
 
-impl<T> Drop for Object<T> {
-    fn drop(&mut self) {
-        // SAFETY: it is open, and is closed only here.
-        unsafe { ((*(*self.fid()).ops).close)(self.fid()) };
-    }
-}
-
-/// The fields are in the order in which they must be closed.
+/// The fields are in the order in which they must be closed, unless regions are bound to the endpoint.
 pub struct Endpoint {
     endpoint: Object<abi::Ep>,
-    slabs: Vec<(Object<abi::Region>, MmapRaw)>,
+    pub regions: Regions,
+    pub slots: Slots,
     addresses: Object<abi::Av>,
     completions: Object<abi::Cq>,
-    domain: Object<abi::Domain>,
+    _domain: Object<abi::Domain>,
     fabric: Object<abi::Fabric>,
     provider_info: ProviderInfo,
+    pub limits: Limits,
     wait_fd: Option<c_int>,
-    places: Vec<Place>,
-    /// Small slots, then large ones.
-    free: [Vec<Slot>; 2],
+}
+
+impl Drop for Endpoint {
+    fn drop(&mut self) {
+        if self.limits.has_mode(abi::MR_ENDPOINT) {
+            self.regions.close_all();
+        }
+    }
 }
 
 // SAFETY: under `FI_THREAD_DOMAIN` any thread may call, one at a time, and the type is not `Sync`.
 unsafe impl Send for Endpoint {}
 
 impl Endpoint {
-    pub fn open(provider_info: ProviderInfo) -> Result<Self, String> {
+    pub fn open(provider_info: ProviderInfo, job_size: u32) -> Result<Self, String> {
         let (library, info, none) = (provider_info.library, provider_info.info, ptr::null_mut());
         // SAFETY: each call gets open objects, and attributes that outlive it.
         unsafe {
@@ -146,31 +84,35 @@ impl Endpoint {
                 Some(queue) => (queue, Some(fd)),
                 None => (open_queue(abi::WAIT_NONE)?, None),
             };
-            let mut attr =
-                abi::AvAttr { kind: (*(*info).domain_attr).av_type, ..Default::default() };
+            let (kind, count) = ((*(*info).domain_attr).av_type, job_size as usize);
+            let mut attr = abi::AvAttr { kind, count, ..Default::default() };
             let addresses = Object::open(library, "fi_av_open", |out| {
                 (ops.av_open)(domain.0, &mut attr, out, none)
             })?;
             let endpoint = Object::open(library, "fi_endpoint", |out| {
                 (ops.endpoint)(domain.0, info, out, none)
             })?;
-            library.check("fi_ep_bind", endpoint.bind(&addresses, 0))?;
-            library.check("fi_ep_bind", endpoint.bind(&completions, abi::SEND | abi::RECV))?;
+            library.check("fi_ep_bind", endpoint.bind(addresses.fid(), 0))?;
+            library.check("fi_ep_bind", endpoint.bind(completions.fid(), abi::SEND | abi::RECV))?;
             library.check("fi_enable", endpoint.enable())?;
-            let (slabs, places, free) = Default::default();
+            let limits = provider_info.limits();
             Ok(Self {
+                regions: Regions::new(library, limits, &domain, &endpoint),
                 endpoint,
-                slabs,
+                slots: Slots::default(),
                 addresses,
                 completions,
-                domain,
+                _domain: domain,
                 fabric,
                 provider_info,
+                limits,
                 wait_fd,
-                places,
-                free,
             })
         }
+    }
+
+    pub fn provider(&self) -> Offer {
+        self.provider_info.offer()
     }
 
     /// This endpoint's address, for another's [`insert`](Self::insert).
@@ -198,57 +140,14 @@ impl Endpoint {
         if inserted == 1 { Ok(handle) } else { Err("fi_av_insert refused its address".into()) }
     }
 
-    /// A slot for `len` bytes, at most [`LARGE`].
+    /// A slot for `len` bytes, at most [`LARGE`](super::slots::LARGE).
     pub fn take_slot(&mut self, len: usize) -> Result<Slot, String> {
-        let large = len > SMALL;
-        loop {
-            match self.free[usize::from(large)].pop() {
-                Some(slot) => return Ok(slot),
-                None => self.add_slab(if large { LARGE } else { SMALL })?,
-            }
-        }
-    }
-
-    pub fn release(&mut self, slot: Slot) {
-        self.free[usize::from(self.capacity(&slot) > SMALL)].push(slot);
-    }
-
-    pub fn capacity(&self, slot: &Slot) -> usize {
-        self.places[slot.index()].capacity
-    }
-
-    pub fn bytes(&mut self, slot: &Slot) -> &mut [u8] {
-        let place = &self.places[slot.index()];
-        // SAFETY: the bytes lie in a slab, and the provider does not have the slot.
-        unsafe { std::slice::from_raw_parts_mut(place.bytes(), place.capacity) }
-    }
-
-    fn add_slab(&mut self, capacity: usize) -> Result<(), String> {
-        let (library, stride) = (self.provider_info.library, size_of::<Preamble>() + capacity);
-        let memory = MmapMut::map_anon(SLAB.next_multiple_of(stride))
-            .map_err(|error| format!("mmap: {error}"))?;
-        let memory = MmapRaw::from(memory);
-        let (base, len, key) = (memory.as_mut_ptr(), memory.len(), self.slabs.len() as u64);
-        // SAFETY: the memory outlives its registration, and each preamble lies inside it, aligned.
-        unsafe {
-            let (register, domain) = ((*(*self.domain.0).mr).reg, self.domain.fid());
-            let region = Object::open(library, "fi_mr_reg", |out| {
-                register(domain, base, len, abi::SEND | abi::RECV, 0, key, 0, out, ptr::null_mut())
-            })?;
-            if (*(*self.provider_info.info).domain_attr).mr_mode & abi::MR_ENDPOINT != 0 {
-                library.check("fi_mr_bind", region.bind(&self.endpoint, 0))?;
-                library.check("fi_mr_enable", region.enable())?;
-            }
-            for offset in (0..len).step_by(stride) {
-                let (preamble, index) =
-                    (base.add(offset).cast::<Preamble>(), self.places.len() as u32);
-                (*preamble).index = index;
-                self.places.push(Place { preamble, capacity, descriptor: (*region.0).descriptor });
-                self.release(Slot(index));
-            }
-            self.slabs.push((region, memory));
-        }
-        Ok(())
+        let transfers = if self.limits.has_rma { abi::READ | abi::WRITE } else { 0 };
+        self.slots.take(len, |slab| {
+            // SAFETY: the slots are dropped after the regions.
+            let region = unsafe { self.regions.register(slab, abi::SEND | abi::RECV | transfers) }?;
+            Ok(self.regions.descriptor(&region))
+        })
     }
 
     /// Sends the first `len` bytes of `slot`. If `confirmed`, it completes only once they have arrived.
@@ -259,14 +158,14 @@ impl Endpoint {
         address: u64,
         confirmed: bool,
     ) -> Result<(), Refusal> {
-        let (place, endpoint) = (&self.places[slot.index()], self.endpoint.0);
+        let (place, endpoint) = (self.slots.place(&slot), self.endpoint.0);
         let (mut descriptor, iov_len) = (place.descriptor, len.min(place.capacity));
         let message = abi::Msg {
             iov: &libc::iovec { iov_base: place.bytes().cast(), iov_len },
             descriptors: &mut descriptor,
             iov_count: 1,
             address,
-            context: place.preamble.cast(),
+            context: place.context(),
             data: 0,
         };
         let flags = abi::COMPLETION | if confirmed { abi::TRANSMIT_COMPLETE } else { 0 };
@@ -276,10 +175,10 @@ impl Endpoint {
     }
 
     pub fn receive(&mut self, slot: Slot) -> Result<(), Refusal> {
-        let (place, endpoint) = (&self.places[slot.index()], self.endpoint.0);
+        let (place, endpoint) = (self.slots.place(&slot), self.endpoint.0);
         // SAFETY: as for a send.
         let result = unsafe {
-            let (post, context) = ((*(*endpoint).msg).recv, place.preamble.cast());
+            let (post, context) = ((*(*endpoint).msg).recv, place.context());
             post(
                 endpoint,
                 place.bytes(),
@@ -290,6 +189,41 @@ impl Endpoint {
             )
         };
         self.posted("fi_recv", result, slot)
+    }
+
+    /// Posts a read or a write, which returns `slot` when it completes.
+    ///
+    /// # Safety
+    /// The local memory is valid for that, and registered if the provider demands it.
+    pub unsafe fn transfer(
+        &mut self,
+        slot: Slot,
+        direction: Direction,
+        Local { memory, mut descriptor }: Local,
+        (address, remote): (u64, RemoteAddress),
+    ) -> Result<(), Refusal> {
+        let message = abi::RmaMsg {
+            iov: &libc::iovec { iov_base: memory.cast(), iov_len: memory.len() },
+            descriptors: &mut descriptor,
+            iov_count: 1,
+            address,
+            rma_iov: &abi::RmaIov { address: remote.address, len: memory.len(), key: remote.key },
+            rma_iov_count: 1,
+            context: self.slots.place(&slot).context(),
+            data: 0,
+        };
+        let endpoint = self.endpoint.0;
+        // SAFETY: the caller vouches for the memory, and the context stays untouched.
+        let (call, result) = unsafe {
+            let (ops, delivered) = (&*(*endpoint).rma, abi::COMPLETION | abi::DELIVERY_COMPLETE);
+            match direction {
+                Direction::Read => {
+                    ("fi_readmsg", (ops.readmsg)(endpoint, &message, abi::COMPLETION))
+                }
+                Direction::Write => ("fi_writemsg", (ops.writemsg)(endpoint, &message, delivered)),
+            }
+        };
+        self.posted(call, result, slot)
     }
 
     fn posted(&self, call: &str, result: isize, slot: Slot) -> Result<(), Refusal> {
@@ -308,9 +242,9 @@ impl Endpoint {
     ) -> Result<heapless::Vec<Completion, COMPLETIONS_AT_ONCE>, String> {
         let (queue, library) = (self.completions.0, self.provider_info.library);
         let mut entries = [abi::CqEntry::default(); COMPLETIONS_AT_ONCE];
-        // SAFETY: the entries have the queue's format, and every context is a slot's preamble.
+        // SAFETY: the entries have the queue's format, and every context is a slot's.
         unsafe {
-            let slot = |entry: &abi::CqEntry| Slot((*entry.context.cast::<Preamble>()).index);
+            let slot = |entry: &abi::CqEntry| Slot::of_context(entry.context);
             let count = ((*(*queue).ops).read)(queue, entries.as_mut_ptr(), entries.len()) as c_int;
             if count == -abi::EAVAIL {
                 let mut error = abi::CqError::default();

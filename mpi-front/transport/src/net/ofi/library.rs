@@ -1,18 +1,22 @@
-//! Loading libfabric, and choosing among its providers.
+//! Loading libfabric, and asking what its providers offer.
 
 use std::ffi::{CStr, c_char, c_int};
-use std::net::IpAddr;
 use std::ptr;
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 
 use super::abi;
-use crate::net::{Config, interfaces};
+use super::offers::{Address, Offer};
 
 const FILE_NAME: &str = "libfabric.so.1";
 
 /// Libraries that libfabric links take these over as they load.
 const GUARDED_SIGNALS: [c_int; 6] =
     [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGABRT, libc::SIGINT, libc::SIGTERM];
+
+/// rxm makes its completion queue long enough for this many peers, 1,024 unless it is told.
+const UNIVERSE_SIZE: &str = "FI_UNIVERSE_SIZE";
+/// Soft-RoCE has no queue for many more than the least, nor Mellanox's cards for more than the most.
+const UNIVERSE_SIZES: (u32, u32) = (64, 16_000);
 
 pub struct Library {
     get_info: abi::GetInfo,
@@ -24,11 +28,43 @@ pub struct Library {
 }
 
 impl Library {
-    /// Loaded once, and never unloaded.
-    pub fn get() -> Result<&'static Self, String> {
-        static LIBRARY: LazyLock<Result<Library, libloading::Error>> =
-            LazyLock::new(|| keeping_signal_handlers(Library::load));
-        LIBRARY.as_ref().map_err(|error| format!("cannot load libfabric: {error}"))
+    /// Loaded once, for a job of `job_size` ranks, and never unloaded.
+    pub fn get(job_size: u32) -> Result<&'static Self, String> {
+        static LIBRARY: OnceLock<Result<Library, libloading::Error>> = OnceLock::new();
+        let library = LIBRARY.get_or_init(|| keeping_signal_handlers(|| Self::start(job_size)));
+        library.as_ref().map_err(|error| format!("cannot load libfabric: {error}"))
+    }
+
+    fn start(job_size: u32) -> Result<Self, libloading::Error> {
+        let library = Self::load()?;
+        let is_unset = std::env::var_os(UNIVERSE_SIZE).is_none();
+        if is_unset {
+            // The other half is for the processes of other jobs.
+            let peers = job_size.saturating_mul(2).clamp(UNIVERSE_SIZES.0, UNIVERSE_SIZES.1);
+            // SAFETY: libfabric has no other way to be told. A program's other threads must leave the
+            // environment alone while MPI starts, as with other MPI libraries.
+            unsafe { std::env::set_var(UNIVERSE_SIZE, peers.to_string()) };
+        }
+        // The first call of this reads the variables.
+        // SAFETY: it takes null.
+        unsafe {
+            let mut offers = ptr::null_mut();
+            let (version, only_names) = (abi::VERSION, abi::PROV_ATTR_ONLY);
+            (library.get_info)(
+                version,
+                ptr::null(),
+                ptr::null(),
+                only_names,
+                ptr::null(),
+                &mut offers,
+            );
+            (library.free_info)(offers);
+        }
+        if is_unset {
+            // SAFETY: as above. A job that this process spawns has a size of its own.
+            unsafe { std::env::remove_var(UNIVERSE_SIZE) };
+        }
+        Ok(library)
     }
 
     fn load() -> Result<Self, libloading::Error> {
@@ -55,9 +91,9 @@ impl Library {
         Err(format!("{call}: {}", unsafe { text((self.str_error)(-result)) }))
     }
 
-    /// The provider and domain to use: libfabric's favourite, on the best interface allowed.
-    pub fn choose(&'static self, config: &Config) -> Result<ProviderInfo, String> {
-        let hints = self.hints()?;
+    /// What the providers offer that has these capabilities beside messages, best first.
+    pub fn offers(&'static self, capabilities: u64) -> Result<Vec<ProviderInfo>, String> {
+        let hints = self.hints(capabilities)?;
         let mut first = ptr::null_mut();
         // SAFETY: the hints are valid, and the node and service may be null.
         let result = unsafe {
@@ -75,46 +111,20 @@ impl Library {
             // SAFETY: a member of the list, which is still allocated.
             next = unsafe { (*next).next };
         }
-
-        let known: Vec<_> = provider_infos.iter().map(ProviderInfo::to_string).collect();
-        let wanted = config.interface.as_deref();
-        // The name may be that of a device which has no IP address.
-        let addresses = interfaces::offered(wanted).unwrap_or_default();
-        let is_named = |provider_info: &ProviderInfo| {
-            wanted.is_some_and(|it| it.split(',').any(|name| name.trim() == provider_info.domain()))
-        };
-        let preference = |provider_info: &ProviderInfo| match provider_info.ip() {
-            Some(ip) if config.loopback_only => ip.is_loopback().then_some(ip.is_ipv6().into()),
-            Some(ip) => {
-                let place = addresses.iter().position(|&address| address == ip);
-                place.or(is_named(provider_info).then_some(usize::MAX))
-            }
-            None => (wanted.is_none() || is_named(provider_info)).then_some(0),
-        };
-        provider_infos.retain(|provider_info| preference(provider_info).is_some());
-        let provider = provider_infos.first().map(ProviderInfo::provider).unwrap_or_default();
-        provider_infos.retain(|provider_info| provider_info.provider() == provider);
-        provider_infos.into_iter().min_by_key(preference).ok_or_else(|| {
-            let place = if config.loopback_only {
-                "loopback"
-            } else {
-                wanted.unwrap_or("an outside address")
-            };
-            format!("no provider works on {place}; there are {}", known.join(", "))
-        })
+        Ok(provider_infos)
     }
 
-    fn hints(&'static self) -> Result<ProviderInfo, String> {
+    fn hints(&'static self, capabilities: u64) -> Result<ProviderInfo, String> {
         let hints = self.duplicate(ptr::null())?;
         // SAFETY: duplicating null gives zeroed hints with every attribute structure allocated.
         unsafe {
             let info = &mut *hints.info;
-            info.caps = abi::MSG | abi::LOCAL_COMM | abi::REMOTE_COMM;
+            info.caps = abi::MSG | capabilities;
             info.mode = abi::CONTEXT | abi::CONTEXT2;
             (*info.tx_attr).msg_order = abi::ORDER_SAS;
             (*info.rx_attr).msg_order = abi::ORDER_SAS;
             (*info.ep_attr).kind = abi::EP_RDM;
-            (*info.ep_attr).max_msg_size = super::endpoint::LARGE;
+            (*info.ep_attr).max_msg_size = super::slots::LARGE;
             let domain = &mut *info.domain_attr;
             domain.threading = abi::THREAD_DOMAIN;
             domain.resource_mgmt = abi::RM_ENABLED;
@@ -144,32 +154,63 @@ pub struct ProviderInfo {
 }
 
 impl ProviderInfo {
-    pub fn provider(&self) -> String {
+    pub fn offer(&self) -> Offer {
         // SAFETY: a description from `fi_getinfo` has all its attributes.
-        unsafe { text((*(*self.info).fabric_attr).prov_name) }
-    }
-
-    fn domain(&self) -> String {
-        // SAFETY: as above.
-        unsafe { text((*(*self.info).domain_attr).name) }
-    }
-
-    fn ip(&self) -> Option<IpAddr> {
-        // SAFETY: as above, and the address has the stated length.
-        let address = unsafe {
-            let info = &*self.info;
-            if !abi::SOCKADDR_FORMATS.contains(&info.addr_format) || info.src_addr.is_null() {
-                return None;
+        unsafe {
+            Offer {
+                provider: text((*(*self.info).fabric_attr).prov_name),
+                device: text((*(*self.info).domain_attr).name),
+                address: self.address(),
             }
+        }
+    }
+
+    fn address(&self) -> Address {
+        // SAFETY: as above.
+        let info = unsafe { &*self.info };
+        if !(abi::SOCKADDR..=abi::SOCKADDR_IB).contains(&info.addr_format) {
+            return if info.caps & abi::REMOTE_COMM == 0 {
+                Address::Local
+            } else {
+                Address::Native
+            };
+        }
+        if info.addr_format > abi::SOCKADDR_IN6 || info.src_addr.is_null() {
+            return Address::NoIp;
+        }
+        // SAFETY: the address has the stated length.
+        let address = unsafe {
             rustix::net::SocketAddrAny::read(info.src_addr.cast(), info.src_addrlen as _)
         };
-        std::net::SocketAddr::try_from(address).ok().map(|address| address.ip())
+        std::net::SocketAddr::try_from(address).map_or(Address::NoIp, |it| Address::Ip(it.ip()))
+    }
+
+    pub fn limits(&self) -> Limits {
+        // SAFETY: as above.
+        unsafe {
+            let (info, domain) = (&*self.info, &*(*self.info).domain_attr);
+            Limits {
+                has_rma: info.caps & abi::RMA != 0,
+                mr_mode: domain.mr_mode,
+                key_bytes: domain.mr_key_size,
+                longest_transfer: (*info.ep_attr).max_msg_size,
+            }
+        }
     }
 }
 
-impl std::fmt::Display for ProviderInfo {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(formatter, "{} on {}", self.provider(), self.domain())
+/// What a provider allows and demands.
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub has_rma: bool,
+    mr_mode: c_int,
+    pub key_bytes: usize,
+    pub longest_transfer: usize,
+}
+
+impl Limits {
+    pub fn has_mode(&self, mode: c_int) -> bool {
+        self.mr_mode & mode != 0
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::{HashMap, VecDeque};
 
 use bytemuck::{Pod, Zeroable};
 
-use super::endpoint::Slot;
+use super::slots::Slot;
 use crate::net::frame::{Decoder, FrameError};
 use crate::{Peer, ProcessName, Sink};
 

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use hashbrown::HashMap;
 
 use super::link::ProcessAddress;
-use crate::net::Config;
 use crate::net::tcp::Tcp;
+use crate::net::{Alerts, Config};
 use crate::{Directory, Header, Network, Peer, ProcessName, Reply, Sink};
 
 const PING: Header = Header { kind: 0, words: [0; 3] };
@@ -75,6 +75,10 @@ impl Liveness {
 
     pub fn process_address(&self) -> Vec<u8> {
         self.tcp.as_ref().map(Tcp::process_address).unwrap_or_default()
+    }
+
+    pub fn alerts(&self) -> Option<Arc<Alerts>> {
+        self.tcp.as_ref()?.alerts()
     }
 
     /// Answers pings, and takes answers.

@@ -1,12 +1,18 @@
-//! Packets over libfabric: each is one message between registered buffers.
+//! Packets over libfabric: each is one message between registered buffers. `transfers` has RDMA.
 
 mod abi;
 mod endpoint;
 mod library;
 mod link;
 mod liveness;
+mod object;
+mod offers;
+mod open;
+mod regions;
+mod slots;
 #[cfg(test)]
 mod tests;
+mod transfers;
 
 use std::collections::VecDeque;
 use std::io::{PipeReader, PipeWriter};
@@ -16,21 +22,22 @@ use std::time::{Duration, Instant};
 
 use hashbrown::{HashMap, HashSet};
 
-use self::endpoint::{Endpoint, LARGE, Refusal, Slot};
-use self::library::Library;
+use self::endpoint::{Endpoint, Refusal};
 use self::link::{PeerState, ProcessAddress, Queued, Route, Secret, SequenceHeader};
 use self::liveness::Liveness;
+pub(super) use self::open::open_endpoint;
+use self::slots::{LARGE, Slot};
+use self::transfers::Transfers;
 use super::frame::{self, GOODBYE, PREFIX_LEN};
 use super::lookups::Lookups;
-use super::{Config, Discard, descriptors, random};
-use crate::{Directory, Found, Full, Header, LinkError, Network, Payload, Peer, ProcessName, Sink};
+use super::{Alerts, Config, Discard, random};
+use crate::{
+    Directory, Found, Full, Header, LinkError, Network, Payload, Peer, ProcessName, RemoteMemory,
+    Sink,
+};
 
 const MAX_PAYLOAD: usize = 64 << 10;
 static_assertions::const_assert!(size_of::<SequenceHeader>() + PREFIX_LEN + MAX_PAYLOAD <= LARGE);
-
-/// These open a socket for each peer, unseen, so the limit on descriptors rises beforehand.
-const SOCKET_PROVIDERS: [&str; 3] = ["tcp", "net", "sockets"];
-const PROVIDER_DESCRIPTORS: u64 = 1 << 20;
 
 const POSTED_RECEIVES: usize = 32;
 /// The buffer space that one peer may hold.
@@ -72,6 +79,7 @@ pub struct Ofi {
     /// The destination of each posted send, by slot.
     posted: HashMap<usize, Peer>,
     held: usize,
+    transfers: Transfers,
     next_beat: Instant,
     liveness: Liveness,
     next_ping_poll: Instant,
@@ -82,22 +90,14 @@ pub struct Ofi {
 
 impl Ofi {
     pub fn open(config: Config, directory: Arc<dyn Directory>) -> Result<Self, String> {
-        Self::start(Library::get()?, config, directory)
-            .map_err(|cause| format!("cannot use libfabric: {cause}"))
+        Self::start(config, directory).map_err(|cause| format!("cannot use libfabric: {cause}"))
     }
 
-    fn start(
-        library: &'static Library,
-        config: Config,
-        directory: Arc<dyn Directory>,
-    ) -> Result<Self, String> {
-        let provider_info = library.choose(&config)?;
-        log::info!("libfabric: provider {provider_info}");
-        let provider = provider_info.provider();
-        if provider.split(';').any(|layer| SOCKET_PROVIDERS.contains(&layer)) {
-            descriptors::raise_limit(|_| PROVIDER_DESCRIPTORS);
-        }
-        let mut endpoint = Endpoint::open(provider_info)?;
+    fn start(config: Config, directory: Arc<dyn Directory>) -> Result<Self, String> {
+        let mut endpoint = open_endpoint(&config)?;
+        let offer = endpoint.provider();
+        log::info!("libfabric: provider {offer}");
+        let provider = offer.provider.clone();
         let secret = random().map_err(|error| error.to_string())?;
         let liveness = Liveness::open(&config, &directory);
         let (tcp, address) = (&liveness.process_address(), &endpoint.address()?);
@@ -112,7 +112,9 @@ impl Ofi {
             process_address,
             directory,
             lookups: Lookups::new().map_err(|error| format!("eventfd: {error}"))?,
-            unposted_receives: receives.collect::<Result<_, _>>()?,
+            unposted_receives: receives
+                .collect::<Result<_, _>>()
+                .map_err(|cause| open::explain(&offer, cause))?,
             endpoint,
             silent: std::io::pipe().map_err(|error| format!("pipe: {error}"))?,
             peers: HashMap::new(),
@@ -120,6 +122,7 @@ impl Ofi {
             backlog: HashSet::new(),
             posted: HashMap::new(),
             held: 0,
+            transfers: Transfers::default(),
             next_beat: Instant::now() + BEAT_INTERVAL,
             liveness,
             next_ping_poll: Instant::now(),
@@ -161,7 +164,7 @@ impl Ofi {
         let link = self.links.entry(peer).or_insert_with(|| PeerState::new(peer));
         link.route = Some(route);
         for queued in &link.queue {
-            SequenceHeader::set_secret(self.endpoint.bytes(&queued.slot), route.secret);
+            SequenceHeader::set_secret(self.endpoint.slots.bytes(&queued.slot), route.secret);
         }
         Ok(())
     }
@@ -174,24 +177,29 @@ impl Ofi {
         let len = size_of::<SequenceHeader>() + prefix.len() + payload.size();
         let slot = self.endpoint.take_slot(len)?;
         let (front, rest) =
-            self.endpoint.bytes(&slot)[..len].split_at_mut(size_of::<SequenceHeader>());
+            self.endpoint.slots.bytes(&slot)[..len].split_at_mut(size_of::<SequenceHeader>());
         front.copy_from_slice(bytemuck::bytes_of(&sequence_header));
         rest[..prefix.len()].copy_from_slice(prefix);
         payload.write_to(&mut rest[prefix.len()..]);
 
-        let capacity = self.endpoint.capacity(&slot);
+        let capacity = self.endpoint.slots.place(&slot).capacity;
         self.held += capacity;
         let link = self.link(peer);
         link.held += capacity;
         link.sent = link.sent.wrapping_add(1);
         link.queue.push_back(Queued { slot, len, is_goodbye: prefix == GOODBYE });
-        if route.is_some() {
-            self.post_sends(peer);
-        } else if !std::mem::replace(&mut link.is_resolving, true) {
+        self.resolve(peer);
+        self.post_sends(peer);
+        Ok(())
+    }
+
+    /// Asks for the address of `peer`, unless that is known or asked for.
+    fn resolve(&mut self, peer: Peer) {
+        let link = self.link(peer);
+        if link.route.is_none() && !std::mem::replace(&mut link.is_resolving, true) {
             self.lookups.begin(&*self.directory, peer);
             self.take_addresses();
         }
-        Ok(())
     }
 
     /// True if the provider took any.
@@ -236,10 +244,10 @@ impl Ofi {
     }
 
     fn release(&mut self, peer: Peer, slot: Slot) {
-        let capacity = self.endpoint.capacity(&slot);
+        let capacity = self.endpoint.slots.place(&slot).capacity;
         self.held -= capacity;
         self.link(peer).held -= capacity;
-        self.endpoint.release(slot);
+        self.endpoint.slots.release(slot);
     }
 
     fn end(&mut self, peer: Peer) {
@@ -256,6 +264,7 @@ impl Ofi {
 
     #[cold]
     fn fail(&mut self, peer: Peer, cause: String) {
+        let cause = open::explain(&self.endpoint.provider(), cause);
         let link = self.link(peer);
         if !link.ended {
             let reason = match link.host.as_str() {
@@ -268,7 +277,7 @@ impl Ofi {
     }
 
     fn deliver(&mut self, slot: &Slot, len: usize, sink: &mut dyn Sink) {
-        let message = self.endpoint.bytes(slot).get(..len).unwrap_or_default();
+        let message = self.endpoint.slots.bytes(slot).get(..len).unwrap_or_default();
         let Some((sequence_header, frame)) = message.split_at_checked(size_of::<SequenceHeader>())
         else {
             return;
@@ -344,6 +353,8 @@ impl Ofi {
                 if let Err(cause) = outcome {
                     self.fail(peer, cause);
                 }
+            } else if let Some(ongoing) = self.transfers.take_posted(&slot) {
+                self.end_part(slot, ongoing, outcome.err());
             } else {
                 // A failed receive names no sender. If that is a peer, its send fails too.
                 self.deliver(&slot, outcome.unwrap_or(0), sink);
@@ -354,7 +365,7 @@ impl Ofi {
         for peer in self.backlog.iter().copied().collect::<Vec<_>>() {
             moved |= self.post_sends(peer);
         }
-        Ok(moved)
+        Ok(moved | self.post_all_transfers())
     }
 }
 
@@ -398,6 +409,14 @@ impl Network for Ofi {
         }
     }
 
+    fn remote_memory(&mut self, _: Option<Peer>) -> Option<&mut dyn RemoteMemory> {
+        if self.endpoint.limits.has_rma { Some(self) } else { None }
+    }
+
+    fn alerts(&self) -> Option<Arc<Alerts>> {
+        self.liveness.alerts()
+    }
+
     fn has_unsent(&self) -> bool {
         self.held > 0
     }
@@ -410,6 +429,7 @@ impl Network for Ofi {
         Some(if !self.endpoint.may_sleep() {
             Duration::ZERO
         } else if self.backlog.is_empty()
+            && !self.transfers.has_queued()
             && !self.lookups.is_waiting()
             && self.endpoint.descriptor().is_some()
         {

@@ -23,11 +23,11 @@ impl Directory for ProcessAddresses {
 
 /// A rank, and the peer that it has a link to, whose fabric is never polled.
 fn pair() -> Option<[Ofi; 2]> {
-    Library::get().inspect_err(|cause| eprintln!("skipped: {cause}")).ok()?;
+    library::Library::get(2).inspect_err(|cause| eprintln!("skipped: {cause}")).ok()?;
     let process_addresses = Arc::new(ProcessAddresses::default());
     let mut ranks = [0, 1].map(|rank| {
         let (kind, name, host) = (Kind::Ofi, ProcessName { job: 1, rank }, format!("node{rank}"));
-        let config = Config { kind, name, host, loopback_only: true, interface: None };
+        let config = Config { kind, name, job_size: 2, host, loopback_only: true, interface: None };
         let network = Ofi::open(config, process_addresses.clone()).unwrap();
         process_addresses.0.lock().unwrap().push(network.process_address());
         network

@@ -198,7 +198,8 @@ mod tests {
         let secret = random().unwrap();
         let mut listener = Listener::open(&theirs, name, secret, true).unwrap();
         let (port, host) = (listener.port().unwrap(), HostName::new(b"a"));
-        let process_address = ProcessAddress { secret, port, host, addresses: Vec::new() };
+        let process_address =
+            ProcessAddress { secret, port, alert_port: 0, host, addresses: Vec::new() };
         let mut connector =
             Connector::new(&ours, (me, &process_address), Peer(1), (name, &process_address));
         let (mut now, timeout) = (Instant::now(), Duration::from_secs(60));

@@ -1,5 +1,6 @@
 //! Packets over TCP: one connection for each pair of processes that talk.
 
+mod alerts;
 mod connector;
 mod exchange;
 mod handshake;
@@ -16,6 +17,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+pub use self::alerts::Alerts;
 use self::connector::Connector;
 use self::handshake::{HostName, Verdict};
 use self::listener::{Authenticated, Listener};
@@ -53,10 +55,11 @@ pub struct Tcp {
     process_address: ProcessAddress,
     directory: Arc<dyn Directory>,
     lookups: Lookups,
+    alerts: Option<Arc<Alerts>>,
     poller: Poller,
     listener: Listener,
     links: hashbrown::HashMap<Peer, Connection>,
-    /// The latest sender is likely the next, and reading its socket without epoll saves a system pending.
+    /// The latest sender is likely the next, and reading its socket without epoll saves a system call.
     latest_sender: Option<Peer>,
     /// Every link with unsent bytes, and perhaps some that have since written them.
     backlog: hashbrown::HashSet<Peer>,
@@ -85,14 +88,14 @@ impl Tcp {
             listen().map_err(|error| format!("cannot listen for TCP connections: {error}"))?;
         addresses.retain(|address| address.is_ipv4() || listener.takes_ipv6);
         log::debug!("tcp: listening on port {port} of loopback and {addresses:?}");
+        let host = HostName::new(config.host.as_bytes());
+        let mut process_address = ProcessAddress { secret, port, alert_port: 0, host, addresses };
+        let alerts = Alerts::open(config.name.job, &mut process_address, directory.clone())
+            .inspect_err(|error| log::debug!("tcp: no socket for alerts: {error}"));
         Ok(Self {
             name: config.name,
-            process_address: ProcessAddress {
-                secret,
-                port,
-                host: HostName::new(config.host.as_bytes()),
-                addresses,
-            },
+            process_address,
+            alerts: alerts.ok().map(Arc::new),
             directory,
             lookups,
             poller,
@@ -321,6 +324,10 @@ impl Network for Tcp {
             self.backlog.retain(|peer| self.links.get(peer).is_some_and(Connection::has_unsent));
         }
         self.errors.pop_front().map_or(Ok(moved), Err)
+    }
+
+    fn alerts(&self) -> Option<Arc<Alerts>> {
+        self.alerts.clone()
     }
 
     fn has_unsent(&self) -> bool {

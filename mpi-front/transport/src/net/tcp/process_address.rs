@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use super::handshake::{HostName, Secret};
 
-const TAG: &[u8] = b"tcp1";
+const TAG: &[u8] = b"tcp2";
 /// An encoded process address ends with its IP addresses, of this many bytes each.
 pub const ADDRESS_LEN: usize = 16;
 
@@ -12,6 +12,8 @@ pub const ADDRESS_LEN: usize = 16;
 pub struct ProcessAddress {
     pub secret: Secret,
     pub port: u16,
+    /// For UDP, or zero.
+    pub alert_port: u16,
     pub host: HostName,
     /// Outside addresses, best first. Loopback is implied.
     pub addresses: Vec<IpAddr>,
@@ -20,8 +22,9 @@ pub struct ProcessAddress {
 impl ProcessAddress {
     pub fn encode(&self) -> Vec<u8> {
         let host = self.host.trimmed();
+        let ports = [self.port, self.alert_port].map(u16::to_le_bytes);
         let mut bytes =
-            [TAG, &self.secret, &self.port.to_le_bytes(), &[host.len() as u8], host].concat();
+            [TAG, &self.secret, ports.as_flattened(), &[host.len() as u8], host].concat();
         bytes.extend(self.addresses.iter().flat_map(|address| match address {
             IpAddr::V4(address) => address.to_ipv6_mapped().octets(),
             IpAddr::V6(address) => address.octets(),
@@ -32,12 +35,14 @@ impl ProcessAddress {
     pub fn decode(bytes: &[u8]) -> Option<Self> {
         let (&secret, rest) = bytes.strip_prefix(TAG)?.split_first_chunk()?;
         let (&port, rest) = rest.split_first_chunk()?;
+        let (&alert_port, rest) = rest.split_first_chunk()?;
         let (&host_len, rest) = rest.split_first()?;
         let (host, rest) = rest.split_at_checked(host_len.into())?;
         let (addresses, []) = rest.as_chunks::<ADDRESS_LEN>() else { return None };
         Some(Self {
             secret,
             port: u16::from_le_bytes(port),
+            alert_port: u16::from_le_bytes(alert_port),
             host: HostName::new(host),
             addresses: addresses.iter().map(|&ip| Ipv6Addr::from(ip).to_canonical()).collect(),
         })
@@ -66,7 +71,13 @@ mod tests {
 
     fn process_address(host: &str, addresses: &[&str]) -> ProcessAddress {
         let addresses = addresses.iter().map(|text| text.parse().unwrap()).collect();
-        ProcessAddress { secret: [7; 16], port: 9, host: HostName::new(host.as_bytes()), addresses }
+        ProcessAddress {
+            secret: [7; 16],
+            port: 9,
+            alert_port: 10,
+            host: HostName::new(host.as_bytes()),
+            addresses,
+        }
     }
 
     fn routes(to: &ProcessAddress, from: &ProcessAddress) -> Vec<String> {
