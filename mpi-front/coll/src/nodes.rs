@@ -23,12 +23,38 @@ pub(crate) struct Nodes {
 #[derive(Debug)]
 enum Order {
     Consecutive,
-    RoundRobin { leaders: Vec<u32> },
-    Scattered { node_of: Vec<u16>, by_node: Vec<u32>, leaders: Vec<u32> },
+    /// On each node the ranks are `stride` apart. `by_phase` has the nodes, sorted by their leaders'
+    /// remainders.
+    RoundRobin {
+        leaders: Vec<u32>,
+        stride: u32,
+        by_phase: Vec<u32>,
+    },
+    Scattered {
+        node_of: Vec<u16>,
+        by_node: Vec<u32>,
+        leaders: Vec<u32>,
+    },
 }
 
 fn greatest_common_divisor(a: u32, b: u32) -> u32 {
     if b == 0 { a } else { greatest_common_divisor(b, a % b) }
+}
+
+fn round_robin(node_of: impl Iterator<Item = u32>) -> Option<Order> {
+    let (mut leaders, mut latest, mut stride) = (Vec::new(), Vec::new(), None);
+    for (node, rank) in node_of.zip(0..) {
+        if let Some(before) = latest.get_mut(node as usize) {
+            let gap = rank - std::mem::replace(before, rank);
+            (*stride.get_or_insert(gap) == gap).then_some(())?;
+        } else {
+            leaders.push(rank);
+            latest.push(rank);
+        }
+    }
+    let (stride, mut by_phase) = (stride?, Vec::from_iter(0..leaders.len() as u32));
+    by_phase.sort_by_key(|&node| leaders[node as usize] % stride);
+    Some(Order::RoundRobin { leaders, stride, by_phase })
 }
 
 impl Nodes {
@@ -49,8 +75,8 @@ impl Nodes {
         let (count, node_of) = (sizes.len() as u32, labels.map(|label| numbers[&label] as u32));
         let order = if runs == count {
             Order::Consecutive
-        } else if node_of.clone().zip(0..).all(|(node, rank)| node == rank % count) {
-            Order::RoundRobin { leaders: (0..count).collect() }
+        } else if let Some(order) = round_robin(node_of.clone()) {
+            order
         } else if count > 1 << u16::BITS {
             // Rather than a wider table, each rank counts as a node.
             let ranks = starts[sizes.len()];
@@ -100,7 +126,9 @@ impl Nodes {
         let Range { start, end } = self.span(node);
         match &self.order {
             Order::Consecutive => Members::from(start),
-            Order::RoundRobin { .. } => Members::Strided { first: node, stride: self.count() },
+            Order::RoundRobin { leaders, stride, .. } => {
+                Members::Strided { first: leaders[node as usize], stride: *stride }
+            }
             Order::Scattered { by_node, .. } => {
                 Members::Listed(&by_node[start as usize..end as usize])
             }
@@ -111,7 +139,7 @@ impl Nodes {
     pub fn leaders(&self) -> &[u32] {
         match &self.order {
             Order::Consecutive => &self.starts[..self.starts.len() - 1],
-            Order::RoundRobin { leaders } | Order::Scattered { leaders, .. } => leaders,
+            Order::RoundRobin { leaders, .. } | Order::Scattered { leaders, .. } => leaders,
         }
     }
 
@@ -122,7 +150,12 @@ impl Nodes {
                 let node = self.starts.partition_point(|&start| start <= rank) - 1;
                 (node as u32, rank - self.starts[node])
             }
-            Order::RoundRobin { .. } => (rank % self.count(), rank / self.count()),
+            Order::RoundRobin { leaders, stride, by_phase } => {
+                let place = |rank: u32| (rank % stride, rank);
+                let is_no_later = |&node: &u32| place(leaders[node as usize]) <= place(rank);
+                let node = by_phase[by_phase.partition_point(is_no_later) - 1];
+                (node, (rank - leaders[node as usize]) / stride)
+            }
             Order::Scattered { node_of, by_node, .. } => {
                 let node = node_of[rank as usize].into();
                 let Range { start, end } = self.span(node);
@@ -186,4 +219,15 @@ fn scattered_ranks_are_found() {
     let placement = Placement::new(Arc::new(nodes), 5);
     assert_eq!((placement.node, placement.local_rank), (0, 3));
     assert_eq!((placement.local_subtree(5), placement.subtree), (2..4, 4..6));
+}
+
+#[test]
+fn round_robin_may_go_on_with_other_nodes() {
+    let labels = [4, 5, 6, 4, 5, 6, 7, 5, 8, 7, 9];
+    let nodes = Nodes::several(labels.into_iter()).unwrap();
+    assert!(matches!(nodes.order, Order::RoundRobin { stride: 3, .. }));
+    for (rank, label) in (0..).zip(labels) {
+        let (node, local_rank) = nodes.locate(rank);
+        assert_eq!((node + 4, nodes.members(node).get(local_rank)), (label, rank));
+    }
 }
