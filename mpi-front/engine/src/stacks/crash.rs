@@ -1,7 +1,7 @@
 //! Reports the stack of a thread that crashes, and then lets the signal end the process.
 //!
-//! Any step may crash again, or wait for a lock that will never be free. So a timer repeats the
-//! signal, and whenever the handler is entered anew it gives up its step for the next [`Stage`].
+//! Any step may crash again, or wait for a lock that will never be free. So a timer sends more
+//! signals, and whenever the handler is entered anew it gives up its step for the next [`Stage`].
 
 use std::ffi::{c_int, c_void};
 use std::io::{Cursor, Write};
@@ -15,7 +15,7 @@ use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV};
 use super::signals::{self, Handler};
 use super::symbols::{self, Objects};
 use super::trace::{MOST_FRAMES, Trace};
-use crate::os::FAULT_SIGNALS;
+use crate::os::{self, FAULT_SIGNALS};
 use crate::{process, valgrind};
 
 const SIGNALS: [(c_int, &str); 5] = [
@@ -149,12 +149,14 @@ fn begin(signal: c_int, address: Option<usize>, context: Option<&mut libc::ucont
     for signal in FAULT_SIGNALS.into_iter().chain([signal]) {
         signals::handle(signal, Some(on_signal));
     }
-    if !signals::start_timer(signal, TIMEOUT_SECONDS) {
+    // Starting a thread blocks all signals but those of faults.
+    if !signals::start_timer(SIGSEGV, TIMEOUT_SECONDS) {
         return;
     }
     allow_interruption();
     let address = address.filter(|_| [SIGSEGV, SIGBUS].contains(&signal));
     ADDRESS.store(address.unwrap_or(usize::MAX), SeqCst);
+    context.as_deref().inspect(|context| TRACE.note_top(context));
     match address.zip(context).is_some_and(|(at, context)| TRACE.record_bad_call(context, at)) {
         true => IS_BAD_CALL.store(true, SeqCst),
         false => TRACE.record(),
@@ -178,7 +180,7 @@ fn give_up_stage() -> ! {
     let signal = SIGNAL.load(SeqCst);
     signals::handle(signal, None);
     signals::send(signals::this_thread(), signal);
-    crate::os::exit_now(128 + signal)
+    os::exit_now(128 + signal)
 }
 
 fn have_reported() {
@@ -187,11 +189,16 @@ fn have_reported() {
     let (start, one) = (Instant::now(), 1u64.to_ne_bytes());
     // SAFETY: the call only reads the bytes, and fails for -1.
     let is_woken = unsafe { libc::write(REPORTER.load(SeqCst), one.as_ptr().cast(), 8) } > 0;
+    let nap = || std::thread::sleep(Duration::from_millis(1));
+    while is_woken && IS_WANTED.load(SeqCst) && start.elapsed() < HELPER_TIMEOUT {
+        nap();
+    }
+    // This thread may be on a signal stack of the program's, too small to read debug information on.
+    if IS_WANTED.load(SeqCst) && os::spawn_thread("muster-crash", report_crash).is_err() {
+        return print_addresses();
+    }
     while !IS_REPORTED.load(SeqCst) {
-        if (!is_woken || start.elapsed() > HELPER_TIMEOUT) && IS_WANTED.swap(false, SeqCst) {
-            report();
-        }
-        std::thread::sleep(Duration::from_millis(1));
+        nap();
     }
 }
 

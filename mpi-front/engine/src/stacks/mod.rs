@@ -1,7 +1,7 @@
 //! The stacks in the reports of a crash and of a timeout.
 //!
 //! A signal handler only records addresses. Naming them needs the allocator and the loader, whose
-//! locks the interrupted thread may hold, so the helper thread does that.
+//! locks the interrupted thread may hold, so the helper thread does that, or else a new one.
 
 mod crash;
 mod signals;

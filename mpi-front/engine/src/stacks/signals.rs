@@ -9,8 +9,8 @@ pub(super) type Handler = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void
 
 pub(super) const FLAGS: c_int = libc::SA_SIGINFO | libc::SA_ONSTACK;
 
-/// Enough to read debug information on. Only the pages that are used take memory.
-const STACK_BYTES: usize = 512 << 10;
+/// Enough for several handlers, one within another. Only the pages that are used take memory.
+const STACK_BYTES: usize = 256 << 10;
 /// A whole number of pages on every processor.
 const GUARD_BYTES: usize = 64 << 10;
 

@@ -77,11 +77,24 @@ impl Trace {
         true
     }
 
+    /// Prepares for [`is_at_top`](Self::is_at_top). Not every unwinder knows this stack pointer.
+    #[allow(unused, reason = "some processors have no arm")]
+    pub(super) fn note_top(&self, context: &libc::ucontext_t) {
+        let registers = &context.uc_mcontext;
+        let top = cfg_select! {
+            target_arch = "x86_64" => { registers.gregs[libc::REG_RSP as usize] }
+            target_arch = "x86" => { registers.gregs[libc::REG_ESP as usize] }
+            target_arch = "aarch64" => { registers.sp }
+            _ => { usize::MAX }
+        };
+        self.bounds[0].store(top as usize, Relaxed);
+    }
+
     fn push(&self, address: usize, stack_pointer: usize) -> c_int {
-        if let Some(bound) = self.bounds.iter().find(|bound| bound.load(Relaxed) == 0) {
-            bound.store(stack_pointer, Relaxed);
-        }
         let len = self.len.load(Relaxed);
+        if len > 0 {
+            _ = self.bounds[1].compare_exchange(0, stack_pointer, Relaxed, Relaxed);
+        }
         match (self.frames[..len].last(), self.frames.get(len)) {
             (Some((last, times)), _) if last.load(Relaxed) == address => {
                 times.fetch_add(1, Relaxed);

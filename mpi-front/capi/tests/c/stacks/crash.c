@@ -86,8 +86,13 @@ int main(int argc, char **argv)
         MPI_Recv(closed, 1, MPI_INT, 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     }
     OK(MPI_Finalize());
-    if (strcmp(how, "finalized") == 0)
+    if (strcmp(how, "finalized") == 0) {
+        /* With no helper thread left, and a signal stack too small for the report. */
+        char *guard = mmap(NULL, 96 << 10, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        mprotect(guard + (64 << 10), 32 << 10, PROT_READ | PROT_WRITE);
+        sigaltstack(&(stack_t){.ss_sp = guard + (64 << 10), .ss_size = 32 << 10}, NULL);
         solve();
+    }
     if (strcmp(how, "outlived") == 0) {
         /* This thread returns once the other's report has begun, which takes over every fault. */
         struct sigaction action = {.sa_handler = SIG_IGN};
