@@ -27,7 +27,7 @@ const SIGNALS: [(c_int, &str); 5] = [
 ];
 
 /// How long names and lines may take. Debug information can be gigabytes, on a busy file server.
-const TIMEOUT_SECONDS: u8 = 5;
+const TIMEOUT_SECONDS: u8 = 10;
 /// How long the helper has to begin. It may be waiting for the lock of a thread that crashed in MPI.
 const HELPER_TIMEOUT: Duration = Duration::from_millis(500);
 
