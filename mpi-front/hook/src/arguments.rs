@@ -51,6 +51,19 @@ impl Block<'_> {
     }
 }
 
+/// One side of a point-to-point call.
+#[derive(Clone, Copy)]
+pub struct Message<'a> {
+    /// Its communicator.
+    pub comm: &'a Comm,
+    /// A rank that this has, or `None` for any.
+    pub peer: Option<u32>,
+    /// `None` stands for any tag.
+    pub tag: Option<i32>,
+    /// Outwards, the [`first_bytes`](Arguments::first_bytes). Inwards, 0.
+    pub bytes: u64,
+}
+
 /// A reduction operation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Operation {
@@ -134,6 +147,23 @@ pub trait Arguments {
 
     /// `None` also stands for any tag.
     fn tag(&self, side: Side) -> Option<i32>;
+
+    /// Several arguments at once, which a binding can decode sooner than one by one.
+    fn message(&self, side: Side) -> Option<Message<'_>> {
+        let comm = self.comm()?;
+        let peer = match self.peer(side)? {
+            Rank::Is(rank) if rank < comm.target_count() => Some(rank),
+            Rank::Any => None,
+            _ => return None,
+        };
+        let bytes = if side == Side::Out { self.first_bytes(side)? } else { 0 };
+        Some(Message { comm, peer, tag: self.tag(side), bytes })
+    }
+
+    /// The packed size of a buffer that is one block, or of one of its partitions.
+    fn first_bytes(&self, side: Side) -> Option<u64> {
+        Some(self.block(side, 0)?.bytes())
+    }
 
     /// The root of a collective.
     fn root(&self) -> Option<Rank>;

@@ -12,7 +12,9 @@ mod site;
 
 use std::sync::OnceLock;
 
-pub use arguments::{Arguments, Block, Handle, Integer, Key, Operation, Passing, Rank, Side};
+pub use arguments::{
+    Arguments, Block, Handle, Integer, Key, Message, Operation, Passing, Rank, Side,
+};
 pub use call::{Binding, Call, dispatch};
 pub use function::{Form, Function, Kind};
 pub use site::{Caller, Site, Source, peek};

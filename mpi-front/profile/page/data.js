@@ -4,7 +4,8 @@
  * @typedef {{computing: number, waiting: number, transfer: number}} Split
  * @typedef {{split: Split, rank: number, host: string, cpus: string, transport: string,
  *   start: number, end: number}} Rank
- * @typedef {{call: string, place: string, file: ?string, line: ?number, function: ?string,
+ * @typedef {{call: string, place: string, address: ?string,
+ *   file: ?string, line: ?number, function: ?string,
  *   calls: number, bytes: number, waiting: number, transfer: number, ranks: number,
  *   longest_rank: number, longest: number}} Site
  * @typedef {{text: string, kind: string, site: number, time: number}} Cause

@@ -55,12 +55,12 @@ function summarize() {
     return element("li", "", button);
   });
   fill("causes", ...causes);
+  fill("warnings", ...figures.notes.map((note) => element("p", "", `${note}.`)));
 }
 
 function explain() {
   const { shortest, bin_seconds: bin } = data.timeline;
   const notes = [
-    ...figures.notes,
     "A call waits until the last rank that it needs has entered the matching call. Polls that find nothing also wait",
     shortest > 0
       ? `The timeline is thinned out: calls under ${seconds(shortest)} may be averaged over ${seconds(bin)}. All other figures count every call`

@@ -27,9 +27,9 @@ const ofAll = (time) => percent(time, total);
 
 /** @param {Site} site */
 function whereabouts(site) {
-  const caller = site.line && site.function ? element("span", "quiet", ` ${site.function}`) : "";
-  const place = element("span", "", site.place, caller);
-  place.title = site.file ?? "";
+  const detail = site.line ? site.function : site.function && site.address?.replace(/.*\+/, "+");
+  const place = element("span", "", site.place, element("span", "quiet", ` ${detail ?? ""}`));
+  place.title = site.file ?? site.address ?? "";
   return place;
 }
 

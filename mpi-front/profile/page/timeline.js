@@ -126,7 +126,8 @@ export function drawTimeline() {
   const precision = Math.min(Math.ceil(Math.log10(view.time.end / lengthOf(view.time))) + 3, 15);
   for (const time of ticks(view.time.start, view.time.end, plotWidth() / 110)) {
     pen.fillRect(Math.round(xOf(time)), 4, 1, MARGIN.top - 4);
-    pen.fillText(seconds(time, precision), xOf(time) + 4, 9);
+    const [text, left] = [seconds(time, precision), xOf(time) + 4];
+    if (left + pen.measureText(text).width < timeline.clientWidth) pen.fillText(text, left, 9);
   }
   pen.textAlign = "right";
   for (const rank of ticks(view.rows.start - 0.5, view.rows.end - 0.5, PLOT_HEIGHT / 16, 1)) {
@@ -249,6 +250,9 @@ timeline.addEventListener("keydown", (event) => {
   KEYS[event.key]();
 });
 timeline.addEventListener("wheel", (event) => {
+  // With nothing left to zoom out of, the page scrolls.
+  const isWhole = lengthOf(view.time) >= wholeJob().time.end;
+  if (isWhole && event.deltaY > 0 && !event.shiftKey) return;
   event.preventDefault();
   // With Shift, some browsers turn the wheel sideways.
   const factor = 1.003 ** (event.shiftKey ? event.deltaY || event.deltaX : event.deltaY);

@@ -1,9 +1,9 @@
 //! Surrounds each call, and tells the recorder what it starts and completes.
 
 use muster_engine::{self as engine, Comm, Status};
-use muster_hook::{Call, Form, Integer, Key, Kind, Rank, Side, Tool};
+use muster_hook::{Call, Form, Integer, Key, Kind, Message, Rank, Side, Tool};
 
-use crate::recorder::{Exit, Lane, Operation, Recorder, Role, Stream, Tree, mix};
+use crate::recorder::{Epoch, Exit, Lane, Operation, Recorder, Role, Stream, Tree, mix};
 use crate::state::Profiler;
 use crate::trace::Log;
 
@@ -76,19 +76,45 @@ pub fn open_world(recorder: &mut Recorder) {
     recorder.collectives.open_like(FINALIZE, world);
 }
 
-/// Gives the series that the call ends.
+/// Gives the series that the call ends. The commonest calls are spelt out here, and inlined.
 #[inline(always)]
 fn before(recorder: &mut Recorder, lane: Lane, call: &Call<'_>) -> Option<u64> {
     match call.function().kind {
-        Kind::Other => {}
+        _ if call.function().form == Form::Persistent => {}
+        Kind::Other | Kind::Test => {}
+        kind if kind.is_send() => recorder.begin(lane, &send(call)?),
+        Kind::Recv => {
+            let operation = receive(recorder, call)?;
+            recorder.begin(lane, &operation);
+        }
         Kind::Wait | Kind::Waitsome => {
             call.requests(&mut |Key(it)| recorder.await_request(lane, it))
         }
+        kind if kind.is_collective() && !has_blocks(kind) => {
+            let operation = collective(recorder, call)?;
+            recorder.begin(lane, &operation);
+        }
+        _ => return before_other(recorder, lane, call),
+    }
+    None
+}
+
+#[inline(never)]
+fn before_other(recorder: &mut Recorder, lane: Lane, call: &Call<'_>) -> Option<u64> {
+    match call.function().kind {
         Kind::Start => call.requests(&mut |Key(it)| recorder.start(lane, it)),
         Kind::RequestFree => call.requests(&mut |Key(it)| recorder.free(it)),
-        Kind::Probe | Kind::Mprobe => recorder.await_message(lane, &receive(call)?),
-        Kind::CommFree => return Some(series_of(call.comm()?)),
-        _ if call.function().form == Form::Persistent => {}
+        Kind::Probe | Kind::Mprobe => {
+            let operation = receive(recorder, call)?;
+            recorder.await_message(lane, &operation);
+        }
+        Kind::CommFree => {
+            recorder.groups.remove(&call.comm()?.context().id());
+            return Some(series_of(call.comm()?));
+        }
+        Kind::Post | Kind::WinStart | Kind::Complete | Kind::WinWait | Kind::WinTest => {
+            epoch(recorder, lane, call);
+        }
         kind => {
             operations(recorder, call, |recorder, operation| recorder.begin(lane, &operation));
             if kind == Kind::WinFree {
@@ -102,18 +128,13 @@ fn before(recorder: &mut Recorder, lane: Lane, call: &Call<'_>) -> Option<u64> {
 #[inline(always)]
 fn after(recorder: &mut Recorder, lane: Lane, call: &Call<'_>, has_succeeded: bool) -> Exit {
     let (kind, form) = (call.function().kind, call.function().form);
-    let request = || call.request().map(|Key(request)| request);
     match (kind, form) {
-        (_, Form::Nonblocking) => recorder.defer(lane, request()),
-        (_, Form::Persistent) => {
-            let mut all = Vec::new();
-            if let Some(request) = request() {
-                operations(recorder, call, |_, operation| all.push(operation));
-                recorder.prepare(lane, request, all);
-            }
-        }
+        (_, Form::Nonblocking) => recorder.defer(lane, call.request().map(|Key(it)| it)),
+        (_, Form::Persistent) => prepare(recorder, lane, call),
         (Kind::Recv | Kind::Sendrecv | Kind::Mrecv, _) => {
-            call.status().iter().for_each(|status| recorder.conclude(lane, status));
+            if let Some(status) = &call.status() {
+                recorder.conclude(lane, status);
+            }
         }
         (Kind::Wait | Kind::Waitsome | Kind::Test, _) => {
             let mut has_found = false;
@@ -127,12 +148,9 @@ fn after(recorder: &mut Recorder, lane: Lane, call: &Call<'_>, has_succeeded: bo
         }
         (Kind::Probe | Kind::Mprobe, _) => {
             recorder.clear_partners(lane);
-            match call.status().and_then(|status| found(call.comm()?, &status)) {
-                Some(message) if kind == Kind::Probe => recorder.await_message(lane, &message),
-                Some(message) => recorder.begin(lane, &message),
-                None => {}
-            }
-            return poll(call.integer(Integer::Flag) != Some(0));
+            let Some(status) = &call.status() else { return poll(!has_succeeded) };
+            probed(recorder, lane, call, status);
+            return Exit::FoundSomething;
         }
         (Kind::GetStatus | Kind::WinTest, _) => {
             return poll(call.integer(Integer::Flag) != Some(0));
@@ -146,12 +164,44 @@ fn after(recorder: &mut Recorder, lane: Lane, call: &Call<'_>, has_succeeded: bo
     Exit::Returned
 }
 
+#[cold]
+fn prepare(recorder: &mut Recorder, lane: Lane, call: &Call<'_>) {
+    if let Some(Key(request)) = call.request() {
+        let mut all = Vec::new();
+        operations(recorder, call, |_, operation| all.push(operation));
+        recorder.prepare(lane, request, all);
+    }
+}
+
+#[inline(never)]
+fn probed(recorder: &mut Recorder, lane: Lane, call: &Call<'_>, status: &Status) {
+    if let Some(comm) = call.comm().filter(|comm| status.source < comm.target_count()) {
+        let message = incoming(comm, status.source, status.tag);
+        match call.function().kind {
+            Kind::Probe => recorder.await_message(lane, &message),
+            _ => recorder.begin(lane, &message),
+        }
+    }
+}
+
+fn epoch(recorder: &mut Recorder, lane: Lane, call: &Call<'_>) -> Option<()> {
+    let (series, kind) = (series_of(call.window()?.comm()), call.function().kind);
+    let is_access = matches!(kind, Kind::WinStart | Kind::Complete);
+    let epoch = if is_access { Epoch::Access(series) } else { Epoch::Exposure(series) };
+    match kind {
+        Kind::Post | Kind::WinStart => {
+            recorder.open_epoch(lane, epoch, call.group()?.peers().map(|it| it.0))
+        }
+        _ => recorder.close_epoch(lane, epoch),
+    }
+    Some(())
+}
+
 fn poll(has_found: bool) -> Exit {
     if has_found { Exit::FoundSomething } else { Exit::FoundNothing }
 }
 
 /// Gives `each` the operations that the call starts or prepares. Invalid arguments start none.
-#[inline(always)]
 fn operations(
     recorder: &mut Recorder,
     call: &Call<'_>,
@@ -161,18 +211,32 @@ fn operations(
         |series| Operation::Collective { series, role: Role::Synchronizing, bytes: 0 };
     let operation = match call.function().kind {
         kind if kind.is_send() => send(call)?,
-        Kind::Recv => receive(call)?,
+        Kind::Recv => receive(recorder, call)?,
         Kind::Sendrecv => {
             send(call).into_iter().for_each(|send| each(recorder, send));
-            receive(call)?
+            receive(recorder, call)?
         }
-        Kind::Psend => match send(call)? {
-            Operation::Send { stream, bytes } => Operation::Put { to: stream.peer, bytes },
-            _ => return None,
-        },
-        kind if kind.is_collective() => return collective(recorder, call, each),
+        Kind::Psend => {
+            let Message { comm, peer, .. } = call.message(Side::Out)?;
+            Operation::Put { to: comm.target(peer?).0.0, bytes: call.bytes(Side::Out) }
+        }
+        kind if kind.is_collective() => {
+            blocks(call, &mut |block| each(recorder, block));
+            match (kind, collective(recorder, call)?) {
+                (
+                    Kind::NeighborAllgather | Kind::NeighborAlltoall,
+                    Operation::Collective { series, bytes, .. },
+                ) => {
+                    let (comm, arrivals) = (call.comm()?, call.neighbors()?.arrivals());
+                    let sources = arrivals.map(|(_, rank)| comm.target(rank).0.0).collect();
+                    Operation::Neighborhood { series, sources, bytes }
+                }
+                (_, operation) => operation,
+            }
+        }
         kind if kind.is_access() => {
-            let peer = call.window()?.group().peer(rank(call.peer(Side::Out))?).0;
+            let group = call.window()?.group();
+            let peer = group.peer(rank(call.peer(Side::Out), group.size())?).0;
             match kind {
                 Kind::Get => Operation::Get { from: peer, bytes: call.bytes(Side::In) },
                 _ => Operation::Put { to: peer, bytes: call.bytes(Side::Out) },
@@ -187,43 +251,40 @@ fn operations(
     Some(())
 }
 
-#[inline(always)]
-fn rank(rank: Option<Rank>) -> Option<u32> {
+/// One of `size` ranks.
+fn rank(rank: Option<Rank>, size: u32) -> Option<u32> {
     match rank? {
-        Rank::Is(rank) => Some(rank),
+        Rank::Is(rank) if rank < size => Some(rank),
         _ => None,
     }
 }
 
 #[inline(always)]
 fn send(call: &Call<'_>) -> Option<Operation> {
-    let (peer, context) = call.comm()?.target(rank(call.peer(Side::Out))?);
-    let stream = Stream { peer: peer.0, context, tag: call.tag(Side::Out)?, is_outgoing: true };
-    Some(Operation::Send { stream, bytes: call.block(Side::Out, 0)?.bytes() })
+    let Message { comm, peer, tag, bytes } = call.message(Side::Out)?;
+    let (peer, context) = comm.target(peer?);
+    Some(Operation::Send {
+        stream: Stream { peer: peer.0, context, tag: tag?, is_outgoing: true },
+        bytes,
+    })
 }
 
 #[inline(always)]
-fn receive(call: &Call<'_>) -> Option<Operation> {
-    let comm = call.comm()?;
-    match (call.peer(Side::In)?, call.tag(Side::In)) {
-        (Rank::Is(source), Some(tag)) => Some(incoming(comm, source, tag)),
-        (Rank::Is(_) | Rank::Any, _) => {
-            let group = comm.remote_group().unwrap_or(comm.group()).clone();
-            Some(Operation::AnyReceive { context: comm.context().id(), group })
-        }
-        _ => None,
+fn receive(recorder: &mut Recorder, call: &Call<'_>) -> Option<Operation> {
+    let Message { comm, peer, tag, .. } = call.message(Side::In)?;
+    if let Some((source, tag)) = peer.zip(tag) {
+        return Some(incoming(comm, source, tag));
     }
+    let (context, senders) =
+        (comm.context().id(), || comm.remote_group().unwrap_or(comm.group()).clone());
+    recorder.groups.entry(context).or_insert_with(senders);
+    Some(Operation::AnyReceive { context })
 }
 
 #[inline(always)]
 fn incoming(comm: &Comm, source: u32, tag: i32) -> Operation {
     let (peer, context) = (comm.target(source).0.0, comm.context().id());
     Operation::Receive(Stream { peer, context, tag, is_outgoing: false })
-}
-
-/// The message that a probe has found.
-fn found(comm: &Comm, status: &Status) -> Option<Operation> {
-    (status.source < comm.target_count()).then(|| incoming(comm, status.source, status.tag))
 }
 
 /// What all ranks of a communicator call its collectives: its rank 0, and that one's context.
@@ -251,46 +312,37 @@ fn series(recorder: &mut Recorder, comm: &Comm) -> u64 {
 }
 
 #[inline(always)]
-fn collective(
-    recorder: &mut Recorder,
-    call: &Call<'_>,
-    mut each: impl FnMut(&mut Recorder, Operation),
-) -> Option<()> {
+fn collective(recorder: &mut Recorder, call: &Call<'_>) -> Option<Operation> {
     let (comm, kind) = (call.comm()?, call.function().kind);
-    let series = series(recorder, comm);
-    let is_root = || rank(call.root()) == Some(comm.rank());
     let role = match kind {
-        Kind::Bcast | Kind::Scatter if is_root() => Role::Source,
+        Kind::Bcast | Kind::Scatter if call.root() == Some(Rank::Is(comm.rank())) => Role::Source,
         Kind::Bcast | Kind::Scatter => Role::Sink,
         Kind::Gather | Kind::Reduce | Kind::Scan | Kind::Exscan => Role::Other,
         _ => Role::Synchronizing,
     };
     let bytes = match kind {
         Kind::Barrier => 0,
-        _ => Some(call.bytes(Side::Out))
-            .filter(|&bytes| bytes > 0)
-            .unwrap_or_else(|| call.bytes(Side::In)),
+        Kind::Bcast | Kind::Reduce | Kind::Allreduce | Kind::Scan | Kind::Exscan => {
+            call.first_bytes(Side::Out).or_else(|| call.first_bytes(Side::In)).unwrap_or(0)
+        }
+        _ => {
+            Some(call.bytes(Side::Out)).filter(|&it| it > 0).unwrap_or_else(|| call.bytes(Side::In))
+        }
     };
-    if let Kind::NeighborAllgather | Kind::NeighborAlltoall = kind {
-        let sources = call.neighbors()?.arrivals().map(|(_, rank)| comm.target(rank).0.0).collect();
-        each(recorder, Operation::Neighborhood { series, sources, bytes });
-    } else {
-        each(recorder, Operation::Collective { series, role, bytes });
-    }
-    if let Kind::Gather
-    | Kind::Scatter
-    | Kind::Alltoall
-    | Kind::NeighborAllgather
-    | Kind::NeighborAlltoall = kind
-    {
-        blocks(call, comm, &mut |block| each(recorder, block));
-    }
-    Some(())
+    Some(Operation::Collective { series: series(recorder, comm), role, bytes })
 }
 
-/// The blocks of a collective that are each meant for one other rank.
-fn blocks(call: &Call<'_>, comm: &Comm, each: &mut dyn FnMut(Operation)) -> Option<()> {
+/// Whether a collective has blocks that are each meant for one rank.
+#[inline(always)]
+fn has_blocks(kind: Kind) -> bool {
+    use Kind::{Alltoall, Gather, NeighborAllgather, NeighborAlltoall, Scatter};
+    matches!(kind, Gather | Scatter | Alltoall | NeighborAllgather | NeighborAlltoall)
+}
+
+/// Gives `each` those that leave this rank.
+fn blocks(call: &Call<'_>, each: &mut dyn FnMut(Operation)) -> Option<()> {
     let kind = call.function().kind;
+    let (comm, me) = (call.comm().filter(|_| has_blocks(kind))?, engine::me());
     let side =
         if kind == Kind::Alltoall && call.is_in_place(Side::Out) { Side::In } else { Side::Out };
     let size = |index| call.block(side, index).map_or(0, |block| block.bytes());
@@ -298,12 +350,12 @@ fn blocks(call: &Call<'_>, comm: &Comm, each: &mut dyn FnMut(Operation)) -> Opti
     let (first, is_varying) = (size(0), call.is_varying(side));
     let mut block = |(index, rank)| {
         let (to, bytes) = (comm.target(rank).0, if is_varying { size(index) } else { first });
-        if bytes > 0 && to != engine::me() {
+        if bytes > 0 && to != me {
             each(Operation::Block { to: to.0, bytes });
         }
     };
     match kind {
-        Kind::Gather => block((0, rank(call.root())?)),
+        Kind::Gather => block((0, rank(call.root(), comm.target_count())?)),
         Kind::Scatter | Kind::Alltoall => (0..count).map(|rank| (rank, rank)).for_each(block),
         _ => call.neighbors()?.departures().for_each(block),
     }

@@ -17,6 +17,12 @@ pub fn local_time() -> i64 {
     now.tv_sec * 1_000_000_000 + now.tv_nsec
 }
 
+/// How long the process's first thread has spent in run queues, if the kernel counts that.
+pub fn time_without_core() -> Nanos {
+    let counts = std::fs::read_to_string("/proc/self/schedstat").unwrap_or_default();
+    counts.split(' ').nth(1).and_then(|time| time.parse().ok()).unwrap_or(0)
+}
+
 /// What calls read.
 #[derive(Clone, Copy)]
 pub struct Counter {
@@ -55,7 +61,7 @@ impl Counter {
 pub struct Clock {
     counter: Counter,
     anchor: (i64, i64),
-    /// Nanoseconds a tick, times 2^32.
+    /// Nanoseconds a tick, times 2^56, so that a product's high word is the time.
     rate: i64,
     /// The job's time less the local time.
     offset: i64,
@@ -64,7 +70,7 @@ pub struct Clock {
 
 impl Clock {
     pub fn new(counter: Counter) -> Self {
-        Self { counter, anchor: counter.pair(), rate: 1 << 32, offset: 0, latest: 0 }
+        Self { counter, anchor: counter.pair(), rate: 1 << 56, offset: 0, latest: 0 }
     }
 
     /// Measures the counter's rate since the last call.
@@ -74,14 +80,14 @@ impl Clock {
             now = self.counter.pair();
         }
         let (ticks, nanos) = (now.0 - self.anchor.0, now.1 - self.anchor.1);
-        self.rate = ((i128::from(nanos) << 32) / i128::from(ticks.max(1))) as i64;
+        self.rate = ((i128::from(nanos) << 56) / i128::from(ticks.max(1))) as i64;
         (self.anchor, self.offset) = (now, offset);
     }
 
     /// It never goes back, whatever [`calibrate`](Self::calibrate) has found.
     #[inline(always)]
     pub fn time(&mut self, ticks: i64) -> Nanos {
-        let passed = (i128::from(ticks - self.anchor.0) * i128::from(self.rate)) >> 32;
+        let passed = (i128::from((ticks - self.anchor.0) << 8) * i128::from(self.rate)) >> 64;
         let time = self.anchor.1 + passed as i64 + self.offset;
         self.latest = time.max(self.latest.cast_signed()).cast_unsigned();
         self.latest

@@ -35,7 +35,8 @@ pub struct Run {
     pub host: String,
     pub cpus: String,
     pub transport: String,
-    pub is_oversubscribed: bool,
+    /// How long its first thread was ready to run, but had no core.
+    pub without_core: Nanos,
     pub start: Nanos,
     pub end: Nanos,
     /// The most by which this rank's clock may have differed from rank 0's.
@@ -46,8 +47,10 @@ pub struct Run {
 #[derive(BorshSerialize, BorshDeserialize, Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct CallSite {
     pub call: String,
-    /// For people, such as `solver.c:12`. Empty if nothing is known.
+    /// For people: `solver.c:12`, or else the function, or else the address.
     pub place: String,
+    /// Such as `solver+0x11c4`, if there is no line.
+    pub address: Option<String>,
     pub file: Option<String>,
     pub line: Option<u32>,
     pub function: Option<String>,

@@ -1,48 +1,61 @@
 //! Numbers the pairs of a place in the program and the function that it calls.
 
+use hashbrown::HashMap;
 use muster_hook::{Function, Site, Source};
-use smallvec::SmallVec;
 
 use crate::record::CallSite;
 
 /// Longer names are cut, which bounds the page.
 const LONGEST_NAME: usize = 240;
 
+type Numbered = (&'static Function, u32);
+
 #[derive(Default)]
 pub struct Sites {
-    /// By the site's index. A line of Python may call several functions.
-    numbers: Vec<SmallVec<[(&'static Function, u32); 1]>>,
+    /// By the site's index, the function that it has called last.
+    recent: Vec<Option<Numbered>>,
+    /// A line of Python may call several functions.
+    numbers: HashMap<(u32, &'static str), u32>,
     pub list: Vec<(Site, &'static Function)>,
 }
 
 impl Sites {
     #[inline(always)]
     pub fn number(&mut self, site: Site, function: &'static Function) -> u32 {
-        let known = self.numbers.get(site.index() as usize).into_iter().flatten();
-        match known.into_iter().find(|(known, _)| std::ptr::eq(*known, function)) {
-            Some(&(_, number)) => number,
-            None => self.add(site, function),
+        match self.recent.get(site.index() as usize) {
+            Some(&Some((recent, number))) if std::ptr::eq(recent, function) => number,
+            _ => self.search(site, function),
         }
     }
 
     #[cold]
-    fn add(&mut self, site: Site, function: &'static Function) -> u32 {
-        let (index, number) = (site.index() as usize, self.list.len() as u32);
-        self.numbers.resize(self.numbers.len().max(index + 1), SmallVec::new());
-        self.numbers[index].push((function, number));
-        self.list.push((site, function));
+    fn search(&mut self, site: Site, function: &'static Function) -> u32 {
+        let number = *self.numbers.entry((site.index(), function.name)).or_insert_with(|| {
+            self.list.push((site, function));
+            self.list.len() as u32 - 1
+        });
+        let index = site.index() as usize;
+        self.recent.resize(self.recent.len().max(index + 1), None);
+        self.recent[index] = Some((function, number));
         number
     }
 }
 
 /// It may read debugging information, which is slow.
 pub fn describe((site, function): (Site, &Function)) -> CallSite {
-    let mut source = site.source().clone();
-    source.function = source.function.as_deref().map(without_parameters);
-    let place = shortened(&source.to_string());
-    let Source { file, line, function: caller, .. } = source;
-    let [file, caller] = [file, caller].map(|name| name.as_deref().map(shortened));
-    CallSite { call: function.name.into(), place, file, line, function: caller }
+    let source = site.source();
+    let bare = Source { function: None, ..source.clone() }.to_string();
+    let caller = source.function.as_deref().map(without_parameters);
+    let line = source.line.filter(|_| source.file.is_some());
+    let place = caller.as_ref().filter(|_| line.is_none()).unwrap_or(&bare);
+    CallSite {
+        call: function.name.into(),
+        place: shortened(place),
+        address: line.is_none().then(|| shortened(&bare)),
+        file: source.file.as_deref().map(shortened),
+        line,
+        function: caller.as_deref().map(shortened),
+    }
 }
 
 fn without_parameters(name: &str) -> String {

@@ -76,8 +76,17 @@ impl Timeline {
     }
 
     #[inline(always)]
-    fn spread(&mut self, mut start: Nanos, duration: Nanos, add: impl Fn(&mut Bin, Nanos)) {
-        let end = start + duration;
+    fn spread(&mut self, start: Nanos, duration: Nanos, add: impl Fn(&mut Bin, Nanos)) {
+        let (first, end) = (start >> self.shift, start + duration);
+        if first == end >> self.shift && first < self.bins.len() as u64 {
+            add(&mut self.bins[first as usize], duration);
+        } else {
+            self.spread_widely(start, end, add);
+        }
+    }
+
+    #[inline(never)]
+    fn spread_widely(&mut self, mut start: Nanos, end: Nanos, add: impl Fn(&mut Bin, Nanos)) {
         self.reach(end);
         while start < end {
             let bin = start >> self.shift;

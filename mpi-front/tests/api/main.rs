@@ -5,6 +5,7 @@ mod collectives;
 mod failures;
 mod files;
 mod messages;
+mod profile;
 mod windows;
 
 use muster_mpi::{Element, ErrorClass, Result};

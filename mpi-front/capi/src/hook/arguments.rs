@@ -10,7 +10,7 @@ use muster_hook::{Arguments, Binding, Block, Integer, Key, Kind, Rank, Side};
 use super::{
     completion::Completion,
     entry::{Entry, Parameter, Role},
-    stub::{self, Frame, WORDS},
+    stub::{self, WORDS},
 };
 use crate::{
     abi::{RawHandle, Sentinel},
@@ -31,15 +31,13 @@ pub struct Raw {
 
 impl Raw {
     /// # Safety
-    /// `frame` holds the arguments of a call of `entry`, which outlasts the result.
-    #[inline]
-    pub unsafe fn new(entry: &'static Entry, frame: Frame) -> Self {
-        // SAFETY: the caller's promise.
-        let words = unsafe { frame.words(entry.words.into()) };
+    /// The caller fills in the words with the arguments of a call of `entry`, which outlasts the result.
+    #[inline(always)]
+    pub unsafe fn new(entry: &'static Entry) -> Self {
         Self {
             entry,
             body: entry.body,
-            words,
+            words: [0; WORDS],
             code: 0,
             has_run: false,
             completion: Completion::new(),
@@ -104,7 +102,7 @@ impl Raw {
         self.has_run && self.code == constants::SUCCESS
     }
 
-    #[inline]
+    #[inline(always)]
     fn communicator(&self) -> Option<&Communicator> {
         self.object(Role::Comm, 0)
             .or_else(|| Some(&*self.object::<Message>(Role::Message, 0)?.comm))
@@ -139,6 +137,7 @@ impl Raw {
 }
 
 impl Arguments for Raw {
+    #[inline(always)]
     fn comm(&self) -> Option<&Comm> {
         self.communicator().map(|comm| &comm.engine).filter(|comm| comm.is_ready())
     }
@@ -161,6 +160,23 @@ impl Arguments for Raw {
 
     fn tag(&self, side: Side) -> Option<i32> {
         Some(self.word(Role::Tag(side))? as i32).filter(|&tag| tag >= 0)
+    }
+
+    fn message(&self, side: Side) -> Option<muster_hook::Message<'_>> {
+        let comm = self.comm()?;
+        // Ordinary ranks are the same in every ABI.
+        let peer = Some(self.word(Role::Peer(side))? as u32).filter(|&it| it < comm.target_count());
+        if peer.is_none() && self.peer(side) != Some(Rank::Any) {
+            return None;
+        }
+        let bytes = if side == Side::Out { self.first_bytes(side)? } else { 0 };
+        Some(muster_hook::Message { comm, peer, tag: self.tag(side), bytes })
+    }
+
+    #[inline(always)]
+    fn first_bytes(&self, side: Side) -> Option<u64> {
+        let count = u64::try_from(self.number(Role::Count(side), 0)?).ok()?;
+        Some(count.saturating_mul(self.object::<Type>(Role::Datatype(side), 0)?.engine.size()))
     }
 
     fn root(&self) -> Option<Rank> {
@@ -249,8 +265,8 @@ impl Arguments for Raw {
             self.entry.function.kind,
             Kind::Recv | Kind::Sendrecv | Kind::Probe | Kind::Mprobe | Kind::Mrecv
         );
-        let is_found = self.has_succeeded() && self.integer(Integer::Flag) != Some(0);
-        self.status_at(0).filter(|_| has_status && is_found)
+        let is_found = || self.word(Role::Flag).is_none() || self.integer(Integer::Flag) != Some(0);
+        if has_status && self.has_succeeded() && is_found() { self.status_at(0) } else { None }
     }
 
     fn completed(&self, each: &mut dyn FnMut(Key, &Status)) {
@@ -270,7 +286,7 @@ impl Binding for Raw {
     fn run(&mut self) -> bool {
         self.prepare_completion();
         // SAFETY: these are the program's arguments, but for room for statuses that it ignores.
-        self.code = unsafe { stub::call(self.body, &self.words) };
+        self.code = unsafe { stub::call(self.body, self.entry.words.into(), &self.words) };
         self.has_run = true;
         if table::delays_reuse() {
             self.make_request_an_object();

@@ -6,9 +6,12 @@ use muster_engine::Status;
 use muster_hook::{Key, Kind};
 use smallvec::SmallVec;
 
-use super::{arguments::Raw, entry::Role};
+use super::{
+    arguments::Raw,
+    entry::{Parameter, Role},
+};
 use crate::{
-    abi::{self, RawStatus, Sentinel},
+    abi::{self, RawHandle, RawStatus, Sentinel},
     objects::{
         request::{self, Direct},
         table,
@@ -26,7 +29,7 @@ pub struct Completion {
     /// The active requests that are objects. Fortran's copies of their buffers last as long.
     objects: Vec<Obj<Request>>,
     /// Its capacity stands in for statuses that the program ignores.
-    statuses: SmallVec<[Room; 4]>,
+    statuses: SmallVec<[Room; 8]>,
 }
 
 impl Completion {
@@ -36,8 +39,11 @@ impl Completion {
     }
 }
 
+#[inline(always)]
 fn is_active(id: u32) -> bool {
-    request::is_direct(id) || Obj::<Request>::from_id(id).is_some_and(|request| request.is_active())
+    request::is_direct(id)
+        || id != handles::REQUEST_NULL
+            && Obj::<Request>::from_id(id).is_some_and(|request| request.is_active())
 }
 
 impl Raw {
@@ -48,33 +54,53 @@ impl Raw {
     }
 
     /// The requests that the call is given, as they are now.
-    #[inline]
-    pub fn request_ids(&self) -> impl Iterator<Item = u32> {
-        let (place, length) = (self.entry.place(Role::Requests), self.number(Role::Length, 0));
-        (0..length.unwrap_or(1).max(0) as usize)
-            .map_while(move |index| self.request_id(place?, index))
+    #[inline(always)]
+    pub fn request_ids(&self) -> impl Iterator<Item = u32> + use<> {
+        let first = self.word(Role::Requests).filter(|&first| first != 0);
+        let is_value = self
+            .entry
+            .place(Role::Requests)
+            .is_some_and(|place| matches!(self.entry.parameters[place], Parameter::Handle(_)));
+        let length = first.map_or(0, |_| self.number(Role::Length, 0).unwrap_or(1).max(0));
+        let word = first.unwrap_or(0);
+        // SAFETY: the program passed it as a request, or as that many.
+        (0..length as usize).map(move |index| unsafe {
+            let handle = match is_value {
+                true => RawHandle::from_word(word),
+                false => RawHandle::read(word as *const u8, index, abi::Kind::Request),
+            };
+            handle.id(abi::Kind::Request)
+        })
     }
 
     /// The call must not move between this and its end.
-    #[inline]
+    #[inline(always)]
     pub fn prepare_completion(&mut self) {
-        let kind = self.entry.function.kind;
         let Some(place) = self.entry.place(Role::Status) else { return };
-        if kind.completes() {
-            let keep = |id| if is_active(id) { id } else { handles::REQUEST_NULL };
-            self.completion.active = self.request_ids().map(keep).collect();
-            if table::delays_reuse() {
-                self.completion.objects = self.request_ids().filter_map(Obj::from_id).collect();
-            }
+        if self.entry.function.kind.completes() {
+            self.note_active();
+        }
+        if self.words[place] == Sentinel::StatusIgnore.address() {
+            self.words[place] = self.completion.statuses.as_mut_ptr() as usize;
+        }
+    }
+
+    #[inline(never)]
+    fn note_active(&mut self) {
+        for id in self.request_ids() {
+            self.completion.active.push(if is_active(id) { id } else { handles::REQUEST_NULL });
+        }
+        if table::delays_reuse() {
+            self.completion.objects = self.request_ids().filter_map(Obj::from_id).collect();
         }
         let Completion { active, statuses, .. } = &mut self.completion;
-        if self.words[place] == Sentinel::StatusIgnore.address() {
+        if active.len() > statuses.inline_size() {
             statuses.reserve(active.len());
-            self.words[place] = statuses.as_mut_ptr() as usize;
         }
     }
 
     /// Status number `index`, which the call has set.
+    #[inline(always)]
     pub fn status_at(&self, index: usize) -> Option<Status> {
         let start = self.word(Role::Status).filter(|&start| start != 0)?;
         // SAFETY: the call has written there.

@@ -52,7 +52,12 @@ pub fn stop_engine() {
 unsafe extern "C-unwind" fn divert(entry: &'static Entry, frame: Frame) -> i32 {
     let guard = PanicGuard(&entry.function.name);
     // SAFETY: the caller's promise.
-    let (mut call, address) = unsafe { (Raw::new(entry, frame), frame.return_address()) };
+    let mut call = unsafe { Raw::new(entry) };
+    // SAFETY: the same.
+    let address = unsafe {
+        frame.copy_words(entry.words.into(), &mut call.words);
+        frame.return_address()
+    };
     muster_hook::dispatch(
         &entry.function,
         Caller::Frame { address, stack: frame.stack() },

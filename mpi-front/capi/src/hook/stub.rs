@@ -27,32 +27,53 @@ impl Frame {
 
     /// # Safety
     /// The call has not returned, and has `count` words of arguments.
-    #[inline]
-    pub unsafe fn words(self, count: usize) -> [usize; WORDS] {
-        let mut words = [0; WORDS];
+    #[inline(always)]
+    pub unsafe fn copy_words(self, count: usize, words: &mut [usize; WORDS]) {
+        let (in_registers, on_stack) = words.split_at_mut(REGISTERS);
         // SAFETY: the caller's promise. All registers are saved, whatever the count.
         unsafe {
-            self.0.copy_to_nonoverlapping(words.as_mut_ptr(), REGISTERS);
-            for (index, word) in words.iter_mut().enumerate().take(count).skip(REGISTERS) {
-                *word = self.0.add(RETURN_ADDRESS + 1 + index - REGISTERS).read();
+            for (index, word) in in_registers.iter_mut().enumerate() {
+                *word = load(self.0.add(index));
+            }
+            for (index, word) in
+                on_stack.iter_mut().enumerate().take(count.saturating_sub(REGISTERS))
+            {
+                *word = load(self.0.add(RETURN_ADDRESS + 1 + index));
             }
         }
-        words
     }
 }
 
-/// Calls `body` with `words`, of which it ignores those that it does not have.
+/// Reads one word by itself. A wider load of words that were just stored would stall for 4 ns.
+///
+/// # Safety
+/// `word` can be read.
+#[inline(always)]
+unsafe fn load(word: *const usize) -> usize {
+    // SAFETY: the caller's promise.
+    unsafe { word.read_volatile() }
+}
+
+/// Calls `body` with at least the first `count` words. It ignores those that it does not have.
 ///
 /// # Safety
 /// `body` is an entry point's, and the words are its arguments.
-#[inline]
-pub unsafe fn call(body: *const (), words: &[usize; WORDS]) -> i32 {
-    type W = usize;
-    type Body = unsafe extern "C-unwind" fn(W, W, W, W, W, W, W, W, W, W, W, W, W, W, W, W) -> i32;
-    let [a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p] = *words;
+#[inline(always)]
+pub unsafe fn call(body: *const (), count: usize, words: &[usize; WORDS]) -> i32 {
+    macro_rules! call_with {
+        ($($index:literal)*) => {
+            std::mem::transmute::<*const (), unsafe extern "C-unwind" fn($(call_with!(@ $index)),*) -> i32>(body)(
+                $(load(&words[$index])),*
+            )
+        };
+        (@ $index:literal) => { usize };
+    }
     // SAFETY: the caller's promise, and see the module.
     unsafe {
-        std::mem::transmute::<*const (), Body>(body)(a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p)
+        match count {
+            ..=8 => call_with!(0 1 2 3 4 5 6 7),
+            _ => call_with!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15),
+        }
     }
 }
 

@@ -117,13 +117,18 @@ pub struct MergedTail {
 #[derive(Default)]
 pub struct Collectives {
     series: HashMap<u64, Series>,
+    /// The series that [`knows`](Self::knows) has found last.
+    recent: Option<u64>,
     batches: HashMap<BatchId, Batch>,
 }
 
 impl Collectives {
     #[inline(always)]
-    pub fn knows(&self, series: u64) -> bool {
-        self.series.contains_key(&series)
+    pub fn knows(&mut self, series: u64) -> bool {
+        if self.recent != Some(series) {
+            self.recent = self.series.contains_key(&series).then_some(series);
+        }
+        self.recent.is_some()
     }
 
     pub fn open(&mut self, series: u64, tree: Arc<Tree>) {
@@ -147,7 +152,7 @@ impl Collectives {
         series.count += 1;
         // In a tight loop nobody can have waited long for this rank, unless they had run ahead.
         let is_synchronizing = role == Role::Synchronizing;
-        if stamp.time - series.last_entry >= LONG_CALL {
+        if stamp.time.saturating_sub(series.last_entry) >= LONG_CALL {
             series.burst_left = BURST;
         }
         if series.burst_left > 0 || is_synchronizing && !series.was_synchronizing {
@@ -165,6 +170,7 @@ impl Collectives {
 
     /// Ends a series, as all its ranks do after the same collective.
     pub fn close(&mut self, id: u64, outbox: &mut Outbox) {
+        self.recent = None;
         if let Some(series) = self.series.remove(&id).filter(|it| !it.count.is_multiple_of(BATCH)) {
             self.finish_batch((id, series.count / BATCH), series.tree, series.arrivals, outbox);
         }

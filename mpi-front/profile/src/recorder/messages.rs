@@ -75,6 +75,7 @@ pub enum Came {
     Forgotten,
 }
 
+#[derive(Clone, Copy)]
 struct Entry {
     time: Nanos,
     key: u32,
@@ -95,8 +96,10 @@ pub struct Messages {
     /// For each peer, the number of messages so far on each stream, outgoing ones in the odd places.
     /// Streams share a counter rather than let them grow with the tags. Messages whose streams do so
     /// lose their other end if they are received out of order.
-    counters: Vec<Option<Box<[u16]>>>,
-    history: VecDeque<Entry>,
+    counters: Vec<Box<[u16]>>,
+    /// A ring, and the number of stamps that it has taken.
+    history: Vec<Entry>,
+    stamps: u64,
     long_calls: VecDeque<LongCall>,
 }
 
@@ -105,8 +108,9 @@ impl Messages {
         Self {
             me,
             counter_bits: (ALL_COUNTERS / size as usize).clamp(1 << 8, 1 << 16).ilog2(),
-            counters: vec![None; size as usize],
-            history: VecDeque::new(),
+            counters: vec![Box::default(); size as usize],
+            history: Vec::with_capacity(HISTORY),
+            stamps: 0,
             long_calls: VecDeque::new(),
         }
     }
@@ -126,8 +130,10 @@ impl Messages {
         let start = ((tag >> bits) ^ context.rotate_left(20)).wrapping_mul(0x9e37_79b9) >> 16;
         let place = start.wrapping_add(tag) & ((1 << bits) - 1);
         let (from, to) = if is_outgoing { (self.me, peer) } else { (peer, self.me) };
-        let counters =
-            self.counters[peer as usize].get_or_insert_with(|| vec![0; 2 << bits].into());
+        let counters = &mut self.counters[peer as usize];
+        if counters.is_empty() {
+            *counters = vec![0; 2 << bits].into();
+        }
         let counter = &mut counters[2 * place as usize + usize::from(is_outgoing)];
         let number = std::mem::replace(counter, counter.wrapping_add_signed(step));
         let ends = u64::from(from) << 40 ^ u64::from(to) << 16 ^ u64::from(number);
@@ -155,16 +161,25 @@ impl Messages {
 
     /// How long ago, at `now`, the oldest stamp was made, once the history has begun to forget.
     pub fn reach(&self, now: Nanos) -> Option<Nanos> {
-        self.history.front().filter(|_| self.history.len() == HISTORY).map(|it| now - it.time)
+        self.parts()[0].first().map(|oldest| now - oldest.time)
     }
 
     /// Notes that this rank has come to `key`. Times never go back.
     #[inline(always)]
     pub fn stamp(&mut self, key: u64, time: Nanos, site: u32) {
-        if self.history.len() == HISTORY {
-            self.history.pop_front();
+        let (place, entry) =
+            (self.stamps as usize % HISTORY, Entry { time, key: key as u32, site });
+        match self.history.get_mut(place) {
+            Some(oldest) => *oldest = entry,
+            None => self.history.push(entry),
         }
-        self.history.push_back(Entry { time, key: key as u32, site });
+        self.stamps += 1;
+    }
+
+    /// The older part of the history, and the newer.
+    fn parts(&self) -> [&[Entry]; 2] {
+        let (newer, older) = self.history.split_at(self.stamps as usize % HISTORY);
+        [older, newer]
     }
 
     pub fn answer(&self, questions: &mut [Question]) -> Vec<Answer> {
@@ -188,11 +203,11 @@ impl Messages {
         Came::At { time, site, blocked }
     }
 
-    fn latest(&self, questions: &mut [Question]) -> Came {
+    fn latest<'a>(&'a self, questions: &mut [Question]) -> Came {
         questions.sort_unstable_by_key(|question| question.key);
         let until = questions.iter().map(|question| question.until).max().unwrap_or(0);
-        let end = self.history.partition_point(|entry| entry.time <= until);
-        for &Entry { time, key, site } in self.history.range(..end).rev() {
+        let before = |part: &'a [Entry]| &part[..part.partition_point(|entry| entry.time <= until)];
+        for &Entry { time, key, site } in self.parts().map(before).into_iter().flatten().rev() {
             if time <= questions[0].start {
                 return Came::InTime;
             }

@@ -5,6 +5,7 @@
 //! for its partners' stamps, later and in batches, so nothing is added to the program's messages.
 
 mod collectives;
+mod epochs;
 mod messages;
 mod operations;
 mod traffic;
@@ -15,11 +16,13 @@ use std::sync::Arc;
 
 pub use collectives::{Arrival, BatchId, MergedTail, Role, Tail, Tails, Tree};
 use collectives::{Collectives, Outbox, Waiter};
+pub use epochs::Epoch;
 use hashbrown::HashMap;
 pub use messages::{Answer, Question, Stream, mix};
 use messages::{Messages, wildcard_key};
+use muster_engine::Group;
 pub use operations::Operation;
-use operations::{Partner, Partners};
+use operations::{Partner, Requests};
 use traffic::Traffic;
 use waits::{LONG_CALL, Late, Span, Waits};
 
@@ -56,6 +59,18 @@ struct OpenCall {
 }
 
 impl OpenCall {
+    #[inline(never)]
+    fn trace_exit(&self, trace: &mut Log, lane: Lane, time: Nanos, exit: Exit) {
+        trace.add(Event::Exit { lane, time, bytes: self.bytes });
+        for partner in self.partners.iter().filter(|_| exit != Exit::Cut) {
+            if let &Partner::Message { stream, key } = partner
+                && !stream.is_outgoing
+            {
+                trace.add(Event::Message { stream, key });
+            }
+        }
+    }
+
     #[inline(always)]
     fn add_bytes(&mut self, bytes: u64) {
         self.bytes = self.bytes.saturating_add(bytes);
@@ -89,8 +104,12 @@ pub struct Recorder {
     finds_waiting: bool,
     lanes: Vec<OpenCall>,
     calls: u64,
-    requests: HashMap<u32, Partners>,
+    requests: Requests,
+    /// By context, who can send to a receive with a wildcard.
+    pub groups: HashMap<u32, Group>,
     persistent: HashMap<u32, Arc<[Operation]>>,
+    /// For the latest epochs, the other ranks and the keys of their calls.
+    epochs: HashMap<Epoch, Vec<(u32, u64)>>,
     traffic: Traffic,
     messages: Messages,
     pub collectives: Collectives,
@@ -114,8 +133,10 @@ impl Recorder {
             finds_waiting,
             lanes: Vec::new(),
             calls: 0,
-            requests: HashMap::new(),
+            requests: Requests::default(),
+            groups: HashMap::new(),
             persistent: HashMap::new(),
+            epochs: HashMap::new(),
             traffic: Traffic::new(me, size),
             messages: Messages::new(me, size),
             collectives: Collectives::default(),
@@ -160,14 +181,7 @@ impl Recorder {
         let (number, site, mut start) = (self.calls, call.site, call.start);
         self.calls += 1;
         if let Some(trace) = &mut self.trace {
-            trace.add(Event::Exit { lane, time: end, bytes: call.bytes });
-            for partner in call.partners.iter().filter(|_| exit != Exit::Cut) {
-                if let &Partner::Message { stream, key } = partner
-                    && !stream.is_outgoing
-                {
-                    trace.add(Event::Message { stream, key });
-                }
-            }
+            call.trace_exit(trace, lane, end, exit);
         }
         if call.is_nested {
             start = end;
@@ -259,8 +273,7 @@ impl Recorder {
         for lane in (0..self.lanes.len()).map(Lane) {
             let call = &mut self.lanes[lane.0];
             if call.is_open {
-                let awaited = call.requests.iter().filter_map(|it| self.requests.get(it));
-                call.partners.extend(awaited.flatten().cloned());
+                call.requests.iter().for_each(|&it| self.requests.take(it, &mut call.partners));
                 self.exit(lane, end, exit);
             }
         }

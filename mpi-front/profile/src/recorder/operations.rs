@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use muster_engine::{Group, Status};
-use smallvec::SmallVec;
+use hashbrown::HashMap;
+use muster_engine::Status;
 
 use super::collectives::Role;
 use super::messages::{Stream, mix, wildcard_key};
 use super::waits::Stamp;
-use super::{Lane, Recorder};
+use super::{Epoch, Lane, Recorder};
 use crate::record::size_class;
 use crate::trace::Event;
 
@@ -20,10 +20,9 @@ pub enum Operation {
         bytes: u64,
     },
     Receive(Stream),
-    /// A receive with a wildcard, from the ranks of `group`.
+    /// A receive with a wildcard. [`Recorder::groups`] has its context.
     AnyReceive {
         context: u32,
-        group: Group,
     },
     Collective {
         series: u64,
@@ -61,7 +60,7 @@ impl Operation {
 }
 
 /// The other end of an operation.
-#[derive(Clone, Debug)]
+#[derive(Clone, Copy, Debug)]
 pub enum Partner {
     Message {
         stream: Stream,
@@ -70,7 +69,6 @@ pub enum Partner {
     /// Known once the message has come.
     AnySender {
         context: u32,
-        group: Group,
     },
     /// A rank whose entry is needed, although it sends no message of the program's.
     Rank {
@@ -84,7 +82,33 @@ pub enum Partner {
     },
 }
 
-pub type Partners = SmallVec<[Partner; 1]>;
+/// The partners of the requests that are active.
+#[derive(Default)]
+pub struct Requests {
+    single: HashMap<u32, Partner>,
+    several: HashMap<u32, Vec<Partner>>,
+}
+
+impl Requests {
+    #[inline(always)]
+    fn insert(&mut self, request: u32, partners: &[Partner]) {
+        match *partners {
+            [] => {}
+            [partner] => _ = self.single.insert(request, partner),
+            _ => _ = self.several.insert(request, partners.into()),
+        }
+    }
+
+    /// Moves a request's partners to the end of `partners`.
+    #[inline(always)]
+    pub fn take(&mut self, request: u32, partners: &mut Vec<Partner>) {
+        if let Some(partner) = self.single.remove(&request) {
+            partners.push(partner);
+        } else if let Some(several) = self.several.remove(&request) {
+            partners.extend(several);
+        }
+    }
+}
 
 impl Recorder {
     /// Starts `operation` in a call, which gets its partners.
@@ -112,9 +136,9 @@ impl Recorder {
                 call.partners.push(Partner::Message { stream, key });
             }
             Operation::Receive(_) => {}
-            Operation::AnyReceive { context, ref group } => {
+            Operation::AnyReceive { context } => {
                 self.messages.stamp(wildcard_key(context), stamp.time, stamp.site);
-                call.partners.push(Partner::AnySender { context, group: group.clone() });
+                call.partners.push(Partner::AnySender { context });
             }
             Operation::Collective { series, role, bytes } => {
                 call.add_bytes(bytes);
@@ -153,20 +177,20 @@ impl Recorder {
     }
 
     /// Says that the call may block until a message comes, which it does not receive.
+    #[inline(always)]
     pub fn await_message(&mut self, lane: Lane, operation: &Operation) {
         let partner = match *operation {
             Operation::Receive(stream) if self.messages.knows(stream.peer) => {
                 Partner::Rank { rank: stream.peer, key: self.messages.next_key(stream, 0) }
             }
-            Operation::AnyReceive { context, ref group } => {
-                Partner::AnySender { context, group: group.clone() }
-            }
+            Operation::AnyReceive { context } => Partner::AnySender { context },
             _ => return,
         };
         self.lanes[lane.0].partners.push(partner);
     }
 
     /// Forgets whom the call might have waited for.
+    #[inline(always)]
     pub fn clear_partners(&mut self, lane: Lane) {
         self.lanes[lane.0].partners.clear();
     }
@@ -175,10 +199,10 @@ impl Recorder {
     #[inline(always)]
     pub fn defer(&mut self, lane: Lane, request: Option<u32>) {
         let call = &mut self.lanes[lane.0];
-        match request {
-            Some(request) => _ = self.requests.insert(request, call.partners.drain(..).collect()),
-            None => call.partners.clear(),
+        if let Some(request) = request {
+            self.requests.insert(request, &call.partners);
         }
+        call.partners.clear();
     }
 
     /// Ends the receive that the call itself has started.
@@ -192,7 +216,7 @@ impl Recorder {
     pub fn complete(&mut self, lane: Lane, request: u32, status: &Status) {
         let partners = &mut self.lanes[lane.0].partners;
         let first = partners.len();
-        partners.extend(self.requests.remove(&request).into_iter().flatten());
+        self.requests.take(request, partners);
         if status.cancelled {
             self.withdraw(lane, first);
         } else {
@@ -218,7 +242,8 @@ impl Recorder {
         }
         call.add_bytes(status.bytes);
         for partner in &mut call.partners[first..] {
-            if let Partner::AnySender { context, ref group } = *partner
+            if let Partner::AnySender { context } = *partner
+                && let Some(group) = self.groups.get(&context)
                 && status.source < group.size()
                 && let peer = group.peer(status.source).0
                 && self.messages.knows(peer)
@@ -260,12 +285,14 @@ impl Recorder {
     }
 
     pub fn free(&mut self, request: u32) {
-        self.requests.remove(&request);
+        self.requests.take(request, &mut Vec::new());
         let mut operations = self.persistent.remove(&request).unwrap_or_default().to_vec();
         operations.iter_mut().filter_map(Operation::series).for_each(|it| self.close_series(*it));
     }
 
     pub fn close_series(&mut self, series: u64) {
+        self.epochs.remove(&Epoch::Access(series));
+        self.epochs.remove(&Epoch::Exposure(series));
         self.collectives.close(series, &mut self.outbox);
     }
 }

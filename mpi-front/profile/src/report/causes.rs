@@ -6,7 +6,7 @@ use itertools::Itertools;
 use miniserde::Serialize;
 
 use super::chains::{Chains, Link};
-use super::figures::{Site, SiteNumbers, seconds};
+use super::figures::{Site, SiteNumbers, is_short_of_cores, seconds};
 use super::{Records, words};
 use crate::clock::Nanos;
 use crate::record::UNKNOWN;
@@ -71,12 +71,12 @@ pub fn find(records: &Records, sites: &[Site], numbers: &SiteNumbers, total: f64
         (site, Blame { rank, origin, late_site, time: delay.time, is_indirect })
     });
     let mut by_site = blames.into_group_map();
-    let mut causes = Vec::new();
+    let (mut causes, is_short_of_cores) = (Vec::new(), is_short_of_cores(records));
     for (number, site) in (0..).zip(sites) {
         let blames = by_site.remove(&number).unwrap_or_default();
         let polling = site.waiting - seconds(blames.iter().map(|blame| blame.time).sum());
         causes.extend(groups(blames).iter().map(|group| waiting(number, sites, group)));
-        causes.extend([polled(number, site, polling), transfer(number, site)]);
+        causes.extend([polled(number, site, polling), transfer(number, site, is_short_of_cores)]);
     }
     causes.sort_by(|one, other| other.time.total_cmp(&one.time));
     let count = causes.iter().filter(|cause| cause.time >= total * LEAST_SHARE).count();
@@ -163,11 +163,12 @@ fn polled(number: u32, site: &Site, time: f64) -> Cause {
     Cause::at(number, Kind::Waiting, time, text)
 }
 
-fn transfer(number: u32, site: &Site) -> Cause {
+fn transfer(number: u32, site: &Site, is_short_of_cores: bool) -> Cause {
     let (spent, label, size) =
         (spent(site, site.transfer), site.label(), site.bytes / site.calls.max(1));
     let (calls, each) = (words::counted(site.calls, "call"), words::bytes(size));
     let text = match size {
+        _ if is_short_of_cores => format!("{spent} on transfer, or without a core, in {label}"),
         0 => format!("{spent} inside {label}, not counting waiting: {calls}"),
         1..SMALL_BYTES => {
             format!("{spent} on small transfers in {label}: {calls} of {each} on average")

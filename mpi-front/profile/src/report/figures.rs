@@ -11,7 +11,7 @@ use miniserde::Serialize;
 use super::causes::{self, Cause};
 use super::{Outline, Records, words};
 use crate::clock::Nanos;
-use crate::record::{CallSite, Cost, Pair, Record, SIZE_CLASSES, Volume};
+use crate::record::{CallSite, Cost, Pair, Record, Run, SIZE_CLASSES, Volume};
 
 const VERSION: u32 = 1;
 
@@ -55,6 +55,7 @@ pub struct Rank {
 pub struct Site {
     call: String,
     place: String,
+    address: Option<String>,
     file: Option<String>,
     line: Option<u32>,
     function: Option<String>,
@@ -103,8 +104,8 @@ impl Split {
 }
 
 impl Site {
-    fn new(CallSite { call, place, file, line, function }: CallSite) -> Self {
-        Self { call, place, file, line, function, ..Self::default() }
+    fn new(CallSite { call, place, address, file, line, function }: CallSite) -> Self {
+        Self { call, place, address, file, line, function, ..Self::default() }
     }
 
     pub fn time(&self) -> f64 {
@@ -158,8 +159,9 @@ fn sites(records: &Records) -> (Vec<Site>, SiteNumbers) {
     for (name, cost) in records.values().flat_map(|record| &record.sites) {
         *times.entry(name).or_default() += cost.time;
     }
-    let order =
-        times.into_iter().sorted_by_key(|&(name, time)| (Reverse(time), &name.place, &name.call));
+    let order = times
+        .into_iter()
+        .sorted_by_key(|&(name, time)| (Reverse(time), &name.place, &name.call, &name.address));
     let names: Vec<_> = order.map(|(name, _)| name).collect();
     let places: HashMap<_, u32> = names.iter().copied().zip(0..).collect();
     let mut sites: Vec<_> = names.iter().map(|&name| Site::new(name.clone())).collect();
@@ -211,6 +213,12 @@ fn traffic(records: &Records) -> Vec<Pair> {
     pairs.sorted_by_key(|pair| (pair.from, pair.to)).coalesce(add).collect()
 }
 
+/// Whether ranks have waited for a core for more than a tenth of their time.
+pub fn is_short_of_cores(records: &Records) -> bool {
+    let sum = |part: fn(&Run) -> Nanos| records.values().map(|it| part(&it.run)).sum::<Nanos>();
+    sum(|run| run.without_core) > sum(|run| run.end - run.start) / 10
+}
+
 /// What a reader must know to trust the figures.
 fn notes(size: u32, records: &Records, split: Split) -> Vec<String> {
     let sum = |part: fn(&Record) -> u64| records.values().map(part).sum::<u64>();
@@ -218,8 +226,9 @@ fn notes(size: u32, records: &Records, split: Split) -> Vec<String> {
     let (unexplained, dropped) = (seconds(sum(|it| it.unexplained)), sum(|it| it.dropped_bytes));
     let notes = [
         (!missing.is_empty()).then(|| format!("No figures came from {}", words::ranks(&missing))),
-        records.values().any(|record| record.run.is_oversubscribed).then(|| {
-            "Ranks outnumbered cores, so computing and transfer include waiting for a core".into()
+        is_short_of_cores(records).then(|| {
+            let share = words::percent(seconds(sum(|it| it.run.without_core)), split.total());
+            format!("Ranks had no core for {share} of the time, so every call and computation seems slower")
         }),
         records
             .values()

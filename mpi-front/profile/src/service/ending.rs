@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use muster_session::clock::now;
 
 use super::Service;
+use crate::clock::time_without_core;
 use crate::control::Control;
 use crate::recorder::Exit;
 use crate::sites;
@@ -96,6 +97,7 @@ impl Service {
             state.recorder.end_calls(self.run.end, exit);
             state.recorder.flush();
         }
+        self.run.without_core = time_without_core().saturating_sub(self.run.without_core);
         self.send_outbox();
     }
 

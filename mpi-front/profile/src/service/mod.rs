@@ -18,7 +18,7 @@ use muster_engine::{self as engine, Job};
 use muster_session::clock::now;
 use tracing::Tracing;
 
-use crate::clock::{Nanos, local_time};
+use crate::clock::{Nanos, local_time, time_without_core};
 use crate::control::{Control, Pong};
 use crate::output::Output;
 use crate::record::Run;
@@ -106,7 +106,6 @@ fn placement(job: &Job) -> Run {
         )
         .join(","),
         transport: engine::transports().into(),
-        is_oversubscribed: engine::is_oversubscribed(),
         ..Run::default()
     }
 }
@@ -215,7 +214,7 @@ impl Service {
             crate::calls::open_world(&mut state.recorder);
             (self.run.start, state.is_on) = (state.clock.now(), true);
         }
-        self.stage = Stage::Recording;
+        (self.stage, self.run.without_core) = (Stage::Recording, time_without_core());
         for (rank, asked) in std::mem::take(&mut self.early_pings) {
             self.handle(rank, Control::Ping(asked));
         }

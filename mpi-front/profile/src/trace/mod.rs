@@ -42,7 +42,7 @@ impl Log {
         Self { events: Vec::new(), room: (JOB_EVENTS / size as usize).clamp(1 << 8, 1 << 15) }
     }
 
-    #[inline(always)]
+    #[inline(never)]
     pub fn add(&mut self, event: Event) {
         self.events.push(event);
     }

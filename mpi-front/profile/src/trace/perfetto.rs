@@ -4,6 +4,7 @@
 use itertools::Itertools;
 
 use super::Event;
+use crate::clock::Nanos;
 use crate::record::CallSite;
 use crate::recorder::{Lane, Stream};
 
@@ -57,6 +58,9 @@ mod field {
 const STATE_CLEARED: u64 = 1;
 const SLICE_BEGIN: u64 = 1;
 const SLICE_END: u64 = 2;
+const INSTANT: u64 = 3;
+/// The interned name of the instant at which an arrow ends. Those of sites follow.
+const RECEIVED: u64 = 1;
 
 #[derive(Clone, Copy, Debug)]
 enum Annotation {
@@ -91,6 +95,10 @@ impl Encoder {
                 });
             });
             packet.message(field::INTERNED_DATA, |data| {
+                data.message(field::EVENT_NAMES, |name| {
+                    name.number(field::IID, RECEIVED);
+                    name.text(field::NAME, "received");
+                });
                 use Annotation::{Bytes, From, Tag, To};
                 for name in [Bytes, To, From, Tag] {
                     data.message(field::ANNOTATION_NAMES, |entry| {
@@ -109,8 +117,8 @@ impl Encoder {
     }
 
     pub fn add_site(&mut self, site: &CallSite) {
+        let iid = site_iid(self.sites);
         self.sites += 1;
-        let iid = self.sites.into();
         self.packet(|packet| {
             packet.message(field::INTERNED_DATA, |data| {
                 data.message(field::EVENT_NAMES, |name| {
@@ -119,7 +127,10 @@ impl Encoder {
                 });
                 data.message(field::SOURCE_LOCATIONS, |source| {
                     source.number(field::IID, iid);
-                    source.text(field::NAME, site.file.as_ref().unwrap_or(&site.place));
+                    source.text(
+                        field::NAME,
+                        site.file.as_ref().or(site.address.as_ref()).unwrap_or(&site.place),
+                    );
                     site.function.iter().for_each(|it| source.text(field::FUNCTION, it));
                     site.line.into_iter().for_each(|it| source.number(field::LINE, it.into()));
                 });
@@ -134,21 +145,47 @@ impl Encoder {
                 Event::Message { stream, key } => Some((stream, key)),
                 _ => None,
             });
-            let (lane, time) = match group[0] {
-                Event::Enter { lane, time, .. } | Event::Exit { lane, time, .. } => (lane, time),
-                Event::Message { .. } => continue,
-            };
-            let track = self.track(lane);
-            self.packet(|packet| {
-                packet.number(field::TIMESTAMP, time);
-                packet.message(field::TRACK_EVENT, |event| {
-                    event.number(field::TRACK, track);
-                    event.slice(group[0]);
-                    event.messages(messages);
-                });
-            });
+            match group[0] {
+                Event::Enter { lane, site, time } => self.event(lane, time, SLICE_BEGIN, |event| {
+                    event.number(field::NAME_IID, site_iid(site));
+                    event.number(field::SOURCE_LOCATION_IID, site_iid(site));
+                    messages.clone().for_each(|(_, key)| event.flow(field::FLOW, key));
+                    messages
+                        .exactly_one()
+                        .into_iter()
+                        .for_each(|(stream, _)| event.envelope(stream));
+                }),
+                Event::Exit { lane, time, bytes } => {
+                    // Perfetto points an arrow at the slice that begins later. A receive may begin first.
+                    for (stream, key) in messages {
+                        self.event(lane, time, INSTANT, |event| {
+                            event.number(field::NAME_IID, RECEIVED);
+                            event.flow(field::TERMINATING_FLOW, key);
+                            event.envelope(stream);
+                        });
+                    }
+                    self.event(lane, time, SLICE_END, |event| {
+                        if bytes > 0 {
+                            event.annotate(Annotation::Bytes, bytes);
+                        }
+                    });
+                }
+                Event::Message { .. } => {}
+            }
         }
         std::mem::take(&mut self.out.0)
+    }
+
+    fn event(&mut self, lane: Lane, time: Nanos, kind: u64, fill: impl FnOnce(&mut Writer)) {
+        let track = self.track(lane);
+        self.packet(|packet| {
+            packet.number(field::TIMESTAMP, time);
+            packet.message(field::TRACK_EVENT, |event| {
+                event.number(field::TRACK, track);
+                event.number(field::TYPE, kind);
+                fill(event);
+            });
+        });
     }
 
     /// Calls that overlap, in threads or callbacks, need tracks of their own.
@@ -185,33 +222,23 @@ impl Encoder {
     }
 }
 
+fn site_iid(site: u32) -> u64 {
+    RECEIVED + 1 + u64::from(site)
+}
+
 #[derive(Default)]
 struct Writer(Vec<u8>);
 
 impl Writer {
-    fn slice(&mut self, event: Event) {
-        if let Event::Enter { site, .. } = event {
-            self.number(field::TYPE, SLICE_BEGIN);
-            self.number(field::NAME_IID, u64::from(site) + 1);
-            self.number(field::SOURCE_LOCATION_IID, u64::from(site) + 1);
-        } else {
-            self.number(field::TYPE, SLICE_END);
-        }
-        if let Event::Exit { bytes: bytes @ 1.., .. } = event {
-            self.annotate(Annotation::Bytes, bytes);
-        }
+    fn flow(&mut self, field: u32, key: u64) {
+        self.head(field, 1);
+        self.0.extend(key.to_le_bytes());
     }
 
-    fn messages(&mut self, messages: impl Iterator<Item = (Stream, u64)> + Clone) {
-        for (stream, key) in messages.clone() {
-            self.head(if stream.is_outgoing { field::FLOW } else { field::TERMINATING_FLOW }, 1);
-            self.0.extend(key.to_le_bytes());
-        }
-        if let Ok((stream, _)) = messages.exactly_one() {
-            let way = if stream.is_outgoing { Annotation::To } else { Annotation::From };
-            self.annotate(way, stream.peer.into());
-            self.annotate(Annotation::Tag, stream.tag.cast_unsigned().into());
-        }
+    fn envelope(&mut self, stream: Stream) {
+        let way = if stream.is_outgoing { Annotation::To } else { Annotation::From };
+        self.annotate(way, stream.peer.into());
+        self.annotate(Annotation::Tag, stream.tag.cast_unsigned().into());
     }
 
     fn annotate(&mut self, name: Annotation, value: u64) {

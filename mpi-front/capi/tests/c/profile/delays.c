@@ -79,6 +79,18 @@ static void plant_delays(void)
     WHEN(rank == 3, MPI_Send(&data, 1, MPI_INT, 2, 7, WORLD));
     OK(MPI_Barrier(WORLD));
 
+    MPI_Win window;
+    MPI_Group world, partner;
+    OK(MPI_Win_create(&data, sizeof data, 1, MPI_INFO_NULL, WORLD, &window));
+    OK(MPI_Comm_group(WORLD, &world));
+    OK(MPI_Group_incl(world, 1, &(int){rank ^ 1}, &partner));
+    WHEN(rank == 0, MPI_Win_post(partner, 0, window));
+    WHEN(rank == 1, MPI_Win_start(partner, 0, window));
+    PLANT("MPI_Win_wait", 1, rank == 0);
+    WHEN(rank == 0, MPI_Win_wait(window));
+    WHEN(rank == 1, MPI_Win_complete(window));
+    OK(MPI_Win_free(&window));
+
     // Each rank waits for its neighbour, which has only passed the delay on.
     PLANT("MPI_Recv", 0, 1);
     WHEN(rank > 0, MPI_Recv(&data, 1, MPI_INT, rank - 1, 8, WORLD, MPI_STATUS_IGNORE));
