@@ -11,6 +11,7 @@ mod leaks;
 mod many_hosts;
 mod mpi4py;
 mod mpich;
+mod profile;
 pub mod programs;
 
 use std::path::PathBuf;
@@ -58,9 +59,9 @@ const SUITES: &[Suite] = &[
     Suite { name: "guest", about: "Two NFS clients, a full disk and NUMA, in an emulated machine", run: guest::run },
     Suite { name: "verbs", about: "The C tests and random programs over RDMA, in that machine", run: fabrics::verbs },
     Suite { name: "libfabric-2", about: "The same over the tcp provider of conda-forge's libfabric", run: fabrics::libfabric_2 },
+    Suite { name: "profile", about: "The profile in a browser, the trace in Perfetto, and their cost", run: profile::run },
     Suite { name: "leaks", about: "Cycles of creating and freeing, and Valgrind", run: leaks::run },
     Suite { name: "installation", about: "Every way to install Muster and to build against it", run: installation::run },
-
 ];
 
 /// What a suite works with.
