@@ -270,5 +270,5 @@ static void returned(bool wrong)
 }
 
 MAIN(TWIN(two_origins), TWIN(one_origin), TWIN(posted), TWIN(two_windows), TWIN(types),
-     TWIN(put_buffer), TWIN(get_buffer), TWIN(halos), TWIN(no_precede), TWIN(no_succeed), TWIN(no_put),
-     TWIN(no_store), TWIN(no_check), TWIN(unmapped), TWIN(freed), TWIN(returned))
+     TWIN(put_buffer), TWIN(get_buffer), TWIN(halos), TWIN(no_precede), TWIN(no_succeed),
+     TWIN(no_put), TWIN(no_store), TWIN(no_check), TWIN(unmapped), TWIN(freed), TWIN(returned))
