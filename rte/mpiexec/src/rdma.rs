@@ -4,6 +4,9 @@ use muster_rte::settings;
 use muster_transport::ProcessName;
 use muster_transport::net::{self, Config, Kind};
 
+/// The trial gets what the ranks of a small job get: Soft-RoCE has no room for libfabric's default.
+const UNIVERSE_SIZE: &str = "FI_UNIVERSE_SIZE";
+
 /// This host's devices, and the provider that a job on several hosts would use.
 pub fn diagnose() -> String {
     let devices = net::rdma_devices();
@@ -13,6 +16,10 @@ pub fn diagnose() -> String {
     if !devices.iter().any(|device| device.is_active) {
         lines.push("no active device, so hosts use TCP".into());
         return lines.join("\n");
+    }
+    if std::env::var_os(UNIVERSE_SIZE).is_none() {
+        // SAFETY: `--doctor` has one thread.
+        unsafe { std::env::set_var(UNIVERSE_SIZE, "64") };
     }
     let config = Config {
         kind: Kind::Rdma,

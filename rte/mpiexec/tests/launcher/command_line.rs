@@ -13,6 +13,14 @@ fn ranks_learn_their_place_in_both_dialects() {
 }
 
 #[test]
+fn libfabric_learns_how_many_peers_to_expect() {
+    let mut command = shell("-n 33", "[ $PMI_RANK != 0 ] || echo $FI_UNIVERSE_SIZE");
+    assert_eq!(command.env_remove("FI_UNIVERSE_SIZE").finish().success(), "66\n");
+    let mut command = shell("-n 1", "echo $FI_UNIVERSE_SIZE");
+    assert_eq!(command.env("FI_UNIVERSE_SIZE", "5").finish().success(), "5\n");
+}
+
+#[test]
 fn each_program_has_its_own_variables_and_folder() {
     let script = "echo $PMI_RANK $ALL $OWN $(pwd)";
     let mut command = shell("-genv ALL all -n 1 -env OWN one -wdir /usr", script);

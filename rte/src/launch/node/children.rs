@@ -29,6 +29,8 @@ use crate::launch::topology::Topology;
 
 /// What the node holds for itself, and for the rank that it is starting.
 const OWN_DESCRIPTORS: usize = 20;
+/// Soft-RoCE has no queue for many more than the least, nor Mellanox's cards for more than the most.
+const FABRIC_PEERS: (u32, u32) = (64, 16_000);
 
 struct Queued {
     process: Process,
@@ -140,6 +142,7 @@ impl Children {
         command
             .current_dir(&program.directory)
             .env_clear()
+            .envs(self.fabric_peers(&rank))
             .envs(&program.environment)
             .envs(self.identity(&rank));
 
@@ -185,6 +188,13 @@ impl Children {
             pmi_socket: pmi_sockets.map(|(ours, _)| ours.into()),
             is_last: rank.local_rank + 1 == rank.local_size,
         })
+    }
+
+    /// How many peers libfabric's queues are made for. Only the environment can tell it, and the user's value wins.
+    fn fabric_peers(&self, rank: &Queued) -> Option<(&'static str, String)> {
+        // The other half is for the processes of other jobs.
+        let peers = rank.size.saturating_mul(2).clamp(FABRIC_PEERS.0, FABRIC_PEERS.1);
+        (!self.setup.keep_mpi).then(|| ("FI_UNIVERSE_SIZE", peers.to_string()))
     }
 
     /// The variables by which PMIx finds us, and those that scripts read under either peer.

@@ -34,7 +34,6 @@ constants! {
     TRANSMIT_COMPLETE: u64 = 1 << 27;
     DELIVERY_COMPLETE: u64 = 1 << 28;
     REMOTE_COMM: u64 = 1 << 52;
-    PROV_ATTR_ONLY: u64 = 1 << 54;
     CONTEXT: u64 = 1 << 59;
     CONTEXT2: u64 = 1 << 52;
     ORDER_SAS: u64 = 1 << 8;

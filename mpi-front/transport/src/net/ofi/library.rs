@@ -13,11 +13,6 @@ const FILE_NAME: &str = "libfabric.so.1";
 const GUARDED_SIGNALS: [c_int; 6] =
     [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGABRT, libc::SIGINT, libc::SIGTERM];
 
-/// rxm makes its completion queue long enough for this many peers, 1,024 unless it is told.
-const UNIVERSE_SIZE: &str = "FI_UNIVERSE_SIZE";
-/// Soft-RoCE has no queue for many more than the least, nor Mellanox's cards for more than the most.
-const UNIVERSE_SIZES: (u32, u32) = (64, 16_000);
-
 pub struct Library {
     get_info: abi::GetInfo,
     dup_info: abi::DupInfo,
@@ -28,43 +23,11 @@ pub struct Library {
 }
 
 impl Library {
-    /// Loaded once, for a job of `job_size` ranks, and never unloaded.
-    pub fn get(job_size: u32) -> Result<&'static Self, String> {
+    /// Loaded once, and never unloaded.
+    pub fn get() -> Result<&'static Self, String> {
         static LIBRARY: OnceLock<Result<Library, libloading::Error>> = OnceLock::new();
-        let library = LIBRARY.get_or_init(|| keeping_signal_handlers(|| Self::start(job_size)));
+        let library = LIBRARY.get_or_init(|| keeping_signal_handlers(Self::load));
         library.as_ref().map_err(|error| format!("cannot load libfabric: {error}"))
-    }
-
-    fn start(job_size: u32) -> Result<Self, libloading::Error> {
-        let library = Self::load()?;
-        let is_unset = std::env::var_os(UNIVERSE_SIZE).is_none();
-        if is_unset {
-            // The other half is for the processes of other jobs.
-            let peers = job_size.saturating_mul(2).clamp(UNIVERSE_SIZES.0, UNIVERSE_SIZES.1);
-            // SAFETY: libfabric has no other way to be told. A program's other threads must leave the
-            // environment alone while MPI starts, as with other MPI libraries.
-            unsafe { std::env::set_var(UNIVERSE_SIZE, peers.to_string()) };
-        }
-        // The first call of this reads the variables.
-        // SAFETY: it takes null.
-        unsafe {
-            let mut offers = ptr::null_mut();
-            let (version, only_names) = (abi::VERSION, abi::PROV_ATTR_ONLY);
-            (library.get_info)(
-                version,
-                ptr::null(),
-                ptr::null(),
-                only_names,
-                ptr::null(),
-                &mut offers,
-            );
-            (library.free_info)(offers);
-        }
-        if is_unset {
-            // SAFETY: as above. A job that this process spawns has a size of its own.
-            unsafe { std::env::remove_var(UNIVERSE_SIZE) };
-        }
-        Ok(library)
     }
 
     fn load() -> Result<Self, libloading::Error> {

@@ -15,20 +15,37 @@ const PROVIDER_DESCRIPTORS: u64 = 1 << 20;
 /// reports a failure only as a full queue.
 const VERBS_LOCKED_BYTES: u64 = 40 << 20;
 
+/// rxm makes its completion queue long enough for this many peers, unless `FI_UNIVERSE_SIZE` says otherwise.
+const DEFAULT_UNIVERSE_SIZE: u32 = 1024;
+
 const RMA: u64 = abi::RMA | abi::READ | abi::WRITE | abi::REMOTE_READ | abi::REMOTE_WRITE;
 
 pub fn open_endpoint(config: &Config) -> Result<Endpoint, String> {
     let mut first_failure = None;
-    for provider_info in candidates(Library::get(config.job_size)?, config)? {
+    for provider_info in candidates(Library::get()?, config)? {
         let offer = provider_info.offer();
         match open_offer(provider_info, config.job_size) {
-            Ok(endpoint) => return Ok(endpoint),
+            Ok(endpoint) => {
+                warn_of_short_queue(&offer, config);
+                return Ok(endpoint);
+            }
             Err(cause) => {
                 _ = first_failure.get_or_insert(format!("{offer}: {}", explain(&offer, cause)))
             }
         }
     }
     Err(first_failure.unwrap_or_default())
+}
+
+/// `mpiexec` sets the variable. A library cannot, because the program's threads may be reading the environment.
+fn warn_of_short_queue(offer: &Offer, config: &Config) {
+    let is_short = config.job_size > DEFAULT_UNIVERSE_SIZE
+        && offer.provider.contains("ofi_rxm")
+        && std::env::var_os("FI_UNIVERSE_SIZE").is_none();
+    if is_short && config.name.rank == 0 {
+        let size = config.job_size;
+        log::warn!("libfabric expects {DEFAULT_UNIVERSE_SIZE} peers; set FI_UNIVERSE_SIZE={size}");
+    }
 }
 
 /// The offers to try, of which there is at least one.

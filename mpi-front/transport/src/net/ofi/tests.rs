@@ -23,7 +23,7 @@ impl Directory for ProcessAddresses {
 
 /// A rank, and the peer that it has a link to, whose fabric is never polled.
 fn pair() -> Option<[Ofi; 2]> {
-    library::Library::get(2).inspect_err(|cause| eprintln!("skipped: {cause}")).ok()?;
+    library::Library::get().inspect_err(|cause| eprintln!("skipped: {cause}")).ok()?;
     let process_addresses = Arc::new(ProcessAddresses::default());
     let mut ranks = [0, 1].map(|rank| {
         let (kind, name, host) = (Kind::Ofi, ProcessName { job: 1, rank }, format!("node{rank}"));
