@@ -14,7 +14,7 @@ use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, PoisonError, Weak, mpsc};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -36,6 +36,7 @@ const LONGEST_TICK: Duration = Duration::from_millis(100);
 
 /// The longest sleep of a parked helper, in case a wake-up is lost.
 const PARKED_TICK: Duration = Duration::from_secs(1);
+const LONGEST_START: Duration = Duration::from_secs(1);
 
 static STOPPING: AtomicBool = AtomicBool::new(false);
 
@@ -71,12 +72,18 @@ impl Helper {
         engine().sleepers.helper = Some(wake_up.clone());
         stacks::set_reporter(Some(wake_up.as_raw_fd()));
         let alerts = engine().transports.network.as_ref().and_then(|network| network.alerts());
+        let (starting, started) = mpsc::channel::<()>();
         let thread = os::spawn_thread("muster", move || {
+            drop(starting);
             if catch_unwind(AssertUnwindSafe(|| run(&wake_up, alerts.as_deref(), tick))).is_err() {
                 process::abort(1, "Muster's helper thread has failed");
             }
-        });
-        thread.map(Self)
+        })?;
+        // As a thread starts, glibc maps 128 MiB for its heap. That must not race with a limit or a
+        // sandbox that the program sets next. The wait is bounded, because this thread may hold the
+        // loader's lock.
+        _ = started.recv_timeout(LONGEST_START);
+        Ok(Self(thread))
     }
 
     pub(crate) fn stop(self) {

@@ -1,0 +1,32 @@
+// The library's thread has its memory when MPI_Init returns, so a limit that is set then leaves the
+// program the room that it has measured.
+// ranks: 1
+// transports: shm
+#define _GNU_SOURCE
+#include "check.h"
+#include <sched.h>
+
+static long mapped_bytes(void)
+{
+    long pages;
+    FILE *file = fopen("/proc/self/statm", "r");
+    CHECK(file && fscanf(file, "%ld", &pages) == 1);
+    fclose(file);
+    return pages * sysconf(_SC_PAGESIZE);
+}
+
+int main(void)
+{
+    // So a new thread does not run until this one waits.
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    CHECK_EQ(sched_setaffinity(0, sizeof one, &one), 0);
+    CHECK_EQ(sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0}), 0);
+
+    start();
+    long before = mapped_bytes();
+    usleep(100000);
+    CHECK(mapped_bytes() - before < 4 << 20);
+    return finish();
+}
