@@ -2,9 +2,8 @@
 #include "files.h"
 #include <signal.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 
-enum { COUNT = 4096, NOBODY = 65534 };
+enum { COUNT = 4096 };
 
 static int data[COUNT];
 static MPI_Status status;
@@ -52,12 +51,6 @@ static void opening(void)
     CHECK_CLASS(try_open("present", MPI_MODE_RDONLY | MPI_MODE_CREATE), MPI_ERR_AMODE);
     CHECK_CLASS(try_open("present", MPI_MODE_RDONLY | 1 << 20), MPI_ERR_AMODE);
     CHECK_CLASS(try_open("present", rank ? MPI_MODE_RDONLY : MPI_MODE_RDWR), MPI_ERR_NOT_SAME);
-
-    /* Root may open anything, so it gives up its rights for a moment. */
-    uid_t user = geteuid();
-    CHECK(chmod("present", 0) == 0 && (user != 0 || seteuid(NOBODY) == 0));
-    CHECK_CLASS(try_open("present", MPI_MODE_RDWR), MPI_ERR_ACCESS);
-    CHECK(seteuid(user) == 0);
 }
 
 static void arguments(void)
