@@ -39,17 +39,29 @@ pub struct Endpoint {
     pub slots: Slots,
     addresses: Object<abi::Av>,
     completions: Object<abi::Cq>,
-    _domain: Object<abi::Domain>,
+    domain: Object<abi::Domain>,
     fabric: Object<abi::Fabric>,
     provider_info: ProviderInfo,
     pub limits: Limits,
     wait_fd: Option<c_int>,
+    /// Whether the endpoint and its slots stay until the process ends. As rxm 1.17 closes a verbs
+    /// connection, it posts a receive on the freed queue pair for each message that has just come.
+    /// No handshake prevents that, because rxm sends credits of its own.
+    stays_open: bool,
 }
 
 impl Drop for Endpoint {
     fn drop(&mut self) {
         if self.limits.has_mode(abi::MR_ENDPOINT) {
             self.regions.close_all();
+        }
+        if self.stays_open {
+            self.endpoint.keep_open();
+            self.addresses.keep_open();
+            self.completions.keep_open();
+            self.domain.keep_open();
+            self.fabric.keep_open();
+            std::mem::forget(std::mem::take(&mut self.slots));
         }
     }
 }
@@ -97,12 +109,13 @@ impl Endpoint {
             library.check("fi_enable", endpoint.enable())?;
             let limits = provider_info.limits();
             Ok(Self {
+                stays_open: provider_info.offer().provider == "verbs;ofi_rxm",
                 regions: Regions::new(library, limits, &domain, &endpoint),
                 endpoint,
                 slots: Slots::default(),
                 addresses,
                 completions,
-                _domain: domain,
+                domain,
                 fabric,
                 provider_info,
                 limits,
@@ -146,6 +159,9 @@ impl Endpoint {
         self.slots.take(len, |slab| {
             // SAFETY: the slots are dropped after the regions.
             let region = unsafe { self.regions.register(slab, abi::SEND | abi::RECV | transfers) }?;
+            if self.stays_open {
+                self.regions.keep_open(&region);
+            }
             Ok(self.regions.descriptor(&region))
         })
     }

@@ -6,8 +6,8 @@ use std::ptr;
 use super::abi;
 use super::library::Library;
 
-/// An open object of type `T`, which starts with a `Fid`.
-pub struct Object<T>(pub *mut T);
+/// An open object of type `T`, which starts with a `Fid`, and whether dropping closes it.
+pub struct Object<T>(pub *mut T, bool);
 
 impl<T> Object<T> {
     pub fn open(
@@ -16,7 +16,7 @@ impl<T> Object<T> {
         open: impl FnOnce(*mut *mut T) -> c_int,
     ) -> Result<Self, String> {
         let mut object = ptr::null_mut();
-        library.check(call, open(&mut object)).map(|()| Self(object))
+        library.check(call, open(&mut object)).map(|()| Self(object, true))
     }
 
     pub fn fid(&self) -> *mut abi::Fid {
@@ -37,6 +37,11 @@ impl<T> Object<T> {
         unsafe { ((*(*self.fid()).ops).control)(self.fid(), command, argument) }
     }
 
+    /// Leaves it open until the process ends.
+    pub fn keep_open(&mut self) {
+        self.1 = false;
+    }
+
     pub fn enable(&self) -> c_int {
         // SAFETY: the command takes no argument.
         unsafe { self.control(abi::ENABLE, ptr::null_mut()) }
@@ -45,7 +50,9 @@ impl<T> Object<T> {
 
 impl<T> Drop for Object<T> {
     fn drop(&mut self) {
-        // SAFETY: it is open, and is closed only here.
-        unsafe { ((*(*self.fid()).ops).close)(self.fid()) };
+        if self.1 {
+            // SAFETY: it is open, and is closed only here.
+            unsafe { ((*(*self.fid()).ops).close)(self.fid()) };
+        }
     }
 }

@@ -86,6 +86,10 @@ impl Regions {
         self.open.try_remove(region.handle);
     }
 
+    pub fn keep_open(&mut self, region: &Region) {
+        self.open[region.handle].keep_open();
+    }
+
     pub fn close_all(&mut self) {
         self.open.clear();
     }
