@@ -175,12 +175,13 @@ fn full_disk(suite: &Suite, folder: &Path) -> Result<()> {
 }
 
 fn python_lines(suite: &Suite, folder: &Path) -> Result<()> {
-    for (abi, reduction) in [("mpich", "MPI_Allreduce_c"), ("openmpi", "MPI_Allreduce")] {
+    // mpi4py calls the large-count functions wherever it finds them.
+    for abi in ["mpich", "openmpi"] {
         let mut job = suite.mpiexec(folder, "-n 2 --profile report.html");
         job.env("MUSTER_ABI", abi).env("MPI4PY_MPIABI", abi);
         finish(job.arg(&suite.python).arg(fixture("profile/late.py")))?
             .printed("for rank 1 in MPI_Mprobe at late.py:13")?
-            .printed(&format!("for rank 0 in {reduction} at late.py:15"))?;
+            .printed("for rank 0 in MPI_Allreduce_c at late.py:15")?;
     }
     Ok(())
 }

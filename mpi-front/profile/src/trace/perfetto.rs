@@ -157,7 +157,9 @@ impl Encoder {
                 }),
                 Event::Exit { lane, time, bytes } => {
                     // Perfetto points an arrow at the slice that begins later. A receive may begin first.
-                    for (stream, key) in messages {
+                    // It nests marks that have one time, so they are a nanosecond apart.
+                    let first = time.saturating_sub(messages.clone().count() as Nanos);
+                    for (time, (stream, key)) in (first..).zip(messages) {
                         self.event(lane, time, INSTANT, |event| {
                             event.number(field::NAME_IID, RECEIVED);
                             event.flow(field::TERMINATING_FLOW, key);
