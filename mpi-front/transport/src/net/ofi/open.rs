@@ -1,5 +1,7 @@
 //! Opens an endpoint on the best provider and device.
 
+use std::net::IpAddr;
+
 use memmap2::MmapMut;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
@@ -50,11 +52,13 @@ fn warn_of_short_queue(offer: &Offer, config: &Config) {
 
 /// The offers to try, of which there is at least one.
 fn candidates(library: &'static Library, config: &Config) -> Result<Vec<ProviderInfo>, String> {
-    // `FI_REMOTE_COMM` alone keeps EFA's own shared memory off, which has no descriptor to sleep
-    // on. But libfabric 2 then leaves out loopback.
-    let reaches = if config.loopback_only { &[0][..] } else { &[abi::REMOTE_COMM, 0] };
     // The name may be that of a device which has no IP address.
     let addresses = interfaces::offered(config.interface.as_deref()).unwrap_or_default();
+    // `FI_REMOTE_COMM` alone keeps EFA's own shared memory off, which has no descriptor to sleep
+    // on. But libfabric 2 then offers loopback only under rxm, and jobs that connect need one provider.
+    let is_loopback = !addresses.is_empty() && addresses.iter().all(IpAddr::is_loopback);
+    let reaches =
+        if config.loopback_only || is_loopback { &[0][..] } else { &[abi::REMOTE_COMM, 0] };
     let mut known = Ok(Vec::new());
     for capabilities in [RMA, 0].into_iter().flat_map(|rma| reaches.iter().map(move |it| rma | it))
     {
