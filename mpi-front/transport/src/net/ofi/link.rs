@@ -84,6 +84,7 @@ pub struct PeerState {
     pub host: String,
     /// Looked up for the first send.
     pub route: Option<Route>,
+    /// The route is being looked up, or tried.
     pub is_resolving: bool,
     /// Whether more than beats and a goodbye have been queued, so that a failed look-up loses data.
     pub has_packets: bool,
@@ -142,6 +143,10 @@ impl Incoming {
             self.next = self.next.wrapping_add(1);
         }
         Ok(())
+    }
+
+    pub fn has_begun(&self) -> bool {
+        self.next > 0
     }
 
     pub fn has_ended(&self) -> bool {

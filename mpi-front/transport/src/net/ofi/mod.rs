@@ -2,6 +2,7 @@
 
 mod abi;
 mod endpoint;
+mod hello;
 mod library;
 mod link;
 mod liveness;
@@ -23,6 +24,7 @@ use std::time::{Duration, Instant};
 use hashbrown::{HashMap, HashSet};
 
 use self::endpoint::{Endpoint, Refusal};
+use self::hello::Hellos;
 use self::link::{PeerState, ProcessAddress, Queued, Route, Secret, SequenceHeader};
 use self::liveness::Liveness;
 pub(super) use self::open::open_endpoint;
@@ -79,6 +81,7 @@ pub struct Ofi {
     /// The destination of each posted send, by slot.
     posted: HashMap<usize, Peer>,
     held: usize,
+    hellos: Hellos,
     transfers: Transfers,
     next_beat: Instant,
     liveness: Liveness,
@@ -122,6 +125,7 @@ impl Ofi {
             backlog: HashSet::new(),
             posted: HashMap::new(),
             held: 0,
+            hellos: Hellos::default(),
             transfers: Transfers::default(),
             next_beat: Instant::now() + BEAT_INTERVAL,
             liveness,
@@ -140,8 +144,8 @@ impl Ofi {
     fn take_addresses(&mut self) {
         for (peer, found) in self.lookups.take() {
             self.link(peer).is_resolving = false;
-            match self.add_route(peer, found) {
-                Ok(()) => _ = self.post_sends(peer),
+            match self.route_of(peer, found) {
+                Ok(route) => self.try_route(peer, route),
                 Err(cause) if self.link(peer).has_packets => self.fail(peer, cause),
                 // The address of another job's process may not have come yet. The next beat asks again.
                 Err(_) => {
@@ -152,7 +156,7 @@ impl Ofi {
         }
     }
 
-    fn add_route(&mut self, peer: Peer, found: Found) -> Result<(), String> {
+    fn route_of(&mut self, peer: Peer, found: Found) -> Result<Route, String> {
         let (_, theirs) = found?;
         let theirs =
             ProcessAddress::decode(&theirs).ok_or("it does not use the libfabric transport")?;
@@ -160,13 +164,16 @@ impl Ofi {
         if theirs.provider != self.provider {
             return Err(format!("its provider is {}, not {}", theirs.provider, self.provider));
         }
-        let route = Route { address: self.endpoint.insert(theirs.address)?, secret: theirs.secret };
+        Ok(Route { address: self.endpoint.insert(theirs.address)?, secret: theirs.secret })
+    }
+
+    fn use_route(&mut self, peer: Peer, route: Route) {
         let link = self.links.entry(peer).or_insert_with(|| PeerState::new(peer));
         link.route = Some(route);
         for queued in &link.queue {
             SequenceHeader::set_secret(self.endpoint.slots.bytes(&queued.slot), route.secret);
         }
-        Ok(())
+        self.post_sends(peer);
     }
 
     /// Queues a frame, and posts what the provider takes. A beat has no prefix and no payload.
@@ -355,6 +362,8 @@ impl Ofi {
                 }
             } else if let Some(ongoing) = self.transfers.take_posted(&slot) {
                 self.end_part(slot, ongoing, outcome.err());
+            } else if let Some(hello) = self.hellos.take_posted(&slot) {
+                self.end_hello(slot, hello, outcome.is_ok());
             } else {
                 // A failed receive names no sender. If that is a peer, its send fails too.
                 self.deliver(&slot, outcome.unwrap_or(0), sink);
@@ -362,6 +371,7 @@ impl Ofi {
             }
         }
         self.post_receives()?;
+        self.post_hellos();
         for peer in self.backlog.iter().copied().collect::<Vec<_>>() {
             moved |= self.post_sends(peer);
         }
@@ -429,6 +439,7 @@ impl Network for Ofi {
         Some(if !self.endpoint.may_sleep() {
             Duration::ZERO
         } else if self.backlog.is_empty()
+            && !self.hellos.has_unposted()
             && !self.transfers.has_queued()
             && !self.lookups.is_waiting()
             && self.endpoint.descriptor().is_some()
