@@ -1,5 +1,5 @@
 // A file that the user may not open gives MPI_ERR_ACCESS.
-// Root has to change its user for that, and Linux then refuses it the verbs devices that it has open.
+// Root has to change its user for that, and Linux then refuses it its open verbs devices.
 // transports: shm tcp
 #include "files.h"
 #include <sys/stat.h>
