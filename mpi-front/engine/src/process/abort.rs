@@ -47,12 +47,13 @@ pub fn abort(code: i32, message: &str) -> ! {
         None if message.is_empty() => say(format!("muster: called MPI_Abort with code {code}")),
         None => say(format!("muster: {message}")),
     }
-    // The launcher may be frozen, so the ranks are told as well.
+    // The launcher may be frozen, so the ranks are told as well. This node's come last, or other
+    // nodes would take their end for a broken link.
     if let Some(process) = PROCESS.get() {
-        announce(code);
         if process.local_ranks < job().size && !super::is_forked_child() {
             within_step_time(move || (process.tell_other_nodes)(code));
         }
+        announce(code);
     }
     os::exit_now(code)
 }
