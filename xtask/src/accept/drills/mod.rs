@@ -118,7 +118,9 @@ fn expect_status(outcome: Outcome, status: i32) -> Result<Outcome> {
 }
 
 fn said_once(outcome: Outcome) -> Result<Outcome> {
-    ensure!(outcome.stderr.lines().count() == 1, "the cause is not named just once: {outcome}");
+    // A crash's stack follows its line, indented.
+    let causes = outcome.stderr.lines().filter(|line| !line.starts_with("  ")).count();
+    ensure!(causes == 1, "the cause is not named just once: {outcome}");
     Ok(outcome)
 }
 
