@@ -257,13 +257,16 @@ impl Pmix {
         }
     }
 
-    /// Removes the reply with the tag `wanted` or a query, and all that nobody wants before it.
+    /// Removes a query or else the reply with the tag `wanted`, and all that nobody wants. Events
+    /// behind the reply go too: they have been read, so the socket would wake nobody for them.
     fn take(&self, bytes: &mut Vec<u8>, wanted: Option<u32>) -> Result<Option<Arrival>> {
-        let mut start = 0;
+        let (mut start, mut reply) = (0, None);
         while let Some((frame, len)) = Frame::decode(&bytes[start..])? {
             let arrival = match frame.tag {
-                tag if Some(tag) == wanted => Some(Arrival::Reply(frame.payload.into())),
                 FIRST_TAG..UNAWAITED => {
+                    if Some(frame.tag) == wanted && reply.is_none() {
+                        reply = Some((start..start + len, frame.payload.to_vec()));
+                    }
                     start += len;
                     continue;
                 }
@@ -281,7 +284,10 @@ impl Pmix {
                 return Ok(arrival);
             }
         }
-        Ok(None)
+        Ok(reply.map(|(place, payload)| {
+            bytes.drain(place);
+            Arrival::Reply(payload)
+        }))
     }
 }
 

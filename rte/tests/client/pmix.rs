@@ -196,6 +196,21 @@ fn only_another_launcher_is_asked_to_collect() {
 }
 
 #[test]
+fn an_event_that_is_read_together_with_a_reply_is_not_missed() {
+    let (client, mut server) = under_muster();
+    thread::scope(|scope| {
+        scope.spawn(|| client.set_idle(true).unwrap());
+        let (tag, _) = server.request();
+        let event =
+            pmix::Event { code: REPORT_STATE, source: rank(0), infos: vec![], range: Range::LOCAL };
+        let frames = [(tag, Reply::DONE.encode(FORMAT)), (EVENT_TAG, event.encode(FORMAT))];
+        let frames = frames.map(|(tag, bytes)| Frame { index: 0, tag, payload: &bytes }.encode());
+        server.0.write_all(&frames.concat()).unwrap();
+        assert_eq!(server.reported_state(), "waits for an answer from the launcher");
+    });
+}
+
+#[test]
 fn events_reach_the_thread_that_watches() {
     let (client, mut server) = under_muster();
     assert_eq!(client.poll_event(), None);
