@@ -139,6 +139,10 @@ impl Engine {
     fn poll_network(&mut self) -> bool {
         let Some(network) = &mut self.transports.network else { return false };
         let moved = network.poll(&mut self.protocol).unwrap_or_else(|error| {
+            // The peer's last packet may have said why it ended.
+            if let Some(fault) = self.protocol.fault {
+                process::fail(fault);
+            }
             process::lose_link(&error);
             true
         });
