@@ -199,7 +199,7 @@ fn only_another_launcher_is_asked_to_collect() {
 fn an_event_that_is_read_together_with_a_reply_is_not_missed() {
     let (client, mut server) = under_muster();
     thread::scope(|scope| {
-        scope.spawn(|| client.set_idle(true).unwrap());
+        scope.spawn(|| client.finalize().unwrap());
         let (tag, _) = server.request();
         let event =
             pmix::Event { code: REPORT_STATE, source: rank(0), infos: vec![], range: Range::LOCAL };
