@@ -12,7 +12,7 @@ use anyhow::Result;
 use itertools::Itertools;
 
 use super::{
-    c_test::{self, CTest, Case},
+    c_test::{self, CTest, Case, Schedule},
     fabric,
     mode::Mode,
     omissions,
@@ -122,13 +122,19 @@ pub fn run(plan: &Plan, tree: &Tree, report: &Report) -> Result<()> {
     let (large, ordinary): (Vec<_>, Vec<_>) = tests.iter().partition(|test| test.large.is_some());
     let variants: Vec<_> =
         plan.variants.iter().copied().filter(|&variant| runner.can_run(variant)).collect();
-    let (idle, busy): (Vec<_>, Vec<_>) = ordinary.into_iter().partition(|test| test.is_idle);
+    let (alone, together): (Vec<&CTest>, Vec<_>) =
+        ordinary.into_iter().partition(|test| test.schedule == Schedule::Alone);
+    // No test is idle while qemu translates it.
+    let (idle, busy): (Vec<_>, Vec<_>) = together
+        .into_iter()
+        .partition(|test| test.schedule == Schedule::Idle && !runner.is_emulated());
     thread::scope(|scope| {
         for test in idle {
             scope.spawn(|| runner.run(test, &variants));
         }
         in_parallel(&busy, |test| runner.run(test, &variants));
     });
+    alone.into_iter().for_each(|test| runner.run(test, &variants));
     for test in large {
         match &test.large {
             Some(reason) if !plan.large => {

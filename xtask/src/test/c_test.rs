@@ -23,9 +23,19 @@ pub struct CTest {
     pub seconds: u64,
     /// Why it runs only on request.
     pub large: Option<String>,
-    /// It mostly sleeps, so it runs beside the tests that occupy the cores.
-    pub is_idle: bool,
+    pub schedule: Schedule,
     pub cases: Vec<Case>,
+}
+
+/// What else may run at the same time as a test.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Schedule {
+    /// As many tests as there are cores.
+    Busy,
+    /// It mostly sleeps, so it runs beside those.
+    Idle,
+    /// It compares times, which other tests would distort.
+    Alone,
 }
 
 /// One way to run the program, and how that must end.
@@ -73,7 +83,7 @@ impl CTest {
             transports: Transport::ALL.to_vec(),
             seconds: 60,
             large: None,
-            is_idle: false,
+            schedule: Schedule::Busy,
             cases: Vec::new(),
         };
         let mut common = Case::default();
@@ -89,7 +99,8 @@ impl CTest {
                 }
                 "seconds" => test.seconds = value.parse()?,
                 "large" => test.large = Some(value.to_owned()),
-                "idle" => test.is_idle = true,
+                "idle" => test.schedule = Schedule::Idle,
+                "alone" => test.schedule = Schedule::Alone,
                 "case" => test
                     .cases
                     .push(Case { arguments: words.map(String::from).collect(), ..common.clone() }),

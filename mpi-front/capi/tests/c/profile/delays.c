@@ -1,6 +1,6 @@
 // The profile names the rank and the line of each planted delay, and its time to within 10%.
 // ranks: 4
-// idle: a rank sleeps, and the others wait for it
+// alone: a rank must keep its core between its own reading of the clock and the profiler's
 // except: no-credit, its sends must not wait for their receives
 // except: own-cores, it measures waiting, however ranks do that
 // env: MUSTER_PROFILE=figures.json
