@@ -73,6 +73,9 @@ pub trait Network: Send {
     /// The way to wake a peer that does not poll.
     fn alerts(&self) -> Option<Arc<Alerts>>;
 
+    /// The peers that would notice if this process ended now.
+    fn linked_peers(&self) -> Vec<Peer>;
+
     /// Whether packets that `send` took still need `poll` to leave this process.
     fn has_unsent(&self) -> bool;
 

@@ -7,15 +7,12 @@ mod stop;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use itertools::Itertools;
-use muster_transport::Peer;
 use muster_transport::net::{Kind, Split};
 pub use start::start;
 pub use stop::{idle, stop};
 
-use crate::process::{NOT_STARTED, encode_name, job, me, name_of, node_of, process};
-use crate::progress::{LOCK, engine};
-use crate::protocol::Control;
+use crate::process::{NOT_STARTED, encode_name, job, me, name_of, process};
+use crate::progress::engine;
 use crate::{Comm, Error, Result};
 
 static WORLD: OnceLock<Comm> = OnceLock::new();
@@ -54,18 +51,4 @@ pub fn process_address(outside: bool) -> Result<Vec<u8>> {
         }
     };
     Ok([&name[..], &network.process_address()].concat())
-}
-
-/// Sends an abort to the first rank of each other node.
-fn tell_other_nodes(code: i32) {
-    let Some(engine) = &mut *LOCK.lock() else { return };
-    let own_node = node_of(me());
-    let firsts = (0..job().size).map(Peer).unique_by(|&peer| node_of(peer));
-    for peer in firsts.filter(|&peer| node_of(peer) != own_node) {
-        engine.protocol.tell(peer, Control::Abort(code));
-    }
-    while !engine.protocol.backlogged().is_empty() || engine.transports.has_unsent() {
-        engine.poll_everything();
-        std::thread::yield_now();
-    }
 }

@@ -14,7 +14,7 @@ use muster_transport::shm::{Endpoint, Node, SingleCopy};
 use muster_transport::{Peer, Sink};
 
 use super::fabric::{self, Trial};
-use super::{ALONE, WORLD, tell_other_nodes};
+use super::{ALONE, WORLD};
 use crate::deadlock::{self, Detector};
 use crate::process::peer_table::{ADDRESS_KEY, PeerTable};
 use crate::process::{self, ATTACHED, CLIENT, PROCESS, Process, process};
@@ -105,7 +105,7 @@ fn join() -> Result<()> {
         network: kind,
         local_ranks,
         cores,
-        tell_other_nodes,
+        pass_on_abort: |code| LOCK.lock().iter_mut().for_each(|it| it.pass_on_abort(code)),
     });
     stacks::catch_crashes();
 

@@ -11,10 +11,9 @@ use muster_transport::{LinkError, Peer};
 use super::ending::{self, Ending};
 use super::{CLIENT, PROCESS, job, peer_table};
 use crate::os;
-use crate::protocol::Fault;
 
 /// For each step that something else could hold up.
-const STEP_TIME: Duration = Duration::from_millis(250);
+pub(crate) const STEP_TIME: Duration = Duration::from_millis(250);
 /// After this, any thread that notices an abort ends the process.
 const ABORT_TIME: Duration = Duration::from_millis(1200);
 /// How long a rank with a broken link leaves the report to the launcher, which knows why the peer died.
@@ -47,18 +46,23 @@ pub fn abort(code: i32, message: &str) -> ! {
         None if message.is_empty() => say(format!("muster: called MPI_Abort with code {code}")),
         None => say(format!("muster: {message}")),
     }
-    // The launcher may be frozen, so the ranks are told as well. This node's come last, or other
-    // nodes would take their end for a broken link.
-    if let Some(process) = PROCESS.get() {
-        if process.local_ranks < job().size && !super::is_forked_child() {
-            within_step_time(move || (process.tell_other_nodes)(code));
-        }
-        announce(code);
+    // The launcher may be frozen, so the ranks are told as well.
+    if PROCESS.get().is_some() {
+        announce_abort(code);
+        pass_on(code);
     }
     os::exit_now(code)
 }
 
-fn announce(code: i32) {
+fn pass_on(code: i32) {
+    let process = super::process();
+    if process.local_ranks < job().size && !super::is_forked_child() {
+        within_step_time(move || (process.pass_on_abort)(code));
+    }
+}
+
+/// Tells the ranks of this node.
+pub(crate) fn announce_abort(code: i32) {
     super::node().announce_abort(code);
     super::node().wake_all_ranks();
 }
@@ -82,28 +86,26 @@ fn say(line: String) {
     within_step_time(move || _ = writeln!(std::io::stderr(), "{line}"));
 }
 
-/// Ends the process if a rank of this node has aborted, or an abort of its own is stuck.
-pub(crate) fn exit_if_aborted() {
+/// Whether this process has called [`abort`].
+pub(crate) fn is_aborting() -> bool {
+    ABORTING.get().is_some()
+}
+
+/// The code of another rank's abort, if this node knows of one. If an abort of this process's own is
+/// stuck, it ends here.
+pub(crate) fn announced_abort() -> Option<i32> {
     match ABORTING.get() {
         Some(&(code, deadline)) if Instant::now() > deadline => os::exit_now(code),
-        Some(_) => {}
-        None => {
-            if let Some(code) = super::node().abort_code() {
-                os::exit_now(code)
-            }
-        }
+        Some(_) => None,
+        None => super::node().abort_code(),
     }
 }
 
-pub(crate) fn fail(fault: Fault) -> ! {
-    match fault {
-        Fault::Aborted(code) => {
-            announce(code);
-            os::exit_now(code)
-        }
-        Fault::Garbled(peer) => {
-            abort(1, &format!("{} sent a malformed packet", peer_table::describe(peer)))
-        }
+/// Ends the process if the job has been aborted. The caller does not hold the engine's lock.
+pub(crate) fn exit_if_aborted() {
+    if let Some(code) = announced_abort() {
+        pass_on(code);
+        os::exit_now(code)
     }
 }
 
@@ -114,7 +116,7 @@ pub(crate) fn lose_launcher() -> ! {
     os::exit_now(ABORTING.get().map_or(1, |&(code, _)| code))
 }
 
-/// Ends the job, unless the peer has left it in good order. A link to another job is left
+/// Ends the job, unless the peer has left it in good order or it has been aborted already. A link to another job is left
 /// for [`end_if_connected_job_is_lost`] to judge.
 pub(crate) fn lose_link(error: &LinkError) {
     if ABORTING.get().is_some() {
@@ -128,7 +130,9 @@ pub(crate) fn lose_link(error: &LinkError) {
     }
     let (start, mut timeout, mut nap) = (clock::now(), LAUNCHER_TIMEOUT, Duration::from_millis(2));
     while clock::now() - start < timeout {
-        exit_if_aborted();
+        if announced_abort().is_some() {
+            return;
+        }
         match error.peer.map(|peer| super::client().presence(peer.0, LAUNCHER_TIMEOUT)) {
             Some(Presence::Left) => return log::debug!("{message}, because it has left"),
             Some(Presence::Idle) => timeout = IDLE_PEER_TIMEOUT,

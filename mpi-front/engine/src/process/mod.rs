@@ -11,7 +11,8 @@ use std::sync::{Arc, OnceLock};
 
 pub use abort::abort;
 pub(crate) use abort::{
-    end_if_connected_job_is_lost, exit_if_aborted, fail, lose_launcher, lose_link,
+    STEP_TIME, announce_abort, announced_abort, end_if_connected_job_is_lost, exit_if_aborted,
+    is_aborting, lose_launcher, lose_link,
 };
 use muster_rte::settings::{Settings, Transport};
 use muster_rte::{Client, Job};
@@ -39,7 +40,7 @@ pub(crate) struct Process {
     pub(crate) local_ranks: u32,
     pub(crate) cores: u32,
     /// Sends an abort, with its code, to the other nodes. It needs the engine, and may block.
-    pub(crate) tell_other_nodes: fn(i32),
+    pub(crate) pass_on_abort: fn(i32),
 }
 
 pub(crate) fn process() -> &'static Process {

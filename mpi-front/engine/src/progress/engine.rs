@@ -82,9 +82,7 @@ impl Engine {
     pub(crate) fn poll_everything(&mut self) -> bool {
         self.rounds = ROUNDS_PER_NETWORK_POLL;
         let moved = self.poll();
-        if let Some(fault) = self.protocol.fault {
-            process::fail(fault);
-        }
+        self.exit_if_failed();
         moved
     }
 
@@ -138,23 +136,19 @@ impl Engine {
 
     fn poll_network(&mut self) -> bool {
         let Some(network) = &mut self.transports.network else { return false };
-        let moved = network.poll(&mut self.protocol).unwrap_or_else(|error| {
-            // The peer's last packet may have said why it ended.
-            if let Some(fault) = self.protocol.fault {
-                process::fail(fault);
-            }
-            process::lose_link(&error);
-            true
-        });
+        let polled = network.poll(&mut self.protocol);
         if let Some(memory) = network.remote_memory(None) {
             while let Some(token) = memory.take_completion() {
                 self.protocol.transferred(token);
             }
         }
-        if let Some(fault) = self.protocol.fault {
-            process::fail(fault);
-        }
-        moved
+        // A peer's last packet may have said why its link has broken.
+        self.exit_if_failed();
+        polled.unwrap_or_else(|error| {
+            process::lose_link(&error);
+            self.exit_if_aborted();
+            true
+        })
     }
 
     /// The request for a send that a transport has taken. If the network holds the packet back,

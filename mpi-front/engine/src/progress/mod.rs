@@ -1,6 +1,7 @@
 //! Drives the protocol: the lock, the transports, waiting, tasks and the helper thread.
 
 mod engine;
+mod faults;
 mod helper;
 mod home_cpu;
 mod lock;

@@ -75,7 +75,7 @@ impl Engine {
     pub(super) fn arm(&mut self) -> Option<Watchlist> {
         let node = process::node();
         node.arm_doorbell();
-        process::exit_if_aborted();
+        self.exit_if_aborted();
         self.protocol.backlogged().iter().for_each(|&peer| self.transports.request_room(peer));
         self.slot_waits.iter().for_each(|wait| wait.awaited.request_wake());
         if self.poll_everything() {

@@ -77,6 +77,10 @@ impl Network for Split {
         self.networks[0].alerts()
     }
 
+    fn linked_peers(&self) -> Vec<Peer> {
+        self.networks.iter().flat_map(|network| network.linked_peers()).collect()
+    }
+
     fn has_unsent(&self) -> bool {
         self.networks.iter().any(|network| network.has_unsent())
     }

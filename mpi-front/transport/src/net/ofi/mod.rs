@@ -427,6 +427,10 @@ impl Network for Ofi {
         self.liveness.alerts()
     }
 
+    fn linked_peers(&self) -> Vec<Peer> {
+        self.links.keys().copied().collect()
+    }
+
     fn has_unsent(&self) -> bool {
         self.held > 0
     }

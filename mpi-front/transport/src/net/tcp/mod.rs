@@ -330,6 +330,14 @@ impl Network for Tcp {
         self.alerts.clone()
     }
 
+    fn linked_peers(&self) -> Vec<Peer> {
+        let links = self.links.iter();
+        links
+            .filter(|(_, it)| matches!(it, Connection::Connecting(..) | Connection::Open(..)))
+            .map(|(&peer, _)| peer)
+            .collect()
+    }
+
     fn has_unsent(&self) -> bool {
         !self.backlog.is_empty()
     }
