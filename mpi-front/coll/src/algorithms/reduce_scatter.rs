@@ -23,8 +23,19 @@ pub(crate) async fn reduce_scatter<L: Link>(
     if algorithm == Algorithm::SharedDirect {
         return shared::direct::reduce_scatter(team, input, share, lengths, combiner).await;
     }
-    let (work, offsets) = (Scratch::new(input.len())?, offsets(lengths.iter().copied()));
+    let offsets = offsets(lengths.iter().copied());
     let part = |rank: u32| offsets[rank as usize] as usize..offsets[rank as usize + 1] as usize;
+    if algorithm == Algorithm::SharedTree {
+        // A reduction to each rank in turn. Its steps need not wait for all ranks, as direct ones do.
+        let work = Scratch::new(lengths.iter().copied().max().unwrap_or(0) as usize)?;
+        for root in 0..team.size {
+            let input = input.slice(part(root));
+            let output = if root == team.rank { share } else { work.span().slice(0..input.len()) };
+            shared::tree::reduce(team, input, output, combiner, root).await?;
+        }
+        return Ok(());
+    }
+    let work = Scratch::new(input.len())?;
     match algorithm {
         Algorithm::Rabenseifner => {
             rabenseifner::reduce_to(team, input, work.span(), combiner, part).await?

@@ -107,9 +107,7 @@ pub(super) fn select<L: Link>(kind: Kind, team: &Team<'_, L>, data: Data<'_>) ->
     let direct = slots && others * element <= SLOT;
     let divisible = size > 1 && len >= u64::from(size).saturating_mul(element);
     let is_long = len >= LONG_BYTES;
-    // Where ranks share cores, each further step in which all take part costs a context switch.
     let one_step = len.saturating_mul(others) <= SLOT;
-    let in_steps = one_step || !is_oversubscribed;
     // Combining every vector whole reads P - 1 of them, where sharing out the work reads two.
     let undivided = len.saturating_mul(others.saturating_sub(1));
 
@@ -160,7 +158,7 @@ pub(super) fn select<L: Link>(kind: Kind, team: &Team<'_, L>, data: Data<'_>) ->
         Kind::AllGather => first! {
             SharedExchange if levels.is_some() && len.saturating_mul(size.into()) <= SLOT =>
                 levels > Some(1) && len <= SHORT_BYTES / 4,
-            SharedDirect if slots => in_steps && is_copied_once,
+            SharedDirect if slots => is_copied_once,
             // Each rank then has a few peers on other nodes.
             MultiLeader if is_even && nodes.is_some_and(|it| it.are_even()) =>
                 size / row <= 4 * row_width(row, len) && len <= BUNDLED_BYTES / 2,
@@ -170,22 +168,23 @@ pub(super) fn select<L: Link>(kind: Kind, team: &Team<'_, L>, data: Data<'_>) ->
             _ => Bruck
         },
         Kind::AllToAll => first! {
-            SharedDirect if direct && is_even => suits_slots && (one_step || in_steps && !is_long),
+            SharedDirect if direct && is_even => suits_slots && (one_step || !is_oversubscribed && !is_long),
             Hierarchical if is_even && row > 1 =>
                 len <= BUNDLED_BYTES && size > RADIX && len * u64::from(size) <= BUNDLE_MEMORY,
             Bruck if is_even && len > 0 => size > MANY_RANKS && len <= BRUCK_BYTES,
             _ => Pairwise
         },
         Kind::Reduce => first! {
-            SharedTree if levels.is_some() => suits_slots && undivided <= SLOT,
-            SharedDirect if direct && divisible => suits_slots && in_steps,
+            // Where ranks share cores, each runs ahead by a whole ring of slots in one turn.
+            SharedTree if levels.is_some() => suits_slots && undivided <= SLOT || is_oversubscribed,
+            SharedDirect if direct && divisible => suits_slots,
             Rabenseifner if divisible => is_long && size > 3,
             Hierarchical if spans => true,
             _ => Binomial
         },
         Kind::AllReduce => first! {
-            SharedExchange if levels.is_some() => suits_slots && in_steps && undivided <= SLOT,
-            SharedDirect if direct && divisible => suits_slots && in_steps,
+            SharedExchange if levels.is_some() => suits_slots && undivided <= SLOT,
+            SharedDirect if direct && divisible => suits_slots,
             MultiLeader if row.is_multiple_of(2) && len >= u64::from(row) * element => is_long,
             // Below four ranks it moves no fewer bytes, and only shares out the arithmetic.
             Rabenseifner if divisible => is_long && (size > 3 || is_network || len > SEGMENT_BYTES),
@@ -193,7 +192,9 @@ pub(super) fn select<L: Link>(kind: Kind, team: &Team<'_, L>, data: Data<'_>) ->
             _ => RecursiveDoubling
         },
         Kind::ReduceScatter => first! {
-            SharedDirect if direct => suits_slots && (len <= SLOT || !is_oversubscribed),
+            SharedTree if levels.is_some() =>
+                is_oversubscribed && len >= u64::from(size) * LONG_BYTES,
+            SharedDirect if direct => suits_slots,
             Rabenseifner if divisible => is_long,
             _ => RecursiveDoubling
         },
