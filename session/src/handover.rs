@@ -154,7 +154,7 @@ impl SegmentServer {
         }
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
         let mut control = SendAncillaryBuffer::new(&mut space);
-        let descriptors = [segment.descriptor()];
+        let descriptors = [segment.as_fd()];
         control.push(SendAncillaryMessage::ScmRights(&descriptors));
         let description = IoSlice::new(segment.describe().as_bytes());
         net::sendmsg(taker, &[description], &mut control, SendFlags::NOSIGNAL).map(drop)

@@ -40,6 +40,11 @@ pub(crate) fn allocate(file: &File, map: &MmapRaw, range: Range<usize>) -> io::R
     Ok(())
 }
 
+/// Reading maps the neighbouring pages too, and shared ones are then writable.
+pub(crate) fn prefault(map: &MmapRaw, range: Range<usize>) {
+    _ = map.advise_range(Advice::PopulateRead, range.start, range.len());
+}
+
 /// Whether a fault on `file` always gets its page. A tmpfs refuses one when it has a size and is
 /// full, which a memfd's never is, or when strict overcommit has no more to promise.
 pub(crate) fn never_refuses_pages(file: &File) -> bool {

@@ -74,10 +74,6 @@ impl Segment {
         Ok(Self { mapping: Mapping { map, len }, file, description })
     }
 
-    pub(crate) fn descriptor(&self) -> BorrowedFd<'_> {
-        self.file.as_fd()
-    }
-
     /// The first byte, which is aligned to a page. Other processes map it at other addresses.
     pub fn as_ptr(&self) -> *mut u8 {
         self.mapping.as_ptr()
@@ -120,6 +116,14 @@ impl Segment {
         check_free_memory(range.len()).map_err(|cause| self.refusal(range.len(), cause))
     }
 
+    /// Enters a reserved `range` in this process's page tables, if the kernel can. That is several
+    /// times quicker than a fault on each page.
+    pub fn prefault(&self, range: Range<usize>) {
+        if range.end <= self.len() {
+            linux::prefault(&self.mapping.map, range);
+        }
+    }
+
     fn refusal(&self, len: usize, cause: io::Error) -> Error {
         Error::new(format!("reserve {len} bytes of shared memory in {}", self.description), cause)
     }
@@ -128,6 +132,13 @@ impl Segment {
     /// Reserve and share the segment first.
     pub fn into_mapping(self) -> Mapping {
         self.mapping
+    }
+}
+
+/// For mapping parts of the segment at other addresses.
+impl AsFd for Segment {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.file.as_fd()
     }
 }
 

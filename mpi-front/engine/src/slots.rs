@@ -19,6 +19,8 @@ use crate::{Buffer, Comm, Error, ErrorClass, Plane, Request, Result, process, pr
 const OVERSUBSCRIBED_SPIN_TIME: Duration = Duration::from_micros(25);
 /// Looks at the slots between looks at the clock.
 const OVERSUBSCRIBED_SPINS: u32 = 128;
+/// Yields before the engine takes over the wait, which would make each turn a fifth longer.
+const OVERSUBSCRIBED_TURNS: u32 = 3;
 /// With a core for each rank, looks before the engine takes over the wait: about a microsecond.
 const SPINS: u32 = 2048;
 /// A nonblocking call looks for about as long as suspending and resuming it would take.
@@ -151,16 +153,8 @@ impl SlotCall<'_> {
         context: &mut Context<'_>,
         writers: &mut &[u32],
     ) -> Poll<()> {
-        // So a step costs each rank at most one turn on its core, and the last of each core none.
-        if self.is_blocking
-            && self.group.is_oversubscribed
-            && !self.slots.holds_up(self.tag, writers)
-        {
-            let mut start = None;
-            while self.slots.skip_published(self.tag, writers, OVERSUBSCRIBED_SPINS).is_err()
-                && start.get_or_insert_with(Instant::now).elapsed() < OVERSUBSCRIBED_SPIN_TIME
-            {
-            }
+        if self.is_blocking && self.group.is_oversubscribed && self.take_turns(writers) {
+            return Poll::Ready(());
         }
         loop {
             ready!(self.poll_wait(context));
@@ -169,6 +163,26 @@ impl SlotCall<'_> {
                 Err(missing) => self.wait_for(missing),
             }
         }
+    }
+
+    /// The start of a wait on an oversubscribed node, where a step costs each rank at most one turn
+    /// on its core, and the last of each core none. True if all `writers` have published.
+    #[inline(always)]
+    fn take_turns(&self, writers: &mut &[u32]) -> bool {
+        if !self.slots.holds_up(self.tag, writers) {
+            let mut start = None;
+            while self.slots.skip_published(self.tag, writers, OVERSUBSCRIBED_SPINS).is_err()
+                && start.get_or_insert_with(Instant::now).elapsed() < OVERSUBSCRIBED_SPIN_TIME
+            {
+            }
+        }
+        for _ in 0..OVERSUBSCRIBED_TURNS {
+            if self.slots.skip_published(self.tag, writers, 0).is_ok() {
+                return true;
+            }
+            progress::end_turn();
+        }
+        false
     }
 
     #[inline(never)]

@@ -36,7 +36,7 @@ pub(crate) struct Transports {
 impl Transports {
     /// `neighbours` are the peers to reach through `endpoint`, in order, with their places.
     pub(crate) fn new(
-        endpoint: Endpoint<'static>,
+        mut endpoint: Endpoint<'static>,
         single_copy: SingleCopy<'static>,
         neighbours: impl Iterator<Item = (Peer, usize)>,
         network: Option<Box<dyn Network>>,
@@ -47,14 +47,17 @@ impl Transports {
         let span = neighbours.last().map_or(0, |&(peer, _)| index(peer) + 1);
         let mut places = vec![ELSEWHERE; span].into_boxed_slice();
         neighbours.iter().for_each(|&(peer, place)| places[index(peer)] = place as u32);
-        let has_neighbours = neighbours.len() > 1;
+        let (has_neighbours, oversubscribed) = (neighbours.len() > 1, crate::is_oversubscribed());
+        if oversubscribed {
+            endpoint.withhold_small_fastboxes();
+        }
         Self {
             endpoint,
             single_copy,
             first_neighbour,
             places,
             has_neighbours,
-            oversubscribed: crate::is_oversubscribed(),
+            oversubscribed,
             network,
         }
     }
@@ -177,8 +180,10 @@ impl Wire for Transports {
 
     fn reading(&self, from: Peer) -> Reading {
         match self.place(from) {
-            Some(_) if self.single_copy.may_reach(from) => Reading::WhenStalled,
-            Some(_) => Reading::Never,
+            Some(_) if !self.single_copy.may_reach(from) => Reading::Never,
+            // Two copies cannot overlap then, and an alltoall of 128 KiB takes half as long again.
+            Some(_) if self.oversubscribed => Reading::AtOnceOrWhenStalled,
+            Some(_) => Reading::WhenStalled,
             None => Reading::AtOnce,
         }
     }

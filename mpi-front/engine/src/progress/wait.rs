@@ -114,7 +114,11 @@ impl Backoff {
         if locked.transports.oversubscribed && self.untimed_turns > 0 {
             let is_first = self.untimed_turns == UNTIMED_TURNS;
             self.untimed_turns -= 1;
-            return if is_first { yield_or_go_home(locked) } else { yield_core(locked) };
+            if !is_first {
+                return yield_core(locked);
+            }
+            yield_or_go_home(locked);
+            return engine();
         }
         let now = Instant::now();
         let idle = now - *self.idle_since.get_or_insert(now);
@@ -205,11 +209,23 @@ fn yield_core(locked: Locked) -> Locked {
     engine()
 }
 
-fn yield_or_go_home(mut locked: Locked) -> Locked {
-    let Some(cpu) = locked.home_cpu.count_wait() else { return yield_core(locked) };
+#[inline(always)]
+fn yield_or_go_home(mut locked: Locked) {
+    let home = locked.home_cpu.count_wait();
     drop(locked);
-    home_cpu::yield_towards(cpu);
-    engine()
+    home.map_or_else(std::thread::yield_now, home_cpu::yield_towards);
+}
+
+/// One round of progress, after which the next rank gets this core.
+#[inline(never)]
+pub(crate) fn end_turn() {
+    note_activity();
+    let mut locked = engine();
+    locked.poll();
+    if locked.protocol.requests.ready_tasks() > 0 {
+        locked = task::run_ready(locked, true).0;
+    }
+    yield_or_go_home(locked);
 }
 
 /// Makes progress until `check` gives something.

@@ -2,7 +2,7 @@
 //!
 //! Over RDMA a receiver reads the whole message. On a node, a stream through shared memory is faster
 //! while both ranks copy. So there it asks for the stream, and reads from the message's end whenever
-//! that stalls, until the two meet.
+//! that stalls, until the two meet. Ranks that share a core cannot copy at the same time, so they read.
 
 use muster_transport::{Direction, Peer, RemoteAddress, Started, Transfer};
 
@@ -22,6 +22,8 @@ pub(crate) enum Reading {
     AtOnce,
     /// Only for remote memory whose transfers are never pending, and fail once the key has gone.
     WhenStalled,
+    /// For the same remote memory: at once if the message goes to one run of memory, as it is.
+    AtOnceOrWhenStalled,
 }
 
 /// Something to do that needs the wire, which the handler of a packet does not have.
@@ -92,7 +94,8 @@ impl Protocol {
         };
         let (from, send, bytes) = (source.from, source.send, missing.end);
         let reading = wire.reading(from);
-        let started = match target.memory(0..bytes).filter(|_| reading == Reading::AtOnce) {
+        let at_once = matches!(reading, Reading::AtOnce | Reading::AtOnceOrWhenStalled);
+        let started = match target.memory(0..bytes).filter(|_| at_once) {
             // SAFETY: the receive keeps its target until the transfer has ended.
             Some(local) => unsafe { source.read(wire, 0, local, id) },
             None => Started::Refused,
@@ -104,7 +107,7 @@ impl Protocol {
             }
             return;
         }
-        let may_read = reading == Reading::WhenStalled;
+        let may_read = matches!(reading, Reading::WhenStalled | Reading::AtOnceOrWhenStalled);
         if may_read {
             source.next_read = READ_LENGTHS.0;
             self.readable.push_back(id);

@@ -59,6 +59,12 @@ impl<'a> Endpoint<'a> {
         })
     }
 
+    /// Grants only the large fastboxes. A rank that shares its core finds each ring that it polls
+    /// gone from the cache, so among 32 ranks on two cores the small ones slow an alltoall by half.
+    pub fn withhold_small_fastboxes(&mut self) {
+        self.fastboxes.policy.withhold_small();
+    }
+
     /// Takes the packet, or none of it. `to` is a local rank.
     #[inline(always)]
     pub fn send(&mut self, to: usize, header: Header, payload: &impl Payload) -> Result<(), Full> {

@@ -181,6 +181,11 @@ impl Layout {
         [nth(first, sizes[0]), nth(first + count * sizes[0], sizes[1])]
     }
 
+    #[cold]
+    pub(super) fn prefault(&self, bytes: Range<usize>) {
+        self.segment().inspect(|segment| segment.prefault(bytes));
+    }
+
     /// The node header and the control blocks.
     pub(super) fn common_bytes(&self) -> Range<usize> {
         0..receive_queue_offset(self.ranks, 0)

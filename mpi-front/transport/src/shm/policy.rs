@@ -52,6 +52,10 @@ impl Policy {
         Self { senders, free: all, unused: all, promoted: None, packets_in_epoch: 0 }
     }
 
+    pub(super) fn withhold_small(&mut self) {
+        self.free &= LARGE;
+    }
+
     #[inline(always)]
     pub(super) fn has_fastbox(&self, sender: u16) -> bool {
         self.senders[usize::from(sender)].fastbox.is_some()

@@ -19,6 +19,9 @@ type SmallWriter<'a> = FastboxWriter<'a, SMALL_CELLS, SMALL_LINES>;
 /// A sender without a fastbox reads the receiver's leases, three cache lines, once in so many packets.
 const PACKETS_PER_LEASE_CHECK: u32 = 4;
 
+/// Senders take turns in a queue, so each would take a page fault on most of its first hundred packets.
+const PACKETS_BEFORE_PREFAULT: u32 = 2 * PACKETS_PER_LEASE_CHECK;
+
 /// What a packet in a receive queue is.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Class {
@@ -131,6 +134,9 @@ impl<'a> Route<'a> {
         }
         self.enqueue(node, Class::Ordered, header, payload)?;
         if self.enqueued.is_multiple_of(PACKETS_PER_LEASE_CHECK) {
+            if self.enqueued == PACKETS_BEFORE_PREFAULT {
+                node.layout.prefault(node.layout.receive_queue_bytes(self.to.into()));
+            }
             self.accept_fastbox(node);
         }
         Ok(())

@@ -228,8 +228,9 @@ impl<'a> SlotGroup<'a> {
         blocks.filter(|block| block.asleep.claim()).for_each(|block| self.node.ring(block));
     }
 
-    /// Whether one of the `writers` has yet to publish, and was last seen on this rank's processor.
-    /// If none was, giving up the processor would only run ranks that wait as well.
+    /// Whether a member that was last seen on this rank's processor has work to do: it is in an earlier
+    /// step, or among the `writers` and yet to publish. If none has, giving up the processor would
+    /// only run ranks that wait as well.
     pub fn holds_up(&self, tag: u32, writers: &[u32]) -> bool {
         let here = rustix::thread::sched_getcpu() as u32;
         let own = &self.members[self.own as usize].control_block.processor;
@@ -237,11 +238,14 @@ impl<'a> SlotGroup<'a> {
         if own.load(Ordering::Relaxed) != here {
             own.store(here, Ordering::Relaxed);
         }
-        writers.iter().filter(|&&writer| writer != self.own).any(|&writer| {
-            let Member { headers, control_block, .. } = self.members[writer as usize];
-            control_block.processor.load(Ordering::Relaxed) == here
-                && !headers.publishing(self.writer.step(), tag).has_come()
-        })
+        let step = self.writer.step();
+        let is_here = |it: &&Member| it.control_block.processor.load(Ordering::Relaxed) == here;
+        let must_publish = |it: &Member| !it.headers.publishing(step, tag).has_come();
+        let is_behind = |it: &Member| !it.headers.passing(step.number().wrapping_sub(1)).has_come();
+        let others = writers.iter().filter(|&&writer| writer != self.own);
+        others.map(|&writer| &self.members[writer as usize]).filter(is_here).any(must_publish)
+            || writers.len() < self.members.len()
+                && self.members.iter().filter(is_here).any(is_behind)
     }
 }
 
