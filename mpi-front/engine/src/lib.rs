@@ -39,7 +39,7 @@ pub use comm::Comm;
 pub use context::{Context, Plane};
 pub use deadlock::{
     Annotation, ExpectingConnections, allow_sessions, allow_threads, annotate, current_call,
-    detects_deadlock, disregard_other_threads, enter, expect_connections,
+    detects_deadlock, disregard_other_threads, enter, expect_connections, is_only_thread,
 };
 pub use error::{Error, ErrorClass, Result};
 pub use float::FloatMode;

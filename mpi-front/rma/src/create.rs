@@ -1,22 +1,14 @@
 //! Making windows. A failure on any rank is a failure on all.
 
-use std::io::ErrorKind;
 use std::ptr;
-use std::time::Duration;
 
 use muster_coll::Collective;
 use muster_engine::{Comm, Error, ErrorClass, Result, block_on};
-use muster_rte::settings;
-use muster_session::{Segment, SegmentServer};
 
 use crate::am::ActiveMessages;
-use crate::memory::{Allocation, Backing, Mapping, addressable, expect_room, no_memory, page_size};
+use crate::memory::{Allocation, Backing, Mapping, addressable, expect_room, page_size};
+use crate::segment::share_segment;
 use crate::window::{Flavor, Mechanism, Part, Window};
-
-/// How long one attempt to pass a segment to the other ranks may take, and how many there are. The ranks agree on the
-/// outcome between attempts, with no deadline, so a rank that is stopped costs one attempt.
-const HANDOVER_TIMEOUT: Duration = Duration::from_secs(2);
-const HANDOVER_ATTEMPTS: u32 = 30;
 
 /// Where the library may put a rank's part.
 #[derive(Clone, Copy, Debug, Default)]
@@ -190,44 +182,11 @@ impl Plan {
     }
 
     fn map(&self, layout: &Layout) -> Result<Mapping> {
-        let failed = |error: muster_session::Error| no_memory(layout.len as u64, error);
+        let start = layout.offsets[self.own_rank()] as usize;
+        let part = start..start + self.shapes[self.own_rank()].size as usize;
         let controls = Mapping::header_len(self.shapes.len());
-        let make = || {
-            let folder = settings::load().ok().and_then(|settings| settings.shm_dir.as_deref());
-            let segment = Segment::create(layout.len, folder)?;
-            segment.reserve(0..controls)?;
-            Ok((segment, SegmentServer::new()?))
-        };
-        let made = self.agree((self.own_rank() == 0).then(make).transpose().map_err(failed))?;
-        let address =
-            made.as_ref().map(|(_, server)| server.address().to_vec()).unwrap_or_default();
-        let address = block_on(Collective::blocking(&self.comm).broadcast_bytes(address, 0))?;
-        let (mut segment, server) = made.unzip();
-        let mut takers = self.shapes.len() - 1;
-        for _ in 0..HANDOVER_ATTEMPTS {
-            let attempt = match (&segment, &server) {
-                (Some(segment), Some(server)) => server.serve(segment, takers, HANDOVER_TIMEOUT),
-                (Some(_), None) => Ok(()),
-                (None, _) => {
-                    Segment::fetch(&address, HANDOVER_TIMEOUT).map(|it| segment = Some(it))
-                }
-            };
-            let failure = attempt.err().filter(|error| error.kind() != ErrorKind::TimedOut);
-            self.agree(failure.map(failed).map_or(Ok(()), Err))?;
-            let lacks =
-                Collective::blocking(&self.comm).all_gather_value(u8::from(segment.is_none()));
-            takers = block_on(lacks)?.into_iter().map(usize::from).sum();
-            if let Some(segment) = segment.take_if(|_| takers == 0) {
-                let start = layout.offsets[self.own_rank()] as usize;
-                let part = start..start + self.shapes[self.own_rank()].size as usize;
-                self.agree(segment.reserve_lazily(part).map_err(failed))?;
-                return Ok(Mapping::new(segment, self.shapes.len()));
-            }
-        }
-        Err(no_memory(
-            layout.len as u64,
-            format_args!("{takers} ranks could not fetch the segment"),
-        ))
+        let segment = share_segment(&self.comm, layout.len, controls, part)?;
+        Ok(Mapping::new(segment, self.shapes.len()))
     }
 
     /// Locks in shared memory, if all ranks are on this node. They need no help from the target.

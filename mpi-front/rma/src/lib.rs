@@ -8,25 +8,36 @@
 //! computes. Such a window still uses loads and stores for the parts that are mapped here, and
 //! remote memory for puts and gets that gain by it.
 //!
+//! [`RemoteAccess`] is those active messages without epochs or datatypes, for OpenSHMEM.
+//!
 //! Accumulates on a rank's part are atomic because a processor on its node does them all, under one
 //! spin lock. A card's atomics would not be coherent with those.
 
 mod access;
 mod am;
+mod atomic;
 mod attachments;
 mod combine;
 mod control;
 mod create;
 mod epoch;
+mod free_space;
 mod locking;
 mod memory;
+mod remote_access;
+mod segment;
 mod synchronize;
 mod window;
 
 pub use access::Target;
+pub use am::{Flush, Ranks};
+pub use atomic::{Atomic, AtomicOp, Width};
 pub use create::Placement;
 pub use epoch::{Assertions, Lock};
-pub use memory::Allocation;
+pub use free_space::FreeSpace;
+pub use memory::{Allocation, page_size};
+pub use remote_access::RemoteAccess;
+pub use segment::share_segment;
 pub use window::{Flavor, Part, Window};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

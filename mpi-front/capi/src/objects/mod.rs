@@ -7,7 +7,6 @@ pub mod datatype;
 pub mod errhandler;
 pub mod error_codes;
 pub mod file;
-mod free_space;
 pub mod group;
 pub mod info;
 pub mod message;

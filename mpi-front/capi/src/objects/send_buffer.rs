@@ -11,7 +11,8 @@ use std::{
     task::{Context, Poll, ready},
 };
 
-use super::free_space::FreeSpace;
+use muster_rma::FreeSpace;
+
 use crate::{lifetime::lock, prelude::*};
 
 /// The buffer that `MPI_Buffer_attach` gives the process.

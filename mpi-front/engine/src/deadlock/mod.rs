@@ -45,6 +45,12 @@ pub fn disregard_other_threads() {
         .store(os::thread_count().map_or(0, |count| count.saturating_sub(1)), Ordering::Relaxed);
 }
 
+/// Whether the caller is known to be the application's only thread. The engine has started.
+pub fn is_only_thread() -> bool {
+    // The other is the helper.
+    os::thread_count() == Some(2)
+}
+
 /// Whether a deadlock would be reported if this thread blocked now, as far as this rank can tell.
 /// It may take a few system calls.
 pub fn detects_deadlock() -> bool {

@@ -24,7 +24,7 @@ use muster_engine::{Comm, Error, ErrorClass};
 use self::lease::Lease;
 pub use self::lease::MANAGER as LEASE_MANAGER;
 use self::origin::TargetQueues;
-pub use self::origin::{Flush, Ranks};
+pub use self::origin::{Flush, INLINE_LIMIT, Ranks};
 use self::target::Target;
 use crate::attachments::Attachments;
 use crate::control::Control;

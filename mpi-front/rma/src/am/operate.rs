@@ -7,6 +7,7 @@ use muster_reduce::Op;
 use super::wire::{self, Action, Command};
 use crate::combine::{self, Update};
 use crate::control::Control;
+use crate::{Atomic, AtomicOp, Width};
 
 /// Carries out `command` with the first of `operands`, and appends what it fetches to `reply`.
 /// Without `memory` it has been refused, but still takes its operands and its share of the reply.
@@ -48,6 +49,18 @@ pub(super) fn operate(
             };
             if let Some(memory) = memory {
                 update.apply(control, memory, command.len, &operand, old.as_ref());
+            }
+        }
+        action @ (Action::Atomic | Action::FetchingAtomic) => {
+            let (op, width) = (*AtomicOp::ALL.get(usize::from(command.op))?, Width::of(len)?);
+            let [value, expected] = wire::take(operands)?;
+            let word = memory?.as_run().filter(|word| width.is_aligned(word.addr()))?;
+            // SAFETY: the word is aligned, and the reply has room for one.
+            unsafe {
+                let old = Atomic { op, width, value, expected }.apply(word);
+                if action == Action::FetchingAtomic {
+                    width.write(wire::extend(reply, len).as_mut_ptr(), old);
+                }
             }
         }
         Action::CompareAndSwap => {

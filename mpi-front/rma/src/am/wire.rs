@@ -88,10 +88,13 @@ pub enum Action {
     GetAccumulate,
     /// The operands are the new value and the expected one.
     CompareAndSwap,
+    /// One of the processor's. The operands are its value and the expected one, of eight bytes each.
+    Atomic,
+    FetchingAtomic,
 }
 
 impl Action {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 10] = [
         Self::Describe,
         Self::Put,
         Self::Get,
@@ -100,6 +103,8 @@ impl Action {
         Self::Accumulate,
         Self::GetAccumulate,
         Self::CompareAndSwap,
+        Self::Atomic,
+        Self::FetchingAtomic,
     ];
 }
 
@@ -108,7 +113,7 @@ impl Action {
 #[repr(C, packed)]
 pub struct Command {
     pub action: u8,
-    /// Indices into `Op::ALL` and `Primitive::ALL`, for accumulates.
+    /// Indices into `Op::ALL` and `Primitive::ALL` for accumulates, or into `AtomicOp::ALL`.
     pub op: u8,
     pub primitive: u8,
     /// Nonzero if a [`Scatter`] follows. Otherwise the memory is one run.

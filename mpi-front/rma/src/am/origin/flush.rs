@@ -15,7 +15,9 @@ use crate::locked;
 /// Whose operations to complete.
 #[derive(Clone, Copy)]
 pub enum Ranks {
+    /// Those on this rank.
     One(u32),
+    /// Those on any.
     All,
 }
 

@@ -11,7 +11,7 @@ use crate::access::Remote;
 use crate::am::ActiveMessages;
 use crate::am::wire::{self, Action, Command};
 use crate::combine::Update;
-use crate::{locked, tag};
+use crate::{Atomic, locked, tag};
 
 /// The most operand bytes in one accumulate command.
 const ACCUMULATE_LIMIT: usize = 28 << 10;
@@ -23,6 +23,11 @@ impl ActiveMessages {
         if self.try_one_sided(Direction::Write, target, data) {
             return Ok(());
         }
+        self.put_in_batch(target, data)
+    }
+
+    #[inline]
+    pub fn put_in_batch(&self, target: &Remote<'_>, data: &Buffer) -> Result<()> {
         let is_long = data.len() > INLINE_LIMIT;
         self.issue(target.rank, is_long, if is_long { 0 } else { data.len() }, |queue| {
             if is_long {
@@ -103,6 +108,16 @@ impl ActiveMessages {
             queue.batch.extend_from_slice(new);
             queue.batch.extend_from_slice(expected);
             queue.fetch_into(old);
+        })
+    }
+
+    pub fn atomic(&self, target: &Remote<'_>, atomic: Atomic, old: Option<Buffer>) -> Result<()> {
+        let action = if old.is_some() { Action::FetchingAtomic } else { Action::Atomic };
+        let operands = [atomic.value, atomic.expected];
+        self.issue(target.rank, false, size_of_val(&operands) as u64, |queue| {
+            queue.push(target, Command { op: atomic.op as u8, ..command(action) }, 0, target.count);
+            queue.batch.extend_from_slice(bytemuck::bytes_of(&operands));
+            old.into_iter().for_each(|old| queue.fetch_into(old));
         })
     }
 

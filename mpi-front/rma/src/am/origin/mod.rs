@@ -13,7 +13,7 @@ mod queue;
 mod queues;
 
 pub use self::flush::Ranks;
-pub use self::queue::Flush;
+pub use self::queue::{Flush, INLINE_LIMIT};
 pub(super) use self::queues::TargetQueues;
 
 /// In place of a rank, in `ActiveMessages::batched_for`.

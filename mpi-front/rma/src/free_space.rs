@@ -5,6 +5,7 @@ use std::{
     ops::Range,
 };
 
+/// At first there are none.
 #[derive(Default)]
 pub struct FreeSpace {
     /// The end of each range, by its start. No two ranges touch.
@@ -14,6 +15,7 @@ pub struct FreeSpace {
 }
 
 impl FreeSpace {
+    /// Takes the start of the shortest free range that has `length` bytes.
     pub fn take(&mut self, length: u64) -> Option<Range<u64>> {
         let &(_, start) = self.by_length.range((length, 0)..).next()?;
         let end = self.remove(start)?;
@@ -21,6 +23,7 @@ impl FreeSpace {
         Some(start..start + length)
     }
 
+    /// Frees a range, none of which is free.
     pub fn give(&mut self, Range { start, end }: Range<u64>) {
         if start == end {
             return;
