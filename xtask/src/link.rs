@@ -35,10 +35,11 @@ pub const SYSTEM_LIBRARIES: [&str; 4] = ["-lgcc_s", "-lpthread", "-lm", "-ldl"];
 /// Has a library find the C library in its own folder.
 pub const BESIDE: &str = "-Wl,-rpath,$ORIGIN,--enable-new-dtags";
 
-/// The data that `flavor.c` exports, and what the Fortran library needs.
+/// The data that `flavor.c` exports, and what the Fortran and OpenSHMEM libraries need.
 const OTHER_EXPORTS: &str = "MPI_*; ompi_*; mpi_fortran_*; mpipriv*; mpifcmb*; \
                              muster_set_language; muster_sentinel; muster_refuse; \
-                             muster_stage_request; muster_degree; muster_has_reported_mixing;";
+                             muster_stage_request; muster_degree; muster_has_reported_mixing; \
+                             muster_shmem_*;";
 
 /// The name of an ABI's C library, and then other names for it.
 fn library_names(abi: Abi) -> &'static [&'static str] {
@@ -155,6 +156,8 @@ pub fn libraries(build: &Build, prefix: &Path) -> Result<()> {
     write(includes.join("objects.inc"), open_mpi_objects(&constants))?;
     let archive = build.output().join("libmuster_capi.a");
     let [flavor, mixing] = ["flavor.c", "mixing.c"].map(source);
+    let behaviours = codegen::shmem::behaviours()?;
+    let kept = format!("-Wl{}", behaviours.iter().map(|(name, _)| format!(",-u,{name}")).join(""));
     for_each_abi(|abi| {
         let header = codegen::header::header(abi, &functions, &constants)?;
         write(include_folder(abi, prefix).join("mpi.h"), header)?;
@@ -168,8 +171,8 @@ pub fn libraries(build: &Build, prefix: &Path) -> Result<()> {
             other_exports: OTHER_EXPORTS,
         };
         let column = format!("-DABI={}", abi as u32);
-        library
-            .link(build, &[column.as_ref(), "-I".as_ref(), &includes, &flavor, &mixing, &archive])
+        let [column, kept, include] = [&*column, &kept, "-I"].map(Path::new);
+        library.link(build, &[column, kept, include, &includes, &flavor, &mixing, &archive])
     })?;
     let extensions = include_folder(Abi::OpenMpi, prefix).join("mpi-ext.h");
     copy(&codegen::api().join("mpi-ext.h"), &extensions)?;

@@ -20,4 +20,5 @@ mod lifetime;
 mod memory;
 mod objects;
 mod prelude;
+mod shmem;
 mod stdio;

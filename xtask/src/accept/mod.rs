@@ -13,6 +13,7 @@ mod mpi4py;
 mod mpich;
 mod profile;
 pub mod programs;
+mod shmem4py;
 
 use std::path::PathBuf;
 
@@ -47,6 +48,7 @@ const SUITES: &[Suite] = &[
     Suite { name: "fftw", about: "Debian's FFTW, in a program that Muster's mpicc builds", run: programs::fftw },
     Suite { name: "fortran", about: "Muster's Fortran tests, built with Debian's MPICH and Open MPI", run: fortran::run },
     Suite { name: "mpi4py", about: "mpi4py's tests, in three ABIs", run: mpi4py::run },
+    Suite { name: "shmem4py", about: "shmem4py's tests of OpenSHMEM", run: shmem4py::run },
     Suite { name: "mpich", about: "MPICH's C tests", run: mpich::c },
     Suite { name: "mpich-types", about: "MPICH's C tests over generated datatypes", run: mpich::datatypes },
     Suite { name: "mpich-large", about: "MPICH's C tests that need gigabytes", run: mpich::large },

@@ -10,6 +10,7 @@ pub mod functions;
 pub mod header;
 mod hook;
 mod kinds;
+pub mod shmem;
 mod template;
 mod values;
 

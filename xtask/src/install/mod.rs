@@ -4,6 +4,7 @@ pub mod dist;
 pub mod fortran;
 pub mod glibc;
 mod manual;
+pub mod shmem;
 mod wrappers;
 
 use std::{
@@ -21,7 +22,7 @@ use crate::support::{
 };
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-const LAUNCHER_NAMES: [&str; 3] = ["mpiexec", "mpirun", "mpiexec.hydra"];
+const LAUNCHER_NAMES: [&str; 4] = ["mpiexec", "mpirun", "mpiexec.hydra", "oshrun"];
 const MODULEFILE: &str = include_str!("../../assets/modulefile");
 
 /// The Muster that a task works on: a release build, unless the command line says otherwise.
@@ -115,6 +116,7 @@ fn lay_out(build: &Build, prefix: &Path) -> Result<Tree> {
     redirector(build, &prefix.join("lib/muster/redirect.so"))?;
     crate::link::libraries(build, &prefix)?;
     fortran::install(build, &prefix)?;
+    shmem::install(build, &prefix)?;
     wrappers::install(&prefix, Abi::Standard)?;
     manual::install(&prefix)?;
     write(prefix.join("share/modulefiles/muster").join(VERSION), MODULEFILE)?;

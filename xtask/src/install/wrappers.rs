@@ -26,6 +26,7 @@ struct Language {
     compiler: &'static str,
     /// Names for pkg-config; `mpi-*` are those that CMake asks for.
     packages: &'static [&'static str],
+    has_openshmem: bool,
 }
 
 const C: Language = Language {
@@ -35,6 +36,7 @@ const C: Language = Language {
     flags_variable: "OMPI_CFLAGS",
     compiler: "cc",
     packages: &["muster", "mpi", "mpi-c"],
+    has_openshmem: false,
 };
 
 const CXX: Language = Language {
@@ -44,6 +46,7 @@ const CXX: Language = Language {
     flags_variable: "OMPI_CXXFLAGS",
     compiler: "c++",
     packages: &["mpi-cxx"],
+    has_openshmem: false,
 };
 
 const FORTRAN: Language = Language {
@@ -53,6 +56,21 @@ const FORTRAN: Language = Language {
     flags_variable: "OMPI_FCFLAGS",
     compiler: "gfortran",
     packages: &["mpi-fort"],
+    has_openshmem: false,
+};
+
+const OPENSHMEM_C: Language = Language {
+    commands: &["oshcc", "shmemcc"],
+    packages: &["oshmem", "oshmem-c"],
+    has_openshmem: true,
+    ..C
+};
+
+const OPENSHMEM_CXX: Language = Language {
+    commands: &["oshcxx", "oshc++", "oshCC", "shmemcxx"],
+    packages: &["oshmem-cxx"],
+    has_openshmem: true,
+    ..CXX
 };
 
 /// Installs those of each language that the tree has. They build for `default` unless told otherwise.
@@ -62,7 +80,7 @@ pub fn install(prefix: &Path, default: Abi) -> Result<()> {
 
 fn languages(prefix: &Path) -> impl Iterator<Item = Language> {
     let has_fortran = prefix.join("include/mpif.h").exists();
-    [C, CXX].into_iter().chain(has_fortran.then_some(FORTRAN))
+    [C, CXX].into_iter().chain(has_fortran.then_some(FORTRAN)).chain([OPENSHMEM_C, OPENSHMEM_CXX])
 }
 
 /// The names of a tree's wrappers, `mpicc` first.
@@ -101,6 +119,7 @@ impl Language {
     fn needs(&self, abi: Abi) -> [String; 3] {
         let c_library = if abi == Abi::Standard { "mpi_abi" } else { "mpi" };
         let own = (self.name == FORTRAN.name).then(|| fortran::own_library(abi) + " ");
+        let own = own.or(self.has_openshmem.then(|| "oshmem ".into()));
         let [include, library] = [link::include_folder, link::folder]
             .map(|folder| folder(abi, Path::new("")).display().to_string());
         [include, library, own.unwrap_or_default() + c_library]
@@ -122,12 +141,13 @@ impl Language {
     fn package_description(&self, abi: Abi, to_prefix: &str) -> String {
         let (name, [include, library, names]) = (self.name, self.needs(abi));
         let names = names.replace(' ', " -l");
+        let standards = if self.has_openshmem { "OpenSHMEM 1.6 and MPI 5.0" } else { "MPI 5.0" };
         format!(
             "prefix=${{pcfiledir}}/{to_prefix}\n\
              includedir=${{prefix}}/{include}\n\
              libdir=${{prefix}}/{library}\n\n\
              Name: Muster\n\
-             Description: MPI 5.0 for {name}\n\
+             Description: {standards} for {name}\n\
              Version: {VERSION}\n\
              Cflags: -I${{includedir}}\n\
              Libs: -L${{libdir}} -Wl,-rpath,${{libdir}} -l{names}\n"

@@ -152,7 +152,7 @@ impl<'a> Interpreter<'a> {
         let folder = tempfile::tempdir()?;
         let program = folder.path().join("random");
         let sources = files_under(&fixture("random"), "c");
-        tree.tool("mpicc").args(["-O2", "-o"]).arg(&program).args(sources).read()?;
+        tree.tool("oshcc").args(["-O2", "-o"]).arg(&program).args(sources).read()?;
         Ok(Self { tree, program, _folder: folder, setting: None, only: None })
     }
 

@@ -61,7 +61,7 @@ impl Build {
         if let Some(target) = self.triple() {
             command.args(["--target", &target, "--target-dir"]).arg(self.folder());
             // `cross` leaves out the dependencies of benchmarks and of tests of the compiler.
-            let sanitizer = if self.asan { r#", "-Zsanitizer=address""# } else { "" };
+            let sanitizer = if self.asan { r#", "-Zsanitizer=address", "--cfg=asan""# } else { "" };
             for tool in ["rustflags", "rustdocflags"] {
                 command.arg(format!(r#"--config=build.{tool}=["--cfg=cross"{sanitizer}]"#));
             }

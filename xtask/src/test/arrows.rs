@@ -9,7 +9,7 @@ const BELOW_ENGINE: &[&str] =
 const ON_ENGINE: &[&str] = &["datatype", "reduce", "session", "rte", "engine", "coll"];
 const FRONT_END: &[&str] = &[
     "datatype", "reduce", "rte", "engine", "coll", "dynamic", "rma", "io", "hook", "check",
-    "profile", "derive",
+    "profile", "derive", "shmem",
 ];
 
 /// The crates that a crate may use, without their `muster-`.
@@ -24,6 +24,7 @@ fn allowed(name: &str) -> Option<&'static [&'static str]> {
         "dynamic" => &["session", "rte", "transport", "engine", "coll"],
         "coll" | "io" => ON_ENGINE,
         "rma" => &["shm-core", "datatype", "reduce", "session", "rte", "engine", "coll"],
+        "shmem" => &["datatype", "reduce", "session", "engine", "coll", "rma"],
         "check" => &["datatype", "reduce", "rte", "engine", "coll", "rma", "hook"],
         "hook" => &["datatype", "reduce", "engine", "coll", "rma"],
         "profile" => &["session", "rte", "transport", "engine", "hook"],

@@ -17,7 +17,7 @@ use super::{
     mode::Mode,
     omissions,
 };
-use crate::install::fortran::library_names;
+use crate::install::{fortran::library_names, shmem};
 use crate::support::{
     build::Build,
     c_tests, files_under, fortran_tests, in_parallel, is_stale,
@@ -104,7 +104,7 @@ fn prepare<'a>(
     report: &'a Report,
 ) -> Result<(Runner<'a>, Vec<CTest>)> {
     let mut headers = files_under(&c_tests(), "h");
-    headers.push(tree.prefix.join("include/mpi.h"));
+    headers.extend(["mpi.h", "shmem.h"].map(|name| tree.prefix.join("include").join(name)));
     headers.push(fortran_tests().join("check.inc"));
     headers.extend(files_under(&tree.prefix.join("include"), "mod"));
     let runner = Runner { plan, tree, report, headers, omissions: omissions::of(&plan.build, "c") };
@@ -241,7 +241,7 @@ impl Runner<'_> {
         }
         let mut compiler = match abi.peer() {
             None => {
-                let mut mpicc = self.tree.tool("mpicc");
+                let mut mpicc = self.tree.tool(if test.is_openshmem() { "oshcc" } else { "mpicc" });
                 self.plan.build.direct_wrapper(&mut mpicc);
                 mpicc.args(["-Wall", "-Wextra", "-Werror"]).arg(&test.source);
                 mpicc
@@ -252,7 +252,9 @@ impl Runner<'_> {
                 cc.arg("-isystem")
                     .arg(peer.prefix()?.join("include"))
                     .arg("-Werror=implicit-function-declaration");
-                cc.arg(&test.source).arg(self.tree.prefix.join(abi.library()));
+                let library = self.tree.prefix.join(abi.library());
+                let typed = library.with_file_name(shmem::library_names(abi)[0]);
+                cc.arg(&test.source).args(test.is_openshmem().then_some(typed)).arg(library);
                 cc
             }
         };

@@ -64,6 +64,10 @@ impl CTest {
         self.source.starts_with(fortran_tests())
     }
 
+    pub fn is_openshmem(&self) -> bool {
+        self.name.starts_with("shmem/")
+    }
+
     /// One job that is quick: of three ranks if there is one, which is the least with a third party.
     pub fn small_size(&self) -> Option<u32> {
         let few = self.ranks.iter().filter(|&&ranks| ranks <= 3).max();

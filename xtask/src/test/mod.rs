@@ -12,6 +12,7 @@ pub mod mode;
 mod omissions;
 mod redirection;
 mod rust;
+mod shmem;
 mod symbols;
 mod tools;
 
@@ -122,6 +123,7 @@ fn installed_tree(build: Build, variants: &[Variant], report: &Report) -> Result
         chosen_abi::run(&tree, report);
         fabric::check_choices(&tree, report)?;
         tools::run(&tree, report);
+        shmem::run(&tree, report);
     }
     c_runner::run(&Plan { build, variants: variants.to_vec(), ..Plan::default() }, &tree, report)
 }
@@ -153,6 +155,7 @@ pub fn some(arguments: &mut Parser) -> Result<()> {
         chosen_abi::run(&tree, &report);
         fabric::check_choices(&tree, &report)?;
         tools::run(&tree, &report);
+        shmem::run(&tree, &report);
     }
     c_runner::run(&plan, &tree, &report)?;
     report.finish()

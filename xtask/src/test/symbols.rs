@@ -69,7 +69,7 @@ fn declared_function(line: &str) -> Option<&str> {
 }
 
 /// Each name's address; imports have none.
-fn dynamic_symbols(library: &Path) -> Result<HashMap<String, Option<u64>>> {
+pub fn dynamic_symbols(library: &Path) -> Result<HashMap<String, Option<u64>>> {
     let table = Command::new("nm").args(["--dynamic", "--portability"]).arg(library).read()?;
     let symbol = |line: &str| {
         let mut words = line.split_whitespace();

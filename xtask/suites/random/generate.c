@@ -62,8 +62,10 @@ static int pick_call(void)
         return ALLREDUCE;
     if (share < 65)
         return between(REDUCE, REDUCE_LOCAL);
-    if (share < 87)
+    if (share < 83)
         return between(SEND, FUNNEL);
+    if (share < 87)
+        return SYMMETRIC;
     if (share < 89)
         return PACK;
     return share < 98 ? between(PUT, COMPARE_AND_SWAP) : FILE_ACCESS;

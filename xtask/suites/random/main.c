@@ -63,6 +63,8 @@ static void run_step(const Step *step)
         run_file(step);
     else if (step->call == PACK)
         run_pack(step);
+    else if (step->call == SYMMETRIC)
+        run_symmetric(step);
 }
 
 static void run_program(const Program *program)

@@ -25,7 +25,7 @@ CHOICES(CALL, BARRIER, BCAST, GATHER, GATHERV, SCATTER, SCATTERV, ALLGATHER, ALL
         NEIGHBOR_ALLTOALLV, NEIGHBOR_ALLTOALLW, REDUCE, ALLREDUCE, REDUCE_SCATTER_BLOCK,
         REDUCE_SCATTER, SCAN, EXSCAN, REDUCE_LOCAL, SEND, SSEND, BSEND, RSEND, SENDRECV, PSEND,
         FUNNEL, PUT, GET, ACCUMULATE, GET_ACCUMULATE, FETCH_AND_OP, COMPARE_AND_SWAP, FILE_ACCESS,
-        PACK, FLOOD);
+        PACK, SYMMETRIC, FLOOD);
 CHOICES(COMM, WORLD, DUP, REVERSED, SHUFFLED, HALVES, PAIRS, NODE, SELF, GRID, TORUS, GRAPH, INTER);
 CHOICES(FORM, BLOCKING, NONBLOCKING, PERSISTENT);
 // The items from PADDED on are structs; types.c has their fields.
@@ -256,6 +256,7 @@ void run_funnel(const Step *step);
 void run_window(const Step *step);
 void run_pack(const Step *step);
 void run_file(const Step *step);
+void run_symmetric(const Step *step);
 // Uses up eager credit until the next call. NULL, or a step of another kind, only gives it back.
 void set_flood(const Step *step);
 

@@ -68,9 +68,9 @@ fn linkage(program: &Path) -> Option<Linkage> {
         .filter(|entry| entry.d_tag == DT_NEEDED)
         .filter_map(|entry| strings.get(entry.d_val() as usize).ok());
     let mpi_library = needed.find(|name| is_mpi_library(name)).map(str::to_owned);
-    let is_peer_s = mpi_library.as_ref().is_some_and(|name| {
-        !name.starts_with("libmpi_abi") && !name.starts_with("libmpifort_muster")
-    });
+    let is_peer_s = mpi_library
+        .as_ref()
+        .is_some_and(|name| !name.starts_with("libmpi_abi") && !name.contains("_muster"));
     let symbols = is_peer_s.then(|| elf.dynamic_symbol_table().ok()?).flatten();
     let uses_foreign_f08 = symbols.is_some_and(|(symbols, names)| {
         let mut imports = symbols.iter().filter(|symbol| symbol.is_undefined());
@@ -86,9 +86,17 @@ fn linkage(program: &Path) -> Option<Linkage> {
 }
 
 fn is_mpi_library(name: &str) -> bool {
-    ["libmpi.so", "libmpi_", "libmpich", "libmpifort", "libmpicxx"]
-        .iter()
-        .any(|start| name.starts_with(start))
+    [
+        "libmpi.so",
+        "libmpi_",
+        "libmpich",
+        "libmpifort",
+        "libmpicxx",
+        "liboshmem.so.",
+        "libshmem_muster",
+    ]
+    .iter()
+    .any(|start| name.starts_with(start))
 }
 
 /// Edits the environment of a command, or says why it cannot run on Muster. `words` are the
@@ -101,7 +109,8 @@ pub fn apply(words: &[PathBuf], environment: &mut Environment) -> Result<(), Str
         .unwrap_or_else(|| (&words[0], interpreter().unwrap_or_default()));
     let Some(folder) = library_folder() else {
         let finds_its_own = |name: &str| {
-            name.starts_with("libmpi_abi") && (linkage.has_rpath || linkage.has_runpath)
+            (name.starts_with("libmpi_abi") || name.starts_with("libshmem_muster"))
+                && (linkage.has_rpath || linkage.has_runpath)
         };
         return match &linkage.mpi_library {
             Some(name) if !finds_its_own(name) => Err(format!(
