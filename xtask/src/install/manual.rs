@@ -23,6 +23,7 @@ const PAGES: &[Page] = &[
     Page { source: "settings.md", name: "muster-settings", section: 7, summary: "the variables that Muster reads" },
     Page { source: "switching.md", name: "muster-switching", section: 7, summary: "move to Muster from Open MPI or MPICH" },
     Page { source: "clusters.md", name: "muster-clusters", section: 7, summary: "run MPI jobs on several hosts" },
+    Page { source: "openshmem.md", name: "muster-openshmem", section: 7, summary: "build and run OpenSHMEM programs" },
     Page { source: "failures.md", name: "muster-failures", section: 7, summary: "read the report of an MPI job that failed" },
 ];
 
