@@ -1,6 +1,7 @@
 // Long reductions need only a few temporaries of fixed size, and a call that finds no memory for
 // its temporary says so.
 // transports: shm
+#include "address_space.h"
 #include "check.h"
 #include <sys/resource.h>
 
@@ -8,11 +9,7 @@ enum { COUNT = 5 << 20, SPARE = 32 << 20 };
 
 static void leave_little_memory(void)
 {
-    long pages;
-    FILE *file = fopen("/proc/self/statm", "r");
-    CHECK(file && fscanf(file, "%ld", &pages) == 1);
-    fclose(file);
-    rlim_t most = (rlim_t)pages * sysconf(_SC_PAGESIZE) + SPARE;
+    rlim_t most = mapped_bytes() + SPARE;
     CHECK(setrlimit(RLIMIT_AS, &(struct rlimit){most, most}) == 0);
 }
 

@@ -1,5 +1,6 @@
 // An access whose buffers cannot be allocated gives MPI_ERR_NO_MEM, and leaves no rank waiting.
 // transports: shm
+#include "address_space.h"
 #include "files.h"
 #include <sys/resource.h>
 
@@ -10,10 +11,7 @@ static struct rlimit before;
 
 static void limit_rank(int limited)
 {
-    unsigned long pages;
-    FILE *facts = fopen("/proc/self/statm", "r");
-    CHECK(facts && fscanf(facts, "%lu", &pages) == 1 && fclose(facts) == 0);
-    struct rlimit limit = {pages * getpagesize() + SPARE, before.rlim_max};
+    struct rlimit limit = {mapped_bytes() + SPARE, before.rlim_max};
     CHECK(setrlimit(RLIMIT_AS, rank == limited ? &limit : &before) == 0);
 }
 

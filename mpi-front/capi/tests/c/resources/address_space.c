@@ -3,17 +3,9 @@
 // ranks: 1
 // transports: shm
 #define _GNU_SOURCE
+#include "address_space.h"
 #include "check.h"
 #include <sched.h>
-
-static long mapped_bytes(void)
-{
-    long pages;
-    FILE *file = fopen("/proc/self/statm", "r");
-    CHECK(file && fscanf(file, "%ld", &pages) == 1);
-    fclose(file);
-    return pages * sysconf(_SC_PAGESIZE);
-}
 
 int main(void)
 {
@@ -25,7 +17,7 @@ int main(void)
     CHECK_EQ(sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0}), 0);
 
     start();
-    long before = mapped_bytes();
+    long long before = mapped_bytes();
     usleep(100000);
     CHECK(mapped_bytes() - before < 4 << 20);
     return finish();

@@ -5,6 +5,7 @@
 // transports: shm
 #include <sys/resource.h>
 
+#include "address_space.h"
 #include "check.h"
 
 #define SELF MPI_COMM_SELF
@@ -14,13 +15,9 @@ enum { COUNT = 20 << 20, BYTES = COUNT * (int)sizeof(int) };
 
 static void leave_room(long bytes)
 {
-    long pages;
     struct rlimit limit;
-    FILE *file = fopen("/proc/self/statm", "r");
-    CHECK(file && fscanf(file, "%ld", &pages) == 1);
-    fclose(file);
     CHECK_EQ(getrlimit(RLIMIT_AS, &limit), 0);
-    limit.rlim_cur = (rlim_t)pages * (rlim_t)sysconf(_SC_PAGESIZE) + (rlim_t)bytes;
+    limit.rlim_cur = mapped_bytes() + bytes;
     CHECK_EQ(setrlimit(RLIMIT_AS, &limit), 0);
 }
 
