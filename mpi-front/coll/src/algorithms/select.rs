@@ -116,7 +116,7 @@ pub(super) fn select<L: Link>(kind: Kind, team: &Team<'_, L>, data: Data<'_>) ->
     // There, a block with one reader is faster as a message too, unless it fits in a cache line.
     let suits_one_reader = suits_slots && (len <= 64 || size > RADIX || is_oversubscribed);
     // A block that has several readers is copied in only once.
-    let is_copied_once = suits_slots || others > 1;
+    let has_several_readers = others > 1;
 
     /// Each entry says whether an algorithm can run, and whether it should. The forced one wins if
     /// it can, then the first that should, and then the last.
@@ -137,7 +137,7 @@ pub(super) fn select<L: Link>(kind: Kind, team: &Team<'_, L>, data: Data<'_>) ->
             _ => RecursiveDoubling
         },
         Kind::Broadcast => first! {
-            SharedTree if levels.is_some() => is_copied_once,
+            SharedTree if levels.is_some() => has_several_readers || is_oversubscribed,
             Hierarchical if spans => true,
             // Between the lengths at which its P steps, and filling a pipeline, cost too much.
             ScatterAllgather if divisible => {
@@ -158,7 +158,7 @@ pub(super) fn select<L: Link>(kind: Kind, team: &Team<'_, L>, data: Data<'_>) ->
         Kind::AllGather => first! {
             SharedExchange if levels.is_some() && len.saturating_mul(size.into()) <= SLOT =>
                 levels > Some(1) && len <= SHORT_BYTES / 4,
-            SharedDirect if slots => is_copied_once,
+            SharedDirect if slots => has_several_readers || suits_slots,
             // Each rank then has a few peers on other nodes.
             MultiLeader if is_even && nodes.is_some_and(|it| it.are_even()) =>
                 size / row <= 4 * row_width(row, len) && len <= BUNDLED_BYTES / 2,
