@@ -73,7 +73,7 @@ impl Request {
     }
 
     /// Whether the operation has ended. Makes no progress.
-    #[inline]
+    #[inline(always)]
     pub fn is_complete(&self) -> bool {
         self.0 == DONE || engine().protocol.requests.status(self.0).is_some()
     }
@@ -117,7 +117,7 @@ impl Request {
     }
 
     /// Whether `raw` stands for a request that has been neither waited for nor dropped.
-    #[inline]
+    #[inline(always)]
     pub fn exists(raw: u32) -> bool {
         raw == DONE || engine().protocol.requests.is_held(raw)
     }

@@ -219,7 +219,7 @@ pub struct Direct {
 }
 
 impl Direct {
-    #[inline]
+    #[inline(always)]
     pub fn from_id(id: u32) -> Option<Self> {
         let raw = id % FIRST_USER_ID;
         // SAFETY: the engine has such a request, and `start_direct` leaked it to the program.

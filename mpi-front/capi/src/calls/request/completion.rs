@@ -31,7 +31,7 @@ impl List {
     }
 
     /// Whether a request is complete, or `None` if it is null or inactive.
-    #[inline]
+    #[inline(always)]
     fn state(&self, index: usize) -> Result<Option<bool>> {
         Ok(Named::active(&self.handles.at(index)?)?.map(|request| request.is_complete()))
     }

@@ -16,7 +16,7 @@ enum Named {
 }
 
 impl Named {
-    #[inline]
+    #[inline(always)]
     fn find(handle: &Handle<Request>) -> Result<Self> {
         match Direct::from_id(handle.id()) {
             Some(direct) => Ok(Self::Direct(direct)),
@@ -25,7 +25,7 @@ impl Named {
     }
 
     /// Gives `None` for a null or inactive request.
-    #[inline]
+    #[inline(always)]
     fn active(handle: &Handle<Request>) -> Result<Option<Self>> {
         if handle.is_null() {
             return Ok(None);
@@ -34,7 +34,7 @@ impl Named {
         Ok((!matches!(&named, Self::Object(request) if !request.is_active())).then_some(named))
     }
 
-    #[inline]
+    #[inline(always)]
     fn is_complete(&self) -> bool {
         match self {
             Self::Direct(direct) => direct.operation().is_complete(),
