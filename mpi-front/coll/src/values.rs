@@ -112,6 +112,13 @@ impl Collective<'_> {
         self.all_reduce(Some(&lend(&mut own)), &lend(values), &on_integers(op)?).await
     }
 
+    /// The place of the first of `values` that is not the same on all ranks.
+    pub async fn first_difference<const N: usize>(self, values: [u64; N]) -> Result<Option<usize>> {
+        let mut extremes = values.map(|value| [value as i64, !value as i64]);
+        self.all_reduce_i64(extremes.as_flattened_mut(), Op::Max).await?;
+        Ok(extremes.iter().position(|[most, least]| *most != !least))
+    }
+
     /// As [`all_reduce_i64`](Self::all_reduce_i64), over both groups of an intercommunicator.
     pub async fn all_reduce_both_groups(self, values: &mut [i64], op: Op) -> Result<()> {
         self.local().all_reduce_i64(values, op).await?;

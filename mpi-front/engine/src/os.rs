@@ -146,19 +146,26 @@ pub(crate) fn spawn_thread(
     name: &str,
     body: impl FnOnce() + Send + 'static,
 ) -> io::Result<thread::JoinHandle<()>> {
+    let builder = thread::Builder::new().stack_size(STACK_BYTES + thread_local_bytes());
+    without_signals(|| {
+        builder.name(name.into()).spawn(|| {
+            become_helper_thread();
+            thread_sanitizer::ignore(body);
+        })
+    })
+}
+
+/// Runs `work` while this thread takes no signal but a fault.
+pub fn without_signals<T>(work: impl FnOnce() -> T) -> T {
     // SAFETY: a signal set is plain data, and this thread's mask is restored before returning.
     unsafe {
         let (mut all, mut before) = (mem::zeroed(), mem::zeroed());
         libc::sigfillset(&mut all);
         FAULT_SIGNALS.into_iter().for_each(|signal| _ = libc::sigdelset(&mut all, signal));
         libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
-        let builder = thread::Builder::new().stack_size(STACK_BYTES + thread_local_bytes());
-        let spawned = builder.name(name.into()).spawn(|| {
-            become_helper_thread();
-            thread_sanitizer::ignore(body);
-        });
+        let output = work();
         libc::pthread_sigmask(libc::SIG_SETMASK, &before, ptr::null_mut());
-        spawned
+        output
     }
 }
 

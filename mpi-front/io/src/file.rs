@@ -86,9 +86,7 @@ pub fn delete(path: &Path) -> Result<()> {
 
 /// Waits for every rank, and fails unless they all give the same value.
 async fn require_same(collective: Collective<'_>, what: &str, value: u64) -> Result<()> {
-    let mut extremes = [value as i64, !value as i64];
-    collective.all_reduce_i64(&mut extremes, muster_reduce::Op::Max).await?;
-    if extremes[0] != !extremes[1] {
+    if collective.first_difference([value]).await?.is_some() {
         return Err(Error::new(
             ErrorClass::NotSame,
             format!("{what} is not the same on every rank"),

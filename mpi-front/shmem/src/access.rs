@@ -79,10 +79,13 @@ impl World {
 #[allow(clippy::missing_safety_doc, reason = "the type's comment has it")]
 impl<'a> Access<'a> {
     #[inline(always)]
+    fn place(self, address: *const u8, len: usize) -> Option<Place<'a>> {
+        self.world.regions.find(address.addr(), len)?.place(address.addr(), self.pe)
+    }
+
+    #[inline(always)]
     fn locate(self, argument: &str, address: *const u8, len: usize) -> Result<Place<'a>> {
-        let region = self.world.regions.find(address.addr(), len);
-        let place = region.and_then(|region| region.place(address.addr(), self.pe));
-        place.ok_or_else(|| self.world.not_symmetric(argument, address, len))
+        self.place(address, len).ok_or_else(|| self.world.not_symmetric(argument, address, len))
     }
 
     /// Copies `len` bytes from the local `source` to the symmetric `dest`.
@@ -225,9 +228,7 @@ impl<'a> Access<'a> {
         if len == 0 {
             return Ok(None);
         }
-        let place = self
-            .locate("source", source, len)
-            .or_else(|error| self.constant(source, len, error))?;
+        let place = self.place(source, len).map_or_else(|| self.constant(source, len), Ok)?;
         // SAFETY: the caller vouches for `dest`, and a mapped place has `len` bytes.
         unsafe {
             match place {
@@ -243,11 +244,11 @@ impl<'a> Access<'a> {
     }
 
     #[cold]
-    fn constant(self, source: *const u8, len: usize, otherwise: Error) -> Result<Place<'a>> {
-        self.world
-            .is_constant(source, len)
-            .then_some(Place::Mapped(source.cast_mut()))
-            .ok_or(otherwise)
+    fn constant(self, source: *const u8, len: usize) -> Result<Place<'a>> {
+        match self.world.is_constant(source, len) {
+            true => Ok(Place::Mapped(source.cast_mut())),
+            false => Err(self.world.not_symmetric("source", source, len)),
+        }
     }
 
     #[inline(never)]

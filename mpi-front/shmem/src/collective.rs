@@ -61,8 +61,9 @@ impl<'a> Team<'a> {
 
     #[inline(always)]
     fn source(&self, source: *const u8, len: usize) -> Result<Buffer> {
-        let checked = self.world.expect_symmetric("source", source, len);
-        checked.or_else(|error| self.world.is_constant(source, len).then_some(()).ok_or(error))?;
+        if !self.world.is_constant(source, len) {
+            self.world.expect_symmetric("source", source, len)?;
+        }
         Ok(if len == 0 {
             Buffer::empty()
         } else {
@@ -179,7 +180,7 @@ impl<'a> Team<'a> {
     ) -> Result<()> {
         let (input, output, combiner) =
             (self.source(source, len)?, self.dest(dest, len)?, Combiner::from(kernel));
-        if len > 0 && (1..len).contains(&dest.addr().abs_diff(source.addr())) {
+        if (1..len).contains(&dest.addr().abs_diff(source.addr())) {
             return Err(invalid(format_args!("dest and source overlap, but are not the same")));
         }
         let input = Some(&input).filter(|_| dest.cast_const() != source);

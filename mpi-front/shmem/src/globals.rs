@@ -13,7 +13,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use memmap2::MmapRaw;
 use muster_coll::Collective;
 use muster_engine::{self as engine, Comm, Error, ErrorClass, Result, block_on};
-use muster_reduce::Op;
 
 use crate::os;
 use crate::region::{NodeMemory, Region};
@@ -30,11 +29,9 @@ thread_local! {
 
 /// The regions of the `variables`. There are none if the PEs run different programs. Collective.
 pub fn open(world: &Comm, node: &Comm, variables: &[Range<usize>]) -> Result<Vec<Region>> {
-    let mix = |sum: i64, range: &Range<usize>| sum.wrapping_mul(1_000_003) ^ range.len() as i64;
+    let mix = |sum: u64, range: &Range<usize>| sum.wrapping_mul(1_000_003) ^ range.len() as u64;
     let layout = variables.iter().fold(0, mix);
-    let mut extremes = [layout, !layout];
-    block_on(Collective::blocking(world).all_reduce_i64(&mut extremes, Op::Max))?;
-    if extremes[0] != !extremes[1] {
+    if block_on(Collective::blocking(world).first_difference([layout]))?.is_some() {
         return Ok(Vec::new());
     }
     if VARIABLES.get().is_none() {
@@ -62,7 +59,7 @@ fn share(node: &Comm, pages: Range<usize>) -> Result<Option<NodeMemory>> {
     let Ok(memory) = memory else { return Ok(None) };
     // SAFETY: the part is as long as the pages, and holds the same once they are copied. Nothing
     // else runs in between that could write to them.
-    let moved = os::without_signals(|| unsafe {
+    let moved = engine::without_signals(|| unsafe {
         os::copy_nonzero(pages.clone(), memory.segment.as_ptr().add(memory.own.start));
         os::map_over(pages, &memory.segment, memory.own.start)
     });

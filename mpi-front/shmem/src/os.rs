@@ -130,16 +130,3 @@ pub unsafe fn copy_nonzero(pages: Range<usize>, to: *mut u8) {
         }
     }
 }
-
-/// Runs `work` while no signal handler can run on this thread.
-pub fn without_signals<T>(work: impl FnOnce() -> T) -> T {
-    // SAFETY: a signal set is plain data, and the mask is restored.
-    unsafe {
-        let (mut all, mut before) = (mem::zeroed(), mem::zeroed());
-        libc::sigfillset(&mut all);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
-        let output = work();
-        libc::pthread_sigmask(libc::SIG_SETMASK, &before, ptr::null_mut());
-        output
-    }
-}

@@ -143,9 +143,9 @@ impl Teams {
             && locked(&self.contexts).get(context.key()).is_some_and(|it| it.is_batching)
     }
 
-    fn remove_contexts(&self, is_removed: impl Fn(usize, &Context) -> bool) {
-        locked(&self.contexts).retain(|key, context| {
-            let is_removed = is_removed(key, context);
+    fn remove_contexts_of(&self, team: TeamId) {
+        locked(&self.contexts).retain(|_, context| {
+            let is_removed = context.team == team;
             self.batching.fetch_sub((is_removed && context.is_batching).into(), Relaxed);
             !is_removed
         });
@@ -213,7 +213,7 @@ impl World {
             return Err(invalid(format_args!("team is a predefined one")));
         }
         self.quiet()?;
-        self.teams.remove_contexts(|_, context| context.team == team);
+        self.teams.remove_contexts_of(team);
         let record = writing(&self.teams.teams).try_remove(team.0 - 1);
         drop(record);
         Ok(())

@@ -104,11 +104,7 @@ impl World {
     /// the others for its `arguments`.
     pub(crate) fn meet(&self, words: [u64; 3], arguments: &str) -> Result<()> {
         self.quiet()?;
-        let mut extremes = words.map(|word| [word as i64, !word as i64]);
-        block_on(
-            Collective::blocking(&self.comm).all_reduce_i64(extremes.as_flattened_mut(), Op::Max),
-        )?;
-        match extremes.iter().position(|[most, least]| *most != !least) {
+        match block_on(Collective::blocking(&self.comm).first_difference(words))? {
             None => Ok(()),
             Some(0) => Err(invalid(format_args!(
                 "another PE is in a different call on the heap, or is ending"

@@ -30,6 +30,7 @@ use crate::{
         build::{Build, cargo, target_folder},
         process::Run,
         report::Report,
+        tree::Tree,
         variants::{Abi, Named, Transport},
     },
 };
@@ -119,13 +120,19 @@ fn installed_tree(build: Build, variants: &[Variant], report: &Report) -> Result
             redirection::check(&build, &tree, abi)
         });
     }
-    if build.label().is_none() {
-        chosen_abi::run(&tree, report);
-        fabric::check_choices(&tree, report)?;
-        tools::run(&tree, report);
-        shmem::run(&tree, report);
-    }
+    host_checks(&build, &tree, report)?;
     c_runner::run(&Plan { build, variants: variants.to_vec(), ..Plan::default() }, &tree, report)
+}
+
+/// Those that use the host's own compilers and tools, and so need its plain build.
+fn host_checks(build: &Build, tree: &Tree, report: &Report) -> Result<()> {
+    if build.label().is_none() {
+        chosen_abi::run(tree, report);
+        fabric::check_choices(tree, report)?;
+        tools::run(tree, report);
+        shmem::run(tree, report);
+    }
+    Ok(())
 }
 
 /// `cargo xtask check`
@@ -151,12 +158,7 @@ pub fn some(arguments: &mut Parser) -> Result<()> {
         .collect();
     let report = Report::new(filters);
     let tree = install::staged(&plan.build)?;
-    if plan.build.label().is_none() {
-        chosen_abi::run(&tree, &report);
-        fabric::check_choices(&tree, &report)?;
-        tools::run(&tree, &report);
-        shmem::run(&tree, &report);
-    }
+    host_checks(&plan.build, &tree, &report)?;
     c_runner::run(&plan, &tree, &report)?;
     report.finish()
 }

@@ -8,7 +8,7 @@ use std::sync::{Mutex, Once};
 use muster_engine::{self as engine, Error, ErrorClass, Result};
 use muster_shmem::{TeamId, VERSION, World, invalid};
 
-use super::{Call, WORLD, expect_local, not_running, set};
+use super::{Call, WORLD, expect_local, not_running, set, world};
 use crate::lifetime::{self, lock};
 
 const THREAD_MULTIPLE: c_int = 3;
@@ -47,7 +47,7 @@ fn initialize(call: Call, requested: c_int, is_counted: bool) -> Result<c_int> {
     /// `start_pes` has no finalization, and programs for Open MPI may leave theirs out too. A PE
     /// that fails does not wait for the others, and so ends the job.
     extern "C" fn finalize_at_exit(status: c_int, call: *mut c_void) {
-        if status == 0 && !WORLD.load(Ordering::Acquire).is_null() {
+        if status == 0 && world().is_some() {
             engine::enter(&"exit, which finalizes OpenSHMEM,");
             lock(&STATE).count = 1;
             Call(call.cast_const().cast()).guarded(finalize);
@@ -75,8 +75,7 @@ fn initialize(call: Call, requested: c_int, is_counted: bool) -> Result<c_int> {
 }
 
 fn finalize() -> Result<()> {
-    // SAFETY: only this function frees it.
-    let world = unsafe { WORLD.load(Ordering::Acquire).as_ref() }.ok_or_else(not_running)?;
+    let world = world().ok_or_else(not_running)?;
     let mut state = lock(&STATE);
     state.count -= 1;
     if state.count > 0 {
@@ -109,7 +108,7 @@ unsafe extern "C" fn muster_shmem_start_once(call: Call) {
 /// A call too many does nothing, as in Open MPI. Nor does one in a forked child's exit handler.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn muster_shmem_finalize(call: Call) {
-    if !WORLD.load(Ordering::Acquire).is_null() {
+    if world().is_some() {
         engine::enter(call.name());
         call.guarded(finalize);
     }
@@ -126,9 +125,7 @@ unsafe extern "C" fn muster_shmem_nothing(_call: Call) {}
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn muster_shmem_initialized(call: Call, initialized: Option<&mut c_int>) {
-    call.guarded(|| {
-        set("initialized", initialized, (!WORLD.load(Ordering::Acquire).is_null()).into())
-    });
+    call.guarded(|| set("initialized", initialized, world().is_some().into()));
 }
 
 #[unsafe(no_mangle)]

@@ -107,6 +107,7 @@ pub(super) fn select<L: Link>(kind: Kind, team: &Team<'_, L>, data: Data<'_>) ->
     let direct = slots && others * element <= SLOT;
     let divisible = size > 1 && len >= u64::from(size).saturating_mul(element);
     let is_long = len >= LONG_BYTES;
+    // Where ranks share cores, each further step in which all take part costs a context switch.
     let one_step = len.saturating_mul(others) <= SLOT;
     // Combining every vector whole reads P - 1 of them, where sharing out the work reads two.
     let undivided = len.saturating_mul(others.saturating_sub(1));

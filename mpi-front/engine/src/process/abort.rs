@@ -110,16 +110,16 @@ pub(crate) fn exit_if_aborted() {
 }
 
 pub(crate) fn lose_launcher() -> ! {
-    if ABORTING.get().is_none() && job().rank == 0 {
+    if !is_aborting() && job().rank == 0 {
         say("muster: the launcher has gone, so the job ends".into());
     }
     os::exit_now(ABORTING.get().map_or(1, |&(code, _)| code))
 }
 
-/// Ends the job, unless the peer has left it in good order or it has been aborted already. A link to another job is left
-/// for [`end_if_connected_job_is_lost`] to judge.
+/// Ends the job, unless the peer has left it in good order or it has been aborted already. A link
+/// to another job is left for [`end_if_connected_job_is_lost`] to judge.
 pub(crate) fn lose_link(error: &LinkError) {
-    if ABORTING.get().is_some() {
+    if is_aborting() {
         return log::debug!("ignoring a broken link: {}", error.reason);
     }
     let whom = error.peer.map_or("the network".into(), peer_table::describe);

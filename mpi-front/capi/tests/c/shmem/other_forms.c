@@ -122,6 +122,5 @@ int main(void)
     check_reductions();
     check_extensions();
     check_oldest_names();
-    shmem_finalize();
-    return 0;
+    return finish_shmem();
 }
