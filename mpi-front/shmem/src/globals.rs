@@ -8,7 +8,6 @@ use std::cell::RefCell;
 use std::io;
 use std::ops::Range;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use memmap2::MmapRaw;
 use muster_coll::Collective;
@@ -19,8 +18,6 @@ use crate::region::{NodeMemory, Region};
 
 /// Each range of variables, with its segment if it could be moved to one.
 static VARIABLES: OnceLock<Vec<(Range<usize>, Option<NodeMemory>)>> = OnceLock::new();
-/// A forked child's variables are its own.
-static IS_CHILD: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
     /// During a fork: the start of each shared range, and the child's copy of it.
@@ -72,7 +69,8 @@ fn share(node: &Comm, pages: Range<usize>) -> Result<Option<NodeMemory>> {
 /// its own: those of a child run in that order, and may write to variables.
 pub fn watch_forks() {
     extern "C" fn before() {
-        let shared = VARIABLES.get().filter(|_| !IS_CHILD.load(Ordering::Relaxed));
+        // The variables of a PE's child are its own already.
+        let shared = VARIABLES.get().filter(|_| !engine::is_forked_child());
         for (range, memory) in shared.into_iter().flatten() {
             if let Some(NodeMemory { segment, own }) = memory {
                 SNAPSHOTS.with_borrow_mut(|it| {
@@ -91,7 +89,6 @@ pub fn watch_forks() {
     }
 
     extern "C" fn in_child() {
-        IS_CHILD.store(true, Ordering::Relaxed);
         for (start, copy) in SNAPSHOTS.take() {
             // SAFETY: the copy holds what the variables did at the fork.
             if let Err(error) = copy.and_then(|copy| unsafe { os::move_over(start, copy) }) {

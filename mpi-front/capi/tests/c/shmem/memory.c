@@ -8,6 +8,7 @@
 // env: SHMEM_SYMMETRIC_SIZE=.5m
 // case: globals
 // case: thread
+// case: forked_first
 #include "symmetric.h"
 #include <pthread.h>
 #include <stdatomic.h>
@@ -113,6 +114,11 @@ static void *tick(void *count)
 int main(int argc, char **argv)
 {
     CHECK_EQ(argc, 2);
+    // The PE is then a forked child itself.
+    if (!strcmp(argv[1], "forked_first") && fork() != 0) {
+        int status;
+        return wait(&status) < 0 || status != 0;
+    }
     int has_thread = !strcmp(argv[1], "thread");
     long count = 0;
     pthread_t thread;
