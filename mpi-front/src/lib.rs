@@ -20,6 +20,7 @@
 //! | Arrange ranks in a grid or a graph | [`Grid`], [`Neighborhood`] |
 //! | Reach into other ranks' memory | [`Window`] |
 //! | Read and write one file together | [`File`] |
+//! | Go on when ranks die | [`Communicator::agree`], [`Communicator::shrink`] |
 //! | Test on several ranks | [`macro@test`] |
 
 #![warn(missing_debug_implementations)]
@@ -33,6 +34,7 @@ mod hook;
 mod job;
 mod message;
 pub mod op;
+mod recovery;
 mod request;
 mod scope;
 mod testing;
@@ -59,6 +61,7 @@ pub use muster_derive::Element;
 /// ```
 pub use muster_derive::test;
 pub use muster_engine::{Error, ErrorClass, Result};
+pub use recovery::is_fault_tolerant;
 pub use request::Request;
 pub use scope::{Arrival, Scope};
 pub use topology::{Dimension, Grid, Neighborhood};

@@ -95,7 +95,7 @@ impl<Kind> Communicator<Kind> {
     pub fn send<T: Element>(&self, data: &[T], to: usize, tag: u32) -> Result<()> {
         let (channel, to, tag) = self.route(&"send", to, tag)?;
         hooked!("send", Send, self.sending(data, to, tag), |step| {
-            channel.send(&readable(data), to, tag, step.mode()).wait();
+            channel.send(&readable(data), to, tag, step.mode()).wait().result()?;
             Ok(())
         })
     }
@@ -112,7 +112,7 @@ impl<Kind> Communicator<Kind> {
     pub fn send_synchronously<T: Element>(&self, data: &[T], to: usize, tag: u32) -> Result<()> {
         let (channel, to, tag) = self.route(&"send_synchronously", to, tag)?;
         hooked!("send_synchronously", Ssend, self.sending(data, to, tag), |_| {
-            channel.send(&readable(data), to, tag, Mode::Synchronous).wait();
+            channel.send(&readable(data), to, tag, Mode::Synchronous).wait().result()?;
             Ok(())
         })
     }
@@ -159,7 +159,7 @@ impl<Kind> Communicator<Kind> {
         let key = hook::new_key();
         let claim = || self.described().from(from, tag).of_message(key);
         let message = hooked!("receive_vec", Mprobe, claim(), |step| {
-            let message = channel.claim_blocking(from, tag);
+            let message = channel.claim_blocking(from, tag)?;
             step.found(message.status());
             Result::Ok(message)
         })?;

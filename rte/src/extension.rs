@@ -35,3 +35,34 @@ pub(crate) const LEFT: &[u8] = b"left";
 pub(crate) const RANK_LEFT: Status = Status(-3101);
 /// The event that tells ranks that their job has failed, and that they are killed once they answer.
 pub(crate) const JOB_FAILED: Status = Status(-3102);
+
+/// In the job's description, if the job goes on when ranks die.
+pub(crate) const FAULT_TOLERANCE_KEY: &str = "muster.ft";
+/// The event that tells the ranks of such a job of [`Departure`]s, and its key for them.
+pub(crate) const DEPARTED: Status = Status(-3103);
+pub(crate) const DEPARTURES_KEY: &str = "muster.departures";
+
+/// What a fault-tolerant launcher tells all ranks, in the order in which it happened. A job is named
+/// by its [number](crate::Client::job_number).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, borsh::BorshSerialize, borsh::BorshDeserialize)]
+#[non_exhaustive]
+pub enum Departure {
+    /// A rank has ended without finalizing, or its host is lost. It may be told twice.
+    Died {
+        /// Its job.
+        job: u64,
+        /// Its rank there.
+        rank: u32,
+    },
+    /// The first rank of a job has finalized.
+    Finalized {
+        /// That job.
+        job: u64,
+    },
+}
+
+/// The number of a job of Muster's launcher, from a namespace such as `muster-00c0ffee@1`.
+pub(crate) fn job_number(namespace: &str) -> Option<u64> {
+    let (session, job) = namespace.strip_prefix("muster-")?.split_once('@')?;
+    Some(u64::from_str_radix(session, 16).ok()?.wrapping_add(job.parse().ok()?))
+}

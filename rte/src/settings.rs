@@ -49,6 +49,9 @@ settings! {
     shm_dir: Option<PathBuf> = "MUSTER_SHM_DIR" or "";
     /// Whether a job whose ranks all wait for each other is ended with a report.
     deadlock: bool = "MUSTER_DEADLOCK" or "on";
+    /// Whether a job goes on when ranks die or hosts are lost. It needs Muster's launcher, where
+    /// `mpiexec --with-ft ulfm` sets it.
+    fault_tolerance: bool = "MUSTER_FT" or "off";
     /// Whether the reports of a crash and of a timeout have the ranks' stacks. With `off`, Muster
     /// handles no signal.
     stacks: bool = "MUSTER_STACKS" or "on";

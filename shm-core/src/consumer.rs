@@ -6,7 +6,7 @@ use crate::{CellHeader, Ring};
 
 /// The only consumer of a ring.
 pub struct Consumer<'a, const CELLS: usize, const LINES: usize> {
-    ring: &'a Ring<CELLS, LINES>,
+    pub(crate) ring: &'a Ring<CELLS, LINES>,
     next: Position<CELLS, LINES>,
 }
 

@@ -151,6 +151,15 @@ impl<'a, const CELLS: usize, const LINES: usize> FastboxReader<'a, CELLS, LINES>
         wake_producer
     }
 
+    /// Ends the lease of a sender that has died, and drops what is unread.
+    ///
+    /// # Safety
+    /// The sender will never run again, and all that it did has happened before this call.
+    pub unsafe fn evict(&mut self) {
+        while self.consumer.receive(|_, _| ()).is_some() {}
+        self.lease.0.store(0, Ordering::Release);
+    }
+
     /// Whether the sender has ended the lease, and all that it sent has been read.
     pub fn is_released(&self) -> bool {
         // Acquire: pairs with the Release in `FastboxWriter::release`.

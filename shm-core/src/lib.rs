@@ -17,6 +17,7 @@
 
 mod biased;
 mod bounce_buffers;
+mod claims;
 mod consumer;
 mod fair;
 mod fastbox;
@@ -31,6 +32,7 @@ mod wake;
 
 pub use biased::{BiasedGuard, BiasedLock, Threads};
 pub use bounce_buffers::{BOUNCE_BUFFER_BYTES, BounceBuffers, OwnershipMask, Room};
+pub use claims::{Claims, Reservation};
 pub use consumer::{Consumer, Taken};
 pub use fair::{FairLock, LockMode, Ticket, Turn};
 pub use fastbox::{FASTBOX_MARKER, FastboxReader, FastboxWriter, Lease};
@@ -38,7 +40,7 @@ pub use latch::Latch;
 pub use producer::{Full, Producer, SharedProducer};
 pub use ring::{CellHeader, INLINE_BYTES, LINE_BYTES, Ring};
 pub use slots::{Awaited, SlotData, SlotHeaders, SlotWriter, Step};
-pub use spin::SpinLock;
+pub use spin::{RobustLock, SpinLock};
 pub use wake::{WaiterSet, WakeFlag};
 
 /// The earlier name of [`BounceBuffers`].

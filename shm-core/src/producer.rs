@@ -72,7 +72,7 @@ impl<'a, const CELLS: usize, const LINES: usize> Producer<'a, CELLS, LINES> {
 /// One of many producers of a ring. It reserves room with one compare-and-swap.
 #[derive(Clone, Copy)]
 pub struct SharedProducer<'a, const CELLS: usize, const LINES: usize> {
-    ring: &'a Ring<CELLS, LINES>,
+    pub(crate) ring: &'a Ring<CELLS, LINES>,
 }
 
 impl<'a, const CELLS: usize, const LINES: usize> SharedProducer<'a, CELLS, LINES> {
@@ -96,18 +96,7 @@ impl<'a, const CELLS: usize, const LINES: usize> SharedProducer<'a, CELLS, LINES
         loop {
             let at = Position::from_bits(reserved);
             let end = end_of(at, size)?;
-            // Acquire and Release here pass the consumer's Release on to other producers.
-            let known = line.known_consumed.load(Ordering::Acquire);
-            if !end.spares(Position::from_bits(known)) {
-                let consumed = self.ring.consumed();
-                if !end.spares(consumed) {
-                    return Err(Full);
-                }
-                // Not a store: a producer that was stopped here could bring back a position so old
-                // that, once the counters have wrapped, it would pass for room.
-                let (new, order) = (consumed.to_bits(), Ordering::Release);
-                _ = line.known_consumed.compare_exchange(known, new, order, Ordering::Relaxed);
-            }
+            self.find_room(end)?;
             let relaxed = Ordering::Relaxed;
             match line.reserved.compare_exchange(reserved, end.to_bits(), relaxed, relaxed) {
                 Ok(_) => {
@@ -120,6 +109,25 @@ impl<'a, const CELLS: usize, const LINES: usize> SharedProducer<'a, CELLS, LINES
         }
     }
 
+    /// Fails unless writing up to `end` overwrites nothing unread.
+    #[inline(always)]
+    pub(crate) fn find_room(&self, end: Position<CELLS, LINES>) -> Result<(), Full> {
+        let line = &self.ring.producers;
+        // Acquire and Release here pass the consumer's Release on to other producers.
+        let known = line.known_consumed.load(Ordering::Acquire);
+        if !end.spares(Position::from_bits(known)) {
+            let consumed = self.ring.consumed();
+            if !end.spares(consumed) {
+                return Err(Full);
+            }
+            // Not a store: a producer that was stopped here could bring back a position so old
+            // that, once the counters have wrapped, it would pass for room.
+            let (new, order) = (consumed.to_bits(), Ordering::Release);
+            _ = line.known_consumed.compare_exchange(known, new, order, Ordering::Relaxed);
+        }
+        Ok(())
+    }
+
     /// As [`Producer::request_wake`].
     pub fn request_wake(&self) {
         self.ring.consumer.starved.raise();
@@ -127,7 +135,7 @@ impl<'a, const CELLS: usize, const LINES: usize> SharedProducer<'a, CELLS, LINES
 }
 
 #[inline(always)]
-fn end_of<const CELLS: usize, const LINES: usize>(
+pub(crate) fn end_of<const CELLS: usize, const LINES: usize>(
     at: Position<CELLS, LINES>,
     size: usize,
 ) -> Result<Position<CELLS, LINES>, Full> {

@@ -18,7 +18,7 @@ use crate::{
         extensions::{self, Extensions},
         functions::{self, Form, Function},
     },
-    install::{alias, copy},
+    install::alias,
     support::{
         build::Build,
         is_stale,
@@ -174,8 +174,10 @@ pub fn libraries(build: &Build, prefix: &Path) -> Result<()> {
         let [column, kept, include] = [&*column, &kept, "-I"].map(Path::new);
         library.link(build, &[column, kept, include, &includes, &flavor, &mixing, &archive])
     })?;
-    let extensions = include_folder(Abi::OpenMpi, prefix).join("mpi-ext.h");
-    copy(&codegen::api().join("mpi-ext.h"), &extensions)?;
+    for &abi in Abi::ALL {
+        let extensions = codegen::header::extension_header(abi, &functions)?;
+        write(include_folder(abi, prefix).join("mpi-ext.h"), extensions)?;
+    }
     let suppressions = read(root().join("rte/mpiexec/valgrind.supp"))?;
     write(prefix.join("lib/muster/valgrind.supp"), suppressions)?;
     // Not in `lib` itself, where those who probe for an MPI would take it in place of a peer's ABI.

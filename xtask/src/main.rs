@@ -35,7 +35,7 @@ const TASKS: &[Task] = &[
     Task { usage: "options", about: "Try mpiexec with each option in the peers' --help", run: test::launcher_options::main },
     Task { usage: "headers", about: "Compare the API tables with the peers' headers", run: test::headers::main },
     Task { usage: "random [--programs N] [--seed N]", about: "Run random programs against a serial model; takes --run, --only, --ranks", run: random::main },
-    Task { usage: "soak [--jobs N] [--seed N]", about: "Run jobs of random traffic, half of them with a fault, then random programs; takes --programs", run: soak::main },
+    Task { usage: "soak [--jobs N] [--seed N]", about: "Run jobs of random traffic, half of them with a fault, then fault-tolerant jobs and random programs; takes --deaths and --programs", run: soak::main },
     Task { usage: "bench [GROUP...]", about: "Time Muster beside its peers; takes --rounds, --plot", run: bench::main },
     Task { usage: "dist", about: "Build a tarball and a Python wheel", run: install::dist::main },
     Task { usage: "peers", about: "Install Open MPI, MPICH and Intel MPI in the cache", run: support::peers::install },

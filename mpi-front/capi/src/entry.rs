@@ -93,6 +93,10 @@ fn fail(function: &'static str, blame: Blame, mut error: Error) -> i32 {
         Blame::Tool if abi::is_tool_error(error.code()) => error.code(),
         Blame::Tool => abi::export(Family::ToolError, constants::T_ERR_INVALID),
         _ => {
+            // A program may call again and again until it is told of a revocation.
+            if error.class().is_failure() && lifetime::is_running() {
+                engine::progress();
+            }
             let owner = error.take_owner().unwrap_or_else(|| blame.owner());
             let code = error_codes::code_for(function, &error);
             Event::ErrorRaised.raise([code, error_codes::class_of(code).unwrap_or(code)]);

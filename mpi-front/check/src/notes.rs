@@ -54,7 +54,7 @@ impl Notes {
 
     /// The next note that has arrived, and its sender's rank in the job.
     pub fn take(&mut self) -> Option<(u32, Note)> {
-        let message = channel().claim(None, Some(NOTE_TAG))?;
+        let message = channel().claim(None, Some(NOTE_TAG))?.ok()?;
         let mut bytes =
             smallvec::SmallVec::<[u8; 64]>::from_elem(0, message.status().bytes as usize);
         // SAFETY: the bytes outlive the receive.

@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::task::{Context, Poll};
 
 use muster_engine::{
-    Buffer, Channel, Combine, FloatMode, Mode, Readers, Request, Result, Side, SlotCall, SlotGroup,
-    Status,
+    Buffer, Channel, Combine, Comm, FloatMode, Mode, Readers, Request, Result, Side, SlotCall,
+    SlotGroup, Status,
 };
 use muster_reduce::Kernel;
 
@@ -15,6 +15,8 @@ use crate::memory::Span;
 
 pub(crate) struct EngineLink<'a> {
     pub channel: Channel<'a>,
+    /// The communicator of the call, which may have two channels.
+    pub comm: &'a Comm,
     pub slots: Option<&'a SlotGroup>,
     pub tag: i32,
     /// Whether a transfer may hold up the caller.
@@ -30,7 +32,7 @@ impl<'a> Link for EngineLink<'a> {
     #[inline]
     fn send(&self, data: &Buffer, to: u32) -> Option<Request> {
         Some(self.channel.send(data, to, self.tag, Mode::Standard))
-            .filter(|request| !request.is_complete())
+            .filter(|request| !request.is_trivial())
     }
 
     #[inline]
@@ -67,7 +69,15 @@ impl<'a> Link for EngineLink<'a> {
 
     #[inline(always)]
     fn slots(&self) -> Result<SlotCall<'a>> {
-        self.slots.expect("a team with a hierarchy has slots").begin(self.tag, self.is_blocking)
+        self.slots.expect("a team with a hierarchy has slots").begin(
+            self.channel,
+            self.tag,
+            self.is_blocking,
+        )
+    }
+
+    fn close(&self) {
+        self.comm.close_collectives();
     }
 
     #[inline(always)]
@@ -87,9 +97,13 @@ impl Slots for SlotCall<'_> {
     }
 
     #[inline(always)]
-    fn poll_reserve(&mut self, context: &mut Context<'_>, len: usize) -> Poll<Span<'static>> {
+    fn poll_reserve(
+        &mut self,
+        context: &mut Context<'_>,
+        len: usize,
+    ) -> Poll<Result<Span<'static>>> {
         // SAFETY: the room is in the node's segment, which is never unmapped.
-        self.poll_reserve(context, len).map(|room| unsafe { Span::at(room, len) })
+        self.poll_reserve(context, len).map_ok(|room| unsafe { Span::at(room, len) })
     }
 
     #[inline(always)]
@@ -105,7 +119,11 @@ impl Slots for SlotCall<'_> {
     }
 
     #[inline(always)]
-    fn poll_published(&mut self, context: &mut Context<'_>, writers: &mut &[u32]) -> Poll<()> {
+    fn poll_published(
+        &mut self,
+        context: &mut Context<'_>,
+        writers: &mut &[u32],
+    ) -> Poll<Result<()>> {
         self.poll_published(context, writers)
     }
 

@@ -44,6 +44,9 @@ pub(crate) trait Link {
     /// ranks on the node make the same number of such calls.
     fn slots(&self) -> Result<Self::Slots>;
 
+    /// Sends nothing more, since what follows a death or a revocation could be wrong.
+    fn close(&self) {}
+
     /// Copies as much as fits. Local work passes through the link so that it can be counted.
     #[inline(always)]
     fn copy(&self, data: &Buffer, into: &Buffer) {
@@ -80,13 +83,21 @@ pub(crate) trait Slots {
     /// The number of the current step, among those of all calls.
     fn step(&self) -> u64;
     /// Room for `len` bytes, up to `SLOT_BYTES`, once the readers of older slots have freed it.
-    fn poll_reserve(&mut self, context: &mut Context<'_>, len: usize) -> Poll<Span<'static>>;
+    fn poll_reserve(
+        &mut self,
+        context: &mut Context<'_>,
+        len: usize,
+    ) -> Poll<Result<Span<'static>>>;
     /// Copies `data` to a part of the reserved room that is at least as long.
     fn fill(&mut self, data: &Buffer, room: Span<'_>);
     /// Publishes what was written to the reserved room.
     fn publish(&mut self, total: u64, readers: Readers);
     /// Removes the leading `writers` that have published, until none is left. It skips the caller.
-    fn poll_published(&mut self, context: &mut Context<'_>, writers: &mut &[u32]) -> Poll<()>;
+    fn poll_published(
+        &mut self,
+        context: &mut Context<'_>,
+        writers: &mut &[u32],
+    ) -> Poll<Result<()>>;
     fn read(&self, writer: u32) -> Slot<'_>;
     /// Frees the slots that this member has read.
     fn next_step(&mut self);
@@ -95,7 +106,10 @@ pub(crate) trait Slots {
 }
 
 #[inline(always)]
-pub(crate) fn reserve(slots: &mut impl Slots, len: usize) -> impl Future<Output = Span<'static>> {
+pub(crate) fn reserve(
+    slots: &mut impl Slots,
+    len: usize,
+) -> impl Future<Output = Result<Span<'static>>> {
     Polled(
         #[inline(always)]
         move |context: &mut Context<'_>| slots.poll_reserve(context, len),
@@ -103,7 +117,10 @@ pub(crate) fn reserve(slots: &mut impl Slots, len: usize) -> impl Future<Output 
 }
 
 #[inline(always)]
-pub(crate) fn wait_for(slots: &mut impl Slots, mut writers: &[u32]) -> impl Future<Output = ()> {
+pub(crate) fn wait_for(
+    slots: &mut impl Slots,
+    mut writers: &[u32],
+) -> impl Future<Output = Result<()>> {
     Polled(
         #[inline(always)]
         move |context: &mut Context<'_>| slots.poll_published(context, &mut writers),

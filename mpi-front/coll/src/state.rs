@@ -121,7 +121,6 @@ impl LazySlots {
     /// All of the `team`'s ranks on this node call this together.
     pub async fn set_up<'a>(
         &self,
-        comm: &Comm,
         state: &'a CommState,
         team: &Team<'a, EngineLink<'_>>,
     ) -> Result<()> {
@@ -141,7 +140,7 @@ impl LazySlots {
         let cpus: Vec<_> = all.iter().map(|&[_, socket, cache]| Cpu { socket, cache }).collect();
         let ranks = (0..node.size).map(|member| node.address(member)).collect();
         // SAFETY: all have claimed in this call, and no other step has messages of its kind.
-        if let Some(group) = unsafe { SlotGroup::join(comm, ranks, node.rank, &numbers) } {
+        if let Some(group) = unsafe { SlotGroup::join(ranks, node.rank, &numbers) } {
             let hierarchy =
                 Hierarchy::new(&cpus, node.rank, subtree, state.policy.is_oversubscribed);
             self.slots.get_or_init(|| Box::new(NodeSlots { group, hierarchy }));

@@ -37,6 +37,7 @@ impl<'a> Call<'a> {
         let Self { tag, is_blocking, float_mode, state, .. } = self;
         let link = EngineLink {
             channel: comm.channel(Plane::Collective),
+            comm: self.comm,
             slots: slots.map(|it| &it.group),
             tag: tag + kind as i32,
             is_blocking,

@@ -192,6 +192,9 @@ impl<'a, L: Link> Team<'a, L> {
 
     #[cold]
     pub fn fail(&self, error: Error) {
+        if error.is_failure() {
+            self.common.link.close();
+        }
         self.common.fault.get_or_init(|| error);
     }
 

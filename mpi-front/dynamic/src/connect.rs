@@ -59,7 +59,10 @@ pub fn connect(
 /// in other jobs can end or fail without harm to this one.
 pub fn disconnect(comm: &Comm) -> Result<()> {
     muster_engine::wait_until(|| !comm.has_pending_messages());
-    block_on(Collective::new(comm).barrier())?;
+    match block_on(Collective::new(comm).barrier()) {
+        Err(error) if !error.is_failure() => return Err(error),
+        _ => {}
+    }
     muster_engine::flush();
     Ok(())
 }

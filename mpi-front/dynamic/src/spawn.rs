@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use muster_engine::{Comm, Error, ErrorClass, Result, client, job, world};
+use muster_engine::{Comm, Error, ErrorClass, Result, client, is_fault_tolerant, job, world};
 
 use crate::connect::{meet, next_caller};
 use crate::{Port, Program};
@@ -43,7 +43,13 @@ pub fn meet_parents() -> Result<()> {
     }
     let failure =
         |cause| Error::new(ErrorClass::Spawn, format!("cannot reach this job's parents: {cause}"));
-    let parents = crate::connect(world(), 0, || Ok((port.clone(), None))).map_err(failure)?;
+    let parents = crate::connect(world(), 0, || Ok((port.clone(), None))).map_err(failure);
+    if let Some(error) = parents.as_ref().err().filter(|_| is_fault_tolerant()) {
+        // An abort would end the parents too, who can try again.
+        eprintln!("muster: {error}");
+        std::process::exit(1);
+    }
+    let parents = parents?;
     *parents_slot() = Some(parents);
     Ok(())
 }

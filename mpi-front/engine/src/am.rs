@@ -9,13 +9,16 @@
 //! | [`call`](Endpoint::call) | The [`Responder`], inside the progress engine | At once |
 //!
 //! The handler gets one origin's messages in order, and one message at a time.
+//!
+//! If the communicator is [indivisible](Comm::make_indivisible), any member's death stops the handler
+//! and ends every wait.
 
 use std::future::poll_fn;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::Poll;
 
-use crate::{Buffer, Channel, Comm, Peer, Plane, Request, Responder, progress, spawn};
+use crate::{Buffer, Channel, Comm, Peer, Plane, Request, Responder, Result, progress, spawn};
 
 const MESSAGE_TAG: i32 = 0;
 /// The tags between [`MESSAGE_TAG`] and these are for [`Endpoint::channel`]. Those above them are
@@ -33,6 +36,11 @@ pub trait Handler: Send + 'static {
     /// Whether time alone may give it work. [`poll`](Self::poll) is then called between messages.
     fn needs_polling(&self) -> bool {
         false
+    }
+
+    /// Ends what is under way, after a death. No message follows.
+    fn abandon(&mut self) -> impl Future<Output = ()> + Send {
+        async {}
     }
 
     /// Does the work that has become due.
@@ -101,11 +109,12 @@ impl Endpoint {
     }
 
     /// Sends `arguments` behind a [`Token`], and gives the reply. Replies may come in any order.
-    pub async fn request(&self, to: u32, arguments: &[u8]) -> Vec<u8> {
+    pub async fn request(&self, to: u32, arguments: &[u8]) -> Result<Vec<u8>> {
         let count = self.requests.fetch_add(1, Ordering::Relaxed);
         let tag = (REPLY_TAGS.start + count % (REPLY_TAGS.end - REPLY_TAGS.start)) as i32;
         self.send(to, &mut [&tag.to_le_bytes(), arguments].concat());
-        self.channel().receive_vec(Some(to), Some(tag)).await.1
+        let (status, reply) = self.channel().receive_vec(Some(to), Some(tag)).await;
+        status.result().map(|_| reply)
     }
 
     /// Answers the request that `token` came with.
@@ -124,19 +133,37 @@ impl Endpoint {
     /// Waits for a [`call`](Self::call) to `rank`, as [`wait_until`](Self::wait_until) does.
     #[inline(always)]
     pub fn wait_for_call(&self, rank: u32, call: Request) -> bool {
+        // The target may have heard of the death first.
         progress::wait_for_answer(self.peer(rank), call.into_raw())
+            .unwrap_or_else(|| self.wait_until(rank, || false))
     }
 
     /// As [`wait_until`](crate::wait_until), for something that `rank` must do. If that is slow to
     /// answer, its helper thread is alerted, and this says true.
     #[inline]
-    pub fn wait_until(&self, rank: u32, condition: impl FnMut() -> bool) -> bool {
-        progress::wait_for_target(self.peer(rank), condition)
+    pub fn wait_until(&self, rank: u32, mut condition: impl FnMut() -> bool) -> bool {
+        progress::wait_for_target(self.peer(rank), || condition() || self.is_closed())
     }
 
     /// The same for [`poll_until`](crate::poll_until).
-    pub fn poll_until(&self, rank: u32, condition: impl FnMut() -> bool) {
-        progress::poll_for_target(self.peer(rank), condition);
+    pub fn poll_until(&self, rank: u32, mut condition: impl FnMut() -> bool) {
+        progress::poll_for_target(self.peer(rank), || condition() || self.is_closed());
+    }
+
+    #[inline(always)]
+    fn is_closed(&self) -> bool {
+        self.channel().check_open().is_err()
+    }
+
+    /// Fails if a member has died, but only once the handler has abandoned its work.
+    #[inline(always)]
+    pub fn check_members(&self) -> Result<()> {
+        self.comm.check_members().inspect_err(|_| self.wait_for_handler())
+    }
+
+    #[cold]
+    fn wait_for_handler(&self) {
+        progress::wait_until(|| self.server().as_ref().is_none_or(Request::is_complete));
     }
 
     /// The process that is `rank`.
@@ -168,6 +195,9 @@ async fn run(comm: Comm, mut handler: impl Handler) {
         }
         let status;
         (status, message) = receive.await;
+        if status.error.is_some_and(|error| error.is_failure()) {
+            return handler.abandon().await;
+        }
         if message.is_empty() {
             return;
         }

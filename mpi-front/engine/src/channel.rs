@@ -6,10 +6,13 @@ use std::sync::Arc;
 use std::task::{self, Poll};
 
 use muster_matching::{Envelope, Pattern};
+use muster_transport::Peer;
 
 use crate::progress::{self, Engine, engine};
-use crate::protocol::{Address, Arrival, DONE, Id, Outflow, Requests, Target};
-use crate::{Buffer, CALL_LIMIT, Combine, Comm, Mode, Plane, Request, Responder, Status};
+use crate::protocol::{Address, Arrival, DONE, Id, Outflow, Protocol, Requests, Target, Work};
+use crate::{
+    Buffer, CALL_LIMIT, Combine, Comm, Error, Mode, Plane, Request, Responder, Result, Status,
+};
 
 /// One plane of a communicator. The caller checks that ranks are in range and tags not negative.
 /// `None` for a rank or a tag is a wildcard.
@@ -27,7 +30,13 @@ impl Comm {
     }
 }
 
-impl Channel<'_> {
+impl<'a> Channel<'a> {
+    /// Its communicator.
+    #[inline(always)]
+    pub fn comm(self) -> &'a Comm {
+        self.comm
+    }
+
     /// Starts a send. One that finishes at once allocates nothing.
     #[inline(always)]
     pub fn send(self, buffer: &Buffer, to: u32, tag: i32, mode: Mode) -> Request {
@@ -64,7 +73,35 @@ impl Channel<'_> {
         tag: i32,
         mode: Mode,
     ) -> Request {
-        let address = self.address(to, tag, mode);
+        let Some(target) = self.comm.sound_target(to) else {
+            return self.send_on_damaged(buffer, owned(), to, tag, mode);
+        };
+        self.send_to(self.address(target, tag, mode), buffer, owned)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn send_on_damaged(
+        self,
+        buffer: &Buffer,
+        owned: Vec<u8>,
+        to: u32,
+        tag: i32,
+        mode: Mode,
+    ) -> Request {
+        match self.check_open() {
+            Ok(()) => self.send_to(self.address(self.comm.target(to), tag, mode), buffer, || owned),
+            Err(error) => Request(self.failed(&mut engine(), error)),
+        }
+    }
+
+    #[inline(always)]
+    fn send_to(
+        self,
+        address: Address,
+        buffer: &Buffer,
+        owned: impl FnOnce() -> Vec<u8>,
+    ) -> Request {
         let engine = &mut *engine();
         if engine.protocol.try_send(&mut engine.transports, address, buffer) {
             return Request(engine.once_written());
@@ -73,8 +110,7 @@ impl Channel<'_> {
     }
 
     #[inline(always)]
-    fn address(self, to: u32, tag: i32, mode: Mode) -> Address {
-        let (to, context) = self.comm.target(to);
+    fn address(self, (to, context): (Peer, u32), tag: i32, mode: Mode) -> Address {
         let envelope =
             Envelope { context: context + self.plane as u32, source: self.comm.rank(), tag };
         Address { to, envelope, mode }
@@ -88,6 +124,10 @@ impl Channel<'_> {
         buffer: &Buffer,
         owned: Vec<u8>,
     ) -> Id {
+        // Under the lock, so that the plane's closing cannot miss this send.
+        if let Err(error) = self.check_open() {
+            return self.failed(engine, error);
+        }
         let outflow = Outflow::new(address, self.context(), buffer.clone(), owned);
         engine.protocol.send(&mut engine.transports, outflow, self.comm.label())
     }
@@ -101,6 +141,12 @@ impl Channel<'_> {
         tag: Option<i32>,
     ) -> Request {
         Request(self.post_buffer(&mut engine(), buffer.borrow(), from, tag))
+    }
+
+    /// Starts a receive from any source that a death only [interrupts](Request::is_interrupted).
+    pub fn receive_resumable(self, buffer: &Buffer, tag: Option<i32>) -> Request {
+        let (engine, target) = (&mut *engine(), Target::Copy(buffer.clone()));
+        Request(self.post_on_damaged(engine, target, self.pattern(None, tag), true))
     }
 
     /// As [`receive`](Self::receive), in an operation that touches [`CACHE_BYTES`](crate::CACHE_BYTES)
@@ -161,17 +207,90 @@ impl Channel<'_> {
         tag: Option<i32>,
     ) -> Id {
         let (pattern, label) = (self.pattern(from, tag), self.comm.label());
+        if !self.comm.health().is_sound() {
+            return self.post_on_damaged(engine, Target::Copy(buffer.clone()), pattern, false);
+        }
         engine.protocol.receive_into(&mut engine.transports, pattern, buffer, label)
     }
 
     #[inline(always)]
     fn post(self, engine: &mut Engine, target: Target, from: Option<u32>, tag: Option<i32>) -> Id {
-        engine.protocol.receive(
-            &mut engine.transports,
-            self.pattern(from, tag),
-            target,
-            self.comm.label(),
-        )
+        let pattern = self.pattern(from, tag);
+        if !self.comm.health().is_sound() {
+            return self.post_on_damaged(engine, target, pattern, false);
+        }
+        engine.protocol.receive(&mut engine.transports, pattern, target, self.comm.label())
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn post_on_damaged(
+        self,
+        engine: &mut Engine,
+        target: Target,
+        pattern: Pattern,
+        is_resumable: bool,
+    ) -> Id {
+        if let Err(error) = self.check_open() {
+            return self.failed(engine, error);
+        }
+        let id =
+            engine.protocol.receive(&mut engine.transports, pattern, target, self.comm.label());
+        if let Work::Posted(receive) = &mut engine.protocol.requests.slot(id).work {
+            receive.is_resumable = is_resumable;
+        }
+        self.fail_if_in_vain(&mut engine.protocol, id);
+        id
+    }
+
+    /// Ends a receive of this channel that has not matched, and waits for the dead.
+    pub(crate) fn fail_if_in_vain(self, protocol: &mut Protocol, id: Id) {
+        if let Work::Posted(receive) = &protocol.requests.slot(id).work
+            && !receive.is_resumable
+            && let from = receive.pattern.source()
+            && let Err(error) = self.check_source(protocol, from)
+        {
+            protocol.fail_receive(id, error);
+        }
+    }
+
+    /// Fails if a message from `from` that has not arrived may never do so.
+    pub(crate) fn check_source(self, protocol: &mut Protocol, from: Option<u32>) -> Result<()> {
+        if self.comm.health().is_sound() {
+            return Ok(());
+        }
+        self.check_open()?;
+        let error = match from {
+            // The constructors without a parent share a context, whatever their sizes.
+            Some(rank) if rank >= self.comm.target_count() => None,
+            Some(rank) => protocol.death_of(self.comm.targets().peer(rank)),
+            None => protocol
+                .losses
+                .unacknowledged
+                .contains(&self.context())
+                .then(|| self.comm.health().error()),
+        };
+        error.map_or(Ok(()), Err)
+    }
+
+    /// Fails if nothing can be sent or received here any more.
+    #[inline(always)]
+    pub fn check_open(self) -> Result<()> {
+        self.comm.health().check_open(self.plane)
+    }
+
+    /// Fails if a send to `to` would.
+    pub fn check_destination(self, to: u32) -> Result<()> {
+        match self.comm.health().is_sound() {
+            true => Ok(()),
+            false => self.check_source(&mut engine().protocol, Some(to)),
+        }
+    }
+
+    /// An operation that ends at once with `error`.
+    #[cold]
+    fn failed(self, engine: &mut Engine, error: Error) -> Id {
+        engine.protocol.requests.insert_ended(Work::Done(Status::failed(error)), self.comm.label())
     }
 
     /// See [`Endpoint::call`](crate::am::Endpoint::call).
@@ -180,7 +299,11 @@ impl Channel<'_> {
         assert!(arguments.len() <= CALL_LIMIT);
         let (peer, context) = self.comm.target(to);
         let (to, source) = ((peer, context + self.plane as u32), self.comm.rank());
-        let Engine { protocol, transports, .. } = &mut *engine();
+        let engine = &mut *engine();
+        if let Err(error) = self.check_open() {
+            return Request(self.failed(engine, error));
+        }
+        let Engine { protocol, transports, .. } = engine;
         Request(protocol.call(transports, to, source, arguments, || reply.clone()))
     }
 
@@ -208,7 +331,7 @@ impl Channel<'_> {
     }
 
     /// Makes some progress, and sets aside the message that a receive would get now.
-    pub fn claim(self, from: Option<u32>, tag: Option<i32>) -> Option<Message> {
+    pub fn claim(self, from: Option<u32>, tag: Option<i32>) -> Option<Result<Message>> {
         let look = || self.take(&mut engine(), from, tag);
         look().or_else(|| {
             progress::progress();
@@ -217,27 +340,51 @@ impl Channel<'_> {
     }
 
     /// Waits for a message, and sets it aside.
-    pub fn claim_blocking(self, from: Option<u32>, tag: Option<i32>) -> Message {
+    pub fn claim_blocking(self, from: Option<u32>, tag: Option<i32>) -> Result<Message> {
         progress::wait_for_message(self.pattern(from, tag), |engine| self.take(engine, from, tag))
     }
 
     fn peek(self, engine: &mut Engine, from: Option<u32>, tag: Option<i32>) -> Option<Status> {
-        let (envelope, arrival) = engine.protocol.unexpected.peek(self.pattern(from, tag))?;
-        Some(arrival.status(*envelope))
+        let found = self.find(&mut engine.protocol, from, |protocol| {
+            let (envelope, arrival) = protocol.unexpected.peek(self.pattern(from, tag))?;
+            Some(arrival.status(*envelope))
+        });
+        found.map(Status::from)
     }
 
-    fn take(self, engine: &mut Engine, from: Option<u32>, tag: Option<i32>) -> Option<Message> {
-        let (envelope, arrival) = engine.protocol.unexpected.take(self.pattern(from, tag))?;
-        Some(Message { envelope, arrival, label: self.comm.label() })
+    fn take(
+        self,
+        engine: &mut Engine,
+        from: Option<u32>,
+        tag: Option<i32>,
+    ) -> Option<Result<Message>> {
+        self.find(&mut engine.protocol, from, |protocol| {
+            let (envelope, arrival) = protocol.unexpected.take(self.pattern(from, tag))?;
+            Some(Message { envelope, arrival, label: self.comm.label() })
+        })
+    }
+
+    /// What `search` finds, or else the error that says why it never will.
+    #[inline(always)]
+    fn find<T>(
+        self,
+        protocol: &mut Protocol,
+        from: Option<u32>,
+        search: impl FnOnce(&mut Protocol) -> Option<T>,
+    ) -> Option<Result<T>> {
+        if let Err(error) = self.check_open() {
+            return Some(Err(error));
+        }
+        search(protocol).map(Ok).or_else(|| self.check_source(protocol, from).err().map(Err))
     }
 
     #[inline(always)]
-    fn context(self) -> u32 {
+    pub(crate) fn context(self) -> u32 {
         self.comm.own_context() + self.plane as u32
     }
 
     #[inline(always)]
-    fn pattern(self, from: Option<u32>, tag: Option<i32>) -> Pattern {
+    pub(crate) fn pattern(self, from: Option<u32>, tag: Option<i32>) -> Pattern {
         Pattern::new(self.context(), from, tag)
     }
 }

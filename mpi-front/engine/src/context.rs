@@ -5,12 +5,12 @@
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 
 use crate::Group;
 
-/// Each context has this many consecutive numbers, one for each plane.
-const STRIDE: u32 = 4;
+/// Each context has this many consecutive numbers, enough for its planes.
+pub(crate) const STRIDE: u32 = 8;
 
 /// Kinds of traffic on one communicator that never match each other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,15 +23,21 @@ pub enum Plane {
     Service,
     /// The messages that match partitioned sends with their receives.
     Partitioned,
+    /// The constructors that only some ranks call, which the death of another does not concern.
+    Subgroup,
 }
 
 impl Plane {
+    pub(crate) const ALL: [Self; 5] =
+        [Self::User, Self::Collective, Self::Service, Self::Partitioned, Self::Subgroup];
+
     pub(crate) fn of(number: u32) -> Self {
         match number % STRIDE {
             0 => Self::User,
             1 => Self::Collective,
             2 => Self::Service,
-            _ => Self::Partitioned,
+            3 => Self::Partitioned,
+            _ => Self::Subgroup,
         }
     }
 }
@@ -50,17 +56,21 @@ pub(crate) struct Record {
 /// The contexts in use.
 #[derive(Default)]
 struct Table {
-    /// Numbers come round again only after a billion others, so that a message which was never
+    /// Numbers come round again only after half a billion others, so that a message which was never
     /// received cannot turn up in a later communicator.
     last: u32,
     records: HashMap<u32, Record>,
+    /// Those with a plane that has been closed, whose messages are dropped for ever.
+    retired: HashSet<u32>,
 }
 
 impl Table {
     fn insert(&mut self, record: Record) -> u32 {
         loop {
             self.last = self.last.wrapping_add(STRIDE);
-            if self.last > Context::BOOTSTRAP && !self.records.contains_key(&self.last) {
+            let is_taken =
+                self.records.contains_key(&self.last) || self.retired.contains(&self.last);
+            if self.last > Context::BOOTSTRAP && !is_taken {
                 self.records.insert(self.last, record);
                 return self.last;
             }
@@ -76,7 +86,8 @@ fn table() -> MutexGuard<'static, Table> {
 impl Context {
     pub(crate) const WORLD: u32 = 0;
     pub(crate) const ALONE: u32 = STRIDE;
-    pub(crate) const BOOTSTRAP: u32 = 2 * STRIDE;
+    pub(crate) const FINALIZE: u32 = 2 * STRIDE;
+    pub(crate) const BOOTSTRAP: u32 = 3 * STRIDE;
 
     /// Picks an unused number.
     pub fn reserve() -> Self {
@@ -118,6 +129,15 @@ impl Context {
 
     pub(crate) fn set_targets(&self, targets: &Group) {
         table().records.entry(self.id()).or_default().targets = Some(targets.clone());
+    }
+
+    pub(crate) fn retire(&self) {
+        table().retired.insert(self.id());
+    }
+
+    /// Whether a communicator has this number, or is about to.
+    pub(crate) fn is_reserved(id: u32) -> bool {
+        table().records.contains_key(&id)
     }
 
     /// The communicator that receives under `number`, on any plane.

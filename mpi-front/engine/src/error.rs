@@ -45,6 +45,11 @@ impl Error {
         self.0.0
     }
 
+    /// Whether its class [is a failure](ErrorClass::is_failure).
+    pub fn is_failure(&self) -> bool {
+        self.class().is_failure()
+    }
+
     /// What went wrong.
     pub fn message(&self) -> &str {
         &self.0.1
@@ -65,7 +70,7 @@ impl std::error::Error for Error {}
 
 macro_rules! classes {
     ($($variant:ident $name:literal $meaning:literal,)*) => {
-        /// The error classes of MPI 5.0.
+        /// The error classes of MPI 5.0, and those of fault tolerance.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[non_exhaustive]
         pub enum ErrorClass {
@@ -152,4 +157,15 @@ classes! {
     Session "SESSION" "invalid session",
     Errhandler "ERRHANDLER" "invalid error handler",
     Abi "ABI" "ABI mismatch",
+    ProcFailed "PROC_FAILED" "a process has failed",
+    ProcFailedPending "PROC_FAILED_PENDING" "a process has failed, and the request is still pending",
+    Revoked "REVOKED" "the communicator is revoked",
+}
+
+impl ErrorClass {
+    /// Whether it says that a process has failed, or a communicator has been revoked. A program can
+    /// recover from that.
+    pub fn is_failure(self) -> bool {
+        matches!(self, Self::ProcFailed | Self::ProcFailedPending | Self::Revoked)
+    }
 }

@@ -23,6 +23,7 @@ mod partitioned;
 mod process;
 mod progress;
 mod protocol;
+mod recovery;
 pub mod remote;
 mod request;
 mod slots;
@@ -51,15 +52,16 @@ pub use muster_transport::{Direction, Peer, ProcessName, RemoteAddress};
 pub use os::without_signals;
 pub use partitioned::{PartitionedReceive, PartitionedSend, Partitioning};
 pub use process::{
-    abort, client, forced_algorithm, has_connected_processes, introduce, is_forked_child,
-    is_oversubscribed, job, me, name_of, node_of, peer_named, shares_memory, transport_summary,
-    transports,
+    abort, client, forced_algorithm, has_connected_processes, has_signer_died, introduce,
+    is_fault_tolerant, is_forked_child, is_oversubscribed, job, me, name_of, node_of,
+    own_signature, peer_named, shares_memory, transport_summary, transports,
 };
 pub use progress::{
     Chore, add_chore, block_on, catch_up, counters, flush, poll_for_ranks, poll_until, progress,
     wait_until,
 };
 pub use protocol::{CACHE_BYTES, CALL_LIMIT, Counters, Mode, Responder};
+pub use recovery::end_job_on_death;
 pub use request::{Completer, Request, RequestId, spawn, spawn_foreground};
 pub use slots::{SlotCall, SlotGroup, socket_and_cache};
 pub use stacks::{demangle, follow_rust_runtime};

@@ -69,7 +69,18 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 async fn decode<T: Pod>(message: VecRequest) -> Result<T> {
     let malformed = |_| Error::new(ErrorClass::Intern, "a partitioned message is malformed");
-    bytemuck::try_pod_read_unaligned(&message.await.1).map_err(malformed)
+    let (status, bytes) = message.await;
+    status.result()?;
+    bytemuck::try_pod_read_unaligned(&bytes).map_err(malformed)
+}
+
+/// Waits for all, and gives the first death or revocation that any has met.
+async fn finish(requests: Vec<Request>) -> Result<()> {
+    let mut failure = None;
+    for request in requests {
+        failure = failure.or(request.await.error.filter(Error::is_failure));
+    }
+    failure.map_or(Ok(()), Err)
 }
 
 /// The sending end. Any number of threads may mark partitions as ready.
@@ -132,10 +143,7 @@ impl PartitionedSend {
         drop(guard);
         if let Some(Round { sends, completer, .. }) = finished {
             spawn(async move {
-                for send in sends {
-                    send.await;
-                }
-                completer.complete(Status::EMPTY);
+                completer.complete(finish(sends).await.into());
             });
         }
         Ok(())
@@ -181,24 +189,27 @@ impl PartitionedReceive {
             self.terms.get().cloned().ok_or_else(|| Error::other("the ends never matched"))??;
         let (mut awaited, mut receives) = (terms.partitions, Vec::new());
         while awaited > 0 {
-            let run: Run = decode(end.data().receive_vec(Some(end.rank), Some(terms.tag))).await?;
+            let run: Run =
+                match decode(end.data().receive_vec(Some(end.rank), Some(terms.tag))).await {
+                    Ok(run) => run,
+                    Err(error) => return finish(receives).await.and(Err(error)),
+                };
             awaited = awaited.saturating_sub(run.end.saturating_sub(run.first));
             let bytes = span(run.first..run.end.max(run.first), terms.partitions, terms.bytes);
             let data = end.data().receive(end.part(&bytes), Some(end.rank), Some(terms.tag));
             receives.push(spawn(self.clone().store(data, bytes)));
         }
-        for receive in receives {
-            receive.await;
-        }
+        finish(receives).await?;
         let (sent, room) = (terms.bytes, end.buffer.len());
         let error = (sent > room).then(|| Error::truncated(end.rank, end.tag, sent, room));
         Ok(Status { source: end.rank, tag: end.tag, bytes: sent.min(room), error, ..Status::EMPTY })
     }
 
-    async fn store(self: Arc<Self>, data: Request, bytes: Range<u64>) {
-        data.await;
+    async fn store(self: Arc<Self>, data: Request, bytes: Range<u64>) -> Result<()> {
+        finish(vec![data]).await?;
         if !bytes.is_empty() {
             lock(&self.arrived).insert(bytes);
         }
+        Ok(())
     }
 }

@@ -21,6 +21,10 @@ impl Region {
     /// # Safety
     /// The memory stays valid for as long as the region exists.
     pub unsafe fn open(memory: *mut [u8], peer: Peer) -> Option<Self> {
+        // After a death the owner must close the region without waiting for its users.
+        if crate::is_fault_tolerant() {
+            return None;
+        }
         let mut engine = engine();
         let remote_memory = engine.transports.remote_memory(peer)?;
         // SAFETY: the caller vouches for the memory.

@@ -59,6 +59,18 @@ impl Request {
         engine().protocol.requests.status(self.0).is_some_and(|status| status.error.is_some())
     }
 
+    /// Whether this is a [resumable](crate::Channel::receive_resumable) receive that has not matched,
+    /// on a communicator with a death that has not been acknowledged.
+    pub fn is_interrupted(&self) -> bool {
+        engine().protocol.is_interrupted(self.0)
+    }
+
+    /// Whether it is [`done`](Self::done).
+    #[inline(always)]
+    pub fn is_trivial(&self) -> bool {
+        self.0 == DONE
+    }
+
     /// Whether the operation is a future that has not ended, which nothing can cancel.
     pub fn is_running_task(&self) -> bool {
         matches!(engine().protocol.requests.slot(self.0).work, Work::Task(_))

@@ -6,13 +6,12 @@ use std::sync::OnceLock;
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
-use muster_matching::Pattern;
 use muster_rte::cpus::{self, Part};
 use muster_transport::shm::{self, Awaited, Readers};
 use spin::mutex::{SpinMutex, SpinMutexGuard};
 
 use crate::protocol::DONE;
-use crate::{Buffer, Comm, Error, ErrorClass, Plane, Request, Result, process, progress};
+use crate::{Buffer, Channel, Comm, Error, ErrorClass, Plane, Request, Result, process, progress};
 
 /// On an oversubscribed node, how long the last rank of one core waits for the other cores before
 /// it yields all the same. They need a context switch for each of their ranks.
@@ -39,7 +38,6 @@ pub fn socket_and_cache() -> [u32; 2] {
 /// Slots for some ranks of a communicator that share memory. Members are numbered from 0.
 pub struct SlotGroup {
     slots: SpinMutex<shm::SlotGroup<'static>>,
-    context: u32,
     /// Each member's rank, for reports.
     ranks: Vec<u32>,
     is_oversubscribed: bool,
@@ -51,12 +49,12 @@ impl SlotGroup {
         process::node().claim_slots(members).unwrap_or(NO_SLOTS)
     }
 
-    /// The group of these `ranks` of `comm`, of which the caller is number `own`. There is none if a
+    /// The group of these `ranks` of a communicator, of which the caller is number `own`. There is none if a
     /// member had no slots to spare.
     ///
     /// # Safety
     /// `numbers` are what the members [claimed](Self::claim) for this group, and each comes here once.
-    pub unsafe fn join(comm: &Comm, ranks: Vec<u32>, own: u32, numbers: &[u32]) -> Option<Self> {
+    pub unsafe fn join(ranks: Vec<u32>, own: u32, numbers: &[u32]) -> Option<Self> {
         let node = process::node();
         if numbers.contains(&NO_SLOTS) {
             for &number in numbers.iter().filter(|&&number| number != NO_SLOTS) {
@@ -68,17 +66,28 @@ impl SlotGroup {
         Some(Self {
             // SAFETY: as above.
             slots: SpinMutex::new(unsafe { shm::SlotGroup::new(node, numbers, own) }),
-            context: comm.own_context() + Plane::Collective as u32,
             ranks,
             is_oversubscribed: process::is_oversubscribed(),
         })
     }
 
-    /// Begins a call with this `tag`. One that `is_blocking` waits inside its polls.
+    /// Begins a call with this `tag` on the communicator's collective `channel`. One that `is_blocking` waits inside its polls.
     #[inline(always)]
-    pub fn begin(&self, tag: i32, is_blocking: bool) -> Result<SlotCall<'_>> {
+    pub fn begin<'a>(
+        &'a self,
+        channel: Channel<'a>,
+        tag: i32,
+        is_blocking: bool,
+    ) -> Result<SlotCall<'a>> {
         let slots = self.slots.try_lock().ok_or_else(two_at_once)?;
-        Ok(SlotCall { group: self, slots, tag: tag as u32, is_blocking, wait: Request::done() })
+        Ok(SlotCall {
+            group: self,
+            comm: channel.comm(),
+            slots,
+            tag: tag as u32,
+            is_blocking,
+            wait: Request::done(),
+        })
     }
 }
 
@@ -90,6 +99,7 @@ fn two_at_once() -> Error {
 /// One call's use of a [`SlotGroup`], in the steps that [`shm::SlotGroup`] describes.
 pub struct SlotCall<'a> {
     group: &'a SlotGroup,
+    comm: &'a Comm,
     slots: SpinMutexGuard<'a, shm::SlotGroup<'static>>,
     tag: u32,
     is_blocking: bool,
@@ -105,21 +115,21 @@ impl SlotCall<'_> {
 
     /// Room for this step's `len` bytes, which stays the caller's until it publishes them.
     #[inline(always)]
-    pub fn poll_reserve(&mut self, context: &mut Context<'_>, len: usize) -> Poll<*mut u8> {
+    pub fn poll_reserve(&mut self, context: &mut Context<'_>, len: usize) -> Poll<Result<*mut u8>> {
         loop {
             if self.wait.0 != DONE {
-                ready!(self.poll_wait(context));
+                ready!(self.poll_wait(context))?;
             }
             match self.slots.reserve(len) {
-                Ok(room) => return Poll::Ready(room.as_mut_ptr()),
-                Err(missing) => self.wait_for(missing),
+                Ok(room) => return Poll::Ready(Ok(room.as_mut_ptr())),
+                Err(missing) => self.wait_for(missing)?,
             }
         }
     }
 
     #[inline(never)]
-    fn poll_wait(&mut self, context: &mut Context<'_>) -> Poll<()> {
-        Pin::new(&mut self.wait).poll(context).map(drop)
+    fn poll_wait(&mut self, context: &mut Context<'_>) -> Poll<Result<()>> {
+        Pin::new(&mut self.wait).poll(context).map(|status| status.result().map(drop))
     }
 
     /// Copies `data` to just as much of the reserved room.
@@ -128,20 +138,26 @@ impl SlotCall<'_> {
         self.slots.fill(&data.fragment(0, room.len()), room);
     }
 
-    /// Publishes the reserved bytes, a part of `total`.
+    /// Publishes the reserved bytes, a part of `total`. After a failure they may be wrong, so it does not.
     #[inline(always)]
     pub fn publish(&mut self, total: u64, readers: Readers) {
-        self.slots.publish(self.tag, total, readers);
+        if !self.comm.are_collectives_closed() {
+            self.slots.publish(self.tag, total, readers);
+        }
     }
 
     /// Removes the leading `writers` that have published in this step, until none is left.
     #[inline(always)]
-    pub fn poll_published(&mut self, context: &mut Context<'_>, writers: &mut &[u32]) -> Poll<()> {
+    pub fn poll_published(
+        &mut self,
+        context: &mut Context<'_>,
+        writers: &mut &[u32],
+    ) -> Poll<Result<()>> {
         if self.wait.0 == DONE && !self.group.is_oversubscribed {
             // Most waits are over sooner than the engine could be set up for them.
             let spins = if self.is_blocking { SPINS } else { NONBLOCKING_SPINS };
             if self.slots.skip_published(self.tag, writers, spins).is_ok() {
-                return Poll::Ready(());
+                return Poll::Ready(Ok(()));
             }
         }
         self.poll_published_slowly(context, writers)
@@ -152,15 +168,15 @@ impl SlotCall<'_> {
         &mut self,
         context: &mut Context<'_>,
         writers: &mut &[u32],
-    ) -> Poll<()> {
+    ) -> Poll<Result<()>> {
         if self.is_blocking && self.group.is_oversubscribed && self.take_turns(writers) {
-            return Poll::Ready(());
+            return Poll::Ready(Ok(()));
         }
         loop {
-            ready!(self.poll_wait(context));
+            ready!(self.poll_wait(context))?;
             match self.slots.skip_published(self.tag, writers, 0) {
-                Ok(()) => return Poll::Ready(()),
-                Err(missing) => self.wait_for(missing),
+                Ok(()) => return Poll::Ready(Ok(())),
+                Err(missing) => self.wait_for(missing)?,
             }
         }
     }
@@ -186,13 +202,20 @@ impl SlotCall<'_> {
     }
 
     #[inline(never)]
-    fn wait_for(&mut self, (member, awaited): (u32, Awaited<'static>)) {
-        let pattern =
-            Pattern::new(self.group.context, Some(self.group.ranks[member as usize]), None);
-        match self.is_blocking {
-            true => progress::wait_for_slot(awaited, pattern),
-            false => self.wait = Request(progress::start_slot_wait(awaited, pattern)),
+    fn wait_for(&mut self, (member, awaited): (u32, Awaited<'static>)) -> Result<()> {
+        let (channel, rank) =
+            (self.comm.channel(Plane::Collective), self.group.ranks[member as usize]);
+        let (pattern, mut engine) = (channel.pattern(Some(rank), None), progress::engine());
+        if let Err(error) = channel.check_source(&mut engine.protocol, Some(rank)) {
+            return if awaited.has_come() { Ok(()) } else { Err(error) };
         }
+        let id = progress::start_slot_wait(&mut engine, awaited, pattern);
+        if self.is_blocking {
+            return progress::wait_for_slot(engine, id, pattern).result().map(drop);
+        }
+        drop(engine);
+        self.wait = Request(id);
+        Ok(())
     }
 
     /// The total and the bytes that `writer` has published in this step.

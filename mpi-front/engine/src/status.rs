@@ -28,6 +28,11 @@ impl Status {
     pub(crate) const CANCELLED: Self =
         Self { source: Self::NO_SOURCE, tag: -1, bytes: 0, cancelled: true, error: None };
 
+    #[cold]
+    pub(crate) fn failed(error: Error) -> Self {
+        Self { error: Some(error), ..Self::EMPTY }
+    }
+
     /// The error, or else the status.
     #[inline]
     pub fn result(self) -> Result<Self> {
@@ -46,6 +51,6 @@ impl From<()> for Status {
 
 impl<T: Into<Status>> From<Result<T>> for Status {
     fn from(result: Result<T>) -> Self {
-        result.map_or_else(|error| Self { error: Some(error), ..Self::EMPTY }, Into::into)
+        result.map_or_else(Self::failed, Into::into)
     }
 }

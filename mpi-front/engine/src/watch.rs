@@ -41,7 +41,7 @@ impl Drop for Watch {
     }
 }
 
-/// Makes progress until one of `requests` has ended, unless there are none.
+/// Makes progress until one of `requests` has ended or is interrupted, unless there are none.
 pub fn wait_for_any(requests: &[RequestId]) {
     let watch = Watch::default();
     let redirect = |from, to| {
@@ -49,7 +49,12 @@ pub fn wait_for_any(requests: &[RequestId]) {
         requests.iter().filter(|request| table.redirect(request.0, from, to)).count()
     };
     if !requests.is_empty() && redirect(DONE, watch.0) == requests.len() {
-        wait_until(|| engine().protocol.requests.take_ended(watch.0).is_some());
+        wait_until(|| {
+            let protocol = &mut engine().protocol;
+            protocol.requests.take_ended(watch.0).is_some()
+                || !protocol.losses.unacknowledged.is_empty()
+                    && requests.iter().any(|request| protocol.is_interrupted(request.0))
+        });
     }
     redirect(watch.0, DONE);
 }

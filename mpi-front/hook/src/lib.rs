@@ -43,7 +43,11 @@ fn tools() -> &'static [&'static dyn Tool] {
 /// Installs the tools that are on, the first outermost, unless that has been done. The engine has
 /// started. Says whether there are any: the binding must then [`dispatch`] its calls.
 pub fn start<const N: usize>(choose: impl FnOnce() -> [Option<&'static dyn Tool>; N]) -> bool {
-    !TOOLS.get_or_init(|| choose().into_iter().flatten().collect()).is_empty()
+    let is_on = !TOOLS.get_or_init(|| choose().into_iter().flatten().collect()).is_empty();
+    if is_on {
+        muster_engine::end_job_on_death("a job that is checked or profiled needs all its ranks");
+    }
+    is_on
 }
 
 /// Stops the tools. The binding dispatches no more calls, and stops the engine next.

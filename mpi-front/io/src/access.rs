@@ -99,7 +99,7 @@ impl File {
             let position = match (access.position, collective) {
                 (Position::At(position), _) => position,
                 (Position::Individual, _) => state.pointer,
-                (Position::Shared, None) => file.coordinator.advance(units).await,
+                (Position::Shared, None) => file.coordinator.advance(units).await?,
                 (Position::Shared, Some(collective)) => file.take_turn(collective, units).await?,
             };
             let job = Job {
@@ -127,7 +127,7 @@ impl Shared {
         let last = self.comm.size() - 1;
         let total = before.saturating_add(units);
         let start =
-            if self.comm.rank() == last { self.coordinator.advance(total).await } else { 0 };
+            if self.comm.rank() == last { self.coordinator.advance(total).await? } else { 0 };
         Ok(collective.broadcast_value(start, last).await?.saturating_add(before))
     }
 }
@@ -183,10 +183,9 @@ impl Job<'_> {
         let Self { file, state, storage, direction, .. } = *self;
         let Shared { comm, coordinator, .. } = file;
         if state.atomic {
-            let grant = coordinator.lock(stretch.span(), direction == Direction::Write).await;
+            let grant = coordinator.lock(stretch.span(), direction == Direction::Write).await?;
             let moved = independently(storage, direction, stretch, buffer);
-            coordinator.unlock(grant).await;
-            return moved;
+            return coordinator.unlock(grant).await.and(moved);
         }
         if let Some(call) = self.call.filter(|_| comm.size() > 1)
             && let Some(two_phase) =

@@ -5,8 +5,8 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
-use muster_engine::Comm;
 use muster_engine::am::{Endpoint, Handler, Token};
+use muster_engine::{Comm, Result};
 
 use crate::semaphore::Semaphore;
 
@@ -62,27 +62,36 @@ impl Coordinator {
     }
 
     /// Advances the shared pointer, and returns where it was.
-    pub async fn advance(&self, units: u64) -> u64 {
+    pub async fn advance(&self, units: u64) -> Result<u64> {
         if self.is_server {
-            return self.shared.advance(units);
+            return self
+                .shared
+                .endpoint
+                .channel()
+                .check_open()
+                .map(|()| self.shared.advance(units));
         }
         self.request([ADVANCE, units, 0]).await
     }
 
-    pub async fn lock(&self, span: Range<u64>, exclusive: bool) -> Grant {
+    pub async fn lock(&self, span: Range<u64>, exclusive: bool) -> Result<Grant> {
         self.locks.acquire().await;
         let kind = if exclusive { LOCK_TO_WRITE } else { LOCK_TO_READ };
-        Grant(self.request([kind, span.start, span.end]).await)
+        self.request([kind, span.start, span.end])
+            .await
+            .map(Grant)
+            .inspect_err(|_| self.locks.release())
     }
 
-    pub async fn unlock(&self, Grant(number): Grant) {
-        self.request([UNLOCK, number, 0]).await;
+    pub async fn unlock(&self, Grant(number): Grant) -> Result<()> {
+        let unlocked = self.request([UNLOCK, number, 0]).await;
         self.locks.release();
+        unlocked.map(drop)
     }
 
-    async fn request(&self, operation: Operation) -> u64 {
-        let reply = self.shared.endpoint.request(SERVER, bytemuck::bytes_of(&operation)).await;
-        bytemuck::pod_read_unaligned(&reply)
+    async fn request(&self, operation: Operation) -> Result<u64> {
+        let reply = self.shared.endpoint.request(SERVER, bytemuck::bytes_of(&operation)).await?;
+        Ok(bytemuck::pod_read_unaligned(&reply))
     }
 }
 

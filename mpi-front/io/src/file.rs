@@ -117,6 +117,7 @@ impl File {
             let (pointer, storage) =
                 collective.agree(created.map_or_else(|| open(false), Ok)).await?;
             let comm = collective.duplicate().await?;
+            comm.make_indivisible();
             comm.set_name(&format!("file {}", path.display()));
             let coordinator = Coordinator::start(&comm, pointer);
             hints.coherent = Some(storage.is_coherent());
@@ -198,10 +199,9 @@ impl File {
             return storage.size();
         }
         block_on(async {
-            let grant = coordinator.lock(0..u64::MAX, false).await;
+            let grant = coordinator.lock(0..u64::MAX, false).await?;
             let size = storage.size();
-            coordinator.unlock(grant).await;
-            size
+            coordinator.unlock(grant).await.and(size)
         })
     }
 
@@ -277,7 +277,7 @@ impl File {
     }
 
     /// The shared file pointer.
-    pub fn shared_position(&self) -> u64 {
+    pub fn shared_position(&self) -> Result<u64> {
         block_on(self.0.coordinator.advance(0))
     }
 
@@ -287,7 +287,7 @@ impl File {
         let (Seek::Start(offset) | Seek::Current(offset) | Seek::End(offset)) = seek;
         self.require_same("the offset", offset as u64)?;
         self.at_first_rank(|| {
-            self.0.coordinator.set_pointer(self.resolve(seek, self.shared_position())?);
+            self.0.coordinator.set_pointer(self.resolve(seek, self.shared_position()?)?);
             Ok(())
         })
     }

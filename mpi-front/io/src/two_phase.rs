@@ -10,7 +10,7 @@ use std::ops::Range;
 
 use muster_coll::{Collective, Combiner};
 use muster_datatype::Primitive;
-use muster_engine::{Buffer, Channel, Mode, Plane, Request, Result};
+use muster_engine::{Buffer, Channel, Mode, Plane, Request, Result, Status};
 use muster_reduce::Op;
 
 use crate::file::Shared;
@@ -234,7 +234,7 @@ impl<'a> TwoPhase<'a> {
         let outcome = outcome
             .and_then(|()| window::read(self.storage, start, &lists, image))
             .map(|data| answers = data.into_iter());
-        for to in sources {
+        for to in sources.into_iter().filter(|&it| it != Status::NO_SOURCE) {
             drop(self.channel.send_vec(answers.next().unwrap_or_default(), to, self.tag + 1));
         }
         outcome

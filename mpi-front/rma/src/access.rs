@@ -8,6 +8,7 @@ use crate::am::ActiveMessages;
 use crate::combine::{self, Update};
 use crate::control::Control;
 use crate::epoch::{Lock, out_of_order};
+use crate::outcome;
 use crate::window::{Flavor, Mechanism, Part, Route, Window};
 
 /// The target's memory in an operation.
@@ -185,7 +186,7 @@ impl Window {
         match &self.mechanism {
             Mechanism::SharedMemory(_) => {
                 self.stay_responsive();
-                Request::done()
+                outcome(self.comm.check_members())
             }
             Mechanism::ActiveMessages(am) => am.request(rank),
         }
@@ -213,6 +214,7 @@ impl Window {
     fn locate<'a>(&'a self, target: Target<'a>, len: u64) -> Result<Option<Place<'a>>> {
         let Target { rank, displacement, count, datatype } = target;
         let part = self.part(rank)?;
+        self.check_members()?;
         let closed = || out_of_order(format!("no access epoch is open for rank {rank}"));
         let lock = self.lock_at_target(self.epochs.admit(rank).ok_or_else(closed)?);
         if len == 0 {

@@ -109,6 +109,7 @@ fn private(comm: &Comm) -> Result<Comm> {
         return Err(Error::new(ErrorClass::Comm, "a window needs an intracommunicator"));
     }
     let private = block_on(Collective::blocking(comm).duplicate())?;
+    private.make_indivisible();
     let name = comm.name();
     private.set_name(&if name.is_empty() {
         "a window".into()

@@ -42,6 +42,8 @@ pub use window::{Flavor, Part, Window};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use muster_engine::{Request, Result};
+
 /// Tags on a window's own communicator, among those that its active messages leave free.
 mod tag {
     pub const PUT_DATA: i32 = 1;
@@ -53,4 +55,10 @@ mod tag {
 #[inline]
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A request that has ended with `result`.
+#[inline]
+fn outcome(result: Result<()>) -> Request {
+    if result.is_ok() { Request::done() } else { Request::finished(result.into()) }
 }

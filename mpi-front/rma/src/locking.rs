@@ -3,6 +3,9 @@
 //! The locks have two levels. `MPI_Win_lock_all` shares the window's lock, and takes no other. A
 //! shared lock is only its part's. An exclusive lock is its part's, with an intent hold on the
 //! window's. So `MPI_Win_lock_all` is one step, which cannot deadlock with any order of other locks.
+//!
+//! The dead may hold locks. So after a death every wait ends, with or without its lock, and no lock is
+//! released any more. The caller then reports the death.
 
 use std::cell::Cell;
 use std::sync::atomic::AtomicUsize;
@@ -74,7 +77,9 @@ impl Window {
             {
                 am.defer_lock(rank);
             }
-            (Lock::Shared, _) => wait(self.request_lock(Scope::Part(rank), LockMode::Shared)),
+            (Lock::Shared, _) => {
+                self.wait_for(self.request_lock(Scope::Part(rank), LockMode::Shared))
+            }
         }
     }
 
@@ -85,13 +90,13 @@ impl Window {
         let mut held = (Scope::Window, LockMode::Intent);
         let mut wanted = (Scope::Part(rank), LockMode::Exclusive);
         let mut timeout = FIRST_BACK_OFF;
-        wait(self.request_lock(held.0, held.1));
+        self.wait_for(self.request_lock(held.0, held.1));
         while let Some(mut pending) = self.request_lock(wanted.0, wanted.1) {
-            if pending.wait(Some(now() + timeout)) {
+            if pending.wait(self, Some(now() + timeout)) || self.is_broken() {
                 break;
             }
             self.release_lock(held.0);
-            pending.wait(None);
+            pending.wait(self, None);
             (held, wanted, timeout) = (wanted, held, timeout * 2);
         }
         self.intents.fetch_add(1, Relaxed);
@@ -99,7 +104,7 @@ impl Window {
 
     pub(crate) fn acquire_all(&self) {
         open_epoch();
-        wait(self.request_lock(Scope::Window, LockMode::Shared));
+        self.wait_for(self.request_lock(Scope::Window, LockMode::Shared));
     }
 
     /// Ends what [`acquire`](Self::acquire) began. A lock at a handler completes the
@@ -117,6 +122,17 @@ impl Window {
     pub(crate) fn release_all(&self) {
         self.release_lock(Scope::Window);
         OPEN_EPOCHS.fetch_sub(1, Relaxed);
+    }
+
+    #[inline(always)]
+    fn is_broken(&self) -> bool {
+        self.comm.check_members().is_err()
+    }
+
+    fn wait_for(&self, pending: Option<Pending<'_>>) {
+        if let Some(mut pending) = pending {
+            pending.wait(self, None);
+        }
     }
 
     /// `None` if the lock is granted at once.
@@ -142,6 +158,9 @@ impl Window {
     }
 
     fn release_lock(&self, scope: Scope) {
+        if self.is_broken() {
+            return;
+        }
         match (self.locks(), scope) {
             (Locks::SharedMemory(mapping), Scope::Part(rank)) => {
                 mapping.controls()[rank as usize].lock.unlock();
@@ -166,17 +185,11 @@ fn enqueue(lock: &FairLock, mode: LockMode) -> Option<Pending<'_>> {
     (!lock.try_lock(mode)).then(|| Pending::Ticket(lock, lock.enqueue(mode, now())))
 }
 
-fn wait(pending: Option<Pending<'_>>) {
-    if let Some(mut pending) = pending {
-        pending.wait(None);
-    }
-}
-
 impl Pending<'_> {
     /// False if the deadline comes first. Only a wait that no timeout can end may be reported as
     /// part of a deadlock.
-    fn wait(&mut self, deadline: Option<Duration>) -> bool {
-        let is_late = || deadline.is_some_and(|deadline| now() >= deadline);
+    fn wait(&mut self, window: &Window, deadline: Option<Duration>) -> bool {
+        let is_late = || deadline.is_some_and(|deadline| now() >= deadline) || window.is_broken();
         let by_message = |am: &ActiveMessages, rank, is_granted: &dyn Fn() -> bool| {
             match deadline {
                 Some(_) => am.endpoint.poll_until(rank, || is_granted() || is_late()),

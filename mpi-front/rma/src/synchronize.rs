@@ -18,15 +18,18 @@ const PROGRESS_INTERVAL: u32 = 256;
 impl Window {
     /// Completes every operation since the last fence, and opens the next epoch. Collective.
     pub fn fence(&self, assertions: Assertions) -> Result<()> {
+        self.check_members()?;
         self.expect_unexposed()?;
         self.epochs.fence(assertions)?;
         let settled = self.flush_queues(Ranks::All, Flush::Remotely);
-        block_on(Collective::blocking(&self.comm).barrier())?;
+        block_on(Collective::blocking(&self.comm).barrier())
+            .inspect_err(|_| _ = self.check_members())?;
         settled
     }
 
     /// Lets the ranks of `origins` access this one, until [`wait`](Self::wait).
     pub fn post(&self, origins: &Group, assertions: Assertions) -> Result<()> {
+        self.check_members()?;
         self.expect_unexposed()?;
         let origins = self.ranks_of(origins)?;
         fence(Ordering::SeqCst);
@@ -39,17 +42,18 @@ impl Window {
 
     /// Opens an epoch on `targets`, once they have posted.
     pub fn start(&self, targets: &Group, assertions: Assertions) -> Result<()> {
+        self.check_members()?;
         let targets = self.ranks_of(targets)?;
         self.epochs.start(targets.clone())?;
         if !assertions.no_check {
             self.expect_signals(&targets, tag::POST).into_iter().for_each(|post| _ = post.wait());
         }
-        Ok(())
+        self.check_members()
     }
 
     /// Closes the epoch that [`start`](Self::start) opened.
     pub fn complete(&self) -> Result<()> {
-        let targets = self.epochs.complete()?;
+        let targets = self.epochs.complete().map_err(|error| self.explain(error))?;
         let settled = self.flush_queues(Ranks::All, Flush::Remotely);
         self.signal(&targets, tag::COMPLETE);
         settled
@@ -64,13 +68,14 @@ impl Window {
             }
             !matches!(ended, Ok(false))
         });
-        ended.map(drop)
+        self.check_members().and(ended.map(drop))
     }
 
     /// Like [`wait`](Self::wait), but says false where that would block.
     pub fn test(&self) -> Result<bool> {
         progress();
-        self.end_exposure()
+        let ended = self.end_exposure();
+        self.check_members().and(ended)
     }
 
     fn end_exposure(&self) -> Result<bool> {
@@ -79,6 +84,12 @@ impl Window {
             exposure.as_mut().ok_or_else(|| out_of_order("MPI_Win_post has not been called"))?;
         while awaited.pop_if(|signal| signal.is_complete()).is_some() {}
         Ok(exposure.take_if(|awaited| awaited.is_empty()).is_some())
+    }
+
+    /// After a death, a program cannot know which epochs are open.
+    #[cold]
+    pub(crate) fn explain(&self, error: Error) -> Error {
+        self.check_members().err().unwrap_or(error)
     }
 
     fn ranks_of(&self, group: &Group) -> Result<Vec<u32>> {
@@ -107,18 +118,19 @@ impl Window {
     pub fn lock(&self, lock: Lock, rank: u32, assertions: Assertions) -> Result<()> {
         self.part(rank)?;
         let permit = Permit::passive(lock, assertions);
-        self.epochs.lock(rank, permit)?;
+        self.epochs.lock(rank, permit).map_err(|error| self.explain(error))?;
         if let Some(lock) = permit.lock() {
             self.acquire(lock, rank);
         }
         self.sync();
-        Ok(())
+        self.check_members()
     }
 
     /// Completes the operations on `rank`, and closes its epoch.
     pub fn unlock(&self, rank: u32) -> Result<()> {
         self.part(rank)?;
-        let Some(lock) = self.epochs.unlock(rank)?.lock() else {
+        let Some(lock) = self.epochs.unlock(rank).map_err(|error| self.explain(error))?.lock()
+        else {
             return self.flush_queues(Ranks::One(rank), Flush::Remotely);
         };
         match &self.mechanism {
@@ -133,7 +145,7 @@ impl Window {
             }
             Mechanism::ActiveMessages(am) => {
                 self.release(lock, rank);
-                am.take_refusal(Ranks::One(rank))
+                self.check_members().and(am.take_refusal(Ranks::One(rank)))
             }
         }
     }
@@ -141,17 +153,17 @@ impl Window {
     /// Opens a shared passive-target epoch on every rank.
     pub fn lock_all(&self, assertions: Assertions) -> Result<()> {
         let permit = if assertions.no_check { Permit::Unchecked } else { Permit::All };
-        self.epochs.lock_all(permit)?;
+        self.epochs.lock_all(permit).map_err(|error| self.explain(error))?;
         if permit == Permit::All {
             self.acquire_all();
         }
         self.sync();
-        Ok(())
+        self.check_members()
     }
 
     /// Completes every operation, and closes the epoch of [`lock_all`](Self::lock_all).
     pub fn unlock_all(&self) -> Result<()> {
-        let permit = self.epochs.unlock_all()?;
+        let permit = self.epochs.unlock_all().map_err(|error| self.explain(error))?;
         let settled = self.flush_queues(Ranks::All, Flush::Remotely);
         if permit == Permit::All {
             self.release_all();
@@ -207,7 +219,7 @@ impl Window {
         match &self.mechanism {
             Mechanism::SharedMemory(_) => {
                 self.sync();
-                Ok(())
+                self.comm.check_members()
             }
             Mechanism::ActiveMessages(am) => {
                 fence(Ordering::SeqCst);

@@ -150,8 +150,21 @@ impl Window {
         .ok_or_else(|| Error::new(ErrorClass::RmaFlavor, "the window is not dynamic"))
     }
 
+    /// Fails if a rank has died, once no operation uses its buffers any more. The window can then only
+    /// be freed.
+    #[inline(always)]
+    pub fn check_members(&self) -> Result<()> {
+        self.comm.check_members().or_else(|error| match &self.mechanism {
+            Mechanism::SharedMemory(_) => Err(error),
+            Mechanism::ActiveMessages(am) => am.endpoint.check_members(),
+        })
+    }
+
     /// Fails if an epoch is open, as [`free`](Self::free) would.
     pub fn expect_idle(&self) -> Result<()> {
+        if self.check_members().is_err() {
+            return Ok(());
+        }
         self.epochs.expect_idle()?;
         self.expect_unexposed()
     }
@@ -164,10 +177,13 @@ impl Window {
     }
 
     /// Waits until no rank can access this one any more. Collective, and the window's last call.
-    /// Allocated memory is released when the window is dropped.
+    /// After a death it succeeds without waiting. Allocated memory is released when the window is dropped.
     pub fn free(&self) -> Result<()> {
         self.expect_idle()?;
-        block_on(Collective::blocking(&self.comm).barrier())?;
+        match block_on(Collective::blocking(&self.comm).barrier()) {
+            Err(error) if !error.is_failure() => return Err(error),
+            _ => {}
+        }
         if let Mechanism::ActiveMessages(am) = &self.mechanism {
             am.stop();
         }

@@ -37,6 +37,7 @@ impl World {
     pub fn start(has_threads: bool) -> Result<Self> {
         // Any thread may store to symmetric memory, whatever the level of thread support.
         engine::allow_threads();
+        engine::end_job_on_death("OpenSHMEM needs all its PEs");
         // MPI's calls on its own world may come in another order than this one.
         let comm = block_on(muster_coll::from_group(engine::world().group(), "OpenSHMEM"))?;
         comm.set_name("SHMEM_TEAM_WORLD");

@@ -70,6 +70,10 @@ pub trait Network: Send {
         None
     }
 
+    /// Cuts off a peer that has died, or counts as dead. What it has sent and a [`poll`](Self::poll) has
+    /// not delivered is dropped, as is all that is for it. It gets no new link, and causes no error.
+    fn forget(&mut self, peer: Peer);
+
     /// The way to wake a peer that does not poll.
     fn alerts(&self) -> Option<Arc<Alerts>>;
 

@@ -1,5 +1,6 @@
 //! A rank's connection to whatever started it.
 
+mod departures;
 mod describe;
 mod detect;
 mod error;
@@ -23,6 +24,7 @@ use self::pmi::Pmi;
 use self::pmix::Pmix;
 use self::spawn::OwnLauncher;
 pub use self::spawn::Program;
+pub use crate::extension::Departure;
 use crate::extension::{
     APP_NUMBER_VARIABLE, BUSY, IDLE, LEFT, PARENT_PORT_VARIABLE, PRESENCE_KEY, STACK_KEY, STATE_KEY,
 };
@@ -358,8 +360,12 @@ impl Client {
     }
 
     /// Fails if the launcher that this process started for [`spawn`](Self::spawn) has ended, which
-    /// it does when a spawned job fails. Any other launcher ends this job too.
+    /// it does when a spawned job fails, or if a fault-tolerant launcher has said that a rank of the
+    /// latest one has died. Any other launcher ends this job too.
     pub fn check_spawned(&self) -> Result<()> {
+        if self.fault_tolerant_launcher().is_some_and(|it| it.departures.has_spawned_rank_died()) {
+            return Err(Error::other("a rank of the spawned job has died"));
+        }
         let launcher = lock(&self.own_launcher).clone();
         let Some(ended) = launcher.filter(|launcher| launcher.pmix.poll_event().is_err()) else {
             return Ok(());

@@ -10,11 +10,14 @@ use muster_pmix_wire::pmix::{
 };
 use rustix::process::{getegid, geteuid};
 
+use super::departures::Departures;
 use super::describe::Description;
 use super::detect::PmixServer;
 use super::link::{Deadline, ServerLink, within};
 use super::{ATTACH_TIMEOUT, Error, ErrorKind, Event, Job, Result};
-use crate::extension::{JOB_FAILED, LAUNCHER_KEY, RANK_LEFT, REPORT_STATE, STATE_KEY};
+use crate::extension::{
+    DEPARTED, FAULT_TOLERANCE_KEY, JOB_FAILED, LAUNCHER_KEY, RANK_LEFT, REPORT_STATE, STATE_KEY,
+};
 
 /// Marks the tags of requests whose replies nobody waits for.
 const UNAWAITED: u32 = 1 << 30;
@@ -26,6 +29,8 @@ pub(super) struct Pmix {
     /// Whether it has said that a rank has ended while idle.
     pub has_rank_left: AtomicBool,
     pub has_job_failed: AtomicBool,
+    pub is_fault_tolerant: bool,
+    pub departures: Departures,
     identity: Proc,
     format: Format,
     index: u32,
@@ -58,12 +63,14 @@ impl Pmix {
             Err(why) => return Err(Error::other(format!("it did not admit {who}: {why}"))),
         };
         let (identity, format) = (identity.clone(), *format);
-        let (has_rank_left, has_job_failed, requests) = Default::default();
+        let (has_rank_left, has_job_failed, departures, requests) = Default::default();
         let mut pmix = Self {
             link,
             is_muster: false,
             has_rank_left,
             has_job_failed,
+            is_fault_tolerant: false,
+            departures,
             identity,
             format,
             index,
@@ -72,6 +79,7 @@ impl Pmix {
 
         let description = pmix.describe_job(deadline)?;
         pmix.is_muster = description.has(LAUNCHER_KEY);
+        pmix.is_fault_tolerant = description.has(FAULT_TOLERANCE_KEY);
         let mut job = description.into_job(&pmix.identity.namespace)?;
         job.launcher = match pmix.is_muster {
             true => "Muster's mpiexec (PMIx)".into(),
@@ -188,7 +196,10 @@ impl Pmix {
     }
 
     pub fn spawn(&self, apps: Vec<App>) -> Result<()> {
-        self.call(&Request::Spawn { infos: Vec::new(), apps }, None).map(drop)
+        if let Reply::Spawned(job) = self.call(&Request::Spawn { infos: Vec::new(), apps }, None)? {
+            self.departures.note_spawn(&job.namespace);
+        }
+        Ok(())
     }
 
     pub fn publish(&self, name: &str, value: &str) -> Result<()> {
@@ -271,8 +282,11 @@ impl Pmix {
                     continue;
                 }
                 EVENT_TAG => {
-                    let code =
-                        pmix::Event::decode(frame.payload, self.format).ok().map(|it| it.code);
+                    let event = pmix::Event::decode(frame.payload, self.format).ok();
+                    let code = event.as_ref().map(|it| it.code);
+                    if let Some(event) = event.filter(|it| it.code == DEPARTED) {
+                        self.departures.add(&event.infos);
+                    }
                     self.has_rank_left.fetch_or(code == Some(RANK_LEFT), Ordering::Relaxed);
                     self.has_job_failed.fetch_or(code == Some(JOB_FAILED), Ordering::Relaxed);
                     (code == Some(REPORT_STATE)).then_some(Arrival::StateQuery)

@@ -10,6 +10,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use muster_pmix_wire::pmix::{Format, Proc};
 
 use super::agent::Agent;
+use crate::extension::{Departure, job_number};
 
 /// An argument, variable or path: any bytes.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -81,6 +82,15 @@ impl Session {
 
     pub fn namespace(self, job: u32) -> String {
         format!("{}@{}", self.name(), job + 1)
+    }
+
+    /// The number by which ranks know a job.
+    pub fn job_number(self, job: u32) -> u64 {
+        job_number(&self.namespace(job)).expect("our namespaces have numbers")
+    }
+
+    pub fn death(self, process: Process) -> Departure {
+        Departure::Died { job: self.job_number(process.job), rank: process.rank }
     }
 
     pub fn proc(self, process: Process) -> Proc {
@@ -155,6 +165,8 @@ pub struct Setup {
     pub inherit: bool,
     pub variables: Variables,
     pub keep_mpi: bool,
+    /// Jobs go on when ranks die.
+    pub is_fault_tolerant: bool,
     pub presentation: Presentation,
     /// For a node on another host, how many beats of silence mean that a link is lost.
     pub timeout: Option<u32>,
@@ -281,6 +293,10 @@ pub enum Down {
         job: u32,
         joins: u32,
     },
+    /// For all ranks of a fault-tolerant session.
+    Departed {
+        departures: Vec<Departure>,
+    },
     Signal {
         signal: i32,
     },
@@ -299,9 +315,9 @@ pub enum Up {
     Unreachable {
         nodes: Vec<u32>,
     },
-    /// A daemon has lost this child, and with it the child's subtree.
+    /// A daemon has lost the first of these, its child, and with it the child's subtree.
     Lost {
-        node: u32,
+        nodes: Vec<u32>,
         reason: String,
     },
     /// The subtree has started all its ranks of the job.
@@ -359,6 +375,21 @@ pub enum Up {
     },
     /// The same for a rank that was idle, which is no fault. It had joined so many times.
     Left {
+        job: u32,
+        joins: u32,
+    },
+    /// In a fault-tolerant session: the same for a rank that was through `MPI_Init`. Its own node's
+    /// ranks have been told.
+    Died {
+        process: Process,
+    },
+    /// In such a session: all the node's ranks of the job are through `MPI_Init`.
+    Initialized {
+        job: u32,
+        node: u32,
+    },
+    /// In such a session: a rank that has joined so many times has finalized.
+    Finalized {
         job: u32,
         joins: u32,
     },

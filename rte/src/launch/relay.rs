@@ -26,9 +26,10 @@ struct Job {
     /// Children that have not started all their ranks.
     starting: usize,
     running: usize,
-    /// The highest counts that [`Up::Joined`] and [`Up::Left`] have carried up.
+    /// The highest counts that [`Up::Joined`], [`Up::Left`] and [`Up::Finalized`] have carried up.
     joined: u32,
     left: u32,
+    finalized: u32,
 }
 
 #[derive(Default)]
@@ -141,6 +142,10 @@ impl Relay {
                 let is_new = raise(&mut self.jobs.entry(job).or_default().left, joins);
                 self.up.extend(is_new.then_some(message));
             }
+            Up::Finalized { job, joins } => {
+                let is_new = raise(&mut self.jobs.entry(job).or_default().finalized, joins);
+                self.up.extend(is_new.then_some(message));
+            }
             Up::Arrived { members, count } => self.arrive(child, members, count),
             Up::Output { stream, bytes } => self.output(child, stream, bytes),
             Up::Fetch { query } => self.fetch(Some(child), query),
@@ -199,6 +204,18 @@ impl Relay {
         let nodes = self.prune(child);
         self.up.push(Up::Unreachable { nodes });
         self.report_growth();
+    }
+
+    /// Gives up a child that has been running. Returns it, and then the nodes behind it.
+    pub fn lose(&mut self, child: u32) -> Vec<u32> {
+        let mut nodes = vec![child];
+        nodes.extend(self.prune(child).into_iter().filter(|&node| node != child));
+        let unanswered = self.fetches.keys().filter(|query| self.route_of(query) == Some(child));
+        for query in Vec::from_iter(unanswered.cloned()) {
+            self.fetched(query, Values::default());
+        }
+        self.report_growth();
+        nodes
     }
 
     /// Notes a job's shares, and sorts them by child.
@@ -267,10 +284,16 @@ impl Relay {
         if askers.len() > 1 {
             return;
         }
-        match self.jobs.get(&query.job).and_then(|job| job.routes.get(&query.node_id)) {
-            Some(&child) => self.down.push((child, Down::Fetch { query })),
+        match self.route_of(&query) {
+            Some(child) if self.reaches(child) => self.down.push((child, Down::Fetch { query })),
+            Some(_lost) => self.fetched(query, Values::default()),
             None => self.up.push(Up::Fetch { query }),
         }
+    }
+
+    /// The child that leads to the node which `query` is for, if that is in this subtree.
+    fn route_of(&self, query: &Query) -> Option<u32> {
+        self.jobs.get(&query.job)?.routes.get(&query.node_id).copied()
     }
 
     fn fetched(&mut self, query: Query, values: Values) {

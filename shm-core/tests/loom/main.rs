@@ -5,6 +5,7 @@
 //! store, and a thread that yields lets the others run first.
 #![cfg(loom)]
 
+mod deaths;
 mod fastbox;
 mod locks;
 mod node;

@@ -17,6 +17,7 @@ use crate::support::{
     process::Run,
     read,
     report::Report,
+    tree::Tree,
     variants::{Abi, Named, Transport},
 };
 
@@ -35,14 +36,15 @@ fn install() -> Result<PathBuf> {
     })
 }
 
-/// The source package, built for the standard ABI.
-fn standard_build(prefix: &Path) -> Result<PathBuf> {
-    cache::entry(&format!("mpi4py-{VERSION}-standard"), |folder| {
+/// The source package, built for the standard ABI and the extensions that `tree` declares.
+fn standard_build(prefix: &Path, tree: &Tree) -> Result<PathBuf> {
+    cache::entry(&format!("mpi4py-{VERSION}-standard-ulfm"), |folder| {
         let mut build = pip(prefix);
         build.args(["install", "--target"]).arg(folder).arg(archive(prefix));
         // MPICH's copy of the standard header is independent of ours, and gives the build no run path.
         build.env("MPICC", Peer::Mpich.prefix()?.join("bin/mpicc_abi"));
-        build.envs([("MPICH_CC", "cc"), ("CFLAGS", "-O0 -g0")]).read().map(drop)
+        let flags = format!("-O0 -g0 -include {}", tree.prefix.join("include/mpi-ext.h").display());
+        build.envs([("MPICH_CC", "cc"), ("CFLAGS", &flags)]).read().map(drop)
     })
 }
 
@@ -79,7 +81,7 @@ pub fn run(trial: &Trial) -> Result<()> {
                 .args(["-v", "--no-builddir"]);
             job.args(files.iter().flat_map(|file| ["-i", file])).env("PATH", trial.tree.path());
             match abi {
-                Abi::Standard => job.env("PYTHONPATH", standard_build(&prefix)?),
+                Abi::Standard => job.env("PYTHONPATH", standard_build(&prefix, &trial.tree)?),
                 _ => job.env("MPI4PY_MPIABI", abi.name()),
             };
             run_job(transport.select(&mut job), (abi, ranks), files.is_empty(), trial.folder.path())

@@ -189,7 +189,7 @@ fn expand(chapter: &str, line: &str) -> Result<Vec<Function>> {
             "extra" => function.standing = Standing::Extra,
             "mpi1" => function.mpi1 = true,
             "removed" => (function.standing, function.mpi1) = (Standing::Removed, true),
-            "extension" => (function.standing, function.mpi1) = (Standing::Extension, true),
+            "extension" => function.standing = Standing::Extension,
             "mpich" => function.standing = Standing::MpichExtension,
             _ if flag.starts_with('=') => function.behaviour = flag[1..].into(),
             _ if flag.starts_with('@') => function.action = Some(flag[1..].into()),

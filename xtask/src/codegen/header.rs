@@ -1,4 +1,4 @@
-//! Writes `mpi.h`, for each ABI.
+//! Writes `mpi.h` and `mpi-ext.h`, for each ABI.
 
 use anyhow::Result;
 use itertools::Itertools;
@@ -135,19 +135,31 @@ fn prototypes(functions: &[&Function], prefix: &str) -> String {
     text
 }
 
+fn extension_constants(abi: Abi) -> Result<String> {
+    let constants = Extensions::load(abi)?.constants.into_iter();
+    Ok(constants.map(|(name, value)| format!("#define {name} ({})\n", value.number)).collect())
+}
+
 pub fn header(abi: Abi, functions: &[Function], constants: &Constants) -> Result<String> {
     let exported = functions.iter().filter(|function| function.is_exported_in(abi));
     let (standard, mut others): (Vec<_>, Vec<_>) =
         exported.partition(|f| f.is_current() || f.standing == Standing::Removed);
     others.retain(|_| abi != Abi::Standard);
-    let mut extensions = prototypes(&others, "") + &prototypes(&others, "P") + "\n";
-    for (name, value) in Extensions::load(abi)?.constants {
-        extensions += &format!("#define {name} ({})\n", value.number);
-    }
+    let extensions =
+        prototypes(&others, "") + &prototypes(&others, "P") + "\n" + &extension_constants(abi)?;
     Ok(template::expanded(&read(api().join("mpi.h.in"))?, abi)
         .replace("@HANDLES@\n", &handles(constants, abi))
         .replace("@INTEGERS@\n", &integers(constants, abi))
         .replace("@FUNCTIONS@\n", &prototypes(&standard, ""))
         .replace("@PROFILING@\n", &prototypes(&standard, "P"))
+        .replace("@EXTENSIONS@\n", &extensions))
+}
+
+/// `mpi-ext.h`. The peers' `mpi.h` has it all already. For the standard ABI it also suits another's `mpi.h`.
+pub fn extension_header(abi: Abi, functions: &[Function]) -> Result<String> {
+    let declared = functions.iter().filter(|it| it.standing == Standing::Extension).collect_vec();
+    let extensions =
+        prototypes(&declared, "") + &prototypes(&declared, "P") + "\n" + &extension_constants(abi)?;
+    Ok(template::expanded(&read(api().join("mpi-ext.h.in"))?, abi)
         .replace("@EXTENSIONS@\n", &extensions))
 }

@@ -24,7 +24,8 @@ use crate::{
     },
 };
 
-const MODULES: [&str; 3] = ["muster_mpi_common.mod", "mpi.mod", "mpi_f08.mod"];
+const MODULES: [&str; 5] =
+    ["muster_mpi_common.mod", "mpi.mod", "mpi_f08.mod", "mpi_ext.mod", "mpi_f08_ext.mod"];
 
 /// The name of the library of a peer's Fortran programs, and then the others that it stands for.
 pub fn library_names(abi: Abi) -> &'static [&'static str] {
@@ -92,6 +93,7 @@ fn declarations(build: &Build, prefix: &Path, abi: Abi, functions: &[Function]) 
     let (constants, include) = (Constants::load()?, link::include_folder(abi, prefix));
     let source = |name| source(name, abi, functions, &constants, build.is_32_bit());
     write(include.join("mpif.h"), source("mpif.h")?)?;
+    write(include.join("mpif-ext.h"), "! Muster's mpif.h has the extensions too.\n")?;
 
     let folder = build.output().join("fortran").join(abi.name());
     let [modules, object] = ["modules.f90", "modules.o"].map(|name| folder.join(name));

@@ -84,6 +84,9 @@ pub fn everything(arguments: &mut Parser) -> Result<()> {
             launcher_options::run(&build, &report);
             report.check("loom", loom);
             report.check("random programs", || crate::random::quick(&install::staged(&build)?));
+            report.check("random deaths", || {
+                crate::soak::deaths::run(&install::staged(&build)?, 0, 40)
+            });
             installed_tree(build, VARIANTS, &report)?;
         }
     }

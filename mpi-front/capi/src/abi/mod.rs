@@ -8,8 +8,8 @@ mod values;
 pub use handle::{FIRST_USER_ID, INDEX_BITS, Kind, Predefined, RawHandle, predefined_name};
 pub use status::RawStatus;
 pub use values::{
-    Limit, error_class, error_code, export, export_wide, import, is_fault_class, is_tool_error,
-    last_error_code, limit,
+    Limit, error_class, error_code, export, export_wide, import, is_tool_error, last_error_code,
+    limit,
 };
 
 pub use crate::generated::families::Family;

@@ -2,7 +2,7 @@
 
 use muster_engine::ErrorClass;
 
-use super::{Abi, Family, current};
+use super::{Family, current};
 use crate::generated::constants;
 
 /// Added to a value that means nothing in this ABI, but would mean something to a behaviour.
@@ -101,15 +101,6 @@ pub fn error_class(code: i32) -> Option<ErrorClass> {
 
 pub fn is_tool_error(code: i32) -> bool {
     pairs(Family::ToolError).any(|(_, outer)| outer == code.into())
-}
-
-/// Whether it is one of the peers' three classes for failed processes, which Muster never raises.
-pub fn is_fault_class(code: i32) -> bool {
-    match current() {
-        Abi::Standard => false,
-        Abi::Mpich => (101..=103).contains(&code),
-        Abi::OpenMpi => (75..=77).contains(&code),
-    }
 }
 
 /// `MPI_ERR_LASTCODE`.

@@ -36,6 +36,7 @@ pub mod partitioned;
 
 pub mod process;
 
+pub mod recovery;
 pub mod request;
 
 pub mod session;

@@ -142,6 +142,11 @@ pub fn parrived(request: Handle<Request>, partition: Int, flag: Out) -> Result<(
         if !is_here() {
             engine::progress();
         }
-        flag.set(is_here() || request.is_complete())
+        let failure =
+            request.with_operation(engine::Request::status).flatten().and_then(|it| it.error);
+        match failure.filter(|error| error.is_failure() && !is_here()) {
+            Some(error) => Err(Error::from(error).on(request.owner())),
+            None => flag.set(is_here() || request.is_complete()),
+        }
     })
 }

@@ -63,6 +63,9 @@ pub const ERR_VALUE_TOO_LARGE: i32 = 59;
 pub const ERR_SESSION: i32 = 60;
 pub const ERR_ERRHANDLER: i32 = 61;
 pub const ERR_ABI: i32 = 62;
+pub const ERR_PROC_FAILED: i32 = 101;
+pub const ERR_PROC_FAILED_PENDING: i32 = 102;
+pub const ERR_REVOKED: i32 = 103;
 
 pub const T_ERR_CANNOT_INIT: i32 = 1001;
 pub const T_ERR_NOT_ACCESSIBLE: i32 = 1002;
@@ -102,6 +105,7 @@ pub const WTIME_IS_GLOBAL: i32 = 504;
 pub const APPNUM: i32 = 505;
 pub const LASTUSEDCODE: i32 = 506;
 pub const UNIVERSE_SIZE: i32 = 507;
+pub const FT: i32 = 599;
 pub const WIN_BASE: i32 = 601;
 pub const WIN_DISP_UNIT: i32 = 602;
 pub const WIN_SIZE: i32 = 603;

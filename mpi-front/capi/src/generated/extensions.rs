@@ -256,9 +256,6 @@ pub mod openmpi {
     pub const MPI_COMBINER_HVECTOR_INTEGER: i32 = 4;
     pub const MPI_COMBINER_HINDEXED_INTEGER: i32 = 7;
     pub const MPI_COMBINER_STRUCT_INTEGER: i32 = 10;
-    pub const MPI_ERR_PROC_FAILED: i32 = 75;
-    pub const MPI_ERR_PROC_FAILED_PENDING: i32 = 76;
-    pub const MPI_ERR_REVOKED: i32 = 77;
     pub const MPIX_ERR_PROC_FAILED: i32 = 75;
     pub const MPIX_ERR_PROC_FAILED_PENDING: i32 = 76;
     pub const MPIX_ERR_REVOKED: i32 = 77;

@@ -108,6 +108,9 @@ impl Family {
                 (ERR_SESSION, [60, 75, 78]),
                 (ERR_ERRHANDLER, [61, 80, 91]),
                 (ERR_ABI, [62, 81, 90]),
+                (ERR_PROC_FAILED, [101, 101, 75]),
+                (ERR_PROC_FAILED_PENDING, [102, 102, 76]),
+                (ERR_REVOKED, [103, 103, 77]),
             ],
             Self::ToolError => &[
                 (T_ERR_CANNOT_INIT, [1001, 61, 56]),
@@ -152,6 +155,7 @@ impl Family {
                 (APPNUM, [505, 1681915917, 4]),
                 (LASTUSEDCODE, [506, 1681915915, 5]),
                 (UNIVERSE_SIZE, [507, 1681915913, 6]),
+                (FT, [599, 1681915919, 12]),
                 (WIN_BASE, [601, 1711276033, 7]),
                 (WIN_DISP_UNIT, [602, 1711276037, 9]),
                 (WIN_SIZE, [603, 1711276035, 8]),

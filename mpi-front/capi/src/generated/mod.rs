@@ -26,5 +26,6 @@ mod process;
 mod window;
 mod file;
 mod tool;
+mod recovery;
 mod extension;
 mod conversion;

@@ -139,7 +139,7 @@ impl Raw {
 impl Arguments for Raw {
     #[inline(always)]
     fn comm(&self) -> Option<&Comm> {
-        self.communicator().map(|comm| &comm.engine).filter(|comm| comm.is_ready())
+        self.communicator().map(|comm| &*comm.engine).filter(|comm| comm.is_ready())
     }
 
     fn neighbors(&self) -> Option<&Neighbors> {

@@ -33,6 +33,7 @@ impl Annotated for Communicator {
         constants::APPNUM,
         constants::LASTUSEDCODE,
         constants::UNIVERSE_SIZE,
+        constants::FT,
     ];
 
     fn attributes(&self) -> &Attributes {
@@ -51,6 +52,7 @@ impl Annotated for Communicator {
             constants::APPNUM => job.app_number.try_into().ok()?,
             constants::LASTUSEDCODE => error_codes::last_class(),
             constants::UNIVERSE_SIZE => job.universe_size.try_into().ok()?,
+            constants::FT => engine::is_fault_tolerant().into(),
             _ => return None,
         };
         Some(lock(&NUMBERS).entry(number).or_insert_with(|| Attribute::integer(number)).clone())

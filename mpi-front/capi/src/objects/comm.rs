@@ -1,6 +1,6 @@
 //! Communicators.
 
-use std::sync::Arc;
+use std::{cell::UnsafeCell, ops::Deref, sync::Arc};
 
 use muster_coll::topology::Topology;
 
@@ -8,7 +8,7 @@ use super::{attribute, info::memory_kinds};
 use crate::prelude::*;
 
 pub struct Communicator {
-    pub engine: engine::Comm,
+    pub engine: EngineComm,
     pub errhandler: HandlerSlot,
     pub send_buffer: SendBuffer,
     pub session: Option<Obj<Session>>,
@@ -16,6 +16,31 @@ pub struct Communicator {
     pub attributes: Attributes,
     /// The hints that have been set.
     pub hints: Info,
+}
+
+/// The engine's communicator, which `MPIX_Comm_ishrink` supplies after the handle.
+pub struct EngineComm(UnsafeCell<engine::Comm>);
+
+// SAFETY: it changes only while no other thread uses it.
+unsafe impl Sync for EngineComm {}
+
+impl Deref for EngineComm {
+    type Target = engine::Comm;
+
+    #[inline(always)]
+    fn deref(&self) -> &engine::Comm {
+        // SAFETY: as above.
+        unsafe { &*self.0.get() }
+    }
+}
+
+impl EngineComm {
+    /// # Safety
+    /// Nothing else is using it.
+    pub unsafe fn replace(&self, comm: engine::Comm) {
+        // SAFETY: the caller vouches for it.
+        unsafe { *self.0.get() = comm };
+    }
 }
 
 impl Object for Communicator {
@@ -48,6 +73,7 @@ impl Communicator {
     /// A communicator with no parent.
     pub fn new(engine: engine::Comm) -> Self {
         let (errhandler, send_buffer, attributes, hints) = Default::default();
+        let engine = EngineComm(engine.into());
         Self { engine, errhandler, send_buffer, session: None, topology: None, attributes, hints }
     }
 

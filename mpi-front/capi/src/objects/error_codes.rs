@@ -48,9 +48,6 @@ impl Additions {
     }
 }
 
-/// What `MPIX_Comm_revoke` returns. mpi4py takes this value to mean that a function is absent.
-pub const NO_REVOKING: i32 = 0xAAAA_AAAA_u32 as i32;
-
 /// The code that `function` returns for `error`.
 pub fn code_for(function: &str, error: &Error) -> i32 {
     error.given_code().unwrap_or_else(|| {
@@ -66,9 +63,10 @@ fn record(class: ErrorClass, text: String) -> i32 {
         Some(serial + 1).filter(|next| SERIALS.contains(next)).unwrap_or(SERIALS.start);
     let plain = abi::error_code(class);
     let distinct = plain + CLASS_SPAN * serial;
-    // Open MPI's ABI has no room for more codes. Programs compare with the other two directly.
+    // Open MPI's ABI has no room for more codes. Programs compare with the others directly.
     let is_plain = distinct > abi::last_error_code()
-        || matches!(class, ErrorClass::InStatus | ErrorClass::Pending);
+        || matches!(class, ErrorClass::InStatus | ErrorClass::Pending)
+        || class.is_failure();
     let code = if is_plain { plain } else { distinct };
     failures.texts.insert(code, text);
     code
@@ -78,14 +76,11 @@ fn is_predefined(code: i32) -> bool {
     [constants::SUCCESS, abi::last_error_code()].contains(&code)
         || abi::error_class(code).is_some()
         || abi::is_tool_error(code)
-        || abi::is_fault_class(code)
 }
 
 pub fn class_of(code: i32) -> Option<i32> {
     if is_predefined(code) {
         Some(code)
-    } else if code == NO_REVOKING {
-        Some(abi::error_code(ErrorClass::UnsupportedOperation))
     } else if lock(&FAILURES).texts.contains_key(&code) {
         Some(code % CLASS_SPAN)
     } else {
@@ -102,9 +97,7 @@ pub fn text_of(code: i32) -> Option<OsString> {
     }
     match code {
         constants::SUCCESS => Some("no error (MPI_SUCCESS)".into()),
-        NO_REVOKING => Some("Muster has no fault tolerance, so it cannot revoke".into()),
         _ if code == abi::last_error_code() => Some("the last code (MPI_ERR_LASTCODE)".into()),
-        _ if abi::is_fault_class(code) => Some("a process or a communicator has failed".into()),
         _ if abi::is_tool_error(code) => Some(tool_meaning(code).into()),
         _ => lock(&ADDITIONS)
             .all

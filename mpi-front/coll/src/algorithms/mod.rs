@@ -6,7 +6,8 @@
 //!
 //! Costs are for P ranks and n bytes, where a message of n bytes takes α + nβ, and combining them nγ.
 //!
-//! An algorithm returns an error only for want of memory or slots, and with no transfer open.
+//! An algorithm returns an error only for want of memory or slots, or if a wait for a slot has failed. It
+//! has no transfer open then.
 
 mod all_gather;
 mod all_reduce;

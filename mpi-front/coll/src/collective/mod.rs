@@ -92,7 +92,8 @@ impl<'a> Collective<'a> {
     fn slots(&self, kind: Kind) -> impl Future<Output = Result<Option<&'a NodeSlots>>> {
         #[inline(always)]
         async move {
-            let Call { state, is_blocking, .. } = self.call;
+            let Call { comm, state, is_blocking, .. } = self.call;
+            comm.check_sound()?;
             let slots = match self.ticket {
                 Some(ticket) => {
                     ticket.wait_for_turn(state.may_have_slots).await;
@@ -120,7 +121,7 @@ impl<'a> Collective<'a> {
             if let Root::Rank(_) = self.checked(root)? {
                 return self.slots(kind).await;
             }
-            self.step_without_slots(kind).await;
+            self.step_without_slots(kind).await?;
             Ok(None)
         }
     }
@@ -133,15 +134,16 @@ impl<'a> Collective<'a> {
     #[cold]
     async fn set_up(self, slots: &LazySlots) -> Result<()> {
         let step = self.call.step(Kind::SetUp, None);
-        slots.set_up(self.comm().local(), self.call.state, &step.team()).await
+        slots.set_up(self.call.state, &step.team()).await
     }
 
     #[inline]
-    async fn step_without_slots(self, kind: Kind) -> Step<'a> {
+    async fn step_without_slots(self, kind: Kind) -> Result<Step<'a>> {
+        self.comm().check_sound()?;
         if let Some(ticket) = self.ticket {
             ticket.wait_for_turn(false).await;
         }
-        self.call.step(kind, None)
+        Ok(self.call.step(kind, None))
     }
 
     #[inline]

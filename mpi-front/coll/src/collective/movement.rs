@@ -126,7 +126,7 @@ impl Collective<'_> {
     pub async fn all_to_all(self, outgoing: Option<&Blocks>, incoming: &Blocks) -> Result<()> {
         let step = match incoming.as_even() {
             Some((_, 1..)) => self.step(Kind::AllToAll, self.slots(Kind::AllToAll).await?),
-            _ => self.step_without_slots(Kind::AllToAll).await,
+            _ => self.step_without_slots(Kind::AllToAll).await?,
         };
         match step.sides() {
             Some(sides) => {
@@ -163,7 +163,7 @@ impl Collective<'_> {
         outgoing: Outgoing<'_>,
         incoming: &Blocks,
     ) -> Result<()> {
-        let step = self.step_without_slots(Kind::Neighbor).await;
+        let step = self.step_without_slots(Kind::Neighbor).await?;
         algorithms::neighbor_exchange(&step.team(), neighbors, outgoing, incoming).await;
         step.outcome()
     }
@@ -174,7 +174,7 @@ impl Collective<'_> {
         self,
         records: Vec<(u32, [u32; 3])>,
     ) -> Result<Vec<[u32; 3]>> {
-        let step = self.step_without_slots(Kind::Neighbor).await;
+        let step = self.step_without_slots(Kind::Neighbor).await?;
         let arrived = algorithms::sparse_exchange(&step.team(), records.into_iter()).await;
         step.outcome().map(|()| arrived)
     }

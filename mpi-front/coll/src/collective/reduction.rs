@@ -205,7 +205,7 @@ impl Collective<'_> {
         combiner: &Combiner,
     ) -> Result<()> {
         self.intra_only()?;
-        let step = self.step_without_slots(kind).await;
+        let step = self.step_without_slots(kind).await?;
         for segment in combiner.segments(output.len()) {
             let (input, output) = (part(input, &segment), output.slice(segment));
             let (ends, team) = (Operands::new(input.as_ref(), &output)?, step.team());

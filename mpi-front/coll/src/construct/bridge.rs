@@ -42,7 +42,7 @@ pub(super) struct Bridge<'a> {
 impl<'a> Bridge<'a> {
     pub fn new(comm: &'a Comm, other: u32, tag: u32) -> Self {
         Self {
-            channel: comm.channel(Plane::Collective),
+            channel: comm.channel(Plane::Subgroup),
             other,
             tag: unordered_tag(tag) + Kind::Bridge as i32,
         }

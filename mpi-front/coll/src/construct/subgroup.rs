@@ -2,14 +2,12 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use muster_engine::{Comm, Context, Error, ErrorClass, Group, Result};
+use muster_engine::{Channel, Comm, Context, Error, ErrorClass, Group, Plane, Result};
 
 use super::bridge::Bridge;
+use crate::Collective;
 use crate::sequence::{Kind, unordered_tag};
-use crate::step::Call;
-use crate::team::Members;
-use crate::values::lend;
-use crate::{Blocks, Collective, algorithms};
+use crate::values::{decode_result, encode_result};
 
 /// The rank in `comm` of each member of `group`.
 pub(super) fn ranks_in(comm: &Comm, group: &Group) -> Result<Vec<u32>> {
@@ -36,15 +34,39 @@ pub async fn create_group(comm: &Comm, group: &Group, tag: i32) -> Result<Option
     let members = ranks_in(comm, group)?;
     let Some(rank) = group.rank() else { return Ok(None) };
     let context = Context::reserve();
-    let mut ids = vec![context.id(); members.len()];
-    let step = Call::new(comm, unordered_tag(tag as u32)).step(Kind::Subgroup, None);
-    algorithms::all_gather(
-        &step.team().among(Members::Listed(&members), rank, group.size()),
-        None,
-        &Blocks::even(lend(&mut ids), group.size()),
-    )
-    .await?;
-    step.outcome().map(|()| Some(Comm::intra(group.clone(), context, ids)))
+    let tag = unordered_tag(tag as u32) + Kind::Subgroup as i32;
+    let ids = gather_ids(comm.channel(Plane::Subgroup), tag, &members, rank, context.id()).await?;
+    Ok(Some(Comm::intra(group.clone(), context, ids)))
+}
+
+/// Bruck's allgather of each member's `id`, where the caller is number `own`. A member that has met an
+/// error passes that on instead. So the members wait only for each other, and other ranks may be dead.
+async fn gather_ids(
+    channel: Channel<'_>,
+    tag: i32,
+    members: &[u32],
+    own: u32,
+    id: u32,
+) -> Result<Vec<u32>> {
+    channel.check_open()?;
+    let (count, own, mut held) = (members.len(), own as usize, Ok(id.to_le_bytes().to_vec()));
+    for distance in (0..count.next_power_of_two().ilog2()).map(|exponent| 1 << exponent) {
+        let wanted = size_of::<u32>() * usize::min(distance, count - distance);
+        let part = held.as_ref().map(|ids| ids[..wanted].to_vec()).map_err(Error::clone);
+        let sending =
+            channel.send_vec(encode_result(part), members[(own + count - distance) % count], tag);
+        let (status, theirs) =
+            channel.receive_vec(Some(members[(own + distance) % count]), Some(tag)).await;
+        let sent = sending.await.result();
+        held =
+            held.and_then(|ids| match sent.and(status.result()).and(decode_result(&theirs))? {
+                more if more.len() == wanted => Ok([&ids, more].concat()),
+                _ => Err(Error::new(ErrorClass::Group, "the ranks have passed different groups")),
+            });
+    }
+    let mut ids: Vec<_> = held?.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect();
+    ids.rotate_right(own);
+    Ok(ids)
 }
 
 /// All groups meet on one context, so the tag has to tell them apart.

@@ -197,7 +197,7 @@ impl Slots for Call<'_> {
         self.network.borrow().slots[self.process as usize].step
     }
 
-    fn poll_reserve(&mut self, _: &mut Context<'_>, len: usize) -> Poll<Span<'static>> {
+    fn poll_reserve(&mut self, _: &mut Context<'_>, len: usize) -> Poll<Result<Span<'static>>> {
         assert!(len <= SLOT_BYTES);
         let Network { slots, random, .. } = &mut *self.network.borrow_mut();
         let mut published = std::mem::take(&mut slots[self.process as usize].published);
@@ -211,7 +211,7 @@ impl Slots for Call<'_> {
         }
         self.room = vec![0xee; len];
         // SAFETY: the vector's bytes stay in place until the slot is taken back.
-        Poll::Ready(unsafe { Span::at(self.room.as_mut_ptr(), len) })
+        Poll::Ready(Ok(unsafe { Span::at(self.room.as_mut_ptr(), len) }))
     }
 
     fn fill(&mut self, data: &Buffer, room: Span<'_>) {
@@ -231,7 +231,7 @@ impl Slots for Call<'_> {
         });
     }
 
-    fn poll_published(&mut self, _: &mut Context<'_>, writers: &mut &[u32]) -> Poll<()> {
+    fn poll_published(&mut self, _: &mut Context<'_>, writers: &mut &[u32]) -> Poll<Result<()>> {
         while let Some((&writer, rest)) = writers.split_first() {
             if self.neighbors[writer as usize] != self.process {
                 let Some(is_named) = self.find(writer, |slot| slot.readers.contains(&self.process))
@@ -242,7 +242,7 @@ impl Slots for Call<'_> {
             }
             *writers = rest;
         }
-        Poll::Ready(())
+        Poll::Ready(Ok(()))
     }
 
     fn read(&self, writer: u32) -> Slot<'_> {

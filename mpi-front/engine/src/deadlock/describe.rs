@@ -52,7 +52,9 @@ impl Wait {
         match (self.plane(), self.is_send) {
             (Plane::User, false) => format!("a message from {who} with {tag} on {comm}"),
             (Plane::User, true) => format!("{who} to receive its message with {tag} on {comm}"),
-            (Plane::Collective, _) => format!("{who} to join the same collective on {comm}"),
+            (Plane::Collective | Plane::Subgroup, _) => {
+                format!("{who} to join the same collective on {comm}")
+            }
             (Plane::Partitioned, _) => format!("{who} to call MPI_Psend_init with {tag} on {comm}"),
             (Plane::Service, _) => who,
         }
@@ -67,7 +69,8 @@ impl Wait {
             pattern.tag().is_some_and(|tag| tag != envelope.tag),
         ];
         // Other members' messages for the same collective are no mistake.
-        let is_expected = self.plane() == Plane::Collective && differences[1];
+        let is_expected =
+            matches!(self.plane(), Plane::Collective | Plane::Subgroup) && differences[1];
         let is_comparable =
             !self.is_send && !is_expected && self.plane() == Plane::of(envelope.context);
         is_comparable && differences.into_iter().filter(|&differs| differs).count() == 1
@@ -154,7 +157,9 @@ pub(super) fn describe(engine: &Engine, waiters: &[Waiter]) -> RankState {
             Plane::User | Plane::Partitioned => {
                 format!("; it holds an unmatched message from {who} with tag {tag} on {comm}")
             }
-            Plane::Collective => format!("; {who} has begun another collective on {comm}"),
+            Plane::Collective | Plane::Subgroup => {
+                format!("; {who} has begun another collective on {comm}")
+            }
             Plane::Service => continue,
         };
     }

@@ -15,6 +15,7 @@ use describe::Wait;
 use muster_transport::Peer;
 use waves::{Tally, Waves};
 
+use crate::process::Survivors;
 use crate::progress::{Engine, LOCK, Observer, Subject, WaitState};
 use crate::protocol::{Control, Work};
 use crate::{os, process};
@@ -100,6 +101,8 @@ impl Waiter {
 
 /// Follows this rank's sleeping threads, and takes part in the waves while all are blocked.
 pub(crate) struct Detector {
+    /// The waves run among these, by their places.
+    survivors: Survivors,
     waves: Waves,
     is_on: bool,
     last_wave: Instant,
@@ -146,6 +149,7 @@ impl Observer for Detector {
 impl Detector {
     pub(crate) fn new(rank: u32, size: u32, is_on: bool) -> Self {
         Self {
+            survivors: Survivors::new(size, Vec::new()),
             waves: Waves::new(rank, size),
             is_on,
             last_wave: Instant::now(),
@@ -155,7 +159,18 @@ impl Detector {
 
     /// Advances the current wave, if this rank is blocked.
     fn step(&mut self, engine: &mut Engine) {
-        engine.protocol.notices.drain(..).for_each(|notice| self.waves.hear(&notice));
+        self.leave_out_the_dead(engine);
+        let view = self.view();
+        // A notice from a rank that knows of other deaths waits until this one does too.
+        engine.protocol.notices.retain(|notice| match notice.split_first_chunk() {
+            Some((&theirs, body)) if u64::from_le_bytes(theirs) == view => {
+                self.waves.hear(body);
+                false
+            }
+            other => {
+                other.is_some_and(|(&theirs, _)| u64::from_le_bytes(theirs) >> 32 >= view >> 32)
+            }
+        });
         if self.last_wave.elapsed() >= WAVE_INTERVAL {
             self.last_wave = Instant::now();
             self.waves.launch();
@@ -169,20 +184,39 @@ impl Detector {
         if has_free_threads && (HAS_THREADS.load(Ordering::Relaxed) || LOCK.is_shared()) {
             return;
         }
-        let traffic = &engine.protocol.traffic;
         let own = Tally {
-            in_flight: traffic.sent.wrapping_sub(traffic.received),
+            in_flight: engine.protocol.balance(),
             activity: engine.protocol.activity(),
             with_sessions: HAS_SESSIONS.load(Ordering::Relaxed).into(),
             with_free_threads: has_free_threads.into(),
         };
         let outcome = self.waves.step(own, || describe::describe(engine, &self.waiters));
         if let Some(states) = outcome.deadlock {
-            process::abort(1, &states.report(process::job().size));
+            process::abort(1, &states.report(self.survivors.count()));
         }
-        for (rank, notice) in outcome.notices {
-            engine.protocol.tell(Peer(rank), Control::Notice(notice));
+        for (place, notice) in outcome.notices {
+            let notice = [&view.to_le_bytes(), &notice[..]].concat();
+            engine.protocol.tell(Peer(self.survivors.at(place)), Control::Notice(notice));
         }
+    }
+
+    /// Starts afresh if ranks have died.
+    fn leave_out_the_dead(&mut self, engine: &Engine) {
+        let job = process::job();
+        let dead =
+            engine.protocol.losses.dead.iter().map(|peer| peer.0).filter(|&it| it < job.size);
+        let survivors = Survivors::new(job.size, dead.collect());
+        if survivors != self.survivors {
+            self.waves.restart(survivors.place_of(job.rank), survivors.count());
+            self.survivors = survivors;
+        }
+    }
+
+    /// The number of the dead, above a hash of them.
+    fn view(&self) -> u64 {
+        let dead = self.survivors.dead();
+        let hash = dead.iter().fold(0_u32, |hash, &rank| (hash ^ rank).wrapping_mul(0x9e37_79b1));
+        (dead.len() as u64) << 32 | u64::from(hash)
     }
 
     /// Whether only a packet from this job could make the waiters or the helper do anything.

@@ -83,6 +83,11 @@ impl Waves {
         }
     }
 
+    /// Forgets all waves so far, and takes another place among another number of ranks.
+    pub(super) fn restart(&mut self, rank: u32, size: u32) {
+        *self = Self { begun: self.begun, ..Self::new(rank, size) };
+    }
+
     /// At rank 0, starts a wave unless one is under way.
     pub(super) fn launch(&mut self) {
         if self.parent.is_none() && self.current.is_none() {

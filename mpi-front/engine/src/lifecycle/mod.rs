@@ -17,6 +17,9 @@ use crate::{Comm, Error, Result};
 
 static WORLD: OnceLock<Comm> = OnceLock::new();
 static ALONE: OnceLock<Comm> = OnceLock::new();
+/// For the last agreement of a fault-tolerant job. After an error, the ranks may not have made the same
+/// calls on any other communicator.
+static FINALIZE: OnceLock<Comm> = OnceLock::new();
 
 /// The communicator of the whole job.
 #[inline]

@@ -14,13 +14,15 @@ use muster_transport::shm::{Endpoint, Node, SingleCopy};
 use muster_transport::{Peer, Sink};
 
 use super::fabric::{self, Trial};
-use super::{ALONE, WORLD};
+use super::{ALONE, FINALIZE, WORLD};
 use crate::deadlock::{self, Detector};
 use crate::process::peer_table::{ADDRESS_KEY, PeerTable};
-use crate::process::{self, ATTACHED, CLIENT, PROCESS, Process, process};
+use crate::process::{self, ATTACHED, CLIENT, PROCESS, Process, departures, process};
 use crate::progress::{Engine, Helper, HomeCpu, LOCK, Transports};
 use crate::protocol::Protocol;
-use crate::{Comm, Context, Error, Group, Result, os, stacks, thread_sanitizer, valgrind};
+use crate::{
+    Comm, Context, Error, Group, Result, os, recovery, stacks, thread_sanitizer, valgrind,
+};
 
 const JOB_KEY: &str = "job";
 const SEGMENT_KEY: &str = "segment";
@@ -55,6 +57,10 @@ pub fn start() -> Result<()> {
     process::node().segment().inspect(|it| valgrind::stop_tracking(it));
     let helper = Helper::start(process().local_ranks.div_ceil(process().cores));
     *phase = Phase::Running(helper.map_err(because("cannot start a thread"))?);
+    if process::is_fault_tolerant() {
+        // From here on, the launcher lets the job outlive this rank.
+        process::client().set_idle(false).map_err(Error::other)?;
+    }
     Ok(())
 }
 
@@ -68,6 +74,14 @@ fn join() -> Result<()> {
     ATTACHED.store(true, Ordering::Relaxed);
     let (settings, job) = (settings::load().map_err(Error::other)?, client.job());
     logging::start(settings, job.rank);
+    let is_first_job = client.has_launcher() && job.parent_port.is_none();
+    if settings.fault_tolerance && is_first_job && client.job_number().is_none() {
+        return Err(Error::other(format_args!(
+            "MUSTER_FT asks for fault tolerance, but {} cannot report deaths: start the job with \
+             Muster's mpiexec --with-ft ulfm",
+            job.launcher
+        )));
+    }
 
     let is_here = |peer: &Peer| job.node_of[peer.index()] == job.node_of[job.rank as usize];
     let members: Vec<Peer> = (0..job.size).map(Peer).filter(is_here).collect();
@@ -92,7 +106,7 @@ fn join() -> Result<()> {
         }
         (node, peer_table, Some(network))
     } else {
-        let node = share_segment(client, settings, &members, random()?)?;
+        let node = share_segment(client, settings, &members, job_number(client)?)?;
         (node, Arc::new(PeerTable::new(node.job())), None)
     };
     let single_copy = SingleCopy::new(node, &members).map_err(because(NO_SHARED_MEMORY))?;
@@ -107,6 +121,7 @@ fn join() -> Result<()> {
         cores,
         pass_on_abort: |code| LOCK.lock().iter_mut().for_each(|it| it.pass_on_abort(code)),
     });
+    departures::start(process::name_of(process::me()));
     stacks::catch_crashes();
 
     let places = members.iter().copied().zip(0..).filter(|&(peer, _)| process::shares_memory(peer));
@@ -115,6 +130,7 @@ fn join() -> Result<()> {
     let detector = Box::new(Detector::new(job.rank, job.size, settings.deadlock));
     let home_cpu = HomeCpu::new(node.place(), members.len());
     let mut protocol = Protocol::new(job.size, settings.eager_credit);
+    protocol.inbox.reader = Some(recovery::task);
     early_packets
         .iter()
         .for_each(|(from, header, payload)| protocol.packet(*from, *header, payload));
@@ -129,6 +145,9 @@ fn join() -> Result<()> {
     ALONE.get_or_init(|| {
         fixed(Group::from_peers(vec![process::me()]), Context::ALONE, "MPI_COMM_SELF")
     });
+    if process::is_fault_tolerant() {
+        FINALIZE.get_or_init(|| Comm::fixed(Group::of_job(job.size), Context::FINALIZE));
+    }
     log::info!("launcher: {}", job.launcher);
     log::info!("transport: {}", process::transport_summary());
     log::debug!("{local_ranks} ranks share {cores} cores on {}", job.host);
@@ -145,7 +164,7 @@ fn needs_network(client: &Client, settings: &Settings) -> bool {
 /// address, which takes a fence of its own.
 fn agree_on_job(client: &Client, has_device: bool) -> Result<(u64, bool)> {
     if client.job().rank == 0 {
-        let mut facts = random()?.to_le_bytes().to_vec();
+        let mut facts = job_number(client)?.to_le_bytes().to_vec();
         facts.extend(has_device.then_some(1));
         client.put(JOB_KEY, &facts);
     }
@@ -217,8 +236,12 @@ fn watch_launcher(client: &Client) {
     }
 }
 
-fn random() -> Result<u64> {
-    getrandom::u64().map_err(because("cannot get random numbers"))
+/// A random one, unless the launcher will name the dead by its own.
+fn job_number(client: &Client) -> Result<u64> {
+    client
+        .job_number()
+        .map_or_else(getrandom::u64, Ok)
+        .map_err(because("cannot get random numbers"))
 }
 
 fn because<E: Display>(what: &str) -> impl Fn(E) -> Error {

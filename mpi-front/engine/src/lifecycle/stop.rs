@@ -3,12 +3,12 @@
 use std::sync::atomic::Ordering;
 
 use super::start::{Phase, phase};
-use super::world;
+use super::{FINALIZE, world};
 use crate::process::ending::{self, Ending};
 use crate::process::{ATTACHED, client, node, peer_table, tree};
 use crate::progress::engine;
 use crate::protocol::Protocol;
-use crate::{Buffer, Mode, Plane, poll_for_ranks, poll_until, valgrind, wait_until};
+use crate::{Buffer, Comm, Mode, Plane, poll_for_ranks, poll_until, spawn, valgrind, wait_until};
 
 /// Waits until all of the job's ranks have called this, and leaves the job.
 pub fn stop() {
@@ -16,7 +16,7 @@ pub fn stop() {
     if !matches!(*phase, Phase::Running(_)) {
         return;
     }
-    if wait_for_all().is_none() {
+    if FINALIZE.get().map_or_else(wait_for_all, wait_for_survivors).is_none() {
         finish_sends();
     }
     // Another job does not take part in the barrier, and may still be receiving.
@@ -74,4 +74,12 @@ fn wait_for_all() -> Option<()> {
         receive(parent)?;
     }
     children.try_for_each(send)
+}
+
+/// As [`wait_for_all`], by an agreement.
+fn wait_for_survivors(all: &Comm) -> Option<()> {
+    let agreeing = all.agree(0);
+    let agreement = spawn(async { agreeing.await.1 });
+    wait_until(|| agreement.is_complete() || client().has_rank_left());
+    agreement.is_complete().then_some(())
 }

@@ -9,7 +9,7 @@ use muster_session::clock;
 use muster_transport::{LinkError, Peer};
 
 use super::ending::{self, Ending};
-use super::{CLIENT, PROCESS, job, peer_table};
+use super::{CLIENT, PROCESS, departures, job, peer_table};
 use crate::os;
 
 /// For each step that something else could hold up.
@@ -23,6 +23,10 @@ const IDLE_PEER_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long to tolerate a lost process of another job. It may have returned from
 /// `MPI_Comm_disconnect` and ended, while this one is still in that call.
 const DISCONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// How long a fault-tolerant job waits to hear that the peer of a broken link has died. It is twice
+/// the time that the launcher gives a silent host, unless that is told otherwise.
+const DEATH_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The code of this process's first abort, and its deadline.
 static ABORTING: OnceLock<(i32, Instant)> = OnceLock::new();
@@ -117,16 +121,18 @@ pub(crate) fn lose_launcher() -> ! {
 }
 
 /// Ends the job, unless the peer has left it in good order or it has been aborted already. A link
-/// to another job is left for [`end_if_connected_job_is_lost`] to judge.
+/// to another job, or in a fault-tolerant one, is left for [`end_if_peer_is_lost`] to judge.
 pub(crate) fn lose_link(error: &LinkError) {
     if is_aborting() {
         return log::debug!("ignoring a broken link: {}", error.reason);
     }
     let whom = error.peer.map_or("the network".into(), peer_table::describe);
     let message = format!("lost {whom}: {}", error.reason);
-    if let Some(peer) = error.peer.filter(|&peer| super::node_of(peer).is_none()) {
+    let may_die = super::is_fault_tolerant();
+    if let Some(peer) = error.peer.filter(|&peer| may_die || super::node_of(peer).is_none()) {
         log::debug!("{message}");
-        return lost_connected_processes().push((peer, clock::now() + DISCONNECT_TIMEOUT, message));
+        let timeout = if may_die { DEATH_TIMEOUT } else { DISCONNECT_TIMEOUT };
+        return lost_peers().push((peer, clock::now() + timeout, message));
     }
     let (start, mut timeout, mut nap) = (clock::now(), LAUNCHER_TIMEOUT, Duration::from_millis(2));
     while clock::now() - start < timeout {
@@ -144,19 +150,23 @@ pub(crate) fn lose_link(error: &LinkError) {
     abort(1, &message)
 }
 
-/// Ends the job if a communicator still includes a process of another job that was lost.
+/// Ends the job if it still needs a process whose link has broken, and that is not known to have died.
 /// True if that must be checked again soon.
-pub(crate) fn end_if_connected_job_is_lost() -> bool {
-    let mut lost = lost_connected_processes();
-    lost.retain(|&(peer, ..)| peer_table::is_connected(peer));
-    if let Some((.., message)) = lost.first().filter(|(_, due, _)| *due <= clock::now()).cloned() {
+pub(crate) fn end_if_peer_is_lost() -> bool {
+    let mut lost = lost_peers();
+    let is_needed = |peer| super::node_of(peer).is_some() || peer_table::is_connected(peer);
+    lost.retain(|&(peer, ..)| is_needed(peer) && !departures::has_died(super::name_of(peer)));
+    if lost.first().is_some_and(|(_, due, _)| *due <= clock::now()) {
+        let (peer, _, message) = lost.remove(0);
         drop(lost);
-        abort(1, &message)
+        let presence =
+            super::node_of(peer).map(|_| super::client().presence(peer.0, LAUNCHER_TIMEOUT));
+        return presence == Some(Presence::Left) || abort(1, &message);
     }
     !lost.is_empty()
 }
 
-fn lost_connected_processes() -> MutexGuard<'static, Vec<(Peer, Instant, String)>> {
+fn lost_peers() -> MutexGuard<'static, Vec<(Peer, Instant, String)>> {
     static LOST: Mutex<Vec<(Peer, Instant, String)>> = Mutex::new(Vec::new());
     LOST.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,9 +1,11 @@
 //! What this process knows of its job, and how it aborts it. Nothing here needs the engine's lock.
 
 mod abort;
+pub(crate) mod departures;
 pub(crate) mod ending;
 pub(crate) mod peer_table;
 mod resolver;
+mod survivors;
 pub(crate) mod tree;
 
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -11,9 +13,10 @@ use std::sync::{Arc, OnceLock};
 
 pub use abort::abort;
 pub(crate) use abort::{
-    STEP_TIME, announce_abort, announced_abort, end_if_connected_job_is_lost, exit_if_aborted,
-    is_aborting, lose_launcher, lose_link,
+    STEP_TIME, announce_abort, announced_abort, end_if_peer_is_lost, exit_if_aborted, is_aborting,
+    lose_launcher, lose_link,
 };
+pub use departures::{has_signer_died, is_fault_tolerant, own_signature};
 use muster_rte::settings::{Settings, Transport};
 use muster_rte::{Client, Job};
 use muster_transport::shm::Node;
@@ -21,6 +24,7 @@ use muster_transport::{Peer, net};
 use peer_table::PeerTable;
 pub(crate) use peer_table::{count_connections, decode_name, encode_name};
 pub use peer_table::{has_connected_processes, introduce, name_of, peer_named};
+pub(crate) use survivors::Survivors;
 
 /// Set as soon as the launcher answers, so that the rest of the start can abort.
 pub(crate) static CLIENT: OnceLock<Client> = OnceLock::new();

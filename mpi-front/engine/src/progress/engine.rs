@@ -95,8 +95,7 @@ impl Engine {
 
     #[inline(never)]
     fn read_after_stall_time(&mut self) -> bool {
-        let (now, traffic) = (Instant::now(), &self.protocol.traffic);
-        let packets = traffic.sent.wrapping_add(traffic.received);
+        let (now, packets) = (Instant::now(), self.protocol.packets());
         if self.stalled_since.1 != packets {
             self.stalled_since = (now, packets);
         }

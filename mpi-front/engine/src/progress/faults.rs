@@ -1,4 +1,4 @@
-//! Ends the process when the engine learns that the job cannot go on.
+//! What the engine does when it learns that a peer has died, or that the job cannot go on.
 
 use std::time::Instant;
 
@@ -6,11 +6,26 @@ use itertools::Itertools;
 use muster_transport::Peer;
 
 use super::Engine;
-use crate::os;
 use crate::process::{self, job, me, node_of, peer_table};
 use crate::protocol::{Control, Fault};
+use crate::{Error, ErrorClass, os};
+
+/// The most rounds of progress in which to read what the dead had sent.
+const LAST_ROUNDS: usize = 64;
 
 impl Engine {
+    /// Takes what has arrived from peers that have died, cuts them off, and fails what involves them.
+    pub(crate) fn fail_peers(&mut self, dead: &[Peer]) {
+        (0..LAST_ROUNDS).take_while(|_| self.poll_everything()).for_each(drop);
+        for &peer in dead {
+            // SAFETY: the launcher has seen it end.
+            unsafe { self.transports.forget(peer, &mut self.protocol) };
+            let message = format!("{} has died", peer_table::describe(peer));
+            let death = Error::new(ErrorClass::ProcFailed, message);
+            self.protocol.fail_peer(&mut self.transports, peer, &death);
+        }
+    }
+
     /// Acts on a packet that has ended the job.
     #[inline(always)]
     pub(super) fn exit_if_failed(&mut self) {

@@ -26,6 +26,7 @@ use super::engine::LOCK;
 use super::sleep::{HELPER_IS_PARKED, SLEEPING, Watchlist};
 use super::wait::ACTIVITY;
 use super::{engine, task};
+use crate::process::departures;
 use crate::process::ending::{self, Ending};
 use crate::{float, os, process, stacks};
 
@@ -40,6 +41,8 @@ const LONGEST_START: Duration = Duration::from_secs(1);
 
 static STOPPING: AtomicBool = AtomicBool::new(false);
 
+/// For a thread that has read the launcher's news in the helper's place.
+static WAKE_UP: Mutex<Weak<OwnedFd>> = Mutex::new(Weak::new());
 static CHORES: Mutex<Vec<Weak<dyn Chore>>> = Mutex::new(Vec::new());
 
 /// Something that the helper thread does at each tick, whatever the application is doing.
@@ -71,6 +74,11 @@ impl Helper {
         STOPPING.store(false, Ordering::Relaxed);
         engine().sleepers.helper = Some(wake_up.clone());
         stacks::set_reporter(Some(wake_up.as_raw_fd()));
+        *WAKE_UP.lock().unwrap_or_else(PoisonError::into_inner) = Arc::downgrade(&wake_up);
+        process::client().on_departure(pass_on_news);
+        if !process::client().departures(0).is_empty() {
+            pass_on_news();
+        }
         let alerts = engine().transports.network.as_ref().and_then(|network| network.alerts());
         let (starting, started) = mpsc::channel::<()>();
         let thread = os::spawn_thread("muster", move || {
@@ -95,6 +103,12 @@ impl Helper {
     }
 }
 
+fn pass_on_news() {
+    departures::count_news();
+    let wake_up = WAKE_UP.lock().unwrap_or_else(PoisonError::into_inner).upgrade();
+    wake_up.filter(|_| !os::is_helper_thread()).inspect(|wake_up| os::signal(wake_up));
+}
+
 fn run(wake_up: &OwnedFd, network_alerts: Option<&Alerts>, tick: Duration) {
     let client = process::client();
     let mut activity = ACTIVITY.load(Ordering::Relaxed);
@@ -103,7 +117,7 @@ fn run(wake_up: &OwnedFd, network_alerts: Option<&Alerts>, tick: Duration) {
     let (mut knows_of_leaving, mut knows_of_failure, mut needs_ticks) = (false, false, false);
     let alerts = [Some(process::node().alerts()), network_alerts.map(AsFd::as_fd)];
     let alerts = alerts.map(|fd| fd.map(|fd| fd.as_raw_fd()));
-    let mut is_alerted = false;
+    let (mut is_alerted, mut news) = (false, 0);
     loop {
         let launcher =
             client.descriptor().filter(|_| process::is_attached()).map(|fd| fd.as_raw_fd());
@@ -130,7 +144,7 @@ fn run(wake_up: &OwnedFd, network_alerts: Option<&Alerts>, tick: Duration) {
             return;
         }
         process::exit_if_aborted();
-        needs_ticks = process::end_if_connected_job_is_lost() | do_chores();
+        needs_ticks = process::end_if_peer_is_lost() | do_chores();
         let before = std::mem::replace(&mut activity, ACTIVITY.load(Ordering::Relaxed));
         let is_in_mpi = SLEEPING.load(Ordering::Relaxed) > 0 || LOCK.is_held();
         if before != activity || is_in_mpi {
@@ -149,6 +163,9 @@ fn run(wake_up: &OwnedFd, network_alerts: Option<&Alerts>, tick: Duration) {
                     }
                 }
             }
+        }
+        if std::mem::replace(&mut news, departures::news()) != news {
+            engine().protocol.schedule_recovery();
         }
         if client.has_job_failed() && !std::mem::replace(&mut knows_of_failure, true) {
             ending::announce(Ending::Failed);

@@ -3,9 +3,9 @@
 use muster_matching::Pattern;
 use muster_transport::shm::Awaited;
 
-use super::{Engine, Subject, engine, wait};
-use crate::Status;
+use super::{Engine, Locked, Subject, wait};
 use crate::protocol::{Id, Requests, Work};
+use crate::{Error, Status};
 
 pub(crate) struct SlotWait {
     pub(crate) awaited: Awaited<'static>,
@@ -23,6 +23,18 @@ impl SlotWaits {
         self.0.iter()
     }
 
+    /// Ends each wait that is not over with the error that `judge` has for it, if any.
+    pub(crate) fn fail(
+        &mut self,
+        requests: &mut Requests,
+        mut judge: impl FnMut(Pattern) -> Option<Error>,
+    ) {
+        self.0.retain(|wait| {
+            let error = judge(wait.pattern).filter(|_| !wait.awaited.has_come());
+            error.map(|error| requests.complete(wait.request, Status::failed(error))).is_none()
+        });
+    }
+
     /// Completes the waits that are over. True if there were any.
     #[inline(always)]
     pub(super) fn poll(&mut self, requests: &mut Requests) -> bool {
@@ -37,8 +49,13 @@ impl SlotWaits {
     }
 }
 
+/// A request that completes once `awaited` has come.
 #[inline]
-fn begin(engine: &mut Engine, awaited: Awaited<'static>, pattern: Pattern) -> Id {
+pub(crate) fn start_slot_wait(
+    engine: &mut Engine,
+    awaited: Awaited<'static>,
+    pattern: Pattern,
+) -> Id {
     let requests = &mut engine.protocol.requests;
     let request = requests.insert(Work::Manual, 0);
     // A thread that sleeps already must ask for this wake-up too.
@@ -47,14 +64,7 @@ fn begin(engine: &mut Engine, awaited: Awaited<'static>, pattern: Pattern) -> Id
     request
 }
 
-/// A request that completes once `awaited` has come.
-pub(crate) fn start_slot_wait(awaited: Awaited<'static>, pattern: Pattern) -> Id {
-    begin(&mut engine(), awaited, pattern)
-}
-
-/// Makes progress until `awaited` has come.
-pub(crate) fn wait_for_slot(awaited: Awaited<'static>, pattern: Pattern) {
-    let mut locked = engine();
-    let id = begin(&mut locked, awaited, pattern);
-    wait::wait(locked, Subject::Message(pattern), |engine| engine.protocol.requests.take(id));
+/// Makes progress until that request has ended.
+pub(crate) fn wait_for_slot(locked: Locked, id: Id, pattern: Pattern) -> Status {
+    wait::wait(locked, Subject::Message(pattern), |engine| engine.protocol.requests.take(id))
 }

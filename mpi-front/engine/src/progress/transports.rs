@@ -4,8 +4,9 @@ use std::os::fd::{AsRawFd, RawFd};
 use std::time::Duration;
 
 use muster_transport::shm::{Endpoint, LINE_BYTES, SingleCopy};
-use muster_transport::{Full, Header, Network, Payload, Peer, RemoteMemory};
+use muster_transport::{Full, Header, Network, Payload, Peer, RemoteMemory, Sink};
 
+use crate::process::is_fault_tolerant;
 use crate::protocol::{GRANULE, Reading, Wire};
 
 /// Up to here, asking first would cost more than an unexpected message's extra copy.
@@ -48,6 +49,10 @@ impl Transports {
         let mut places = vec![ELSEWHERE; span].into_boxed_slice();
         neighbours.iter().for_each(|&(peer, place)| places[index(peer)] = place as u32);
         let (has_neighbours, oversubscribed) = (neighbours.len() > 1, crate::is_oversubscribed());
+        if is_fault_tolerant() {
+            // SAFETY: the launcher says the same to all ranks, and none has sent yet.
+            unsafe { endpoint.tolerate_deaths() };
+        }
         if oversubscribed {
             endpoint.withhold_small_fastboxes();
         }
@@ -96,6 +101,16 @@ impl Transports {
 
     pub(crate) fn is_neighbour(&self, peer: Peer) -> bool {
         self.place(peer).is_some()
+    }
+
+    /// # Safety
+    /// If `peer` is on this node, it has ended.
+    pub(super) unsafe fn forget(&mut self, peer: Peer, sink: &mut impl Sink) {
+        match self.place(peer) {
+            // SAFETY: the caller vouches for it.
+            Some(place) => unsafe { self.endpoint.forget(place, sink) },
+            None => self.network.iter_mut().for_each(|network| network.forget(peer)),
+        }
     }
 
     /// What to watch during a sleep, and how long the network allows it to last.
@@ -174,6 +189,9 @@ impl Wire for Transports {
     fn remote_memory(&mut self, peer: Peer) -> Option<&mut dyn RemoteMemory> {
         match self.place(peer) {
             Some(_) => Some(&mut self.single_copy),
+            // A transfer cannot be called back, so a lost host that returns could write to a buffer that
+            // its program has long been using for something else.
+            None if is_fault_tolerant() => None,
             None => self.network.as_mut()?.remote_memory(Some(peer)),
         }
     }

@@ -265,14 +265,19 @@ pub(crate) fn wait_for_request(mut locked: Locked, id: Id) -> Status {
     wait(locked, Subject::Request(id), |engine| engine.protocol.requests.take(id))
 }
 
-/// Waits for a request that ends with an answer from `target`. True if that had to be alerted.
+/// Waits for a request that ends with an answer from `target`. True if that had to be alerted, and
+/// `None` if the request has failed.
 #[inline]
-pub(crate) fn wait_for_answer(target: Peer, id: Id) -> bool {
+pub(crate) fn wait_for_answer(target: Peer, id: Id) -> Option<bool> {
     let mut locked = engine();
     let alerts = locked.alerts;
     locked.protocol.requests.slot(id).interest = Interest::Awaited;
     wait(locked, Subject::Target(target), |engine| {
-        engine.protocol.requests.take(id).map(|_| engine.alerts != alerts)
+        engine
+            .protocol
+            .requests
+            .take(id)
+            .map(|status| status.error.is_none().then_some(engine.alerts != alerts))
     })
 }
 

@@ -7,8 +7,8 @@ use muster_transport::Peer;
 use smallvec::SmallVec;
 
 use super::{Control, Id, Protocol, Wire, Work, packet};
-use crate::Buffer;
 use crate::copy::Short;
+use crate::{Buffer, Error, ErrorClass, Status};
 
 /// The most bytes in a call's arguments, and in its answer.
 pub const CALL_LIMIT: usize = 256;
@@ -39,12 +39,13 @@ impl Protocol {
         question: &[u8],
         answer: impl FnOnce() -> Buffer,
     ) -> Id {
-        let call = self.requests.insert_with(|| Work::Calling(answer()), 0);
+        let call = self.requests.insert_with(|| Work::Calling(answer(), to), 0);
         let words = [context, source, call];
-        if self.peers.account(to).backlog.is_empty()
+        let account = self.peers.account(to);
+        if account.backlog.is_empty()
             && wire.send(to, packet::call(words), &Short(question)).is_ok()
         {
-            self.traffic.sent += 1;
+            self.traffic.count_sent(account, 1);
         } else {
             self.tell(to, Control::Call { words, question: question.into() });
         }
@@ -57,9 +58,16 @@ impl Protocol {
             self.queue_answer(to, call);
         }
         let ([context, source, call], Calls { responders, answer, due }) = (words, &mut self.calls);
-        self.traffic.received += 1;
+        self.traffic.count_received(self.peers.account(from), 1);
         answer.clear();
-        responders.get(&context)?.respond(source, question, answer)?;
+        let Some(responder) = responders.get(&context) else {
+            // After a death, an endpoint stops without waiting for the others.
+            return self
+                .losses
+                .is_closed(context)
+                .then(|| self.tell(from, Control::Refusal { call }));
+        };
+        responder.respond(source, question, answer)?;
         *due = Some((from, call));
         Some(())
     }
@@ -67,10 +75,11 @@ impl Protocol {
     #[inline(never)]
     pub(super) fn send_answer(&mut self, wire: &mut impl Wire) {
         let Some((to, call)) = self.calls.due.take() else { return };
-        if self.peers.account(to).backlog.is_empty()
+        let account = self.peers.account(to);
+        if account.backlog.is_empty()
             && wire.send(to, packet::answer(call), &Short(&self.calls.answer)).is_ok()
         {
-            self.traffic.sent += 1;
+            self.traffic.count_sent(account, 1);
         } else {
             self.queue_answer(to, call);
         }
@@ -82,8 +91,23 @@ impl Protocol {
     }
 
     #[inline(always)]
-    pub(super) fn answered(&mut self, call: Id, answer: &[u8]) -> Option<()> {
-        self.traffic.received += 1;
+    pub(super) fn answered(
+        &mut self,
+        from: Peer,
+        [call, is_refused, _]: [u32; 3],
+        answer: &[u8],
+    ) -> Option<()> {
+        self.traffic.count_received(self.peers.account(from), 1);
+        if is_refused != 0 {
+            return self.refused(call);
+        }
         self.requests.answer(call, answer)
+    }
+
+    #[cold]
+    fn refused(&mut self, call: Id) -> Option<()> {
+        let error = Error::new(ErrorClass::ProcFailed, "the target has heard of a death");
+        matches!(self.requests.work(call)?, Work::Calling(..))
+            .then(|| self.requests.complete(call, Status::failed(error)))
     }
 }

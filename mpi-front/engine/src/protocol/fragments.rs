@@ -26,6 +26,15 @@ enum Place {
 }
 
 impl Incomplete {
+    /// The receive that it has matched, and its sender's rank.
+    pub(super) fn receive(&self) -> Option<(Id, u32)> {
+        if let Place::Matched(id, ..) = self.place {
+            Some((id, self.envelope.source))
+        } else {
+            None
+        }
+    }
+
     fn add(&mut self, fragment: &[u8], spares: &mut Spares) {
         match &mut self.place {
             Place::Kept(kept) => {
@@ -54,7 +63,9 @@ impl Protocol {
 
     #[inline(never)]
     pub(super) fn fragment(&mut self, from: Peer, fragment: &[u8]) -> Option<()> {
-        let incomplete = &mut self.peers.account(from).incomplete;
+        let account = self.peers.account(from);
+        self.traffic.count_fragment_received(account, fragment.len());
+        let incomplete = &mut account.incomplete;
         let message = incomplete.as_mut().filter(|it| fragment.len() <= it.bytes - it.received)?;
         if let Place::Kept(kept) = &mut message.place
             && let Some(id) = self.posted.take(message.envelope)
@@ -66,7 +77,6 @@ impl Protocol {
             message.place = Place::Matched(id, target, status);
         }
         message.add(fragment, &mut self.spares);
-        self.traffic.count_fragment_received(fragment.len());
         if let Some(message) = incomplete.take_if(|message| message.received == message.bytes) {
             match message.place {
                 Place::Kept(kept) => self.keep(message.envelope, Arrival::eager(from, kept.into())),

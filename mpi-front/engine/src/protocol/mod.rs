@@ -2,10 +2,12 @@
 
 mod call;
 mod exchange;
+mod failure;
 mod fragments;
 mod packet;
 mod peers;
 mod receive;
+mod recovery;
 mod remote;
 mod requests;
 mod send;
@@ -17,13 +19,15 @@ use std::collections::VecDeque;
 
 use call::Calls;
 pub use call::{CALL_LIMIT, Responder};
+pub(crate) use failure::Losses;
 use hashbrown::HashMap;
 use muster_matching::{Posted, Unexpected};
 use muster_transport::{Full, Header, Payload, Peer, RemoteMemory};
 pub(crate) use packet::Control;
-use peers::Peers;
+use peers::{Account, Peers};
 pub use receive::CACHE_BYTES;
 pub(crate) use receive::{Arrival, Target};
+use recovery::Inbox;
 pub(crate) use remote::Reading;
 pub(crate) use requests::{BoxedFuture, DONE, Id, Interest, Requests, Slot, Task, Work};
 pub use send::Mode;
@@ -61,11 +65,13 @@ pub(crate) trait Wire {
 pub(crate) struct Protocol {
     pub(crate) requests: Requests,
     pub(crate) unexpected: Unexpected<Arrival>,
-    pub(crate) traffic: Traffic,
+    traffic: Traffic,
     /// What has arrived for the deadlock detector.
     pub(crate) notices: Vec<Vec<u8>>,
     pub(crate) fault: Option<Fault>,
     pub(crate) calls: Calls,
+    pub(crate) losses: Losses,
+    pub(crate) inbox: Inbox,
     posted: Posted<Id>,
     /// How many sends are under way on each context that has any.
     sends: HashMap<u32, usize>,
@@ -86,10 +92,11 @@ pub(crate) enum Fault {
 }
 
 #[derive(Default)]
-pub(crate) struct Traffic {
-    /// Packets, but bytes for streamed data. Over a job, the two are equal when none is in flight.
-    pub(crate) sent: u64,
-    pub(crate) received: u64,
+struct Traffic {
+    /// Packets in either direction, but for those that count as a message or an event anyway.
+    packets: u64,
+    /// One-sided transfers that have not ended.
+    transfers: u64,
     messages: u64,
     bytes: u64,
     fragment_bytes: u64,
@@ -103,13 +110,26 @@ impl Traffic {
         self.bytes = self.bytes.wrapping_add(bytes);
     }
 
-    fn count_fragment_sent(&mut self, bytes: u64) {
-        self.sent += bytes;
+    /// A packet counts as one, and a fragment as its bytes.
+    #[inline(always)]
+    fn count_sent(&mut self, to: &mut Account, amount: u64) {
+        to.balance = to.balance.wrapping_add(amount);
+        self.packets = self.packets.wrapping_add(amount);
+    }
+
+    #[inline(always)]
+    fn count_received(&mut self, from: &mut Account, amount: u64) {
+        from.balance = from.balance.wrapping_sub(amount);
+        self.packets = self.packets.wrapping_add(amount);
+    }
+
+    fn count_fragment_sent(&mut self, to: &mut Account, bytes: u64) {
+        self.count_sent(to, bytes);
         self.fragment_bytes += bytes;
     }
 
-    fn count_fragment_received(&mut self, bytes: usize) {
-        self.received += bytes as u64;
+    fn count_fragment_received(&mut self, from: &mut Account, bytes: usize) {
+        self.count_received(from, bytes as u64);
         self.fragment_bytes += bytes as u64;
     }
 }
@@ -144,6 +164,8 @@ impl Protocol {
             notices: Vec::new(),
             fault: None,
             calls: Calls::default(),
+            losses: Losses::default(),
+            inbox: Inbox::default(),
             posted: Posted::default(),
             sends: HashMap::new(),
             inflows: 0,
@@ -158,7 +180,7 @@ impl Protocol {
         match self.requests.slot(id).work {
             Work::Sending(_) => self.cancel_send(wire, id),
             Work::Exchange(_) => self.cancel_exchange(wire, id),
-            _ => self.cancel_receive(id),
+            _ => self.withdraw_receive(id, crate::Status::CANCELLED),
         }
         self.flush(wire);
     }
@@ -171,7 +193,18 @@ impl Protocol {
 
     /// Grows with everything that happens, except the deadlock detector's own packets.
     pub(crate) fn activity(&self) -> u64 {
-        self.requests.events.wrapping_add(self.traffic.sent).wrapping_add(self.traffic.received)
+        self.requests.events.wrapping_add(self.traffic.packets).wrapping_add(self.traffic.messages)
+    }
+
+    /// Changes with each fragment of a stream.
+    pub(crate) fn packets(&self) -> u64 {
+        self.traffic.packets
+    }
+
+    /// What this process has sent to the living, less what it has received from them. The sum over a
+    /// job is zero when nothing is in flight.
+    pub(crate) fn balance(&self) -> u64 {
+        self.peers.balance().wrapping_add(self.traffic.transfers)
     }
 
     /// Whether a send is still under way to a peer that `picks` picks.

@@ -30,12 +30,13 @@ const NOTICE: u8 = 10;
 
 /// Words: the context, the caller's rank and the call's id. Payload: the arguments.
 pub(super) const CALL: u8 = 11;
-/// Words: the call's id. Payload: the answer.
+/// Words: the call's id, and whether it is refused. Payload: the answer.
 pub(super) const ANSWER: u8 = 12;
 
 const FIN: u8 = 13;
 const REVOKE_KEY: u8 = 14;
 const KEY_REVOKED: u8 = 15;
+const RECOVERY: u8 = 16;
 
 #[inline(always)]
 pub(super) fn call(words: [u32; 3]) -> Header {
@@ -123,6 +124,11 @@ pub(crate) enum Control {
     Abort(i32),
     /// For the deadlock detector.
     Notice(Vec<u8>),
+    /// A part of a message about a revocation or an agreement.
+    Recovery {
+        bytes: Vec<u8>,
+        is_last: bool,
+    },
     /// A call that could not leave at once. Like an answer, it is handled without being decoded.
     Call {
         words: [u32; 3],
@@ -131,6 +137,9 @@ pub(crate) enum Control {
     Answer {
         call: Id,
         answer: SmallVec<[u8; 16]>,
+    },
+    Refusal {
+        call: Id,
     },
 }
 
@@ -161,6 +170,10 @@ impl Control {
             Self::Credit(amount) => (CREDIT, [amount, 0, 0], numbers(&[])),
             Self::Abort(code) => (ABORT, [code as u32, 0, 0], numbers(&[])),
             Self::Notice(ref bytes) => (NOTICE, [0; 3], SmallVec::from_slice(bytes)),
+            Self::Recovery { ref bytes, is_last } => {
+                (RECOVERY, [is_last.into(), 0, 0], SmallVec::from_slice(bytes))
+            }
+            Self::Refusal { call } => (ANSWER, [call, 1, 0], numbers(&[])),
             Self::Call { words, ref question } => (CALL, words, SmallVec::from_slice(question)),
             Self::Answer { call, ref answer } => {
                 (ANSWER, [call, 0, 0], SmallVec::from_slice(answer))
@@ -194,6 +207,7 @@ impl Control {
             CREDIT => Self::Credit(first),
             ABORT => Self::Abort(first as i32),
             NOTICE => Self::Notice(payload.into()),
+            RECOVERY => Self::Recovery { bytes: payload.into(), is_last: first != 0 },
             _ => return None,
         })
     }

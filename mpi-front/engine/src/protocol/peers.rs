@@ -11,6 +11,7 @@ use muster_transport::Peer;
 
 use super::fragments::Incomplete;
 use super::{Control, Id};
+use crate::Error;
 
 /// What a rank buffers for its whole job, unless that leaves a sender under the least allowance.
 const BUDGET: u32 = 64 << 20;
@@ -43,6 +44,10 @@ pub(super) struct Account {
     /// The sends to it that have not ended.
     pub(super) sends: usize,
     pub(super) incomplete: Option<Box<Incomplete>>,
+    /// The packets sent to it, less those received from it. It wraps.
+    pub(super) balance: u64,
+    /// Set once it has died. It then has no credit, so that every send comes to look here.
+    pub(super) death: Option<Error>,
 }
 
 pub(super) struct Peers {
@@ -64,6 +69,8 @@ impl Account {
             head: 0,
             sends: 0,
             incomplete: None,
+            balance: 0,
+            death: None,
         }
     }
 
@@ -126,7 +133,7 @@ impl Peers {
     }
 
     pub(super) fn enqueue(&mut self, to: Peer, outgoing: Outgoing) {
-        let backlog = &mut self.account(to).backlog;
+        let Account { backlog, death: None, .. } = self.account(to) else { return };
         backlog.push_back(outgoing);
         if backlog.len() == 1 {
             self.waiting.push(to);
@@ -143,6 +150,19 @@ impl Peers {
         }
     }
 
+    /// Drops all that waits for a peer that has died.
+    pub(super) fn close(&mut self, peer: Peer, death: Error) {
+        let account = self.account(peer);
+        (account.death, account.credit, account.backlog) = (Some(death), 0, VecDeque::new());
+        self.waiting.retain(|&other| other != peer);
+    }
+
+    /// The sum over the living.
+    pub(super) fn balance(&self) -> u64 {
+        let accounts = self.pages.iter().flatten().flat_map(|page| page.iter());
+        accounts.filter(|it| it.death.is_none()).fold(0, |sum, it| sum.wrapping_add(it.balance))
+    }
+
     /// Those to which a send is under way.
     pub(super) fn destinations(&self) -> impl Iterator<Item = Peer> {
         let pages = (0..).step_by(PAGE_LEN).zip(&self.pages);
@@ -153,7 +173,19 @@ impl Peers {
     /// An eager message of `size` bytes has been received. Credit goes back in large amounts.
     #[inline(always)]
     pub(super) fn release(&mut self, from: Peer, size: usize) {
+        self.release_counting(from, size, 0);
+    }
+
+    /// The same for one that has only just arrived, whose packet is yet to be counted.
+    #[inline(always)]
+    pub(super) fn release_at_once(&mut self, from: Peer, size: usize) {
+        self.release_counting(from, size, 1);
+    }
+
+    #[inline(always)]
+    fn release_counting(&mut self, from: Peer, size: usize, packets: u64) {
         let account = self.account(from);
+        account.balance = account.balance.wrapping_sub(packets);
         account.owed += cost(size);
         if account.owed >= account.allowance / 4 {
             self.repay(from);

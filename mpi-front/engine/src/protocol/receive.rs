@@ -31,13 +31,16 @@ pub(crate) enum Target {
 pub(crate) struct Receive {
     pub(crate) pattern: Pattern,
     pub(super) target: Target,
+    /// It takes any source, and stays posted when one of those dies.
+    pub(crate) is_resumable: bool,
 }
 
 /// A receive whose data is on its way.
 pub(crate) struct Inflow {
+    pub(super) from: Peer,
     pub(super) target: Target,
     /// The status that it will complete with.
-    status: Status,
+    pub(super) status: Status,
     /// The bytes that are missing. The stream fills them from the front, and reads from the back.
     pub(super) missing: Range<u64>,
     pub(super) source: Option<Box<Source>>,
@@ -63,6 +66,11 @@ struct Rts {
 impl Arrival {
     pub(super) fn eager(from: Peer, payload: SmallVec<[u8; INLINE_BYTES]>) -> Self {
         Self { from, body: Body::Eager(payload) }
+    }
+
+    /// What it takes of its sender's credit: nothing for an RTS.
+    pub(super) fn buffered_bytes(&self) -> Option<usize> {
+        if let Body::Eager(bytes) = &self.body { Some(bytes.len()) } else { None }
     }
 
     /// Tells an RTS from every other message.
@@ -199,7 +207,7 @@ impl Protocol {
 
     #[inline(always)]
     fn post(&mut self, pattern: Pattern, target: impl FnOnce() -> Target, label: u32) -> Id {
-        let work = || Work::Posted(Receive { pattern, target: target() });
+        let work = || Work::Posted(Receive { pattern, target: target(), is_resumable: false });
         let id = self.requests.insert_with(work, label);
         self.posted.push(pattern, id);
         id
@@ -235,6 +243,11 @@ impl Protocol {
     }
 
     fn accept(&mut self, id: Id, mut target: Target, from: Peer, envelope: Envelope, rts: Rts) {
+        if let Some(death) = self.peers.account(from).death.clone() {
+            return self
+                .requests
+                .complete(id, Status { source: envelope.source, ..Status::failed(death) });
+        }
         let status = target.admit(envelope, rts.bytes);
         let (send, bytes) = (rts.send, status.bytes);
         let source = rts.source.into_inner().filter(|_| bytes > 0);
@@ -248,7 +261,7 @@ impl Protocol {
         self.inflows += 1;
         let source = source.map(|address| Box::new(Source::new(from, send, *address)));
         self.requests.slot(id).work =
-            Work::Receiving(Inflow { target, status, missing: 0..bytes, source });
+            Work::Receiving(Inflow { from, target, status, missing: 0..bytes, source });
     }
 
     /// It is rare enough for a search of all unexpected messages.
@@ -260,23 +273,23 @@ impl Protocol {
         }
     }
 
-    pub(super) fn cancel_receive(&mut self, id: Id) {
+    /// Ends a receive with `status`, unless it has matched.
+    pub(super) fn withdraw_receive(&mut self, id: Id, status: Status) {
         if let Work::Posted(receive) = &self.requests.slot(id).work {
             self.posted.withdraw(receive.pattern, id.into(), |&id| id.into());
-            self.requests.complete(id, Status::CANCELLED);
+            self.requests.complete(id, status);
         }
     }
 
     #[inline(always)]
     fn eager(&mut self, from: Peer, envelope: Envelope, payload: &[u8]) {
-        self.traffic.received += 1;
         let Some(id) = self.posted.take(envelope) else {
             return self.keep_eager(from, envelope, payload);
         };
         if !self.requests.fill_run(id, envelope, payload) {
             self.fill(id, envelope, payload);
         }
-        self.peers.release(from, payload.len());
+        self.peers.release_at_once(from, payload.len());
     }
 
     #[inline(never)]
@@ -289,6 +302,7 @@ impl Protocol {
 
     #[inline(never)]
     fn keep_eager(&mut self, from: Peer, envelope: Envelope, payload: &[u8]) {
+        self.traffic.count_received(self.peers.account(from), 1);
         let copy = if payload.len() <= INLINE_BYTES {
             SmallVec::from_slice(payload)
         } else {
@@ -300,6 +314,9 @@ impl Protocol {
     }
 
     pub(super) fn keep(&mut self, envelope: Envelope, arrival: Arrival) {
+        if self.losses.is_closed(envelope.context) {
+            return self.refuse(envelope, arrival);
+        }
         self.unexpected.push(envelope, arrival);
         self.requests.events += 1;
     }
@@ -309,10 +326,10 @@ impl Protocol {
     fn other_packet(&mut self, from: Peer, kind: u8, (a, b): (u32, u32), c: u32, payload: &[u8]) {
         let header = Header { kind, words: [a, b, c] };
         let handled = match kind {
-            packet::DATA => self.data(header.words, payload),
+            packet::DATA => self.data(from, header.words, payload),
             packet::FRAGMENT => self.fragment(from, payload),
             packet::CALL => self.respond(from, header.words, payload),
-            packet::ANSWER => self.answered(header.words[0], payload),
+            packet::ANSWER => self.answered(from, header.words, payload),
             _ => self.control(from, header, payload),
         };
         if handled.is_none() {
@@ -323,7 +340,7 @@ impl Protocol {
     #[inline(never)]
     fn control(&mut self, from: Peer, header: Header, payload: &[u8]) -> Option<()> {
         let control = Control::decode(header, payload)?;
-        self.traffic.received += u64::from(control.is_traffic());
+        self.traffic.count_received(self.peers.account(from), control.is_traffic().into());
         match control {
             Control::Begin { envelope, bytes } => self.begin(from, envelope, bytes)?,
             Control::Rts { envelope, send, bytes, source } => {
@@ -352,7 +369,8 @@ impl Protocol {
             Control::Credit(amount) => self.peers.account(from).refund(amount),
             Control::Abort(code) => self.fault = Some(Fault::Aborted(code)),
             Control::Notice(bytes) => self.notices.push(bytes),
-            Control::Call { .. } | Control::Answer { .. } => return None,
+            Control::Recovery { bytes, is_last } => self.recovery_arrived(from, bytes, is_last),
+            Control::Call { .. } | Control::Answer { .. } | Control::Refusal { .. } => return None,
         }
         Some(())
     }
@@ -365,9 +383,9 @@ impl Protocol {
     }
 
     #[inline(never)]
-    fn data(&mut self, words: [u32; 3], payload: &[u8]) -> Option<()> {
+    fn data(&mut self, from: Peer, words: [u32; 3], payload: &[u8]) -> Option<()> {
         let (id, key) = (words[0], packet::data_key(words));
-        self.traffic.count_fragment_received(payload.len());
+        self.traffic.count_fragment_received(self.peers.account(from), payload.len());
         let is_current = |it: &&mut Inflow| {
             key == 0 || it.source.as_ref().is_some_and(|source| source.address.key == key)
         };
@@ -424,8 +442,8 @@ impl Sink for Protocol {
         inflow.target.memory(inflow.missing.clone())
     }
 
-    fn landed(&mut self, _: Peer, header: Header, bytes: usize) {
-        self.traffic.count_fragment_received(bytes);
+    fn landed(&mut self, from: Peer, header: Header, bytes: usize) {
+        self.traffic.count_fragment_received(self.peers.account(from), bytes);
         if let Some(inflow) = self.inflow(header.words[0]) {
             inflow.missing.start += bytes as u64;
         }

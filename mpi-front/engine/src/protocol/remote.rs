@@ -150,7 +150,7 @@ impl Protocol {
         self.flush(wire);
     }
 
-    fn trim_readable(&mut self) {
+    pub(super) fn trim_readable(&mut self) {
         while let Some(&id) = self.readable.front()
             && self.inflow(id).and_then(|it| it.source.as_ref()).is_none_or(|it| it.next_read == 0)
         {
@@ -187,19 +187,19 @@ impl Protocol {
         if started == Started::Pending {
             return Some(token);
         }
-        self.traffic.received += 1;
+        self.traffic.transfers -= 1;
         Some(DONE)
     }
 
-    /// To the deadlock detector, a transfer is a packet from this process to itself.
     fn count_transfer(&mut self, bytes: u64) {
-        self.traffic.sent += 1;
+        self.traffic.transfers += 1;
+        self.traffic.packets = self.traffic.packets.wrapping_add(1);
         self.traffic.one_sided_bytes += bytes;
     }
 
     /// Takes the completion of a transfer.
     pub(crate) fn transferred(&mut self, token: Id) {
-        self.traffic.received += 1;
+        self.traffic.transfers -= 1;
         match self.inflow(token) {
             Some(inflow) => {
                 inflow.missing.end = 0;

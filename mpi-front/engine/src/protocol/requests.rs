@@ -5,6 +5,7 @@ use std::mem;
 use std::pin::Pin;
 
 use muster_matching::Envelope;
+use muster_transport::Peer;
 
 use super::exchange::Exchange;
 use super::receive::{Inflow, Receive, Target};
@@ -61,8 +62,8 @@ pub(crate) enum Work {
     Matched,
     Receiving(Inflow),
     Sending(Outflow),
-    /// A call, with the memory for its answer.
-    Calling(Buffer),
+    /// A call, with the memory for its answer, and who is to give that.
+    Calling(Buffer, Peer),
     Task(Task),
     Exchange(Exchange),
     /// The operations that have told it of their end.
@@ -248,7 +249,7 @@ impl Requests {
     #[inline(always)]
     pub(super) fn answer(&mut self, id: Id, answer: &[u8]) -> Option<()> {
         let slot = self.slots.get_mut(id as usize)?;
-        let Work::Calling(buffer) = &mut slot.work else { return None };
+        let Work::Calling(buffer, _) = &mut slot.work else { return None };
         (buffer.len() == answer.len() as u64).then(|| buffer.write(0, answer))?;
         drop(mem::replace(buffer, Buffer::empty()));
         slot.overwrite(Work::Done(Status::EMPTY));
@@ -363,6 +364,11 @@ impl Requests {
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = &Slot> {
         self.slots.iter().filter(|slot| !slot.is_vacant())
+    }
+
+    /// The operations whose work `picks` picks.
+    pub(super) fn ids(&self, picks: impl Fn(&Work) -> bool) -> Vec<Id> {
+        (0..).zip(&self.slots).filter(|(_, slot)| picks(&slot.work)).map(|(id, _)| id).collect()
     }
 
     /// The number of operations that hold a slot.

@@ -6,7 +6,7 @@ use muster_transport::{Access, Full, Header, Peer, Region};
 use super::peers::Outgoing;
 use super::remote::Step;
 use super::{Control, DONE, GRANULE, Id, Protocol, Requests, Wire, Work, packet};
-use crate::{Buffer, Status};
+use crate::{Buffer, Error, Status};
 
 /// The most packets for one peer in a round of progress, so that arrivals are not kept waiting.
 const PACKETS_PER_TURN: usize = 64;
@@ -42,6 +42,8 @@ pub(crate) struct Outflow {
     /// Lets the receiver read `buffer`.
     region: Option<Box<Region>>,
     stage: Stage,
+    /// Why it is being withdrawn, if the program has not asked for that.
+    pub(super) failure: Option<Error>,
 }
 
 enum Stage {
@@ -62,7 +64,15 @@ enum Stage {
 
 impl Outflow {
     pub(crate) fn new(address: Address, own_context: u32, buffer: Buffer, owned: Vec<u8>) -> Self {
-        Self { address, own_context, buffer, owned, region: None, stage: Stage::Queued(0) }
+        Self {
+            address,
+            own_context,
+            buffer,
+            owned,
+            region: None,
+            stage: Stage::Queued(0),
+            failure: None,
+        }
     }
 }
 
@@ -107,7 +117,7 @@ impl Protocol {
                 .is_ok();
         if sent {
             account.spend(size);
-            self.traffic.sent += 1;
+            account.balance = account.balance.wrapping_add(1);
             self.traffic.count_message(buffer.len());
         }
         sent
@@ -117,6 +127,9 @@ impl Protocol {
     pub(crate) fn send(&mut self, wire: &mut impl Wire, mut outflow: Outflow, label: u32) -> Id {
         let to = outflow.address.to;
         let account = self.peers.account(to);
+        if let Some(death) = account.death.clone() {
+            return self.requests.insert_ended(Work::Done(Status::failed(death)), label);
+        }
         account.sends += 1;
         outflow.stage = Stage::Queued(account.next_place());
         *self.sends.entry(outflow.own_context).or_default() += 1;
@@ -171,7 +184,8 @@ impl Protocol {
             Some(&Outgoing::Send(id)) => self.advance(wire, id)?,
             Some(Outgoing::Control(control)) => {
                 send_control(wire, to, control)?;
-                self.traffic.sent += u64::from(control.is_traffic());
+                let amount = control.is_traffic().into();
+                self.traffic.count_sent(self.peers.account(to), amount);
                 true
             }
             Some(Outgoing::Cancelled) | None => true,
@@ -206,7 +220,7 @@ impl Protocol {
                 _ => wire.send_chunk(to, *header, &fragment)?,
             }
             drop(fragment);
-            self.traffic.count_fragment_sent(size);
+            self.traffic.count_fragment_sent(account, size);
             *sent += size;
             if sent < end {
                 return Ok(false);
@@ -216,17 +230,17 @@ impl Protocol {
             let source = region.as_ref().map(|region| region.address);
             let rts = Control::Rts { envelope, send: id, bytes: buffer.len(), source };
             send_control(wire, to, &rts).inspect_err(|Full| deregister(wire, to, region))?;
-            self.traffic.sent += 1;
+            self.traffic.count_sent(account, 1);
             *stage = Stage::AwaitingCts;
             return Ok(true);
         } else if size <= wire.uncut_limit(to) {
             wire.send(to, packet::eager(envelope), &buffer.fragment(0, size))?;
             account.spend(size);
-            self.traffic.sent += 1;
+            self.traffic.count_sent(account, 1);
         } else {
             send_control(wire, to, &Control::Begin { envelope, bytes: size as u32 })?;
             account.spend(size);
-            self.traffic.sent += 1;
+            self.traffic.count_sent(account, 1);
             *stage = Stage::Streaming { header: packet::fragment(), sent: 0, end: buffer.len() };
             return Ok(false);
         }
@@ -234,8 +248,11 @@ impl Protocol {
         Ok(true)
     }
 
-    pub(super) fn end_send(&mut self, wire: &mut impl Wire, id: Id, status: Status) {
+    pub(super) fn end_send(&mut self, wire: &mut impl Wire, id: Id, mut status: Status) {
         if let Work::Sending(outflow) = &mut self.requests.slot(id).work {
+            if let Some(failure) = outflow.failure.take_if(|_| status.cancelled) {
+                status = Status::failed(failure);
+            }
             deregister(wire, outflow.address.to, &mut outflow.region);
             self.peers.account(outflow.address.to).sends -= 1;
             let one_less = |_: &u32, count: usize| (count > 1).then(|| count - 1);

@@ -1,5 +1,6 @@
 //! Joins several protocols by small, slow queues, and drives them in seeded random orders.
 
+mod failures;
 mod reads;
 
 use std::collections::VecDeque;
@@ -57,6 +58,7 @@ impl Wire for Queues {
 struct Job {
     ranks: Vec<(Protocol, Queues)>,
     random: Rng,
+    dead: Option<usize>,
 }
 
 fn buffer_of(bytes: &mut [u8]) -> Buffer {
@@ -68,7 +70,7 @@ impl Job {
     fn new(size: u32, seed: u64) -> Self {
         let rank =
             |_| (Protocol::new(size, None), Queues(vec![VecDeque::new(); size as usize], None));
-        Self { ranks: (0..size).map(rank).collect(), random: Rng::with_seed(seed) }
+        Self { ranks: (0..size).map(rank).collect(), random: Rng::with_seed(seed), dead: None }
     }
 
     fn send(&mut self, from: u32, to: u32, tag: i32, mode: Mode, mut bytes: Vec<u8>) -> Id {
@@ -89,6 +91,9 @@ impl Job {
 
     /// Moves one packet, whole or in two landings.
     fn deliver(&mut self, from: usize, to: usize) -> bool {
+        if self.dead.is_some_and(|dead| dead == from || dead == to) {
+            return false;
+        }
         let (sender, wire) = &mut self.ranks[from];
         sender.flush(wire);
         let Some((header, bytes)) = wire.0[to].pop_front() else { return false };
@@ -111,11 +116,8 @@ impl Job {
     fn finish(&mut self) {
         let size = self.ranks.len();
         while (0..size * size).filter(|link| self.deliver(link / size, link % size)).count() > 0 {}
-        let traffic = || self.ranks.iter().map(|(protocol, _)| &protocol.traffic);
-        assert_eq!(
-            traffic().map(|t| t.sent).sum::<u64>(),
-            traffic().map(|t| t.received).sum::<u64>()
-        );
+        let living = (0..).zip(&self.ranks).filter(|(rank, _)| Some(*rank) != self.dead);
+        assert_eq!(living.fold(0, |sum, (_, (it, _))| it.balance().wrapping_add(sum)), 0);
     }
 
     fn status(&self, rank: usize, id: Id) -> Option<&Status> {

@@ -624,6 +624,7 @@ declare! {
     MPIX_Comm_get_failed PMPIX_Comm_get_failed(RawHandle, Pointer) -> i32;
     MPIX_Comm_iagree PMPIX_Comm_iagree(RawHandle, Pointer, Pointer) -> i32;
     MPIX_Comm_is_revoked PMPIX_Comm_is_revoked(RawHandle, Pointer) -> i32;
+    MPIX_Comm_ishrink PMPIX_Comm_ishrink(RawHandle, Pointer, Pointer) -> i32;
     MPIX_Comm_revoke PMPIX_Comm_revoke(RawHandle) -> i32;
     MPIX_Comm_shrink PMPIX_Comm_shrink(RawHandle, Pointer) -> i32;
     MPIX_GPU_query_support PMPIX_GPU_query_support(i32, Pointer) -> i32;

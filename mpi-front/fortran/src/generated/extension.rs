@@ -3,61 +3,6 @@
 use crate::glue::*;
 
 #[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_f_mpix_comm_ack_failed(comm: Pointer, num_to_ack: Pointer, num_acked: Pointer, ierror: Pointer) { unsafe {
-    let comm = handle(COMM, comm);
-    let num_to_ack = value::<i32>(num_to_ack);
-    report(ierror, c!(MPIX_Comm_ack_failed, PMPIX_Comm_ack_failed)(comm, num_to_ack, num_acked));
-}}
-
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_f_mpix_comm_agree(comm: Pointer, flag: Pointer, ierror: Pointer) { unsafe {
-    let comm = handle(COMM, comm);
-    report(ierror, c!(MPIX_Comm_agree, PMPIX_Comm_agree)(comm, c_buffer(flag)));
-}}
-
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_f_mpix_comm_failure_ack(comm: Pointer, ierror: Pointer) { unsafe {
-    let comm = handle(COMM, comm);
-    report(ierror, c!(MPIX_Comm_failure_ack, PMPIX_Comm_failure_ack)(comm));
-}}
-
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_f_mpix_comm_failure_get_acked(comm: Pointer, failedgrp: Pointer, ierror: Pointer) { unsafe {
-    let comm = handle(COMM, comm);
-    report(ierror, c!(MPIX_Comm_failure_get_acked, PMPIX_Comm_failure_get_acked)(comm, Handles::output(GROUP, failedgrp, 1).pointer()));
-}}
-
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_f_mpix_comm_get_failed(comm: Pointer, failedgrp: Pointer, ierror: Pointer) { unsafe {
-    let comm = handle(COMM, comm);
-    report(ierror, c!(MPIX_Comm_get_failed, PMPIX_Comm_get_failed)(comm, Handles::output(GROUP, failedgrp, 1).pointer()));
-}}
-
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_f_mpix_comm_iagree(comm: Pointer, flag: Pointer, request: Pointer, ierror: Pointer) { unsafe {
-    let comm = handle(COMM, comm);
-    report(ierror, c!(MPIX_Comm_iagree, PMPIX_Comm_iagree)(comm, c_buffer(flag), Handles::output(REQUEST, request, 1).pointer()));
-}}
-
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_f_mpix_comm_is_revoked(comm: Pointer, flag: Pointer, ierror: Pointer) { unsafe {
-    let comm = handle(COMM, comm);
-    report(ierror, c!(MPIX_Comm_is_revoked, PMPIX_Comm_is_revoked)(comm, flag));
-}}
-
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_f_mpix_comm_revoke(comm: Pointer, ierror: Pointer) { unsafe {
-    let comm = handle(COMM, comm);
-    report(ierror, c!(MPIX_Comm_revoke, PMPIX_Comm_revoke)(comm));
-}}
-
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn muster_f_mpix_comm_shrink(comm: Pointer, newcomm: Pointer, ierror: Pointer) { unsafe {
-    let comm = handle(COMM, comm);
-    report(ierror, c!(MPIX_Comm_shrink, PMPIX_Comm_shrink)(comm, Handles::output(COMM, newcomm, 1).pointer()));
-}}
-
-#[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn muster_f_mpix_gpu_query_support(gpu_type: Pointer, is_supported: Pointer, ierror: Pointer) { unsafe {
     let gpu_type = value::<i32>(gpu_type);
     report(ierror, c!(MPIX_GPU_query_support, PMPIX_GPU_query_support)(gpu_type, is_supported));

@@ -21,5 +21,6 @@ mod topology;
 mod process;
 mod window;
 mod file;
+mod recovery;
 mod extension;
 mod conversion;

@@ -70,6 +70,10 @@ impl Handler for Target {
         } else if flags.has(Flags::REPLY) {
             while let Some(transfers) = window.take_reply(rank, message) {
                 finish(transfers).await;
+                // They may have failed, and the reply would say that they have not.
+                if window.endpoint.channel().check_open().is_err() {
+                    return;
+                }
             }
         } else if let Some(message) = LeaseMessage::of(message) {
             self.leases.handle(window, rank, message);
@@ -89,6 +93,13 @@ impl Handler for Target {
     #[inline]
     fn needs_polling(&self) -> bool {
         self.lock.has_timeout() || self.leases.queue.has_timeout()
+    }
+
+    async fn abandon(&mut self) {
+        for (_, origin) in std::mem::take(&mut self.origins) {
+            finish(origin.transfers).await;
+        }
+        self.window.abandon_replies().await;
     }
 
     /// Grants the locks that can now be had, and serves the batches that were parked for them.

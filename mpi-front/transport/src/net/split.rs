@@ -73,6 +73,10 @@ impl Network for Split {
         self.networks[0].remote_memory(peer).filter(|_| is_inside)
     }
 
+    fn forget(&mut self, peer: Peer) {
+        self.to(peer).forget(peer);
+    }
+
     fn alerts(&self) -> Option<Arc<Alerts>> {
         self.networks[0].alerts()
     }

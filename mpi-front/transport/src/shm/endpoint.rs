@@ -20,11 +20,12 @@ const PACKETS_PER_TURN: usize = 32;
 /// grants to its busiest senders. So a node's memory grows with its ranks, not with their square.
 pub struct Endpoint<'a> {
     node: &'a Node,
-    members: Vec<Peer>,
     routes: Vec<Route<'a>>,
     receive_queue: Consumer<'a, QUEUE_CELLS, QUEUE_LINES>,
     /// For each sender, its ordered packets that have come through the receive queue.
     dequeued: Box<[u32]>,
+    /// For each sender, the process that it is, until it is forgotten.
+    members: Box<[Option<Peer>]>,
     fastboxes: Fastboxes<'a>,
 }
 
@@ -50,7 +51,7 @@ impl<'a> Endpoint<'a> {
         }
         Some(Self {
             node,
-            members,
+            members: members.into_iter().map(Some).collect(),
             routes: (0..ranks).map(|to| Route::new(node, to)).collect(),
             // SAFETY: each local rank has one node, and each node one endpoint.
             receive_queue: unsafe { Consumer::attach(&node.layout.receive_queue(node.rank).ring) },
@@ -63,6 +64,43 @@ impl<'a> Endpoint<'a> {
     /// gone from the cache, so among 32 ranks on two cores the small ones slow an alltoall by half.
     pub fn withhold_small_fastboxes(&mut self) {
         self.fastboxes.policy.withhold_small();
+    }
+
+    /// Lets the other ranks go on if this one dies in the middle of a send.
+    ///
+    /// # Safety
+    /// All of the node's ranks call it before they first send, or none does.
+    pub unsafe fn tolerate_deaths(&mut self) {
+        for (to, route) in self.routes.iter_mut().enumerate() {
+            route.claims = Some(&self.node.layout.receive_queue(to).claims);
+        }
+    }
+
+    /// Delivers what the local `rank` had sent when it died, as far as no other sender is in the way,
+    /// and nothing of it afterwards.
+    ///
+    /// # Safety
+    /// The rank has died.
+    pub unsafe fn forget(&mut self, rank: usize, sink: &mut impl Sink) {
+        if self.members[rank].is_none() {
+            return;
+        }
+        if let Some(claims) = self.routes[self.node.rank].claims {
+            let header = Header { kind: 0, words: [0; 3] };
+            let filler = QueueLabel { class: Class::Filler, sender: rank as u16 }.encode(header);
+            // SAFETY: they are this queue's claims, and the caller vouches for the death.
+            unsafe { self.receive_queue.fill_in(claims, rank as u16, filler) };
+        }
+        for _ in 0..QUEUE_CELLS {
+            if !self.receive_queue.is_ready() {
+                break;
+            }
+            self.poll_receive_queue(sink);
+        }
+        drain_fastbox(self.node, &mut self.fastboxes, rank as u16, &mut self.routes[rank], sink);
+        self.members[rank] = None;
+        // SAFETY: as above.
+        unsafe { self.fastboxes.evict(&mut self.routes, rank as u16) };
     }
 
     /// Takes the packet, or none of it. `to` is a local rank.
@@ -160,7 +198,8 @@ impl<'a> Endpoint<'a> {
         for _ in 0..PACKETS_PER_TURN {
             let taken = receive_queue.receive(|cell_header, payload| {
                 let (QueueLabel { class, sender }, header) = QueueLabel::decode(cell_header);
-                let (rank, from) = (usize::from(sender), members[usize::from(sender)]);
+                let rank = usize::from(sender);
+                let Some(from) = members[rank] else { return };
                 if class == Class::Unordered || rank == node.rank {
                     return sink.packet(from, header, payload);
                 }
@@ -169,8 +208,10 @@ impl<'a> Endpoint<'a> {
                     drain_fastbox(node, fastboxes, sender, &mut routes[rank], sink);
                 }
                 dequeued[rank] = dequeued[rank].wrapping_add(1);
-                if class == Class::Revoke {
-                    return routes[rank].release_fastbox(node);
+                match class {
+                    Class::Revoke => return routes[rank].release_fastbox(node),
+                    Class::Filler => return,
+                    Class::Ordered | Class::Unordered => {}
                 }
                 sink.packet(from, header, payload);
                 fastboxes.policy.count_packet(sender, payload.len());

@@ -126,6 +126,20 @@ impl<'a> Fastboxes<'a> {
         }
     }
 
+    /// Takes back the fastbox of `sender`, if it has one.
+    ///
+    /// # Safety
+    /// It has died.
+    pub(super) unsafe fn evict(&mut self, routes: &mut [Route<'a>], sender: u16) {
+        // SAFETY: the caller vouches for it.
+        unsafe {
+            self.large.iter_mut().filter(|it| it.sender == sender).for_each(|it| it.reader.evict());
+            self.small.iter_mut().filter(|it| it.sender == sender).for_each(|it| it.reader.evict());
+        }
+        self.policy.note_revoked(sender);
+        self.reclaim(routes);
+    }
+
     /// Frees the revoked fastboxes that have been released and read to their end.
     #[cold]
     fn reclaim(&mut self, routes: &mut [Route<'a>]) {

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use memmap2::{MmapOptions, MmapRaw};
 use muster_session::Segment;
-use muster_shm_core::{BounceBuffers, Latch, Lease, Ring, WaiterSet, WakeFlag};
+use muster_shm_core::{BounceBuffers, Claims, Latch, Lease, Ring, WaiterSet, WakeFlag};
 use static_assertions::const_assert_eq;
 
 use super::slots::{self, GROUPS};
@@ -42,6 +42,8 @@ pub(super) struct ReceiveQueue {
     /// The senders that wait for room in `ring`.
     pub(super) waiters: WaiterSet,
     pub(super) ring: QueueRing,
+    /// Used only in a job that goes on when ranks die.
+    pub(super) claims: Claims<QUEUE_CELLS>,
 }
 
 /// Processors prefetch within a page, so the bounce buffers and the ring's pool each begin one.
@@ -83,7 +85,7 @@ pub(super) struct ControlBlock {
 const_assert_eq!(size_of::<NodeHeader>(), 256);
 const_assert_eq!(std::mem::offset_of!(NodeHeader, cpus), 24);
 const_assert_eq!(size_of::<ControlBlock>(), 128);
-const_assert_eq!(size_of::<ReceiveQueue>(), 292 << 10);
+const_assert_eq!(size_of::<ReceiveQueue>(), 296 << 10);
 const_assert_eq!(size_of::<SmallRing>(), 16 << 10);
 const_assert_eq!(size_of::<LargeFastbox>(), 532 << 10);
 

@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use muster_shm_core::{CellHeader, FastboxWriter, SharedProducer};
+use muster_shm_core::{CellHeader, Claims, FastboxWriter, SharedProducer};
 
 use super::Node;
 use super::bounce::{self, OwnershipMasks};
@@ -31,6 +31,8 @@ pub(super) enum Class {
     Unordered,
     /// Asks for the fastbox back that its sender has granted. It is ordered.
     Revoke,
+    /// Stands for the packet that its sender died writing. It is ordered.
+    Filler,
 }
 
 /// The first word of a cell header in a receive queue, less the packet's kind.
@@ -41,7 +43,7 @@ pub(super) struct QueueLabel {
 
 impl QueueLabel {
     #[inline(always)]
-    fn encode(self, Header { kind, words: [a, b, c] }: Header) -> CellHeader {
+    pub(super) fn encode(self, Header { kind, words: [a, b, c] }: Header) -> CellHeader {
         [u32::from(kind) | (self.class as u32) << 8 | u32::from(self.sender) << 16, a, b, c]
     }
 
@@ -50,7 +52,8 @@ impl QueueLabel {
         let class = match (word >> 8) as u8 {
             0 => Class::Ordered,
             1 => Class::Unordered,
-            _ => Class::Revoke,
+            2 => Class::Revoke,
+            _ => Class::Filler,
         };
         (Self { class, sender: (word >> 16) as u16 }, Header { kind: word as u8, words: [a, b, c] })
     }
@@ -76,6 +79,8 @@ pub(super) struct Route<'a> {
     to: u16,
     /// The rank has used the receive queue beside its fastbox, and so may be waiting for either.
     sends_unordered: bool,
+    /// The receive queue's, if senders may die.
+    pub(super) claims: Option<&'a Claims<QUEUE_CELLS>>,
 }
 
 impl<'a> Route<'a> {
@@ -90,6 +95,7 @@ impl<'a> Route<'a> {
             enqueued: 0,
             to: to as u16,
             sends_unordered: false,
+            claims: None,
         }
     }
 
@@ -177,7 +183,15 @@ impl<'a> Route<'a> {
         }
         let cell_header = QueueLabel { class, sender: node.rank as u16 }.encode(header);
         let fill = |out: &mut [u8]| self.stores.write(payload, out);
-        self.receive_queue.send(cell_header, payload.size(), fill).map_err(|_| Full)?;
+        match self.claims {
+            None => self.receive_queue.send(cell_header, payload.size(), fill),
+            // SAFETY: all of a node's ranks tolerate deaths, or none does.
+            Some(claims) => {
+                unsafe { self.receive_queue.claim(claims, node.rank as u16, payload.size()) }
+                    .map(|room| room.send(cell_header, fill))
+            }
+        }
+        .map_err(|_| Full)?;
         node.wake(self.control_block);
         if class != Class::Unordered {
             self.enqueued = self.enqueued.wrapping_add(1);

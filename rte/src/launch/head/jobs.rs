@@ -1,6 +1,6 @@
 //! Follows each job from its start to the exit of its last rank.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use muster_pmix_wire::pmix::{Reply, Status};
 
@@ -15,6 +15,8 @@ pub struct Job {
     unsent: BTreeMap<u32, Launch>,
     /// Whoever waits for this job to start.
     spawner: Option<Ticket>,
+    /// In a fault-tolerant session, the nodes on which some rank is not through `MPI_Init`.
+    pub initializing: BTreeSet<u32>,
     /// The most times that any rank has called `MPI_Init`.
     joins: u32,
     /// For each rank that has exited, its status and how often it had called `MPI_Init`.
@@ -28,6 +30,20 @@ impl Head {
         self.jobs.get(process.job as usize)?.node_of.get(process.rank as usize).copied()
     }
 
+    pub(super) fn host_of(&self, process: Process) -> &str {
+        self.node_of(process).map_or("", |node| &self.plan.hosts[node as usize])
+    }
+
+    /// The ranks that have not exited, with their nodes.
+    pub(super) fn running_ranks(&self) -> impl Iterator<Item = (Process, u32)> {
+        let jobs = self.jobs.iter().zip(0..).filter(|(job, _)| !job.withdrawn);
+        jobs.flat_map(|(job, index)| {
+            let ranks =
+                (0..).zip(&job.node_of).filter(|&(rank, _)| job.exits[rank as usize].is_none());
+            ranks.map(move |(rank, &node)| (Process { job: index, rank }, node))
+        })
+    }
+
     pub(super) fn start(&mut self, placed: Placed, spawner: Option<Ticket>) {
         let Placed { node_of, launches } = placed;
         let (job, size) = (self.jobs.len() as u32, node_of.len());
@@ -38,6 +54,7 @@ impl Head {
             node_of,
             unsent: BTreeMap::new(),
             spawner,
+            initializing: launches.keys().copied().collect(),
             joins,
             exits: vec![None; size],
             withdrawn: false,
@@ -75,6 +92,11 @@ impl Head {
                 programs = std::mem::take(&mut share.programs);
             }
             self.nodes.send(Down::Launch { mapping, programs, shares });
+            // A daemon that has been started for this job has missed the earlier deaths.
+            let departures = self.casualties.departures(self.session);
+            if !departures.is_empty() {
+                self.nodes.send(Down::Departed { departures });
+            }
         }
     }
 
@@ -100,23 +122,26 @@ impl Head {
                 .verdict
                 .befall(Mishap::Error { status, message: format!("{place}{reason}") });
         }
-        let Some(job) = self.jobs.get_mut(index as usize) else { return };
-        let Some(ticket) = job.spawner.take() else { return };
+        if self.jobs.get(index as usize).is_some_and(|job| job.spawner.is_some()) {
+            self.withdraw(index, status == crate::launch::node::NOT_FOUND_STATUS);
+        }
+    }
+
+    /// Kills what there is of a spawned job, and tells the spawner if that still waits.
+    pub(super) fn withdraw(&mut self, index: u32, is_missing: bool) {
+        let Some(job) = self.jobs.get_mut(index as usize).filter(|job| !job.withdrawn) else {
+            return;
+        };
         job.withdrawn = true;
+        job.unsent.clear();
         for (&node, _) in job.node_of.iter().zip(&job.exits).filter(|(_, exit)| exit.is_none()) {
             self.plan.placer.release(node);
             self.running -= 1;
         }
         self.nodes.send(Down::Withdraw { job: index });
-        let is_missing = status == crate::launch::node::NOT_FOUND_STATUS;
-        self.reply(
-            ticket,
-            &Reply::Status(if is_missing {
-                Status::EXECUTABLE_NOT_FOUND
-            } else {
-                Status::FAILED_TO_LAUNCH
-            }),
-        );
+        let status =
+            if is_missing { Status::EXECUTABLE_NOT_FOUND } else { Status::FAILED_TO_LAUNCH };
+        job.spawner.take().into_iter().for_each(|it| self.reply(it, &Reply::Status(status)));
     }
 
     pub(super) fn joined(&mut self, index: u32, times: u32) {
@@ -133,25 +158,34 @@ impl Head {
 
     pub(super) fn exited(&mut self, Exit { process, ending, joins }: Exit) {
         let Some(node) = self.node_of(process) else { return };
-        let job = &mut self.jobs[process.job as usize];
-        if job.withdrawn {
+        let job = &self.jobs[process.job as usize];
+        if job.withdrawn || job.exits[process.rank as usize].is_some() {
             return;
         }
-        let status = match ending {
-            Ending::Signal { signal } => {
-                self.verdict.blame(process, Fault::Signal(signal));
-                128 + signal as u8
-            }
-            Ending::Status { status } => status,
-        };
-        if joins < job.joins {
-            self.verdict.blame(process, Fault::NeverJoined(status));
+        let (is_unjoined, (status, fault)) = (
+            joins < job.joins,
+            match ending {
+                Ending::Signal { signal } => (128 + signal as u8, Some(Fault::Signal(signal))),
+                Ending::Status { status } => (status, None),
+            },
+        );
+        self.end(process, node, (status, joins));
+        if self.casualties.has(process) {
+            return self.explain_death(process, fault.unwrap_or(Fault::Unfinalized(Some(status))));
         }
-        self.verdict.exited(process, status);
+        let faults = fault.into_iter().chain(is_unjoined.then_some(Fault::NeverJoined(status)));
+        faults.for_each(|fault| self.blame(process, fault));
+        if !self.jobs[process.job as usize].withdrawn {
+            self.verdict.exited(process, status);
+        }
+    }
+
+    /// Notes that a rank runs no more, with its status and how often it had joined.
+    pub(super) fn end(&mut self, process: Process, node: u32, (status, joins): (u8, u32)) {
         if self.unsurveyed.remove(&process) {
             self.verdict.note_state(process, exited_state(status));
         }
-        job.exits[process.rank as usize] = Some((status, joins));
+        self.jobs[process.job as usize].exits[process.rank as usize] = Some((status, joins));
         self.plan.placer.release(node);
         self.running -= 1;
     }

@@ -1,5 +1,6 @@
 //! The process that the user started: it directs the nodes, and says how the job ended.
 
+mod casualties;
 mod jobs;
 mod nodes;
 mod plan;
@@ -72,6 +73,7 @@ struct Head {
     /// The node whose rank reads our standard input through the link.
     input_node: Option<u32>,
     verdict: Verdict,
+    casualties: casualties::Casualties,
     /// Ranks that have yet to say what they are doing.
     unsurveyed: HashSet<Process>,
     /// A fatal signal, which the ranks get after the survey.
@@ -119,6 +121,7 @@ impl Head {
             last_written: clock::now(),
             input_node: None,
             verdict: Verdict::default(),
+            casualties: casualties::Casualties::default(),
             unsurveyed: HashSet::new(),
             held_signal: None,
             time_limit: plan.options.timeout.map(|limit| (clock::now() + limit, limit)),
@@ -225,10 +228,7 @@ impl Head {
     /// Delivers the rest of the output, then the report.
     fn conclude(&mut self) -> io::Result<()> {
         self.flush(&Stream::BOTH)?;
-        let host_of = |process| {
-            self.node_of(process).map_or("", |node| self.plan.hosts[node as usize].as_str())
-        };
-        let mut report = self.verdict.report(&host_of);
+        let mut report = self.verdict.report(&|process| self.host_of(process));
         if !self.streams.is_written(Stream::Out) {
             report.push_str(
                 "mpiexec: the last of the output is lost, because nobody was reading it\n",
@@ -333,7 +333,7 @@ impl Head {
         match message {
             Up::Grown => self.launch(),
             Up::Unreachable { nodes } => self.start_directly(nodes),
-            Up::Lost { node, reason } => self.lose(node, &reason),
+            Up::Lost { nodes, reason } => self.lose_nodes(&nodes, &reason),
             Up::Started { job } => self.started(job),
             Up::CannotStart { node, job, status, reason } => {
                 self.cannot_start(job, node, status, &reason)
@@ -352,7 +352,10 @@ impl Head {
                 self.verdict.blame(process, Fault::Abort { code, message });
                 ticket.into_iter().for_each(|ticket| self.reply(ticket, &Reply::DONE));
             }
-            Up::Vanished { process } => self.verdict.blame(process, Fault::Unfinalized(None)),
+            Up::Vanished { process } => self.blame(process, Fault::Unfinalized(None)),
+            Up::Died { process } => self.died(process),
+            Up::Initialized { job, node } => self.initialized(job, node),
+            Up::Finalized { job, .. } => self.finalized(job),
             Up::Left { job, joins } => self.nodes.send(Down::Left { job, joins }),
             Up::Exited { exits } => exits.into_iter().for_each(|exit| self.exited(exit)),
             Up::State { process, state } => {
@@ -370,8 +373,20 @@ impl Head {
         Ok(())
     }
 
-    fn lose(&mut self, node: u32, reason: &str) {
-        self.fail(format!("lost host {}: {reason}", self.plan.hosts[node as usize]));
+    fn lose(&mut self, child: u32, reason: &str) {
+        let nodes = self.nodes.lose(child);
+        self.lose_nodes(&nodes, reason);
+    }
+
+    /// The first is the one that `reason` is about. The others were reached through it.
+    fn lose_nodes(&mut self, nodes: &[u32], reason: &str) {
+        let Some(&first) = nodes.first() else { return };
+        let message = format!("lost host {}: {reason}", self.plan.hosts[first as usize]);
+        if self.can_do_without(nodes) {
+            self.go_on_without(nodes, &message);
+        } else {
+            self.fail(message);
+        }
     }
 
     fn fail(&mut self, message: String) {

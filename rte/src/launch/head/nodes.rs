@@ -127,6 +127,13 @@ impl Nodes {
         self.topology.flatten();
     }
 
+    /// Gives up a child of the head. Returns it, and then the nodes behind it.
+    pub fn lose(&mut self, child: u32) -> Vec<u32> {
+        let nodes = self.relay.lose(child);
+        self.dispatch();
+        nodes
+    }
+
     /// Whether a daemon that another one starts might still turn out to be unreachable.
     pub fn is_growing(&self) -> bool {
         self.relay.is_growing()
@@ -188,6 +195,7 @@ fn setup(plan: &Plan, session: Session, agent: Option<Agent>) -> Setup {
             .chain(options.variables.clone())
             .collect(),
         keep_mpi: options.keep_mpi,
+        is_fault_tolerant: plan.is_fault_tolerant,
         presentation: options.presentation.clone(),
         timeout: is_remote.then_some(timeout.div_duration_f64(BEAT).ceil() as u32),
         agent: agent.unwrap_or_default(),

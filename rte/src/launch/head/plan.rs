@@ -1,6 +1,6 @@
 //! Turns the command line, or a spawn, into each node's share of a job.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
 
@@ -30,6 +30,10 @@ pub struct Plan {
     pub starter: Starter,
     /// The ranks write a profile or a trace, also when the job fails.
     pub is_profiled: bool,
+    /// Jobs go on when ranks die or hosts are lost.
+    pub is_fault_tolerant: bool,
+    /// The nodes that have been lost, and take no more ranks.
+    pub lost: HashSet<u32>,
     /// Each node's host.
     pub hosts: Vec<String>,
     /// Nodes by every name they go under, in lower case.
@@ -103,8 +107,11 @@ fn slots(candidates: &[Candidate]) -> u32 {
 
 impl Plan {
     pub fn new(mut options: Options) -> Result<Plan, String> {
-        let is_profiled =
-            read_settings(&options)?.iter().any(|it| it.profile.is_some() || it.trace.is_some());
+        let settings = read_settings(&options)?;
+        let is_profiled = settings.iter().any(|it| it.profile.is_some() || it.trace.is_some());
+        // Neither another MPI library nor a singleton would understand the news of a death.
+        let is_fault_tolerant =
+            settings.iter().any(|it| it.fault_tolerance) && !options.keep_mpi && !options.singleton;
         let allocation = allocation::find(&options.batch_systems);
         let system = allocation.as_ref().map(|allocation| allocation.system);
         let starter = options.remote.settle(system);
@@ -133,6 +140,8 @@ impl Plan {
         let mut plan = Plan {
             starter,
             is_profiled,
+            is_fault_tolerant,
+            lost: HashSet::new(),
             hosts: vec![host],
             nodes: aliases,
             pool,
@@ -235,6 +244,7 @@ impl Plan {
             }
         }
         candidates.retain(|candidate| candidate.node != LOCAL || !placement.no_local);
+        candidates.retain(|candidate| !self.lost.contains(&candidate.node));
         for candidate in &mut candidates {
             let own = candidate.slots;
             candidate.slots = placement.per_node.unwrap_or(own);

@@ -27,7 +27,7 @@ pub enum Fault {
 }
 
 impl Fault {
-    fn status(&self) -> u8 {
+    pub fn status(&self) -> u8 {
         match *self {
             // A status has only eight bits, and a code of 256 must not pass for success.
             Fault::Abort { code, .. } => (code as u8).max(u8::from(code != 0)),
@@ -62,6 +62,9 @@ pub struct Verdict {
     sealed: bool,
     /// The first status other than zero of a rank that ended in good order.
     status: Option<u8>,
+    /// That of the first rank that the job has outlived. It counts only if no rank survives.
+    casualty_status: Option<u8>,
+    has_survivor: bool,
     /// What the ranks were doing when the time ran out.
     states: BTreeMap<Process, String>,
     pub stacks: Stacks,
@@ -108,7 +111,12 @@ impl Verdict {
         if self.places.contains_key(&process) {
             self.blame(process, Fault::Unfinalized(Some(status)));
         }
+        self.has_survivor = true;
         self.status = self.status.or(Some(status).filter(|&status| status != 0));
+    }
+
+    pub fn outlive(&mut self, status: u8) {
+        self.casualty_status.get_or_insert(status);
     }
 
     pub fn seal(&mut self) {
@@ -138,7 +146,8 @@ impl Verdict {
             (Some(Mishap::OutputClosed), _) => 128 + libc::SIGPIPE as u8,
             (Some(Mishap::Interrupted(signal)), _) => 128 + *signal as u8,
             (None, Some(fault)) => fault.status(),
-            (None, None) => self.status.unwrap_or(0),
+            (None, None) if self.has_survivor => self.status.unwrap_or(0),
+            (None, None) => self.casualty_status.unwrap_or(0),
         }
     }
 
@@ -173,30 +182,34 @@ impl Verdict {
         } else {
             groups.truncate(1);
         }
-        let describe = |(fault, processes): &(&Fault, Vec<Process>)| {
-            let (who, was) =
-                (name(processes, host_of), if processes.len() == 1 { "was" } else { "were" });
-            match fault {
-                Fault::Abort { code, message } if message.is_empty() => {
-                    format!("{who} called MPI_Abort with code {code}")
-                }
-                Fault::Abort { message, .. } => format!("{who}: {message}"),
-                Fault::Signal(signal) => {
-                    format!("{who} {was} killed by {}", os::describe_signal(*signal))
-                }
-                Fault::Unfinalized(Some(status)) => {
-                    format!("{who} exited with status {status} without calling MPI_Finalize")
-                }
-                Fault::Unfinalized(None) => format!("{who} ended without calling MPI_Finalize"),
-                Fault::NeverJoined(status) => format!(
-                    "{who} exited with status {status} without calling MPI_Init, while others wait for it"
-                ),
-            }
-        };
         let more: usize =
             groups.iter().skip(MOST_MESSAGES).map(|(_, processes)| processes.len()).sum();
         let rest = (more > 0).then(|| format!("{more} more aborted with other messages"));
-        groups.iter().take(MOST_MESSAGES).map(describe).chain(rest).collect()
+        let shown = groups.iter().take(MOST_MESSAGES);
+        shown.map(|(fault, processes)| describe(fault, processes, host_of)).chain(rest).collect()
+    }
+}
+
+/// What these ranks of one job have done.
+pub fn describe<'a>(
+    fault: &Fault,
+    processes: &[Process],
+    host_of: &dyn Fn(Process) -> &'a str,
+) -> String {
+    let (who, was) = (name(processes, host_of), if processes.len() == 1 { "was" } else { "were" });
+    match fault {
+        Fault::Abort { code, message } if message.is_empty() => {
+            format!("{who} called MPI_Abort with code {code}")
+        }
+        Fault::Abort { message, .. } => format!("{who}: {message}"),
+        Fault::Signal(signal) => format!("{who} {was} killed by {}", os::describe_signal(*signal)),
+        Fault::Unfinalized(Some(status)) => {
+            format!("{who} exited with status {status} without calling MPI_Finalize")
+        }
+        Fault::Unfinalized(None) => format!("{who} ended without calling MPI_Finalize"),
+        Fault::NeverJoined(status) => format!(
+            "{who} exited with status {status} without calling MPI_Init, while others wait for it"
+        ),
     }
 }
 
@@ -217,7 +230,7 @@ fn group<T: Copy + Eq + std::hash::Hash>(
 }
 
 /// Such as "ranks 0-3,6 on a, b".
-fn name<'a>(processes: &[Process], host_of: &dyn Fn(Process) -> &'a str) -> String {
+pub fn name<'a>(processes: &[Process], host_of: &dyn Fn(Process) -> &'a str) -> String {
     let plural = if processes.len() == 1 { "" } else { "s" };
     let job = Some(processes[0].job)
         .filter(|&job| job > 0)

@@ -329,8 +329,8 @@ impl Children {
         self.signal(libc::SIGKILL);
     }
 
-    /// The ranks that have ended, other than by our own hand.
-    pub fn reap(&mut self) -> Vec<(Process, Ending)> {
+    /// The ranks that have ended, other than by our own hand, each with its process group.
+    pub fn reap(&mut self) -> Vec<(Process, Pid, Ending)> {
         let mut ended = Vec::new();
         loop {
             let child = rustix::process::wait(WaitOptions::NOHANG);
@@ -342,7 +342,7 @@ impl Children {
             };
             let was_us = self.killed && ending == Ending::Signal { signal: libc::SIGKILL };
             ended.extend(
-                self.running.remove(&pid).filter(|_| !was_us).map(|process| (process, ending)),
+                self.running.remove(&pid).filter(|_| !was_us).map(|process| (process, pid, ending)),
             );
         }
     }

@@ -175,6 +175,11 @@ impl Connections {
         }
     }
 
+    pub fn is_open(&self, process: Process, server: &Server) -> bool {
+        let caller = server.ranks.get(&process).and_then(|rank| rank.caller);
+        caller.is_some_and(|caller| self.open.contains_key(&caller.connection()))
+    }
+
     /// Reports closed connections, and sends the server's replies.
     pub fn settle(&mut self, server: &mut Server) {
         while !self.closed.is_empty() {

@@ -4,6 +4,7 @@
 mod binding;
 mod children;
 mod connections;
+mod departures;
 mod format;
 mod memory;
 mod output;
@@ -256,6 +257,7 @@ impl Node {
                 self.server.survey(is_timeout);
             }
             Down::Left { job, joins } => self.server.announce_leaving(job, joins),
+            Down::Departed { departures } => self.server.announce_departures(departures),
             Down::Signal { signal } => {
                 self.interrupted |= signals::FATAL.contains(&signal);
                 self.children.signal(signal);
@@ -339,8 +341,13 @@ impl Node {
     }
 
     fn reap(&mut self) {
-        for (process, ending) in self.children.reap() {
-            self.report_exit(process, ending);
+        for (process, group, ending) in self.children.reap() {
+            self.connections.catch_up_before_loss(process, &mut self.server);
+            // If only a wrapper has ended, the rank behind it must not outlive the news of its death.
+            if self.server.departures.is_some() && self.connections.is_open(process, &self.server) {
+                let _ = rustix::process::kill_process_group(group, rustix::process::Signal::KILL);
+            }
+            self.server.exited(process, ending);
         }
     }
 

@@ -9,7 +9,9 @@ use muster_pmix_wire::pmix::{
 };
 
 use super::server::{Caller, Server};
-use crate::extension::{LAUNCHER_KEY, NODE_MAP_KEY, REPORT_STATE, STACK_KEY, STATE_KEY};
+use crate::extension::{
+    FAULT_TOLERANCE_KEY, LAUNCHER_KEY, NODE_MAP_KEY, REPORT_STATE, STACK_KEY, STATE_KEY,
+};
 use crate::launch::message::{Process, Ticket, Up};
 
 impl Server {
@@ -27,6 +29,7 @@ impl Server {
             }
             Request::Commit(scopes) => {
                 self.commit(from, scopes.into_iter().flat_map(|(_, values)| values).collect());
+                self.note_initialized(from, ticket);
                 Reply::DONE
             }
             Request::Fence { procs, .. } | Request::Disconnect { procs, .. } => {
@@ -45,6 +48,7 @@ impl Server {
                 None => NOT_FOUND,
             },
             Request::Finalize => {
+                self.report_finalized(from);
                 self.dismiss(from);
                 Reply::DONE
             }
@@ -101,13 +105,8 @@ impl Server {
         }
     }
 
-    pub fn notify(&mut self, process: Process, ticket: Ticket, code: Status) {
-        let event = Event {
-            code,
-            source: self.session.proc(process),
-            infos: Vec::new(),
-            range: Range::LOCAL,
-        };
+    pub fn notify(&mut self, process: Process, ticket: Ticket, code: Status, infos: Vec<Info>) {
+        let event = Event { code, source: self.session.proc(process), infos, range: Range::LOCAL };
         self.deliver(Ticket { tag: EVENT_TAG, ..ticket }, event.encode(ticket.format()));
     }
 
@@ -182,6 +181,7 @@ impl Server {
             Info::new(NODE_MAP_KEY, job.mapping.as_str()),
             Info::new(LAUNCHER_KEY, env!("CARGO_PKG_VERSION")),
         ];
+        values.extend(self.departures.as_ref().map(|_| Info::new(FAULT_TOLERANCE_KEY, true)));
         if let Some(scratch) = self.scratch.as_deref().and_then(Path::to_str) {
             values.extend(["pmix.tmpdir", "pmix.nsdir"].map(|key| Info::new(key, scratch)));
             values.push(Info::new("pmix.tdir.rmclean", true));

@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 
 use muster_pmix_wire::pmi::parse_mapping;
-use muster_pmix_wire::pmix::{Info, Key, ProcData, Reply};
+use muster_pmix_wire::pmix::{Info, Key, ProcData, Reply, Status};
 
 use super::server::Server;
 use crate::extension::PRESENCE_KEY;
@@ -66,6 +66,10 @@ impl Server {
                         get.ticket,
                         &Reply::Data(vec![ProcData { proc, values: vec![info] }]),
                     );
+                }
+                // The rank's node may be lost, and would never answer.
+                None if self.departures.is_some() => {
+                    self.reply(get.ticket, &Reply::Status(Status::NOT_FOUND));
                 }
                 None => self.news.push(get.direct),
             }

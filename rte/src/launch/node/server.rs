@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use muster_pmix_wire::pmix::{Info, Key, Reply};
 
+use super::departures::Departures;
 use super::remote::RemoteGets;
 use crate::extension::{IDLE, JOB_FAILED, LEFT, PRESENCE_KEY, RANK_LEFT, REPORT_STATE};
 use crate::launch::message::{Ending, Exit, Launch, Process, Session, Setup, Ticket, Up};
@@ -29,7 +30,9 @@ pub struct Rank {
     pub program: u32,
     /// Set from `MPI_Init` to `MPI_Finalize`.
     pub caller: Option<Caller>,
-    joins: u32,
+    pub joins: u32,
+    /// It is through `MPI_Init`. Only the ranks of a fault-tolerant session say so.
+    pub is_initialized: bool,
     exited: bool,
     /// What it has committed, once it has.
     pub values: Option<Vec<Info>>,
@@ -54,6 +57,8 @@ pub struct Server {
     /// By members: how many of them are here, and those that have arrived.
     fences: HashMap<Vec<Process>, (usize, Vec<Caller>)>,
     pub remote_gets: RemoteGets,
+    /// Present if jobs go on when ranks die.
+    pub departures: Option<Departures>,
     /// PMI-1's store and name service, which span only this node.
     pub pmi_values: HashMap<String, String>,
     pub pmi_names: HashMap<String, String>,
@@ -80,6 +85,7 @@ impl Server {
             ranks: BTreeMap::new(),
             fences: HashMap::new(),
             remote_gets: RemoteGets::default(),
+            departures: setup.is_fault_tolerant.then(Departures::default),
             pmi_values: HashMap::new(),
             pmi_names: HashMap::new(),
             scratch,
@@ -112,6 +118,7 @@ impl Server {
         };
         rank.caller = Some(caller);
         rank.joins += 1;
+        rank.is_initialized = false;
         rank.values.iter_mut().for_each(|values| values.retain(|info| &*info.key != PRESENCE_KEY));
         self.news.push(Up::Joined { job: process.job, times: rank.joins });
         true
@@ -150,7 +157,7 @@ impl Server {
         let peers = self.ranks.iter().filter(|(it, rank)| it.job == job && rank.joins == joins);
         for (process, caller) in peers.map(|(&it, rank)| (it, rank.caller)).collect::<Vec<_>>() {
             if let Some(Caller::Pmix(ticket)) = caller {
-                self.notify(process, ticket, RANK_LEFT);
+                self.notify(process, ticket, RANK_LEFT, Vec::new());
             }
         }
     }
@@ -161,7 +168,10 @@ impl Server {
             return self.dismiss(process);
         }
         self.finalize(process);
-        self.failed = true;
+        if self.ranks.get(&process).is_some_and(|rank| rank.is_initialized) && !self.failed {
+            return self.report_death(process);
+        }
+        self.failed |= self.departures.is_none();
         self.news.push(Up::Vanished { process });
     }
 
@@ -171,7 +181,7 @@ impl Server {
         }
         let Some(rank) = self.ranks.get_mut(&process).filter(|rank| !rank.exited) else { return };
         rank.exited = true;
-        self.failed |= matches!(ending, Ending::Signal { .. });
+        self.failed |= matches!(ending, Ending::Signal { .. }) && self.departures.is_none();
         self.news.push(Up::Exited { exits: vec![Exit { process, ending, joins: rank.joins }] });
         self.commit(process, Vec::new());
     }
@@ -233,6 +243,7 @@ impl Server {
                         process,
                         ticket,
                         if is_timeout { REPORT_STATE } else { JOB_FAILED },
+                        Vec::new(),
                     );
                     continue;
                 }

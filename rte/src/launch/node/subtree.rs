@@ -44,7 +44,7 @@ impl Node {
         for message in messages {
             let message = match message {
                 Up::Done if self.is_ending() => continue,
-                Up::Done => Up::Lost { node: child, reason: GAVE_UP.to_owned() },
+                Up::Done => Up::Lost { nodes: self.relay.lose(child), reason: GAVE_UP.to_owned() },
                 message => message,
             };
             self.relay.ascend(child, message, now);
@@ -61,7 +61,8 @@ impl Node {
 
     fn lose_child(&mut self, Loss { node, reason, had_started }: Loss, now: Instant) {
         if had_started {
-            self.relay.ascend(node, Up::Lost { node, reason }, now);
+            let nodes = self.relay.lose(node);
+            self.relay.ascend(node, Up::Lost { nodes, reason }, now);
         } else {
             self.relay.hand_back(node);
         }

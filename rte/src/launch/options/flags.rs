@@ -39,7 +39,22 @@ impl Parser<'_> {
             "runtime-options" => self.runtime_options()?,
             "mca" => self.mca("OMPI")?,
             "pmixmca" => self.mca("PMIX")?,
-            "tune" => self.text()?.split(',').try_for_each(|path| self.tune(path.as_ref()))?,
+            "tune" => self.text()?.split(',').try_for_each(|path| match path {
+                // Open MPI installs files of these names.
+                "ft-mpi" | "ft-enable-mpi" if !Path::new(path).exists() => {
+                    self.apply("enable-recovery")
+                }
+                _ => self.tune(path.as_ref()),
+            })?,
+            "with-ft" => {
+                let text = self.text()?;
+                let is_on = match &*text.to_ascii_lowercase() {
+                    "ulfm" | "mpi" | "yes" | "true" | "1" => "on",
+                    "no" | "false" | "0" => "off",
+                    _ => return Err(self.refuse(&text, "ulfm or no")),
+                };
+                self.with_words([is_on], |parser| parser.setting("MUSTER_FT"))?
+            }
             "initial-errhandler" => self.setting("MUSTER_ERRHANDLER")?,
             "check" => self.with_words(["on"], |parser| parser.setting("MUSTER_CHECK"))?,
             "check-leaks" => self.with_words(["leaks"], |parser| parser.setting("MUSTER_CHECK"))?,

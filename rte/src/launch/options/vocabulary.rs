@@ -85,10 +85,10 @@ const OPTIONS: &[(&str, Meaning)] = &[
     ("demux topolib personality tmpdir pmix-prefix app-pmix-prefix gpu-support", Harmless(1)),
     // A request that an implementation may decline, and a limit that --node-timeout covers
     ("memory-alloc-kinds spawn-timeout", Harmless(1)),
-    // A failed rank ends the job all the same, with a report that has its status
-    ("print-all-exitcodes disable-auto-cleanup error-nonzero-status", Harmless(0)),
-    ("enable-recovery recoverable autorestart continuous max-restarts notifyerrors", RESTART),
-    ("with-ft", Refused("a rank that fails ends the job")),
+    // Failures. The report has a failed rank's status
+    ("print-all-exitcodes error-nonzero-status", Harmless(0)),
+    ("disable-auto-cleanup enable-recovery recoverable", Like("with-ft", "ulfm")),
+    ("autorestart continuous max-restarts notifyerrors", RESTART),
     ("dvm ompi-server nameserver system-server report-uri keepalive", SERVER),
     ("s preload-binary preload-files", PRELOAD),
     ("stop-on-exec stop-in-init stop-in-app debugger tv", STOP),
@@ -161,6 +161,7 @@ pub const PARAMETERS: &[(&str, Parameter)] = &[
     ("rmaps_base_display_map", Switch("display-map")),
     ("ras_base_display_alloc", Switch("display-allocation")),
     ("orte_tag_output", Switch("tag-output")),
+    ("mpi_ft_enable", Switch("enable-recovery")),
 ];
 
 pub const MCA_PREFIXES: [&str; 2] = ["PRTE_MCA_", "OMPI_MCA_"];
@@ -181,4 +182,5 @@ pub const VARIABLES: &[(&str, Parameter)] = &[
     ("HYDRA_BINDING", Value("bind-to")),
     ("HYDRA_MEMBIND", Value("membind")),
     ("HYDRA_CONFIG_FILE", Value("file")),
+    ("MPIR_CVAR_ENABLE_FT", Switch("enable-recovery")),
 ];

@@ -42,13 +42,15 @@ fn integers(constants: &Constants, abi: Abi, is_32_bit: bool) -> String {
             };
         }
     }
-    text
+    text + &whole_constant("integer", "MPIX_FT", "MPI_FT")
 }
 
-/// What MPI 3.0 removed, and the peers' ways to split a communicator.
+/// What MPI 3.0 removed, the peers' ways to split a communicator, and the errors of fault tolerance.
 fn extensions(abi: Abi) -> Result<String> {
     let constants = Extensions::load(abi)?.constants.into_iter();
-    let bound = constants.filter(|(name, _)| name.contains("COMBINER") || name.contains("COMM_"));
+    let is_bound =
+        |name: &str| ["COMBINER", "COMM_", "MPIX_ERR_"].iter().any(|it| name.contains(it));
+    let bound = constants.filter(|(name, _)| is_bound(name));
     Ok(bound.map(|(name, value)| whole_constant("integer", &name, value.number)).collect())
 }
 

@@ -10,7 +10,7 @@ type Parent = Obj<Communicator>;
 type Made = OutHandle<Communicator>;
 
 /// Gives the program the outcome of a constructor, or the null handle if that has failed.
-pub(super) fn deliver(
+pub(crate) fn deliver(
     newcomm: Made,
     make: impl FnOnce() -> Result<Option<Communicator>>,
 ) -> Result<()> {
@@ -93,7 +93,7 @@ pub fn intercomm_create(
     let bridge = peers.as_ref().map(|peers| -> Result<_> {
         peers.check_ready()?;
         let other = remote_leader.below(peers.engine.target_count())?;
-        Ok((&peers.engine, other, tag.to::<u32>()? as i32))
+        Ok((&*peers.engine, other, tag.to::<u32>()? as i32))
     });
     let bridge = bridge.transpose()?;
     let joining = Collective::blocking(&local_comm.engine).create_inter(leader, bridge);

@@ -51,7 +51,7 @@ pub fn file_set_view(
     };
     // Once all have agreed, nobody moves the shared pointer any more.
     let (displacement, etype, filetype, datarep, [unit, tile]) = agreed(&file, check())?;
-    let current = || file.engine.byte_offset(file.engine.shared_position());
+    let current = || file.engine.byte_offset(file.engine.shared_position()?);
     let displacement = displacement.map_or_else(current, Ok)?;
     file.engine.set_view(displacement, &unit, &tile, datarep.representation())?;
     let view = View { displacement, etype, filetype, datarep };
@@ -110,7 +110,7 @@ pub fn file_get_position(file: Obj<File>, offset: Out) -> Result<()> {
 }
 
 pub fn file_get_position_shared(file: Obj<File>, offset: Out) -> Result<()> {
-    offset.set(file.engine.shared_position())
+    offset.set(file.engine.shared_position()?)
 }
 
 fn seek(offset: i64, whence: Int) -> Result<Seek> {

@@ -24,6 +24,12 @@ fn channel(comm: &Communicator) -> Channel<'_> {
     comm.engine.channel(Plane::User)
 }
 
+/// How a receive from `MPI_PROC_NULL` ends, or a send to it. Revocation concerns those too.
+#[inline(never)]
+fn with_nobody(comm: &Communicator) -> Status {
+    Status { error: channel(comm).check_open().err(), ..FROM_NOBODY }
+}
+
 /// The mode of a standard send, which buffers unless the checker forbids it.
 const fn standard_mode(buffers: bool) -> Mode {
     if buffers { Mode::Standard } else { Mode::Synchronous }
@@ -48,7 +54,12 @@ impl<B: Borrow<Buffer>> Outgoing<B> {
 
     #[inline(always)]
     fn start(&self, comm: &Communicator, mode: Mode) -> engine::Request {
-        let Some(to) = self.to else { return engine::Request::done() };
+        let Some(to) = self.to else {
+            return match channel(comm).check_open() {
+                Ok(()) => engine::Request::done(),
+                failed => engine::Request::finished(failed.into()),
+            };
+        };
         channel(comm).send(self.data.borrow(), to, self.tag, mode)
     }
 
@@ -106,7 +117,18 @@ impl<B: Borrow<Buffer>> Incoming<B> {
     fn start(&self, comm: &Communicator) -> engine::Request {
         match self.pattern {
             Some(Pattern { from, tag }) => channel(comm).receive(self.space.borrow(), from, tag),
-            None => engine::Request::finished(FROM_NOBODY),
+            None => engine::Request::finished(with_nobody(comm)),
+        }
+    }
+
+    /// As [`start`](Self::start), for a receive that has a request to itself.
+    #[inline(always)]
+    fn start_alone(&self, comm: &Communicator) -> engine::Request {
+        match self.pattern {
+            Some(Pattern { from: None, tag }) if engine::is_fault_tolerant() => {
+                channel(comm).receive_resumable(self.space.borrow(), tag)
+            }
+            _ => self.start(comm),
         }
     }
 
@@ -116,7 +138,7 @@ impl<B: Borrow<Buffer>> Incoming<B> {
             Some(Pattern { from, tag }) => {
                 channel(comm).receive_blocking(self.space.borrow(), from, tag)
             }
-            None => FROM_NOBODY,
+            None => with_nobody(comm),
         };
         out.set(&status);
         status.error.map_or(Ok(()), |error| Err(error.into()))

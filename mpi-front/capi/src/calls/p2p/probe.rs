@@ -1,11 +1,13 @@
 //! Probes.
 
+use engine::Status;
+
 use super::{FROM_NOBODY, Pattern, channel};
 use crate::prelude::*;
 
 pub fn probe(source: Int, tag: Int, comm: Obj<Communicator>, status: OutStatus) -> Result<()> {
     status.set(&match Pattern::new(source, tag, &comm)? {
-        Some(Pattern { from, tag }) => channel(&comm).probe_blocking(from, tag),
+        Some(Pattern { from, tag }) => channel(&comm).probe_blocking(from, tag).result()?,
         None => FROM_NOBODY,
     });
     Ok(())
@@ -19,7 +21,9 @@ pub fn iprobe(
     status: OutStatus,
 ) -> Result<()> {
     let found = match Pattern::new(source, tag, &comm)? {
-        Some(Pattern { from, tag }) => channel(&comm).probe(from, tag),
+        Some(Pattern { from, tag }) => {
+            channel(&comm).probe(from, tag).map(Status::result).transpose()?
+        }
         None => Some(FROM_NOBODY),
     };
     flag.set(found.inspect(|found| status.set(found)).is_some())
@@ -50,7 +54,7 @@ pub fn mprobe(
     status: OutStatus,
 ) -> Result<()> {
     let claim = |Pattern { from, tag }| channel(&comm).claim_blocking(from, tag);
-    hand_over(Pattern::new(source, tag, &comm)?.map(claim), comm, message, status)
+    hand_over(Pattern::new(source, tag, &comm)?.map(claim).transpose()?, comm, message, status)
 }
 
 pub fn improbe(
@@ -61,8 +65,8 @@ pub fn improbe(
     message: OutHandle<Message>,
     status: OutStatus,
 ) -> Result<()> {
-    let claim = |Pattern { from, tag }| channel(&comm).claim(from, tag);
-    let claimed = Pattern::new(source, tag, &comm)?.map(claim);
+    let claim = |Pattern { from, tag }| channel(&comm).claim(from, tag).transpose();
+    let claimed = Pattern::new(source, tag, &comm)?.map(claim).transpose()?;
     if let Some(None) = claimed {
         message.set_null();
         return flag.set(false);

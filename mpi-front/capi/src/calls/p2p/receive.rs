@@ -27,7 +27,7 @@ pub fn irecv(
     request: OutHandle<Request>,
 ) -> Result<()> {
     let space = buf.buffer(count, &datatype)?;
-    request.start_direct(Incoming::new(&space, source, tag, &comm)?.start(&comm), &comm);
+    request.start_direct(Incoming::new(&space, source, tag, &comm)?.start_alone(&comm), &comm);
     Ok(())
 }
 
@@ -41,7 +41,7 @@ pub fn recv_init(
     request: OutHandle<Request>,
 ) -> Result<()> {
     let incoming = Incoming::new(buf.buffer(count, &datatype)?, source, tag, &comm)?;
-    request.start(Request::persistent(comm.clone(), move || Ok(incoming.start(&comm))))
+    request.start(Request::persistent(comm.clone(), move || Ok(incoming.start_alone(&comm))))
 }
 
 /// Starts to receive a claimed message, and gives its communicator, if it has one.

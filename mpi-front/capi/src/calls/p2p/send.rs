@@ -9,9 +9,10 @@ use crate::{objects::send_buffer, prelude::*};
 
 /// Copies the message into the communicator's buffer, else its session's, else the process's.
 fn send_buffered(message: &Outgoing<impl Borrow<Buffer>>, comm: &Communicator) -> Result<()> {
-    let Some(to) = message.to else { return Ok(()) };
+    let Some(to) = message.to else { return Ok(channel(comm).check_open()?) };
     // Earlier messages may leave now, and make room.
     engine::progress();
+    channel(comm).check_destination(to)?;
     let session = comm.session.as_ref().map(|session| &session.send_buffer);
     [Some(&comm.send_buffer), session, Some(&send_buffer::PROCESS)]
         .into_iter()
@@ -46,9 +47,9 @@ impl Style {
         let message = Outgoing::new(data, dest, tag, comm)?;
         match (self, message.to) {
             (Self::Plain(mode), Some(to)) => {
-                channel(comm).send(data, to, message.tag, mode).wait();
+                channel(comm).send(data, to, message.tag, mode).wait().result()?;
             }
-            (Self::Plain(_), None) => {}
+            (Self::Plain(_), None) => channel(comm).check_open()?,
             (Self::Buffered, _) => send_buffered(&message, comm)?,
         }
         Ok(())

@@ -30,10 +30,10 @@ impl List {
         Self { handles, count, then }
     }
 
-    /// Whether a request is complete, or `None` if it is null or inactive.
+    /// Whether a request is due, or `None` if it is null or inactive.
     #[inline(always)]
     fn state(&self, index: usize) -> Result<Option<bool>> {
-        Ok(Named::active(&self.handles.at(index)?)?.map(|request| request.is_complete()))
+        Ok(Named::active(&self.handles.at(index)?)?.map(|request| request.is_due()))
     }
 
     fn search(&self) -> Result<Search> {
@@ -80,7 +80,17 @@ impl List {
 
     fn has_failure_from(&self, first: usize) -> Result<bool> {
         for index in first..self.count {
-            if self.with_operation(index, engine::Request::has_failed)? == Some(true) {
+            let has_failed = |it: &engine::Request| it.has_failed() || it.is_interrupted();
+            if self.with_operation(index, has_failed)? == Some(true) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn has_interruption(&self) -> Result<bool> {
+        for index in (0..self.count).take_while(|_| engine::is_fault_tolerant()) {
+            if self.with_operation(index, engine::Request::is_interrupted)? == Some(true) {
                 return Ok(true);
             }
         }
@@ -88,7 +98,7 @@ impl List {
     }
 
     /// Waits for one request, unless one of the list has failed: this one may then never end.
-    /// Says whether it is complete.
+    /// Says whether it is due.
     fn await_in_turn(&self, index: usize, request: &Named, reports: &mut Reports) -> Result<bool> {
         let Some(id) = request.with_operation(engine::Request::id) else { return Ok(true) };
         while !reports.is_failing {
@@ -98,7 +108,7 @@ impl List {
             reports.is_failing = self.has_failure_from(index)?;
         }
         engine::catch_up();
-        Ok(request.is_complete())
+        Ok(request.is_due())
     }
 
     #[inline]
@@ -195,7 +205,7 @@ impl List {
                 return if has_failure { self.report_all(statuses) } else { Ok(()) };
             }
         }
-        flag.set(true)?;
+        flag.set(!self.has_interruption()?)?;
         self.report_all(statuses)
     }
 }
@@ -268,6 +278,9 @@ fn conclude(
     then: Then,
     status: OutStatus,
 ) -> Result<()> {
+    if engine::is_fault_tolerant() {
+        request.as_ref().map_or(Ok(()), Named::wait_until_due)?;
+    }
     match (request, then) {
         (Some(request), Then::Free) => request.wait(handle, status),
         (Some(request), Then::Keep) => request.inspect(status),
@@ -283,11 +296,18 @@ fn report(handle: &InOutHandle<Request>, then: Then, status: OutStatus) -> Resul
     conclude(Named::active(&handle.handle())?, handle, then, status)
 }
 
-/// Whether the request is complete, if need be after one round of progress.
-fn poll(request: &Named) -> bool {
-    request.is_complete() || {
-        engine::progress();
-        request.is_complete()
+/// Whether the request is complete, if need be after one round of progress. Fails if it is interrupted.
+fn poll(request: Option<&Named>, flag: &Out) -> Result<bool> {
+    let is_complete = request.is_none_or(|request| {
+        request.is_complete() || {
+            engine::progress();
+            request.is_complete()
+        }
+    });
+    flag.set(is_complete)?;
+    match request.filter(|it| !is_complete && it.is_interrupted()) {
+        Some(request) => request.wait_until_due().map(|()| false),
+        None => Ok(is_complete),
     }
 }
 
@@ -297,15 +317,13 @@ pub fn wait(request: InOutHandle<Request>, status: OutStatus) -> Result<()> {
 
 pub fn test(handle: InOutHandle<Request>, flag: Out, status: OutStatus) -> Result<()> {
     let request = Named::active(&handle.handle())?;
-    let is_complete = request.as_ref().is_none_or(poll);
-    flag.set(is_complete)?;
+    let is_complete = poll(request.as_ref(), &flag)?;
     if is_complete { conclude(request, &handle, Then::Free, status) } else { Ok(()) }
 }
 
 pub fn request_get_status(handle: Handle<Request>, flag: Out, status: OutStatus) -> Result<()> {
     let request = Named::active(&handle)?;
-    let is_complete = request.as_ref().is_none_or(poll);
-    flag.set(is_complete)?;
+    let is_complete = poll(request.as_ref(), &flag)?;
     match request {
         Some(request) if is_complete => return request.inspect(status),
         Some(_) => {}

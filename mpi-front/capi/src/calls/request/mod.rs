@@ -42,6 +42,41 @@ impl Named {
         }
     }
 
+    /// Whether it is a receive from any source that waits for the program to acknowledge a death.
+    #[inline(always)]
+    fn is_interrupted(&self) -> bool {
+        engine::is_fault_tolerant()
+            && self.with_operation(engine::Request::is_interrupted) == Some(true)
+    }
+
+    /// Whether a call that waits for it would return.
+    #[inline(always)]
+    fn is_due(&self) -> bool {
+        self.is_complete() || self.is_interrupted()
+    }
+
+    /// Waits until it [is due](Self::is_due). If that is for an interruption, this fails, and the request
+    /// stays as it is.
+    #[inline(never)]
+    fn wait_until_due(&self) -> Result<()> {
+        let Some(id) = self.with_operation(engine::Request::id) else { return Ok(()) };
+        let mut failures = engine::Failures::default();
+        while !self.is_interrupted() {
+            if failures.wait_for(id) {
+                return Ok(());
+            }
+        }
+        let why = "a process has failed that this receive from any source might be waiting for";
+        Err(Error::new(ErrorClass::ProcFailedPending, why).on(self.owner()))
+    }
+
+    fn owner(&self) -> Owner {
+        match self {
+            Self::Direct(direct) => direct.owner(),
+            Self::Object(request) => request.owner(),
+        }
+    }
+
     /// Looks at the operation, unless the request is inactive.
     #[inline]
     fn with_operation<T>(&self, look: impl FnOnce(&engine::Request) -> T) -> Option<T> {

@@ -92,5 +92,5 @@ pub fn win_flush_local_all(win: Lent<Window>) -> Result<()> {
 
 pub fn win_sync(win: Lent<Window>) -> Result<()> {
     win.engine.sync();
-    Ok(())
+    Ok(win.engine.check_members()?)
 }

@@ -5,7 +5,7 @@
 
 int MPIX_Query_cuda_support(void), MPIX_Query_hip_support(void);
 int MPIX_Query_rocm_support(void), MPIX_Query_ze_support(void);
-int MPIX_GPU_query_support(int, int *), MPIX_Comm_revoke(MPI_Comm);
+int MPIX_GPU_query_support(int, int *);
 int MPIX_Comm_is_revoked(MPI_Comm, int *), MPIX_Comm_shrink(MPI_Comm, MPI_Comm *);
 int MPIX_Comm_failure_ack(MPI_Comm), MPIX_Comm_failure_get_acked(MPI_Comm, MPI_Group *);
 int MPIX_Comm_get_failed(MPI_Comm, MPI_Group *), MPIX_Comm_ack_failed(MPI_Comm, int, int *);
@@ -25,7 +25,6 @@ int main(void)
     OK(MPIX_Comm_shrink(MPI_COMM_WORLD, &comm));
     OK(MPI_Comm_compare(comm, MPI_COMM_WORLD, &likeness));
     CHECK_EQ(likeness, MPI_CONGRUENT);
-    CHECK_CLASS(MPIX_Comm_revoke(comm), MPI_ERR_UNSUPPORTED_OPERATION);
     OK(MPIX_Comm_is_revoked(comm, &answers[1]));
     OK(MPIX_Comm_failure_ack(comm));
     OK(MPIX_Comm_ack_failed(comm, size, &answers[2]));

@@ -31,13 +31,14 @@ async fn publish_parts<L: Link>(
     slots: &mut L::Slots,
     (len, total): (u64, u64),
     part: impl Fn(u32) -> Buffer,
-) {
-    let room = reserve(slots, len as usize * (team.size - 1) as usize).await;
+) -> Result<()> {
+    let room = reserve(slots, len as usize * (team.size - 1) as usize).await?;
     for index in 0..team.size - 1 {
         let rank = index + u32::from(index >= team.rank);
         slots.fill(&part(rank), room.nth(index, len as usize));
     }
     slots.publish(total, Readers::Range(members(team)));
+    Ok(())
 }
 
 /// This rank's `len` bytes of what `writer` has published with [`publish_parts`].
@@ -77,14 +78,14 @@ pub async fn exchange<L: Link>(
         let from = start.min(own.len());
         let part = move |rank: u32| outgoing.block(rank).slice(from..from + len);
         match is_same {
-            true => publish(&mut slots, &part(0), own.len(), Readers::Range(members(team))).await,
-            false => publish_parts(team, &mut slots, (len, own.len()), part).await,
+            true => publish(&mut slots, &part(0), own.len(), Readers::Range(members(team))).await?,
+            false => publish_parts(team, &mut slots, (len, own.len()), part).await?,
         }
         if start < own_place.len() && (own.as_run().is_none() || own.as_run() != own_place.as_run())
         {
             team.common.link.copy(&part(team.rank), &own_place.slice(start..own_place.len()));
         }
-        wait_for(&mut slots, shared(team).hierarchy.list(members(team))).await;
+        wait_for(&mut slots, shared(team).hierarchy.list(members(team))).await?;
         for distance in 1..team.size {
             let writer = team.after(distance);
             let (slot, place) = (slots.read(first + writer), incoming.block(writer));
@@ -119,7 +120,7 @@ pub fn gather<L: Link>(
         let Some(blocks) = blocks else {
             for segment in segments(own.len(), SLOT_BYTES as u64) {
                 let readers = Readers::Range(first + root..first + root + 1);
-                publish(&mut slots, &own.slice(segment), own.len(), readers).await;
+                publish(&mut slots, &own.slice(segment), own.len(), readers).await?;
                 slots.next_step();
             }
             return Ok(());
@@ -127,7 +128,7 @@ pub fn gather<L: Link>(
         let (mut writers, mut start) = (shared(team).hierarchy.list(members(team)), 0);
         let mut unfinished;
         while !writers.is_empty() {
-            wait_for(&mut slots, writers).await;
+            wait_for(&mut slots, writers).await?;
             let mut longer = Vec::new();
             for &writer in writers.iter().filter(|&&writer| writer != first + root) {
                 let (slot, place) = (slots.read(writer), blocks.block(writer - first));
@@ -157,9 +158,9 @@ pub async fn scatter<L: Link>(
         if let Some(blocks) = blocks {
             let len = part_len(total, start, stride);
             let part = move |rank: u32| blocks.block(rank).slice(start..start + len);
-            publish_parts(team, &mut slots, (len, total), part).await;
+            publish_parts(team, &mut slots, (len, total), part).await?;
         } else {
-            wait_for(&mut slots, &[writer]).await;
+            wait_for(&mut slots, &[writer]).await?;
             let slot = slots.read(writer);
             total = slot.total;
             store(team, own_part(team, root, slot, part_len(total, start, stride)), own, start);
@@ -192,11 +193,11 @@ pub async fn reduce_scatter<L: Link>(
             )
         };
         publish_parts(team, &mut slots, (len, input.len() as u64), |rank| part(rank).buffer())
-            .await;
+            .await?;
         let (own, from) = (part(team.rank), share.len().min(segment.start as usize));
         let out = share.slice(from..from + own.len());
         let copy = set_aside(team, own, team.rank, out)?;
-        wait_for(&mut slots, shared(team).hierarchy.list(members(team))).await;
+        wait_for(&mut slots, shared(team).hierarchy.list(members(team))).await?;
         let slots_now = &slots;
         let is_sound = |writer: u32| {
             let slot = slots_now.read(first + writer);

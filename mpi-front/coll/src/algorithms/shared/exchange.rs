@@ -19,8 +19,8 @@ pub fn barrier<L: Link>(team: &Team<'_, L>) -> impl Future<Output = Result<()>> 
         let mut slots = team.common.link.slots()?;
         let first_step = slots.step();
         for level in &scope(team).levels {
-            publish(&mut slots, &Buffer::empty(), 0, Readers::Range(level.members())).await;
-            wait_for(&mut slots, &level.partners).await;
+            publish(&mut slots, &Buffer::empty(), 0, Readers::Range(level.members())).await?;
+            wait_for(&mut slots, &level.partners).await?;
             slots.next_step();
         }
         slots.all_reached(members(team), first_step);
@@ -46,9 +46,9 @@ pub fn all_reduce<L: Link>(
             let (mut held, out) = (input.slice(start..end), output.slice(start..end));
             for level in &scope(team).levels {
                 let readers = Readers::Range(level.members());
-                publish(&mut slots, &held.buffer(), total as u64, readers).await;
+                publish(&mut slots, &held.buffer(), total as u64, readers).await?;
                 let copy = set_aside(team, held, level.own_part, out)?;
-                wait_for(&mut slots, &level.partners).await;
+                wait_for(&mut slots, &level.partners).await?;
                 let (slots_now, own) = (&slots, level.partners[level.own_part as usize]);
                 for &writer in &level.partners {
                     is_sound &=
@@ -83,13 +83,13 @@ pub async fn all_gather<L: Link>(team: &Team<'_, L>, blocks: &Blocks) -> Result<
             blocks.runs(ranks.start - first..ranks.end - first)
         };
         let len_of = |part: u32| runs(part).map(|run| run.len() as usize).sum();
-        let (room, mut start) = (reserve(&mut slots, len_of(level.own_part)).await, 0);
+        let (room, mut start) = (reserve(&mut slots, len_of(level.own_part)).await?, 0);
         for run in runs(level.own_part) {
             slots.fill(&run, room.slice(start..room.len()));
             start += run.len() as usize;
         }
         slots.publish(start as u64, Readers::Range(level.members()));
-        wait_for(&mut slots, &level.partners).await;
+        wait_for(&mut slots, &level.partners).await?;
         for (part, &writer) in (0..).zip(&level.partners) {
             if part != level.own_part && agrees(team, writer, slots.read(writer), len_of(part)) {
                 let mut rest = slots.read(writer).bytes;

@@ -51,12 +51,13 @@ fn publish(
     data: &Buffer,
     total: u64,
     readers: Readers,
-) -> impl Future<Output = ()> {
+) -> impl Future<Output = Result<()>> {
     #[inline(always)]
     async move {
-        let room = reserve(slots, data.len() as usize).await;
+        let room = reserve(slots, data.len() as usize).await?;
         slots.fill(data, room);
         slots.publish(total, readers);
+        Ok(())
     }
 }
 

@@ -38,7 +38,7 @@ pub fn broadcast<L: Link>(
         let (mut start, mut total) = (0, data.len());
         while start < total {
             if let Some(parent) = parent {
-                wait_for(&mut slots, &[parent]).await;
+                wait_for(&mut slots, &[parent]).await?;
                 total = slots.read(parent).total;
             }
             if let Some(children) = &children {
@@ -46,7 +46,7 @@ pub fn broadcast<L: Link>(
                     None => data.slice(start..total.min(start + PIPELINE_BYTES)),
                     Some(parent) => slots.read(parent).bytes.buffer(),
                 };
-                publish(&mut slots, &segment, total, children.clone()).await;
+                publish(&mut slots, &segment, total, children.clone()).await?;
             }
             if let Some(parent) = parent {
                 store(team, slots.read(parent).bytes, data, start);
@@ -66,9 +66,9 @@ pub async fn fan_in<L: Link>(team: &Team<'_, L>) -> Result<()> {
     let mut slots = team.common.link.slots()?;
     let (parent, children) = scope(team).tree(shared(team).first, Relays::Caches);
     let children: SmallVec<[u32; 32]> = children.into_iter().flatten().collect();
-    wait_for(&mut slots, &children).await;
+    wait_for(&mut slots, &children).await?;
     if let Some(parent) = parent {
-        publish(&mut slots, &Buffer::empty(), 0, Readers::Range(parent..parent + 1)).await;
+        publish(&mut slots, &Buffer::empty(), 0, Readers::Range(parent..parent + 1)).await?;
     }
     Ok(())
 }
@@ -97,7 +97,7 @@ pub fn reduce<L: Link>(
                 let parent = holder(level.members());
                 if parent != own {
                     let readers = Readers::Range(parent..parent + 1);
-                    publish(&mut slots, &held.buffer(), total as u64, readers).await;
+                    publish(&mut slots, &held.buffer(), total as u64, readers).await?;
                     break;
                 }
                 if !is_sound || level.parts() == 1 {
@@ -107,7 +107,7 @@ pub fn reduce<L: Link>(
                 let (writers, copy) = (level.firsts(), set_aside(team, held, level.own_part, out)?);
                 let own_part = level.own_part as usize;
                 for others in [&writers[..own_part], &writers[own_part + 1..]] {
-                    wait_for(&mut slots, others).await;
+                    wait_for(&mut slots, others).await?;
                     for &writer in others {
                         is_sound &= agrees(team, writer, slots.read(writer), total);
                     }

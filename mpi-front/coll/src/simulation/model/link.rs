@@ -331,7 +331,7 @@ impl Slots for Call<'_> {
         self.link.world.borrow_mut().rank(self.link.rank).step()
     }
 
-    fn poll_reserve(&mut self, _: &mut Context<'_>, len: usize) -> Poll<Span<'static>> {
+    fn poll_reserve(&mut self, _: &mut Context<'_>, len: usize) -> Poll<Result<Span<'static>>> {
         let (mut world, own) = (self.link.world.borrow_mut(), self.link.rank);
         while world.rank(own).published.iter().map(|it| it.len).sum::<usize>() + len > RING_BYTES {
             let oldest = &world.rank(own).published[0];
@@ -352,7 +352,7 @@ impl Slots for Call<'_> {
             world.rank(own).published.pop_front();
         }
         self.len = len;
-        Poll::Ready(slot_span(len))
+        Poll::Ready(Ok(slot_span(len)))
     }
 
     fn fill(&mut self, data: &Buffer, room: Span<'_>) {
@@ -367,7 +367,7 @@ impl Slots for Call<'_> {
         world.wake_waiters(self.link.rank);
     }
 
-    fn poll_published(&mut self, _: &mut Context<'_>, writers: &mut &[u32]) -> Poll<()> {
+    fn poll_published(&mut self, _: &mut Context<'_>, writers: &mut &[u32]) -> Poll<Result<()>> {
         let (step, own, mut world) = (self.step(), self.link.rank, self.link.world.borrow_mut());
         while let Some((&member, rest)) = writers.split_first() {
             let (writer, asked) =
@@ -390,7 +390,7 @@ impl Slots for Call<'_> {
         }
         self.asked = None;
         world.rank(own).clock += std::mem::take(&mut self.data_latency);
-        Poll::Ready(())
+        Poll::Ready(Ok(()))
     }
 
     fn read(&self, writer: u32) -> Slot<'_> {

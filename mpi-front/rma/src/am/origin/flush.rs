@@ -6,11 +6,11 @@ use muster_engine::{Request, Result, Status, progress};
 use smallvec::SmallVec;
 
 use super::NOBODY;
-use super::queue::{Flush, TargetQueue};
+use super::queue::{Flush, PendingReply, TargetQueue};
 use super::queues::{Need, TargetQueues};
 use crate::am::wire::{self, Flags};
 use crate::am::{ActiveMessages, unattached};
-use crate::locked;
+use crate::{locked, outcome};
 
 /// Whose operations to complete.
 #[derive(Clone, Copy)]
@@ -74,12 +74,17 @@ impl ActiveMessages {
 
     fn request_for_batches(&self, rank: u32) -> Request {
         let mut queues = locked(&self.queues);
+        // Under the lock, so that a handler which abandons the queues cannot miss this request.
+        if self.endpoint.channel().check_open().is_err() {
+            drop(queues);
+            return outcome(self.endpoint.check_members());
+        }
         let Some(queue) = queues.get(rank).filter(|queue| queue.local_completion > queue.answered)
         else {
             drop(queues);
             progress();
             self.wait_for_call();
-            return Request::done();
+            return outcome(self.endpoint.check_members());
         };
         self.dispatch(rank, queue, queue.local_completion);
         let (request, completer) = Request::manual();
@@ -96,7 +101,7 @@ impl ActiveMessages {
             Ranks::One(rank) => self.flush_one(rank, how),
             Ranks::All => self.flush_all(how),
         }
-        self.take_refusal(ranks)
+        self.endpoint.check_members().and_then(|()| self.take_refusal(ranks))
     }
 
     pub(super) fn flush_one(&self, rank: u32, how: Flush) {
@@ -157,6 +162,19 @@ impl ActiveMessages {
             Ranks::All => std::mem::take(refusals).pop_first(),
         };
         refusal.map_or(Ok(()), |(rank, address)| Err(unattached(rank, address)))
+    }
+
+    /// Gives up all replies, after a death.
+    pub(in crate::am) async fn abandon_replies(&self) {
+        let abandoned = locked(&self.queues).abandon();
+        for PendingReply { transfers, completers, .. } in abandoned {
+            for transfer in transfers {
+                transfer.await;
+            }
+            completers
+                .into_iter()
+                .for_each(|it| it.complete(self.endpoint.channel().check_open().into()));
+        }
     }
 
     /// Delivers a reply, unless transfers that it covers are still running: those are returned, to

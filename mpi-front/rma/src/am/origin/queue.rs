@@ -220,6 +220,11 @@ impl TargetQueue {
         }
     }
 
+    /// Takes out all that replies would have completed.
+    pub fn abandon(&mut self) -> impl Iterator<Item = PendingReply> {
+        self.pending.drain(..).chain([std::mem::take(&mut self.next)])
+    }
+
     /// Whether the batch, or the reply that it causes, is long enough to send.
     #[inline(always)]
     pub fn is_full(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::queue::TargetQueue;
+use super::queue::{PendingReply, TargetQueue};
 
 const NONE: u32 = u32::MAX;
 
@@ -83,6 +83,10 @@ impl TargetQueues {
         self.places[rank as usize] = place as u32;
         self.open.push(Entry { rank, is_listed: [false; NEEDS], queue: TargetQueue::default() });
         place
+    }
+
+    pub fn abandon(&mut self) -> Vec<PendingReply> {
+        self.open.iter_mut().flat_map(|entry| entry.queue.abandon()).collect()
     }
 
     /// Visits the queues that may have `need`. `visit` says whether one still has it.

@@ -96,6 +96,8 @@ pub struct PeerState {
     pub silent_beats: u32,
     /// The peer has left, or is lost. Packets for it are dropped.
     pub ended: bool,
+    /// So are the packets from it.
+    pub is_forgotten: bool,
     pub incoming: Incoming,
 }
 
@@ -111,6 +113,7 @@ impl PeerState {
             held: 0,
             silent_beats: 0,
             ended: false,
+            is_forgotten: false,
             incoming: Incoming { decoder: Decoder::new(peer), next: 0, early: HashMap::new() },
         }
     }

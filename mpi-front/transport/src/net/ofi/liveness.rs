@@ -81,6 +81,10 @@ impl Liveness {
         self.tcp.as_ref()?.alerts()
     }
 
+    pub fn forget(&mut self, peer: Peer) {
+        self.tcp.iter_mut().for_each(|tcp| tcp.forget(peer));
+    }
+
     /// Answers pings, and takes answers.
     pub fn poll(&mut self) {
         let Some(tcp) = &mut self.tcp else { return };

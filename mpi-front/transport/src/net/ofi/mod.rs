@@ -252,8 +252,11 @@ impl Ofi {
 
     fn release(&mut self, peer: Peer, slot: Slot) {
         let capacity = self.endpoint.slots.place(&slot).capacity;
-        self.held -= capacity;
-        self.link(peer).held -= capacity;
+        let link = self.link(peer);
+        if !link.is_forgotten {
+            link.held -= capacity;
+            self.held -= capacity;
+        }
         self.endpoint.slots.release(slot);
     }
 
@@ -295,8 +298,11 @@ impl Ofi {
         }
         let sender = sequence_header.sender();
         let peer = *self.peers.entry(sender).or_insert_with(|| self.directory.identify(sender));
-        let PeerState { incoming, silent_beats, .. } =
-            self.links.entry(peer).or_insert_with(|| PeerState::new(peer));
+        let PeerState { incoming, silent_beats, is_forgotten: false, .. } =
+            self.links.entry(peer).or_insert_with(|| PeerState::new(peer))
+        else {
+            return;
+        };
         *silent_beats = 0;
         match incoming.take(sequence_header.sequence, frame, sink) {
             Ok(()) if incoming.has_ended() => {
@@ -421,6 +427,15 @@ impl Network for Ofi {
 
     fn remote_memory(&mut self, _: Option<Peer>) -> Option<&mut dyn RemoteMemory> {
         if self.endpoint.limits.has_rma { Some(self) } else { None }
+    }
+
+    fn forget(&mut self, peer: Peer) {
+        self.end(peer);
+        self.failures.retain(|&(_, failed, _)| failed != peer);
+        self.liveness.forget(peer);
+        // The provider may keep the posted sends for ever, so they stop counting now.
+        self.link(peer).is_forgotten = true;
+        self.held -= std::mem::take(&mut self.link(peer).held);
     }
 
     fn alerts(&self) -> Option<Arc<Alerts>> {

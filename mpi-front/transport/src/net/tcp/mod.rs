@@ -326,6 +326,12 @@ impl Network for Tcp {
         self.errors.pop_front().map_or(Ok(moved), Err)
     }
 
+    fn forget(&mut self, peer: Peer) {
+        self.links.insert(peer, Connection::Ended);
+        self.backlog.remove(&peer);
+        self.errors.retain(|error| error.peer != Some(peer));
+    }
+
     fn alerts(&self) -> Option<Arc<Alerts>> {
         self.alerts.clone()
     }

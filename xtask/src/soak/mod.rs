@@ -1,5 +1,7 @@
 //! Many short jobs of random traffic. Each runs twice: undisturbed, then with a fault at a random moment.
-//! Then many random programs.
+//! Then fault-tolerant jobs, and many random programs.
+
+pub mod deaths;
 
 use std::{
     collections::BTreeSet,
@@ -53,10 +55,11 @@ struct Job<'a> {
 
 pub fn main(arguments: &mut Parser) -> Result<()> {
     let mut subject = Subject::default();
-    let (mut jobs, mut programs, mut first_seed) = (2000, 100_000, 0);
+    let (mut jobs, mut deaths, mut programs, mut first_seed) = (2000, 10_000, 100_000, 0);
     while let Some(argument) = arguments.next()? {
         match argument {
             Long("jobs") => jobs = arguments.value()?.parse()?,
+            Long("deaths") => deaths = arguments.value()?.parse()?,
             Long("programs") => programs = arguments.value()?.parse()?,
             Long("seed") => first_seed = arguments.value()?.parse()?,
             Long(name) => subject.option(name.to_owned(), arguments)?,
@@ -82,6 +85,7 @@ pub fn main(arguments: &mut Parser) -> Result<()> {
         2 * seeds.len(),
         seeds.len()
     );
+    deaths::run(&tree, first_seed, deaths)?;
     let left: Vec<_> = shared_memory_files().difference(&shared_before).cloned().collect();
     ensure!(left.is_empty(), "left behind: {left:?}");
     ensure!(failed == 0, "{failed} seeds failed");
@@ -141,31 +145,30 @@ impl Job<'_> {
             }
         }
         let outcome = running.finish(TIMEOUT)?;
-        let survivors = survivors(&folder);
-        survivors.iter().for_each(|&survivor| _ = kill_process(survivor, Signal::KILL));
-
-        ensure!(outcome.status.is_some(), "a hang: {outcome}");
-        ensure!(!outcome.stderr.contains("traffic.c:"), "a wrong result: {outcome}");
-        for symptom in ["deadlock", "panicked"] {
-            ensure!(
-                !outcome.stderr.to_lowercase().contains(symptom),
-                "it says {symptom:?}: {outcome}"
-            );
-        }
-        ensure!(
-            survivors.is_empty(),
-            "{} processes outlived the launcher: {outcome}",
-            survivors.len()
-        );
-        if let Some(file) = fs::read_dir(&folder)?.next() {
-            bail!("{} was left behind: {outcome}", file?.path().display());
-        }
+        check_aftermath(&outcome, &folder)?;
         Ok(outcome)
     }
 
     fn finished(&self, outcome: &Outcome) -> bool {
         outcome.stdout == "finished\n".repeat(self.ranks as usize)
     }
+}
+
+/// Checks what must hold of any job that ran in `folder`.
+fn check_aftermath(outcome: &Outcome, folder: &Path) -> Result<()> {
+    let survivors = survivors(folder);
+    survivors.iter().for_each(|&survivor| _ = kill_process(survivor, Signal::KILL));
+
+    ensure!(outcome.status.is_some(), "a hang: {outcome}");
+    ensure!(!outcome.stderr.contains(".c:"), "a wrong result: {outcome}");
+    for symptom in ["deadlock", "panicked"] {
+        ensure!(!outcome.stderr.to_lowercase().contains(symptom), "it says {symptom:?}: {outcome}");
+    }
+    ensure!(survivors.is_empty(), "{} processes outlived the launcher: {outcome}", survivors.len());
+    if let Some(file) = fs::read_dir(folder)?.next() {
+        bail!("{} was left behind: {outcome}", file?.path().display());
+    }
+    Ok(())
 }
 
 fn shared_memory_files() -> BTreeSet<PathBuf> {

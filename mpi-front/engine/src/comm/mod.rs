@@ -1,12 +1,17 @@
 //! Communicators: a group, and the contexts under which its members receive.
 
+mod health;
+pub(crate) mod registry;
+
 use std::any::Any;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use muster_transport::Peer;
 
-use crate::{Context, Group, Plane, process};
+pub(crate) use self::health::{Damage, Health};
+use crate::context::STRIDE;
+use crate::{Context, Group, Plane, Result, process};
 
 /// A communicator. Clones are the same communicator, which ends with the last of them.
 #[derive(Clone)]
@@ -19,16 +24,36 @@ struct Inner {
     /// Whom ranks address: the remote group of an inter-communicator, else the own group.
     targets: Group,
     target_contexts: OnceLock<Contexts>,
+    /// All that a send tests: the targets' common context, [`EACH`] or [`CHECKED`].
+    route: AtomicU32,
+    health: Health,
     /// The own side of an inter-communicator.
     local: Option<Comm>,
     cache: OnceLock<Box<dyn Any + Send + Sync>>,
     _connections: Option<Connections>,
 }
 
-enum Contexts {
+/// The targets have different contexts.
+const EACH: u32 = 1;
+/// The communicator is damaged, or not ready.
+const CHECKED: u32 = 2;
+
+/// The contexts of a group's members.
+#[derive(Clone)]
+pub(crate) enum Contexts {
     /// Ranks that make their communicators in step pick the same numbers.
     Same(u32),
-    Each(Box<[u32]>),
+    Each(Arc<[u32]>),
+}
+
+impl Contexts {
+    #[inline(always)]
+    pub(crate) fn of(&self, rank: u32) -> u32 {
+        match self {
+            Self::Same(id) => *id,
+            Self::Each(ids) => ids[rank as usize],
+        }
+    }
 }
 
 impl From<Vec<u32>> for Contexts {
@@ -60,13 +85,21 @@ impl Comm {
     pub fn set_context_ids(&self, ids: Vec<u32>) {
         if !ids.is_empty() {
             assert_eq!(ids.len(), self.0.targets.peers().len());
-            self.0.target_contexts.get_or_init(|| ids.into());
+            self.become_ready(ids.into());
         }
     }
 
     /// As [`set_context_ids`](Self::set_context_ids), if all ranks have the same.
     pub fn set_common_context_id(&self, id: u32) {
-        self.0.target_contexts.get_or_init(|| Contexts::Same(id));
+        self.become_ready(Contexts::Same(id));
+    }
+
+    fn become_ready(&self, contexts: Contexts) {
+        let route = if let Contexts::Same(id) = contexts { id } else { EACH };
+        if self.0.target_contexts.set(contexts).is_ok() {
+            self.0.route.store(route, Ordering::Release);
+            registry::add(self);
+        }
     }
 
     /// The context under which this process receives.
@@ -102,6 +135,8 @@ impl Comm {
             _connections: Connections::to(&targets),
             targets,
             target_contexts: OnceLock::new(),
+            route: AtomicU32::new(CHECKED),
+            health: Health::default(),
             local,
             cache: OnceLock::new(),
         }))
@@ -195,12 +230,59 @@ impl Comm {
     /// The process that `rank` addresses, and its context.
     #[inline(always)]
     pub fn target(&self, rank: u32) -> (Peer, u32) {
-        let context = match self.0.target_contexts.get().expect("the communicator is not ready yet")
-        {
-            Contexts::Same(id) => *id,
-            Contexts::Each(ids) => ids[rank as usize],
-        };
-        (self.0.targets.peer(rank), context)
+        (self.0.targets.peer(rank), self.contexts().of(rank))
+    }
+
+    /// As [`target`](Self::target), unless the communicator is damaged.
+    #[inline(always)]
+    pub(crate) fn sound_target(&self, rank: u32) -> Option<(Peer, u32)> {
+        match self.0.route.load(Ordering::Acquire) {
+            context if context.is_multiple_of(STRIDE) => Some((self.0.targets.peer(rank), context)),
+            EACH => Some(self.target(rank)),
+            _ => None,
+        }
+    }
+
+    /// Whom ranks address.
+    pub(crate) fn targets(&self) -> &Group {
+        &self.0.targets
+    }
+
+    /// Theirs.
+    #[inline(always)]
+    pub(crate) fn contexts(&self) -> &Contexts {
+        self.0.target_contexts.get().expect("the communicator is not ready yet")
+    }
+
+    #[inline(always)]
+    pub(crate) fn health(&self) -> &Health {
+        &self.0.health
+    }
+
+    /// Fails if it has been revoked, or a member's death has been acted on. No collective call may
+    /// begin then.
+    #[inline(always)]
+    pub fn check_sound(&self) -> Result<()> {
+        if self.0.health.is_sound() { Ok(()) } else { Err(self.0.health.error()) }
+    }
+
+    #[inline(always)]
+    pub(crate) fn are_collectives_closed(&self) -> bool {
+        self.0.health.has(Damage::Collectives)
+    }
+
+    /// Says whether the damage is new.
+    pub(crate) fn damage(&self, damage: Damage) -> bool {
+        self.0.route.store(CHECKED, Ordering::Release);
+        self.0.health.add(damage)
+    }
+}
+
+impl Drop for Inner {
+    fn drop(&mut self) {
+        if self.target_contexts.get().is_some() {
+            registry::remove(self);
+        }
     }
 }
 
