@@ -214,7 +214,8 @@ impl Agreement {
         (self.proposal, self.phase) = (Some(decision), Phase::Acceptances);
     }
 
-    fn commit(&mut self) {
+    /// Ends it with the proposal that it holds, if any.
+    pub fn commit(&mut self) {
         self.phase = Phase::Nothing;
         self.outbox.extend(self.heard.keys().map(|&member| (member, Message::Commit)));
     }

@@ -67,6 +67,8 @@ pub(super) struct Service {
     /// How many departures it has seen.
     departures: usize,
     dead: Vec<Peer>,
+    /// The other jobs that have finalized.
+    finalized: Vec<u64>,
     /// Letters for a communicator that is yet to be made, or an agreement that is yet to begin.
     early: Vec<(Peer, Letter)>,
     /// By the communicator's context, and their number.
@@ -90,6 +92,9 @@ pub(super) fn with<T>(act: impl FnOnce(&mut Service) -> T) -> T {
     let output = act(&mut service);
     for (from, letter) in std::mem::take(&mut service.early) {
         service.read(from, letter);
+    }
+    if !service.finalized.is_empty() {
+        service.end_agreements_with_the_finalized();
     }
     service.send();
     HANDLED.store(news, Ordering::Release);
@@ -118,13 +123,15 @@ impl Service {
     fn read_news(&mut self) {
         let departures = process::client().departures(self.departures);
         self.departures += departures.len();
-        let (known, mut finalized) = (self.dead.len(), Vec::new());
+        let (known, mut has_own_job_finalized) = (self.dead.len(), false);
+        let own_job = process::name_of(process::me()).job;
         for departure in departures {
             match departure {
                 Departure::Died { job, rank } => {
                     self.dead.push(process::peer_named(ProcessName { job, rank }))
                 }
-                Departure::Finalized { job } => finalized.push(job),
+                Departure::Finalized { job } if job == own_job => has_own_job_finalized = true,
+                Departure::Finalized { job } => self.finalized.push(job),
                 _ => {}
             }
         }
@@ -138,15 +145,20 @@ impl Service {
         } else if !self.dead.is_empty() && !new_comms.is_empty() {
             self.note_deaths(known, new_comms);
         }
-        // A rank that has finalized answers no more, but it had decided in all its agreements.
-        for Running { members, agreement, .. } in
-            self.agreements.values_mut().filter(|_| !finalized.is_empty())
-        {
-            let mut peers = (0..members.size()).map(|member| members.address(member).0);
-            if peers
-                .any(|it| finalized.contains(&process::name_of(it).job) && !self.dead.contains(&it))
-            {
-                agreement.commit_if_proposed();
+        // That may have been an earlier program of this job, so it says nothing of other agreements.
+        if has_own_job_finalized {
+            self.agreements.values_mut().for_each(|it| it.agreement.commit_if_proposed());
+        }
+    }
+
+    /// A rank that has finalized answers no more. It has decided in each agreement, or does not have the communicator.
+    fn end_agreements_with_the_finalized(&mut self) {
+        for Running { members, agreement, .. } in self.agreements.values_mut() {
+            let has_finalized = |peer| {
+                self.finalized.contains(&process::name_of(peer).job) && !self.dead.contains(&peer)
+            };
+            if !agreement.is_over() && (0..members.size()).any(|it| has_finalized(members.address(it).0)) {
+                agreement.commit();
             }
         }
     }
