@@ -50,7 +50,7 @@ pub use message::Status;
 pub use muster_derive::Element;
 /// The function takes the world, and returns `()` or a `Result`. Plain `cargo test` runs it, with
 /// no launcher installed. It fails if any rank fails, if the ranks deadlock, or after five minutes
-/// (or `MPIEXEC_TIMEOUT` seconds).
+/// (or `MPIEXEC_TIMEOUT` seconds). With `fault_tolerant` beside `ranks`, ranks may die, and the survivors decide.
 ///
 /// ```no_run
 /// #[muster_mpi::test(ranks = [1, 4])]

@@ -30,8 +30,8 @@ impl<E: Into<Box<dyn Error>>> Outcome for Result<(), E> {
     }
 }
 
-/// The body of the test at `path`, which starts with the crate's name.
-pub fn test<O: Outcome>(path: &str, sizes: &[u32], body: fn(&Communicator) -> O) {
+/// The body of the test at `path`, which starts with the crate's name. The launcher gets the `flags`.
+pub fn test<O: Outcome>(path: &str, sizes: &[u32], flags: &[&str], body: fn(&Communicator) -> O) {
     let binary = env::current_exe().expect("the test binary can be found");
     let name = path.split_once("::").map_or(path, |(_, name)| name);
     let only_this =
@@ -44,9 +44,10 @@ pub fn test<O: Outcome>(path: &str, sizes: &[u32], body: fn(&Communicator) -> O)
             process::exit(0);
         }
         Ok(size) => {
-            let flags = ["-n", size, "-x", &format!("{ROLE}=rank")].map(OsString::from);
-            let arguments =
-                flags.into_iter().chain([binary.into()]).chain(only_this.map(OsString::from));
+            let role = format!("{ROLE}=rank");
+            let flags =
+                [flags, &["-n", size, "-x", &role]].concat().into_iter().map(OsString::from);
+            let arguments = flags.chain([binary.into()]).chain(only_this.map(OsString::from));
             process::exit(muster_rte::launch::main(arguments).into());
         }
         Err(_) => {}

@@ -45,10 +45,16 @@ fn element(mut item: DeriveInput) -> syn::Result<proc_macro2::TokenStream> {
 /// Makes a test that runs as a job, once for each number of ranks.
 #[proc_macro_attribute]
 pub fn test(arguments: TokenStream, item: TokenStream) -> TokenStream {
-    let mut sizes = None;
+    let (mut sizes, mut flags) = (None, Vec::new());
     let parser = syn::meta::parser(|argument| {
+        if argument.path.is_ident("fault_tolerant") {
+            flags.extend(["--with-ft", "ulfm"]);
+            return Ok(());
+        }
         if !argument.path.is_ident("ranks") {
-            return Err(argument.error("expected `ranks = 4` or `ranks = [1, 4]`"));
+            return Err(
+                argument.error("expected `ranks = 4`, `ranks = [1, 4]` or `fault_tolerant`")
+            );
         }
         let value = argument.value()?;
         sizes = Some(if value.peek(syn::token::Bracket) {
@@ -70,7 +76,7 @@ pub fn test(arguments: TokenStream, item: TokenStream) -> TokenStream {
         fn #name() {
             #body
             let path = ::core::concat!(::core::module_path!(), "::", ::core::stringify!(#name));
-            ::muster_mpi::internal::test(path, &[#(#sizes),*], #name);
+            ::muster_mpi::internal::test(path, &[#(#sizes),*], &[#(#flags),*], #name);
         }
     }
     .into()

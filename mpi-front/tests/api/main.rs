@@ -6,6 +6,7 @@ mod failures;
 mod files;
 mod messages;
 mod profile;
+mod recovery;
 mod windows;
 
 use muster_mpi::{Element, ErrorClass, Result};

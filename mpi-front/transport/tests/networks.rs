@@ -187,6 +187,26 @@ fn a_slow_look_up_holds_up_only_its_own_packets(kind: Kind) {
     assert_eq!(ranks[0].errors[0].peer, Some(Peer(7)));
 }
 
+fn a_forgotten_peer_is_not_heard_and_causes_no_error(kind: Kind) {
+    // One has a link already, and the other tries to make one.
+    let (mut ranks, _) = job(kind, 4);
+    assert!(ranks[1].offer(0, &packet(0, 8)));
+    run_until(&mut ranks, |ranks| ranks[0].received.from(1).len() == 1);
+    for lost in [1, 2] {
+        ranks[0].network.forget(Peer(lost));
+        assert!(
+            ranks[0].offer(lost, &packet(0, 8)) && ranks[lost as usize].offer(0, &packet(1, 8))
+        );
+    }
+    for number in 0..20 {
+        assert!(ranks[3].offer(0, &packet(number, 8)));
+        run_until(&mut ranks, |ranks| ranks[0].received.from(3).len() > number as usize);
+    }
+    assert_eq!([1, 2].map(|lost| ranks[0].received.from(lost).len()), [1, 0]);
+    assert!(ranks[0].errors.is_empty() && !ranks[0].network.has_unsent());
+    assert!(ranks[1..3].iter().all(|lost| lost.received.from(0).is_empty()));
+}
+
 fn has_libfabric() -> bool {
     // SAFETY: its initialisers only set libfabric up, and it is never unloaded.
     let loaded = unsafe { libloading::Library::new("libfabric.so.1") }.map(std::mem::forget);
@@ -210,6 +230,7 @@ on_each_network!(
     a_stalled_receiver_stops_only_its_own_link,
     closing_delivers_what_is_queued,
     an_unknown_peer_is_reported,
+    a_forgotten_peer_is_not_heard_and_causes_no_error,
     a_slow_look_up_holds_up_only_its_own_packets
 );
 

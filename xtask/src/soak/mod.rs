@@ -75,7 +75,7 @@ pub fn main(arguments: &mut Parser) -> Result<()> {
     in_parallel(&seeds, |&seed| match run_pair(&tree, &program, seed) {
         Ok(was_struck) => _ = struck.fetch_add(was_struck.into(), Ordering::Relaxed),
         Err(error) => {
-            println!("FAIL  --jobs 2 --programs 0 --seed {seed}: {error:#}");
+            println!("FAIL  --jobs 2 --programs 0 --deaths 0 --seed {seed}: {error:#}");
             failed.fetch_add(1, Ordering::Relaxed);
         }
     });

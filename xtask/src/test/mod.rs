@@ -10,6 +10,7 @@ pub mod launcher_options;
 mod layers;
 pub mod mode;
 mod omissions;
+mod recovery;
 mod redirection;
 mod rust;
 mod shmem;
@@ -132,6 +133,7 @@ fn host_checks(build: &Build, tree: &Tree, report: &Report) -> Result<()> {
     if build.label().is_none() {
         chosen_abi::run(tree, report);
         fabric::check_choices(tree, report)?;
+        recovery::run(tree, report)?;
         tools::run(tree, report);
         shmem::run(tree, report);
     }

@@ -64,7 +64,7 @@ impl Object for Communicator {
 
     #[inline(always)]
     fn check_ready(&self) -> Result<()> {
-        let why = "the MPI_Comm_idup that makes the communicator has not completed";
+        let why = "the nonblocking call that makes the communicator has not completed";
         if self.engine.is_ready() { Ok(()) } else { Err(Error::new(ErrorClass::Comm, why)) }
     }
 }

@@ -157,7 +157,9 @@ impl Service {
             let has_finalized = |peer| {
                 self.finalized.contains(&process::name_of(peer).job) && !self.dead.contains(&peer)
             };
-            if !agreement.is_over() && (0..members.size()).any(|it| has_finalized(members.address(it).0)) {
+            if !agreement.is_over()
+                && (0..members.size()).any(|it| has_finalized(members.address(it).0))
+            {
                 agreement.commit();
             }
         }

@@ -67,9 +67,22 @@ fn a_script_in_the_current_folder_is_found() {
 }
 
 #[test]
+fn fault_tolerance_has_the_spellings_of_both_peers() {
+    let setting = |flags: &str| shell(&format!("-n 1 {flags}"), "echo $MUSTER_FT").finish();
+    let spellings = "--with-ft ulfm,--with-ft=mpi,-with-ft yes,-disable-auto-cleanup,\
+                     --enable-recovery,--runtime-options recoverable,--tune ft-mpi,\
+                     -am ft-enable-mpi,--mca mpi_ft_enable true";
+    spellings.split(',').for_each(|it| assert_eq!(setting(it).success(), "on\n", "{it}"));
+    let mut by_variable = shell("-n 1", "echo $MUSTER_FT");
+    assert_eq!(by_variable.env("MPIR_CVAR_ENABLE_FT", "1").finish().success(), "on\n");
+    assert_eq!(setting("--with-ft no").success(), "off\n");
+    setting("--with-ft maybe").fails_naming(2, "ulfm or no");
+}
+
+#[test]
 fn flags_that_only_report_or_order_leave_the_job_alone() {
     let flags = "--display-map,--display map,--display bind,--display-allocation,-v,-verbose,\
-                 -print-all-exitcodes,-disable-auto-cleanup,-rmk user,--nooversubscribe,\
+                 -print-all-exitcodes,-rmk user,--nooversubscribe,\
                  --map-by slot:nooversubscribe,--map-by socket --rank-by slot,--bind-to l2cache";
     for flag in flags.split(',') {
         let outcome = shell(&format!("-n 1 {flag}"), "echo rank=$PMI_RANK").finish();

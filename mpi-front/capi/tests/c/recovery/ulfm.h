@@ -8,9 +8,12 @@
 /* MPICH's header lacks these. */
 int MPIX_Comm_is_revoked(MPI_Comm, int *), MPIX_Comm_ack_failed(MPI_Comm, int, int *);
 int MPIX_Comm_iagree(MPI_Comm, int *, MPI_Request *);
-int MPIX_Comm_ishrink(MPI_Comm, MPI_Comm *, MPI_Request *);
 #else
 #include <mpi-ext.h>
+#endif
+#ifndef ABI_STANDARD
+/* Neither peer's header has this. */
+int MPIX_Comm_ishrink(MPI_Comm, MPI_Comm *, MPI_Request *);
 #endif
 
 #define FAILS(call) CHECK_EQ(call, MPIX_ERR_PROC_FAILED)
