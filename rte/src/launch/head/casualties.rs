@@ -30,7 +30,7 @@ impl Casualties {
 }
 
 impl Head {
-    fn goes_on(&self) -> bool {
+    pub(super) fn goes_on(&self) -> bool {
         self.plan.is_fault_tolerant && !self.verdict.has_failed()
     }
 

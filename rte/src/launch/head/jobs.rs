@@ -173,9 +173,11 @@ impl Head {
         if self.casualties.has(process) {
             return self.explain_death(process, fault.unwrap_or(Fault::Unfinalized(Some(status))));
         }
+        let is_killed = fault.is_some();
         let faults = fault.into_iter().chain(is_unjoined.then_some(Fault::NeverJoined(status)));
         faults.for_each(|fault| self.blame(process, fault));
-        if !self.jobs[process.job as usize].withdrawn {
+        // One that is killed after `MPI_Finalize` is no survivor either.
+        if !(self.jobs[process.job as usize].withdrawn || is_killed && self.goes_on()) {
             self.verdict.exited(process, status);
         }
     }

@@ -5,6 +5,9 @@
 // status: 5
 // stderr: mpiexec: rank 0 on
 // stderr: exited with status 7 without calling MPI_Finalize
+// case: late
+// status: 0
+// stderr: mpiexec: rank 2 on
 // case: nobody
 // status: 137
 // stderr: was killed by signal 9
@@ -43,5 +46,8 @@ int main(int argc, char **argv)
         MPI_Abort(MPI_COMM_WORLD, 3);
     if (!strcmp(ending, "deadlock"))
         MPI_Recv(NULL, 0, MPI_INT, 3 - rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-    return finish() + 5;
+    if (strcmp(ending, "late"))
+        return finish() + 5;
+    finish();
+    return rank == 2 ? raise(SIGKILL) : 0;
 }
