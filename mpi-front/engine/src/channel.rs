@@ -8,7 +8,7 @@ use std::task::{self, Poll};
 use muster_matching::{Envelope, Pattern};
 use muster_transport::Peer;
 
-use crate::progress::{self, Engine, engine};
+use crate::progress::{self, Engine, engine, with_engine};
 use crate::protocol::{Address, Arrival, DONE, Id, Outflow, Protocol, Requests, Target, Work};
 use crate::{
     Buffer, CALL_LIMIT, Combine, Comm, Error, Mode, Plane, Request, Responder, Result, Status,
@@ -102,11 +102,15 @@ impl<'a> Channel<'a> {
         buffer: &Buffer,
         owned: impl FnOnce() -> Vec<u8>,
     ) -> Request {
-        let engine = &mut *engine();
-        if engine.protocol.try_send(&mut engine.transports, address, buffer) {
-            return Request(engine.once_written());
-        }
-        Request(self.queue_send(engine, address, buffer, owned()))
+        with_engine(
+            #[inline(always)]
+            |engine| {
+                if engine.protocol.try_send(&mut engine.transports, address, buffer) {
+                    return Request(engine.once_written());
+                }
+                Request(self.queue_send(engine, address, buffer, owned()))
+            },
+        )
     }
 
     #[inline(always)]

@@ -174,6 +174,26 @@ pub(crate) fn engine() -> Locked {
     Locked(LOCK.lock())
 }
 
+/// Calls `act` on the [`engine`]. Unlike the drop of a [`Locked`], this is always inlined.
+#[inline(always)]
+pub(crate) fn with_engine<T>(act: impl FnOnce(&mut Engine) -> T) -> T {
+    let mut guard = LOCK.lock();
+    let engine = guard.as_mut().expect("MPI has not been started");
+    let output = act(engine);
+    engine.prepare_to_unlock();
+    output
+}
+
+impl Engine {
+    /// Whatever this thread did may be what a sleeping one waits for.
+    #[inline(always)]
+    fn prepare_to_unlock(&mut self) {
+        if self.sleepers.may_need_waking() {
+            self.wake_sleepers();
+        }
+    }
+}
+
 impl Deref for Locked {
     type Target = Engine;
 
@@ -191,13 +211,10 @@ impl DerefMut for Locked {
 }
 
 impl Drop for Locked {
-    /// Whatever this thread did may be what a sleeping one waits for.
     #[inline(always)]
     fn drop(&mut self) {
-        if let Some(engine) = &mut *self.0
-            && engine.sleepers.may_need_waking()
-        {
-            engine.wake_sleepers();
+        if let Some(engine) = &mut *self.0 {
+            engine.prepare_to_unlock();
         }
     }
 }

@@ -13,7 +13,7 @@ mod transports;
 mod wait;
 
 pub use engine::counters;
-pub(crate) use engine::{Engine, LOCK, Locked, engine};
+pub(crate) use engine::{Engine, LOCK, Locked, engine, with_engine};
 pub(crate) use helper::Helper;
 pub use helper::{Chore, add_chore};
 pub(crate) use home_cpu::HomeCpu;

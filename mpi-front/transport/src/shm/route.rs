@@ -182,14 +182,13 @@ impl<'a> Route<'a> {
             self.request_room(node);
         }
         let cell_header = QueueLabel { class, sender: node.rank as u16 }.encode(header);
-        let fill = |out: &mut [u8]| self.stores.write(payload, out);
+        let (size, stores) = (payload.size(), &mut self.stores);
+        // Two closures, since one with two callers would not be inlined.
         match self.claims {
-            None => self.receive_queue.send(cell_header, payload.size(), fill),
+            None => self.receive_queue.send(cell_header, size, |out| stores.write(payload, out)),
             // SAFETY: all of a node's ranks tolerate deaths, or none does.
-            Some(claims) => {
-                unsafe { self.receive_queue.claim(claims, node.rank as u16, payload.size()) }
-                    .map(|room| room.send(cell_header, fill))
-            }
+            Some(claims) => unsafe { self.receive_queue.claim(claims, node.rank as u16, size) }
+                .map(|room| room.send(cell_header, |out| stores.write(payload, out))),
         }
         .map_err(|_| Full)?;
         node.wake(self.control_block);
