@@ -1,9 +1,9 @@
 /* solver SEED: iterates a recurrence on a ring of cells while ranks and nodes die at random.
  *
- * Each rank updates a share of the cells, and each step spreads the shares in another way. Whenever MPI
- * reports success, the cells must equal a serial solver's. After an error the survivors shrink, perhaps
- * spawn a replacement, and repeat the step. Rank 0 of the first job and its node are spared for some
- * seeds, and the last rank for the others. Each survivor prints "finished". */
+ * Each rank updates a share of the cells, and each step spreads the shares in another way. Whenever
+ * MPI reports success, the cells must equal a serial solver's. After an error the survivors shrink,
+ * perhaps spawn a replacement, and repeat the step. Rank 0 of the first job and its node are spared
+ * for some seeds, and the last rank for the others. Each survivor prints "finished". */
 #include <mpi.h>
 
 #include <mpi-ext.h>
@@ -68,7 +68,8 @@ static int by_allreduce(void)
 static int by_reduce(void)
 {
     int root = step % size;
-    TRY(MPI_Reduce(rank == root ? MPI_IN_PLACE : after, after, cells, MPI_UINT64_T, MPI_SUM, root, comm));
+    TRY(MPI_Reduce(rank == root ? MPI_IN_PLACE : after, after, cells, MPI_UINT64_T, MPI_SUM, root,
+                   comm));
     return MPI_Bcast(after, cells, MPI_UINT64_T, root, comm);
 }
 
@@ -101,8 +102,10 @@ static int by_messages(void)
     int count = 0;
     for (int i = (rank + 1) % size; i != rank; i = (i + 1) % size) {
         int source = step % 2 ? i : MPI_ANY_SOURCE;
-        CHECK(!MPI_Irecv(after + starts[i], counts[i], MPI_UINT64_T, source, i, comm, &requests[count++]));
-        CHECK(!MPI_Isend(after + starts[rank], counts[rank], MPI_UINT64_T, i, rank, comm, &requests[count++]));
+        CHECK(!MPI_Irecv(after + starts[i], counts[i], MPI_UINT64_T, source, i, comm,
+                         &requests[count++]));
+        CHECK(!MPI_Isend(after + starts[rank], counts[rank], MPI_UINT64_T, i, rank, comm,
+                         &requests[count++]));
     }
     return finish(count, requests);
 }
@@ -111,9 +114,9 @@ static int by_ring(void)
 {
     for (int i = 0; i + 1 < size; i++) {
         int out = (rank + size - i) % size, in = (out + size - 1) % size;
-        TRY(MPI_Sendrecv(after + starts[out], counts[out], MPI_UINT64_T, (rank + 1) % size, MOST_RANKS,
-                         after + starts[in], counts[in], MPI_UINT64_T, (rank + size - 1) % size,
-                         MOST_RANKS, comm, MPI_STATUS_IGNORE));
+        TRY(MPI_Sendrecv(after + starts[out], counts[out], MPI_UINT64_T, (rank + 1) % size,
+                         MOST_RANKS, after + starts[in], counts[in], MPI_UINT64_T,
+                         (rank + size - 1) % size, MOST_RANKS, comm, MPI_STATUS_IGNORE));
     }
     return MPI_SUCCESS;
 }
@@ -150,7 +153,8 @@ static int by_window(void)
 static int write_and_read(MPI_File file)
 {
     TRY(MPI_File_set_atomicity(file, draw(step, 6, 2)));
-    TRY(MPI_File_write_ordered(file, after + starts[rank], counts[rank], MPI_UINT64_T, MPI_STATUS_IGNORE));
+    TRY(MPI_File_write_ordered(file, after + starts[rank], counts[rank], MPI_UINT64_T,
+                               MPI_STATUS_IGNORE));
     TRY(MPI_Barrier(comm));
     return MPI_File_read_at_all(file, 0, after, cells, MPI_UINT64_T, MPI_STATUS_IGNORE);
 }
@@ -241,7 +245,8 @@ static void recover(char **argv, int *replacements)
         return;
     --*replacements;
     char *arguments[] = {argv[1], NULL};
-    int has_spawned = !MPI_Comm_spawn(argv[0], arguments, 1, MPI_INFO_NULL, 0, comm, &inter, MPI_ERRCODES_IGNORE);
+    int has_spawned =
+        !MPI_Comm_spawn(argv[0], arguments, 1, MPI_INFO_NULL, 0, comm, &inter, MPI_ERRCODES_IGNORE);
     if (MPIX_Comm_agree(comm, &has_spawned) == MPI_SUCCESS && has_spawned) {
         if (join(inter, 0))
             *replacements = 0;
@@ -289,7 +294,8 @@ int main(int argc, char **argv)
     MPI_Init(&argc, &argv);
     MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
     MPI_Comm_get_parent(&parents);
-    int replacements = parents == MPI_COMM_NULL && draw(0, 11, 4) == 0 ? REPLACEMENTS : 0, flags = RUNNING;
+    int replacements = parents == MPI_COMM_NULL && draw(0, 11, 4) == 0 ? REPLACEMENTS : 0,
+        flags = RUNNING;
     if (parents == MPI_COMM_NULL) {
         MPI_Comm_dup(MPI_COMM_WORLD, &own);
         take_over(own);

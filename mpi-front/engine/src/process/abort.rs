@@ -161,7 +161,7 @@ pub(crate) fn end_if_peer_is_lost() -> bool {
         drop(lost);
         let presence =
             super::node_of(peer).map(|_| super::client().presence(peer.0, LAUNCHER_TIMEOUT));
-        return presence == Some(Presence::Left) || abort(1, &message);
+        return if presence == Some(Presence::Left) { true } else { abort(1, &message) };
     }
     !lost.is_empty()
 }

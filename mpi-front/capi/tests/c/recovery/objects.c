@@ -14,9 +14,11 @@ static MPI_Win make_window(int flavor)
     MPI_Win win;
     void *base;
     if (flavor == 0)
-        OK(MPI_Win_allocate(sizeof exposed, sizeof(long), MPI_INFO_NULL, MPI_COMM_WORLD, &base, &win));
+        OK(MPI_Win_allocate(sizeof exposed, sizeof(long), MPI_INFO_NULL, MPI_COMM_WORLD, &base,
+                            &win));
     else if (flavor == 1)
-        OK(MPI_Win_create(exposed, sizeof exposed, sizeof(long), MPI_INFO_NULL, MPI_COMM_WORLD, &win));
+        OK(MPI_Win_create(exposed, sizeof exposed, sizeof(long), MPI_INFO_NULL, MPI_COMM_WORLD,
+                          &win));
     else
         OK(MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &win));
     OK(MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN));
@@ -51,7 +53,8 @@ int main(int argc, char **argv)
     OK(MPI_Win_post(only_victim, 0, exposing));
     OK(MPI_Win_fence(0, fenced));
     OK(MPI_Win_lock_all(0, reading));
-    OK(MPI_File_open(MPI_COMM_WORLD, "file", MPI_MODE_CREATE | MPI_MODE_RDWR, MPI_INFO_NULL, &file));
+    OK(MPI_File_open(MPI_COMM_WORLD, "file", MPI_MODE_CREATE | MPI_MODE_RDWR, MPI_INFO_NULL,
+                     &file));
     OK(MPI_Barrier(MPI_COMM_WORLD));
     lose(victim);
 

@@ -49,8 +49,11 @@ int main(int argc, char **argv)
     lose(0);
     await_deaths(MPI_COMM_WORLD, 1);
     OK(MPIX_Comm_shrink(MPI_COMM_WORLD, &survivors));
-    CHECK_CLASS(MPI_Comm_spawn(argv[0], doomed, 1, MPI_INFO_NULL, 0, survivors, &inter, MPI_ERRCODES_IGNORE), MPI_ERR_SPAWN);
-    OK(MPI_Comm_spawn(argv[0], MPI_ARGV_NULL, 2, MPI_INFO_NULL, 0, survivors, &inter, MPI_ERRCODES_IGNORE));
+    CHECK_CLASS(MPI_Comm_spawn(argv[0], doomed, 1, MPI_INFO_NULL, 0, survivors, &inter,
+                               MPI_ERRCODES_IGNORE),
+                MPI_ERR_SPAWN);
+    OK(MPI_Comm_spawn(argv[0], MPI_ARGV_NULL, 2, MPI_INFO_NULL, 0, survivors, &inter,
+                      MPI_ERRCODES_IGNORE));
     lose_a_replacement(inter, 0);
     return finish();
 }
