@@ -143,12 +143,7 @@ impl Datatype {
                 let stride = if count > 1 { items[0].bytes(stride, unit)? } else { 0 };
                 map.add(&items[0], 0, length, count, stride)?;
             }
-            Form::Indexed(ref blocks, unit) => {
-                for block in blocks.iter().filter(|block| block.length > 0) {
-                    let offset = items[0].bytes(block.displacement, unit)?;
-                    map.add(&items[0], offset, block.length, 1, 0)?;
-                }
-            }
+            Form::Indexed(ref blocks, unit) => map.add_blocks(&items[0], blocks, unit)?,
             Form::Struct(ref blocks) => {
                 for (block, item) in blocks.iter().zip(&items) {
                     map.add(item, block.displacement, block.length, 1, 0)?;
@@ -232,15 +227,64 @@ impl Builder {
         if node.size == 0 {
             return Ok(());
         }
-        let copies = length.saturating_mul(count);
+        self.count(item, length.saturating_mul(count))?;
+        self.list.reserve(0)?;
+        self.list.push(node.plan.repeat(0, length, node.extent).repeat(offset, count, stride));
+        Ok(())
+    }
+
+    /// As [`add`](Self::add) for each block, to an empty map. Only the outermost blocks affect the
+    /// bounds, so the others cost a few instructions.
+    fn add_blocks(&mut self, item: &Datatype, blocks: &[Block], unit: Unit) -> Result<()> {
+        let (node, scale) = (&*item.0, item.bytes(1, unit)?);
+        let blocks = || blocks.iter().filter(|block| block.length > 0);
+        let Some(first) = blocks().next() else { return Ok(()) };
+        let (mut lowest, mut highest) = ((i128::MAX, first), (i128::MIN, first));
+        let (mut copies, mut longest, mut is_spaced) = (0_u64, 0, true);
+        for block in blocks() {
+            let start = i128::from(block.displacement.checked_mul(scale).ok_or(Error::Overflow)?);
+            let last = start + i128::from(block.length - 1) * i128::from(node.extent);
+            let (low, high) = if node.extent < 0 { (last, start) } else { (start, last) };
+            is_spaced &= highest.0.saturating_add(node.true_extent.into()) <= low;
+            lowest = if low < lowest.0 { (low, block) } else { lowest };
+            highest = if high > highest.0 { (high, block) } else { highest };
+            (copies, longest) = (copies.saturating_add(block.length), longest.max(block.length));
+        }
+        let bounds = |block: &Block| {
+            node.bounds.repeat(0, block.length, node.extent)?.repeat(
+                block.displacement * scale,
+                1,
+                0,
+            )
+        };
+        self.bounds = bounds(lowest.1)?.then(bounds(highest.1)?);
+        self.bounds.ascending = node.bounds.repeat(0, longest, node.extent)?.ascending
+            && (is_spaced || node.bounds.data.is_none());
+        if node.size == 0 {
+            return Ok(());
+        }
+        self.count(item, copies)?;
+        if longest <= node.contiguous_up_to {
+            self.list.reserve(blocks().size_hint().1.unwrap_or(0))?;
+            let place = |it: &Block| node.plan.offset.wrapping_add(it.displacement * scale);
+            self.list.push_runs(blocks().map(|block| (place(block), block.length * node.size)));
+            return Ok(());
+        }
+        blocks().try_for_each(|block| {
+            let plan = node.plan.repeat(block.displacement * scale, block.length, node.extent);
+            self.list.reserve(0).map(|()| self.list.push(plan))
+        })
+    }
+
+    /// Adds to the totals. The item is not empty.
+    fn count(&mut self, item: &Datatype, copies: u64) -> Result<()> {
+        let node = &*item.0;
         let size = item.packed_size(copies).ok_or(Error::Overflow)?;
         self.uniform = node.uniform.filter(|_| self.size == 0 || self.uniform == node.uniform);
         self.size = narrow((self.size + size).into())? as u64;
         self.elements += copies * node.elements;
         self.external_size =
             self.external_size.saturating_add(copies.saturating_mul(node.external_size));
-        self.list.reserve()?;
-        self.list.push(node.plan.repeat(0, length, node.extent).repeat(offset, count, stride));
         Ok(())
     }
 

@@ -113,9 +113,9 @@ pub(crate) struct List {
 }
 
 impl List {
-    /// Makes room for one more [`push`](Self::push), and for finishing.
-    pub fn reserve(&mut self) -> Result<()> {
-        let runs = self.runs.try_reserve(INLINED_RUNS as usize);
+    /// Makes room for so many `runs` or one more [`push`](Self::push), and for finishing.
+    pub fn reserve(&mut self, runs: usize) -> Result<()> {
+        let runs = self.runs.try_reserve(runs.max(INLINED_RUNS as usize));
         runs.and(self.members.try_reserve(3)).map_err(|_| Error::NoMemory)
     }
 
@@ -131,27 +131,33 @@ impl List {
         }
         for index in 0..plan.count {
             let (item, mut start) = (step(plan.offset, index, plan.stride), 0);
-            for run in runs {
-                self.push_run(item.wrapping_add(run.offset), run.packed_end - start);
-                start = run.packed_end;
-            }
+            self.push_runs(runs.iter().map(|run| {
+                let length = run.packed_end - core::mem::replace(&mut start, run.packed_end);
+                (item.wrapping_add(run.offset), length)
+            }));
         }
     }
 
-    fn push_run(&mut self, offset: i64, length: u64) {
-        if length == 0 {
-            return;
-        }
-        let (start, end) = match self.runs[..] {
-            [] => (0, 0),
-            [only] => (0, only.packed_end),
-            [.., before, last] => (before.packed_end, last.packed_end),
+    /// Each has an offset and a length.
+    pub fn push_runs(&mut self, runs: impl Iterator<Item = (i64, u64)>) {
+        // Where the last run ends, in the packed stream and in memory.
+        let (before, mut next) = match self.runs[..] {
+            [] => (0, None),
+            [only] => (only.packed_end, Some(step(only.offset, only.packed_end, 1))),
+            [.., before, last] => {
+                (last.packed_end, Some(step(last.offset, last.packed_end - before.packed_end, 1)))
+            }
         };
-        self.size += length;
-        match self.runs.last_mut() {
-            Some(last) if step(last.offset, end - start, 1) == offset => last.packed_end += length,
-            _ => self.runs.push(Run { offset, packed_end: end + length }),
+        let mut packed_end = before;
+        for (offset, length) in runs.filter(|&(_, length)| length > 0) {
+            packed_end += length;
+            match self.runs.last_mut() {
+                Some(last) if next == Some(offset) => last.packed_end = packed_end,
+                _ => self.runs.push(Run { offset, packed_end }),
+            }
+            next = Some(step(offset, length, 1));
         }
+        self.size += packed_end - before;
     }
 
     fn push_member(&mut self, plan: Plan) {
