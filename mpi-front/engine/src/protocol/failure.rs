@@ -94,7 +94,7 @@ impl Protocol {
     /// Drops a message of a closed context, and returns its credit. An RTS stays until it is withdrawn.
     #[cold]
     pub(super) fn refuse(&mut self, envelope: Envelope, arrival: Arrival) {
-        match arrival.buffered_bytes() {
+        match arrival.eager_bytes() {
             Some(bytes) => self.peers.release(arrival.from, bytes),
             None if self.death_of(arrival.from).is_none() => {
                 self.unexpected.push(envelope, arrival)

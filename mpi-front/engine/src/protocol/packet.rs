@@ -1,9 +1,9 @@
 //! The packets that engines exchange.
 //!
-//! A short message is one `Eager` packet, and a medium one a `Begin` and its `Fragment`s. A long or
-//! synchronous one is an `Rts`, which the receiver answers with `Cts` once it has matched, and
+//! A short message is one `Eager` packet, and a medium one a `Begin` and its `Fragment`s. A long
+//! one is an `Rts`, which the receiver answers with `Cts` once it has matched, and
 //! then a stream of `Data`. If the `Rts` has a remote key, the receiver may read the data itself, and
-//! then sends `Fin`.
+//! then sends `Fin`. A short synchronous message comes with its `Rts`, so the `Cts` asks for nothing.
 
 use muster_matching::Envelope;
 use muster_transport::{Header, RemoteAddress};
@@ -38,6 +38,9 @@ const REVOKE_KEY: u8 = 14;
 const KEY_REVOKED: u8 = 15;
 const RECOVERY: u8 = 16;
 
+/// Words: the envelope. Payload: the send's id, and the message.
+pub(super) const RTS_WITH_DATA: u8 = 17;
+
 #[inline(always)]
 pub(super) fn call(words: [u32; 3]) -> Header {
     Header { kind: CALL, words }
@@ -51,6 +54,10 @@ pub(super) fn answer(call: Id) -> Header {
 #[inline(always)]
 pub(super) fn eager(envelope: Envelope) -> Header {
     Header { kind: EAGER, words: words(envelope) }
+}
+
+pub(super) fn rts_with_data(envelope: Envelope) -> Header {
+    Header { kind: RTS_WITH_DATA, words: words(envelope) }
 }
 
 #[inline(always)]

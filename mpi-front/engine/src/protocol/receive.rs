@@ -55,6 +55,8 @@ pub(crate) struct Arrival {
 enum Body {
     Eager(SmallVec<[u8; INLINE_BYTES]>),
     Rts(Rts),
+    /// The send's id, and the message.
+    RtsWithData(Id, Box<[u8]>),
 }
 
 struct Rts {
@@ -68,20 +70,24 @@ impl Arrival {
         Self { from, body: Body::Eager(payload) }
     }
 
-    /// What it takes of its sender's credit: nothing for an RTS.
-    pub(super) fn buffered_bytes(&self) -> Option<usize> {
+    /// Its length, if it is eager. The sender of an RTS still waits for an answer.
+    pub(super) fn eager_bytes(&self) -> Option<usize> {
         if let Body::Eager(bytes) = &self.body { Some(bytes.len()) } else { None }
     }
 
     /// Tells an RTS from every other message.
     fn key(&self) -> u64 {
-        offer_key(self.from, if let Body::Rts(rts) = &self.body { rts.send } else { DONE })
+        match self.body {
+            Body::Eager(_) => offer_key(self.from, DONE),
+            Body::Rts(Rts { send, .. }) | Body::RtsWithData(send, _) => offer_key(self.from, send),
+        }
     }
 
     pub(crate) fn status(&self, envelope: Envelope) -> Status {
         let bytes = match &self.body {
             Body::Eager(bytes) => bytes.len() as u64,
             Body::Rts(rts) => rts.bytes,
+            Body::RtsWithData(_, bytes) => bytes.len() as u64,
         };
         Status { source: envelope.source, tag: envelope.tag, bytes, ..Status::EMPTY }
     }
@@ -237,6 +243,10 @@ impl Protocol {
                 self.accept(id, target, from, envelope, rts);
                 id
             }
+            Body::RtsWithData(send, payload) => {
+                self.acknowledge(from, send, payload.len());
+                self.requests.insert_ended(target.fill(envelope, &payload), label)
+            }
         };
         self.flush(wire);
         id
@@ -262,6 +272,28 @@ impl Protocol {
         let source = source.map(|address| Box::new(Source::new(from, send, *address)));
         self.requests.slot(id).work =
             Work::Receiving(Inflow { from, target, status, missing: 0..bytes, source });
+    }
+
+    fn rts_with_data(&mut self, from: Peer, envelope: Envelope, payload: &[u8]) -> Option<()> {
+        let (send, payload) = payload.split_first_chunk()?;
+        let send = Id::from_le_bytes(*send);
+        self.traffic.count_received(self.peers.account(from), 1);
+        match self.posted.take(envelope) {
+            Some(id) => {
+                self.fill(id, envelope, payload);
+                self.acknowledge(from, send, payload.len());
+            }
+            None => {
+                self.keep(envelope, Arrival { from, body: Body::RtsWithData(send, payload.into()) })
+            }
+        }
+        Some(())
+    }
+
+    /// Ends the send of a message that has come with its RTS, and has matched.
+    fn acknowledge(&mut self, from: Peer, send: Id, bytes: usize) {
+        self.tell(from, Control::Cts { send, receive: DONE, bytes: 0, may_read: false });
+        self.peers.release(from, bytes);
     }
 
     /// It is rare enough for a search of all unexpected messages.
@@ -328,6 +360,9 @@ impl Protocol {
         let handled = match kind {
             packet::DATA => self.data(from, header.words, payload),
             packet::FRAGMENT => self.fragment(from, payload),
+            packet::RTS_WITH_DATA => {
+                self.rts_with_data(from, packet::envelope(header.words), payload)
+            }
             packet::CALL => self.respond(from, header.words, payload),
             packet::ANSWER => self.answered(from, header.words, payload),
             _ => self.control(from, header, payload),
@@ -361,7 +396,10 @@ impl Protocol {
             Control::KeyRevoked { send } => self.requests.steps.push(Step::CloseRegion(send)),
             Control::Withdraw { envelope, send } => {
                 let key = offer_key(from, send);
-                if self.unexpected.withdraw(envelope, key, Arrival::key).is_some() {
+                if let Some(arrival) = self.unexpected.withdraw(envelope, key, Arrival::key) {
+                    if let Body::RtsWithData(_, payload) = arrival.body {
+                        self.peers.release(from, payload.len());
+                    }
                     self.tell(from, Control::Withdrawn { send });
                 }
             }

@@ -1,7 +1,8 @@
 //! The sender's half of the protocol.
 
 use muster_matching::Envelope;
-use muster_transport::{Access, Full, Header, Peer, Region};
+use muster_transport::{Access, Full, Header, Payload, Peer, Region};
+use smallvec::SmallVec;
 
 use super::peers::Outgoing;
 use super::remote::Step;
@@ -13,6 +14,9 @@ const PACKETS_PER_TURN: usize = 64;
 
 /// A shorter message gets no remote key: a registration and a read would cost more than its copies.
 const LEAST_REGISTERED: usize = 32 << 10;
+
+/// A synchronous message up to this size comes with its RTS. That costs a copy, and saves a round trip.
+const MOST_WITH_RTS: usize = 4 << 10;
 
 /// When a send completes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -225,6 +229,19 @@ impl Protocol {
             if sent < end {
                 return Ok(false);
             }
+        } else if address.mode == Mode::Synchronous
+            && buffer.len()
+                <= MOST_WITH_RTS.min(wire.uncut_limit(to).saturating_sub(size_of::<Id>())) as u64
+            && account.affords(size)
+        {
+            let mut payload = SmallVec::<[u8; 64]>::from_slice(&id.to_le_bytes());
+            payload.resize(size_of::<Id>() + size, 0);
+            buffer.fragment(0, size).write_to(&mut payload[size_of::<Id>()..]);
+            wire.send(to, packet::rts_with_data(envelope), &payload.as_slice())?;
+            account.spend(size);
+            self.traffic.count_sent(account, 1);
+            *stage = Stage::AwaitingCts;
+            return Ok(true);
         } else if !is_within(wire.eager_limit(to), *address, buffer) || !account.affords(size) {
             *region = register(wire, to, buffer);
             let source = region.as_ref().map(|region| region.address);

@@ -213,18 +213,42 @@ fn a_stalled_receiver_holds_up_no_other() {
 
 #[test]
 fn only_what_has_not_matched_is_cancelled() {
+    for size in [8, 2 * CHUNK] {
+        let mut job = Job::new(2, 0);
+        let matching = job.receive(1, None, Some(1), Target::Collect(Vec::new()));
+        let lonely = job.receive(1, None, Some(9), Target::Collect(Vec::new()));
+        // Three RTS packets fill the queue, so the fourth has not left when it is cancelled.
+        let sends = [0, 1, 2, 3].map(|tag| job.send(0, 1, tag, Mode::Synchronous, vec![0; size]));
+        sends.into_iter().for_each(|id| job.cancel(0, id));
+        job.cancel(1, lonely);
+        job.finish();
+        job.cancel(1, matching);
+        assert_eq!(sends.map(|id| job.status(0, id).unwrap().cancelled), [true, false, true, true]);
+        assert_eq!(
+            [matching, lonely].map(|id| job.status(1, id).unwrap().cancelled),
+            [false, true]
+        );
+        assert_eq!(job.ranks[1].0.counters().unexpected_messages, 0);
+    }
+}
+
+#[test]
+fn a_short_synchronous_send_takes_one_packet_each_way_and_returns_its_credit() {
     let mut job = Job::new(2, 0);
-    let matching = job.receive(1, None, Some(1), Target::Collect(Vec::new()));
-    let lonely = job.receive(1, None, Some(9), Target::Collect(Vec::new()));
-    // Three RTS packets fill the queue, so the fourth has not left when it is cancelled.
-    let sends = [0, 1, 2, 3].map(|tag| job.send(0, 1, tag, Mode::Synchronous, vec![0; 8]));
-    sends.into_iter().for_each(|id| job.cancel(0, id));
-    job.cancel(1, lonely);
-    job.finish();
-    job.cancel(1, matching);
-    assert_eq!(sends.map(|id| job.status(0, id).unwrap().cancelled), [true, false, true, true]);
-    assert_eq!([matching, lonely].map(|id| job.status(1, id).unwrap().cancelled), [false, true]);
-    assert_eq!(job.ranks[1].0.counters().unexpected_messages, 0);
+    // Together these are more than the credit.
+    for round in 0..30_000 {
+        let send = job.send(0, 1, 0, Mode::Synchronous, vec![7; 900]);
+        job.finish();
+        assert!(job.status(0, send).is_none(), "it has not matched");
+        if round % 2 == 0 {
+            job.cancel(0, send);
+        } else {
+            let receive = job.receive(1, None, None, Target::Collect(Vec::new()));
+            assert_eq!(job.status(1, receive).map(|it| it.bytes), Some(900));
+        }
+        job.finish();
+        assert_eq!(job.status(0, send).map(|it| it.cancelled), Some(round % 2 == 0));
+    }
 }
 
 #[test]
