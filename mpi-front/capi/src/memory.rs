@@ -16,6 +16,7 @@ pub fn extend<T>(list: &mut Vec<T>, items: impl ExactSizeIterator<Item = T>) -> 
     reserve(list, items.len()).map(|()| list.extend(items))
 }
 
+#[inline(always)]
 pub fn collect<T>(items: impl ExactSizeIterator<Item = Result<T>>) -> Result<Vec<T>> {
     let mut list = with_capacity(items.len())?;
     for item in items {

@@ -172,15 +172,20 @@ impl Place {
 
     #[inline]
     fn get(self, index: usize) -> Int {
+        Int::new(self.read(self.width(), index), self.param)
+    }
+
+    /// `width` is its own.
+    #[inline(always)]
+    fn read(self, width: Width, index: usize) -> i64 {
         // SAFETY: the promise made to the wrapper's constructor.
-        let raw = unsafe {
-            match self.width() {
+        unsafe {
+            match width {
                 Width::Int => self.start.cast::<i32>().add(index).read().into(),
                 Width::Aint => self.start.cast::<isize>().add(index).read() as i64,
                 Width::Count => self.start.cast::<i64>().add(index).read(),
             }
-        };
-        Int::new(raw, self.param)
+        }
     }
 
     #[inline]
@@ -221,11 +226,21 @@ impl Place {
         self.param.require(self.start)
     }
 
-    fn map<T>(self, count: usize, convert: impl Fn(Int) -> Result<T>) -> Result<Vec<T>> {
+    #[inline(always)]
+    fn iter(self, count: usize) -> Result<impl ExactSizeIterator<Item = Int> + Clone> {
         if count > 0 {
             self.check()?;
         }
-        memory::collect((0..count).map(|index| convert(self.get(index))))
+        // Copies show the compiler that these are the same for all.
+        let (width, family, param) = (self.width(), self.param.meaning().family, self.param);
+        Ok((0..count).map(move |index| {
+            let raw = self.read(width, index);
+            Int { value: family.map_or(raw, |family| abi::import(family, raw)), param }
+        }))
+    }
+
+    fn map<T>(self, count: usize, convert: impl Fn(Int) -> Result<T>) -> Result<Vec<T>> {
+        memory::collect(self.iter(count)?.map(convert))
     }
 }
 
@@ -273,6 +288,11 @@ impl Ints {
 
     pub fn map<T>(self, count: usize, convert: impl Fn(Int) -> Result<T>) -> Result<Vec<T>> {
         self.0.map(count, convert)
+    }
+
+    #[inline(always)]
+    pub fn iter(self, count: usize) -> Result<impl ExactSizeIterator<Item = Int> + Clone> {
+        self.0.iter(count)
     }
 
     pub fn is_large(self) -> bool {

@@ -68,14 +68,16 @@ impl Spread for Varying {
 
     fn blocks(&self, parts: u32) -> Result<Blocks> {
         let Self(address, counts, displacements, datatype) = self;
-        let (counts, datatype) = (counts.read::<u64>(parts as usize)?, datatype.get()?);
-        address.buffer(counts.iter().copied().max().unwrap_or(0), &datatype)?;
-        let block = |(count, displacement): (u64, i64)| {
+        let counts = counts.iter(parts as usize)?;
+        let most = counts.clone().try_fold(0, |most, it| it.to::<u64>().map(|it| it.max(most)))?;
+        let datatype = datatype.get()?;
+        address.buffer(most, &datatype)?;
+        let block = |(count, displacement): (Int, Int)| {
             address
-                .offset(displacement.wrapping_mul(datatype.engine.extent()))
-                .buffer(count, &datatype)
+                .offset(displacement.get().wrapping_mul(datatype.engine.extent()))
+                .buffer(count.get().cast_unsigned(), &datatype)
         };
-        let blocks = counts.into_iter().zip(displacements.read(parts as usize)?).map(block);
+        let blocks = counts.zip(displacements.iter(parts as usize)?).map(block);
         Ok(Blocks::listed(memory::collect(blocks)?))
     }
 }
@@ -90,14 +92,13 @@ impl Spread for Mixed {
         if address.is_in_place() {
             return Err(address.invalid("must be a buffer"));
         }
-        let block = |(index, (count, displacement))| match count {
+        let block = |(index, (count, displacement)): (_, (Int, Int))| match count.to()? {
             0 => Ok(Buffer::empty()),
-            _ => address.offset(displacement).buffer(count, &*datatypes.at(index)?.get()?),
+            count => {
+                address.offset(displacement.get()).buffer(count, &*datatypes.at(index)?.get()?)
+            }
         };
-        let places = counts
-            .read::<u64>(parts as usize)?
-            .into_iter()
-            .zip(displacements.read::<i64>(parts as usize)?);
+        let places = counts.iter(parts as usize)?.zip(displacements.iter(parts as usize)?);
         Ok(Blocks::listed(memory::collect(places.enumerate().map(block))?))
     }
 }
