@@ -177,8 +177,8 @@ pub(super) fn select<L: Link>(kind: Kind, team: &Team<'_, L>, data: Data<'_>) ->
         },
         Kind::Reduce => first! {
             // Where ranks share cores, each runs ahead by a whole ring of slots in one turn.
-            SharedTree if levels.is_some() => suits_slots && undivided <= SLOT || is_oversubscribed,
-            SharedDirect if direct && divisible => suits_slots,
+            SharedTree if levels.is_some() => suits_slots && others > 1 && undivided <= SLOT || is_oversubscribed,
+            SharedDirect if direct && divisible => suits_slots && others > 1,
             Rabenseifner if divisible => is_long && size > 3,
             Hierarchical if spans => true,
             _ => Binomial
