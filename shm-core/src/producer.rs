@@ -84,7 +84,7 @@ impl<'a, const CELLS: usize, const LINES: usize> SharedProducer<'a, CELLS, LINES
 
     /// Sends `size` bytes, which `fill` writes straight into the ring. Later messages wait behind
     /// this one until `fill` returns, and for ever if it panics.
-    #[inline]
+    #[inline(always)]
     pub fn send(
         &self,
         cell_header: CellHeader,

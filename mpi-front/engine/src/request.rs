@@ -148,6 +148,28 @@ impl Request {
         Some((status, requests.slot(raw).label))
     }
 
+    /// As [`take_if_complete`](Self::take_if_complete), but waits for it. `None` if there is no such
+    /// request, or a death could [interrupt](Self::is_interrupted) it.
+    ///
+    /// # Safety
+    /// The same.
+    #[inline(always)]
+    pub unsafe fn take_when_complete(raw: u32) -> Option<(Status, u32)> {
+        if raw == DONE {
+            return Some((Status::EMPTY, 0));
+        }
+        let mut engine = engine();
+        let requests = &mut engine.protocol.requests;
+        if let Some(status) = requests.take(raw) {
+            return Some((status, requests.slot(raw).label));
+        }
+        requests.is_held(raw).then_some(())?;
+        let slot = requests.slot(raw);
+        let is_resumable = matches!(&slot.work, Work::Posted(receive) if receive.is_resumable);
+        let label = (!is_resumable).then_some(slot.label)?;
+        Some((progress::wait_for_request(engine, raw), label))
+    }
+
     /// # Safety
     /// `raw` came from [`into_raw`](Self::into_raw), and no other request is made from it.
     #[inline]

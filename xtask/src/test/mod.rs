@@ -6,6 +6,7 @@ pub mod c_test;
 mod chosen_abi;
 mod fabric;
 pub mod headers;
+mod instructions;
 pub mod launcher_options;
 mod layers;
 pub mod mode;
@@ -136,6 +137,9 @@ fn host_checks(build: &Build, tree: &Tree, report: &Report) -> Result<()> {
         recovery::run(tree, report)?;
         tools::run(tree, report);
         shmem::run(tree, report);
+        if build.release && cfg!(target_arch = "x86_64") {
+            instructions::run(tree, report);
+        }
     }
     Ok(())
 }

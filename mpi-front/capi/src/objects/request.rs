@@ -228,13 +228,23 @@ impl Direct {
         Some(Self { operation: ManuallyDrop::new(operation), is_labelled: id >= LABELLED })
     }
 
-    /// Frees and reports the request, if `handle` is a direct one that is complete.
+    /// Frees and reports the request, if `handle` is a direct one that is complete, or that this
+    /// `may_wait` for and no death can interrupt.
     #[inline(always)]
-    pub fn finish(handle: &InOutHandle<Request>, out: OutStatus) -> Option<Result<()>> {
+    pub fn finish(
+        handle: &InOutHandle<Request>,
+        out: OutStatus,
+        may_wait: bool,
+    ) -> Option<Result<()>> {
         let id = handle.handle().id();
         DIRECT.contains(&id).then_some(())?;
         // SAFETY: the program's handle is the only one, and it is nulled.
-        let (status, label) = unsafe { engine::Request::take_if_complete(id % FIRST_USER_ID) }?;
+        let (status, label) = unsafe {
+            match may_wait {
+                true => engine::Request::take_when_complete(id % FIRST_USER_ID),
+                false => engine::Request::take_if_complete(id % FIRST_USER_ID),
+            }
+        }?;
         handle.set_null();
         if id < LABELLED && status.error.is_none() {
             out.set(&status);

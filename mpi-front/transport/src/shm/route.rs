@@ -138,6 +138,16 @@ impl<'a> Route<'a> {
             }
             _ => {}
         }
+        self.send_queued(node, header, payload)
+    }
+
+    #[inline(never)]
+    fn send_queued(
+        &mut self,
+        node: &'a Node,
+        header: Header,
+        payload: &impl Payload,
+    ) -> Result<(), Full> {
         self.enqueue(node, Class::Ordered, header, payload)?;
         if self.enqueued.is_multiple_of(PACKETS_PER_LEASE_CHECK) {
             if self.enqueued == PACKETS_BEFORE_PREFAULT {
@@ -169,7 +179,7 @@ impl<'a> Route<'a> {
     }
 
     /// Sends through the receive queue.
-    #[inline(never)]
+    #[inline(always)]
     pub(super) fn enqueue(
         &mut self,
         node: &Node,
@@ -183,12 +193,22 @@ impl<'a> Route<'a> {
         }
         let cell_header = QueueLabel { class, sender: node.rank as u16 }.encode(header);
         let (size, stores) = (payload.size(), &mut self.stores);
-        // Two closures, since one with two callers would not be inlined.
         match self.claims {
-            None => self.receive_queue.send(cell_header, size, |out| stores.write(payload, out)),
+            None => self.receive_queue.send(
+                cell_header,
+                size,
+                #[inline(always)]
+                |out| stores.write(payload, out),
+            ),
             // SAFETY: all of a node's ranks tolerate deaths, or none does.
             Some(claims) => unsafe { self.receive_queue.claim(claims, node.rank as u16, size) }
-                .map(|room| room.send(cell_header, |out| stores.write(payload, out))),
+                .map(|room| {
+                    room.send(
+                        cell_header,
+                        #[inline(always)]
+                        |out| stores.write(payload, out),
+                    )
+                }),
         }
         .map_err(|_| Full)?;
         node.wake(self.control_block);

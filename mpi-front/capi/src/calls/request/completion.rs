@@ -179,7 +179,7 @@ impl List {
             let handle = self.handles.element(index)?;
             let status = next(&reports);
             let result = match self.then {
-                Then::Free if let Some(result) = Direct::finish(&handle, status) => result,
+                Then::Free if let Some(result) = Direct::finish(&handle, status, false) => result,
                 then => match Named::active(&handle.handle())? {
                     Some(request) if !self.await_in_turn(index, &request, &mut reports)? => {
                         status.set_error(abi::error_code(ErrorClass::Pending));
@@ -312,7 +312,7 @@ fn poll(request: Option<&Named>, flag: &Out) -> Result<bool> {
 }
 
 pub fn wait(request: InOutHandle<Request>, status: OutStatus) -> Result<()> {
-    Direct::finish(&request, status).unwrap_or_else(|| report(&request, Then::Free, status))
+    Direct::finish(&request, status, true).unwrap_or_else(|| report(&request, Then::Free, status))
 }
 
 pub fn test(handle: InOutHandle<Request>, flag: Out, status: OutStatus) -> Result<()> {
