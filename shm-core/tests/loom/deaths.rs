@@ -17,8 +17,8 @@ struct Queue {
 impl Queue {
     /// With `stops`, the sender never gets further than its claim.
     fn send(&self, sender: u8, size: usize, stops: bool) {
-        // SAFETY: all producers claim.
         let room = until(|| {
+            // SAFETY: all producers claim.
             unsafe { SharedProducer::attach(&self.ring).claim(&self.claims, sender.into(), size) }
                 .ok()
         });
