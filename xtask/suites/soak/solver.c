@@ -32,7 +32,7 @@ static Cell before[MOST_CELLS], after[MOST_CELLS], expected[MOST_CELLS];
 static MPI_Comm comm;
 static int rank, size, cells, step, counts[MOST_RANKS], starts[MOST_RANKS];
 static uint64_t seed;
-static pid_t doomed;
+static volatile pid_t doomed;
 
 static void wrong(int line, const char *condition)
 {
@@ -316,6 +316,9 @@ int main(int argc, char **argv)
             flags = RUNNING;
         }
     }
+    /* A rank that exits after MPI_Finalize is a survivor, whose status counts. */
+    if (doomed == 0)
+        doomed = getpid();
     CHECK(MPI_Finalize() == MPI_SUCCESS);
     puts("finished");
     return 0;
