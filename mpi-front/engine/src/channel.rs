@@ -348,7 +348,16 @@ impl<'a> Channel<'a> {
         progress::wait_for_message(self.pattern(from, tag), |engine| self.take(engine, from, tag))
     }
 
+    /// A loop of probes mostly finds no message at all, and is spared the search.
+    #[inline(always)]
     fn peek(self, engine: &mut Engine, from: Option<u32>, tag: Option<i32>) -> Option<Status> {
+        if engine.protocol.unexpected.count() == 0 && self.comm.health().is_sound() {
+            return None;
+        }
+        self.describe(engine, from, tag)
+    }
+
+    fn describe(self, engine: &mut Engine, from: Option<u32>, tag: Option<i32>) -> Option<Status> {
         let found = self.find(&mut engine.protocol, from, |protocol| {
             let (envelope, arrival) = protocol.unexpected.peek(self.pattern(from, tag))?;
             Some(arrival.status(*envelope))
