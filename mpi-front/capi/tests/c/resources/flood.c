@@ -1,5 +1,5 @@
 // 65,536 messages wait behind a later one, in order, and take the receiver under 16 MiB.
-// A burst also makes libfabric's rxm layer add about 20 MiB of its own default buffers, which
+// A burst may also make libfabric's rxm layer add 16 MiB of its own default buffers, which
 // Muster cannot prevent. Smaller ones leave Muster's share to be measured.
 // env: FI_OFI_RXM_BUFFER_SIZE=1024
 #include "check.h"

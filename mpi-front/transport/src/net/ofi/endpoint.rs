@@ -12,7 +12,9 @@ use super::regions::Regions;
 use super::slots::{Slot, Slots};
 use crate::{Direction, RemoteAddress};
 
-const COMPLETIONS_AT_ONCE: usize = 16;
+/// More than the posted receives. Each read also lets the provider take in more, and if reads fall
+/// behind that, it buffers the rest without limit.
+const COMPLETIONS_AT_ONCE: usize = 64;
 /// Longer than any provider's address.
 const MAX_ADDRESS: usize = 256;
 
