@@ -1,6 +1,7 @@
 //! Conversion between this machine's packed streams and the standard's `external32`.
 
 use crate::DataModel::External32;
+use crate::long_double;
 use crate::{DataModel, Datatype, Primitive};
 
 /// Native bytes converted at a time.
@@ -148,40 +149,14 @@ fn convert_scalar(direction: Direction, primitive: Primitive, input: &[u8], outp
         Primitive::Long | Primitive::Address => {
             ((bits << spare).cast_signed() >> spare).cast_unsigned()
         }
-        Primitive::LongDouble if cfg!(any(target_arch = "x86", target_arch = "x86_64")) => {
-            match direction {
-                Direction::Export => x87_to_binary128(bits),
-                Direction::Import => binary128_to_x87(bits),
-            }
-        }
+        Primitive::LongDouble => match direction {
+            Direction::Export => long_double::to_binary128(bits),
+            Direction::Import => long_double::from_binary128(bits),
+        },
         _ => bits,
     };
     output.copy_from_slice(&bits.to_le_bytes()[..output.len()]);
     if direction == Direction::Export || !native_is_little {
         output.reverse();
     }
-}
-
-// Both formats start with a sign and the same 15-bit exponent. Then x87 has an explicit integer bit
-// and 63 bits of fraction, where binary128 has 112 bits of fraction.
-const EXTRA_BITS: u32 = 112 - 63;
-const EXPONENT: u128 = 0x7fff;
-const X87_FRACTION: u128 = (1 << 63) - 1;
-
-fn x87_to_binary128(bits: u128) -> u128 {
-    (bits >> 64) << 112 | (bits & X87_FRACTION) << EXTRA_BITS
-}
-
-fn binary128_to_x87(bits: u128) -> u128 {
-    let (sign, magnitude) = (bits >> 127, bits << 1 >> 1);
-    let kept = magnitude >> EXTRA_BITS;
-    let rounded = if magnitude > EXPONENT << 112 {
-        // A NaN must stay one, even if its payload is all in the dropped bits.
-        kept | 1 << 62
-    } else {
-        // To nearest, ties to even. A carry goes into the exponent, as it should.
-        (magnitude + (1 << (EXTRA_BITS - 1)) - 1 + (kept & 1)) >> EXTRA_BITS
-    };
-    let exponent = rounded >> 63;
-    sign << 79 | exponent << 64 | u128::from(exponent != 0) << 63 | rounded & X87_FRACTION
 }

@@ -11,8 +11,10 @@ mod cursor;
 mod datatype;
 mod error;
 mod external;
+mod long_double;
 #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
 mod masked;
+mod os;
 mod plan;
 mod primitive;
 mod recipe;

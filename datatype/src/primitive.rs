@@ -10,14 +10,15 @@ pub enum DataModel {
     I386,
     /// The standard's portable representation, in which nothing is aligned.
     External32,
+    /// Apple's aarch64: as `Lp64`, but `long double` is `double`.
+    AppleArm64,
 }
 
 impl DataModel {
     /// The model of the machine that this code runs on.
-    pub const NATIVE: Self =
-        if cfg!(target_pointer_width = "64") { Self::Lp64 } else { Self::I386 };
+    pub const NATIVE: Self = crate::os::DATA_MODEL;
 
-    pub(crate) const ALL: [Self; 3] = [Self::Lp64, Self::I386, Self::External32];
+    pub(crate) const ALL: [Self; 4] = [Self::Lp64, Self::I386, Self::External32, Self::AppleArm64];
 }
 
 macro_rules! primitives {
@@ -84,6 +85,7 @@ impl Primitive {
             (Long | UnsignedLong, I386 | External32) | (Address, I386) => 4,
             (I32 | U32 | F32 | Bool32 | WideChar, _) => 4,
             (I64 | U64 | F64 | Bool64 | Long | UnsignedLong | Address, _) => 8,
+            (LongDouble, AppleArm64) => 8,
             (LongDouble, I386) => 12,
             (I128 | U128 | F128 | Bool128 | LongDouble, _) => 16,
             _ => match self.halves() {
@@ -153,7 +155,9 @@ impl Primitive {
         match (precision, range) {
             (..=6, ..=37) => Some(Self::ComplexF32),
             (..=15, ..=307) => Some(Self::ComplexF64),
-            (..=18, ..=4931) => Some(Self::ComplexLongDouble),
+            (..=18, ..=4931) if Self::LongDouble.size(DataModel::NATIVE) > 8 => {
+                Some(Self::ComplexLongDouble)
+            }
             (..=33, ..=4931) => Some(Self::ComplexF128),
             _ => None,
         }

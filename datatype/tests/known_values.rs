@@ -61,6 +61,7 @@ fn padding_follows_the_data_model() {
             .map(|primitive| Datatype::primitive(primitive, model).extent())
     };
     assert_eq!(extents(DataModel::Lp64), [16, 16, 8, 32, 32]);
+    assert_eq!(extents(DataModel::AppleArm64), [16, 16, 8, 16, 16]);
     assert_eq!(extents(DataModel::I386), [12, 8, 8, 16, 24]);
     assert_eq!(extents(DataModel::External32), [12, 8, 6, 20, 32]);
 }

@@ -38,7 +38,7 @@ fn call(socket: &mut TcpStream, index: u32, request: &Request) -> Result<Reply> 
 fn main() -> Result<()> {
     let uri = env::var("PMIX_SERVER_URI41").map_err(|_| "start this under a PMIx launcher")?;
     let me = Proc::new(&env::var("PMIX_NAMESPACE")?, env::var("PMIX_RANK")?.parse()?)?;
-    let user = std::fs::metadata("/proc/self")?;
+    let user = std::fs::File::from(std::os::fd::OwnedFd::from(std::io::pipe()?.0)).metadata()?;
 
     let mut socket = TcpStream::connect(uri.parse::<ServerUri>()?.address)?;
     socket.write_all(&Hello::new(me.clone(), user.uid(), user.gid(), Format::Plain).encode())?;

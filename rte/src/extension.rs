@@ -64,5 +64,6 @@ pub enum Departure {
 /// The number of a job of Muster's launcher, from a namespace such as `muster-00c0ffee@1`.
 pub(crate) fn job_number(namespace: &str) -> Option<u64> {
     let (session, job) = namespace.strip_prefix("muster-")?.split_once('@')?;
-    Some(u64::from_str_radix(session, 16).ok()?.wrapping_add(job.parse().ok()?))
+    // A password may follow the session's number.
+    Some(u64::from_str_radix(session.split('-').next()?, 16).ok()?.wrapping_add(job.parse().ok()?))
 }

@@ -5,6 +5,7 @@ pub mod cpus;
 pub mod extension;
 pub mod launch;
 pub mod logging;
+mod os;
 pub mod settings;
 
 pub use client::{Client, Event, Job};

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::{env, fmt, io};
 
-use crate::{Directory, linux};
+use crate::{Directory, os};
 
 /// A place where a segment can live.
 #[derive(Debug, PartialEq)]
@@ -23,7 +23,8 @@ impl Backing {
             return vec![Self::Chosen(folder.into())];
         }
         let mut candidates = vec![Self::Memory];
-        for folder in ["/dev/shm".into(), env::temp_dir(), "/tmp".into(), "/var/tmp".into()] {
+        let temporary = [env::temp_dir(), "/tmp".into(), "/var/tmp".into()];
+        for folder in os::MEMORY_FOLDER.map(PathBuf::from).into_iter().chain(temporary) {
             let candidate = Self::Fallback(folder);
             if !candidates.contains(&candidate) {
                 candidates.push(candidate);
@@ -32,31 +33,32 @@ impl Backing {
         candidates
     }
 
-    /// A sparse file of `len` bytes.
+    /// A file of `len` bytes.
     pub fn create(&self, len: u64) -> io::Result<File> {
-        let file = match self {
-            Self::Memory => linux::memory_file()?,
-            Self::Fallback(folder) | Self::Chosen(folder) => match linux::nameless_file(folder)? {
-                Some(file) => file,
-                None => unlinked_file(folder)?,
-            },
+        let (Self::Fallback(folder) | Self::Chosen(folder)) = self else {
+            return os::memory_file(len);
         };
+        let file = os::nameless_file(folder)?.map_or_else(|| unlinked_file(folder), Ok)?;
         if let Self::Fallback(_) = self {
-            let space = rustix::fs::fstatvfs(&file)?;
-            let free = space.f_bavail.saturating_mul(space.f_frsize);
-            // File systems without a size, such as ramfs, report no blocks at all.
-            if space.f_blocks > 0 && free < len {
-                return Err(io::Error::other(format!("only {free} bytes are free")));
-            }
+            expect_room(&file, len)?;
         }
-        file.set_len(len)?;
-        Ok(file)
+        os::extend(&file, len).map(|()| file)
+    }
+}
+
+/// Fails if the file's file system is known to have less than `len` bytes free.
+pub(crate) fn expect_room(file: &File, len: u64) -> io::Result<()> {
+    // File systems without a size, such as ramfs, report no blocks at all.
+    let space = rustix::fs::fstatvfs(file).ok().filter(|space| space.f_blocks > 0);
+    match space.map(|space| space.f_bavail.saturating_mul(space.f_frsize)) {
+        Some(free) if free < len => Err(io::Error::other(format!("only {free} bytes are free"))),
+        _ => Ok(()),
     }
 }
 
 /// The file has a name for a moment, inside a directory that the next job reaps if we die in it.
 fn unlinked_file(folder: &Path) -> io::Result<File> {
-    let directory = Directory::create(folder).map_err(io::Error::other)?;
+    let directory = Directory::make(folder)?;
     let path = directory.path().join("segment");
     let file = File::create_new(&path)?;
     fs::remove_file(path)?;
@@ -66,7 +68,7 @@ fn unlinked_file(folder: &Path) -> io::Result<File> {
 impl fmt::Display for Backing {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Memory => f.write_str("memfd"),
+            Self::Memory => f.write_str(os::MEMORY_NAME),
             Self::Fallback(folder) | Self::Chosen(folder) => {
                 write!(f, "a file in {}", folder.display())
             }

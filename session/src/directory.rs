@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::process::geteuid;
 
-use crate::{Error, Result, linux};
+use crate::{Error, Result, os};
 
 /// A job's private directory, for what must have a name. Dropping it removes it and its content.
 ///
@@ -20,23 +20,33 @@ pub struct Directory {
 impl Directory {
     /// Reaps `parent`, then makes a new directory of mode 0700 in it.
     pub fn create(parent: &Path) -> Result<Self> {
+        Self::make(parent)
+            .map_err(|cause| Error::new(format!("make a directory in {}", parent.display()), cause))
+    }
+
+    pub(crate) fn make(parent: &Path) -> io::Result<Self> {
         Self::reap(parent);
-        let create = || loop {
-            let id = u64::from_ne_bytes(linux::random()?);
+        loop {
+            let id = getrandom::u64()?;
             let path = std::path::absolute(parent.join(format!("{}{id:016x}", prefix())))?;
             DirBuilder::new().mode(0o700).create(&path)?;
             // Until it is locked, another job may take it for abandoned and remove it.
             match Self::claim(path.clone()) {
-                Ok(Some(directory)) => return io::Result::Ok(directory),
+                Ok(Some(directory)) => return Ok(directory),
                 Ok(None) => {}
                 Err(cause) => {
                     let _ = fs::remove_dir(path);
                     return Err(cause);
                 }
             }
-        };
-        create()
-            .map_err(|cause| Error::new(format!("make a directory in {}", parent.display()), cause))
+        }
+    }
+
+    /// The folders in which a job keeps a directory, best first: `TMPDIR`, `/tmp`, and on Linux `/dev/shm`.
+    pub fn places() -> Vec<PathBuf> {
+        let first = std::env::temp_dir();
+        let others = ["/tmp"].into_iter().chain(os::MEMORY_FOLDER).map(PathBuf::from);
+        [first.clone()].into_iter().chain(others.filter(|other| *other != first)).collect()
     }
 
     /// Removes the directories in `parent` that this user's dead jobs on this host left there.
@@ -85,6 +95,6 @@ impl Drop for Directory {
 
 /// Holds the host's name, because a lock on a shared file system may be visible on one host only.
 fn prefix() -> String {
-    let host = rustix::system::uname().nodename().to_string_lossy().replace('/', "_");
+    let host = os::host_label(rustix::system::uname().nodename().to_bytes());
     format!("muster-{host}-{}-", geteuid().as_raw())
 }

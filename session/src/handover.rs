@@ -4,43 +4,27 @@ use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, ErrorKind, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec};
-use rustix::io::Errno;
+use rustix::io::{Errno, FdFlags, fcntl_setfd};
 use rustix::net::{
     self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFlags, SendAncillaryBuffer,
-    SendAncillaryMessage, SendFlags, SocketFlags,
+    SendAncillaryMessage, SendFlags,
 };
 
-use crate::{Error, Result, Segment, clock, linux};
+use crate::{Error, Result, Segment, clock, os};
 
 /// The most connections that may stay silent at once. A taker that loses its place tries again.
 const MAX_WAITING: usize = 8;
 /// The pause before trying again what the kernel gives no wake-up for.
 const RETRY_PAUSE: Duration = Duration::from_millis(1);
 const SERVING_NAP: Duration = Duration::from_millis(10);
-const MAX_DESCRIPTION: usize = 1024;
-
-/// The socket's name, which everyone can see; its network namespace; and a secret of two words.
-#[derive(Debug)]
-struct Address([[u8; 8]; 4]);
-
-impl Address {
-    fn socket(&self) -> io::Result<net::SocketAddrUnix> {
-        linux::abstract_address(u64::from_ne_bytes(self.0[0]))
-    }
-
-    fn is_in_another_namespace(&self) -> bool {
-        let (theirs, ours) = (u64::from_ne_bytes(self.0[1]), linux::network_namespace());
-        theirs != ours && theirs != 0 && ours != 0
-    }
-
-    fn secret(&self) -> &[u8] {
-        self.0[2..].as_flattened()
-    }
-}
+const MAX_REPLY: usize = 1024;
+const SECRET_LEN: usize = 16;
+/// rustix lacks the name on macOS, which has the flag.
+const NO_SIGNAL: SendFlags = SendFlags::from_bits_retain(libc::MSG_NOSIGNAL as u32);
 
 /// A socket at which other processes [`fetch`](Segment::fetch) a segment.
 ///
@@ -48,32 +32,29 @@ impl Address {
 /// as it exists, so publish the address first and make the segment meanwhile.
 #[derive(Debug)]
 pub struct SegmentServer {
-    listener: OwnedFd,
-    address: Address,
+    listener: os::Listener,
+    /// A secret, and then the socket's name.
+    address: Vec<u8>,
 }
 
 impl SegmentServer {
     /// The length of every [`address`](Self::address).
-    pub const ADDRESS_LEN: usize = size_of::<Address>();
+    pub const ADDRESS_LEN: usize = SECRET_LEN + size_of::<os::SocketName>();
 
-    /// Starts to listen, under a random name outside the file system.
+    /// Starts to listen, under a random name: on Linux outside the file system, and elsewhere in a
+    /// [`Directory`](crate::Directory).
     pub fn new() -> Result<Self> {
         let listen = || -> io::Result<Self> {
-            let random = linux::random::<24>()?;
-            let words = random.as_chunks().0;
-            let namespace = linux::network_namespace().to_ne_bytes();
-            let address = Address([words[0], namespace, words[1], words[2]]);
-            let listener = linux::packet_socket(SocketFlags::NONBLOCK)?;
-            net::bind(&listener, &address.socket()?)?;
-            net::listen(&listener, i32::MAX)?;
-            Ok(Self { listener, address })
+            let ((listener, name), mut secret) = (os::Listener::new()?, [0; SECRET_LEN]);
+            getrandom::fill(&mut secret)?;
+            Ok(Self { listener, address: [&secret[..], &name].concat() })
         };
         listen().map_err(|cause| Error::new("open a socket to share memory through", cause))
     }
 
     /// What a taker needs. It holds a secret, so keep it off command lines.
     pub fn address(&self) -> &[u8] {
-        self.address.0.as_flattened()
+        &self.address
     }
 
     /// Hands `segment` to `takers` processes, or fails after `timeout` on the [`clock`].
@@ -113,7 +94,8 @@ impl SegmentServer {
     ) -> io::Result<()> {
         let mut waiting = VecDeque::new();
         while *missing > 0 && is_wanted()? {
-            await_readable(waiting.iter().chain([&self.listener]), Some(SERVING_NAP))?;
+            let sockets = waiting.iter().map(OwnedFd::as_fd).chain([self.listener.as_fd()]);
+            await_readable(sockets, Some(SERVING_NAP))?;
             self.accept(&mut waiting)?;
             waiting.retain(|taker| match self.answer(taker, segment) {
                 Ok(()) => {
@@ -127,8 +109,8 @@ impl SegmentServer {
     }
 
     fn accept(&self, waiting: &mut VecDeque<OwnedFd>) -> io::Result<()> {
-        match net::accept_with(&self.listener, SocketFlags::CLOEXEC | SocketFlags::NONBLOCK) {
-            Ok(taker) if linux::peer_is_this_user(&taker) => {
+        match self.listener.accept() {
+            Ok(taker) if os::peer_is_this_user(&taker) => {
                 if waiting.len() == MAX_WAITING {
                     waiting.pop_front();
                 }
@@ -149,15 +131,18 @@ impl SegmentServer {
     fn answer(&self, taker: &OwnedFd, segment: &Segment) -> rustix::io::Result<()> {
         let mut proof = [0; Self::ADDRESS_LEN];
         let (len, _) = net::recv(taker, &mut proof, RecvFlags::empty())?;
-        if proof[..len] != *self.address.secret() {
+        if proof[..len] != self.address[..SECRET_LEN] {
             return Err(Errno::ACCESS);
         }
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
         let mut control = SendAncillaryBuffer::new(&mut space);
         let descriptors = [segment.as_fd()];
         control.push(SendAncillaryMessage::ScmRights(&descriptors));
-        let description = IoSlice::new(segment.describe().as_bytes());
-        net::sendmsg(taker, &[description], &mut control, SendFlags::NOSIGNAL).map(drop)
+        // macOS rounds the file's own length up to whole pages.
+        let (len, description) = (segment.len() as u64, segment.describe().as_bytes());
+        let reply = [&len.to_ne_bytes(), description].concat();
+        let reply = IoSlice::new(&reply[..reply.len().min(MAX_REPLY)]);
+        net::sendmsg(taker, &[reply], &mut control, NO_SIGNAL).map(drop)
     }
 }
 
@@ -167,13 +152,14 @@ impl Segment {
     /// safe. Both processes must be in one network namespace.
     pub fn fetch(address: &[u8], timeout: Duration) -> Result<Self> {
         let fetch = || {
-            let (&[name, namespace, secret, more_secret], []) = address.as_chunks() else {
+            let parts = address.split_first_chunk();
+            let Some((secret, Ok(name))) = parts.map(|(secret, name)| (secret, name.try_into()))
+            else {
                 return Err(io::Error::new(ErrorKind::InvalidInput, "the address is malformed"));
             };
-            let address = Address([name, namespace, secret, more_secret]);
             let deadline = Deadline::after(timeout);
             loop {
-                if let Some(segment) = try_fetch(&address, deadline)? {
+                if let Some(segment) = try_fetch(name, secret, deadline)? {
                     return Ok(segment);
                 }
                 std::thread::sleep(RETRY_PAUSE);
@@ -185,44 +171,42 @@ impl Segment {
 }
 
 /// `None` if the owner had no room for this taker just now.
-fn try_fetch(address: &Address, deadline: Deadline) -> io::Result<Option<Segment>> {
-    let socket = linux::packet_socket(SocketFlags::NONBLOCK)?;
-    match net::connect(&socket, &address.socket()?) {
-        Err(Errno::AGAIN | Errno::INTR) => return Ok(None),
-        Err(Errno::CONNREFUSED) => {
-            let cause = match address.is_in_another_namespace() {
-                true => "it is in another network namespace",
-                false => "it has ended, or no longer offers it",
-            };
-            return Err(io::Error::new(ErrorKind::ConnectionRefused, cause));
-        }
-        outcome => outcome?,
-    }
-    if !linux::peer_is_this_user(&socket) {
+fn try_fetch(
+    name: &os::SocketName,
+    secret: &[u8; SECRET_LEN],
+    deadline: Deadline,
+) -> io::Result<Option<Segment>> {
+    let Some(socket) = os::connect(name)? else { return Ok(None) };
+    if !os::peer_is_this_user(&socket) {
         return Err(io::Error::new(ErrorKind::PermissionDenied, "it runs as another user"));
     }
-    if net::send(&socket, address.secret(), SendFlags::NOSIGNAL).is_err() {
+    if net::send(&socket, secret, NO_SIGNAL).is_err() {
         return Ok(None);
     }
-    while !await_readable([&socket], deadline.left()?)? {}
+    while !await_readable([socket.as_fd()], deadline.left()?)? {}
 
-    let mut description = [0; MAX_DESCRIPTION];
+    let mut reply = [0; MAX_REPLY];
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut control = RecvAncillaryBuffer::new(&mut space);
-    let buffers = &mut [IoSliceMut::new(&mut description)];
-    let Ok(message) = net::recvmsg(&socket, buffers, &mut control, RecvFlags::CMSG_CLOEXEC) else {
-        return Ok(None);
+    let buffers = &mut [IoSliceMut::new(&mut reply)];
+    // Systems differ in how they say that there is no room for the descriptor.
+    let received = match net::recvmsg(&socket, buffers, &mut control, os::RECEIVE_FLAGS) {
+        Ok(message) if !message.flags.contains(ReturnFlags::CTRUNC) => message.bytes,
+        Ok(_) | Err(Errno::MFILE | Errno::MSGSIZE) => return Err(Errno::MFILE.into()),
+        Err(_) => return Ok(None),
     };
-    if message.flags.contains(ReturnFlags::CTRUNC) {
-        return Err(Errno::MFILE.into());
-    }
     let Some(RecvAncillaryMessage::ScmRights(mut descriptors)) = control.drain().next() else {
         return Ok(None);
     };
     let file = File::from(descriptors.next().ok_or(ErrorKind::InvalidData)?);
-    let len = file.metadata()?.len().try_into().map_err(|_| ErrorKind::OutOfMemory)?;
-    let description = String::from_utf8_lossy(&description[..message.bytes]);
-    Segment::map(file, len, description.into()).map(Some)
+    fcntl_setfd(&file, FdFlags::CLOEXEC)?;
+    let (len, description) = reply[..received].split_first_chunk().ok_or(ErrorKind::InvalidData)?;
+    let len = u64::from_ne_bytes(*len).try_into().map_err(|_| ErrorKind::OutOfMemory)?;
+    Segment::map(file, len, String::from_utf8_lossy(description).into()).map(Some)
+}
+
+pub(crate) fn withdrawn() -> io::Error {
+    io::Error::new(ErrorKind::ConnectionRefused, "it has ended, or no longer offers it")
 }
 
 /// `None` is a timeout too long for the clock.
@@ -241,10 +225,10 @@ impl Deadline {
 
 /// False if `limit` or a signal came first.
 fn await_readable<'a>(
-    sockets: impl IntoIterator<Item = &'a OwnedFd>,
+    sockets: impl IntoIterator<Item = BorrowedFd<'a>>,
     limit: Option<Duration>,
 ) -> io::Result<bool> {
-    let watch = |socket: &'a OwnedFd| PollFd::from_borrowed_fd(socket.as_fd(), PollFlags::IN);
+    let watch = |socket| PollFd::from_borrowed_fd(socket, PollFlags::IN);
     let mut watched: Vec<_> = sockets.into_iter().map(watch).collect();
     let limit = limit.and_then(|limit| Timespec::try_from(limit).ok());
     match rustix::event::poll(&mut watched, limit.as_ref()) {
@@ -260,11 +244,8 @@ mod tests {
     #[test]
     fn strangers_take_no_place_and_get_nothing() {
         let (server, segment) = (SegmentServer::new().unwrap(), Segment::create(8, None).unwrap());
-        let connect = || {
-            let socket = linux::packet_socket(SocketFlags::empty()).unwrap();
-            net::connect(&socket, &server.address.socket().unwrap()).unwrap();
-            socket
-        };
+        let name = server.address[SECRET_LEN..].try_into().unwrap();
+        let connect = || os::connect(name).unwrap().unwrap();
         let _silent: Vec<_> = (0..3 * MAX_WAITING).map(|_| connect()).collect();
         let noisy = connect();
         net::send(&noisy, &[0x55; 16], SendFlags::empty()).unwrap();
@@ -275,6 +256,7 @@ mod tests {
             server.serve(&segment, 1, timeout).unwrap();
             assert_eq!(taker.join().unwrap().unwrap().len(), 8);
         });
+        assert!(await_readable([noisy.as_fd()], Some(timeout)).unwrap());
         assert_eq!(net::recv(&noisy, &mut [0; 8], RecvFlags::empty()).unwrap().0, 0);
     }
 
@@ -287,16 +269,8 @@ mod tests {
 
         let address = server.address().to_vec();
         let taker = std::thread::spawn(move || Segment::fetch(&address, Duration::MAX));
-        assert!(await_readable([&server.listener], None).unwrap());
+        assert!(await_readable([server.listener.as_fd()], None).unwrap());
         drop(server);
         assert!(taker.join().unwrap().unwrap_err().to_string().ends_with("no longer offers it"));
-    }
-
-    #[test]
-    fn an_owner_in_another_network_namespace_is_named_as_the_cause() {
-        let mut address = SegmentServer::new().unwrap().address;
-        address.0[1] = (linux::network_namespace() + 1).to_ne_bytes();
-        let error = Segment::fetch(address.0.as_flattened(), Duration::MAX).unwrap_err();
-        assert!(error.to_string().ends_with("it is in another network namespace"), "{error}");
     }
 }

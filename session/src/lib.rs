@@ -6,7 +6,7 @@ mod directory;
 mod error;
 mod handover;
 pub mod limits;
-mod linux;
+mod os;
 mod segment;
 
 pub use directory::Directory;

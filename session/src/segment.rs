@@ -9,7 +9,7 @@ use rustix::io::fcntl_dupfd_cloexec;
 use rustix::process::{Resource, getrlimit};
 
 use crate::backing::Backing;
-use crate::{Error, Result, limits, linux};
+use crate::{Error, Result, limits, os};
 
 /// Smaller reservations skip the check of free memory, which costs more than they do.
 const CHECKED_RESERVATION: usize = 16 << 20;
@@ -34,7 +34,8 @@ pub struct Mapping {
 
 impl Segment {
     /// Makes a segment in `folder`. With none, takes the first that works of a memfd, `/dev/shm`,
-    /// `TMPDIR`, `/tmp` and `/var/tmp`. The error lists all that was tried.
+    /// `TMPDIR`, `/tmp` and `/var/tmp`; other systems than Linux have POSIX shared memory in place
+    /// of the first two. The error lists all that was tried.
     pub fn create(len: usize, folder: Option<&Path>) -> Result<Self> {
         Self::create_in(len, &Backing::candidates(folder))
     }
@@ -100,8 +101,7 @@ impl Segment {
         let outcome = if range.end > self.len() {
             Err(io::Error::new(ErrorKind::InvalidInput, "the range passes the segment's end"))
         } else {
-            check_free_memory(len)
-                .and_then(|()| linux::allocate(&self.file, &self.mapping.map, range))
+            check_free_memory(len).and_then(|()| os::allocate(&self.file, &self.mapping.map, range))
         };
         outcome.map_err(|cause| self.refusal(len, cause))
     }
@@ -110,7 +110,7 @@ impl Segment {
     /// `SIGBUS`: in a memfd, unless the kernel is set never to overcommit. Like `malloc`'s, such
     /// pages count against the machine and the control group only once they are touched.
     pub fn reserve_lazily(&self, range: Range<usize>) -> Result<()> {
-        if range.end > self.len() || !linux::never_refuses_pages(&self.file) {
+        if range.end > self.len() || !os::never_refuses_pages(&self.file) {
             return self.reserve(range);
         }
         check_free_memory(range.len()).map_err(|cause| self.refusal(range.len(), cause))
@@ -120,7 +120,7 @@ impl Segment {
     /// times quicker than a fault on each page.
     pub fn prefault(&self, range: Range<usize>) {
         if range.end <= self.len() {
-            linux::prefault(&self.mapping.map, range);
+            os::prefault(&self.mapping.map, range);
         }
     }
 
@@ -176,10 +176,10 @@ mod tests {
     #[test]
     fn the_first_place_that_works_is_used_and_the_others_are_explained() {
         let folder = tempfile::tempdir().unwrap();
-        let places = ["/proc/missing".into(), folder.path().into()].map(Backing::Fallback);
+        let places = ["/missing/folder".into(), folder.path().into()].map(Backing::Fallback);
         let segment = Segment::create_in(4096, &places).unwrap();
         let expected = format!(
-            "a file in {}, after a file in /proc/missing: No such file or directory (os error 2)",
+            "a file in {}, after a file in /missing/folder: No such file or directory (os error 2)",
             folder.path().display()
         );
         assert_eq!(segment.describe(), expected);
@@ -189,9 +189,9 @@ mod tests {
     #[cfg(target_pointer_width = "64")]
     fn one_message_lists_all_that_was_tried() {
         let folder = tempfile::tempdir().unwrap();
-        let places = ["/proc/missing".into(), folder.path().into()].map(Backing::Fallback);
+        let places = ["/missing/folder".into(), folder.path().into()].map(Backing::Fallback);
         let message = Segment::create_in(1 << 60, &places).unwrap_err().to_string();
-        assert!(message.contains("tried a file in /proc/missing: No such file"), "{message}");
+        assert!(message.contains("tried a file in /missing/folder: No such file"), "{message}");
         assert!(message.contains(&format!("{}: only ", folder.path().display())), "{message}");
     }
 }

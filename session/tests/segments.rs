@@ -55,8 +55,8 @@ fn more_than_the_machine_has_can_be_mapped_but_not_reserved() {
 
 #[test]
 fn a_chosen_folder_that_is_missing_is_an_error() {
-    let error = Segment::create(1, Some(Path::new("/proc/missing"))).unwrap_err();
-    assert!(error.to_string().contains("a file in /proc/missing: No such file"), "{error}");
+    let error = Segment::create(1, Some(Path::new("/missing/folder"))).unwrap_err();
+    assert!(error.to_string().contains("a file in /missing/folder: No such file"), "{error}");
 }
 
 #[test]

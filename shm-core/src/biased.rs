@@ -30,6 +30,12 @@ pub unsafe trait Threads {
     fn register_fences() -> bool;
     /// Makes every running thread of the process execute a full fence, as `membarrier` does.
     fn fence_all();
+    /// The owner's part of that fence. Where no call can fence other threads, this one is a full
+    /// fence, and [`fence_all`](Self::fence_all) need only fence its caller.
+    #[inline(always)]
+    fn fence_owner() {
+        light_fence();
+    }
     /// Calls `condition` until it is true, and not again.
     fn wait_until(condition: impl FnMut() -> bool);
 }
@@ -108,7 +114,7 @@ impl<T, Os: Threads> BiasedLock<T, Os> {
         if self.owner.load(Ordering::Relaxed) == Os::id() {
             self.owner_inside.store(true, Ordering::Relaxed);
             // Stands in for a full fence, which `Os::fence_all` supplies when it matters.
-            light_fence();
+            Os::fence_owner();
             // Acquire: pairs with the Release of a departing contender.
             if self.contenders.load(Ordering::Acquire) == 0 {
                 return BiasedGuard { lock: self, hold: Hold::Owner, thread: PhantomData };

@@ -1,5 +1,6 @@
 //! Links the one static library into a shared library for each ABI.
 
+mod exports;
 mod frame_names;
 
 use std::{
@@ -20,7 +21,7 @@ use crate::{
     },
     install::alias,
     support::{
-        build::Build,
+        build::{Build, System},
         is_stale,
         process::Run,
         read, root,
@@ -29,16 +30,10 @@ use crate::{
     },
 };
 
-/// What Rust's standard library needs.
-pub const SYSTEM_LIBRARIES: [&str; 4] = ["-lgcc_s", "-lpthread", "-lm", "-ldl"];
-
-/// Has a library find the C library in its own folder.
-pub const BESIDE: &str = "-Wl,-rpath,$ORIGIN,--enable-new-dtags";
-
 /// The data that `flavor.c` exports, and what the Fortran and OpenSHMEM libraries need.
 const OTHER_EXPORTS: &str = "MPI_*; ompi_*; mpi_fortran_*; mpipriv*; mpifcmb*; \
                              muster_set_language; muster_sentinel; muster_refuse; \
-                             muster_stage_request; muster_degree; muster_has_reported_mixing; \
+                             muster_stage_request; muster_degree; muster_has_reported_*; \
                              muster_shmem_*;";
 
 /// The name of an ABI's C library, and then other names for it.
@@ -109,27 +104,35 @@ impl Shared<'_> {
     pub fn link(&self, build: &Build, inputs: &[&Path]) -> Result<()> {
         fs::create_dir_all(self.folder)?;
         let scratch = tempfile::tempdir_in(self.folder)?;
-        let [script, map, output] =
-            ["names.ld", "exports.map", "out"].map(|name| scratch.path().join(name));
-        // A name and its profiling twin share an address, and a tool may interpose either.
-        let assign =
-            |(name, inner): &(String, String)| format!("EXTERN({inner}) {name} = {inner};\n");
-        write(&script, self.functions.iter().map(assign).join(""))?;
-        let names = self.functions.iter().map(|(name, _)| format!("{name};\n")).join("");
-        write(&map, format!("{{ global:\n{names}{}\nlocal: *; }};\n", self.other_exports))?;
-
+        let output = scratch.path().join("out");
+        let names = self.names.iter().map(|name| build.library_name(name)).collect_vec();
         let mut cc = build.cc();
-        cc.args(["-shared", "-fPIC", "-o"]).arg(&output).arg(&script).args(inputs);
-        cc.args(SYSTEM_LIBRARIES).arg(format!("-Wl,-soname,{}", self.names[0]));
-        cc.arg("-Xlinker").arg(format!("--version-script={}", map.display()));
-        // The helper thread may outlive a dlclose, so the code must too.
-        cc.arg("-Wl,--gc-sections,-z,defs,-z,nodelete");
-        cc.args(build.release.then_some("-Wl,--strip-debug")).read()?;
-        frame_names::publish(&output, self.functions)?;
+        cc.args(["-fPIC", "-o"]).arg(&output).arg(exports::aliases(
+            build,
+            self.functions,
+            scratch.path(),
+        )?);
+        cc.args(inputs).args(exports::flags(build, self, &names[0], scratch.path())?).read()?;
+        if !build.is_portable() {
+            frame_names::publish(&output, self.functions)?;
+        }
         // Jobs that run from the old file keep it.
-        fs::rename(&output, self.folder.join(self.names[0]))?;
-        self.names[1..].iter().try_for_each(|name| alias(self.names[0], &self.folder.join(name)))
+        fs::rename(&output, self.folder.join(&names[0]))?;
+        names[1..].iter().try_for_each(|name| alias(&names[0], &self.folder.join(name)))
     }
+}
+
+/// Has a library find the C library in its own folder.
+pub fn beside(build: &Build) -> &'static Path {
+    Path::new(match build.system() {
+        System::MacOs => "-Wl,-rpath,@loader_path",
+        _ => "-Wl,-rpath,$ORIGIN,--enable-new-dtags",
+    })
+}
+
+/// An ABI's C library, in an installed tree.
+pub fn c_library(build: &Build, abi: Abi, prefix: &Path) -> PathBuf {
+    prefix.join(build.library_name(abi.library()))
 }
 
 fn open_mpi_objects(constants: &Constants) -> String {
@@ -140,11 +143,11 @@ fn open_mpi_objects(constants: &Constants) -> String {
     lines.collect()
 }
 
-/// Runs `task` for the three ABIs at once.
-pub fn for_each_abi(task: impl Fn(Abi) -> Result<()> + Sync) -> Result<()> {
+/// Runs `task` for the build's ABIs at once.
+pub fn for_each_abi(build: &Build, task: impl Fn(Abi) -> Result<()> + Sync) -> Result<()> {
     thread::scope(|scope| {
         let task = &task;
-        let threads = Abi::ALL.iter().map(|&abi| scope.spawn(move || task(abi))).collect_vec();
+        let threads = build.abis().iter().map(|&abi| scope.spawn(move || task(abi))).collect_vec();
         threads.into_iter().try_for_each(|thread| thread.join().ok().context("a task panicked")?)
     })
 }
@@ -157,11 +160,14 @@ pub fn libraries(build: &Build, prefix: &Path) -> Result<()> {
     let archive = build.output().join("libmuster_capi.a");
     let [flavor, mixing] = ["flavor.c", "mixing.c"].map(source);
     let behaviours = codegen::shmem::behaviours()?;
-    let kept = format!("-Wl{}", behaviours.iter().map(|(name, _)| format!(",-u,{name}")).join(""));
-    for_each_abi(|abi| {
+    let kept = format!(
+        "-Wl{}",
+        behaviours.iter().map(|(name, _)| format!(",-u,{}", exports::symbol(build, name))).join("")
+    );
+    for_each_abi(build, |abi| {
         let header = codegen::header::header(abi, &functions, &constants)?;
         write(include_folder(abi, prefix).join("mpi.h"), header)?;
-        if !is_stale(&prefix.join(abi.library()), &[&archive, &flavor, &mixing]) {
+        if !is_stale(&c_library(build, abi, prefix), &[&archive, &flavor, &mixing]) {
             return Ok(());
         }
         let library = Shared {
@@ -172,9 +178,11 @@ pub fn libraries(build: &Build, prefix: &Path) -> Result<()> {
         };
         let column = format!("-DABI={}", abi as u32);
         let [column, kept, include] = [&*column, &kept, "-I"].map(Path::new);
-        library.link(build, &[column, kept, include, &includes, &flavor, &mixing, &archive])
+        let mut inputs = vec![column, kept, include, &includes, &flavor];
+        inputs.extend((build.abis().len() > 1).then_some(&*mixing).into_iter().chain([&*archive]));
+        library.link(build, &inputs)
     })?;
-    for &abi in Abi::ALL {
+    for &abi in build.abis() {
         let extensions = codegen::header::extension_header(abi, &functions)?;
         write(include_folder(abi, prefix).join("mpi-ext.h"), extensions)?;
     }
@@ -182,7 +190,13 @@ pub fn libraries(build: &Build, prefix: &Path) -> Result<()> {
     write(prefix.join("lib/muster/valgrind.supp"), suppressions)?;
     // Not in `lib` itself, where those who probe for an MPI would take it in place of a peer's ABI.
     fs::create_dir_all(prefix.join("lib/standard"))?;
-    alias("../libmpi_abi.so.1", &prefix.join("lib/standard/libmpi.so"))?;
+    alias(
+        &build.library_name("../libmpi_abi.so.1"),
+        &prefix.join(build.library_name("lib/standard/libmpi.so")),
+    )?;
+    if build.is_portable() {
+        return Ok(());
+    }
     cxx(build, prefix, Abi::Mpich, "libmpicxx.so.12")?;
     cxx(build, prefix, Abi::OpenMpi, "libmpi_cxx.so.40")
 }
@@ -203,5 +217,5 @@ fn cxx(build: &Build, prefix: &Path, abi: Abi, name: &str) -> Result<()> {
         other_exports: "_ZN3MPI*; ompi_*;",
     };
     let (column, c_library) = (format!("-DABI={}", abi as u32), prefix.join(abi.library()));
-    library.link(build, &[column.as_ref(), &source, &c_library, BESIDE.as_ref()])
+    library.link(build, &[column.as_ref(), &source, &c_library, beside(build)])
 }

@@ -28,7 +28,7 @@ struct Task {
 #[rustfmt::skip]
 const TASKS: &[Task] = &[
     Task { usage: "demo", about: "Build an example and run it on four ranks", run: demo::main },
-    Task { usage: "test [--target TRIPLE] [--asan]", about: "Run the project's own tests", run: test::everything },
+    Task { usage: "test [--target TRIPLE]", about: "Run the project's own tests; takes --asan, --portable", run: test::everything },
     Task { usage: "check [FILTER...]", about: "Run some C tests; takes --abi, --transport, --mode, --ranks, --large, --verbose", run: test::some },
     Task { usage: "codegen [--check]", about: "Generate the glue from the API tables", run: codegen::main },
     Task { usage: "coverage", about: "List the MPI functions that are not written or not tested", run: codegen::coverage::main },

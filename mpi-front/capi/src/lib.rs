@@ -19,6 +19,7 @@ mod hook;
 mod lifetime;
 mod memory;
 mod objects;
+mod os;
 mod prelude;
 mod shmem;
 mod stdio;

@@ -14,6 +14,7 @@ mod index;
 mod memory;
 mod messages;
 mod notes;
+mod os;
 mod pairing;
 mod place;
 mod report;

@@ -1,11 +1,11 @@
 //! Looks at the program's memory: whether it is there, and what it holds.
 
 use std::hash::{BuildHasher, Hasher};
-use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::sync::LazyLock;
 
 use crate::footprint::Footprint;
+use crate::os;
 
 fn page_size() -> usize {
     // SAFETY: it takes no pointer.
@@ -14,7 +14,7 @@ fn page_size() -> usize {
 
 fn is_mapped(range: &Range<usize>) -> bool {
     let start = range.start & !(page_size() - 1);
-    // SAFETY: with `MS_ASYNC`, Linux only looks whether the range is mapped.
+    // SAFETY: with `MS_ASYNC`, it changes no memory, and fails if any of the range is not mapped.
     let code = unsafe { libc::msync(start as *mut _, range.end - start, libc::MS_ASYNC) };
     code == 0 || std::io::Error::last_os_error().raw_os_error() != Some(libc::ENOMEM)
 }
@@ -59,19 +59,7 @@ impl<'a> Mapped<'a> {
 
 /// This thread's stack.
 pub fn stack() -> Option<Range<usize>> {
-    fn find() -> Option<Range<usize>> {
-        let (mut attributes, mut start, mut len) = (MaybeUninit::uninit(), std::ptr::null_mut(), 0);
-        // SAFETY: the attributes are used only if they have been filled, and destroyed once.
-        unsafe {
-            (libc::pthread_getattr_np(libc::pthread_self(), attributes.as_mut_ptr()) == 0)
-                .then_some(())?;
-            let code = libc::pthread_attr_getstack(attributes.as_ptr(), &mut start, &mut len);
-            libc::pthread_attr_destroy(attributes.as_mut_ptr());
-            (code == 0).then(|| start.addr()..start.addr() + len)
-        }
-    }
-
-    thread_local!(static STACK: Option<Range<usize>> = find());
+    thread_local!(static STACK: Option<Range<usize>> = os::stack());
     STACK.with(Clone::clone)
 }
 
@@ -103,7 +91,7 @@ impl HeapBlock {
         // Another page may be a guard page.
         let is_candidate =
             start.is_multiple_of(Self::ALIGNMENT) && !start.is_multiple_of(page_size());
-        (cfg!(target_env = "gnu") && is_candidate && len >= 2 * WORD).then_some(())?;
+        (os::HAS_GLIBC_HEAP && is_candidate && len >= 2 * WORD).then_some(())?;
         let size = len.checked_add(WORD)?.checked_next_multiple_of(Self::ALIGNMENT)?;
         let block = Self { start, size };
         (word_at(start - WORD)? & !Self::FLAGS == size && !block.is_freed()).then_some(block)

@@ -37,7 +37,7 @@ fn leaves_this_host(socket: BorrowedFd) -> io::Result<bool> {
 fn swap(socket: BorrowedFd, letter: &[u8]) -> io::Result<Vec<u8>> {
     let len = u16::try_from(letter.len()).map_err(io::Error::other)?;
     let message = [&MAGIC[..], &len.to_le_bytes(), letter].concat();
-    let flags = SendFlags::DONTWAIT | SendFlags::NOSIGNAL;
+    let flags = SendFlags::DONTWAIT | muster_engine::NO_SIGNAL;
     transfer(message.len(), |done| send(socket, &message[done..], flags))?;
 
     let read = |bytes: &mut [u8]| {

@@ -48,8 +48,8 @@ pub use group::{Group, Similarity};
 pub use lifecycle::{alone, idle, process_address, start, stop, world};
 pub use muster_rte::{Client, Job};
 pub use muster_transport::shm::{Readers, SLOT_BYTES};
-pub use muster_transport::{Direction, Peer, ProcessName, RemoteAddress};
-pub use os::without_signals;
+pub use muster_transport::{Direction, NO_SIGNAL, Peer, ProcessName, RemoteAddress};
+pub use os::{clock_tick, monotonic_time, without_signals};
 pub use partitioned::{PartitionedReceive, PartitionedSend, Partitioning};
 pub use process::{
     abort, client, forced_algorithm, has_connected_processes, has_signer_died, introduce,

@@ -6,10 +6,10 @@ pub use muster_shm_core::BiasedGuard;
 
 use crate::os;
 pub use crate::process::ending::{Ending, on_ending};
-pub use crate::progress::Linux;
+pub use crate::progress::SystemThreads;
 
 /// A lock like the engine's. A thread from [`spawn_thread`] leaves it biased.
-pub type BiasedLock<T> = muster_shm_core::BiasedLock<T, Linux>;
+pub type BiasedLock<T> = muster_shm_core::BiasedLock<T, SystemThreads>;
 
 /// Starts a thread that takes no signal, and that deadlock detection knows never to call MPI.
 pub fn spawn_thread(body: impl FnOnce() + Send + 'static) -> io::Result<()> {

@@ -11,7 +11,7 @@ use muster_engine::{Comm, Completer, Error, ErrorClass, Group, Request, Result, 
 
 use crate::aggregators::Aggregators;
 use crate::coordinator::Coordinator;
-use crate::file_system::revalidate_path;
+use crate::os::revalidate_path;
 use crate::storage::{Storage, failure};
 use crate::view::View;
 use crate::{Hints, Mode, Representation, lock};

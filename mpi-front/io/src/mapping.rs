@@ -6,13 +6,12 @@
 
 use std::fs::File;
 use std::ops::Range;
-use std::sync::atomic::AtomicU32;
 
-use memmap2::{Advice, MmapOptions, MmapRaw};
+use memmap2::{MmapOptions, MmapRaw};
 use rustix::fs::{Timespec, Timestamps, UTIME_NOW};
-use rustix::thread::futex::{self, WakeOp, WakeOpCmp};
 
 use crate::view::Piece;
+use crate::{Direction, os};
 
 /// Windows start and end at multiples of this.
 pub(crate) const GRAIN: u64 = 64 << 20;
@@ -37,7 +36,7 @@ impl Mapping {
 
     /// Copies `pieces`, which lie in `span` and inside the file, into `out`.
     pub fn read(&self, span: &Range<u64>, pieces: &[Piece], mut out: &mut [u8]) -> Option<()> {
-        self.populate(span, Advice::PopulateRead)?;
+        os::populate(&self.memory, self.offsets(span)?, Direction::Read)?;
         for piece in pieces {
             let part = out.split_off_mut(..piece.length)?;
             // SAFETY: `address` checks that the piece lies in the populated span.
@@ -57,8 +56,10 @@ impl Mapping {
         mut data: &[u8],
     ) -> Option<()> {
         // One piece is no faster this way than with one `write`.
-        self.populate(span, Advice::PopulateWrite)
-            .or_else(|| (pieces.len() > 1).then(|| self.populate_by_page(span))?)?;
+        let offsets = self.offsets(span)?;
+        os::populate(&self.memory, offsets.clone(), Direction::Write).or_else(|| {
+            (pieces.len() > 1).then(|| os::populate_by_page(&self.memory, offsets))?
+        })?;
         for piece in pieces {
             let part = data.split_off(..piece.length)?;
             // SAFETY: `address` checks that the piece lies in the populated span, which is writable.
@@ -71,26 +72,10 @@ impl Mapping {
         rustix::fs::futimens(file, &Timestamps { last_access: now, last_modification: now }).ok()
     }
 
-    fn populate(&self, span: &Range<u64>, advice: Advice) -> Option<()> {
-        self.covers(span).then_some(())?;
-        let (start, length) = (span.start - self.range.start, span.end - span.start);
-        self.memory.advise_range(advice, start as usize, length as usize).ok()
-    }
-
-    /// `MADV_POPULATE_WRITE` for kernels before 5.14. The kernel atomically adds zero to a word of
-    /// each page, which takes the write fault, and turns a `SIGBUS` into `EFAULT`.
-    fn populate_by_page(&self, span: &Range<u64>) -> Option<()> {
-        self.covers(span).then_some(())?;
-        let page = rustix::param::page_size();
-        let [start, end] = [span.start, span.end].map(|at| (at - self.range.start) as usize);
-        (start - start % page..end).step_by(page).try_for_each(|offset| {
-            // SAFETY: the word is aligned and inside the mapping, and only the kernel accesses it.
-            let word = unsafe { AtomicU32::from_ptr(self.memory.as_mut_ptr().add(offset).cast()) };
-            let private = futex::Flags::PRIVATE;
-            futex::wake_op(word, private, 0, 0, word, WakeOp::Add, WakeOpCmp::Eq, 0, 0)
-                .ok()
-                .map(drop)
-        })
+    /// Where `span` lies in the mapping.
+    fn offsets(&self, span: &Range<u64>) -> Option<Range<usize>> {
+        let offset = |at| (at - self.range.start) as usize;
+        self.covers(span).then(|| offset(span.start)..offset(span.end))
     }
 
     fn address(&self, span: &Range<u64>, piece: Piece) -> Option<*mut u8> {

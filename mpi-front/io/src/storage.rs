@@ -12,13 +12,11 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use muster_engine::{Error, ErrorClass, Result};
-use rustix::fs::FallocateFlags;
-use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{Resource, getrlimit};
 
-use crate::file_system::{self, Coherence};
 use crate::mapping::{GRAIN, Mapping};
 use crate::memory::scratch;
+use crate::os::{self, Coherence};
 use crate::uncached::Uncached;
 use crate::view::Piece;
 use crate::{Direction, Hints, Mode, lock};
@@ -103,7 +101,7 @@ pub(crate) fn is_dense(pieces: &[Piece]) -> bool {
 impl Storage {
     /// The rank that goes `first` creates the file before the others open it.
     pub fn open(path: &Path, mode: Mode, hints: Hints, first: bool) -> Result<Self> {
-        file_system::revalidate_path(path);
+        os::revalidate_path(path);
         let open = |read| {
             let mut options = OpenOptions::new();
             options.read(read).write(mode.write).mode(hints.permissions);
@@ -163,7 +161,8 @@ impl Storage {
     pub fn size(&self) -> Result<u64> {
         let size = match self.uncached {
             None => self.file.metadata().map(|metadata| metadata.len()),
-            Some(_) => file_system::current_size(&self.file),
+            Some(_) if os::ASKS_FOR_SIZES => os::current_size(&self.file),
+            Some(_) => self.access(Direction::Read, || os::current_size(&self.file)),
         };
         self.named("measure", size)
     }
@@ -208,10 +207,9 @@ impl Storage {
         }
         self.check_limit("preallocate", size)?;
         self.unsynced.store(true, Relaxed);
-        match retry_on_intr(|| rustix::fs::fallocate(&self.file, FallocateFlags::empty(), 0, size))
-        {
-            Err(Errno::OPNOTSUPP | Errno::NOSYS) => self.fill_holes(size),
-            result => self.named("preallocate", result.map_err(Into::into)),
+        match self.named("preallocate", os::preallocate(&self.file, size))? {
+            true => Ok(()),
+            false => self.fill_holes(size),
         }
     }
 
@@ -347,7 +345,7 @@ impl Storage {
             if !self.is_coherent() {
                 // A direct read may clear the buffer past the end of the file, and FUSE ends one at
                 // the size that it has cached.
-                let left = file_system::current_size(&self.file)?.saturating_sub(offset);
+                let left = os::current_size(&self.file)?.saturating_sub(offset);
                 length = left.min(length as u64) as usize;
             }
             let mut done = 0;

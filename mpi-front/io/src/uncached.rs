@@ -2,28 +2,22 @@
 //!
 //! Linux's NFS client widens a buffered write to the whole page, which undoes what another node
 //! wrote beside it. `O_DIRECT` sends just the given bytes, at any alignment, and needs no lock
-//! service. Where a file system refuses it, or wants it aligned, each access instead locks the
+//! service. Where a system lacks it, or a file system refuses it, or wants it aligned, each access instead locks the
 //! file, drops its cached pages, and flushes what it wrote.
 
 use std::fs::File;
 use std::io;
 use std::sync::{Mutex, PoisonError, RwLock};
 
-use rustix::fs::{Advice, FlockOperation, OFlags, fadvise, fcntl_getfl, fcntl_lock, fcntl_setfl};
+use rustix::fs::{FlockOperation, fcntl_lock};
 use rustix::io::retry_on_intr;
 
-use crate::file_system::current_size;
+use crate::os::{drop_cache, set_direct};
 use crate::{Direction, lock};
 
 pub(crate) struct Uncached {
     /// Whether the descriptor has `O_DIRECT`. Held for reading during a direct access.
     is_direct: RwLock<bool>,
-}
-
-fn set_direct(file: &File, direct: bool) -> io::Result<()> {
-    let mut flags = fcntl_getfl(file)?;
-    flags.set(OFlags::DIRECT, direct);
-    Ok(fcntl_setfl(file, flags)?)
 }
 
 impl Uncached {
@@ -73,8 +67,7 @@ fn locked<T>(
         )));
     }
     let mut attempt = || {
-        current_size(file)?;
-        fadvise(file, 0, None, Advice::DontNeed)?;
+        drop_cache(file)?;
         let result = access();
         let flushed = if is_write { file.sync_data() } else { Ok(()) };
         result.and_then(|value| flushed.map(|()| value))

@@ -3,7 +3,8 @@
 //! Two readings of the kernel's clock would cost a call more than all the rest. So calls read the
 //! processor's counter where the kernel trusts it, and the profiler's thread keeps that in step.
 
-use rustix::time::{ClockId, clock_gettime};
+use crate::os;
+pub use crate::os::time_without_core;
 
 /// A time or a duration, in nanoseconds.
 pub type Nanos = u64;
@@ -13,14 +14,8 @@ const SHORTEST_BASE: i64 = 200_000;
 
 /// This host's clock, in nanoseconds.
 pub fn local_time() -> i64 {
-    let now = clock_gettime(ClockId::Monotonic);
+    let now = muster_engine::monotonic_time();
     now.tv_sec * 1_000_000_000 + now.tv_nsec
-}
-
-/// How long the process's first thread has spent in run queues, if the kernel counts that.
-pub fn time_without_core() -> Nanos {
-    let counts = std::fs::read_to_string("/proc/self/schedstat").unwrap_or_default();
-    counts.split(' ').nth(1).and_then(|time| time.parse().ok()).unwrap_or(0)
 }
 
 /// What calls read.
@@ -32,9 +27,7 @@ pub struct Counter {
 impl Counter {
     /// The kernel uses the time-stamp counter only if it is steady, and the same on all cores.
     pub fn choose() -> Self {
-        let source =
-            std::fs::read("/sys/devices/system/clocksource/clocksource0/current_clocksource");
-        Self { is_tsc: source.is_ok_and(|source| source == b"tsc\n") }
+        Self { is_tsc: os::kernel_uses_tsc() }
     }
 
     #[inline(always)]

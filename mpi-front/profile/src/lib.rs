@@ -13,6 +13,7 @@
 mod calls;
 mod clock;
 mod control;
+mod os;
 mod output;
 mod record;
 mod recorder;

@@ -1,14 +1,13 @@
 //! What the program's threads share with the profiler's.
 
 use std::io;
-use std::os::fd::OwnedFd;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use muster_engine::Job;
-use muster_engine::tool::{BiasedGuard, BiasedLock, Ending, Linux};
+use muster_engine::tool::{BiasedGuard, BiasedLock, Ending, SystemThreads};
 use muster_session::clock::now;
-use rustix::event::{EventfdFlags, eventfd};
+use muster_transport::Notifier;
 
 use crate::clock::{Clock, Counter};
 use crate::output::Output;
@@ -26,7 +25,7 @@ pub struct Profiler {
     pub counter: Counter,
     state: BiasedLock<State>,
     /// Wakes the profiler's thread.
-    pub wake_up: OwnedFd,
+    pub wake_up: Notifier,
     progress: Mutex<Progress>,
     changed: Condvar,
 }
@@ -58,7 +57,7 @@ impl Profiler {
         Ok(Self {
             counter,
             state: BiasedLock::new(state),
-            wake_up: eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?,
+            wake_up: Notifier::new()?,
             progress: Mutex::default(),
             changed: Condvar::new(),
         })
@@ -71,7 +70,7 @@ impl Profiler {
 
     /// No call runs while this is held.
     #[inline(always)]
-    pub fn state(&self) -> BiasedGuard<'_, State, Linux> {
+    pub fn state(&self) -> BiasedGuard<'_, State, SystemThreads> {
         // SAFETY: no function of this crate asks for it while it has it.
         unsafe { self.state.lock() }
     }
@@ -99,7 +98,7 @@ impl Profiler {
     }
 
     fn wake(&self) {
-        _ = rustix::io::write(&self.wake_up, &1u64.to_ne_bytes());
+        self.wake_up.notify();
     }
 
     /// Holds the program up until the trace's log has room again.

@@ -13,6 +13,9 @@ use crate::sweep::{InstructionSet, Sweep, keep_left, keep_right};
 #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
 use crate::x87::Extended as LongDouble;
 
+/// Whether `long double` is `double`, as on Apple silicon.
+const IS_DOUBLE: bool = Primitive::LongDouble.size(DataModel::NATIVE) == 8;
+
 pub(crate) fn find(set: InstructionSet, op: Op, primitive: Primitive) -> Option<Sweep> {
     use Primitive as P;
 
@@ -80,6 +83,9 @@ pub(crate) fn find(set: InstructionSet, op: Op, primitive: Primitive) -> Option<
         P::F32 => real!(vectorised f32),
         P::F64 => real!(vectorised f64),
         P::F128 => real!(scalar Quad),
+        P::LongDouble if IS_DOUBLE => find(set, op, P::F64),
+        P::ComplexLongDouble if IS_DOUBLE => find(set, op, P::ComplexF64),
+        P::LongDoubleInt if IS_DOUBLE => find(set, op, P::DoubleInt),
         P::LongDouble => real!(scalar LongDouble),
         P::ComplexF16 => complex!(scalar Half),
         P::ComplexF32 => complex!(vectorised f32),

@@ -44,7 +44,7 @@ pub fn open(world: &Comm, node: &Comm, variables: &[Range<usize>]) -> Result<Vec
 
 /// `None` if the node's PEs must use messages instead.
 fn share(node: &Comm, pages: Range<usize>) -> Result<Option<NodeMemory>> {
-    if node.size() == 1 {
+    if node.size() == 1 || !os::CAN_SHARE_VARIABLES {
         return Ok(None);
     }
     // Another thread's store between the copy and the mapping would be lost.

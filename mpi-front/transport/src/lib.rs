@@ -9,10 +9,12 @@
 pub mod copy;
 pub mod net;
 mod network;
+mod os;
 mod packet;
 mod remote;
 pub mod shm;
 
 pub use network::{Directory, Found, LinkError, Network, ProcessName, Reply};
+pub use os::{Descriptors, NO_SIGNAL, Notifier};
 pub use packet::{Full, Header, Payload, Peer, Sink};
 pub use remote::{Access, Direction, Region, RemoteAddress, RemoteMemory, Started, Transfer};

@@ -1,11 +1,10 @@
 //! What the engine needs from a transport that reaches other nodes and other jobs.
 
-use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 use std::time::Duration;
 
 use crate::net::Alerts;
-use crate::{Full, Header, Payload, Peer, RemoteMemory, Sink};
+use crate::{Descriptors, Full, Header, Payload, Peer, RemoteMemory, Sink};
 
 /// Names a process across all jobs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -88,13 +87,10 @@ pub trait Network: Send {
         !self.has_unsent()
     }
 
-    /// A descriptor, the same for the network's life, that is readable when `poll` has work,
-    /// which includes room after [`Full`].
-    fn descriptor(&self) -> BorrowedFd<'_>;
-
-    /// Gets ready for a sleep on the descriptor, and says how long it may last: zero if there is
-    /// work already, `None` if no timer is running.
-    fn prepare_to_sleep(&mut self) -> Option<Duration>;
+    /// Adds `descriptors` that are ready when `poll` has work, which includes room after [`Full`].
+    /// Says how long a sleep on them may last: zero if there is work already, `None` if no timer
+    /// is running.
+    fn prepare_to_sleep(&mut self, descriptors: &mut Descriptors) -> Option<Duration>;
 
     /// Writes out what is queued and ends every link in good order, so that no peer sees a
     /// [`LinkError`]. It waits for a peer that is stopped, but not for one that is lost.

@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 
 use muster_transport::net::{self, Config, Kind};
 use muster_transport::{Directory, Found, LinkError, Network, Payload, Peer, ProcessName, Reply};
-use rustix::event::{PollFd, PollFlags, Timespec};
 
 mod support;
 use support::{Packet, Received, packet};
@@ -89,12 +88,11 @@ fn run_until(ranks: &mut [Rank], mut done: impl FnMut(&mut [Rank]) -> bool) {
     while !done(ranks) {
         let left = TIMEOUT.checked_sub(start.elapsed()).expect("no progress");
         if !ranks.iter_mut().fold(false, |moved, rank| rank.poll() | moved) && !done(ranks) {
-            let naps = ranks.iter_mut().filter_map(|rank| rank.network.prepare_to_sleep());
-            let nap = Timespec::try_from(naps.fold(left, Duration::min)).unwrap();
-            let descriptors = ranks.iter().map(|rank| rank.network.descriptor());
-            let mut watched: Vec<_> =
-                descriptors.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
-            rustix::event::poll(&mut watched, Some(&nap)).unwrap();
+            let mut descriptors = muster_transport::Descriptors::default();
+            let naps =
+                ranks.iter_mut().filter_map(|rank| rank.network.prepare_to_sleep(&mut descriptors));
+            let nap = naps.fold(left, Duration::min);
+            descriptors.sleep([], nap);
         }
     }
 }

@@ -276,9 +276,9 @@ fn freed_room_wakes_only_the_senders_that_wait_for_it() {
 #[test]
 fn the_first_abort_and_the_least_cores_reach_every_rank() {
     let nodes = nodes(2);
-    nodes[0].check_in(1);
+    nodes[0].check_in(&[0, 1], 1);
     assert_eq!((nodes[1].job(), nodes[1].cores(), nodes[1].abort_code()), (7, None, None));
-    nodes[1].check_in(1);
+    nodes[1].check_in(&[0, 1], 1);
     nodes[1].announce_abort(0);
     nodes[0].announce_abort(-5);
     assert_eq!((nodes[0].cores(), nodes[0].abort_code()), (Some(1), Some(0)));

@@ -178,8 +178,8 @@ impl Environment<'_> {
 
 /// A shell that has options, but no script or command.
 fn is_interactive_shell(pid: u32) -> bool {
-    let command = std::fs::read_to_string(format!("/proc/{pid}/cmdline")).unwrap_or_default();
-    let mut words = command.split_terminator('\0');
+    let command = crate::os::command_of(pid);
+    let mut words = command.iter();
     let name = words.next().and_then(|path| path.rsplit(['/', '-']).next()).unwrap_or_default();
     ["sh", "bash", "dash", "zsh", "ksh", "csh", "tcsh", "fish"].contains(&name)
         && words.all(|word| word.starts_with('-'))

@@ -56,7 +56,7 @@ impl ServerLink {
     pub fn send(&self, mut bytes: &[u8], deadline: Deadline) -> Result<()> {
         let _writing = lock_by(&self.writing, deadline)?;
         while !bytes.is_empty() {
-            match rustix::net::send(&self.socket, bytes, SendFlags::NOSIGNAL | SendFlags::DONTWAIT)
+            match rustix::net::send(&self.socket, bytes, crate::os::NO_SIGNAL | SendFlags::DONTWAIT)
             {
                 Ok(sent) => bytes = &bytes[sent..],
                 Err(Errno::AGAIN | Errno::INTR) => {

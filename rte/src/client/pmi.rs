@@ -25,11 +25,16 @@ pub(super) struct Pmi {
 }
 
 pub(super) fn is_socket(descriptor: RawFd) -> bool {
-    let mut status = std::mem::MaybeUninit::<libc::stat64>::uninit();
-    // SAFETY: the call accepts any number, and has filled `status` when it returns 0.
+    let (mut kind, mut len) = (0i32, size_of::<i32>() as libc::socklen_t);
+    // SAFETY: the call accepts any number, and writes at most `len` bytes.
     unsafe {
-        libc::fstat64(descriptor, status.as_mut_ptr()) == 0
-            && status.assume_init().st_mode & libc::S_IFMT == libc::S_IFSOCK
+        libc::getsockopt(
+            descriptor,
+            libc::SOL_SOCKET,
+            libc::SO_TYPE,
+            (&raw mut kind).cast(),
+            &mut len,
+        ) == 0
     }
 }
 

@@ -48,6 +48,8 @@ impl Pmix {
         let deadline = within(ATTACH_TIMEOUT);
         let socket = TcpStream::connect_timeout(&uri.address, ATTACH_TIMEOUT)?;
         socket.set_nodelay(true)?;
+        // macOS ignores `MSG_DONTWAIT` in a send.
+        socket.set_nonblocking(true)?;
         let link = ServerLink::new(socket.into());
         let hello = Hello::new(identity.clone(), geteuid().as_raw(), getegid().as_raw(), *format);
         link.send(&hello.encode(), deadline)?;

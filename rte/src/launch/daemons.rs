@@ -7,14 +7,14 @@ use std::os::unix::net::UnixStream;
 use std::process::Child;
 use std::time::Instant;
 
-use mio::{Registry, Token};
+use mio::Token;
 use muster_session::clock;
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions};
 
 use super::link::{BEAT, DaemonLink};
 use super::message::{Down, Setup, Up};
-use super::os;
 use super::pipe::Pipe;
+use crate::os::{self, Poller};
 
 /// Logging in may take this many times as long as a running daemon may be silent.
 const START_FACTOR: u32 = 4;
@@ -55,7 +55,7 @@ impl Daemons {
         Daemons { setup, first_token, tied, open, leaving, next_beat }
     }
 
-    pub fn start(&mut self, registry: &Registry, node: u32, host: String) -> Result<(), String> {
+    pub fn start(&mut self, poller: &Poller, node: u32, host: String) -> Result<(), String> {
         let mut command = self.setup.agent.command(&host);
         let name = command.get_program().to_string_lossy().into_owned();
         os::prepare_agent(&mut command, self.tied);
@@ -64,20 +64,20 @@ impl Daemons {
             let (ours, theirs) = UnixStream::pair()?;
             let theirs = OwnedFd::from(theirs);
             let child = command.stdin(theirs.try_clone()?).stdout(theirs).spawn()?;
-            self.add(registry, setup, ours, Some((child, name.clone())))
+            self.add(poller, setup, ours, Some((child, name.clone())))
         };
         start().map_err(|error: io::Error| format!("cannot run {name}: {error}"))
     }
 
     pub fn add(
         &mut self,
-        registry: &Registry,
+        poller: &Poller,
         setup: Setup,
         socket: UnixStream,
         agent: Option<(Child, String)>,
     ) -> io::Result<()> {
         let (node, link) = (setup.node, DaemonLink::new(Pipe::new(socket.into(), None)));
-        link.pipe.watch(registry, Token(self.first_token + node as usize))?;
+        link.pipe.watch(poller, Token(self.first_token + node as usize))?;
         self.open.insert(node, Daemon { link, agent, has_spoken: false });
         self.send(node, &Down::Setup { setup: Box::new(setup) });
         Ok(())

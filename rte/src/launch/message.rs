@@ -72,12 +72,21 @@ impl Process {
 /// Names one run of mpiexec, and through it the PMIx namespaces of its jobs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub struct Session {
-    pub id: u64,
+    id: u64,
+    /// Where the system does not tell whose a socket is, a rank proves itself by knowing its namespace.
+    /// The id is no secret, since job numbers go to anyone who connects to a rank.
+    password: Option<u64>,
 }
 
 impl Session {
+    pub fn new() -> std::io::Result<Self> {
+        let password = (!crate::os::TELLS_SOCKET_OWNERS).then(getrandom::u64).transpose()?;
+        Ok(Self { id: getrandom::u64()?, password })
+    }
+
     pub fn name(self) -> String {
-        format!("muster-{:016x}", self.id)
+        let password = self.password.map(|password| format!("-{password:016x}"));
+        format!("muster-{:016x}{}", self.id, password.unwrap_or_default())
     }
 
     pub fn namespace(self, job: u32) -> String {

@@ -16,7 +16,6 @@ mod link;
 mod message;
 mod node;
 mod options;
-mod os;
 mod pipe;
 mod placement;
 mod rankfile;

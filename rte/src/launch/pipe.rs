@@ -2,11 +2,11 @@
 
 use std::collections::VecDeque;
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::Instant;
 
-use mio::unix::SourceFd;
-use mio::{Events, Interest, Poll, Registry, Token};
+use crate::os::{self, Poller};
+use mio::{Interest, Token};
 use muster_session::clock;
 use rustix::buffer::spare_capacity;
 use rustix::io::Errno;
@@ -23,19 +23,19 @@ pub enum Flow {
 
 /// Makes a descriptor non-blocking and has its events reported under `token`.
 pub fn watch(
-    registry: &Registry,
+    poller: &Poller,
     descriptor: BorrowedFd,
     token: Token,
     interest: Interest,
 ) -> io::Result<()> {
     rustix::io::ioctl_fionbio(descriptor, true)?;
-    registry.register(&mut SourceFd(&descriptor.as_raw_fd()), token, interest)
+    poller.add(descriptor, token, interest)
 }
 
 /// Waits for events, a signal or a deadline of the [`clock`]. It may return early.
-pub fn wait(poll: &mut Poll, events: &mut Events, deadline: Option<Instant>) -> io::Result<()> {
-    match poll.poll(events, deadline.map(|deadline| clock::nap(deadline).unwrap_or_default())) {
-        Err(error) if error.kind() == io::ErrorKind::Interrupted => Ok(()),
+pub fn wait(poller: &mut Poller, deadline: Option<Instant>) -> io::Result<Vec<Token>> {
+    match poller.wait(deadline.map(|deadline| clock::nap(deadline).unwrap_or_default())) {
+        Err(error) if error.kind() == io::ErrorKind::Interrupted => Ok(Vec::new()),
         result => result,
     }
 }
@@ -43,11 +43,15 @@ pub fn wait(poll: &mut Poll, events: &mut Events, deadline: Option<Instant>) -> 
 /// Appends what one read gives, making room for at least `room` bytes.
 pub fn read_into(descriptor: BorrowedFd, buffer: &mut Vec<u8>, room: usize) -> Flow {
     buffer.reserve(room);
-    match rustix::io::retry_on_intr(|| rustix::io::read(descriptor, spare_capacity(&mut *buffer))) {
+    let flow = match rustix::io::retry_on_intr(|| {
+        rustix::io::read(descriptor, spare_capacity(&mut *buffer))
+    }) {
         Err(Errno::AGAIN) => Flow::Dry,
-        Ok(0) | Err(_) => Flow::Closed,
+        Ok(0) | Err(_) => return Flow::Closed,
         Ok(_) => Flow::More,
-    }
+    };
+    os::rearm(descriptor, Interest::READABLE);
+    flow
 }
 
 pub struct Pipe {
@@ -63,17 +67,17 @@ impl Pipe {
         Pipe { input, output, received: Vec::new(), unsent: VecDeque::new() }
     }
 
-    pub fn watch(&self, registry: &Registry, token: Token) -> io::Result<()> {
+    pub fn watch(&self, poller: &Poller, token: Token) -> io::Result<()> {
         let Some(output) = &self.output else {
             return watch(
-                registry,
+                poller,
                 self.input.as_fd(),
                 token,
                 Interest::READABLE | Interest::WRITABLE,
             );
         };
-        watch(registry, self.input.as_fd(), token, Interest::READABLE)?;
-        watch(registry, output.as_fd(), token, Interest::WRITABLE)
+        watch(poller, self.input.as_fd(), token, Interest::READABLE)?;
+        watch(poller, output.as_fd(), token, Interest::WRITABLE)
     }
 
     pub fn read(&mut self) -> Flow {
@@ -90,7 +94,7 @@ impl Pipe {
         while !self.unsent.is_empty() {
             match rustix::io::write(output, self.unsent.as_slices().0) {
                 Ok(written) => drop(self.unsent.drain(..written)),
-                Err(Errno::AGAIN) => break,
+                Err(Errno::AGAIN) => return os::rearm(output.as_fd(), Interest::WRITABLE),
                 Err(Errno::INTR) => {}
                 Err(_) => self.unsent.clear(),
             }

@@ -56,7 +56,7 @@ impl Cpu {
 pub struct Topology(Vec<Cpu>);
 
 impl Topology {
-    /// The CPUs that this process may use. Where Linux does not know a level, a near one stands in.
+    /// The CPUs that this process may use. Where the system does not know a level, a near one stands in.
     pub fn here() -> Topology {
         Topology::new(cpus::allowed(), |cpu, level| {
             let parts: &[Part] = match level {

@@ -1,7 +1,7 @@
 //! Suites that need other people's software, or root.
 
 mod cluster;
-mod drills;
+pub mod drills;
 mod fabrics;
 mod fortran;
 mod guest;

@@ -163,7 +163,8 @@ fn entry(function: &Function, behaviour: &str) -> String {
     let is_hooked =
         function.returns.is_none() && !function.is_tool() && function.chapter != "conversion";
     // In its stub's section, the body follows the stub, and one symbol can cover both.
-    let section = format!("\n#[unsafe(link_section = \".text.{}\")]", function.symbol());
+    let section =
+        format!("\n#[unsafe(link_section = crate::os::section!(\"{}\"))]", function.symbol());
     let (export, symbol) = match is_hooked {
         true => (hook::stub(function, &function.short_name()) + &section, function.short_name()),
         false => ("#[unsafe(no_mangle)]".into(), function.symbol()),

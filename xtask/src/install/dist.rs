@@ -10,14 +10,14 @@ use std::{
 use anyhow::Result;
 use lexopt::Parser;
 
-use super::{Subject, VERSION, copy, copy_tree, glibc, portable};
+use super::{Subject, VERSION, copy, copy_tree, for_old_glibc, glibc};
 use crate::support::{
     build::target_folder, packages, process::Run, read, root, tree::Tree, variants::Abi, write,
 };
 
 pub fn main(arguments: &mut Parser) -> Result<()> {
     let Subject { build, prefix } = Subject::from_arguments(arguments)?;
-    let tree = prefix.map_or_else(|| portable(&build), |prefix| Ok(Tree { prefix }))?;
+    let tree = prefix.map_or_else(|| for_old_glibc(&build), |prefix| Ok(Tree { prefix }))?;
     eprintln!("These need glibc 2.{} or later.", least_glibc(&tree)?);
     let folder = target_folder().join("dist");
     fs::create_dir_all(&folder)?;
@@ -54,7 +54,7 @@ pub fn wheel(tree: &Tree, folder: &Path) -> Result<PathBuf> {
     copy_tree(tree, &data)?;
     // mpi4py looks here, so `python script.py` works without a launcher too.
     copy(&tree.prefix.join(Abi::Mpich.library()), &data.join("lib/libmpi.so.12"))?;
-    super::wrappers::install(&data, Abi::Mpich)?;
+    super::wrappers::install(&crate::support::build::Build::RELEASE, &data, Abi::Mpich)?;
 
     let information = scratch.path().join(format!("{name}.dist-info"));
     write(

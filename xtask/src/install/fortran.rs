@@ -14,7 +14,7 @@ use crate::{
         fortran::{self, exports, sources::source},
         functions::{self, Function},
     },
-    link::{self, BESIDE, Shared},
+    link::{self, Shared},
     support::{
         build::Build,
         is_stale,
@@ -52,6 +52,9 @@ pub fn own_library(abi: Abi) -> String {
 }
 
 pub fn install(build: &Build, prefix: &Path) -> Result<()> {
+    if !build.can_have_fortran() {
+        return Ok(());
+    }
     let (functions, has_gfortran) = (functions::load()?, build.has_gfortran());
     if !has_gfortran {
         eprintln!(
@@ -61,7 +64,7 @@ pub fn install(build: &Build, prefix: &Path) -> Result<()> {
     }
     let archive = build.output().join("libmuster_fortran.a");
     let flavor = fortran::folder().join("link/flavor.c");
-    link::for_each_abi(|abi| {
+    link::for_each_abi(build, |abi| {
         // With `object`, the code of Muster's modules, the library serves those and not a peer's.
         let link = |names: &[&str], object: Option<&Path>| {
             let folder = link::folder(abi, prefix);
@@ -77,7 +80,7 @@ pub fn install(build: &Build, prefix: &Path) -> Result<()> {
                 other_exports: "__muster_mpi_common_MOD_*; mpi_fortran_*; mpipriv*; mpifcmb*;",
             };
             let (column, c_library) = (format!("-DABI={}", abi as u32), prefix.join(abi.library()));
-            inputs.extend([column.as_ref(), c_library.as_path(), BESIDE.as_ref()]);
+            inputs.extend([column.as_ref(), c_library.as_path(), link::beside(build)]);
             library.link(build, &inputs)
         };
         if has_gfortran {

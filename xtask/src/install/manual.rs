@@ -27,14 +27,14 @@ const PAGES: &[Page] = &[
     Page { source: "failures.md", name: "muster-failures", section: 7, summary: "read the report of an MPI job that failed" },
 ];
 
-pub fn install(prefix: &Path) -> Result<()> {
+pub fn install(build: &crate::support::build::Build, prefix: &Path) -> Result<()> {
     for page in PAGES {
         let mut text = read(root().join("docs").join(page.source))?;
         let names = match page.name {
             "mpiexec" => super::LAUNCHER_NAMES.to_vec(),
             "mpicc" => {
                 text += &format!("\n## Options\n\n```\n{}```\n", wrappers::options());
-                wrappers::commands(prefix)
+                wrappers::commands(build, prefix)
             }
             name => vec![name],
         };

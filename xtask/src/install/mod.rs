@@ -11,11 +11,11 @@ use std::{
     fs,
     os::unix::fs::symlink,
     path::{Path, PathBuf},
-    process::Command,
 };
 
 use anyhow::{Context, Result, ensure};
 use lexopt::{Parser, prelude::*};
+use walkdir::WalkDir;
 
 use crate::support::{
     build::Build, is_stale, process::Run, read, root, tree::Tree, variants::Abi, write,
@@ -23,6 +23,8 @@ use crate::support::{
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const LAUNCHER_NAMES: [&str; 4] = ["mpiexec", "mpirun", "mpiexec.hydra", "oshrun"];
+pub const PACKAGES: [&str; 6] =
+    ["-p", "muster-mpiexec", "-p", "muster-capi", "-p", "muster-fortran"];
 const MODULEFILE: &str = include_str!("../../assets/modulefile");
 
 /// The Muster that a task works on: a release build, unless the command line says otherwise.
@@ -85,8 +87,11 @@ pub fn staged(build: &Build) -> Result<Tree> {
 }
 
 /// The same compiled code as in [`staged`], linked for the oldest glibc.
-pub fn portable(build: &Build) -> Result<Tree> {
-    ensure!(build.label().is_none(), "packages are built only for the host, with no sanitizer");
+pub fn for_old_glibc(build: &Build) -> Result<Tree> {
+    ensure!(
+        build.label().is_none(),
+        "packages are built only for Linux on the host, with no sanitizer"
+    );
     let build = Build { cc_flags: glibc::Sysroot::fetch()?.compiler_flags(), ..build.clone() };
     compile(&build)?;
     // Unlike RUSTFLAGS, these reach only the last step, and so the crates below are not rebuilt.
@@ -96,15 +101,14 @@ pub fn portable(build: &Build) -> Result<Tree> {
         .args(["-p", "muster-mpiexec", "--bin=mpiexec", "--"])
         .args(flags)
         .run()?;
-    let tree = lay_out(&build, &build.output().join("portable"))?;
+    let tree = lay_out(&build, &build.output().join("old-glibc"))?;
     let (needed, file) = glibc::needed_by(&tree)?;
     ensure!(needed <= glibc::OLDEST, "{} needs glibc 2.{needed}", file.display());
     Ok(tree)
 }
 
 fn compile(build: &Build) -> Result<()> {
-    let packages = ["-p", "muster-mpiexec", "-p", "muster-capi", "-p", "muster-fortran"];
-    build.cargo("build")?.args(packages).run()
+    build.cargo("build")?.args(PACKAGES).run()
 }
 
 fn lay_out(build: &Build, prefix: &Path) -> Result<Tree> {
@@ -113,12 +117,14 @@ fn lay_out(build: &Build, prefix: &Path) -> Result<Tree> {
     let prefix = prefix.canonicalize()?;
     copy(&build.output().join("mpiexec"), &bin.join("mpiexec"))?;
     LAUNCHER_NAMES[1..].iter().try_for_each(|name| alias("mpiexec", &bin.join(name)))?;
-    redirector(build, &prefix.join("lib/muster/redirect.so"))?;
+    if !build.is_portable() {
+        redirector(build, &prefix.join("lib/muster/redirect.so"))?;
+    }
     crate::link::libraries(build, &prefix)?;
     fortran::install(build, &prefix)?;
     shmem::install(build, &prefix)?;
-    wrappers::install(&prefix, Abi::Standard)?;
-    manual::install(&prefix)?;
+    wrappers::install(build, &prefix, Abi::Standard)?;
+    manual::install(build, &prefix)?;
     write(prefix.join("share/modulefiles/muster").join(VERSION), MODULEFILE)?;
     for name in ["LICENSE-APACHE", "LICENSE-MIT"] {
         write(prefix.join("share/doc/muster").join(name), read(root().join(name))?)?;
@@ -141,9 +147,21 @@ fn redirector(build: &Build, library: &Path) -> Result<()> {
 
 /// Old files are unlinked, not overwritten, so that jobs that run from them are undisturbed.
 pub fn copy_tree(tree: &Tree, to: &Path) -> Result<()> {
-    fs::create_dir_all(to).with_context(|| format!("cannot create {}", to.display()))?;
-    let mut cp = Command::new("cp");
-    cp.args(["-R", "--remove-destination"]).arg(tree.prefix.join(".")).arg(to).run()
+    for entry in WalkDir::new(&tree.prefix) {
+        let entry = entry?;
+        let copy = to.join(entry.path().strip_prefix(&tree.prefix)?);
+        let result = if entry.file_type().is_dir() {
+            fs::create_dir_all(&copy)
+        } else {
+            _ = fs::remove_file(&copy);
+            match fs::read_link(entry.path()) {
+                Ok(name) => symlink(name, &copy),
+                Err(_) => fs::copy(entry.path(), &copy).map(drop),
+            }
+        };
+        result.with_context(|| format!("cannot create {}", copy.display()))?;
+    }
+    Ok(())
 }
 
 /// Replaces `to` with a new file, so that a job that is running from the old one is undisturbed.

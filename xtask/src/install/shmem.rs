@@ -8,13 +8,7 @@ use itertools::Itertools;
 use crate::{
     codegen::shmem,
     link::{self, Shared},
-    support::{
-        build::Build,
-        is_stale,
-        process::Run,
-        variants::{Abi, Named},
-        write,
-    },
+    support::{build::Build, is_stale, process::Run, variants::Abi, write},
 };
 
 /// The library's name, and the one to link by. Each ABI's needs that ABI's MPI library, so their
@@ -30,7 +24,7 @@ pub fn library_names(abi: Abi) -> [&'static str; 2] {
 
 pub fn install(build: &Build, prefix: &Path) -> Result<()> {
     let functions = shmem::load()?;
-    for ((name, text), &abi) in shmem::headers(&functions)?.iter().cartesian_product(Abi::ALL) {
+    for ((name, text), &abi) in shmem::headers(&functions)?.iter().cartesian_product(build.abis()) {
         write(link::include_folder(abi, prefix).join(name), text)?;
     }
     // Beside the tree, since its compiler's flags may differ from another tree's.
@@ -48,10 +42,10 @@ pub fn install(build: &Build, prefix: &Path) -> Result<()> {
         ["", "p"].map(|p| (format!("{p}{name}"), format!("{}{name}", shmem::INNER)))
     };
     let exports = functions.iter().map(|function| &function.name).flat_map(twice).collect_vec();
-    link::for_each_abi(|abi| {
+    link::for_each_abi(build, |abi| {
         let (folder, names, c_library) =
-            (link::folder(abi, prefix), library_names(abi), prefix.join(abi.library()));
-        if !is_stale(&folder.join(names[0]), &[&object, &c_library]) {
+            (link::folder(abi, prefix), library_names(abi), link::c_library(build, abi, prefix));
+        if !is_stale(&folder.join(build.library_name(names[0])), &[&object, &c_library]) {
             return Ok(());
         }
         let library = Shared {
@@ -60,6 +54,6 @@ pub fn install(build: &Build, prefix: &Path) -> Result<()> {
             functions: &exports,
             other_exports: "oshmem_*;",
         };
-        library.link(build, &[&object, &c_library, link::BESIDE.as_ref()])
+        library.link(build, &[&object, &c_library, link::beside(build)])
     })
 }

@@ -8,6 +8,7 @@ use super::{VERSION, alias, fortran};
 use crate::{
     link,
     support::{
+        build::{Build, System},
         variants::{Abi, Named},
         write,
     },
@@ -74,8 +75,8 @@ const OPENSHMEM_CXX: Language = Language {
 };
 
 /// Installs those of each language that the tree has. They build for `default` unless told otherwise.
-pub fn install(prefix: &Path, default: Abi) -> Result<()> {
-    languages(prefix).try_for_each(|language| language.install(prefix, default))
+pub fn install(build: &Build, prefix: &Path, default: Abi) -> Result<()> {
+    languages(prefix).try_for_each(|language| language.install(build, prefix, default))
 }
 
 fn languages(prefix: &Path) -> impl Iterator<Item = Language> {
@@ -84,8 +85,8 @@ fn languages(prefix: &Path) -> impl Iterator<Item = Language> {
 }
 
 /// The names of a tree's wrappers, `mpicc` first.
-pub fn commands(prefix: &Path) -> Vec<&'static str> {
-    languages(prefix).flat_map(|language| language.commands).copied().collect()
+pub fn commands(build: &Build, prefix: &Path) -> Vec<&'static str> {
+    languages(prefix).flat_map(|language| language.commands(build)).collect()
 }
 
 /// The lines of the wrappers' help that list their options.
@@ -94,18 +95,24 @@ pub fn options() -> String {
 }
 
 impl Language {
-    fn install(&self, prefix: &Path, default: Abi) -> Result<()> {
+    /// macOS's file systems would take `mpiCC` for `mpicc`.
+    fn commands(&self, build: &Build) -> Vec<&'static str> {
+        let is_distinct = |name: &&str| build.system() != System::MacOs || !name.contains("CC");
+        self.commands.iter().copied().filter(is_distinct).collect()
+    }
+
+    fn install(&self, build: &Build, prefix: &Path, default: Abi) -> Result<()> {
         let bin = prefix.join("bin");
         let wrapper = bin.join(self.commands[0]);
-        write(&wrapper, self.script(default))?;
+        write(&wrapper, self.script(build, default))?;
         fs::set_permissions(&wrapper, fs::Permissions::from_mode(0o755))?;
-        for other in &self.commands[1..] {
+        for other in &self.commands(build)[1..] {
             alias(self.commands[0], &bin.join(other))?;
         }
         for package in self.packages {
             let file = |folder: &str| prefix.join(format!("lib/{folder}pkgconfig/{package}.pc"));
             write(file(""), self.package_description(default, "../.."))?;
-            for &abi in Abi::ALL {
+            for &abi in build.abis() {
                 write(
                     file(&format!("{}/", abi.name())),
                     self.package_description(abi, "../../.."),
@@ -125,7 +132,7 @@ impl Language {
         [include, library, own.unwrap_or_default() + c_library]
     }
 
-    fn script(&self, default: Abi) -> String {
+    fn script(&self, build: &Build, default: Abi) -> String {
         let filled = SCRIPT
             .replace("@LANGUAGE@", self.name)
             .replace("@VARIABLES@", self.variables)
@@ -134,7 +141,11 @@ impl Language {
             .replace("@DEFAULT@", default.name())
             .replace("@VERSION@", VERSION);
         Abi::ALL.iter().fold(filled, |script, &abi| {
-            script.replace(&format!("@{}@", abi.name()), &self.needs(abi).join(" "))
+            let action = match build.abis().contains(&abi) {
+                true => format!("use {}", self.needs(abi).join(" ")),
+                false => r#"fail "MUSTER_ABI is $abi, which Muster has only on Linux""#.into(),
+            };
+            script.replace(&format!("use @{}@", abi.name()), &action)
         })
     }
 
@@ -166,7 +177,7 @@ mod tests {
     fn ask(language: &Language, variables: &[(&str, &str)], arguments: &[&str]) -> Result<String> {
         let folder = tempfile::tempdir()?;
         let base = folder.path().canonicalize()?;
-        language.install(&base.join("old"), Abi::Standard)?;
+        language.install(&Build::default(), &base.join("old"), Abi::Standard)?;
         fs::rename(base.join("old"), base.join("a b"))?;
         let mut command = Command::new("/bin/sh");
         command.arg(base.join("a b/bin").join(language.commands[0])).args(arguments);

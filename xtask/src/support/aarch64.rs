@@ -2,15 +2,13 @@
 
 use std::{
     fs,
-    hash::{DefaultHasher, Hash, Hasher},
-    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     process::Command,
 };
 
 use anyhow::Result;
 
-use super::{cache, files_under, packages, process::Run, write};
+use super::{cache, files_under, packages, process::Run, write, write_script};
 
 /// These are unpacked, not installed, because the compilers conflict with gcc-multilib.
 const PACKAGES: &[&str] = &[
@@ -43,9 +41,7 @@ pub fn prepare() -> Result<()> {
 }
 
 fn tools_entry() -> String {
-    let mut version = DefaultHasher::new();
-    EMULATE.hash(&mut version);
-    format!("aarch64-tools-{:016x}", version.finish())
+    cache::versioned("aarch64-tools", EMULATE)
 }
 
 fn unpack(root: &Path) -> Result<()> {
@@ -58,10 +54,7 @@ fn unpack(root: &Path) -> Result<()> {
 
 fn write_tools(folder: &Path, root: &Path) -> Result<()> {
     std::os::unix::fs::symlink(root, folder.join("root"))?;
-    let script = |name: &str, body: &str| -> Result<()> {
-        write(folder.join(name), format!("#!/bin/sh\nhere=${{0%/*}}\n{body}\n"))?;
-        Ok(fs::set_permissions(folder.join(name), fs::Permissions::from_mode(0o755))?)
-    };
+    let script = |name: &str, body: &str| write_script(&folder.join(name), body);
     for compiler in ["gcc", "gfortran"] {
         let body = format!(
             r#"export LD_LIBRARY_PATH="$here/root/usr/lib/x86_64-linux-gnu"

@@ -1,7 +1,10 @@
 //! Which Muster to build: the profile, the target and the sanitizer.
 
 use std::{
-    env::{self, consts::ARCH},
+    env::{
+        self,
+        consts::{ARCH, OS},
+    },
     ffi::OsStr,
     path::PathBuf,
     process::Command,
@@ -10,10 +13,23 @@ use std::{
 use anyhow::{Context, Result};
 use lexopt::{Parser, prelude::*};
 
-use super::{aarch64, packages, process::Run, root};
+use super::{
+    aarch64, packages, portable,
+    process::Run,
+    root,
+    variants::{Abi, Named},
+    zig,
+};
 
 /// Leaks are for `accept leaks`, and the tests ask for more memory than there is.
 const ASAN_OPTIONS: &str = "detect_leaks=0:allocator_may_return_null=1";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum System {
+    Linux,
+    FreeBsd,
+    MacOs,
+}
 
 #[derive(Clone, Debug, Default)]
 pub struct Build {
@@ -22,13 +38,15 @@ pub struct Build {
     pub target: Option<String>,
     /// With AddressSanitizer, in Rust, C and Fortran alike.
     pub asan: bool,
+    /// With the code for other systems than Linux, even on Linux.
+    pub portable: bool,
     /// More flags for the C compiler, which also links.
     pub cc_flags: Vec<String>,
 }
 
 impl Build {
     pub const RELEASE: Self =
-        Self { release: true, target: None, asan: false, cc_flags: Vec::new() };
+        Self { release: true, target: None, asan: false, portable: false, cc_flags: Vec::new() };
 
     /// Reads a command line that has only the options below.
     pub fn from_arguments(arguments: &mut Parser) -> Result<Self> {
@@ -42,12 +60,13 @@ impl Build {
         Ok(build)
     }
 
-    /// Takes `--release`, `--debug`, `--asan` or `--target TRIPLE`, and refuses any other long option.
+    /// Takes `--release`, `--debug`, `--asan`, `--portable` or `--target TRIPLE`, and refuses any other long option.
     pub fn option(&mut self, name: String, arguments: &mut Parser) -> Result<()> {
         match name.as_str() {
             "release" => self.release = true,
             "debug" => self.release = false,
             "asan" => self.asan = true,
+            "portable" => self.portable = true,
             "target" => self.target = Some(arguments.value()?.string()?),
             _ => return Err(Long(&name).unexpected().into()),
         }
@@ -71,6 +90,12 @@ impl Build {
                 build_standard_library(&mut command, &target)?;
             }
         }
+        if self.is_imitation() {
+            portable::configure(command.arg("--target-dir").arg(self.folder()))?;
+        }
+        if let Some(target) = self.other_system() {
+            zig::configure(&mut command, target)?;
+        }
         if self.asan {
             // These would replace the flags above.
             command.env_remove("RUSTFLAGS").env_remove("RUSTDOCFLAGS");
@@ -88,8 +113,12 @@ impl Build {
 
     /// A command for a program that was built for this target.
     pub fn program(&self, program: impl AsRef<OsStr>) -> Command {
-        if self.is_emulated() {
-            let mut run = Command::new(aarch64::tool("run"));
+        if self.is_emulated() || self.is_imitation() {
+            let mut run = Command::new(if self.is_emulated() {
+                aarch64::tool("run")
+            } else {
+                portable::runner()
+            });
             run.arg(program);
             return run;
         }
@@ -98,9 +127,50 @@ impl Build {
         command
     }
 
-    /// `asan`, or the target's processor; `None` for the host's ordinary build.
+    /// `portable`, `asan`, or the target's processor; `None` for the ordinary build on Linux.
     pub fn label(&self) -> Option<&str> {
-        if self.asan { Some("asan") } else { self.target.as_ref()?.split('-').next() }
+        match self {
+            _ if self.is_portable() => Some("portable"),
+            Self { asan: true, .. } => Some("asan"),
+            Self { target, .. } => target.as_ref()?.split('-').next(),
+        }
+    }
+
+    pub fn system(&self) -> System {
+        match self.target.as_deref().unwrap_or(OS) {
+            name if name.ends_with("freebsd") => System::FreeBsd,
+            name if name.ends_with("darwin") || name == "macos" => System::MacOs,
+            _ => System::Linux,
+        }
+    }
+
+    pub fn is_portable(&self) -> bool {
+        self.portable || self.system() != System::Linux
+    }
+
+    /// Whether Linux stands in for the other systems.
+    pub fn is_imitation(&self) -> bool {
+        self.portable && self.system() == System::Linux
+    }
+
+    /// The target, if it is for FreeBSD or macOS, and built on Linux.
+    pub fn other_system(&self) -> Option<&str> {
+        self.target.as_deref().filter(|_| self.system() != System::Linux && OS == "linux")
+    }
+
+    /// Binaries for MPICH and Open MPI are Linux's.
+    pub fn abis(&self) -> &'static [Abi] {
+        if self.is_portable() { &[Abi::Standard] } else { Abi::ALL }
+    }
+
+    /// This system's name for a library such as `libmpi_abi.so.1`.
+    pub fn library_name(&self, name: &str) -> String {
+        match name.split_once(".so") {
+            Some((stem, version)) if self.system() == System::MacOs => {
+                format!("{stem}{version}.dylib")
+            }
+            _ => name.into(),
+        }
     }
 
     /// Naming the host's own triple keeps the sanitizer out of macros and build scripts.
@@ -111,7 +181,8 @@ impl Build {
     /// Build scripts watch `RUSTC_BOOTSTRAP`, so in one folder with the host's build each would
     /// make the other start again.
     fn folder(&self) -> PathBuf {
-        target_folder().join(if self.triple().is_some() { "cross" } else { "" })
+        let host = if self.is_imitation() { "portable" } else { "" };
+        target_folder().join(if self.triple().is_some() { "cross" } else { host })
     }
 
     /// Where cargo leaves what it builds.
@@ -140,6 +211,9 @@ impl Build {
 
     /// Whether its programs run here.
     pub fn is_executable(&self) -> bool {
+        if self.other_system().is_some() {
+            return false;
+        }
         self.target.as_ref().is_none_or(|target| target.starts_with(ARCH))
             || (ARCH == "x86_64" && self.is_32_bit())
             || self.is_emulated()
@@ -163,6 +237,7 @@ impl Build {
     /// Has `mpicc` or `mpifort` compile for this target.
     pub fn direct_wrapper(&self, wrapper: &mut Command) {
         wrapper.args(self.compiler_flags());
+        wrapper.envs(self.other_system().map(|target| ("MUSTER_CC", zig::cc(target))));
         if self.is_emulated() {
             wrapper.env("MUSTER_CC", aarch64::tool("gcc"));
             let gfortran = aarch64::tool("gfortran");
@@ -170,8 +245,13 @@ impl Build {
         }
     }
 
+    /// Fortran's special values are common blocks, which macOS does not share with a library.
+    pub fn can_have_fortran(&self) -> bool {
+        self.system() != System::MacOs && self.other_system().is_none()
+    }
+
     pub fn has_gfortran(&self) -> bool {
-        self.gfortran().arg("--version").read().is_ok()
+        self.can_have_fortran() && self.gfortran().arg("--version").read().is_ok()
     }
 
     /// Whether gfortran also has its run-time library for this target.
@@ -188,6 +268,7 @@ impl Build {
     /// The C compiler for this target.
     pub fn cc(&self) -> Command {
         let cross = self.is_emulated().then(|| aarch64::tool("gcc").into());
+        let cross = cross.or(self.other_system().map(|target| zig::cc(target).into()));
         let mut command = Command::new(cross.or(env::var_os("CC")).unwrap_or("cc".into()));
         command.args(self.compiler_flags()).args(&self.cc_flags);
         command

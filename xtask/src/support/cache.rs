@@ -3,6 +3,7 @@
 use std::{
     env,
     fs::{self, File},
+    hash::{DefaultHasher, Hash, Hasher},
     path::{Path, PathBuf},
 };
 
@@ -23,6 +24,13 @@ pub fn lock(name: &str) -> Result<File> {
     let file = File::create(folder()?.join(format!("{name}.lock")))?;
     file.lock()?;
     Ok(file)
+}
+
+/// The name of an entry that is made from `content`.
+pub fn versioned(name: &str, content: impl Hash) -> String {
+    let mut version = DefaultHasher::new();
+    content.hash(&mut version);
+    format!("{name}-{:016x}", version.finish())
 }
 
 /// The entry, if it has been made.

@@ -4,19 +4,23 @@
 pub mod aarch64;
 pub mod build;
 pub mod cache;
+pub mod os;
 pub mod packages;
 pub mod peers;
+pub mod portable;
 pub mod process;
 pub mod report;
 pub mod slurm;
 pub mod strays;
 pub mod tree;
 pub mod variants;
+pub mod zig;
 
 use std::{
     env,
     ffi::OsString,
     fs,
+    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     sync::atomic::{AtomicUsize, Ordering},
     thread,
@@ -56,6 +60,12 @@ pub fn write(path: impl AsRef<Path>, contents: impl AsRef<[u8]>) -> Result<()> {
         .map_or(Ok(()), fs::create_dir_all)
         .and_then(|()| fs::write(path, contents))
         .with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Writes a shell script, in which `$here` is its folder.
+pub fn write_script(path: &Path, body: &str) -> Result<()> {
+    write(path, format!("#!/bin/sh\nhere=${{0%/*}}\n{body}\n"))?;
+    Ok(fs::set_permissions(path, fs::Permissions::from_mode(0o755))?)
 }
 
 /// Whether `output` is missing, or older than one of its inputs.

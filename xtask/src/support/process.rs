@@ -4,7 +4,7 @@ use std::{
     fmt,
     fs::File,
     io::{Read, Seek},
-    os::{fd::AsRawFd, unix::process::CommandExt},
+    os::unix::{fs::FileExt, process::CommandExt},
     process::{Child, Command, ExitStatus, Stdio},
     sync::mpsc,
     thread,
@@ -86,7 +86,10 @@ impl Running {
     /// Waits until the program has written `text` to its standard output.
     pub fn await_output(&self, text: &str, seconds: u64) -> Result<()> {
         let read = |file: &File| {
-            super::read(format!("/proc/self/fd/{}", file.as_raw_fd())).unwrap_or_default()
+            // The program shares the file's offset, so that must not move.
+            let mut bytes = vec![0; file.metadata().map_or(0, |it| it.len() as usize)];
+            _ = file.read_exact_at(&mut bytes, 0);
+            String::from_utf8_lossy(&bytes).into_owned()
         };
         ensure!(
             holds_within(seconds, || read(&self.stdout).contains(text)),

@@ -9,6 +9,7 @@ use std::{
 use anyhow::{Result, ensure};
 
 use super::{
+    build::Build,
     c_tests, path_with,
     process::{Outcome, Run},
 };
@@ -38,8 +39,14 @@ impl Tree {
 
     /// Compiles one C file with `mpicc`, and returns the program, which is in `folder`.
     pub fn compile(&self, source: &Path, folder: &Path) -> Result<PathBuf> {
-        let program = folder.join(source.file_stem().unwrap_or_default());
-        self.tool("mpicc")
+        self.compile_for(&Build::default(), source, folder)
+    }
+
+    pub fn compile_for(&self, build: &Build, source: &Path, folder: &Path) -> Result<PathBuf> {
+        let (program, mut mpicc) =
+            (folder.join(source.file_stem().unwrap_or_default()), self.tool("mpicc"));
+        build.direct_wrapper(&mut mpicc);
+        mpicc
             .args(["-O1", "-pthread", "-I"])
             .arg(c_tests())
             .arg(source)

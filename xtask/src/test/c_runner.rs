@@ -8,7 +8,7 @@ use std::{
     thread,
 };
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use itertools::Itertools;
 
 use super::{
@@ -110,11 +110,31 @@ fn prepare<'a>(
     let runner = Runner { plan, tree, report, headers, omissions: omissions::of(&plan.build, "c") };
     let mut tests = c_test::all()?;
     tests.retain(|test| report.selects(&test.name));
+    if !plan.build.can_have_fortran() {
+        report.leave_out("Fortran tests", "this build has no Fortran interface");
+        tests.retain(|test| !test.is_fortran());
+    }
     if !plan.build.links_fortran() && tests.iter().any(CTest::is_fortran) {
         report.skip_all("Fortran tests", "gfortran is not installed for this target");
         tests.retain(|test| !test.is_fortran());
     }
     Ok((runner, tests))
+}
+
+/// Compiles each test that would run on the standard ABI.
+pub fn compile_all(build: &Build, tree: &Tree, report: &Report) -> Result<()> {
+    let plan = Plan { build: build.clone(), ..Plan::default() };
+    let ((runner, mut tests), errors) = (prepare(&plan, tree, report)?, Mutex::new(Vec::new()));
+    let is_omitted = |test: &CTest| runner.omissions.iter().any(|(name, _)| *name == test.name);
+    tests.retain(|test| test.abis.contains(&Abi::Standard) && !is_omitted(test));
+    in_parallel(&tests, |test| {
+        let error = runner.compile(test, Abi::Standard).err();
+        errors.lock().unwrap_or_else(PoisonError::into_inner).extend(error);
+    });
+    let errors = errors.into_inner().unwrap_or_else(PoisonError::into_inner);
+    ensure!(errors.is_empty(), "{}", errors.iter().join("\n"));
+    println!("      {} programs were linked", tests.len());
+    Ok(())
 }
 
 pub fn run(plan: &Plan, tree: &Tree, report: &Report) -> Result<()> {
@@ -261,6 +281,7 @@ impl Runner<'_> {
         compiler.args(["-std=gnu11", "-g", "-pthread", "-lm", "-I"]).arg(c_tests());
         compiler
             .arg(format!("-DABI_{}", abi.name().to_uppercase()))
+            .args(self.plan.build.is_portable().then_some("-DPORTABLE"))
             .args(test.large.as_ref().map(|_| "-O2"));
         compiler.arg("-o").arg(&program).read()?;
         Ok(program)

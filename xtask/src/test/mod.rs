@@ -10,12 +10,14 @@ mod instructions;
 pub mod launcher_options;
 mod layers;
 pub mod mode;
-mod omissions;
+pub mod omissions;
+mod other_systems;
 mod recovery;
 mod redirection;
 mod rust;
 mod shmem;
 mod symbols;
+mod system_code;
 mod tools;
 
 use anyhow::Result;
@@ -69,6 +71,8 @@ pub fn everything(arguments: &mut Parser) -> Result<()> {
                 build.cargo("build")?.args(["-p", "muster-shm-core"]).run()
             });
         }
+        Some(_) if build.other_system().is_some() => other_systems::link(&build, &report)?,
+        None if build.is_portable() => other_systems::run(&build, &report)?,
         Some(_) if !build.is_executable() => {
             report.check("the workspace compiles", || build.cargo("check")?.args(PRODUCT).run());
         }
@@ -79,6 +83,7 @@ pub fn everything(arguments: &mut Parser) -> Result<()> {
         _ => {
             report.check("dependency arrows", arrows::check);
             report.check("the engine's layers", layers::check);
+            report.check("system code is in `os` modules", system_code::check);
             report.check("generated files", || codegen::run(true));
             report.check("coverage", codegen::coverage::report);
             compare_headers(&report);
@@ -120,7 +125,7 @@ fn loom() -> Result<()> {
 fn installed_tree(build: Build, variants: &[Variant], report: &Report) -> Result<()> {
     let tree = install::staged(&build)?;
     for &abi in Abi::ALL {
-        report.check(&format!("symbols [{}]", abi.name()), || symbols::check(&tree, abi));
+        report.check(&format!("symbols [{}]", abi.name()), || symbols::check(&build, &tree, abi));
         report.check(&format!("redirection [{}]", abi.name()), || {
             redirection::check(&build, &tree, abi)
         });

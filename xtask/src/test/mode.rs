@@ -1,12 +1,11 @@
 //! Paths that jobs take on large machines, and that a small job on one node would miss.
 
-use std::{io, os::unix::process::CommandExt, process::Command};
+use std::process::Command;
 
 use itertools::Itertools;
-use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 
 use super::{c_test::CTest, fabric};
-use crate::support::variants::Named;
+use crate::support::{os::deny_single_copy, variants::Named};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
@@ -85,7 +84,7 @@ impl Mode {
         if self != Self::Nodes {
             return Vec::new();
         }
-        let mut options = vec!["-launcher", "fork", "-iface", "lo"];
+        let mut options = vec!["-launcher", "fork", "-iface", "127.0.0.1"];
         // On three nodes the ranks are dealt out, so that no node's ranks are consecutive.
         options.extend(["--map-by", if ranks > MOST_ON_TWO_NODES { "node" } else { "slot" }]);
         options.into_iter().map(String::from).chain(["-H".to_owned(), hosts(ranks)]).collect()
@@ -103,22 +102,6 @@ impl Mode {
             Self::Plain | Self::Nodes | Self::ManyRanks => job,
         }
     }
-}
-
-fn deny_single_copy(job: &mut Command) -> &mut Command {
-    let calls = [libc::SYS_process_vm_readv, libc::SYS_process_vm_writev];
-    let rules = calls.into_iter().map(|call| (call, Vec::new())).collect();
-    let (usual, denied) = (SeccompAction::Allow, SeccompAction::Errno(libc::EPERM as u32));
-    let filter = std::env::consts::ARCH
-        .try_into()
-        .and_then(|architecture| SeccompFilter::new(rules, usual, denied, architecture))
-        .and_then(BpfProgram::try_from);
-    let apply = move || {
-        let filter = filter.as_ref().map_err(|_| io::ErrorKind::Unsupported)?;
-        seccompiler::apply_filter(filter).map_err(|_| io::Error::last_os_error())
-    };
-    // SAFETY: it makes two system calls, and allocates nothing.
-    unsafe { job.pre_exec(apply) }
 }
 
 const MOST_ON_TWO_NODES: u32 = 5;

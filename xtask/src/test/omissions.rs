@@ -4,7 +4,7 @@ use crate::support::build::Build;
 
 const LIST: &str = include_str!("omissions.txt");
 
-/// The name and the reason of each test of a `kind`, `rust`, `package` or `c`, that this build leaves out.
+/// The name and the reason of each test of a `kind`, `rust`, `package`, `c` or `drill`, that this build leaves out.
 pub fn of(build: &Build, kind: &str) -> Vec<(&'static str, &'static str)> {
     let entries = lines().filter_map(parse);
     entries
@@ -27,7 +27,7 @@ fn parse(line: &str) -> Option<[&str; 4]> {
 fn every_line_has_a_kind_and_a_reason() {
     for line in lines() {
         assert!(
-            matches!(parse(line), Some([_, "rust" | "package" | "c", _, why]) if !why.is_empty()),
+            matches!(parse(line), Some([_, "rust" | "package" | "c" | "drill", _, why]) if !why.is_empty()),
             "{line}"
         );
     }

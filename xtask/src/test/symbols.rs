@@ -1,10 +1,12 @@
 //! Checks what the libraries export and import.
 
-use std::{collections::HashMap, path::Path, process::Command};
+use std::{collections::HashMap, fs, path::Path};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
+use object::{BinaryFormat, Object, ObjectSymbol, SymbolScope};
 
-use crate::support::{process::Run, read, tree::Tree, variants::Abi};
+use crate::link;
+use crate::support::{build::Build, read, tree::Tree, variants::Abi};
 
 /// The library lives in other people's processes, whose environment is theirs.
 const FORBIDDEN_IMPORTS: [&str; 3] = ["setenv", "putenv", "unsetenv"];
@@ -17,8 +19,8 @@ fn own_prefixes(abi: Abi) -> &'static [&'static str] {
     }
 }
 
-pub fn check(tree: &Tree, abi: Abi) -> Result<()> {
-    let symbols = dynamic_symbols(&tree.prefix.join(abi.library()))?;
+pub fn check(build: &Build, tree: &Tree, abi: Abi) -> Result<()> {
+    let symbols = dynamic_symbols(&link::c_library(build, abi, &tree.prefix))?;
     let address = |name: &str| symbols.get(name).copied().flatten();
 
     let header = read(tree.prefix.join("include/mpi.h"))?;
@@ -70,11 +72,17 @@ fn declared_function(line: &str) -> Option<&str> {
 
 /// Each name's address; imports have none.
 pub fn dynamic_symbols(library: &Path) -> Result<HashMap<String, Option<u64>>> {
-    let table = Command::new("nm").args(["--dynamic", "--portability"]).arg(library).read()?;
-    let symbol = |line: &str| {
-        let mut words = line.split_whitespace();
-        let name = words.next()?.split('@').next()?.to_owned();
-        Some((name, words.nth(1).and_then(|address| u64::from_str_radix(address, 16).ok())))
+    let bytes = fs::read(library).with_context(|| format!("cannot read {}", library.display()))?;
+    let file = object::File::parse(&*bytes)?;
+    let (symbols, prefix) = match file.format() {
+        BinaryFormat::MachO => (file.symbols(), "_"),
+        _ => (file.dynamic_symbols(), ""),
     };
-    Ok(table.lines().filter_map(symbol).collect())
+    let public =
+        symbols.filter(|symbol| symbol.is_undefined() || symbol.scope() == SymbolScope::Dynamic);
+    let entry = |symbol: object::Symbol| {
+        let name = symbol.name().ok()?.strip_prefix(prefix)?.to_owned();
+        Some((name, (!symbol.is_undefined()).then(|| symbol.address())))
+    };
+    Ok(public.filter_map(entry).collect())
 }

@@ -3,12 +3,15 @@
 #include "scenarios.h"
 
 #include <errno.h>
+#include <stddef.h>
+#include <sys/resource.h>
+
+#ifdef __linux__
 #include <linux/filter.h>
 #include <linux/seccomp.h>
-#include <stddef.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
+#endif
 
 static void *allocate(size_t bytes)
 {
@@ -234,6 +237,7 @@ static void reproducible_sum(void)
     free(terms);
 }
 
+#ifdef __linux__
 static void deny(unsigned call, unsigned error)
 {
     struct sock_filter rules[] = {
@@ -246,6 +250,7 @@ static void deny(unsigned call, unsigned error)
     CHECK_EQ(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
     CHECK_EQ(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter), 0);
 }
+#endif
 
 int main(int argc, char **argv)
 {
@@ -256,6 +261,7 @@ int main(int argc, char **argv)
         SCENARIO(reproducible_sum), SCENARIO(server),      SCENARIO(client),
     };
     CHECK(argc > 1);
+#ifdef __linux__
     if (argc > 2 && strcmp(argv[2], "no_memfd") == 0)
         deny(SYS_memfd_create, ENOSYS);
     if (argc > 2 && strcmp(argv[2], "no_cross_memory") == 0) {
@@ -263,5 +269,6 @@ int main(int argc, char **argv)
         deny(SYS_process_vm_writev, EPERM);
         deny(SYS_pidfd_getfd, EPERM);
     }
+#endif
     return play(scenarios, LENGTH(scenarios), argv[1]);
 }

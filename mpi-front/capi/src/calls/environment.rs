@@ -1,22 +1,19 @@
 //! Versions, the clock, and the machine.
 
-use rustix::time::{ClockId, Timespec, clock_getres, clock_gettime};
+use rustix::time::Timespec;
 
 use crate::{objects::info::host_name, prelude::*};
-
-/// All the ranks of a node read the same time from it, and it never steps.
-const CLOCK: ClockId = ClockId::Monotonic;
 
 fn seconds(time: Timespec) -> f64 {
     time.tv_sec as f64 + time.tv_nsec as f64 * 1e-9
 }
 
 pub fn wtime() -> f64 {
-    seconds(clock_gettime(CLOCK))
+    seconds(engine::monotonic_time())
 }
 
 pub fn wtick() -> f64 {
-    seconds(clock_getres(CLOCK))
+    seconds(engine::clock_tick())
 }
 
 /// The newest version whose constants the ABI has. Programs take it to say which they can use.

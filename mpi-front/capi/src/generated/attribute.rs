@@ -3,7 +3,7 @@
 use crate::entry::glue::*;
 
 hooked!(muster_attr_delete = attr_delete, "MPI_Attr_delete", Other, Blocking, [Handle(Of::Comm), Int], []);
-#[unsafe(link_section = ".text.muster_attr_delete")]
+#[unsafe(link_section = crate::os::section!("muster_attr_delete"))]
 unsafe extern "C-unwind" fn attr_delete(comm: RawHandle, keyval: i32) -> i32 {
     enter(&"MPI_Attr_delete", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -15,7 +15,7 @@ unsafe extern "C-unwind" fn attr_delete(comm: RawHandle, keyval: i32) -> i32 {
 }
 
 hooked!(muster_attr_get = attr_get, "MPI_Attr_get", Other, Blocking, [Handle(Of::Comm), Int, Word, Word], []);
-#[unsafe(link_section = ".text.muster_attr_get")]
+#[unsafe(link_section = crate::os::section!("muster_attr_get"))]
 unsafe extern "C-unwind" fn attr_get(comm: RawHandle, keyval: i32, attribute_val: Pointer, flag: Pointer) -> i32 {
     enter(&"MPI_Attr_get", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -29,7 +29,7 @@ unsafe extern "C-unwind" fn attr_get(comm: RawHandle, keyval: i32, attribute_val
 }
 
 hooked!(muster_attr_put = attr_put, "MPI_Attr_put", Other, Blocking, [Handle(Of::Comm), Int, Word], []);
-#[unsafe(link_section = ".text.muster_attr_put")]
+#[unsafe(link_section = crate::os::section!("muster_attr_put"))]
 unsafe extern "C-unwind" fn attr_put(comm: RawHandle, keyval: i32, attribute_val: Pointer) -> i32 {
     enter(&"MPI_Attr_put", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -42,7 +42,7 @@ unsafe extern "C-unwind" fn attr_put(comm: RawHandle, keyval: i32, attribute_val
 }
 
 hooked!(muster_comm_create_keyval = comm_create_keyval, "MPI_Comm_create_keyval", Other, Blocking, [Word, Word, Word, Word], []);
-#[unsafe(link_section = ".text.muster_comm_create_keyval")]
+#[unsafe(link_section = crate::os::section!("muster_comm_create_keyval"))]
 unsafe extern "C-unwind" fn comm_create_keyval(comm_copy_attr_fn: Pointer, comm_delete_attr_fn: Pointer, comm_keyval: Pointer, extra_state: Pointer) -> i32 {
     enter(&"MPI_Comm_create_keyval", Blame::Nobody, || unsafe {
         running()?;
@@ -56,7 +56,7 @@ unsafe extern "C-unwind" fn comm_create_keyval(comm_copy_attr_fn: Pointer, comm_
 }
 
 hooked!(muster_comm_delete_attr = comm_delete_attr, "MPI_Comm_delete_attr", Other, Blocking, [Handle(Of::Comm), Int], []);
-#[unsafe(link_section = ".text.muster_comm_delete_attr")]
+#[unsafe(link_section = crate::os::section!("muster_comm_delete_attr"))]
 unsafe extern "C-unwind" fn comm_delete_attr(comm: RawHandle, comm_keyval: i32) -> i32 {
     enter(&"MPI_Comm_delete_attr", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -68,7 +68,7 @@ unsafe extern "C-unwind" fn comm_delete_attr(comm: RawHandle, comm_keyval: i32) 
 }
 
 hooked!(muster_comm_free_keyval = comm_free_keyval, "MPI_Comm_free_keyval", Other, Blocking, [Word], []);
-#[unsafe(link_section = ".text.muster_comm_free_keyval")]
+#[unsafe(link_section = crate::os::section!("muster_comm_free_keyval"))]
 unsafe extern "C-unwind" fn comm_free_keyval(comm_keyval: Pointer) -> i32 {
     enter(&"MPI_Comm_free_keyval", Blame::Nobody, || unsafe {
         running()?;
@@ -79,7 +79,7 @@ unsafe extern "C-unwind" fn comm_free_keyval(comm_keyval: Pointer) -> i32 {
 }
 
 hooked!(muster_comm_get_attr = comm_get_attr, "MPI_Comm_get_attr", Other, Blocking, [Handle(Of::Comm), Int, Word, Word], []);
-#[unsafe(link_section = ".text.muster_comm_get_attr")]
+#[unsafe(link_section = crate::os::section!("muster_comm_get_attr"))]
 unsafe extern "C-unwind" fn comm_get_attr(comm: RawHandle, comm_keyval: i32, attribute_val: Pointer, flag: Pointer) -> i32 {
     enter(&"MPI_Comm_get_attr", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -93,7 +93,7 @@ unsafe extern "C-unwind" fn comm_get_attr(comm: RawHandle, comm_keyval: i32, att
 }
 
 hooked!(muster_comm_get_name = comm_get_name, "MPI_Comm_get_name", Other, Blocking, [Handle(Of::Comm), Word, Word], []);
-#[unsafe(link_section = ".text.muster_comm_get_name")]
+#[unsafe(link_section = crate::os::section!("muster_comm_get_name"))]
 unsafe extern "C-unwind" fn comm_get_name(comm: RawHandle, comm_name: Pointer, resultlen: Pointer) -> i32 {
     enter(&"MPI_Comm_get_name", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -106,7 +106,7 @@ unsafe extern "C-unwind" fn comm_get_name(comm: RawHandle, comm_name: Pointer, r
 }
 
 hooked!(muster_comm_set_attr = comm_set_attr, "MPI_Comm_set_attr", Other, Blocking, [Handle(Of::Comm), Int, Word], []);
-#[unsafe(link_section = ".text.muster_comm_set_attr")]
+#[unsafe(link_section = crate::os::section!("muster_comm_set_attr"))]
 unsafe extern "C-unwind" fn comm_set_attr(comm: RawHandle, comm_keyval: i32, attribute_val: Pointer) -> i32 {
     enter(&"MPI_Comm_set_attr", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -119,7 +119,7 @@ unsafe extern "C-unwind" fn comm_set_attr(comm: RawHandle, comm_keyval: i32, att
 }
 
 hooked!(muster_comm_set_name = comm_set_name, "MPI_Comm_set_name", Other, Blocking, [Handle(Of::Comm), Word], []);
-#[unsafe(link_section = ".text.muster_comm_set_name")]
+#[unsafe(link_section = crate::os::section!("muster_comm_set_name"))]
 unsafe extern "C-unwind" fn comm_set_name(comm: RawHandle, comm_name: Pointer) -> i32 {
     enter(&"MPI_Comm_set_name", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -131,7 +131,7 @@ unsafe extern "C-unwind" fn comm_set_name(comm: RawHandle, comm_name: Pointer) -
 }
 
 hooked!(muster_keyval_create = keyval_create, "MPI_Keyval_create", Other, Blocking, [Word, Word, Word, Word], []);
-#[unsafe(link_section = ".text.muster_keyval_create")]
+#[unsafe(link_section = crate::os::section!("muster_keyval_create"))]
 unsafe extern "C-unwind" fn keyval_create(copy_fn: Pointer, delete_fn: Pointer, keyval: Pointer, extra_state: Pointer) -> i32 {
     enter(&"MPI_Keyval_create", Blame::Nobody, || unsafe {
         running()?;
@@ -145,7 +145,7 @@ unsafe extern "C-unwind" fn keyval_create(copy_fn: Pointer, delete_fn: Pointer, 
 }
 
 hooked!(muster_keyval_free = keyval_free, "MPI_Keyval_free", Other, Blocking, [Word], []);
-#[unsafe(link_section = ".text.muster_keyval_free")]
+#[unsafe(link_section = crate::os::section!("muster_keyval_free"))]
 unsafe extern "C-unwind" fn keyval_free(keyval: Pointer) -> i32 {
     enter(&"MPI_Keyval_free", Blame::Nobody, || unsafe {
         running()?;
@@ -156,7 +156,7 @@ unsafe extern "C-unwind" fn keyval_free(keyval: Pointer) -> i32 {
 }
 
 hooked!(muster_type_create_keyval = type_create_keyval, "MPI_Type_create_keyval", Other, Blocking, [Word, Word, Word, Word], []);
-#[unsafe(link_section = ".text.muster_type_create_keyval")]
+#[unsafe(link_section = crate::os::section!("muster_type_create_keyval"))]
 unsafe extern "C-unwind" fn type_create_keyval(type_copy_attr_fn: Pointer, type_delete_attr_fn: Pointer, type_keyval: Pointer, extra_state: Pointer) -> i32 {
     enter(&"MPI_Type_create_keyval", Blame::Nobody, || unsafe {
         running()?;
@@ -170,7 +170,7 @@ unsafe extern "C-unwind" fn type_create_keyval(type_copy_attr_fn: Pointer, type_
 }
 
 hooked!(muster_type_delete_attr = type_delete_attr, "MPI_Type_delete_attr", Other, Blocking, [Handle(Of::Datatype), Int], []);
-#[unsafe(link_section = ".text.muster_type_delete_attr")]
+#[unsafe(link_section = crate::os::section!("muster_type_delete_attr"))]
 unsafe extern "C-unwind" fn type_delete_attr(datatype: RawHandle, type_keyval: i32) -> i32 {
     enter(&"MPI_Type_delete_attr", Blame::Nobody, || unsafe {
         running()?;
@@ -182,7 +182,7 @@ unsafe extern "C-unwind" fn type_delete_attr(datatype: RawHandle, type_keyval: i
 }
 
 hooked!(muster_type_free_keyval = type_free_keyval, "MPI_Type_free_keyval", Other, Blocking, [Word], []);
-#[unsafe(link_section = ".text.muster_type_free_keyval")]
+#[unsafe(link_section = crate::os::section!("muster_type_free_keyval"))]
 unsafe extern "C-unwind" fn type_free_keyval(type_keyval: Pointer) -> i32 {
     enter(&"MPI_Type_free_keyval", Blame::Nobody, || unsafe {
         running()?;
@@ -193,7 +193,7 @@ unsafe extern "C-unwind" fn type_free_keyval(type_keyval: Pointer) -> i32 {
 }
 
 hooked!(muster_type_get_attr = type_get_attr, "MPI_Type_get_attr", Other, Blocking, [Handle(Of::Datatype), Int, Word, Word], []);
-#[unsafe(link_section = ".text.muster_type_get_attr")]
+#[unsafe(link_section = crate::os::section!("muster_type_get_attr"))]
 unsafe extern "C-unwind" fn type_get_attr(datatype: RawHandle, type_keyval: i32, attribute_val: Pointer, flag: Pointer) -> i32 {
     enter(&"MPI_Type_get_attr", Blame::Nobody, || unsafe {
         running()?;
@@ -207,7 +207,7 @@ unsafe extern "C-unwind" fn type_get_attr(datatype: RawHandle, type_keyval: i32,
 }
 
 hooked!(muster_type_get_name = type_get_name, "MPI_Type_get_name", Other, Blocking, [Handle(Of::Datatype), Word, Word], []);
-#[unsafe(link_section = ".text.muster_type_get_name")]
+#[unsafe(link_section = crate::os::section!("muster_type_get_name"))]
 unsafe extern "C-unwind" fn type_get_name(datatype: RawHandle, type_name: Pointer, resultlen: Pointer) -> i32 {
     enter(&"MPI_Type_get_name", Blame::Nobody, || unsafe {
         running()?;
@@ -220,7 +220,7 @@ unsafe extern "C-unwind" fn type_get_name(datatype: RawHandle, type_name: Pointe
 }
 
 hooked!(muster_type_set_attr = type_set_attr, "MPI_Type_set_attr", Other, Blocking, [Handle(Of::Datatype), Int, Word], []);
-#[unsafe(link_section = ".text.muster_type_set_attr")]
+#[unsafe(link_section = crate::os::section!("muster_type_set_attr"))]
 unsafe extern "C-unwind" fn type_set_attr(datatype: RawHandle, type_keyval: i32, attribute_val: Pointer) -> i32 {
     enter(&"MPI_Type_set_attr", Blame::Nobody, || unsafe {
         running()?;
@@ -233,7 +233,7 @@ unsafe extern "C-unwind" fn type_set_attr(datatype: RawHandle, type_keyval: i32,
 }
 
 hooked!(muster_type_set_name = type_set_name, "MPI_Type_set_name", Other, Blocking, [Handle(Of::Datatype), Word], []);
-#[unsafe(link_section = ".text.muster_type_set_name")]
+#[unsafe(link_section = crate::os::section!("muster_type_set_name"))]
 unsafe extern "C-unwind" fn type_set_name(datatype: RawHandle, type_name: Pointer) -> i32 {
     enter(&"MPI_Type_set_name", Blame::Nobody, || unsafe {
         running()?;
@@ -245,7 +245,7 @@ unsafe extern "C-unwind" fn type_set_name(datatype: RawHandle, type_name: Pointe
 }
 
 hooked!(muster_win_create_keyval = win_create_keyval, "MPI_Win_create_keyval", Other, Blocking, [Word, Word, Word, Word], []);
-#[unsafe(link_section = ".text.muster_win_create_keyval")]
+#[unsafe(link_section = crate::os::section!("muster_win_create_keyval"))]
 unsafe extern "C-unwind" fn win_create_keyval(win_copy_attr_fn: Pointer, win_delete_attr_fn: Pointer, win_keyval: Pointer, extra_state: Pointer) -> i32 {
     enter(&"MPI_Win_create_keyval", Blame::Nobody, || unsafe {
         running()?;
@@ -259,7 +259,7 @@ unsafe extern "C-unwind" fn win_create_keyval(win_copy_attr_fn: Pointer, win_del
 }
 
 hooked!(muster_win_delete_attr = win_delete_attr, "MPI_Win_delete_attr", Other, Blocking, [Handle(Of::Win), Int], []);
-#[unsafe(link_section = ".text.muster_win_delete_attr")]
+#[unsafe(link_section = crate::os::section!("muster_win_delete_attr"))]
 unsafe extern "C-unwind" fn win_delete_attr(win: RawHandle, win_keyval: i32) -> i32 {
     enter(&"MPI_Win_delete_attr", Blame::Window(win), || unsafe {
         running()?;
@@ -271,7 +271,7 @@ unsafe extern "C-unwind" fn win_delete_attr(win: RawHandle, win_keyval: i32) -> 
 }
 
 hooked!(muster_win_free_keyval = win_free_keyval, "MPI_Win_free_keyval", Other, Blocking, [Word], []);
-#[unsafe(link_section = ".text.muster_win_free_keyval")]
+#[unsafe(link_section = crate::os::section!("muster_win_free_keyval"))]
 unsafe extern "C-unwind" fn win_free_keyval(win_keyval: Pointer) -> i32 {
     enter(&"MPI_Win_free_keyval", Blame::Nobody, || unsafe {
         running()?;
@@ -282,7 +282,7 @@ unsafe extern "C-unwind" fn win_free_keyval(win_keyval: Pointer) -> i32 {
 }
 
 hooked!(muster_win_get_attr = win_get_attr, "MPI_Win_get_attr", Other, Blocking, [Handle(Of::Win), Int, Word, Word], []);
-#[unsafe(link_section = ".text.muster_win_get_attr")]
+#[unsafe(link_section = crate::os::section!("muster_win_get_attr"))]
 unsafe extern "C-unwind" fn win_get_attr(win: RawHandle, win_keyval: i32, attribute_val: Pointer, flag: Pointer) -> i32 {
     enter(&"MPI_Win_get_attr", Blame::Window(win), || unsafe {
         running()?;
@@ -296,7 +296,7 @@ unsafe extern "C-unwind" fn win_get_attr(win: RawHandle, win_keyval: i32, attrib
 }
 
 hooked!(muster_win_get_name = win_get_name, "MPI_Win_get_name", Other, Blocking, [Handle(Of::Win), Word, Word], []);
-#[unsafe(link_section = ".text.muster_win_get_name")]
+#[unsafe(link_section = crate::os::section!("muster_win_get_name"))]
 unsafe extern "C-unwind" fn win_get_name(win: RawHandle, win_name: Pointer, resultlen: Pointer) -> i32 {
     enter(&"MPI_Win_get_name", Blame::Window(win), || unsafe {
         running()?;
@@ -309,7 +309,7 @@ unsafe extern "C-unwind" fn win_get_name(win: RawHandle, win_name: Pointer, resu
 }
 
 hooked!(muster_win_set_attr = win_set_attr, "MPI_Win_set_attr", Other, Blocking, [Handle(Of::Win), Int, Word], []);
-#[unsafe(link_section = ".text.muster_win_set_attr")]
+#[unsafe(link_section = crate::os::section!("muster_win_set_attr"))]
 unsafe extern "C-unwind" fn win_set_attr(win: RawHandle, win_keyval: i32, attribute_val: Pointer) -> i32 {
     enter(&"MPI_Win_set_attr", Blame::Window(win), || unsafe {
         running()?;
@@ -322,7 +322,7 @@ unsafe extern "C-unwind" fn win_set_attr(win: RawHandle, win_keyval: i32, attrib
 }
 
 hooked!(muster_win_set_name = win_set_name, "MPI_Win_set_name", Other, Blocking, [Handle(Of::Win), Word], []);
-#[unsafe(link_section = ".text.muster_win_set_name")]
+#[unsafe(link_section = crate::os::section!("muster_win_set_name"))]
 unsafe extern "C-unwind" fn win_set_name(win: RawHandle, win_name: Pointer) -> i32 {
     enter(&"MPI_Win_set_name", Blame::Window(win), || unsafe {
         running()?;

@@ -3,7 +3,7 @@
 use crate::entry::glue::*;
 
 hooked!(muster_allgather = allgather, "MPI_Allgather", Allgather, Blocking, [Word, Int, Handle(Of::Datatype), Word, Int, Handle(Of::Datatype), Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Comm, 6)]);
-#[unsafe(link_section = ".text.muster_allgather")]
+#[unsafe(link_section = crate::os::section!("muster_allgather"))]
 unsafe extern "C-unwind" fn allgather(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, comm: RawHandle) -> i32 {
     enter(&"MPI_Allgather", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -21,7 +21,7 @@ unsafe extern "C-unwind" fn allgather(sendbuf: Pointer, sendcount: i32, sendtype
 }
 
 hooked!(muster_allgather_c = allgather_c, "MPI_Allgather_c", Allgather, Blocking, [Word, Count, Handle(Of::Datatype), Word, Count, Handle(Of::Datatype), Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Comm, 6)]);
-#[unsafe(link_section = ".text.muster_allgather_c")]
+#[unsafe(link_section = crate::os::section!("muster_allgather_c"))]
 unsafe extern "C-unwind" fn allgather_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, comm: RawHandle) -> i32 {
     enter(&"MPI_Allgather_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -39,7 +39,7 @@ unsafe extern "C-unwind" fn allgather_c(sendbuf: Pointer, sendcount: i64, sendty
 }
 
 hooked!(muster_iallgather = iallgather, "MPI_Iallgather", Allgather, Nonblocking, [Word, Int, Handle(Of::Datatype), Word, Int, Handle(Of::Datatype), Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Comm, 6), (Role::NewRequest, 7)]);
-#[unsafe(link_section = ".text.muster_iallgather")]
+#[unsafe(link_section = crate::os::section!("muster_iallgather"))]
 unsafe extern "C-unwind" fn iallgather(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Iallgather", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -57,7 +57,7 @@ unsafe extern "C-unwind" fn iallgather(sendbuf: Pointer, sendcount: i32, sendtyp
 }
 
 hooked!(muster_iallgather_c = iallgather_c, "MPI_Iallgather_c", Allgather, Nonblocking, [Word, Count, Handle(Of::Datatype), Word, Count, Handle(Of::Datatype), Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Comm, 6), (Role::NewRequest, 7)]);
-#[unsafe(link_section = ".text.muster_iallgather_c")]
+#[unsafe(link_section = crate::os::section!("muster_iallgather_c"))]
 unsafe extern "C-unwind" fn iallgather_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Iallgather_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -75,7 +75,7 @@ unsafe extern "C-unwind" fn iallgather_c(sendbuf: Pointer, sendcount: i64, sendt
 }
 
 hooked!(muster_allgather_init = allgather_init, "MPI_Allgather_init", Allgather, Persistent, [Word, Int, Handle(Of::Datatype), Word, Int, Handle(Of::Datatype), Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Comm, 6), (Role::NewRequest, 8)]);
-#[unsafe(link_section = ".text.muster_allgather_init")]
+#[unsafe(link_section = crate::os::section!("muster_allgather_init"))]
 unsafe extern "C-unwind" fn allgather_init(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Allgather_init", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -93,7 +93,7 @@ unsafe extern "C-unwind" fn allgather_init(sendbuf: Pointer, sendcount: i32, sen
 }
 
 hooked!(muster_allgather_init_c = allgather_init_c, "MPI_Allgather_init_c", Allgather, Persistent, [Word, Count, Handle(Of::Datatype), Word, Count, Handle(Of::Datatype), Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Comm, 6), (Role::NewRequest, 8)]);
-#[unsafe(link_section = ".text.muster_allgather_init_c")]
+#[unsafe(link_section = crate::os::section!("muster_allgather_init_c"))]
 unsafe extern "C-unwind" fn allgather_init_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Allgather_init_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -111,7 +111,7 @@ unsafe extern "C-unwind" fn allgather_init_c(sendbuf: Pointer, sendcount: i64, s
 }
 
 hooked!(muster_allgatherv = allgatherv, "MPI_Allgatherv", Allgather, Blocking, [Word, Int, Handle(Of::Datatype), Word, Ints, Ints, Handle(Of::Datatype), Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Displacements(In), 5), (Role::Datatype(In), 6), (Role::Comm, 7)]);
-#[unsafe(link_section = ".text.muster_allgatherv")]
+#[unsafe(link_section = crate::os::section!("muster_allgatherv"))]
 unsafe extern "C-unwind" fn allgatherv(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, comm: RawHandle) -> i32 {
     enter(&"MPI_Allgatherv", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -130,7 +130,7 @@ unsafe extern "C-unwind" fn allgatherv(sendbuf: Pointer, sendcount: i32, sendtyp
 }
 
 hooked!(muster_allgatherv_c = allgatherv_c, "MPI_Allgatherv_c", Allgather, Blocking, [Word, Count, Handle(Of::Datatype), Word, Counts, Words, Handle(Of::Datatype), Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Displacements(In), 5), (Role::Datatype(In), 6), (Role::Comm, 7)]);
-#[unsafe(link_section = ".text.muster_allgatherv_c")]
+#[unsafe(link_section = crate::os::section!("muster_allgatherv_c"))]
 unsafe extern "C-unwind" fn allgatherv_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, comm: RawHandle) -> i32 {
     enter(&"MPI_Allgatherv_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -149,7 +149,7 @@ unsafe extern "C-unwind" fn allgatherv_c(sendbuf: Pointer, sendcount: i64, sendt
 }
 
 hooked!(muster_iallgatherv = iallgatherv, "MPI_Iallgatherv", Allgather, Nonblocking, [Word, Int, Handle(Of::Datatype), Word, Ints, Ints, Handle(Of::Datatype), Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Displacements(In), 5), (Role::Datatype(In), 6), (Role::Comm, 7), (Role::NewRequest, 8)]);
-#[unsafe(link_section = ".text.muster_iallgatherv")]
+#[unsafe(link_section = crate::os::section!("muster_iallgatherv"))]
 unsafe extern "C-unwind" fn iallgatherv(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Iallgatherv", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -168,7 +168,7 @@ unsafe extern "C-unwind" fn iallgatherv(sendbuf: Pointer, sendcount: i32, sendty
 }
 
 hooked!(muster_iallgatherv_c = iallgatherv_c, "MPI_Iallgatherv_c", Allgather, Nonblocking, [Word, Count, Handle(Of::Datatype), Word, Counts, Words, Handle(Of::Datatype), Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Displacements(In), 5), (Role::Datatype(In), 6), (Role::Comm, 7), (Role::NewRequest, 8)]);
-#[unsafe(link_section = ".text.muster_iallgatherv_c")]
+#[unsafe(link_section = crate::os::section!("muster_iallgatherv_c"))]
 unsafe extern "C-unwind" fn iallgatherv_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Iallgatherv_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -187,7 +187,7 @@ unsafe extern "C-unwind" fn iallgatherv_c(sendbuf: Pointer, sendcount: i64, send
 }
 
 hooked!(muster_allgatherv_init = allgatherv_init, "MPI_Allgatherv_init", Allgather, Persistent, [Word, Int, Handle(Of::Datatype), Word, Ints, Ints, Handle(Of::Datatype), Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Displacements(In), 5), (Role::Datatype(In), 6), (Role::Comm, 7), (Role::NewRequest, 9)]);
-#[unsafe(link_section = ".text.muster_allgatherv_init")]
+#[unsafe(link_section = crate::os::section!("muster_allgatherv_init"))]
 unsafe extern "C-unwind" fn allgatherv_init(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Allgatherv_init", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -206,7 +206,7 @@ unsafe extern "C-unwind" fn allgatherv_init(sendbuf: Pointer, sendcount: i32, se
 }
 
 hooked!(muster_allgatherv_init_c = allgatherv_init_c, "MPI_Allgatherv_init_c", Allgather, Persistent, [Word, Count, Handle(Of::Datatype), Word, Counts, Words, Handle(Of::Datatype), Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Displacements(In), 5), (Role::Datatype(In), 6), (Role::Comm, 7), (Role::NewRequest, 9)]);
-#[unsafe(link_section = ".text.muster_allgatherv_init_c")]
+#[unsafe(link_section = crate::os::section!("muster_allgatherv_init_c"))]
 unsafe extern "C-unwind" fn allgatherv_init_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Allgatherv_init_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -225,7 +225,7 @@ unsafe extern "C-unwind" fn allgatherv_init_c(sendbuf: Pointer, sendcount: i64, 
 }
 
 hooked!(muster_allreduce = allreduce, "MPI_Allreduce", Allreduce, Blocking, [Word, Word, Int, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Comm, 5)]);
-#[unsafe(link_section = ".text.muster_allreduce")]
+#[unsafe(link_section = crate::os::section!("muster_allreduce"))]
 unsafe extern "C-unwind" fn allreduce(sendbuf: Pointer, recvbuf: Pointer, count: i32, datatype: RawHandle, op: RawHandle, comm: RawHandle) -> i32 {
     enter(&"MPI_Allreduce", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -242,7 +242,7 @@ unsafe extern "C-unwind" fn allreduce(sendbuf: Pointer, recvbuf: Pointer, count:
 }
 
 hooked!(muster_allreduce_c = allreduce_c, "MPI_Allreduce_c", Allreduce, Blocking, [Word, Word, Count, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Comm, 5)]);
-#[unsafe(link_section = ".text.muster_allreduce_c")]
+#[unsafe(link_section = crate::os::section!("muster_allreduce_c"))]
 unsafe extern "C-unwind" fn allreduce_c(sendbuf: Pointer, recvbuf: Pointer, count: i64, datatype: RawHandle, op: RawHandle, comm: RawHandle) -> i32 {
     enter(&"MPI_Allreduce_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -259,7 +259,7 @@ unsafe extern "C-unwind" fn allreduce_c(sendbuf: Pointer, recvbuf: Pointer, coun
 }
 
 hooked!(muster_iallreduce = iallreduce, "MPI_Iallreduce", Allreduce, Nonblocking, [Word, Word, Int, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
-#[unsafe(link_section = ".text.muster_iallreduce")]
+#[unsafe(link_section = crate::os::section!("muster_iallreduce"))]
 unsafe extern "C-unwind" fn iallreduce(sendbuf: Pointer, recvbuf: Pointer, count: i32, datatype: RawHandle, op: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Iallreduce", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -276,7 +276,7 @@ unsafe extern "C-unwind" fn iallreduce(sendbuf: Pointer, recvbuf: Pointer, count
 }
 
 hooked!(muster_iallreduce_c = iallreduce_c, "MPI_Iallreduce_c", Allreduce, Nonblocking, [Word, Word, Count, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
-#[unsafe(link_section = ".text.muster_iallreduce_c")]
+#[unsafe(link_section = crate::os::section!("muster_iallreduce_c"))]
 unsafe extern "C-unwind" fn iallreduce_c(sendbuf: Pointer, recvbuf: Pointer, count: i64, datatype: RawHandle, op: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Iallreduce_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -293,7 +293,7 @@ unsafe extern "C-unwind" fn iallreduce_c(sendbuf: Pointer, recvbuf: Pointer, cou
 }
 
 hooked!(muster_allreduce_init = allreduce_init, "MPI_Allreduce_init", Allreduce, Persistent, [Word, Word, Int, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Comm, 5), (Role::NewRequest, 7)]);
-#[unsafe(link_section = ".text.muster_allreduce_init")]
+#[unsafe(link_section = crate::os::section!("muster_allreduce_init"))]
 unsafe extern "C-unwind" fn allreduce_init(sendbuf: Pointer, recvbuf: Pointer, count: i32, datatype: RawHandle, op: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Allreduce_init", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -310,7 +310,7 @@ unsafe extern "C-unwind" fn allreduce_init(sendbuf: Pointer, recvbuf: Pointer, c
 }
 
 hooked!(muster_allreduce_init_c = allreduce_init_c, "MPI_Allreduce_init_c", Allreduce, Persistent, [Word, Word, Count, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Comm, 5), (Role::NewRequest, 7)]);
-#[unsafe(link_section = ".text.muster_allreduce_init_c")]
+#[unsafe(link_section = crate::os::section!("muster_allreduce_init_c"))]
 unsafe extern "C-unwind" fn allreduce_init_c(sendbuf: Pointer, recvbuf: Pointer, count: i64, datatype: RawHandle, op: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Allreduce_init_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -327,7 +327,7 @@ unsafe extern "C-unwind" fn allreduce_init_c(sendbuf: Pointer, recvbuf: Pointer,
 }
 
 hooked!(muster_alltoall = alltoall, "MPI_Alltoall", Alltoall, Blocking, [Word, Int, Handle(Of::Datatype), Word, Int, Handle(Of::Datatype), Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Comm, 6)]);
-#[unsafe(link_section = ".text.muster_alltoall")]
+#[unsafe(link_section = crate::os::section!("muster_alltoall"))]
 unsafe extern "C-unwind" fn alltoall(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, comm: RawHandle) -> i32 {
     enter(&"MPI_Alltoall", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -345,7 +345,7 @@ unsafe extern "C-unwind" fn alltoall(sendbuf: Pointer, sendcount: i32, sendtype:
 }
 
 hooked!(muster_alltoall_c = alltoall_c, "MPI_Alltoall_c", Alltoall, Blocking, [Word, Count, Handle(Of::Datatype), Word, Count, Handle(Of::Datatype), Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Comm, 6)]);
-#[unsafe(link_section = ".text.muster_alltoall_c")]
+#[unsafe(link_section = crate::os::section!("muster_alltoall_c"))]
 unsafe extern "C-unwind" fn alltoall_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, comm: RawHandle) -> i32 {
     enter(&"MPI_Alltoall_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -363,7 +363,7 @@ unsafe extern "C-unwind" fn alltoall_c(sendbuf: Pointer, sendcount: i64, sendtyp
 }
 
 hooked!(muster_ialltoall = ialltoall, "MPI_Ialltoall", Alltoall, Nonblocking, [Word, Int, Handle(Of::Datatype), Word, Int, Handle(Of::Datatype), Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Comm, 6), (Role::NewRequest, 7)]);
-#[unsafe(link_section = ".text.muster_ialltoall")]
+#[unsafe(link_section = crate::os::section!("muster_ialltoall"))]
 unsafe extern "C-unwind" fn ialltoall(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Ialltoall", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -381,7 +381,7 @@ unsafe extern "C-unwind" fn ialltoall(sendbuf: Pointer, sendcount: i32, sendtype
 }
 
 hooked!(muster_ialltoall_c = ialltoall_c, "MPI_Ialltoall_c", Alltoall, Nonblocking, [Word, Count, Handle(Of::Datatype), Word, Count, Handle(Of::Datatype), Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Comm, 6), (Role::NewRequest, 7)]);
-#[unsafe(link_section = ".text.muster_ialltoall_c")]
+#[unsafe(link_section = crate::os::section!("muster_ialltoall_c"))]
 unsafe extern "C-unwind" fn ialltoall_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Ialltoall_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -399,7 +399,7 @@ unsafe extern "C-unwind" fn ialltoall_c(sendbuf: Pointer, sendcount: i64, sendty
 }
 
 hooked!(muster_alltoall_init = alltoall_init, "MPI_Alltoall_init", Alltoall, Persistent, [Word, Int, Handle(Of::Datatype), Word, Int, Handle(Of::Datatype), Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Comm, 6), (Role::NewRequest, 8)]);
-#[unsafe(link_section = ".text.muster_alltoall_init")]
+#[unsafe(link_section = crate::os::section!("muster_alltoall_init"))]
 unsafe extern "C-unwind" fn alltoall_init(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Alltoall_init", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -417,7 +417,7 @@ unsafe extern "C-unwind" fn alltoall_init(sendbuf: Pointer, sendcount: i32, send
 }
 
 hooked!(muster_alltoall_init_c = alltoall_init_c, "MPI_Alltoall_init_c", Alltoall, Persistent, [Word, Count, Handle(Of::Datatype), Word, Count, Handle(Of::Datatype), Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Comm, 6), (Role::NewRequest, 8)]);
-#[unsafe(link_section = ".text.muster_alltoall_init_c")]
+#[unsafe(link_section = crate::os::section!("muster_alltoall_init_c"))]
 unsafe extern "C-unwind" fn alltoall_init_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Alltoall_init_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -435,7 +435,7 @@ unsafe extern "C-unwind" fn alltoall_init_c(sendbuf: Pointer, sendcount: i64, se
 }
 
 hooked!(muster_alltoallv = alltoallv, "MPI_Alltoallv", Alltoall, Blocking, [Word, Ints, Ints, Handle(Of::Datatype), Word, Ints, Ints, Handle(Of::Datatype), Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Displacements(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 4), (Role::Count(In), 5), (Role::Displacements(In), 6), (Role::Datatype(In), 7), (Role::Comm, 8)]);
-#[unsafe(link_section = ".text.muster_alltoallv")]
+#[unsafe(link_section = crate::os::section!("muster_alltoallv"))]
 unsafe extern "C-unwind" fn alltoallv(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: RawHandle, comm: RawHandle) -> i32 {
     enter(&"MPI_Alltoallv", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -455,7 +455,7 @@ unsafe extern "C-unwind" fn alltoallv(sendbuf: Pointer, sendcounts: Pointer, sdi
 }
 
 hooked!(muster_alltoallv_c = alltoallv_c, "MPI_Alltoallv_c", Alltoall, Blocking, [Word, Counts, Words, Handle(Of::Datatype), Word, Counts, Words, Handle(Of::Datatype), Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Displacements(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 4), (Role::Count(In), 5), (Role::Displacements(In), 6), (Role::Datatype(In), 7), (Role::Comm, 8)]);
-#[unsafe(link_section = ".text.muster_alltoallv_c")]
+#[unsafe(link_section = crate::os::section!("muster_alltoallv_c"))]
 unsafe extern "C-unwind" fn alltoallv_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: RawHandle, comm: RawHandle) -> i32 {
     enter(&"MPI_Alltoallv_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -475,7 +475,7 @@ unsafe extern "C-unwind" fn alltoallv_c(sendbuf: Pointer, sendcounts: Pointer, s
 }
 
 hooked!(muster_ialltoallv = ialltoallv, "MPI_Ialltoallv", Alltoall, Nonblocking, [Word, Ints, Ints, Handle(Of::Datatype), Word, Ints, Ints, Handle(Of::Datatype), Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Displacements(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 4), (Role::Count(In), 5), (Role::Displacements(In), 6), (Role::Datatype(In), 7), (Role::Comm, 8), (Role::NewRequest, 9)]);
-#[unsafe(link_section = ".text.muster_ialltoallv")]
+#[unsafe(link_section = crate::os::section!("muster_ialltoallv"))]
 unsafe extern "C-unwind" fn ialltoallv(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Ialltoallv", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -495,7 +495,7 @@ unsafe extern "C-unwind" fn ialltoallv(sendbuf: Pointer, sendcounts: Pointer, sd
 }
 
 hooked!(muster_ialltoallv_c = ialltoallv_c, "MPI_Ialltoallv_c", Alltoall, Nonblocking, [Word, Counts, Words, Handle(Of::Datatype), Word, Counts, Words, Handle(Of::Datatype), Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Displacements(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 4), (Role::Count(In), 5), (Role::Displacements(In), 6), (Role::Datatype(In), 7), (Role::Comm, 8), (Role::NewRequest, 9)]);
-#[unsafe(link_section = ".text.muster_ialltoallv_c")]
+#[unsafe(link_section = crate::os::section!("muster_ialltoallv_c"))]
 unsafe extern "C-unwind" fn ialltoallv_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Ialltoallv_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -515,7 +515,7 @@ unsafe extern "C-unwind" fn ialltoallv_c(sendbuf: Pointer, sendcounts: Pointer, 
 }
 
 hooked!(muster_alltoallv_init = alltoallv_init, "MPI_Alltoallv_init", Alltoall, Persistent, [Word, Ints, Ints, Handle(Of::Datatype), Word, Ints, Ints, Handle(Of::Datatype), Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Displacements(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 4), (Role::Count(In), 5), (Role::Displacements(In), 6), (Role::Datatype(In), 7), (Role::Comm, 8), (Role::NewRequest, 10)]);
-#[unsafe(link_section = ".text.muster_alltoallv_init")]
+#[unsafe(link_section = crate::os::section!("muster_alltoallv_init"))]
 unsafe extern "C-unwind" fn alltoallv_init(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Alltoallv_init", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -535,7 +535,7 @@ unsafe extern "C-unwind" fn alltoallv_init(sendbuf: Pointer, sendcounts: Pointer
 }
 
 hooked!(muster_alltoallv_init_c = alltoallv_init_c, "MPI_Alltoallv_init_c", Alltoall, Persistent, [Word, Counts, Words, Handle(Of::Datatype), Word, Counts, Words, Handle(Of::Datatype), Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Displacements(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 4), (Role::Count(In), 5), (Role::Displacements(In), 6), (Role::Datatype(In), 7), (Role::Comm, 8), (Role::NewRequest, 10)]);
-#[unsafe(link_section = ".text.muster_alltoallv_init_c")]
+#[unsafe(link_section = crate::os::section!("muster_alltoallv_init_c"))]
 unsafe extern "C-unwind" fn alltoallv_init_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Alltoallv_init_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -555,7 +555,7 @@ unsafe extern "C-unwind" fn alltoallv_init_c(sendbuf: Pointer, sendcounts: Point
 }
 
 hooked!(muster_alltoallw = alltoallw, "MPI_Alltoallw", Alltoall, Blocking, [Word, Ints, Ints, Handles(Of::Datatype), Word, Ints, Ints, Handles(Of::Datatype), Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Displacements(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 4), (Role::Count(In), 5), (Role::Displacements(In), 6), (Role::Datatype(In), 7), (Role::Comm, 8)]);
-#[unsafe(link_section = ".text.muster_alltoallw")]
+#[unsafe(link_section = crate::os::section!("muster_alltoallw"))]
 unsafe extern "C-unwind" fn alltoallw(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: RawHandle) -> i32 {
     enter(&"MPI_Alltoallw", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -575,7 +575,7 @@ unsafe extern "C-unwind" fn alltoallw(sendbuf: Pointer, sendcounts: Pointer, sdi
 }
 
 hooked!(muster_alltoallw_c = alltoallw_c, "MPI_Alltoallw_c", Alltoall, Blocking, [Word, Counts, Words, Handles(Of::Datatype), Word, Counts, Words, Handles(Of::Datatype), Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Displacements(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 4), (Role::Count(In), 5), (Role::Displacements(In), 6), (Role::Datatype(In), 7), (Role::Comm, 8)]);
-#[unsafe(link_section = ".text.muster_alltoallw_c")]
+#[unsafe(link_section = crate::os::section!("muster_alltoallw_c"))]
 unsafe extern "C-unwind" fn alltoallw_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: RawHandle) -> i32 {
     enter(&"MPI_Alltoallw_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -595,7 +595,7 @@ unsafe extern "C-unwind" fn alltoallw_c(sendbuf: Pointer, sendcounts: Pointer, s
 }
 
 hooked!(muster_ialltoallw = ialltoallw, "MPI_Ialltoallw", Alltoall, Nonblocking, [Word, Ints, Ints, Handles(Of::Datatype), Word, Ints, Ints, Handles(Of::Datatype), Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Displacements(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 4), (Role::Count(In), 5), (Role::Displacements(In), 6), (Role::Datatype(In), 7), (Role::Comm, 8), (Role::NewRequest, 9)]);
-#[unsafe(link_section = ".text.muster_ialltoallw")]
+#[unsafe(link_section = crate::os::section!("muster_ialltoallw"))]
 unsafe extern "C-unwind" fn ialltoallw(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Ialltoallw", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -615,7 +615,7 @@ unsafe extern "C-unwind" fn ialltoallw(sendbuf: Pointer, sendcounts: Pointer, sd
 }
 
 hooked!(muster_ialltoallw_c = ialltoallw_c, "MPI_Ialltoallw_c", Alltoall, Nonblocking, [Word, Counts, Words, Handles(Of::Datatype), Word, Counts, Words, Handles(Of::Datatype), Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Displacements(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 4), (Role::Count(In), 5), (Role::Displacements(In), 6), (Role::Datatype(In), 7), (Role::Comm, 8), (Role::NewRequest, 9)]);
-#[unsafe(link_section = ".text.muster_ialltoallw_c")]
+#[unsafe(link_section = crate::os::section!("muster_ialltoallw_c"))]
 unsafe extern "C-unwind" fn ialltoallw_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Ialltoallw_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -635,7 +635,7 @@ unsafe extern "C-unwind" fn ialltoallw_c(sendbuf: Pointer, sendcounts: Pointer, 
 }
 
 hooked!(muster_alltoallw_init = alltoallw_init, "MPI_Alltoallw_init", Alltoall, Persistent, [Word, Ints, Ints, Handles(Of::Datatype), Word, Ints, Ints, Handles(Of::Datatype), Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Displacements(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 4), (Role::Count(In), 5), (Role::Displacements(In), 6), (Role::Datatype(In), 7), (Role::Comm, 8), (Role::NewRequest, 10)]);
-#[unsafe(link_section = ".text.muster_alltoallw_init")]
+#[unsafe(link_section = crate::os::section!("muster_alltoallw_init"))]
 unsafe extern "C-unwind" fn alltoallw_init(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Alltoallw_init", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -655,7 +655,7 @@ unsafe extern "C-unwind" fn alltoallw_init(sendbuf: Pointer, sendcounts: Pointer
 }
 
 hooked!(muster_alltoallw_init_c = alltoallw_init_c, "MPI_Alltoallw_init_c", Alltoall, Persistent, [Word, Counts, Words, Handles(Of::Datatype), Word, Counts, Words, Handles(Of::Datatype), Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Displacements(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 4), (Role::Count(In), 5), (Role::Displacements(In), 6), (Role::Datatype(In), 7), (Role::Comm, 8), (Role::NewRequest, 10)]);
-#[unsafe(link_section = ".text.muster_alltoallw_init_c")]
+#[unsafe(link_section = crate::os::section!("muster_alltoallw_init_c"))]
 unsafe extern "C-unwind" fn alltoallw_init_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Alltoallw_init_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -675,7 +675,7 @@ unsafe extern "C-unwind" fn alltoallw_init_c(sendbuf: Pointer, sendcounts: Point
 }
 
 hooked!(muster_barrier = barrier, "MPI_Barrier", Barrier, Blocking, [Handle(Of::Comm)], [(Role::Comm, 0)]);
-#[unsafe(link_section = ".text.muster_barrier")]
+#[unsafe(link_section = crate::os::section!("muster_barrier"))]
 unsafe extern "C-unwind" fn barrier(comm: RawHandle) -> i32 {
     enter(&"MPI_Barrier", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -687,7 +687,7 @@ unsafe extern "C-unwind" fn barrier(comm: RawHandle) -> i32 {
 }
 
 hooked!(muster_ibarrier = ibarrier, "MPI_Ibarrier", Barrier, Nonblocking, [Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Comm, 0), (Role::NewRequest, 1)]);
-#[unsafe(link_section = ".text.muster_ibarrier")]
+#[unsafe(link_section = crate::os::section!("muster_ibarrier"))]
 unsafe extern "C-unwind" fn ibarrier(comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Ibarrier", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -699,7 +699,7 @@ unsafe extern "C-unwind" fn ibarrier(comm: RawHandle, request: Pointer) -> i32 {
 }
 
 hooked!(muster_barrier_init = barrier_init, "MPI_Barrier_init", Barrier, Persistent, [Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Comm, 0), (Role::NewRequest, 2)]);
-#[unsafe(link_section = ".text.muster_barrier_init")]
+#[unsafe(link_section = crate::os::section!("muster_barrier_init"))]
 unsafe extern "C-unwind" fn barrier_init(comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Barrier_init", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -711,7 +711,7 @@ unsafe extern "C-unwind" fn barrier_init(comm: RawHandle, info: RawHandle, reque
 }
 
 hooked!(muster_bcast = bcast, "MPI_Bcast", Bcast, Blocking, [Word, Int, Handle(Of::Datatype), Int, Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 0), (Role::Count(In), 1), (Role::Datatype(In), 2), (Role::Root, 3), (Role::Comm, 4)]);
-#[unsafe(link_section = ".text.muster_bcast")]
+#[unsafe(link_section = crate::os::section!("muster_bcast"))]
 unsafe extern "C-unwind" fn bcast(buffer: Pointer, count: i32, datatype: RawHandle, root: i32, comm: RawHandle) -> i32 {
     enter(&"MPI_Bcast", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -727,7 +727,7 @@ unsafe extern "C-unwind" fn bcast(buffer: Pointer, count: i32, datatype: RawHand
 }
 
 hooked!(muster_bcast_c = bcast_c, "MPI_Bcast_c", Bcast, Blocking, [Word, Count, Handle(Of::Datatype), Int, Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 0), (Role::Count(In), 1), (Role::Datatype(In), 2), (Role::Root, 3), (Role::Comm, 4)]);
-#[unsafe(link_section = ".text.muster_bcast_c")]
+#[unsafe(link_section = crate::os::section!("muster_bcast_c"))]
 unsafe extern "C-unwind" fn bcast_c(buffer: Pointer, count: i64, datatype: RawHandle, root: i32, comm: RawHandle) -> i32 {
     enter(&"MPI_Bcast_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -743,7 +743,7 @@ unsafe extern "C-unwind" fn bcast_c(buffer: Pointer, count: i64, datatype: RawHa
 }
 
 hooked!(muster_ibcast = ibcast, "MPI_Ibcast", Bcast, Nonblocking, [Word, Int, Handle(Of::Datatype), Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 0), (Role::Count(In), 1), (Role::Datatype(In), 2), (Role::Root, 3), (Role::Comm, 4), (Role::NewRequest, 5)]);
-#[unsafe(link_section = ".text.muster_ibcast")]
+#[unsafe(link_section = crate::os::section!("muster_ibcast"))]
 unsafe extern "C-unwind" fn ibcast(buffer: Pointer, count: i32, datatype: RawHandle, root: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Ibcast", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -759,7 +759,7 @@ unsafe extern "C-unwind" fn ibcast(buffer: Pointer, count: i32, datatype: RawHan
 }
 
 hooked!(muster_ibcast_c = ibcast_c, "MPI_Ibcast_c", Bcast, Nonblocking, [Word, Count, Handle(Of::Datatype), Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 0), (Role::Count(In), 1), (Role::Datatype(In), 2), (Role::Root, 3), (Role::Comm, 4), (Role::NewRequest, 5)]);
-#[unsafe(link_section = ".text.muster_ibcast_c")]
+#[unsafe(link_section = crate::os::section!("muster_ibcast_c"))]
 unsafe extern "C-unwind" fn ibcast_c(buffer: Pointer, count: i64, datatype: RawHandle, root: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Ibcast_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -775,7 +775,7 @@ unsafe extern "C-unwind" fn ibcast_c(buffer: Pointer, count: i64, datatype: RawH
 }
 
 hooked!(muster_bcast_init = bcast_init, "MPI_Bcast_init", Bcast, Persistent, [Word, Int, Handle(Of::Datatype), Int, Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 0), (Role::Count(In), 1), (Role::Datatype(In), 2), (Role::Root, 3), (Role::Comm, 4), (Role::NewRequest, 6)]);
-#[unsafe(link_section = ".text.muster_bcast_init")]
+#[unsafe(link_section = crate::os::section!("muster_bcast_init"))]
 unsafe extern "C-unwind" fn bcast_init(buffer: Pointer, count: i32, datatype: RawHandle, root: i32, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Bcast_init", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -791,7 +791,7 @@ unsafe extern "C-unwind" fn bcast_init(buffer: Pointer, count: i32, datatype: Ra
 }
 
 hooked!(muster_bcast_init_c = bcast_init_c, "MPI_Bcast_init_c", Bcast, Persistent, [Word, Count, Handle(Of::Datatype), Int, Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 0), (Role::Count(In), 1), (Role::Datatype(In), 2), (Role::Root, 3), (Role::Comm, 4), (Role::NewRequest, 6)]);
-#[unsafe(link_section = ".text.muster_bcast_init_c")]
+#[unsafe(link_section = crate::os::section!("muster_bcast_init_c"))]
 unsafe extern "C-unwind" fn bcast_init_c(buffer: Pointer, count: i64, datatype: RawHandle, root: i32, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Bcast_init_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -807,7 +807,7 @@ unsafe extern "C-unwind" fn bcast_init_c(buffer: Pointer, count: i64, datatype: 
 }
 
 hooked!(muster_exscan = exscan, "MPI_Exscan", Exscan, Blocking, [Word, Word, Int, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Comm, 5)]);
-#[unsafe(link_section = ".text.muster_exscan")]
+#[unsafe(link_section = crate::os::section!("muster_exscan"))]
 unsafe extern "C-unwind" fn exscan(sendbuf: Pointer, recvbuf: Pointer, count: i32, datatype: RawHandle, op: RawHandle, comm: RawHandle) -> i32 {
     enter(&"MPI_Exscan", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -824,7 +824,7 @@ unsafe extern "C-unwind" fn exscan(sendbuf: Pointer, recvbuf: Pointer, count: i3
 }
 
 hooked!(muster_exscan_c = exscan_c, "MPI_Exscan_c", Exscan, Blocking, [Word, Word, Count, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Comm, 5)]);
-#[unsafe(link_section = ".text.muster_exscan_c")]
+#[unsafe(link_section = crate::os::section!("muster_exscan_c"))]
 unsafe extern "C-unwind" fn exscan_c(sendbuf: Pointer, recvbuf: Pointer, count: i64, datatype: RawHandle, op: RawHandle, comm: RawHandle) -> i32 {
     enter(&"MPI_Exscan_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -841,7 +841,7 @@ unsafe extern "C-unwind" fn exscan_c(sendbuf: Pointer, recvbuf: Pointer, count: 
 }
 
 hooked!(muster_iexscan = iexscan, "MPI_Iexscan", Exscan, Nonblocking, [Word, Word, Int, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
-#[unsafe(link_section = ".text.muster_iexscan")]
+#[unsafe(link_section = crate::os::section!("muster_iexscan"))]
 unsafe extern "C-unwind" fn iexscan(sendbuf: Pointer, recvbuf: Pointer, count: i32, datatype: RawHandle, op: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Iexscan", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -858,7 +858,7 @@ unsafe extern "C-unwind" fn iexscan(sendbuf: Pointer, recvbuf: Pointer, count: i
 }
 
 hooked!(muster_iexscan_c = iexscan_c, "MPI_Iexscan_c", Exscan, Nonblocking, [Word, Word, Count, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
-#[unsafe(link_section = ".text.muster_iexscan_c")]
+#[unsafe(link_section = crate::os::section!("muster_iexscan_c"))]
 unsafe extern "C-unwind" fn iexscan_c(sendbuf: Pointer, recvbuf: Pointer, count: i64, datatype: RawHandle, op: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Iexscan_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -875,7 +875,7 @@ unsafe extern "C-unwind" fn iexscan_c(sendbuf: Pointer, recvbuf: Pointer, count:
 }
 
 hooked!(muster_exscan_init = exscan_init, "MPI_Exscan_init", Exscan, Persistent, [Word, Word, Int, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Comm, 5), (Role::NewRequest, 7)]);
-#[unsafe(link_section = ".text.muster_exscan_init")]
+#[unsafe(link_section = crate::os::section!("muster_exscan_init"))]
 unsafe extern "C-unwind" fn exscan_init(sendbuf: Pointer, recvbuf: Pointer, count: i32, datatype: RawHandle, op: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Exscan_init", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -892,7 +892,7 @@ unsafe extern "C-unwind" fn exscan_init(sendbuf: Pointer, recvbuf: Pointer, coun
 }
 
 hooked!(muster_exscan_init_c = exscan_init_c, "MPI_Exscan_init_c", Exscan, Persistent, [Word, Word, Count, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Comm, 5), (Role::NewRequest, 7)]);
-#[unsafe(link_section = ".text.muster_exscan_init_c")]
+#[unsafe(link_section = crate::os::section!("muster_exscan_init_c"))]
 unsafe extern "C-unwind" fn exscan_init_c(sendbuf: Pointer, recvbuf: Pointer, count: i64, datatype: RawHandle, op: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Exscan_init_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -909,7 +909,7 @@ unsafe extern "C-unwind" fn exscan_init_c(sendbuf: Pointer, recvbuf: Pointer, co
 }
 
 hooked!(muster_gather = gather, "MPI_Gather", Gather, Blocking, [Word, Int, Handle(Of::Datatype), Word, Int, Handle(Of::Datatype), Int, Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Root, 6), (Role::Comm, 7)]);
-#[unsafe(link_section = ".text.muster_gather")]
+#[unsafe(link_section = crate::os::section!("muster_gather"))]
 unsafe extern "C-unwind" fn gather(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, root: i32, comm: RawHandle) -> i32 {
     enter(&"MPI_Gather", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -928,7 +928,7 @@ unsafe extern "C-unwind" fn gather(sendbuf: Pointer, sendcount: i32, sendtype: R
 }
 
 hooked!(muster_gather_c = gather_c, "MPI_Gather_c", Gather, Blocking, [Word, Count, Handle(Of::Datatype), Word, Count, Handle(Of::Datatype), Int, Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Root, 6), (Role::Comm, 7)]);
-#[unsafe(link_section = ".text.muster_gather_c")]
+#[unsafe(link_section = crate::os::section!("muster_gather_c"))]
 unsafe extern "C-unwind" fn gather_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, root: i32, comm: RawHandle) -> i32 {
     enter(&"MPI_Gather_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -947,7 +947,7 @@ unsafe extern "C-unwind" fn gather_c(sendbuf: Pointer, sendcount: i64, sendtype:
 }
 
 hooked!(muster_igather = igather, "MPI_Igather", Gather, Nonblocking, [Word, Int, Handle(Of::Datatype), Word, Int, Handle(Of::Datatype), Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Root, 6), (Role::Comm, 7), (Role::NewRequest, 8)]);
-#[unsafe(link_section = ".text.muster_igather")]
+#[unsafe(link_section = crate::os::section!("muster_igather"))]
 unsafe extern "C-unwind" fn igather(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, root: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Igather", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -966,7 +966,7 @@ unsafe extern "C-unwind" fn igather(sendbuf: Pointer, sendcount: i32, sendtype: 
 }
 
 hooked!(muster_igather_c = igather_c, "MPI_Igather_c", Gather, Nonblocking, [Word, Count, Handle(Of::Datatype), Word, Count, Handle(Of::Datatype), Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Root, 6), (Role::Comm, 7), (Role::NewRequest, 8)]);
-#[unsafe(link_section = ".text.muster_igather_c")]
+#[unsafe(link_section = crate::os::section!("muster_igather_c"))]
 unsafe extern "C-unwind" fn igather_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, root: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Igather_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -985,7 +985,7 @@ unsafe extern "C-unwind" fn igather_c(sendbuf: Pointer, sendcount: i64, sendtype
 }
 
 hooked!(muster_gather_init = gather_init, "MPI_Gather_init", Gather, Persistent, [Word, Int, Handle(Of::Datatype), Word, Int, Handle(Of::Datatype), Int, Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Root, 6), (Role::Comm, 7), (Role::NewRequest, 9)]);
-#[unsafe(link_section = ".text.muster_gather_init")]
+#[unsafe(link_section = crate::os::section!("muster_gather_init"))]
 unsafe extern "C-unwind" fn gather_init(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, root: i32, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Gather_init", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -1004,7 +1004,7 @@ unsafe extern "C-unwind" fn gather_init(sendbuf: Pointer, sendcount: i32, sendty
 }
 
 hooked!(muster_gather_init_c = gather_init_c, "MPI_Gather_init_c", Gather, Persistent, [Word, Count, Handle(Of::Datatype), Word, Count, Handle(Of::Datatype), Int, Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Root, 6), (Role::Comm, 7), (Role::NewRequest, 9)]);
-#[unsafe(link_section = ".text.muster_gather_init_c")]
+#[unsafe(link_section = crate::os::section!("muster_gather_init_c"))]
 unsafe extern "C-unwind" fn gather_init_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, root: i32, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Gather_init_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -1023,7 +1023,7 @@ unsafe extern "C-unwind" fn gather_init_c(sendbuf: Pointer, sendcount: i64, send
 }
 
 hooked!(muster_gatherv = gatherv, "MPI_Gatherv", Gather, Blocking, [Word, Int, Handle(Of::Datatype), Word, Ints, Ints, Handle(Of::Datatype), Int, Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Displacements(In), 5), (Role::Datatype(In), 6), (Role::Root, 7), (Role::Comm, 8)]);
-#[unsafe(link_section = ".text.muster_gatherv")]
+#[unsafe(link_section = crate::os::section!("muster_gatherv"))]
 unsafe extern "C-unwind" fn gatherv(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, root: i32, comm: RawHandle) -> i32 {
     enter(&"MPI_Gatherv", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -1043,7 +1043,7 @@ unsafe extern "C-unwind" fn gatherv(sendbuf: Pointer, sendcount: i32, sendtype: 
 }
 
 hooked!(muster_gatherv_c = gatherv_c, "MPI_Gatherv_c", Gather, Blocking, [Word, Count, Handle(Of::Datatype), Word, Counts, Words, Handle(Of::Datatype), Int, Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Displacements(In), 5), (Role::Datatype(In), 6), (Role::Root, 7), (Role::Comm, 8)]);
-#[unsafe(link_section = ".text.muster_gatherv_c")]
+#[unsafe(link_section = crate::os::section!("muster_gatherv_c"))]
 unsafe extern "C-unwind" fn gatherv_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, root: i32, comm: RawHandle) -> i32 {
     enter(&"MPI_Gatherv_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -1063,7 +1063,7 @@ unsafe extern "C-unwind" fn gatherv_c(sendbuf: Pointer, sendcount: i64, sendtype
 }
 
 hooked!(muster_igatherv = igatherv, "MPI_Igatherv", Gather, Nonblocking, [Word, Int, Handle(Of::Datatype), Word, Ints, Ints, Handle(Of::Datatype), Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Displacements(In), 5), (Role::Datatype(In), 6), (Role::Root, 7), (Role::Comm, 8), (Role::NewRequest, 9)]);
-#[unsafe(link_section = ".text.muster_igatherv")]
+#[unsafe(link_section = crate::os::section!("muster_igatherv"))]
 unsafe extern "C-unwind" fn igatherv(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, root: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Igatherv", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -1083,7 +1083,7 @@ unsafe extern "C-unwind" fn igatherv(sendbuf: Pointer, sendcount: i32, sendtype:
 }
 
 hooked!(muster_igatherv_c = igatherv_c, "MPI_Igatherv_c", Gather, Nonblocking, [Word, Count, Handle(Of::Datatype), Word, Counts, Words, Handle(Of::Datatype), Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Displacements(In), 5), (Role::Datatype(In), 6), (Role::Root, 7), (Role::Comm, 8), (Role::NewRequest, 9)]);
-#[unsafe(link_section = ".text.muster_igatherv_c")]
+#[unsafe(link_section = crate::os::section!("muster_igatherv_c"))]
 unsafe extern "C-unwind" fn igatherv_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, root: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Igatherv_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -1103,7 +1103,7 @@ unsafe extern "C-unwind" fn igatherv_c(sendbuf: Pointer, sendcount: i64, sendtyp
 }
 
 hooked!(muster_gatherv_init = gatherv_init, "MPI_Gatherv_init", Gather, Persistent, [Word, Int, Handle(Of::Datatype), Word, Ints, Ints, Handle(Of::Datatype), Int, Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Displacements(In), 5), (Role::Datatype(In), 6), (Role::Root, 7), (Role::Comm, 8), (Role::NewRequest, 10)]);
-#[unsafe(link_section = ".text.muster_gatherv_init")]
+#[unsafe(link_section = crate::os::section!("muster_gatherv_init"))]
 unsafe extern "C-unwind" fn gatherv_init(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, root: i32, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Gatherv_init", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -1123,7 +1123,7 @@ unsafe extern "C-unwind" fn gatherv_init(sendbuf: Pointer, sendcount: i32, sendt
 }
 
 hooked!(muster_gatherv_init_c = gatherv_init_c, "MPI_Gatherv_init_c", Gather, Persistent, [Word, Count, Handle(Of::Datatype), Word, Counts, Words, Handle(Of::Datatype), Int, Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Displacements(In), 5), (Role::Datatype(In), 6), (Role::Root, 7), (Role::Comm, 8), (Role::NewRequest, 10)]);
-#[unsafe(link_section = ".text.muster_gatherv_init_c")]
+#[unsafe(link_section = crate::os::section!("muster_gatherv_init_c"))]
 unsafe extern "C-unwind" fn gatherv_init_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, root: i32, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Gatherv_init_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -1143,7 +1143,7 @@ unsafe extern "C-unwind" fn gatherv_init_c(sendbuf: Pointer, sendcount: i64, sen
 }
 
 hooked!(muster_neighbor_allgather = neighbor_allgather, "MPI_Neighbor_allgather", NeighborAllgather, Blocking, [Word, Int, Handle(Of::Datatype), Word, Int, Handle(Of::Datatype), Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Comm, 6)]);
-#[unsafe(link_section = ".text.muster_neighbor_allgather")]
+#[unsafe(link_section = crate::os::section!("muster_neighbor_allgather"))]
 unsafe extern "C-unwind" fn neighbor_allgather(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, comm: RawHandle) -> i32 {
     enter(&"MPI_Neighbor_allgather", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -1161,7 +1161,7 @@ unsafe extern "C-unwind" fn neighbor_allgather(sendbuf: Pointer, sendcount: i32,
 }
 
 hooked!(muster_neighbor_allgather_c = neighbor_allgather_c, "MPI_Neighbor_allgather_c", NeighborAllgather, Blocking, [Word, Count, Handle(Of::Datatype), Word, Count, Handle(Of::Datatype), Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Comm, 6)]);
-#[unsafe(link_section = ".text.muster_neighbor_allgather_c")]
+#[unsafe(link_section = crate::os::section!("muster_neighbor_allgather_c"))]
 unsafe extern "C-unwind" fn neighbor_allgather_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, comm: RawHandle) -> i32 {
     enter(&"MPI_Neighbor_allgather_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -1179,7 +1179,7 @@ unsafe extern "C-unwind" fn neighbor_allgather_c(sendbuf: Pointer, sendcount: i6
 }
 
 hooked!(muster_ineighbor_allgather = ineighbor_allgather, "MPI_Ineighbor_allgather", NeighborAllgather, Nonblocking, [Word, Int, Handle(Of::Datatype), Word, Int, Handle(Of::Datatype), Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Comm, 6), (Role::NewRequest, 7)]);
-#[unsafe(link_section = ".text.muster_ineighbor_allgather")]
+#[unsafe(link_section = crate::os::section!("muster_ineighbor_allgather"))]
 unsafe extern "C-unwind" fn ineighbor_allgather(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Ineighbor_allgather", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -1197,7 +1197,7 @@ unsafe extern "C-unwind" fn ineighbor_allgather(sendbuf: Pointer, sendcount: i32
 }
 
 hooked!(muster_ineighbor_allgather_c = ineighbor_allgather_c, "MPI_Ineighbor_allgather_c", NeighborAllgather, Nonblocking, [Word, Count, Handle(Of::Datatype), Word, Count, Handle(Of::Datatype), Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Comm, 6), (Role::NewRequest, 7)]);
-#[unsafe(link_section = ".text.muster_ineighbor_allgather_c")]
+#[unsafe(link_section = crate::os::section!("muster_ineighbor_allgather_c"))]
 unsafe extern "C-unwind" fn ineighbor_allgather_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Ineighbor_allgather_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -1215,7 +1215,7 @@ unsafe extern "C-unwind" fn ineighbor_allgather_c(sendbuf: Pointer, sendcount: i
 }
 
 hooked!(muster_neighbor_allgather_init = neighbor_allgather_init, "MPI_Neighbor_allgather_init", NeighborAllgather, Persistent, [Word, Int, Handle(Of::Datatype), Word, Int, Handle(Of::Datatype), Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Comm, 6), (Role::NewRequest, 8)]);
-#[unsafe(link_section = ".text.muster_neighbor_allgather_init")]
+#[unsafe(link_section = crate::os::section!("muster_neighbor_allgather_init"))]
 unsafe extern "C-unwind" fn neighbor_allgather_init(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Neighbor_allgather_init", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -1233,7 +1233,7 @@ unsafe extern "C-unwind" fn neighbor_allgather_init(sendbuf: Pointer, sendcount:
 }
 
 hooked!(muster_neighbor_allgather_init_c = neighbor_allgather_init_c, "MPI_Neighbor_allgather_init_c", NeighborAllgather, Persistent, [Word, Count, Handle(Of::Datatype), Word, Count, Handle(Of::Datatype), Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Comm, 6), (Role::NewRequest, 8)]);
-#[unsafe(link_section = ".text.muster_neighbor_allgather_init_c")]
+#[unsafe(link_section = crate::os::section!("muster_neighbor_allgather_init_c"))]
 unsafe extern "C-unwind" fn neighbor_allgather_init_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Neighbor_allgather_init_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -1251,7 +1251,7 @@ unsafe extern "C-unwind" fn neighbor_allgather_init_c(sendbuf: Pointer, sendcoun
 }
 
 hooked!(muster_neighbor_allgatherv = neighbor_allgatherv, "MPI_Neighbor_allgatherv", NeighborAllgather, Blocking, [Word, Int, Handle(Of::Datatype), Word, Ints, Ints, Handle(Of::Datatype), Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Displacements(In), 5), (Role::Datatype(In), 6), (Role::Comm, 7)]);
-#[unsafe(link_section = ".text.muster_neighbor_allgatherv")]
+#[unsafe(link_section = crate::os::section!("muster_neighbor_allgatherv"))]
 unsafe extern "C-unwind" fn neighbor_allgatherv(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, comm: RawHandle) -> i32 {
     enter(&"MPI_Neighbor_allgatherv", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -1270,7 +1270,7 @@ unsafe extern "C-unwind" fn neighbor_allgatherv(sendbuf: Pointer, sendcount: i32
 }
 
 hooked!(muster_neighbor_allgatherv_c = neighbor_allgatherv_c, "MPI_Neighbor_allgatherv_c", NeighborAllgather, Blocking, [Word, Count, Handle(Of::Datatype), Word, Counts, Words, Handle(Of::Datatype), Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Displacements(In), 5), (Role::Datatype(In), 6), (Role::Comm, 7)]);
-#[unsafe(link_section = ".text.muster_neighbor_allgatherv_c")]
+#[unsafe(link_section = crate::os::section!("muster_neighbor_allgatherv_c"))]
 unsafe extern "C-unwind" fn neighbor_allgatherv_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, comm: RawHandle) -> i32 {
     enter(&"MPI_Neighbor_allgatherv_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -1289,7 +1289,7 @@ unsafe extern "C-unwind" fn neighbor_allgatherv_c(sendbuf: Pointer, sendcount: i
 }
 
 hooked!(muster_ineighbor_allgatherv = ineighbor_allgatherv, "MPI_Ineighbor_allgatherv", NeighborAllgather, Nonblocking, [Word, Int, Handle(Of::Datatype), Word, Ints, Ints, Handle(Of::Datatype), Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Displacements(In), 5), (Role::Datatype(In), 6), (Role::Comm, 7), (Role::NewRequest, 8)]);
-#[unsafe(link_section = ".text.muster_ineighbor_allgatherv")]
+#[unsafe(link_section = crate::os::section!("muster_ineighbor_allgatherv"))]
 unsafe extern "C-unwind" fn ineighbor_allgatherv(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Ineighbor_allgatherv", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -1308,7 +1308,7 @@ unsafe extern "C-unwind" fn ineighbor_allgatherv(sendbuf: Pointer, sendcount: i3
 }
 
 hooked!(muster_ineighbor_allgatherv_c = ineighbor_allgatherv_c, "MPI_Ineighbor_allgatherv_c", NeighborAllgather, Nonblocking, [Word, Count, Handle(Of::Datatype), Word, Counts, Words, Handle(Of::Datatype), Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Displacements(In), 5), (Role::Datatype(In), 6), (Role::Comm, 7), (Role::NewRequest, 8)]);
-#[unsafe(link_section = ".text.muster_ineighbor_allgatherv_c")]
+#[unsafe(link_section = crate::os::section!("muster_ineighbor_allgatherv_c"))]
 unsafe extern "C-unwind" fn ineighbor_allgatherv_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Ineighbor_allgatherv_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -1327,7 +1327,7 @@ unsafe extern "C-unwind" fn ineighbor_allgatherv_c(sendbuf: Pointer, sendcount: 
 }
 
 hooked!(muster_neighbor_allgatherv_init = neighbor_allgatherv_init, "MPI_Neighbor_allgatherv_init", NeighborAllgather, Persistent, [Word, Int, Handle(Of::Datatype), Word, Ints, Ints, Handle(Of::Datatype), Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Displacements(In), 5), (Role::Datatype(In), 6), (Role::Comm, 7), (Role::NewRequest, 9)]);
-#[unsafe(link_section = ".text.muster_neighbor_allgatherv_init")]
+#[unsafe(link_section = crate::os::section!("muster_neighbor_allgatherv_init"))]
 unsafe extern "C-unwind" fn neighbor_allgatherv_init(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Neighbor_allgatherv_init", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -1346,7 +1346,7 @@ unsafe extern "C-unwind" fn neighbor_allgatherv_init(sendbuf: Pointer, sendcount
 }
 
 hooked!(muster_neighbor_allgatherv_init_c = neighbor_allgatherv_init_c, "MPI_Neighbor_allgatherv_init_c", NeighborAllgather, Persistent, [Word, Count, Handle(Of::Datatype), Word, Counts, Words, Handle(Of::Datatype), Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Displacements(In), 5), (Role::Datatype(In), 6), (Role::Comm, 7), (Role::NewRequest, 9)]);
-#[unsafe(link_section = ".text.muster_neighbor_allgatherv_init_c")]
+#[unsafe(link_section = crate::os::section!("muster_neighbor_allgatherv_init_c"))]
 unsafe extern "C-unwind" fn neighbor_allgatherv_init_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Neighbor_allgatherv_init_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -1365,7 +1365,7 @@ unsafe extern "C-unwind" fn neighbor_allgatherv_init_c(sendbuf: Pointer, sendcou
 }
 
 hooked!(muster_neighbor_alltoall = neighbor_alltoall, "MPI_Neighbor_alltoall", NeighborAlltoall, Blocking, [Word, Int, Handle(Of::Datatype), Word, Int, Handle(Of::Datatype), Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Comm, 6)]);
-#[unsafe(link_section = ".text.muster_neighbor_alltoall")]
+#[unsafe(link_section = crate::os::section!("muster_neighbor_alltoall"))]
 unsafe extern "C-unwind" fn neighbor_alltoall(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, comm: RawHandle) -> i32 {
     enter(&"MPI_Neighbor_alltoall", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -1383,7 +1383,7 @@ unsafe extern "C-unwind" fn neighbor_alltoall(sendbuf: Pointer, sendcount: i32, 
 }
 
 hooked!(muster_neighbor_alltoall_c = neighbor_alltoall_c, "MPI_Neighbor_alltoall_c", NeighborAlltoall, Blocking, [Word, Count, Handle(Of::Datatype), Word, Count, Handle(Of::Datatype), Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Comm, 6)]);
-#[unsafe(link_section = ".text.muster_neighbor_alltoall_c")]
+#[unsafe(link_section = crate::os::section!("muster_neighbor_alltoall_c"))]
 unsafe extern "C-unwind" fn neighbor_alltoall_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, comm: RawHandle) -> i32 {
     enter(&"MPI_Neighbor_alltoall_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -1401,7 +1401,7 @@ unsafe extern "C-unwind" fn neighbor_alltoall_c(sendbuf: Pointer, sendcount: i64
 }
 
 hooked!(muster_ineighbor_alltoall = ineighbor_alltoall, "MPI_Ineighbor_alltoall", NeighborAlltoall, Nonblocking, [Word, Int, Handle(Of::Datatype), Word, Int, Handle(Of::Datatype), Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Comm, 6), (Role::NewRequest, 7)]);
-#[unsafe(link_section = ".text.muster_ineighbor_alltoall")]
+#[unsafe(link_section = crate::os::section!("muster_ineighbor_alltoall"))]
 unsafe extern "C-unwind" fn ineighbor_alltoall(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Ineighbor_alltoall", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -1419,7 +1419,7 @@ unsafe extern "C-unwind" fn ineighbor_alltoall(sendbuf: Pointer, sendcount: i32,
 }
 
 hooked!(muster_ineighbor_alltoall_c = ineighbor_alltoall_c, "MPI_Ineighbor_alltoall_c", NeighborAlltoall, Nonblocking, [Word, Count, Handle(Of::Datatype), Word, Count, Handle(Of::Datatype), Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Comm, 6), (Role::NewRequest, 7)]);
-#[unsafe(link_section = ".text.muster_ineighbor_alltoall_c")]
+#[unsafe(link_section = crate::os::section!("muster_ineighbor_alltoall_c"))]
 unsafe extern "C-unwind" fn ineighbor_alltoall_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Ineighbor_alltoall_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -1437,7 +1437,7 @@ unsafe extern "C-unwind" fn ineighbor_alltoall_c(sendbuf: Pointer, sendcount: i6
 }
 
 hooked!(muster_neighbor_alltoall_init = neighbor_alltoall_init, "MPI_Neighbor_alltoall_init", NeighborAlltoall, Persistent, [Word, Int, Handle(Of::Datatype), Word, Int, Handle(Of::Datatype), Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Comm, 6), (Role::NewRequest, 8)]);
-#[unsafe(link_section = ".text.muster_neighbor_alltoall_init")]
+#[unsafe(link_section = crate::os::section!("muster_neighbor_alltoall_init"))]
 unsafe extern "C-unwind" fn neighbor_alltoall_init(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Neighbor_alltoall_init", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -1455,7 +1455,7 @@ unsafe extern "C-unwind" fn neighbor_alltoall_init(sendbuf: Pointer, sendcount: 
 }
 
 hooked!(muster_neighbor_alltoall_init_c = neighbor_alltoall_init_c, "MPI_Neighbor_alltoall_init_c", NeighborAlltoall, Persistent, [Word, Count, Handle(Of::Datatype), Word, Count, Handle(Of::Datatype), Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Comm, 6), (Role::NewRequest, 8)]);
-#[unsafe(link_section = ".text.muster_neighbor_alltoall_init_c")]
+#[unsafe(link_section = crate::os::section!("muster_neighbor_alltoall_init_c"))]
 unsafe extern "C-unwind" fn neighbor_alltoall_init_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Neighbor_alltoall_init_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -1473,7 +1473,7 @@ unsafe extern "C-unwind" fn neighbor_alltoall_init_c(sendbuf: Pointer, sendcount
 }
 
 hooked!(muster_neighbor_alltoallv = neighbor_alltoallv, "MPI_Neighbor_alltoallv", NeighborAlltoall, Blocking, [Word, Ints, Ints, Handle(Of::Datatype), Word, Ints, Ints, Handle(Of::Datatype), Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Displacements(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 4), (Role::Count(In), 5), (Role::Displacements(In), 6), (Role::Datatype(In), 7), (Role::Comm, 8)]);
-#[unsafe(link_section = ".text.muster_neighbor_alltoallv")]
+#[unsafe(link_section = crate::os::section!("muster_neighbor_alltoallv"))]
 unsafe extern "C-unwind" fn neighbor_alltoallv(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: RawHandle, comm: RawHandle) -> i32 {
     enter(&"MPI_Neighbor_alltoallv", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -1493,7 +1493,7 @@ unsafe extern "C-unwind" fn neighbor_alltoallv(sendbuf: Pointer, sendcounts: Poi
 }
 
 hooked!(muster_neighbor_alltoallv_c = neighbor_alltoallv_c, "MPI_Neighbor_alltoallv_c", NeighborAlltoall, Blocking, [Word, Counts, Words, Handle(Of::Datatype), Word, Counts, Words, Handle(Of::Datatype), Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Displacements(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 4), (Role::Count(In), 5), (Role::Displacements(In), 6), (Role::Datatype(In), 7), (Role::Comm, 8)]);
-#[unsafe(link_section = ".text.muster_neighbor_alltoallv_c")]
+#[unsafe(link_section = crate::os::section!("muster_neighbor_alltoallv_c"))]
 unsafe extern "C-unwind" fn neighbor_alltoallv_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: RawHandle, comm: RawHandle) -> i32 {
     enter(&"MPI_Neighbor_alltoallv_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -1513,7 +1513,7 @@ unsafe extern "C-unwind" fn neighbor_alltoallv_c(sendbuf: Pointer, sendcounts: P
 }
 
 hooked!(muster_ineighbor_alltoallv = ineighbor_alltoallv, "MPI_Ineighbor_alltoallv", NeighborAlltoall, Nonblocking, [Word, Ints, Ints, Handle(Of::Datatype), Word, Ints, Ints, Handle(Of::Datatype), Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Displacements(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 4), (Role::Count(In), 5), (Role::Displacements(In), 6), (Role::Datatype(In), 7), (Role::Comm, 8), (Role::NewRequest, 9)]);
-#[unsafe(link_section = ".text.muster_ineighbor_alltoallv")]
+#[unsafe(link_section = crate::os::section!("muster_ineighbor_alltoallv"))]
 unsafe extern "C-unwind" fn ineighbor_alltoallv(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Ineighbor_alltoallv", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -1533,7 +1533,7 @@ unsafe extern "C-unwind" fn ineighbor_alltoallv(sendbuf: Pointer, sendcounts: Po
 }
 
 hooked!(muster_ineighbor_alltoallv_c = ineighbor_alltoallv_c, "MPI_Ineighbor_alltoallv_c", NeighborAlltoall, Nonblocking, [Word, Counts, Words, Handle(Of::Datatype), Word, Counts, Words, Handle(Of::Datatype), Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Displacements(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 4), (Role::Count(In), 5), (Role::Displacements(In), 6), (Role::Datatype(In), 7), (Role::Comm, 8), (Role::NewRequest, 9)]);
-#[unsafe(link_section = ".text.muster_ineighbor_alltoallv_c")]
+#[unsafe(link_section = crate::os::section!("muster_ineighbor_alltoallv_c"))]
 unsafe extern "C-unwind" fn ineighbor_alltoallv_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Ineighbor_alltoallv_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -1553,7 +1553,7 @@ unsafe extern "C-unwind" fn ineighbor_alltoallv_c(sendbuf: Pointer, sendcounts: 
 }
 
 hooked!(muster_neighbor_alltoallv_init = neighbor_alltoallv_init, "MPI_Neighbor_alltoallv_init", NeighborAlltoall, Persistent, [Word, Ints, Ints, Handle(Of::Datatype), Word, Ints, Ints, Handle(Of::Datatype), Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Displacements(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 4), (Role::Count(In), 5), (Role::Displacements(In), 6), (Role::Datatype(In), 7), (Role::Comm, 8), (Role::NewRequest, 10)]);
-#[unsafe(link_section = ".text.muster_neighbor_alltoallv_init")]
+#[unsafe(link_section = crate::os::section!("muster_neighbor_alltoallv_init"))]
 unsafe extern "C-unwind" fn neighbor_alltoallv_init(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Neighbor_alltoallv_init", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -1573,7 +1573,7 @@ unsafe extern "C-unwind" fn neighbor_alltoallv_init(sendbuf: Pointer, sendcounts
 }
 
 hooked!(muster_neighbor_alltoallv_init_c = neighbor_alltoallv_init_c, "MPI_Neighbor_alltoallv_init_c", NeighborAlltoall, Persistent, [Word, Counts, Words, Handle(Of::Datatype), Word, Counts, Words, Handle(Of::Datatype), Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Displacements(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 4), (Role::Count(In), 5), (Role::Displacements(In), 6), (Role::Datatype(In), 7), (Role::Comm, 8), (Role::NewRequest, 10)]);
-#[unsafe(link_section = ".text.muster_neighbor_alltoallv_init_c")]
+#[unsafe(link_section = crate::os::section!("muster_neighbor_alltoallv_init_c"))]
 unsafe extern "C-unwind" fn neighbor_alltoallv_init_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Neighbor_alltoallv_init_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -1593,7 +1593,7 @@ unsafe extern "C-unwind" fn neighbor_alltoallv_init_c(sendbuf: Pointer, sendcoun
 }
 
 hooked!(muster_neighbor_alltoallw = neighbor_alltoallw, "MPI_Neighbor_alltoallw", NeighborAlltoall, Blocking, [Word, Ints, Words, Handles(Of::Datatype), Word, Ints, Words, Handles(Of::Datatype), Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Displacements(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 4), (Role::Count(In), 5), (Role::Displacements(In), 6), (Role::Datatype(In), 7), (Role::Comm, 8)]);
-#[unsafe(link_section = ".text.muster_neighbor_alltoallw")]
+#[unsafe(link_section = crate::os::section!("muster_neighbor_alltoallw"))]
 unsafe extern "C-unwind" fn neighbor_alltoallw(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: RawHandle) -> i32 {
     enter(&"MPI_Neighbor_alltoallw", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -1613,7 +1613,7 @@ unsafe extern "C-unwind" fn neighbor_alltoallw(sendbuf: Pointer, sendcounts: Poi
 }
 
 hooked!(muster_neighbor_alltoallw_c = neighbor_alltoallw_c, "MPI_Neighbor_alltoallw_c", NeighborAlltoall, Blocking, [Word, Counts, Words, Handles(Of::Datatype), Word, Counts, Words, Handles(Of::Datatype), Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Displacements(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 4), (Role::Count(In), 5), (Role::Displacements(In), 6), (Role::Datatype(In), 7), (Role::Comm, 8)]);
-#[unsafe(link_section = ".text.muster_neighbor_alltoallw_c")]
+#[unsafe(link_section = crate::os::section!("muster_neighbor_alltoallw_c"))]
 unsafe extern "C-unwind" fn neighbor_alltoallw_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: RawHandle) -> i32 {
     enter(&"MPI_Neighbor_alltoallw_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -1633,7 +1633,7 @@ unsafe extern "C-unwind" fn neighbor_alltoallw_c(sendbuf: Pointer, sendcounts: P
 }
 
 hooked!(muster_ineighbor_alltoallw = ineighbor_alltoallw, "MPI_Ineighbor_alltoallw", NeighborAlltoall, Nonblocking, [Word, Ints, Words, Handles(Of::Datatype), Word, Ints, Words, Handles(Of::Datatype), Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Displacements(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 4), (Role::Count(In), 5), (Role::Displacements(In), 6), (Role::Datatype(In), 7), (Role::Comm, 8), (Role::NewRequest, 9)]);
-#[unsafe(link_section = ".text.muster_ineighbor_alltoallw")]
+#[unsafe(link_section = crate::os::section!("muster_ineighbor_alltoallw"))]
 unsafe extern "C-unwind" fn ineighbor_alltoallw(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Ineighbor_alltoallw", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -1653,7 +1653,7 @@ unsafe extern "C-unwind" fn ineighbor_alltoallw(sendbuf: Pointer, sendcounts: Po
 }
 
 hooked!(muster_ineighbor_alltoallw_c = ineighbor_alltoallw_c, "MPI_Ineighbor_alltoallw_c", NeighborAlltoall, Nonblocking, [Word, Counts, Words, Handles(Of::Datatype), Word, Counts, Words, Handles(Of::Datatype), Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Displacements(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 4), (Role::Count(In), 5), (Role::Displacements(In), 6), (Role::Datatype(In), 7), (Role::Comm, 8), (Role::NewRequest, 9)]);
-#[unsafe(link_section = ".text.muster_ineighbor_alltoallw_c")]
+#[unsafe(link_section = crate::os::section!("muster_ineighbor_alltoallw_c"))]
 unsafe extern "C-unwind" fn ineighbor_alltoallw_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Ineighbor_alltoallw_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -1673,7 +1673,7 @@ unsafe extern "C-unwind" fn ineighbor_alltoallw_c(sendbuf: Pointer, sendcounts: 
 }
 
 hooked!(muster_neighbor_alltoallw_init = neighbor_alltoallw_init, "MPI_Neighbor_alltoallw_init", NeighborAlltoall, Persistent, [Word, Ints, Words, Handles(Of::Datatype), Word, Ints, Words, Handles(Of::Datatype), Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Displacements(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 4), (Role::Count(In), 5), (Role::Displacements(In), 6), (Role::Datatype(In), 7), (Role::Comm, 8), (Role::NewRequest, 10)]);
-#[unsafe(link_section = ".text.muster_neighbor_alltoallw_init")]
+#[unsafe(link_section = crate::os::section!("muster_neighbor_alltoallw_init"))]
 unsafe extern "C-unwind" fn neighbor_alltoallw_init(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Neighbor_alltoallw_init", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -1693,7 +1693,7 @@ unsafe extern "C-unwind" fn neighbor_alltoallw_init(sendbuf: Pointer, sendcounts
 }
 
 hooked!(muster_neighbor_alltoallw_init_c = neighbor_alltoallw_init_c, "MPI_Neighbor_alltoallw_init_c", NeighborAlltoall, Persistent, [Word, Counts, Words, Handles(Of::Datatype), Word, Counts, Words, Handles(Of::Datatype), Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Displacements(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 4), (Role::Count(In), 5), (Role::Displacements(In), 6), (Role::Datatype(In), 7), (Role::Comm, 8), (Role::NewRequest, 10)]);
-#[unsafe(link_section = ".text.muster_neighbor_alltoallw_init_c")]
+#[unsafe(link_section = crate::os::section!("muster_neighbor_alltoallw_init_c"))]
 unsafe extern "C-unwind" fn neighbor_alltoallw_init_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Neighbor_alltoallw_init_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -1713,7 +1713,7 @@ unsafe extern "C-unwind" fn neighbor_alltoallw_init_c(sendbuf: Pointer, sendcoun
 }
 
 hooked!(muster_reduce = reduce, "MPI_Reduce", Reduce, Blocking, [Word, Word, Int, Handle(Of::Datatype), Handle(Of::Op), Int, Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Root, 5), (Role::Comm, 6)]);
-#[unsafe(link_section = ".text.muster_reduce")]
+#[unsafe(link_section = crate::os::section!("muster_reduce"))]
 unsafe extern "C-unwind" fn reduce(sendbuf: Pointer, recvbuf: Pointer, count: i32, datatype: RawHandle, op: RawHandle, root: i32, comm: RawHandle) -> i32 {
     enter(&"MPI_Reduce", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -1731,7 +1731,7 @@ unsafe extern "C-unwind" fn reduce(sendbuf: Pointer, recvbuf: Pointer, count: i3
 }
 
 hooked!(muster_reduce_c = reduce_c, "MPI_Reduce_c", Reduce, Blocking, [Word, Word, Count, Handle(Of::Datatype), Handle(Of::Op), Int, Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Root, 5), (Role::Comm, 6)]);
-#[unsafe(link_section = ".text.muster_reduce_c")]
+#[unsafe(link_section = crate::os::section!("muster_reduce_c"))]
 unsafe extern "C-unwind" fn reduce_c(sendbuf: Pointer, recvbuf: Pointer, count: i64, datatype: RawHandle, op: RawHandle, root: i32, comm: RawHandle) -> i32 {
     enter(&"MPI_Reduce_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -1749,7 +1749,7 @@ unsafe extern "C-unwind" fn reduce_c(sendbuf: Pointer, recvbuf: Pointer, count: 
 }
 
 hooked!(muster_ireduce = ireduce, "MPI_Ireduce", Reduce, Nonblocking, [Word, Word, Int, Handle(Of::Datatype), Handle(Of::Op), Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Root, 5), (Role::Comm, 6), (Role::NewRequest, 7)]);
-#[unsafe(link_section = ".text.muster_ireduce")]
+#[unsafe(link_section = crate::os::section!("muster_ireduce"))]
 unsafe extern "C-unwind" fn ireduce(sendbuf: Pointer, recvbuf: Pointer, count: i32, datatype: RawHandle, op: RawHandle, root: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Ireduce", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -1767,7 +1767,7 @@ unsafe extern "C-unwind" fn ireduce(sendbuf: Pointer, recvbuf: Pointer, count: i
 }
 
 hooked!(muster_ireduce_c = ireduce_c, "MPI_Ireduce_c", Reduce, Nonblocking, [Word, Word, Count, Handle(Of::Datatype), Handle(Of::Op), Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Root, 5), (Role::Comm, 6), (Role::NewRequest, 7)]);
-#[unsafe(link_section = ".text.muster_ireduce_c")]
+#[unsafe(link_section = crate::os::section!("muster_ireduce_c"))]
 unsafe extern "C-unwind" fn ireduce_c(sendbuf: Pointer, recvbuf: Pointer, count: i64, datatype: RawHandle, op: RawHandle, root: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Ireduce_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -1785,7 +1785,7 @@ unsafe extern "C-unwind" fn ireduce_c(sendbuf: Pointer, recvbuf: Pointer, count:
 }
 
 hooked!(muster_reduce_init = reduce_init, "MPI_Reduce_init", Reduce, Persistent, [Word, Word, Int, Handle(Of::Datatype), Handle(Of::Op), Int, Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Root, 5), (Role::Comm, 6), (Role::NewRequest, 8)]);
-#[unsafe(link_section = ".text.muster_reduce_init")]
+#[unsafe(link_section = crate::os::section!("muster_reduce_init"))]
 unsafe extern "C-unwind" fn reduce_init(sendbuf: Pointer, recvbuf: Pointer, count: i32, datatype: RawHandle, op: RawHandle, root: i32, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Reduce_init", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -1803,7 +1803,7 @@ unsafe extern "C-unwind" fn reduce_init(sendbuf: Pointer, recvbuf: Pointer, coun
 }
 
 hooked!(muster_reduce_init_c = reduce_init_c, "MPI_Reduce_init_c", Reduce, Persistent, [Word, Word, Count, Handle(Of::Datatype), Handle(Of::Op), Int, Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Root, 5), (Role::Comm, 6), (Role::NewRequest, 8)]);
-#[unsafe(link_section = ".text.muster_reduce_init_c")]
+#[unsafe(link_section = crate::os::section!("muster_reduce_init_c"))]
 unsafe extern "C-unwind" fn reduce_init_c(sendbuf: Pointer, recvbuf: Pointer, count: i64, datatype: RawHandle, op: RawHandle, root: i32, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Reduce_init_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -1821,7 +1821,7 @@ unsafe extern "C-unwind" fn reduce_init_c(sendbuf: Pointer, recvbuf: Pointer, co
 }
 
 hooked!(muster_reduce_scatter = reduce_scatter, "MPI_Reduce_scatter", ReduceScatter, Blocking, [Word, Word, Ints, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Comm, 5)]);
-#[unsafe(link_section = ".text.muster_reduce_scatter")]
+#[unsafe(link_section = crate::os::section!("muster_reduce_scatter"))]
 unsafe extern "C-unwind" fn reduce_scatter(sendbuf: Pointer, recvbuf: Pointer, recvcounts: Pointer, datatype: RawHandle, op: RawHandle, comm: RawHandle) -> i32 {
     enter(&"MPI_Reduce_scatter", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -1838,7 +1838,7 @@ unsafe extern "C-unwind" fn reduce_scatter(sendbuf: Pointer, recvbuf: Pointer, r
 }
 
 hooked!(muster_reduce_scatter_c = reduce_scatter_c, "MPI_Reduce_scatter_c", ReduceScatter, Blocking, [Word, Word, Counts, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Comm, 5)]);
-#[unsafe(link_section = ".text.muster_reduce_scatter_c")]
+#[unsafe(link_section = crate::os::section!("muster_reduce_scatter_c"))]
 unsafe extern "C-unwind" fn reduce_scatter_c(sendbuf: Pointer, recvbuf: Pointer, recvcounts: Pointer, datatype: RawHandle, op: RawHandle, comm: RawHandle) -> i32 {
     enter(&"MPI_Reduce_scatter_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -1855,7 +1855,7 @@ unsafe extern "C-unwind" fn reduce_scatter_c(sendbuf: Pointer, recvbuf: Pointer,
 }
 
 hooked!(muster_ireduce_scatter = ireduce_scatter, "MPI_Ireduce_scatter", ReduceScatter, Nonblocking, [Word, Word, Ints, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
-#[unsafe(link_section = ".text.muster_ireduce_scatter")]
+#[unsafe(link_section = crate::os::section!("muster_ireduce_scatter"))]
 unsafe extern "C-unwind" fn ireduce_scatter(sendbuf: Pointer, recvbuf: Pointer, recvcounts: Pointer, datatype: RawHandle, op: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Ireduce_scatter", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -1872,7 +1872,7 @@ unsafe extern "C-unwind" fn ireduce_scatter(sendbuf: Pointer, recvbuf: Pointer, 
 }
 
 hooked!(muster_ireduce_scatter_c = ireduce_scatter_c, "MPI_Ireduce_scatter_c", ReduceScatter, Nonblocking, [Word, Word, Counts, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
-#[unsafe(link_section = ".text.muster_ireduce_scatter_c")]
+#[unsafe(link_section = crate::os::section!("muster_ireduce_scatter_c"))]
 unsafe extern "C-unwind" fn ireduce_scatter_c(sendbuf: Pointer, recvbuf: Pointer, recvcounts: Pointer, datatype: RawHandle, op: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Ireduce_scatter_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -1889,7 +1889,7 @@ unsafe extern "C-unwind" fn ireduce_scatter_c(sendbuf: Pointer, recvbuf: Pointer
 }
 
 hooked!(muster_reduce_scatter_init = reduce_scatter_init, "MPI_Reduce_scatter_init", ReduceScatter, Persistent, [Word, Word, Ints, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Comm, 5), (Role::NewRequest, 7)]);
-#[unsafe(link_section = ".text.muster_reduce_scatter_init")]
+#[unsafe(link_section = crate::os::section!("muster_reduce_scatter_init"))]
 unsafe extern "C-unwind" fn reduce_scatter_init(sendbuf: Pointer, recvbuf: Pointer, recvcounts: Pointer, datatype: RawHandle, op: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Reduce_scatter_init", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -1906,7 +1906,7 @@ unsafe extern "C-unwind" fn reduce_scatter_init(sendbuf: Pointer, recvbuf: Point
 }
 
 hooked!(muster_reduce_scatter_init_c = reduce_scatter_init_c, "MPI_Reduce_scatter_init_c", ReduceScatter, Persistent, [Word, Word, Counts, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Comm, 5), (Role::NewRequest, 7)]);
-#[unsafe(link_section = ".text.muster_reduce_scatter_init_c")]
+#[unsafe(link_section = crate::os::section!("muster_reduce_scatter_init_c"))]
 unsafe extern "C-unwind" fn reduce_scatter_init_c(sendbuf: Pointer, recvbuf: Pointer, recvcounts: Pointer, datatype: RawHandle, op: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Reduce_scatter_init_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -1923,7 +1923,7 @@ unsafe extern "C-unwind" fn reduce_scatter_init_c(sendbuf: Pointer, recvbuf: Poi
 }
 
 hooked!(muster_reduce_scatter_block = reduce_scatter_block, "MPI_Reduce_scatter_block", ReduceScatter, Blocking, [Word, Word, Int, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Comm, 5)]);
-#[unsafe(link_section = ".text.muster_reduce_scatter_block")]
+#[unsafe(link_section = crate::os::section!("muster_reduce_scatter_block"))]
 unsafe extern "C-unwind" fn reduce_scatter_block(sendbuf: Pointer, recvbuf: Pointer, recvcount: i32, datatype: RawHandle, op: RawHandle, comm: RawHandle) -> i32 {
     enter(&"MPI_Reduce_scatter_block", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -1940,7 +1940,7 @@ unsafe extern "C-unwind" fn reduce_scatter_block(sendbuf: Pointer, recvbuf: Poin
 }
 
 hooked!(muster_reduce_scatter_block_c = reduce_scatter_block_c, "MPI_Reduce_scatter_block_c", ReduceScatter, Blocking, [Word, Word, Count, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Comm, 5)]);
-#[unsafe(link_section = ".text.muster_reduce_scatter_block_c")]
+#[unsafe(link_section = crate::os::section!("muster_reduce_scatter_block_c"))]
 unsafe extern "C-unwind" fn reduce_scatter_block_c(sendbuf: Pointer, recvbuf: Pointer, recvcount: i64, datatype: RawHandle, op: RawHandle, comm: RawHandle) -> i32 {
     enter(&"MPI_Reduce_scatter_block_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -1957,7 +1957,7 @@ unsafe extern "C-unwind" fn reduce_scatter_block_c(sendbuf: Pointer, recvbuf: Po
 }
 
 hooked!(muster_ireduce_scatter_block = ireduce_scatter_block, "MPI_Ireduce_scatter_block", ReduceScatter, Nonblocking, [Word, Word, Int, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
-#[unsafe(link_section = ".text.muster_ireduce_scatter_block")]
+#[unsafe(link_section = crate::os::section!("muster_ireduce_scatter_block"))]
 unsafe extern "C-unwind" fn ireduce_scatter_block(sendbuf: Pointer, recvbuf: Pointer, recvcount: i32, datatype: RawHandle, op: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Ireduce_scatter_block", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -1974,7 +1974,7 @@ unsafe extern "C-unwind" fn ireduce_scatter_block(sendbuf: Pointer, recvbuf: Poi
 }
 
 hooked!(muster_ireduce_scatter_block_c = ireduce_scatter_block_c, "MPI_Ireduce_scatter_block_c", ReduceScatter, Nonblocking, [Word, Word, Count, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
-#[unsafe(link_section = ".text.muster_ireduce_scatter_block_c")]
+#[unsafe(link_section = crate::os::section!("muster_ireduce_scatter_block_c"))]
 unsafe extern "C-unwind" fn ireduce_scatter_block_c(sendbuf: Pointer, recvbuf: Pointer, recvcount: i64, datatype: RawHandle, op: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Ireduce_scatter_block_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -1991,7 +1991,7 @@ unsafe extern "C-unwind" fn ireduce_scatter_block_c(sendbuf: Pointer, recvbuf: P
 }
 
 hooked!(muster_reduce_scatter_block_init = reduce_scatter_block_init, "MPI_Reduce_scatter_block_init", ReduceScatter, Persistent, [Word, Word, Int, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Comm, 5), (Role::NewRequest, 7)]);
-#[unsafe(link_section = ".text.muster_reduce_scatter_block_init")]
+#[unsafe(link_section = crate::os::section!("muster_reduce_scatter_block_init"))]
 unsafe extern "C-unwind" fn reduce_scatter_block_init(sendbuf: Pointer, recvbuf: Pointer, recvcount: i32, datatype: RawHandle, op: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Reduce_scatter_block_init", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -2008,7 +2008,7 @@ unsafe extern "C-unwind" fn reduce_scatter_block_init(sendbuf: Pointer, recvbuf:
 }
 
 hooked!(muster_reduce_scatter_block_init_c = reduce_scatter_block_init_c, "MPI_Reduce_scatter_block_init_c", ReduceScatter, Persistent, [Word, Word, Count, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Comm, 5), (Role::NewRequest, 7)]);
-#[unsafe(link_section = ".text.muster_reduce_scatter_block_init_c")]
+#[unsafe(link_section = crate::os::section!("muster_reduce_scatter_block_init_c"))]
 unsafe extern "C-unwind" fn reduce_scatter_block_init_c(sendbuf: Pointer, recvbuf: Pointer, recvcount: i64, datatype: RawHandle, op: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Reduce_scatter_block_init_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -2025,7 +2025,7 @@ unsafe extern "C-unwind" fn reduce_scatter_block_init_c(sendbuf: Pointer, recvbu
 }
 
 hooked!(muster_scan = scan, "MPI_Scan", Scan, Blocking, [Word, Word, Int, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Comm, 5)]);
-#[unsafe(link_section = ".text.muster_scan")]
+#[unsafe(link_section = crate::os::section!("muster_scan"))]
 unsafe extern "C-unwind" fn scan(sendbuf: Pointer, recvbuf: Pointer, count: i32, datatype: RawHandle, op: RawHandle, comm: RawHandle) -> i32 {
     enter(&"MPI_Scan", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -2042,7 +2042,7 @@ unsafe extern "C-unwind" fn scan(sendbuf: Pointer, recvbuf: Pointer, count: i32,
 }
 
 hooked!(muster_scan_c = scan_c, "MPI_Scan_c", Scan, Blocking, [Word, Word, Count, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Comm, 5)]);
-#[unsafe(link_section = ".text.muster_scan_c")]
+#[unsafe(link_section = crate::os::section!("muster_scan_c"))]
 unsafe extern "C-unwind" fn scan_c(sendbuf: Pointer, recvbuf: Pointer, count: i64, datatype: RawHandle, op: RawHandle, comm: RawHandle) -> i32 {
     enter(&"MPI_Scan_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -2059,7 +2059,7 @@ unsafe extern "C-unwind" fn scan_c(sendbuf: Pointer, recvbuf: Pointer, count: i6
 }
 
 hooked!(muster_iscan = iscan, "MPI_Iscan", Scan, Nonblocking, [Word, Word, Int, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
-#[unsafe(link_section = ".text.muster_iscan")]
+#[unsafe(link_section = crate::os::section!("muster_iscan"))]
 unsafe extern "C-unwind" fn iscan(sendbuf: Pointer, recvbuf: Pointer, count: i32, datatype: RawHandle, op: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Iscan", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -2076,7 +2076,7 @@ unsafe extern "C-unwind" fn iscan(sendbuf: Pointer, recvbuf: Pointer, count: i32
 }
 
 hooked!(muster_iscan_c = iscan_c, "MPI_Iscan_c", Scan, Nonblocking, [Word, Word, Count, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
-#[unsafe(link_section = ".text.muster_iscan_c")]
+#[unsafe(link_section = crate::os::section!("muster_iscan_c"))]
 unsafe extern "C-unwind" fn iscan_c(sendbuf: Pointer, recvbuf: Pointer, count: i64, datatype: RawHandle, op: RawHandle, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Iscan_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -2093,7 +2093,7 @@ unsafe extern "C-unwind" fn iscan_c(sendbuf: Pointer, recvbuf: Pointer, count: i
 }
 
 hooked!(muster_scan_init = scan_init, "MPI_Scan_init", Scan, Persistent, [Word, Word, Int, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Comm, 5), (Role::NewRequest, 7)]);
-#[unsafe(link_section = ".text.muster_scan_init")]
+#[unsafe(link_section = crate::os::section!("muster_scan_init"))]
 unsafe extern "C-unwind" fn scan_init(sendbuf: Pointer, recvbuf: Pointer, count: i32, datatype: RawHandle, op: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Scan_init", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -2110,7 +2110,7 @@ unsafe extern "C-unwind" fn scan_init(sendbuf: Pointer, recvbuf: Pointer, count:
 }
 
 hooked!(muster_scan_init_c = scan_init_c, "MPI_Scan_init_c", Scan, Persistent, [Word, Word, Count, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Op, 4), (Role::Comm, 5), (Role::NewRequest, 7)]);
-#[unsafe(link_section = ".text.muster_scan_init_c")]
+#[unsafe(link_section = crate::os::section!("muster_scan_init_c"))]
 unsafe extern "C-unwind" fn scan_init_c(sendbuf: Pointer, recvbuf: Pointer, count: i64, datatype: RawHandle, op: RawHandle, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Scan_init_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -2127,7 +2127,7 @@ unsafe extern "C-unwind" fn scan_init_c(sendbuf: Pointer, recvbuf: Pointer, coun
 }
 
 hooked!(muster_scatter = scatter, "MPI_Scatter", Scatter, Blocking, [Word, Int, Handle(Of::Datatype), Word, Int, Handle(Of::Datatype), Int, Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Root, 6), (Role::Comm, 7)]);
-#[unsafe(link_section = ".text.muster_scatter")]
+#[unsafe(link_section = crate::os::section!("muster_scatter"))]
 unsafe extern "C-unwind" fn scatter(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, root: i32, comm: RawHandle) -> i32 {
     enter(&"MPI_Scatter", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -2146,7 +2146,7 @@ unsafe extern "C-unwind" fn scatter(sendbuf: Pointer, sendcount: i32, sendtype: 
 }
 
 hooked!(muster_scatter_c = scatter_c, "MPI_Scatter_c", Scatter, Blocking, [Word, Count, Handle(Of::Datatype), Word, Count, Handle(Of::Datatype), Int, Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Root, 6), (Role::Comm, 7)]);
-#[unsafe(link_section = ".text.muster_scatter_c")]
+#[unsafe(link_section = crate::os::section!("muster_scatter_c"))]
 unsafe extern "C-unwind" fn scatter_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, root: i32, comm: RawHandle) -> i32 {
     enter(&"MPI_Scatter_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -2165,7 +2165,7 @@ unsafe extern "C-unwind" fn scatter_c(sendbuf: Pointer, sendcount: i64, sendtype
 }
 
 hooked!(muster_iscatter = iscatter, "MPI_Iscatter", Scatter, Nonblocking, [Word, Int, Handle(Of::Datatype), Word, Int, Handle(Of::Datatype), Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Root, 6), (Role::Comm, 7), (Role::NewRequest, 8)]);
-#[unsafe(link_section = ".text.muster_iscatter")]
+#[unsafe(link_section = crate::os::section!("muster_iscatter"))]
 unsafe extern "C-unwind" fn iscatter(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, root: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Iscatter", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -2184,7 +2184,7 @@ unsafe extern "C-unwind" fn iscatter(sendbuf: Pointer, sendcount: i32, sendtype:
 }
 
 hooked!(muster_iscatter_c = iscatter_c, "MPI_Iscatter_c", Scatter, Nonblocking, [Word, Count, Handle(Of::Datatype), Word, Count, Handle(Of::Datatype), Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Root, 6), (Role::Comm, 7), (Role::NewRequest, 8)]);
-#[unsafe(link_section = ".text.muster_iscatter_c")]
+#[unsafe(link_section = crate::os::section!("muster_iscatter_c"))]
 unsafe extern "C-unwind" fn iscatter_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, root: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Iscatter_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -2203,7 +2203,7 @@ unsafe extern "C-unwind" fn iscatter_c(sendbuf: Pointer, sendcount: i64, sendtyp
 }
 
 hooked!(muster_scatter_init = scatter_init, "MPI_Scatter_init", Scatter, Persistent, [Word, Int, Handle(Of::Datatype), Word, Int, Handle(Of::Datatype), Int, Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Root, 6), (Role::Comm, 7), (Role::NewRequest, 9)]);
-#[unsafe(link_section = ".text.muster_scatter_init")]
+#[unsafe(link_section = crate::os::section!("muster_scatter_init"))]
 unsafe extern "C-unwind" fn scatter_init(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, root: i32, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Scatter_init", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -2222,7 +2222,7 @@ unsafe extern "C-unwind" fn scatter_init(sendbuf: Pointer, sendcount: i32, sendt
 }
 
 hooked!(muster_scatter_init_c = scatter_init_c, "MPI_Scatter_init_c", Scatter, Persistent, [Word, Count, Handle(Of::Datatype), Word, Count, Handle(Of::Datatype), Int, Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Root, 6), (Role::Comm, 7), (Role::NewRequest, 9)]);
-#[unsafe(link_section = ".text.muster_scatter_init_c")]
+#[unsafe(link_section = crate::os::section!("muster_scatter_init_c"))]
 unsafe extern "C-unwind" fn scatter_init_c(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, root: i32, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Scatter_init_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -2241,7 +2241,7 @@ unsafe extern "C-unwind" fn scatter_init_c(sendbuf: Pointer, sendcount: i64, sen
 }
 
 hooked!(muster_scatterv = scatterv, "MPI_Scatterv", Scatter, Blocking, [Word, Ints, Ints, Handle(Of::Datatype), Word, Int, Handle(Of::Datatype), Int, Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Displacements(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 4), (Role::Count(In), 5), (Role::Datatype(In), 6), (Role::Root, 7), (Role::Comm, 8)]);
-#[unsafe(link_section = ".text.muster_scatterv")]
+#[unsafe(link_section = crate::os::section!("muster_scatterv"))]
 unsafe extern "C-unwind" fn scatterv(sendbuf: Pointer, sendcounts: Pointer, displs: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, root: i32, comm: RawHandle) -> i32 {
     enter(&"MPI_Scatterv", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -2261,7 +2261,7 @@ unsafe extern "C-unwind" fn scatterv(sendbuf: Pointer, sendcounts: Pointer, disp
 }
 
 hooked!(muster_scatterv_c = scatterv_c, "MPI_Scatterv_c", Scatter, Blocking, [Word, Counts, Words, Handle(Of::Datatype), Word, Count, Handle(Of::Datatype), Int, Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Displacements(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 4), (Role::Count(In), 5), (Role::Datatype(In), 6), (Role::Root, 7), (Role::Comm, 8)]);
-#[unsafe(link_section = ".text.muster_scatterv_c")]
+#[unsafe(link_section = crate::os::section!("muster_scatterv_c"))]
 unsafe extern "C-unwind" fn scatterv_c(sendbuf: Pointer, sendcounts: Pointer, displs: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, root: i32, comm: RawHandle) -> i32 {
     enter(&"MPI_Scatterv_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -2281,7 +2281,7 @@ unsafe extern "C-unwind" fn scatterv_c(sendbuf: Pointer, sendcounts: Pointer, di
 }
 
 hooked!(muster_iscatterv = iscatterv, "MPI_Iscatterv", Scatter, Nonblocking, [Word, Ints, Ints, Handle(Of::Datatype), Word, Int, Handle(Of::Datatype), Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Displacements(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 4), (Role::Count(In), 5), (Role::Datatype(In), 6), (Role::Root, 7), (Role::Comm, 8), (Role::NewRequest, 9)]);
-#[unsafe(link_section = ".text.muster_iscatterv")]
+#[unsafe(link_section = crate::os::section!("muster_iscatterv"))]
 unsafe extern "C-unwind" fn iscatterv(sendbuf: Pointer, sendcounts: Pointer, displs: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, root: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Iscatterv", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -2301,7 +2301,7 @@ unsafe extern "C-unwind" fn iscatterv(sendbuf: Pointer, sendcounts: Pointer, dis
 }
 
 hooked!(muster_iscatterv_c = iscatterv_c, "MPI_Iscatterv_c", Scatter, Nonblocking, [Word, Counts, Words, Handle(Of::Datatype), Word, Count, Handle(Of::Datatype), Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Displacements(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 4), (Role::Count(In), 5), (Role::Datatype(In), 6), (Role::Root, 7), (Role::Comm, 8), (Role::NewRequest, 9)]);
-#[unsafe(link_section = ".text.muster_iscatterv_c")]
+#[unsafe(link_section = crate::os::section!("muster_iscatterv_c"))]
 unsafe extern "C-unwind" fn iscatterv_c(sendbuf: Pointer, sendcounts: Pointer, displs: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, root: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Iscatterv_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -2321,7 +2321,7 @@ unsafe extern "C-unwind" fn iscatterv_c(sendbuf: Pointer, sendcounts: Pointer, d
 }
 
 hooked!(muster_scatterv_init = scatterv_init, "MPI_Scatterv_init", Scatter, Persistent, [Word, Ints, Ints, Handle(Of::Datatype), Word, Int, Handle(Of::Datatype), Int, Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Displacements(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 4), (Role::Count(In), 5), (Role::Datatype(In), 6), (Role::Root, 7), (Role::Comm, 8), (Role::NewRequest, 10)]);
-#[unsafe(link_section = ".text.muster_scatterv_init")]
+#[unsafe(link_section = crate::os::section!("muster_scatterv_init"))]
 unsafe extern "C-unwind" fn scatterv_init(sendbuf: Pointer, sendcounts: Pointer, displs: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, root: i32, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Scatterv_init", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -2341,7 +2341,7 @@ unsafe extern "C-unwind" fn scatterv_init(sendbuf: Pointer, sendcounts: Pointer,
 }
 
 hooked!(muster_scatterv_init_c = scatterv_init_c, "MPI_Scatterv_init_c", Scatter, Persistent, [Word, Counts, Words, Handle(Of::Datatype), Word, Count, Handle(Of::Datatype), Int, Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Displacements(Out), 2), (Role::Datatype(Out), 3), (Role::Buffer(In), 4), (Role::Count(In), 5), (Role::Datatype(In), 6), (Role::Root, 7), (Role::Comm, 8), (Role::NewRequest, 10)]);
-#[unsafe(link_section = ".text.muster_scatterv_init_c")]
+#[unsafe(link_section = crate::os::section!("muster_scatterv_init_c"))]
 unsafe extern "C-unwind" fn scatterv_init_c(sendbuf: Pointer, sendcounts: Pointer, displs: Pointer, sendtype: RawHandle, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, root: i32, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Scatterv_init_c", Blame::Communicator(comm), || unsafe {
         running()?;

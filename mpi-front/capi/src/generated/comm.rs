@@ -3,7 +3,7 @@
 use crate::entry::glue::*;
 
 hooked!(muster_comm_compare = comm_compare, "MPI_Comm_compare", Other, Blocking, [Handle(Of::Comm), Handle(Of::Comm), Word], []);
-#[unsafe(link_section = ".text.muster_comm_compare")]
+#[unsafe(link_section = crate::os::section!("muster_comm_compare"))]
 unsafe extern "C-unwind" fn comm_compare(comm1: RawHandle, comm2: RawHandle, result: Pointer) -> i32 {
     enter(&"MPI_Comm_compare", Blame::Communicator(comm1), || unsafe {
         running()?;
@@ -16,7 +16,7 @@ unsafe extern "C-unwind" fn comm_compare(comm1: RawHandle, comm2: RawHandle, res
 }
 
 hooked!(muster_comm_create = comm_create, "MPI_Comm_create", Construct, Blocking, [Handle(Of::Comm), Handle(Of::Group), OutHandle(Of::Comm)], [(Role::Comm, 0), (Role::Group, 1)]);
-#[unsafe(link_section = ".text.muster_comm_create")]
+#[unsafe(link_section = crate::os::section!("muster_comm_create"))]
 unsafe extern "C-unwind" fn comm_create(comm: RawHandle, group: RawHandle, newcomm: Pointer) -> i32 {
     enter(&"MPI_Comm_create", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -29,7 +29,7 @@ unsafe extern "C-unwind" fn comm_create(comm: RawHandle, group: RawHandle, newco
 }
 
 hooked!(muster_comm_create_from_group = comm_create_from_group, "MPI_Comm_create_from_group", Other, Blocking, [Handle(Of::Group), Word, Handle(Of::Info), Handle(Of::Errhandler), OutHandle(Of::Comm)], []);
-#[unsafe(link_section = ".text.muster_comm_create_from_group")]
+#[unsafe(link_section = crate::os::section!("muster_comm_create_from_group"))]
 unsafe extern "C-unwind" fn comm_create_from_group(group: RawHandle, stringtag: Pointer, info: RawHandle, errhandler: RawHandle, newcomm: Pointer) -> i32 {
     enter(&"MPI_Comm_create_from_group", Blame::Errhandler(errhandler), || unsafe {
         running()?;
@@ -44,7 +44,7 @@ unsafe extern "C-unwind" fn comm_create_from_group(group: RawHandle, stringtag: 
 }
 
 hooked!(muster_comm_create_group = comm_create_group, "MPI_Comm_create_group", Other, Blocking, [Handle(Of::Comm), Handle(Of::Group), Int, OutHandle(Of::Comm)], []);
-#[unsafe(link_section = ".text.muster_comm_create_group")]
+#[unsafe(link_section = crate::os::section!("muster_comm_create_group"))]
 unsafe extern "C-unwind" fn comm_create_group(comm: RawHandle, group: RawHandle, tag: i32, newcomm: Pointer) -> i32 {
     enter(&"MPI_Comm_create_group", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -58,7 +58,7 @@ unsafe extern "C-unwind" fn comm_create_group(comm: RawHandle, group: RawHandle,
 }
 
 hooked!(muster_comm_dup = comm_dup, "MPI_Comm_dup", Construct, Blocking, [Handle(Of::Comm), OutHandle(Of::Comm)], [(Role::Comm, 0)]);
-#[unsafe(link_section = ".text.muster_comm_dup")]
+#[unsafe(link_section = crate::os::section!("muster_comm_dup"))]
 unsafe extern "C-unwind" fn comm_dup(comm: RawHandle, newcomm: Pointer) -> i32 {
     enter(&"MPI_Comm_dup", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -70,7 +70,7 @@ unsafe extern "C-unwind" fn comm_dup(comm: RawHandle, newcomm: Pointer) -> i32 {
 }
 
 hooked!(muster_comm_dup_with_info = comm_dup_with_info, "MPI_Comm_dup_with_info", Construct, Blocking, [Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Comm)], [(Role::Comm, 0)]);
-#[unsafe(link_section = ".text.muster_comm_dup_with_info")]
+#[unsafe(link_section = crate::os::section!("muster_comm_dup_with_info"))]
 unsafe extern "C-unwind" fn comm_dup_with_info(comm: RawHandle, info: RawHandle, newcomm: Pointer) -> i32 {
     enter(&"MPI_Comm_dup_with_info", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -83,7 +83,7 @@ unsafe extern "C-unwind" fn comm_dup_with_info(comm: RawHandle, info: RawHandle,
 }
 
 hooked!(muster_comm_free = comm_free, "MPI_Comm_free", CommFree, Blocking, [InOutHandle(Of::Comm)], [(Role::Comm, 0)]);
-#[unsafe(link_section = ".text.muster_comm_free")]
+#[unsafe(link_section = crate::os::section!("muster_comm_free"))]
 unsafe extern "C-unwind" fn comm_free(comm: Pointer) -> i32 {
     enter(&"MPI_Comm_free", Blame::Communicator(unsafe { RawHandle::behind(comm) }), || unsafe {
         running()?;
@@ -94,7 +94,7 @@ unsafe extern "C-unwind" fn comm_free(comm: Pointer) -> i32 {
 }
 
 hooked!(muster_comm_get_info = comm_get_info, "MPI_Comm_get_info", Other, Blocking, [Handle(Of::Comm), OutHandle(Of::Info)], []);
-#[unsafe(link_section = ".text.muster_comm_get_info")]
+#[unsafe(link_section = crate::os::section!("muster_comm_get_info"))]
 unsafe extern "C-unwind" fn comm_get_info(comm: RawHandle, info_used: Pointer) -> i32 {
     enter(&"MPI_Comm_get_info", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -106,7 +106,7 @@ unsafe extern "C-unwind" fn comm_get_info(comm: RawHandle, info_used: Pointer) -
 }
 
 hooked!(muster_comm_group = comm_group, "MPI_Comm_group", Other, Blocking, [Handle(Of::Comm), OutHandle(Of::Group)], []);
-#[unsafe(link_section = ".text.muster_comm_group")]
+#[unsafe(link_section = crate::os::section!("muster_comm_group"))]
 unsafe extern "C-unwind" fn comm_group(comm: RawHandle, group: Pointer) -> i32 {
     enter(&"MPI_Comm_group", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -118,7 +118,7 @@ unsafe extern "C-unwind" fn comm_group(comm: RawHandle, group: Pointer) -> i32 {
 }
 
 hooked!(muster_comm_idup = comm_idup, "MPI_Comm_idup", Construct, Nonblocking, [Handle(Of::Comm), OutHandle(Of::Comm), OutHandle(Of::Request)], [(Role::Comm, 0), (Role::NewRequest, 2)]);
-#[unsafe(link_section = ".text.muster_comm_idup")]
+#[unsafe(link_section = crate::os::section!("muster_comm_idup"))]
 unsafe extern "C-unwind" fn comm_idup(comm: RawHandle, newcomm: Pointer, request: Pointer) -> i32 {
     enter(&"MPI_Comm_idup", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -131,7 +131,7 @@ unsafe extern "C-unwind" fn comm_idup(comm: RawHandle, newcomm: Pointer, request
 }
 
 hooked!(muster_comm_idup_with_info = comm_idup_with_info, "MPI_Comm_idup_with_info", Construct, Nonblocking, [Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Comm), OutHandle(Of::Request)], [(Role::Comm, 0), (Role::NewRequest, 3)]);
-#[unsafe(link_section = ".text.muster_comm_idup_with_info")]
+#[unsafe(link_section = crate::os::section!("muster_comm_idup_with_info"))]
 unsafe extern "C-unwind" fn comm_idup_with_info(comm: RawHandle, info: RawHandle, newcomm: Pointer, request: Pointer) -> i32 {
     enter(&"MPI_Comm_idup_with_info", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -145,7 +145,7 @@ unsafe extern "C-unwind" fn comm_idup_with_info(comm: RawHandle, info: RawHandle
 }
 
 hooked!(muster_comm_rank = comm_rank, "MPI_Comm_rank", Other, Blocking, [Handle(Of::Comm), Word], []);
-#[unsafe(link_section = ".text.muster_comm_rank")]
+#[unsafe(link_section = crate::os::section!("muster_comm_rank"))]
 unsafe extern "C-unwind" fn comm_rank(comm: RawHandle, rank: Pointer) -> i32 {
     enter(&"MPI_Comm_rank", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -157,7 +157,7 @@ unsafe extern "C-unwind" fn comm_rank(comm: RawHandle, rank: Pointer) -> i32 {
 }
 
 hooked!(muster_comm_remote_group = comm_remote_group, "MPI_Comm_remote_group", Other, Blocking, [Handle(Of::Comm), OutHandle(Of::Group)], []);
-#[unsafe(link_section = ".text.muster_comm_remote_group")]
+#[unsafe(link_section = crate::os::section!("muster_comm_remote_group"))]
 unsafe extern "C-unwind" fn comm_remote_group(comm: RawHandle, group: Pointer) -> i32 {
     enter(&"MPI_Comm_remote_group", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -169,7 +169,7 @@ unsafe extern "C-unwind" fn comm_remote_group(comm: RawHandle, group: Pointer) -
 }
 
 hooked!(muster_comm_remote_size = comm_remote_size, "MPI_Comm_remote_size", Other, Blocking, [Handle(Of::Comm), Word], []);
-#[unsafe(link_section = ".text.muster_comm_remote_size")]
+#[unsafe(link_section = crate::os::section!("muster_comm_remote_size"))]
 unsafe extern "C-unwind" fn comm_remote_size(comm: RawHandle, size: Pointer) -> i32 {
     enter(&"MPI_Comm_remote_size", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -181,7 +181,7 @@ unsafe extern "C-unwind" fn comm_remote_size(comm: RawHandle, size: Pointer) -> 
 }
 
 hooked!(muster_comm_set_info = comm_set_info, "MPI_Comm_set_info", Other, Blocking, [Handle(Of::Comm), Handle(Of::Info)], []);
-#[unsafe(link_section = ".text.muster_comm_set_info")]
+#[unsafe(link_section = crate::os::section!("muster_comm_set_info"))]
 unsafe extern "C-unwind" fn comm_set_info(comm: RawHandle, info: RawHandle) -> i32 {
     enter(&"MPI_Comm_set_info", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -193,7 +193,7 @@ unsafe extern "C-unwind" fn comm_set_info(comm: RawHandle, info: RawHandle) -> i
 }
 
 hooked!(muster_comm_size = comm_size, "MPI_Comm_size", Other, Blocking, [Handle(Of::Comm), Word], []);
-#[unsafe(link_section = ".text.muster_comm_size")]
+#[unsafe(link_section = crate::os::section!("muster_comm_size"))]
 unsafe extern "C-unwind" fn comm_size(comm: RawHandle, size: Pointer) -> i32 {
     enter(&"MPI_Comm_size", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -205,7 +205,7 @@ unsafe extern "C-unwind" fn comm_size(comm: RawHandle, size: Pointer) -> i32 {
 }
 
 hooked!(muster_comm_split = comm_split, "MPI_Comm_split", Construct, Blocking, [Handle(Of::Comm), Int, Int, OutHandle(Of::Comm)], [(Role::Comm, 0)]);
-#[unsafe(link_section = ".text.muster_comm_split")]
+#[unsafe(link_section = crate::os::section!("muster_comm_split"))]
 unsafe extern "C-unwind" fn comm_split(comm: RawHandle, color: i32, key: i32, newcomm: Pointer) -> i32 {
     enter(&"MPI_Comm_split", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -219,7 +219,7 @@ unsafe extern "C-unwind" fn comm_split(comm: RawHandle, color: i32, key: i32, ne
 }
 
 hooked!(muster_comm_split_type = comm_split_type, "MPI_Comm_split_type", Construct, Blocking, [Handle(Of::Comm), Int, Int, Handle(Of::Info), OutHandle(Of::Comm)], [(Role::Comm, 0)]);
-#[unsafe(link_section = ".text.muster_comm_split_type")]
+#[unsafe(link_section = crate::os::section!("muster_comm_split_type"))]
 unsafe extern "C-unwind" fn comm_split_type(comm: RawHandle, split_type: i32, key: i32, info: RawHandle, newcomm: Pointer) -> i32 {
     enter(&"MPI_Comm_split_type", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -234,7 +234,7 @@ unsafe extern "C-unwind" fn comm_split_type(comm: RawHandle, split_type: i32, ke
 }
 
 hooked!(muster_comm_test_inter = comm_test_inter, "MPI_Comm_test_inter", Other, Blocking, [Handle(Of::Comm), Word], []);
-#[unsafe(link_section = ".text.muster_comm_test_inter")]
+#[unsafe(link_section = crate::os::section!("muster_comm_test_inter"))]
 unsafe extern "C-unwind" fn comm_test_inter(comm: RawHandle, flag: Pointer) -> i32 {
     enter(&"MPI_Comm_test_inter", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -246,7 +246,7 @@ unsafe extern "C-unwind" fn comm_test_inter(comm: RawHandle, flag: Pointer) -> i
 }
 
 hooked!(muster_intercomm_create = intercomm_create, "MPI_Intercomm_create", Construct, Blocking, [Handle(Of::Comm), Int, Handle(Of::Comm), Int, Int, OutHandle(Of::Comm)], [(Role::Comm, 0), (Role::Tag(Out), 4), (Role::Tag(In), 4)]);
-#[unsafe(link_section = ".text.muster_intercomm_create")]
+#[unsafe(link_section = crate::os::section!("muster_intercomm_create"))]
 unsafe extern "C-unwind" fn intercomm_create(local_comm: RawHandle, local_leader: i32, peer_comm: RawHandle, remote_leader: i32, tag: i32, newintercomm: Pointer) -> i32 {
     enter(&"MPI_Intercomm_create", Blame::Communicator(local_comm), || unsafe {
         running()?;
@@ -262,7 +262,7 @@ unsafe extern "C-unwind" fn intercomm_create(local_comm: RawHandle, local_leader
 }
 
 hooked!(muster_intercomm_create_from_groups = intercomm_create_from_groups, "MPI_Intercomm_create_from_groups", Other, Blocking, [Handle(Of::Group), Int, Handle(Of::Group), Int, Word, Handle(Of::Info), Handle(Of::Errhandler), OutHandle(Of::Comm)], []);
-#[unsafe(link_section = ".text.muster_intercomm_create_from_groups")]
+#[unsafe(link_section = crate::os::section!("muster_intercomm_create_from_groups"))]
 unsafe extern "C-unwind" fn intercomm_create_from_groups(local_group: RawHandle, local_leader: i32, remote_group: RawHandle, remote_leader: i32, stringtag: Pointer, info: RawHandle, errhandler: RawHandle, newintercomm: Pointer) -> i32 {
     enter(&"MPI_Intercomm_create_from_groups", Blame::Errhandler(errhandler), || unsafe {
         running()?;
@@ -280,7 +280,7 @@ unsafe extern "C-unwind" fn intercomm_create_from_groups(local_group: RawHandle,
 }
 
 hooked!(muster_intercomm_merge = intercomm_merge, "MPI_Intercomm_merge", Construct, Blocking, [Handle(Of::Comm), Int, OutHandle(Of::Comm)], [(Role::Comm, 0)]);
-#[unsafe(link_section = ".text.muster_intercomm_merge")]
+#[unsafe(link_section = crate::os::section!("muster_intercomm_merge"))]
 unsafe extern "C-unwind" fn intercomm_merge(intercomm: RawHandle, high: i32, newintracomm: Pointer) -> i32 {
     enter(&"MPI_Intercomm_merge", Blame::Communicator(intercomm), || unsafe {
         running()?;

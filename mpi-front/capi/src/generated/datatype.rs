@@ -3,7 +3,7 @@
 use crate::entry::glue::*;
 
 hooked!(muster_get_address = get_address, "MPI_Get_address", Other, Blocking, [Word, Word], []);
-#[unsafe(link_section = ".text.muster_get_address")]
+#[unsafe(link_section = crate::os::section!("muster_get_address"))]
 unsafe extern "C-unwind" fn get_address(location: Pointer, address: Pointer) -> i32 {
     enter(&"MPI_Get_address", Blame::Nobody, || unsafe {
         calls::datatype::get_address(
@@ -14,7 +14,7 @@ unsafe extern "C-unwind" fn get_address(location: Pointer, address: Pointer) -> 
 }
 
 hooked!(muster_type_commit = type_commit, "MPI_Type_commit", Other, Blocking, [InOutHandle(Of::Datatype)], []);
-#[unsafe(link_section = ".text.muster_type_commit")]
+#[unsafe(link_section = crate::os::section!("muster_type_commit"))]
 unsafe extern "C-unwind" fn type_commit(datatype: Pointer) -> i32 {
     enter(&"MPI_Type_commit", Blame::Nobody, || unsafe {
         running()?;
@@ -25,7 +25,7 @@ unsafe extern "C-unwind" fn type_commit(datatype: Pointer) -> i32 {
 }
 
 hooked!(muster_type_contiguous = type_contiguous, "MPI_Type_contiguous", Other, Blocking, [Int, Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
-#[unsafe(link_section = ".text.muster_type_contiguous")]
+#[unsafe(link_section = crate::os::section!("muster_type_contiguous"))]
 unsafe extern "C-unwind" fn type_contiguous(count: i32, oldtype: RawHandle, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_contiguous", Blame::Nobody, || unsafe {
         running()?;
@@ -38,7 +38,7 @@ unsafe extern "C-unwind" fn type_contiguous(count: i32, oldtype: RawHandle, newt
 }
 
 hooked!(muster_type_contiguous_c = type_contiguous_c, "MPI_Type_contiguous_c", Other, Blocking, [Count, Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
-#[unsafe(link_section = ".text.muster_type_contiguous_c")]
+#[unsafe(link_section = crate::os::section!("muster_type_contiguous_c"))]
 unsafe extern "C-unwind" fn type_contiguous_c(count: i64, oldtype: RawHandle, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_contiguous_c", Blame::Nobody, || unsafe {
         running()?;
@@ -51,7 +51,7 @@ unsafe extern "C-unwind" fn type_contiguous_c(count: i64, oldtype: RawHandle, ne
 }
 
 hooked!(muster_type_create_darray = type_create_darray, "MPI_Type_create_darray", Other, Blocking, [Int, Int, Int, Ints, Ints, Ints, Ints, Int, Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
-#[unsafe(link_section = ".text.muster_type_create_darray")]
+#[unsafe(link_section = crate::os::section!("muster_type_create_darray"))]
 unsafe extern "C-unwind" fn type_create_darray(size: i32, rank: i32, ndims: i32, array_of_gsizes: Pointer, array_of_distribs: Pointer, array_of_dargs: Pointer, array_of_psizes: Pointer, order: i32, oldtype: RawHandle, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_create_darray", Blame::Nobody, || unsafe {
         running()?;
@@ -71,7 +71,7 @@ unsafe extern "C-unwind" fn type_create_darray(size: i32, rank: i32, ndims: i32,
 }
 
 hooked!(muster_type_create_darray_c = type_create_darray_c, "MPI_Type_create_darray_c", Other, Blocking, [Int, Int, Int, Counts, Ints, Ints, Ints, Int, Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
-#[unsafe(link_section = ".text.muster_type_create_darray_c")]
+#[unsafe(link_section = crate::os::section!("muster_type_create_darray_c"))]
 unsafe extern "C-unwind" fn type_create_darray_c(size: i32, rank: i32, ndims: i32, array_of_gsizes: Pointer, array_of_distribs: Pointer, array_of_dargs: Pointer, array_of_psizes: Pointer, order: i32, oldtype: RawHandle, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_create_darray_c", Blame::Nobody, || unsafe {
         running()?;
@@ -91,7 +91,7 @@ unsafe extern "C-unwind" fn type_create_darray_c(size: i32, rank: i32, ndims: i3
 }
 
 hooked!(muster_type_create_f90_complex = type_create_f90_complex, "MPI_Type_create_f90_complex", Other, Blocking, [Int, Int, OutHandle(Of::Datatype)], []);
-#[unsafe(link_section = ".text.muster_type_create_f90_complex")]
+#[unsafe(link_section = crate::os::section!("muster_type_create_f90_complex"))]
 unsafe extern "C-unwind" fn type_create_f90_complex(p: i32, r: i32, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_create_f90_complex", Blame::Nobody, || unsafe {
         running()?;
@@ -104,7 +104,7 @@ unsafe extern "C-unwind" fn type_create_f90_complex(p: i32, r: i32, newtype: Poi
 }
 
 hooked!(muster_type_create_f90_integer = type_create_f90_integer, "MPI_Type_create_f90_integer", Other, Blocking, [Int, OutHandle(Of::Datatype)], []);
-#[unsafe(link_section = ".text.muster_type_create_f90_integer")]
+#[unsafe(link_section = crate::os::section!("muster_type_create_f90_integer"))]
 unsafe extern "C-unwind" fn type_create_f90_integer(r: i32, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_create_f90_integer", Blame::Nobody, || unsafe {
         running()?;
@@ -116,7 +116,7 @@ unsafe extern "C-unwind" fn type_create_f90_integer(r: i32, newtype: Pointer) ->
 }
 
 hooked!(muster_type_create_f90_real = type_create_f90_real, "MPI_Type_create_f90_real", Other, Blocking, [Int, Int, OutHandle(Of::Datatype)], []);
-#[unsafe(link_section = ".text.muster_type_create_f90_real")]
+#[unsafe(link_section = crate::os::section!("muster_type_create_f90_real"))]
 unsafe extern "C-unwind" fn type_create_f90_real(p: i32, r: i32, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_create_f90_real", Blame::Nobody, || unsafe {
         running()?;
@@ -129,7 +129,7 @@ unsafe extern "C-unwind" fn type_create_f90_real(p: i32, r: i32, newtype: Pointe
 }
 
 hooked!(muster_type_create_hindexed = type_create_hindexed, "MPI_Type_create_hindexed", Other, Blocking, [Int, Ints, Words, Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
-#[unsafe(link_section = ".text.muster_type_create_hindexed")]
+#[unsafe(link_section = crate::os::section!("muster_type_create_hindexed"))]
 unsafe extern "C-unwind" fn type_create_hindexed(count: i32, array_of_blocklengths: Pointer, array_of_displacements: Pointer, oldtype: RawHandle, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_create_hindexed", Blame::Nobody, || unsafe {
         running()?;
@@ -144,7 +144,7 @@ unsafe extern "C-unwind" fn type_create_hindexed(count: i32, array_of_blocklengt
 }
 
 hooked!(muster_type_create_hindexed_c = type_create_hindexed_c, "MPI_Type_create_hindexed_c", Other, Blocking, [Count, Counts, Counts, Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
-#[unsafe(link_section = ".text.muster_type_create_hindexed_c")]
+#[unsafe(link_section = crate::os::section!("muster_type_create_hindexed_c"))]
 unsafe extern "C-unwind" fn type_create_hindexed_c(count: i64, array_of_blocklengths: Pointer, array_of_displacements: Pointer, oldtype: RawHandle, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_create_hindexed_c", Blame::Nobody, || unsafe {
         running()?;
@@ -159,7 +159,7 @@ unsafe extern "C-unwind" fn type_create_hindexed_c(count: i64, array_of_blocklen
 }
 
 hooked!(muster_type_create_hindexed_block = type_create_hindexed_block, "MPI_Type_create_hindexed_block", Other, Blocking, [Int, Int, Words, Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
-#[unsafe(link_section = ".text.muster_type_create_hindexed_block")]
+#[unsafe(link_section = crate::os::section!("muster_type_create_hindexed_block"))]
 unsafe extern "C-unwind" fn type_create_hindexed_block(count: i32, blocklength: i32, array_of_displacements: Pointer, oldtype: RawHandle, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_create_hindexed_block", Blame::Nobody, || unsafe {
         running()?;
@@ -174,7 +174,7 @@ unsafe extern "C-unwind" fn type_create_hindexed_block(count: i32, blocklength: 
 }
 
 hooked!(muster_type_create_hindexed_block_c = type_create_hindexed_block_c, "MPI_Type_create_hindexed_block_c", Other, Blocking, [Count, Count, Counts, Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
-#[unsafe(link_section = ".text.muster_type_create_hindexed_block_c")]
+#[unsafe(link_section = crate::os::section!("muster_type_create_hindexed_block_c"))]
 unsafe extern "C-unwind" fn type_create_hindexed_block_c(count: i64, blocklength: i64, array_of_displacements: Pointer, oldtype: RawHandle, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_create_hindexed_block_c", Blame::Nobody, || unsafe {
         running()?;
@@ -189,7 +189,7 @@ unsafe extern "C-unwind" fn type_create_hindexed_block_c(count: i64, blocklength
 }
 
 hooked!(muster_type_create_hvector = type_create_hvector, "MPI_Type_create_hvector", Other, Blocking, [Int, Int, Word, Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
-#[unsafe(link_section = ".text.muster_type_create_hvector")]
+#[unsafe(link_section = crate::os::section!("muster_type_create_hvector"))]
 unsafe extern "C-unwind" fn type_create_hvector(count: i32, blocklength: i32, stride: isize, oldtype: RawHandle, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_create_hvector", Blame::Nobody, || unsafe {
         running()?;
@@ -204,7 +204,7 @@ unsafe extern "C-unwind" fn type_create_hvector(count: i32, blocklength: i32, st
 }
 
 hooked!(muster_type_create_hvector_c = type_create_hvector_c, "MPI_Type_create_hvector_c", Other, Blocking, [Count, Count, Count, Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
-#[unsafe(link_section = ".text.muster_type_create_hvector_c")]
+#[unsafe(link_section = crate::os::section!("muster_type_create_hvector_c"))]
 unsafe extern "C-unwind" fn type_create_hvector_c(count: i64, blocklength: i64, stride: i64, oldtype: RawHandle, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_create_hvector_c", Blame::Nobody, || unsafe {
         running()?;
@@ -219,7 +219,7 @@ unsafe extern "C-unwind" fn type_create_hvector_c(count: i64, blocklength: i64, 
 }
 
 hooked!(muster_type_create_indexed_block = type_create_indexed_block, "MPI_Type_create_indexed_block", Other, Blocking, [Int, Int, Ints, Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
-#[unsafe(link_section = ".text.muster_type_create_indexed_block")]
+#[unsafe(link_section = crate::os::section!("muster_type_create_indexed_block"))]
 unsafe extern "C-unwind" fn type_create_indexed_block(count: i32, blocklength: i32, array_of_displacements: Pointer, oldtype: RawHandle, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_create_indexed_block", Blame::Nobody, || unsafe {
         running()?;
@@ -234,7 +234,7 @@ unsafe extern "C-unwind" fn type_create_indexed_block(count: i32, blocklength: i
 }
 
 hooked!(muster_type_create_indexed_block_c = type_create_indexed_block_c, "MPI_Type_create_indexed_block_c", Other, Blocking, [Count, Count, Counts, Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
-#[unsafe(link_section = ".text.muster_type_create_indexed_block_c")]
+#[unsafe(link_section = crate::os::section!("muster_type_create_indexed_block_c"))]
 unsafe extern "C-unwind" fn type_create_indexed_block_c(count: i64, blocklength: i64, array_of_displacements: Pointer, oldtype: RawHandle, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_create_indexed_block_c", Blame::Nobody, || unsafe {
         running()?;
@@ -249,7 +249,7 @@ unsafe extern "C-unwind" fn type_create_indexed_block_c(count: i64, blocklength:
 }
 
 hooked!(muster_type_create_resized = type_create_resized, "MPI_Type_create_resized", Other, Blocking, [Handle(Of::Datatype), Word, Word, OutHandle(Of::Datatype)], []);
-#[unsafe(link_section = ".text.muster_type_create_resized")]
+#[unsafe(link_section = crate::os::section!("muster_type_create_resized"))]
 unsafe extern "C-unwind" fn type_create_resized(oldtype: RawHandle, lb: isize, extent: isize, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_create_resized", Blame::Nobody, || unsafe {
         running()?;
@@ -263,7 +263,7 @@ unsafe extern "C-unwind" fn type_create_resized(oldtype: RawHandle, lb: isize, e
 }
 
 hooked!(muster_type_create_resized_c = type_create_resized_c, "MPI_Type_create_resized_c", Other, Blocking, [Handle(Of::Datatype), Count, Count, OutHandle(Of::Datatype)], []);
-#[unsafe(link_section = ".text.muster_type_create_resized_c")]
+#[unsafe(link_section = crate::os::section!("muster_type_create_resized_c"))]
 unsafe extern "C-unwind" fn type_create_resized_c(oldtype: RawHandle, lb: i64, extent: i64, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_create_resized_c", Blame::Nobody, || unsafe {
         running()?;
@@ -277,7 +277,7 @@ unsafe extern "C-unwind" fn type_create_resized_c(oldtype: RawHandle, lb: i64, e
 }
 
 hooked!(muster_type_create_struct = type_create_struct, "MPI_Type_create_struct", Other, Blocking, [Int, Ints, Words, Handles(Of::Datatype), OutHandle(Of::Datatype)], []);
-#[unsafe(link_section = ".text.muster_type_create_struct")]
+#[unsafe(link_section = crate::os::section!("muster_type_create_struct"))]
 unsafe extern "C-unwind" fn type_create_struct(count: i32, array_of_blocklengths: Pointer, array_of_displacements: Pointer, array_of_types: Pointer, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_create_struct", Blame::Nobody, || unsafe {
         running()?;
@@ -292,7 +292,7 @@ unsafe extern "C-unwind" fn type_create_struct(count: i32, array_of_blocklengths
 }
 
 hooked!(muster_type_create_struct_c = type_create_struct_c, "MPI_Type_create_struct_c", Other, Blocking, [Count, Counts, Counts, Handles(Of::Datatype), OutHandle(Of::Datatype)], []);
-#[unsafe(link_section = ".text.muster_type_create_struct_c")]
+#[unsafe(link_section = crate::os::section!("muster_type_create_struct_c"))]
 unsafe extern "C-unwind" fn type_create_struct_c(count: i64, array_of_blocklengths: Pointer, array_of_displacements: Pointer, array_of_types: Pointer, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_create_struct_c", Blame::Nobody, || unsafe {
         running()?;
@@ -307,7 +307,7 @@ unsafe extern "C-unwind" fn type_create_struct_c(count: i64, array_of_blocklengt
 }
 
 hooked!(muster_type_create_subarray = type_create_subarray, "MPI_Type_create_subarray", Other, Blocking, [Int, Ints, Ints, Ints, Int, Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
-#[unsafe(link_section = ".text.muster_type_create_subarray")]
+#[unsafe(link_section = crate::os::section!("muster_type_create_subarray"))]
 unsafe extern "C-unwind" fn type_create_subarray(ndims: i32, array_of_sizes: Pointer, array_of_subsizes: Pointer, array_of_starts: Pointer, order: i32, oldtype: RawHandle, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_create_subarray", Blame::Nobody, || unsafe {
         running()?;
@@ -324,7 +324,7 @@ unsafe extern "C-unwind" fn type_create_subarray(ndims: i32, array_of_sizes: Poi
 }
 
 hooked!(muster_type_create_subarray_c = type_create_subarray_c, "MPI_Type_create_subarray_c", Other, Blocking, [Int, Counts, Counts, Counts, Int, Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
-#[unsafe(link_section = ".text.muster_type_create_subarray_c")]
+#[unsafe(link_section = crate::os::section!("muster_type_create_subarray_c"))]
 unsafe extern "C-unwind" fn type_create_subarray_c(ndims: i32, array_of_sizes: Pointer, array_of_subsizes: Pointer, array_of_starts: Pointer, order: i32, oldtype: RawHandle, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_create_subarray_c", Blame::Nobody, || unsafe {
         running()?;
@@ -341,7 +341,7 @@ unsafe extern "C-unwind" fn type_create_subarray_c(ndims: i32, array_of_sizes: P
 }
 
 hooked!(muster_type_dup = type_dup, "MPI_Type_dup", Other, Blocking, [Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
-#[unsafe(link_section = ".text.muster_type_dup")]
+#[unsafe(link_section = crate::os::section!("muster_type_dup"))]
 unsafe extern "C-unwind" fn type_dup(oldtype: RawHandle, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_dup", Blame::Nobody, || unsafe {
         running()?;
@@ -353,7 +353,7 @@ unsafe extern "C-unwind" fn type_dup(oldtype: RawHandle, newtype: Pointer) -> i3
 }
 
 hooked!(muster_type_free = type_free, "MPI_Type_free", Other, Blocking, [InOutHandle(Of::Datatype)], []);
-#[unsafe(link_section = ".text.muster_type_free")]
+#[unsafe(link_section = crate::os::section!("muster_type_free"))]
 unsafe extern "C-unwind" fn type_free(datatype: Pointer) -> i32 {
     enter(&"MPI_Type_free", Blame::Nobody, || unsafe {
         running()?;
@@ -364,7 +364,7 @@ unsafe extern "C-unwind" fn type_free(datatype: Pointer) -> i32 {
 }
 
 hooked!(muster_type_get_contents = type_get_contents, "MPI_Type_get_contents", Other, Blocking, [Handle(Of::Datatype), Int, Int, Int, Word, Word, Word], []);
-#[unsafe(link_section = ".text.muster_type_get_contents")]
+#[unsafe(link_section = crate::os::section!("muster_type_get_contents"))]
 unsafe extern "C-unwind" fn type_get_contents(datatype: RawHandle, max_integers: i32, max_addresses: i32, max_datatypes: i32, array_of_integers: Pointer, array_of_addresses: Pointer, array_of_datatypes: Pointer) -> i32 {
     enter(&"MPI_Type_get_contents", Blame::Nobody, || unsafe {
         running()?;
@@ -381,7 +381,7 @@ unsafe extern "C-unwind" fn type_get_contents(datatype: RawHandle, max_integers:
 }
 
 hooked!(muster_type_get_contents_c = type_get_contents_c, "MPI_Type_get_contents_c", Other, Blocking, [Handle(Of::Datatype), Count, Count, Count, Count, Word, Word, Word, Word], []);
-#[unsafe(link_section = ".text.muster_type_get_contents_c")]
+#[unsafe(link_section = crate::os::section!("muster_type_get_contents_c"))]
 unsafe extern "C-unwind" fn type_get_contents_c(datatype: RawHandle, max_integers: i64, max_addresses: i64, max_large_counts: i64, max_datatypes: i64, array_of_integers: Pointer, array_of_addresses: Pointer, array_of_large_counts: Pointer, array_of_datatypes: Pointer) -> i32 {
     enter(&"MPI_Type_get_contents_c", Blame::Nobody, || unsafe {
         running()?;
@@ -400,7 +400,7 @@ unsafe extern "C-unwind" fn type_get_contents_c(datatype: RawHandle, max_integer
 }
 
 hooked!(muster_type_get_envelope = type_get_envelope, "MPI_Type_get_envelope", Other, Blocking, [Handle(Of::Datatype), Word, Word, Word, Word], []);
-#[unsafe(link_section = ".text.muster_type_get_envelope")]
+#[unsafe(link_section = crate::os::section!("muster_type_get_envelope"))]
 unsafe extern "C-unwind" fn type_get_envelope(datatype: RawHandle, num_integers: Pointer, num_addresses: Pointer, num_datatypes: Pointer, combiner: Pointer) -> i32 {
     enter(&"MPI_Type_get_envelope", Blame::Nobody, || unsafe {
         running()?;
@@ -415,7 +415,7 @@ unsafe extern "C-unwind" fn type_get_envelope(datatype: RawHandle, num_integers:
 }
 
 hooked!(muster_type_get_envelope_c = type_get_envelope_c, "MPI_Type_get_envelope_c", Other, Blocking, [Handle(Of::Datatype), Word, Word, Word, Word, Word], []);
-#[unsafe(link_section = ".text.muster_type_get_envelope_c")]
+#[unsafe(link_section = crate::os::section!("muster_type_get_envelope_c"))]
 unsafe extern "C-unwind" fn type_get_envelope_c(datatype: RawHandle, num_integers: Pointer, num_addresses: Pointer, num_large_counts: Pointer, num_datatypes: Pointer, combiner: Pointer) -> i32 {
     enter(&"MPI_Type_get_envelope_c", Blame::Nobody, || unsafe {
         running()?;
@@ -431,7 +431,7 @@ unsafe extern "C-unwind" fn type_get_envelope_c(datatype: RawHandle, num_integer
 }
 
 hooked!(muster_type_get_extent = type_get_extent, "MPI_Type_get_extent", Other, Blocking, [Handle(Of::Datatype), Word, Word], []);
-#[unsafe(link_section = ".text.muster_type_get_extent")]
+#[unsafe(link_section = crate::os::section!("muster_type_get_extent"))]
 unsafe extern "C-unwind" fn type_get_extent(datatype: RawHandle, lb: Pointer, extent: Pointer) -> i32 {
     enter(&"MPI_Type_get_extent", Blame::Nobody, || unsafe {
         running()?;
@@ -444,7 +444,7 @@ unsafe extern "C-unwind" fn type_get_extent(datatype: RawHandle, lb: Pointer, ex
 }
 
 hooked!(muster_type_get_extent_c = type_get_extent_c, "MPI_Type_get_extent_c", Other, Blocking, [Handle(Of::Datatype), Word, Word], []);
-#[unsafe(link_section = ".text.muster_type_get_extent_c")]
+#[unsafe(link_section = crate::os::section!("muster_type_get_extent_c"))]
 unsafe extern "C-unwind" fn type_get_extent_c(datatype: RawHandle, lb: Pointer, extent: Pointer) -> i32 {
     enter(&"MPI_Type_get_extent_c", Blame::Nobody, || unsafe {
         running()?;
@@ -457,7 +457,7 @@ unsafe extern "C-unwind" fn type_get_extent_c(datatype: RawHandle, lb: Pointer, 
 }
 
 hooked!(muster_type_get_extent_x = type_get_extent_x, "MPI_Type_get_extent_x", Other, Blocking, [Handle(Of::Datatype), Word, Word], []);
-#[unsafe(link_section = ".text.muster_type_get_extent_x")]
+#[unsafe(link_section = crate::os::section!("muster_type_get_extent_x"))]
 unsafe extern "C-unwind" fn type_get_extent_x(datatype: RawHandle, lb: Pointer, extent: Pointer) -> i32 {
     enter(&"MPI_Type_get_extent_x", Blame::Nobody, || unsafe {
         running()?;
@@ -470,7 +470,7 @@ unsafe extern "C-unwind" fn type_get_extent_x(datatype: RawHandle, lb: Pointer, 
 }
 
 hooked!(muster_type_get_true_extent = type_get_true_extent, "MPI_Type_get_true_extent", Other, Blocking, [Handle(Of::Datatype), Word, Word], []);
-#[unsafe(link_section = ".text.muster_type_get_true_extent")]
+#[unsafe(link_section = crate::os::section!("muster_type_get_true_extent"))]
 unsafe extern "C-unwind" fn type_get_true_extent(datatype: RawHandle, true_lb: Pointer, true_extent: Pointer) -> i32 {
     enter(&"MPI_Type_get_true_extent", Blame::Nobody, || unsafe {
         running()?;
@@ -483,7 +483,7 @@ unsafe extern "C-unwind" fn type_get_true_extent(datatype: RawHandle, true_lb: P
 }
 
 hooked!(muster_type_get_true_extent_c = type_get_true_extent_c, "MPI_Type_get_true_extent_c", Other, Blocking, [Handle(Of::Datatype), Word, Word], []);
-#[unsafe(link_section = ".text.muster_type_get_true_extent_c")]
+#[unsafe(link_section = crate::os::section!("muster_type_get_true_extent_c"))]
 unsafe extern "C-unwind" fn type_get_true_extent_c(datatype: RawHandle, true_lb: Pointer, true_extent: Pointer) -> i32 {
     enter(&"MPI_Type_get_true_extent_c", Blame::Nobody, || unsafe {
         running()?;
@@ -496,7 +496,7 @@ unsafe extern "C-unwind" fn type_get_true_extent_c(datatype: RawHandle, true_lb:
 }
 
 hooked!(muster_type_get_true_extent_x = type_get_true_extent_x, "MPI_Type_get_true_extent_x", Other, Blocking, [Handle(Of::Datatype), Word, Word], []);
-#[unsafe(link_section = ".text.muster_type_get_true_extent_x")]
+#[unsafe(link_section = crate::os::section!("muster_type_get_true_extent_x"))]
 unsafe extern "C-unwind" fn type_get_true_extent_x(datatype: RawHandle, true_lb: Pointer, true_extent: Pointer) -> i32 {
     enter(&"MPI_Type_get_true_extent_x", Blame::Nobody, || unsafe {
         running()?;
@@ -509,7 +509,7 @@ unsafe extern "C-unwind" fn type_get_true_extent_x(datatype: RawHandle, true_lb:
 }
 
 hooked!(muster_type_get_value_index = type_get_value_index, "MPI_Type_get_value_index", Other, Blocking, [Handle(Of::Datatype), Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
-#[unsafe(link_section = ".text.muster_type_get_value_index")]
+#[unsafe(link_section = crate::os::section!("muster_type_get_value_index"))]
 unsafe extern "C-unwind" fn type_get_value_index(value_type: RawHandle, index_type: RawHandle, pair_type: Pointer) -> i32 {
     enter(&"MPI_Type_get_value_index", Blame::Nobody, || unsafe {
         running()?;
@@ -522,7 +522,7 @@ unsafe extern "C-unwind" fn type_get_value_index(value_type: RawHandle, index_ty
 }
 
 hooked!(muster_type_indexed = type_indexed, "MPI_Type_indexed", Other, Blocking, [Int, Ints, Ints, Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
-#[unsafe(link_section = ".text.muster_type_indexed")]
+#[unsafe(link_section = crate::os::section!("muster_type_indexed"))]
 unsafe extern "C-unwind" fn type_indexed(count: i32, array_of_blocklengths: Pointer, array_of_displacements: Pointer, oldtype: RawHandle, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_indexed", Blame::Nobody, || unsafe {
         running()?;
@@ -537,7 +537,7 @@ unsafe extern "C-unwind" fn type_indexed(count: i32, array_of_blocklengths: Poin
 }
 
 hooked!(muster_type_indexed_c = type_indexed_c, "MPI_Type_indexed_c", Other, Blocking, [Count, Counts, Counts, Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
-#[unsafe(link_section = ".text.muster_type_indexed_c")]
+#[unsafe(link_section = crate::os::section!("muster_type_indexed_c"))]
 unsafe extern "C-unwind" fn type_indexed_c(count: i64, array_of_blocklengths: Pointer, array_of_displacements: Pointer, oldtype: RawHandle, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_indexed_c", Blame::Nobody, || unsafe {
         running()?;
@@ -552,7 +552,7 @@ unsafe extern "C-unwind" fn type_indexed_c(count: i64, array_of_blocklengths: Po
 }
 
 hooked!(muster_type_match_size = type_match_size, "MPI_Type_match_size", Other, Blocking, [Int, Int, OutHandle(Of::Datatype)], []);
-#[unsafe(link_section = ".text.muster_type_match_size")]
+#[unsafe(link_section = crate::os::section!("muster_type_match_size"))]
 unsafe extern "C-unwind" fn type_match_size(typeclass: i32, size: i32, datatype: Pointer) -> i32 {
     enter(&"MPI_Type_match_size", Blame::Nobody, || unsafe {
         running()?;
@@ -565,7 +565,7 @@ unsafe extern "C-unwind" fn type_match_size(typeclass: i32, size: i32, datatype:
 }
 
 hooked!(muster_type_size = type_size, "MPI_Type_size", Other, Blocking, [Handle(Of::Datatype), Word], []);
-#[unsafe(link_section = ".text.muster_type_size")]
+#[unsafe(link_section = crate::os::section!("muster_type_size"))]
 unsafe extern "C-unwind" fn type_size(datatype: RawHandle, size: Pointer) -> i32 {
     enter(&"MPI_Type_size", Blame::Nobody, || unsafe {
         running()?;
@@ -577,7 +577,7 @@ unsafe extern "C-unwind" fn type_size(datatype: RawHandle, size: Pointer) -> i32
 }
 
 hooked!(muster_type_size_c = type_size_c, "MPI_Type_size_c", Other, Blocking, [Handle(Of::Datatype), Word], []);
-#[unsafe(link_section = ".text.muster_type_size_c")]
+#[unsafe(link_section = crate::os::section!("muster_type_size_c"))]
 unsafe extern "C-unwind" fn type_size_c(datatype: RawHandle, size: Pointer) -> i32 {
     enter(&"MPI_Type_size_c", Blame::Nobody, || unsafe {
         running()?;
@@ -589,7 +589,7 @@ unsafe extern "C-unwind" fn type_size_c(datatype: RawHandle, size: Pointer) -> i
 }
 
 hooked!(muster_type_size_x = type_size_x, "MPI_Type_size_x", Other, Blocking, [Handle(Of::Datatype), Word], []);
-#[unsafe(link_section = ".text.muster_type_size_x")]
+#[unsafe(link_section = crate::os::section!("muster_type_size_x"))]
 unsafe extern "C-unwind" fn type_size_x(datatype: RawHandle, size: Pointer) -> i32 {
     enter(&"MPI_Type_size_x", Blame::Nobody, || unsafe {
         running()?;
@@ -601,7 +601,7 @@ unsafe extern "C-unwind" fn type_size_x(datatype: RawHandle, size: Pointer) -> i
 }
 
 hooked!(muster_type_vector = type_vector, "MPI_Type_vector", Other, Blocking, [Int, Int, Int, Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
-#[unsafe(link_section = ".text.muster_type_vector")]
+#[unsafe(link_section = crate::os::section!("muster_type_vector"))]
 unsafe extern "C-unwind" fn type_vector(count: i32, blocklength: i32, stride: i32, oldtype: RawHandle, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_vector", Blame::Nobody, || unsafe {
         running()?;
@@ -616,7 +616,7 @@ unsafe extern "C-unwind" fn type_vector(count: i32, blocklength: i32, stride: i3
 }
 
 hooked!(muster_type_vector_c = type_vector_c, "MPI_Type_vector_c", Other, Blocking, [Count, Count, Count, Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
-#[unsafe(link_section = ".text.muster_type_vector_c")]
+#[unsafe(link_section = crate::os::section!("muster_type_vector_c"))]
 unsafe extern "C-unwind" fn type_vector_c(count: i64, blocklength: i64, stride: i64, oldtype: RawHandle, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_vector_c", Blame::Nobody, || unsafe {
         running()?;
@@ -641,7 +641,7 @@ unsafe extern "C-unwind" fn muster_aint_diff(addr1: isize, addr2: isize) -> isiz
 }
 
 hooked!(muster_address = address, "MPI_Address", Other, Blocking, [Word, Word], []);
-#[unsafe(link_section = ".text.muster_address")]
+#[unsafe(link_section = crate::os::section!("muster_address"))]
 unsafe extern "C-unwind" fn address(location: Pointer, address: Pointer) -> i32 {
     enter(&"MPI_Address", Blame::Nobody, || unsafe {
         calls::datatype::get_address(
@@ -652,7 +652,7 @@ unsafe extern "C-unwind" fn address(location: Pointer, address: Pointer) -> i32 
 }
 
 hooked!(muster_type_extent = type_extent, "MPI_Type_extent", Other, Blocking, [Handle(Of::Datatype), Word], []);
-#[unsafe(link_section = ".text.muster_type_extent")]
+#[unsafe(link_section = crate::os::section!("muster_type_extent"))]
 unsafe extern "C-unwind" fn type_extent(datatype: RawHandle, extent: Pointer) -> i32 {
     enter(&"MPI_Type_extent", Blame::Nobody, || unsafe {
         running()?;
@@ -664,7 +664,7 @@ unsafe extern "C-unwind" fn type_extent(datatype: RawHandle, extent: Pointer) ->
 }
 
 hooked!(muster_type_lb = type_lb, "MPI_Type_lb", Other, Blocking, [Handle(Of::Datatype), Word], []);
-#[unsafe(link_section = ".text.muster_type_lb")]
+#[unsafe(link_section = crate::os::section!("muster_type_lb"))]
 unsafe extern "C-unwind" fn type_lb(datatype: RawHandle, displacement: Pointer) -> i32 {
     enter(&"MPI_Type_lb", Blame::Nobody, || unsafe {
         running()?;
@@ -676,7 +676,7 @@ unsafe extern "C-unwind" fn type_lb(datatype: RawHandle, displacement: Pointer) 
 }
 
 hooked!(muster_type_ub = type_ub, "MPI_Type_ub", Other, Blocking, [Handle(Of::Datatype), Word], []);
-#[unsafe(link_section = ".text.muster_type_ub")]
+#[unsafe(link_section = crate::os::section!("muster_type_ub"))]
 unsafe extern "C-unwind" fn type_ub(datatype: RawHandle, displacement: Pointer) -> i32 {
     enter(&"MPI_Type_ub", Blame::Nobody, || unsafe {
         running()?;
@@ -688,7 +688,7 @@ unsafe extern "C-unwind" fn type_ub(datatype: RawHandle, displacement: Pointer) 
 }
 
 hooked!(muster_type_hvector = type_hvector, "MPI_Type_hvector", Other, Blocking, [Int, Int, Word, Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
-#[unsafe(link_section = ".text.muster_type_hvector")]
+#[unsafe(link_section = crate::os::section!("muster_type_hvector"))]
 unsafe extern "C-unwind" fn type_hvector(count: i32, blocklength: i32, stride: isize, oldtype: RawHandle, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_hvector", Blame::Nobody, || unsafe {
         running()?;
@@ -703,7 +703,7 @@ unsafe extern "C-unwind" fn type_hvector(count: i32, blocklength: i32, stride: i
 }
 
 hooked!(muster_type_hindexed = type_hindexed, "MPI_Type_hindexed", Other, Blocking, [Int, Ints, Words, Handle(Of::Datatype), OutHandle(Of::Datatype)], []);
-#[unsafe(link_section = ".text.muster_type_hindexed")]
+#[unsafe(link_section = crate::os::section!("muster_type_hindexed"))]
 unsafe extern "C-unwind" fn type_hindexed(count: i32, array_of_blocklengths: Pointer, array_of_displacements: Pointer, oldtype: RawHandle, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_hindexed", Blame::Nobody, || unsafe {
         running()?;
@@ -718,7 +718,7 @@ unsafe extern "C-unwind" fn type_hindexed(count: i32, array_of_blocklengths: Poi
 }
 
 hooked!(muster_type_struct = type_struct, "MPI_Type_struct", Other, Blocking, [Int, Ints, Words, Handles(Of::Datatype), OutHandle(Of::Datatype)], []);
-#[unsafe(link_section = ".text.muster_type_struct")]
+#[unsafe(link_section = crate::os::section!("muster_type_struct"))]
 unsafe extern "C-unwind" fn type_struct(count: i32, array_of_blocklengths: Pointer, array_of_displacements: Pointer, array_of_types: Pointer, newtype: Pointer) -> i32 {
     enter(&"MPI_Type_struct", Blame::Nobody, || unsafe {
         running()?;

@@ -3,7 +3,7 @@
 use crate::entry::glue::*;
 
 hooked!(muster_alloc_mem = alloc_mem, "MPI_Alloc_mem", Other, Blocking, [Word, Handle(Of::Info), Word], []);
-#[unsafe(link_section = ".text.muster_alloc_mem")]
+#[unsafe(link_section = crate::os::section!("muster_alloc_mem"))]
 unsafe extern "C-unwind" fn alloc_mem(size: isize, info: RawHandle, baseptr: Pointer) -> i32 {
     enter(&"MPI_Alloc_mem", Blame::Nobody, || unsafe {
         running()?;
@@ -16,7 +16,7 @@ unsafe extern "C-unwind" fn alloc_mem(size: isize, info: RawHandle, baseptr: Poi
 }
 
 hooked!(muster_free_mem = free_mem, "MPI_Free_mem", FreeMem, Blocking, [Word], [(Role::Base, 0)]);
-#[unsafe(link_section = ".text.muster_free_mem")]
+#[unsafe(link_section = crate::os::section!("muster_free_mem"))]
 unsafe extern "C-unwind" fn free_mem(base: Pointer) -> i32 {
     enter(&"MPI_Free_mem", Blame::Nobody, || unsafe {
         running()?;
@@ -27,7 +27,7 @@ unsafe extern "C-unwind" fn free_mem(base: Pointer) -> i32 {
 }
 
 hooked!(muster_get_hw_resource_info = get_hw_resource_info, "MPI_Get_hw_resource_info", Other, Blocking, [OutHandle(Of::Info)], []);
-#[unsafe(link_section = ".text.muster_get_hw_resource_info")]
+#[unsafe(link_section = crate::os::section!("muster_get_hw_resource_info"))]
 unsafe extern "C-unwind" fn get_hw_resource_info(hw_info: Pointer) -> i32 {
     enter(&"MPI_Get_hw_resource_info", Blame::Nobody, || unsafe {
         running()?;
@@ -38,7 +38,7 @@ unsafe extern "C-unwind" fn get_hw_resource_info(hw_info: Pointer) -> i32 {
 }
 
 hooked!(muster_get_library_version = get_library_version, "MPI_Get_library_version", Other, Blocking, [Word, Word], []);
-#[unsafe(link_section = ".text.muster_get_library_version")]
+#[unsafe(link_section = crate::os::section!("muster_get_library_version"))]
 unsafe extern "C-unwind" fn get_library_version(version: Pointer, resultlen: Pointer) -> i32 {
     enter(&"MPI_Get_library_version", Blame::Nobody, || unsafe {
         calls::environment::get_library_version(
@@ -49,7 +49,7 @@ unsafe extern "C-unwind" fn get_library_version(version: Pointer, resultlen: Poi
 }
 
 hooked!(muster_get_processor_name = get_processor_name, "MPI_Get_processor_name", Other, Blocking, [Word, Word], []);
-#[unsafe(link_section = ".text.muster_get_processor_name")]
+#[unsafe(link_section = crate::os::section!("muster_get_processor_name"))]
 unsafe extern "C-unwind" fn get_processor_name(name: Pointer, resultlen: Pointer) -> i32 {
     enter(&"MPI_Get_processor_name", Blame::Nobody, || unsafe {
         calls::environment::get_processor_name(
@@ -60,7 +60,7 @@ unsafe extern "C-unwind" fn get_processor_name(name: Pointer, resultlen: Pointer
 }
 
 hooked!(muster_get_version = get_version, "MPI_Get_version", Other, Blocking, [Word, Word], []);
-#[unsafe(link_section = ".text.muster_get_version")]
+#[unsafe(link_section = crate::os::section!("muster_get_version"))]
 unsafe extern "C-unwind" fn get_version(version: Pointer, subversion: Pointer) -> i32 {
     enter(&"MPI_Get_version", Blame::Nobody, || unsafe {
         calls::environment::get_version(
@@ -71,7 +71,7 @@ unsafe extern "C-unwind" fn get_version(version: Pointer, subversion: Pointer) -
 }
 
 hooked!(muster_pcontrol = pcontrol, "MPI_Pcontrol", Pcontrol, Blocking, [Int], [(Role::Level, 0)]);
-#[unsafe(link_section = ".text.muster_pcontrol")]
+#[unsafe(link_section = crate::os::section!("muster_pcontrol"))]
 unsafe extern "C-unwind" fn pcontrol(level: i32) -> i32 {
     enter(&"MPI_Pcontrol", Blame::Nobody, || unsafe {
         calls::environment::pcontrol(

@@ -3,7 +3,7 @@
 use crate::entry::glue::*;
 
 hooked!(muster_add_error_class = add_error_class, "MPI_Add_error_class", Other, Blocking, [Word], []);
-#[unsafe(link_section = ".text.muster_add_error_class")]
+#[unsafe(link_section = crate::os::section!("muster_add_error_class"))]
 unsafe extern "C-unwind" fn add_error_class(errorclass: Pointer) -> i32 {
     enter(&"MPI_Add_error_class", Blame::Nobody, || unsafe {
         calls::errors::add_error_class(
@@ -13,7 +13,7 @@ unsafe extern "C-unwind" fn add_error_class(errorclass: Pointer) -> i32 {
 }
 
 hooked!(muster_add_error_code = add_error_code, "MPI_Add_error_code", Other, Blocking, [Int, Word], []);
-#[unsafe(link_section = ".text.muster_add_error_code")]
+#[unsafe(link_section = crate::os::section!("muster_add_error_code"))]
 unsafe extern "C-unwind" fn add_error_code(errorclass: i32, errorcode: Pointer) -> i32 {
     enter(&"MPI_Add_error_code", Blame::Nobody, || unsafe {
         calls::errors::add_error_code(
@@ -24,7 +24,7 @@ unsafe extern "C-unwind" fn add_error_code(errorclass: i32, errorcode: Pointer) 
 }
 
 hooked!(muster_add_error_string = add_error_string, "MPI_Add_error_string", Other, Blocking, [Int, Word], []);
-#[unsafe(link_section = ".text.muster_add_error_string")]
+#[unsafe(link_section = crate::os::section!("muster_add_error_string"))]
 unsafe extern "C-unwind" fn add_error_string(errorcode: i32, string: Pointer) -> i32 {
     enter(&"MPI_Add_error_string", Blame::Nobody, || unsafe {
         calls::errors::add_error_string(
@@ -35,7 +35,7 @@ unsafe extern "C-unwind" fn add_error_string(errorcode: i32, string: Pointer) ->
 }
 
 hooked!(muster_comm_call_errhandler = comm_call_errhandler, "MPI_Comm_call_errhandler", Other, Blocking, [Handle(Of::Comm), Int], []);
-#[unsafe(link_section = ".text.muster_comm_call_errhandler")]
+#[unsafe(link_section = crate::os::section!("muster_comm_call_errhandler"))]
 unsafe extern "C-unwind" fn comm_call_errhandler(comm: RawHandle, errorcode: i32) -> i32 {
     enter(&"MPI_Comm_call_errhandler", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -47,7 +47,7 @@ unsafe extern "C-unwind" fn comm_call_errhandler(comm: RawHandle, errorcode: i32
 }
 
 hooked!(muster_comm_create_errhandler = comm_create_errhandler, "MPI_Comm_create_errhandler", Other, Blocking, [Word, OutHandle(Of::Errhandler)], []);
-#[unsafe(link_section = ".text.muster_comm_create_errhandler")]
+#[unsafe(link_section = crate::os::section!("muster_comm_create_errhandler"))]
 unsafe extern "C-unwind" fn comm_create_errhandler(comm_errhandler_fn: Pointer, errhandler: Pointer) -> i32 {
     enter(&"MPI_Comm_create_errhandler", Blame::Nobody, || unsafe {
         calls::errors::comm_create_errhandler(
@@ -58,7 +58,7 @@ unsafe extern "C-unwind" fn comm_create_errhandler(comm_errhandler_fn: Pointer, 
 }
 
 hooked!(muster_comm_get_errhandler = comm_get_errhandler, "MPI_Comm_get_errhandler", Other, Blocking, [Handle(Of::Comm), OutHandle(Of::Errhandler)], []);
-#[unsafe(link_section = ".text.muster_comm_get_errhandler")]
+#[unsafe(link_section = crate::os::section!("muster_comm_get_errhandler"))]
 unsafe extern "C-unwind" fn comm_get_errhandler(comm: RawHandle, errhandler: Pointer) -> i32 {
     enter(&"MPI_Comm_get_errhandler", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -70,7 +70,7 @@ unsafe extern "C-unwind" fn comm_get_errhandler(comm: RawHandle, errhandler: Poi
 }
 
 hooked!(muster_comm_set_errhandler = comm_set_errhandler, "MPI_Comm_set_errhandler", Other, Blocking, [Handle(Of::Comm), Handle(Of::Errhandler)], []);
-#[unsafe(link_section = ".text.muster_comm_set_errhandler")]
+#[unsafe(link_section = crate::os::section!("muster_comm_set_errhandler"))]
 unsafe extern "C-unwind" fn comm_set_errhandler(comm: RawHandle, errhandler: RawHandle) -> i32 {
     enter(&"MPI_Comm_set_errhandler", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -82,7 +82,7 @@ unsafe extern "C-unwind" fn comm_set_errhandler(comm: RawHandle, errhandler: Raw
 }
 
 hooked!(muster_errhandler_free = errhandler_free, "MPI_Errhandler_free", Other, Blocking, [InOutHandle(Of::Errhandler)], []);
-#[unsafe(link_section = ".text.muster_errhandler_free")]
+#[unsafe(link_section = crate::os::section!("muster_errhandler_free"))]
 unsafe extern "C-unwind" fn errhandler_free(errhandler: Pointer) -> i32 {
     enter(&"MPI_Errhandler_free", Blame::Nobody, || unsafe {
         calls::errors::errhandler_free(
@@ -92,7 +92,7 @@ unsafe extern "C-unwind" fn errhandler_free(errhandler: Pointer) -> i32 {
 }
 
 hooked!(muster_error_class = error_class, "MPI_Error_class", Other, Blocking, [Int, Word], []);
-#[unsafe(link_section = ".text.muster_error_class")]
+#[unsafe(link_section = crate::os::section!("muster_error_class"))]
 unsafe extern "C-unwind" fn error_class(errorcode: i32, errorclass: Pointer) -> i32 {
     enter(&"MPI_Error_class", Blame::Nobody, || unsafe {
         calls::errors::error_class(
@@ -103,7 +103,7 @@ unsafe extern "C-unwind" fn error_class(errorcode: i32, errorclass: Pointer) -> 
 }
 
 hooked!(muster_error_string = error_string, "MPI_Error_string", Other, Blocking, [Int, Word, Word], []);
-#[unsafe(link_section = ".text.muster_error_string")]
+#[unsafe(link_section = crate::os::section!("muster_error_string"))]
 unsafe extern "C-unwind" fn error_string(errorcode: i32, string: Pointer, resultlen: Pointer) -> i32 {
     enter(&"MPI_Error_string", Blame::Nobody, || unsafe {
         calls::errors::error_string(
@@ -115,7 +115,7 @@ unsafe extern "C-unwind" fn error_string(errorcode: i32, string: Pointer, result
 }
 
 hooked!(muster_file_call_errhandler = file_call_errhandler, "MPI_File_call_errhandler", Other, Blocking, [Handle(Of::File), Int], []);
-#[unsafe(link_section = ".text.muster_file_call_errhandler")]
+#[unsafe(link_section = crate::os::section!("muster_file_call_errhandler"))]
 unsafe extern "C-unwind" fn file_call_errhandler(fh: RawHandle, errorcode: i32) -> i32 {
     enter(&"MPI_File_call_errhandler", Blame::File(fh), || unsafe {
         running()?;
@@ -127,7 +127,7 @@ unsafe extern "C-unwind" fn file_call_errhandler(fh: RawHandle, errorcode: i32) 
 }
 
 hooked!(muster_file_create_errhandler = file_create_errhandler, "MPI_File_create_errhandler", Other, Blocking, [Word, OutHandle(Of::Errhandler)], []);
-#[unsafe(link_section = ".text.muster_file_create_errhandler")]
+#[unsafe(link_section = crate::os::section!("muster_file_create_errhandler"))]
 unsafe extern "C-unwind" fn file_create_errhandler(file_errhandler_fn: Pointer, errhandler: Pointer) -> i32 {
     enter(&"MPI_File_create_errhandler", Blame::Nobody, || unsafe {
         calls::errors::file_create_errhandler(
@@ -138,7 +138,7 @@ unsafe extern "C-unwind" fn file_create_errhandler(file_errhandler_fn: Pointer, 
 }
 
 hooked!(muster_file_get_errhandler = file_get_errhandler, "MPI_File_get_errhandler", Other, Blocking, [Handle(Of::File), OutHandle(Of::Errhandler)], []);
-#[unsafe(link_section = ".text.muster_file_get_errhandler")]
+#[unsafe(link_section = crate::os::section!("muster_file_get_errhandler"))]
 unsafe extern "C-unwind" fn file_get_errhandler(file: RawHandle, errhandler: Pointer) -> i32 {
     enter(&"MPI_File_get_errhandler", Blame::File(file), || unsafe {
         running()?;
@@ -150,7 +150,7 @@ unsafe extern "C-unwind" fn file_get_errhandler(file: RawHandle, errhandler: Poi
 }
 
 hooked!(muster_file_set_errhandler = file_set_errhandler, "MPI_File_set_errhandler", Other, Blocking, [Handle(Of::File), Handle(Of::Errhandler)], []);
-#[unsafe(link_section = ".text.muster_file_set_errhandler")]
+#[unsafe(link_section = crate::os::section!("muster_file_set_errhandler"))]
 unsafe extern "C-unwind" fn file_set_errhandler(file: RawHandle, errhandler: RawHandle) -> i32 {
     enter(&"MPI_File_set_errhandler", Blame::File(file), || unsafe {
         running()?;
@@ -162,7 +162,7 @@ unsafe extern "C-unwind" fn file_set_errhandler(file: RawHandle, errhandler: Raw
 }
 
 hooked!(muster_remove_error_class = remove_error_class, "MPI_Remove_error_class", Other, Blocking, [Int], []);
-#[unsafe(link_section = ".text.muster_remove_error_class")]
+#[unsafe(link_section = crate::os::section!("muster_remove_error_class"))]
 unsafe extern "C-unwind" fn remove_error_class(errorclass: i32) -> i32 {
     enter(&"MPI_Remove_error_class", Blame::Nobody, || unsafe {
         calls::errors::remove_error_class(
@@ -172,7 +172,7 @@ unsafe extern "C-unwind" fn remove_error_class(errorclass: i32) -> i32 {
 }
 
 hooked!(muster_remove_error_code = remove_error_code, "MPI_Remove_error_code", Other, Blocking, [Int], []);
-#[unsafe(link_section = ".text.muster_remove_error_code")]
+#[unsafe(link_section = crate::os::section!("muster_remove_error_code"))]
 unsafe extern "C-unwind" fn remove_error_code(errorcode: i32) -> i32 {
     enter(&"MPI_Remove_error_code", Blame::Nobody, || unsafe {
         calls::errors::remove_error_code(
@@ -182,7 +182,7 @@ unsafe extern "C-unwind" fn remove_error_code(errorcode: i32) -> i32 {
 }
 
 hooked!(muster_remove_error_string = remove_error_string, "MPI_Remove_error_string", Other, Blocking, [Int], []);
-#[unsafe(link_section = ".text.muster_remove_error_string")]
+#[unsafe(link_section = crate::os::section!("muster_remove_error_string"))]
 unsafe extern "C-unwind" fn remove_error_string(errorcode: i32) -> i32 {
     enter(&"MPI_Remove_error_string", Blame::Nobody, || unsafe {
         calls::errors::remove_error_string(
@@ -192,7 +192,7 @@ unsafe extern "C-unwind" fn remove_error_string(errorcode: i32) -> i32 {
 }
 
 hooked!(muster_session_call_errhandler = session_call_errhandler, "MPI_Session_call_errhandler", Other, Blocking, [Handle(Of::Session), Int], []);
-#[unsafe(link_section = ".text.muster_session_call_errhandler")]
+#[unsafe(link_section = crate::os::section!("muster_session_call_errhandler"))]
 unsafe extern "C-unwind" fn session_call_errhandler(session: RawHandle, errorcode: i32) -> i32 {
     enter(&"MPI_Session_call_errhandler", Blame::Session(session), || unsafe {
         calls::errors::session_call_errhandler(
@@ -203,7 +203,7 @@ unsafe extern "C-unwind" fn session_call_errhandler(session: RawHandle, errorcod
 }
 
 hooked!(muster_session_create_errhandler = session_create_errhandler, "MPI_Session_create_errhandler", Other, Blocking, [Word, OutHandle(Of::Errhandler)], []);
-#[unsafe(link_section = ".text.muster_session_create_errhandler")]
+#[unsafe(link_section = crate::os::section!("muster_session_create_errhandler"))]
 unsafe extern "C-unwind" fn session_create_errhandler(session_errhandler_fn: Pointer, errhandler: Pointer) -> i32 {
     enter(&"MPI_Session_create_errhandler", Blame::Nobody, || unsafe {
         calls::errors::session_create_errhandler(
@@ -214,7 +214,7 @@ unsafe extern "C-unwind" fn session_create_errhandler(session_errhandler_fn: Poi
 }
 
 hooked!(muster_session_get_errhandler = session_get_errhandler, "MPI_Session_get_errhandler", Other, Blocking, [Handle(Of::Session), OutHandle(Of::Errhandler)], []);
-#[unsafe(link_section = ".text.muster_session_get_errhandler")]
+#[unsafe(link_section = crate::os::section!("muster_session_get_errhandler"))]
 unsafe extern "C-unwind" fn session_get_errhandler(session: RawHandle, errhandler: Pointer) -> i32 {
     enter(&"MPI_Session_get_errhandler", Blame::Session(session), || unsafe {
         running()?;
@@ -226,7 +226,7 @@ unsafe extern "C-unwind" fn session_get_errhandler(session: RawHandle, errhandle
 }
 
 hooked!(muster_session_set_errhandler = session_set_errhandler, "MPI_Session_set_errhandler", Other, Blocking, [Handle(Of::Session), Handle(Of::Errhandler)], []);
-#[unsafe(link_section = ".text.muster_session_set_errhandler")]
+#[unsafe(link_section = crate::os::section!("muster_session_set_errhandler"))]
 unsafe extern "C-unwind" fn session_set_errhandler(session: RawHandle, errhandler: RawHandle) -> i32 {
     enter(&"MPI_Session_set_errhandler", Blame::Session(session), || unsafe {
         running()?;
@@ -238,7 +238,7 @@ unsafe extern "C-unwind" fn session_set_errhandler(session: RawHandle, errhandle
 }
 
 hooked!(muster_win_call_errhandler = win_call_errhandler, "MPI_Win_call_errhandler", Other, Blocking, [Handle(Of::Win), Int], []);
-#[unsafe(link_section = ".text.muster_win_call_errhandler")]
+#[unsafe(link_section = crate::os::section!("muster_win_call_errhandler"))]
 unsafe extern "C-unwind" fn win_call_errhandler(win: RawHandle, errorcode: i32) -> i32 {
     enter(&"MPI_Win_call_errhandler", Blame::Window(win), || unsafe {
         running()?;
@@ -250,7 +250,7 @@ unsafe extern "C-unwind" fn win_call_errhandler(win: RawHandle, errorcode: i32) 
 }
 
 hooked!(muster_win_create_errhandler = win_create_errhandler, "MPI_Win_create_errhandler", Other, Blocking, [Word, OutHandle(Of::Errhandler)], []);
-#[unsafe(link_section = ".text.muster_win_create_errhandler")]
+#[unsafe(link_section = crate::os::section!("muster_win_create_errhandler"))]
 unsafe extern "C-unwind" fn win_create_errhandler(win_errhandler_fn: Pointer, errhandler: Pointer) -> i32 {
     enter(&"MPI_Win_create_errhandler", Blame::Nobody, || unsafe {
         calls::errors::win_create_errhandler(
@@ -261,7 +261,7 @@ unsafe extern "C-unwind" fn win_create_errhandler(win_errhandler_fn: Pointer, er
 }
 
 hooked!(muster_win_get_errhandler = win_get_errhandler, "MPI_Win_get_errhandler", Other, Blocking, [Handle(Of::Win), OutHandle(Of::Errhandler)], []);
-#[unsafe(link_section = ".text.muster_win_get_errhandler")]
+#[unsafe(link_section = crate::os::section!("muster_win_get_errhandler"))]
 unsafe extern "C-unwind" fn win_get_errhandler(win: RawHandle, errhandler: Pointer) -> i32 {
     enter(&"MPI_Win_get_errhandler", Blame::Window(win), || unsafe {
         running()?;
@@ -273,7 +273,7 @@ unsafe extern "C-unwind" fn win_get_errhandler(win: RawHandle, errhandler: Point
 }
 
 hooked!(muster_win_set_errhandler = win_set_errhandler, "MPI_Win_set_errhandler", Other, Blocking, [Handle(Of::Win), Handle(Of::Errhandler)], []);
-#[unsafe(link_section = ".text.muster_win_set_errhandler")]
+#[unsafe(link_section = crate::os::section!("muster_win_set_errhandler"))]
 unsafe extern "C-unwind" fn win_set_errhandler(win: RawHandle, errhandler: RawHandle) -> i32 {
     enter(&"MPI_Win_set_errhandler", Blame::Window(win), || unsafe {
         running()?;
@@ -285,7 +285,7 @@ unsafe extern "C-unwind" fn win_set_errhandler(win: RawHandle, errhandler: RawHa
 }
 
 hooked!(muster_errhandler_create = errhandler_create, "MPI_Errhandler_create", Other, Blocking, [Word, OutHandle(Of::Errhandler)], []);
-#[unsafe(link_section = ".text.muster_errhandler_create")]
+#[unsafe(link_section = crate::os::section!("muster_errhandler_create"))]
 unsafe extern "C-unwind" fn errhandler_create(comm_errhandler_fn: Pointer, errhandler: Pointer) -> i32 {
     enter(&"MPI_Errhandler_create", Blame::Nobody, || unsafe {
         calls::errors::comm_create_errhandler(
@@ -296,7 +296,7 @@ unsafe extern "C-unwind" fn errhandler_create(comm_errhandler_fn: Pointer, errha
 }
 
 hooked!(muster_errhandler_get = errhandler_get, "MPI_Errhandler_get", Other, Blocking, [Handle(Of::Comm), OutHandle(Of::Errhandler)], []);
-#[unsafe(link_section = ".text.muster_errhandler_get")]
+#[unsafe(link_section = crate::os::section!("muster_errhandler_get"))]
 unsafe extern "C-unwind" fn errhandler_get(comm: RawHandle, errhandler: Pointer) -> i32 {
     enter(&"MPI_Errhandler_get", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -308,7 +308,7 @@ unsafe extern "C-unwind" fn errhandler_get(comm: RawHandle, errhandler: Pointer)
 }
 
 hooked!(muster_errhandler_set = errhandler_set, "MPI_Errhandler_set", Other, Blocking, [Handle(Of::Comm), Handle(Of::Errhandler)], []);
-#[unsafe(link_section = ".text.muster_errhandler_set")]
+#[unsafe(link_section = crate::os::section!("muster_errhandler_set"))]
 unsafe extern "C-unwind" fn errhandler_set(comm: RawHandle, errhandler: RawHandle) -> i32 {
     enter(&"MPI_Errhandler_set", Blame::Communicator(comm), || unsafe {
         running()?;

@@ -3,7 +3,7 @@
 use crate::entry::glue::*;
 
 hooked!(muster_mpix_gpu_query_support = mpix_gpu_query_support, "MPIX_GPU_query_support", Other, Blocking, [Int, Word], []);
-#[unsafe(link_section = ".text.muster_mpix_gpu_query_support")]
+#[unsafe(link_section = crate::os::section!("muster_mpix_gpu_query_support"))]
 unsafe extern "C-unwind" fn mpix_gpu_query_support(gpu_type: i32, is_supported: Pointer) -> i32 {
     enter(&"MPIX_GPU_query_support", Blame::Nobody, || unsafe {
         calls::extension::mpix_gpu_query_support(
@@ -34,7 +34,7 @@ unsafe extern "C-unwind" fn muster_mpix_query_ze_support() -> i32 {
 }
 
 hooked!(muster_mpix_comm_test_threadcomm = mpix_comm_test_threadcomm, "MPIX_Comm_test_threadcomm", Other, Blocking, [Handle(Of::Comm), Word], []);
-#[unsafe(link_section = ".text.muster_mpix_comm_test_threadcomm")]
+#[unsafe(link_section = crate::os::section!("muster_mpix_comm_test_threadcomm"))]
 unsafe extern "C-unwind" fn mpix_comm_test_threadcomm(comm: RawHandle, flag: Pointer) -> i32 {
     enter(&"MPIX_Comm_test_threadcomm", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -46,7 +46,7 @@ unsafe extern "C-unwind" fn mpix_comm_test_threadcomm(comm: RawHandle, flag: Poi
 }
 
 hooked!(muster_mpix_delete_error_class = mpix_delete_error_class, "MPIX_Delete_error_class", Other, Blocking, [Int], []);
-#[unsafe(link_section = ".text.muster_mpix_delete_error_class")]
+#[unsafe(link_section = crate::os::section!("muster_mpix_delete_error_class"))]
 unsafe extern "C-unwind" fn mpix_delete_error_class(errorclass: i32) -> i32 {
     enter(&"MPIX_Delete_error_class", Blame::Nobody, || unsafe {
         calls::errors::remove_error_class(
@@ -56,7 +56,7 @@ unsafe extern "C-unwind" fn mpix_delete_error_class(errorclass: i32) -> i32 {
 }
 
 hooked!(muster_mpix_delete_error_code = mpix_delete_error_code, "MPIX_Delete_error_code", Other, Blocking, [Int], []);
-#[unsafe(link_section = ".text.muster_mpix_delete_error_code")]
+#[unsafe(link_section = crate::os::section!("muster_mpix_delete_error_code"))]
 unsafe extern "C-unwind" fn mpix_delete_error_code(errorcode: i32) -> i32 {
     enter(&"MPIX_Delete_error_code", Blame::Nobody, || unsafe {
         calls::errors::remove_error_code(
@@ -66,7 +66,7 @@ unsafe extern "C-unwind" fn mpix_delete_error_code(errorcode: i32) -> i32 {
 }
 
 hooked!(muster_mpix_delete_error_string = mpix_delete_error_string, "MPIX_Delete_error_string", Other, Blocking, [Int], []);
-#[unsafe(link_section = ".text.muster_mpix_delete_error_string")]
+#[unsafe(link_section = crate::os::section!("muster_mpix_delete_error_string"))]
 unsafe extern "C-unwind" fn mpix_delete_error_string(errorcode: i32) -> i32 {
     enter(&"MPIX_Delete_error_string", Blame::Nobody, || unsafe {
         calls::errors::remove_error_string(
@@ -81,7 +81,7 @@ unsafe extern "C-unwind" fn muster_mpix_request_is_complete(request: RawHandle) 
 }
 
 hooked!(muster_mpix_start_progress_thread = mpix_start_progress_thread, "MPIX_Start_progress_thread", Other, Blocking, [Int], []);
-#[unsafe(link_section = ".text.muster_mpix_start_progress_thread")]
+#[unsafe(link_section = crate::os::section!("muster_mpix_start_progress_thread"))]
 unsafe extern "C-unwind" fn mpix_start_progress_thread(stream: i32) -> i32 {
     enter(&"MPIX_Start_progress_thread", Blame::Nobody, || unsafe {
         running()?;
@@ -92,7 +92,7 @@ unsafe extern "C-unwind" fn mpix_start_progress_thread(stream: i32) -> i32 {
 }
 
 hooked!(muster_mpix_stop_progress_thread = mpix_stop_progress_thread, "MPIX_Stop_progress_thread", Other, Blocking, [Int], []);
-#[unsafe(link_section = ".text.muster_mpix_stop_progress_thread")]
+#[unsafe(link_section = crate::os::section!("muster_mpix_stop_progress_thread"))]
 unsafe extern "C-unwind" fn mpix_stop_progress_thread(stream: i32) -> i32 {
     enter(&"MPIX_Stop_progress_thread", Blame::Nobody, || unsafe {
         running()?;
@@ -103,7 +103,7 @@ unsafe extern "C-unwind" fn mpix_stop_progress_thread(stream: i32) -> i32 {
 }
 
 hooked!(muster_mpix_stream_progress = mpix_stream_progress, "MPIX_Stream_progress", Other, Blocking, [Int], []);
-#[unsafe(link_section = ".text.muster_mpix_stream_progress")]
+#[unsafe(link_section = crate::os::section!("muster_mpix_stream_progress"))]
 unsafe extern "C-unwind" fn mpix_stream_progress(stream: i32) -> i32 {
     enter(&"MPIX_Stream_progress", Blame::Nobody, || unsafe {
         running()?;

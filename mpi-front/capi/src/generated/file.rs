@@ -3,7 +3,7 @@
 use crate::entry::glue::*;
 
 hooked!(muster_file_close = file_close, "MPI_File_close", Other, Blocking, [InOutHandle(Of::File)], []);
-#[unsafe(link_section = ".text.muster_file_close")]
+#[unsafe(link_section = crate::os::section!("muster_file_close"))]
 unsafe extern "C-unwind" fn file_close(fh: Pointer) -> i32 {
     enter(&"MPI_File_close", Blame::File(unsafe { RawHandle::behind(fh) }), || unsafe {
         running()?;
@@ -14,7 +14,7 @@ unsafe extern "C-unwind" fn file_close(fh: Pointer) -> i32 {
 }
 
 hooked!(muster_file_delete = file_delete, "MPI_File_delete", Other, Blocking, [Word, Handle(Of::Info)], []);
-#[unsafe(link_section = ".text.muster_file_delete")]
+#[unsafe(link_section = crate::os::section!("muster_file_delete"))]
 unsafe extern "C-unwind" fn file_delete(filename: Pointer, info: RawHandle) -> i32 {
     enter(&"MPI_File_delete", Blame::NoFile, || unsafe {
         running()?;
@@ -26,7 +26,7 @@ unsafe extern "C-unwind" fn file_delete(filename: Pointer, info: RawHandle) -> i
 }
 
 hooked!(muster_file_get_amode = file_get_amode, "MPI_File_get_amode", Other, Blocking, [Handle(Of::File), Word], []);
-#[unsafe(link_section = ".text.muster_file_get_amode")]
+#[unsafe(link_section = crate::os::section!("muster_file_get_amode"))]
 unsafe extern "C-unwind" fn file_get_amode(fh: RawHandle, amode: Pointer) -> i32 {
     enter(&"MPI_File_get_amode", Blame::File(fh), || unsafe {
         running()?;
@@ -38,7 +38,7 @@ unsafe extern "C-unwind" fn file_get_amode(fh: RawHandle, amode: Pointer) -> i32
 }
 
 hooked!(muster_file_get_atomicity = file_get_atomicity, "MPI_File_get_atomicity", Other, Blocking, [Handle(Of::File), Word], []);
-#[unsafe(link_section = ".text.muster_file_get_atomicity")]
+#[unsafe(link_section = crate::os::section!("muster_file_get_atomicity"))]
 unsafe extern "C-unwind" fn file_get_atomicity(fh: RawHandle, flag: Pointer) -> i32 {
     enter(&"MPI_File_get_atomicity", Blame::File(fh), || unsafe {
         running()?;
@@ -50,7 +50,7 @@ unsafe extern "C-unwind" fn file_get_atomicity(fh: RawHandle, flag: Pointer) -> 
 }
 
 hooked!(muster_file_get_byte_offset = file_get_byte_offset, "MPI_File_get_byte_offset", Other, Blocking, [Handle(Of::File), Count, Word], []);
-#[unsafe(link_section = ".text.muster_file_get_byte_offset")]
+#[unsafe(link_section = crate::os::section!("muster_file_get_byte_offset"))]
 unsafe extern "C-unwind" fn file_get_byte_offset(fh: RawHandle, offset: i64, disp: Pointer) -> i32 {
     enter(&"MPI_File_get_byte_offset", Blame::File(fh), || unsafe {
         running()?;
@@ -63,7 +63,7 @@ unsafe extern "C-unwind" fn file_get_byte_offset(fh: RawHandle, offset: i64, dis
 }
 
 hooked!(muster_file_get_group = file_get_group, "MPI_File_get_group", Other, Blocking, [Handle(Of::File), OutHandle(Of::Group)], []);
-#[unsafe(link_section = ".text.muster_file_get_group")]
+#[unsafe(link_section = crate::os::section!("muster_file_get_group"))]
 unsafe extern "C-unwind" fn file_get_group(fh: RawHandle, group: Pointer) -> i32 {
     enter(&"MPI_File_get_group", Blame::File(fh), || unsafe {
         running()?;
@@ -75,7 +75,7 @@ unsafe extern "C-unwind" fn file_get_group(fh: RawHandle, group: Pointer) -> i32
 }
 
 hooked!(muster_file_get_info = file_get_info, "MPI_File_get_info", Other, Blocking, [Handle(Of::File), OutHandle(Of::Info)], []);
-#[unsafe(link_section = ".text.muster_file_get_info")]
+#[unsafe(link_section = crate::os::section!("muster_file_get_info"))]
 unsafe extern "C-unwind" fn file_get_info(fh: RawHandle, info_used: Pointer) -> i32 {
     enter(&"MPI_File_get_info", Blame::File(fh), || unsafe {
         running()?;
@@ -87,7 +87,7 @@ unsafe extern "C-unwind" fn file_get_info(fh: RawHandle, info_used: Pointer) -> 
 }
 
 hooked!(muster_file_get_position = file_get_position, "MPI_File_get_position", Other, Blocking, [Handle(Of::File), Word], []);
-#[unsafe(link_section = ".text.muster_file_get_position")]
+#[unsafe(link_section = crate::os::section!("muster_file_get_position"))]
 unsafe extern "C-unwind" fn file_get_position(fh: RawHandle, offset: Pointer) -> i32 {
     enter(&"MPI_File_get_position", Blame::File(fh), || unsafe {
         running()?;
@@ -99,7 +99,7 @@ unsafe extern "C-unwind" fn file_get_position(fh: RawHandle, offset: Pointer) ->
 }
 
 hooked!(muster_file_get_position_shared = file_get_position_shared, "MPI_File_get_position_shared", Other, Blocking, [Handle(Of::File), Word], []);
-#[unsafe(link_section = ".text.muster_file_get_position_shared")]
+#[unsafe(link_section = crate::os::section!("muster_file_get_position_shared"))]
 unsafe extern "C-unwind" fn file_get_position_shared(fh: RawHandle, offset: Pointer) -> i32 {
     enter(&"MPI_File_get_position_shared", Blame::File(fh), || unsafe {
         running()?;
@@ -111,7 +111,7 @@ unsafe extern "C-unwind" fn file_get_position_shared(fh: RawHandle, offset: Poin
 }
 
 hooked!(muster_file_get_size = file_get_size, "MPI_File_get_size", Other, Blocking, [Handle(Of::File), Word], []);
-#[unsafe(link_section = ".text.muster_file_get_size")]
+#[unsafe(link_section = crate::os::section!("muster_file_get_size"))]
 unsafe extern "C-unwind" fn file_get_size(fh: RawHandle, size: Pointer) -> i32 {
     enter(&"MPI_File_get_size", Blame::File(fh), || unsafe {
         running()?;
@@ -123,7 +123,7 @@ unsafe extern "C-unwind" fn file_get_size(fh: RawHandle, size: Pointer) -> i32 {
 }
 
 hooked!(muster_file_get_type_extent = file_get_type_extent, "MPI_File_get_type_extent", Other, Blocking, [Handle(Of::File), Handle(Of::Datatype), Word], []);
-#[unsafe(link_section = ".text.muster_file_get_type_extent")]
+#[unsafe(link_section = crate::os::section!("muster_file_get_type_extent"))]
 unsafe extern "C-unwind" fn file_get_type_extent(fh: RawHandle, datatype: RawHandle, extent: Pointer) -> i32 {
     enter(&"MPI_File_get_type_extent", Blame::File(fh), || unsafe {
         running()?;
@@ -136,7 +136,7 @@ unsafe extern "C-unwind" fn file_get_type_extent(fh: RawHandle, datatype: RawHan
 }
 
 hooked!(muster_file_get_type_extent_c = file_get_type_extent_c, "MPI_File_get_type_extent_c", Other, Blocking, [Handle(Of::File), Handle(Of::Datatype), Word], []);
-#[unsafe(link_section = ".text.muster_file_get_type_extent_c")]
+#[unsafe(link_section = crate::os::section!("muster_file_get_type_extent_c"))]
 unsafe extern "C-unwind" fn file_get_type_extent_c(fh: RawHandle, datatype: RawHandle, extent: Pointer) -> i32 {
     enter(&"MPI_File_get_type_extent_c", Blame::File(fh), || unsafe {
         running()?;
@@ -149,7 +149,7 @@ unsafe extern "C-unwind" fn file_get_type_extent_c(fh: RawHandle, datatype: RawH
 }
 
 hooked!(muster_file_get_view = file_get_view, "MPI_File_get_view", Other, Blocking, [Handle(Of::File), Word, OutHandle(Of::Datatype), OutHandle(Of::Datatype), Word], []);
-#[unsafe(link_section = ".text.muster_file_get_view")]
+#[unsafe(link_section = crate::os::section!("muster_file_get_view"))]
 unsafe extern "C-unwind" fn file_get_view(fh: RawHandle, disp: Pointer, etype: Pointer, filetype: Pointer, datarep: Pointer) -> i32 {
     enter(&"MPI_File_get_view", Blame::File(fh), || unsafe {
         running()?;
@@ -164,7 +164,7 @@ unsafe extern "C-unwind" fn file_get_view(fh: RawHandle, disp: Pointer, etype: P
 }
 
 hooked!(muster_file_iread = file_iread, "MPI_File_iread", FileRead, Nonblocking, [Handle(Of::File), Word, Int, Handle(Of::Datatype), OutHandle(Of::Request)], [(Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::NewRequest, 4)]);
-#[unsafe(link_section = ".text.muster_file_iread")]
+#[unsafe(link_section = crate::os::section!("muster_file_iread"))]
 unsafe extern "C-unwind" fn file_iread(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_File_iread", Blame::File(fh), || unsafe {
         running()?;
@@ -179,7 +179,7 @@ unsafe extern "C-unwind" fn file_iread(fh: RawHandle, buf: Pointer, count: i32, 
 }
 
 hooked!(muster_file_iread_c = file_iread_c, "MPI_File_iread_c", FileRead, Nonblocking, [Handle(Of::File), Word, Count, Handle(Of::Datatype), OutHandle(Of::Request)], [(Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::NewRequest, 4)]);
-#[unsafe(link_section = ".text.muster_file_iread_c")]
+#[unsafe(link_section = crate::os::section!("muster_file_iread_c"))]
 unsafe extern "C-unwind" fn file_iread_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_File_iread_c", Blame::File(fh), || unsafe {
         running()?;
@@ -194,7 +194,7 @@ unsafe extern "C-unwind" fn file_iread_c(fh: RawHandle, buf: Pointer, count: i64
 }
 
 hooked!(muster_file_iread_all = file_iread_all, "MPI_File_iread_all", FileReadAll, Nonblocking, [Handle(Of::File), Word, Int, Handle(Of::Datatype), OutHandle(Of::Request)], [(Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::NewRequest, 4)]);
-#[unsafe(link_section = ".text.muster_file_iread_all")]
+#[unsafe(link_section = crate::os::section!("muster_file_iread_all"))]
 unsafe extern "C-unwind" fn file_iread_all(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_File_iread_all", Blame::File(fh), || unsafe {
         running()?;
@@ -209,7 +209,7 @@ unsafe extern "C-unwind" fn file_iread_all(fh: RawHandle, buf: Pointer, count: i
 }
 
 hooked!(muster_file_iread_all_c = file_iread_all_c, "MPI_File_iread_all_c", FileReadAll, Nonblocking, [Handle(Of::File), Word, Count, Handle(Of::Datatype), OutHandle(Of::Request)], [(Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::NewRequest, 4)]);
-#[unsafe(link_section = ".text.muster_file_iread_all_c")]
+#[unsafe(link_section = crate::os::section!("muster_file_iread_all_c"))]
 unsafe extern "C-unwind" fn file_iread_all_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_File_iread_all_c", Blame::File(fh), || unsafe {
         running()?;
@@ -224,7 +224,7 @@ unsafe extern "C-unwind" fn file_iread_all_c(fh: RawHandle, buf: Pointer, count:
 }
 
 hooked!(muster_file_iread_at = file_iread_at, "MPI_File_iread_at", FileRead, Nonblocking, [Handle(Of::File), Count, Word, Int, Handle(Of::Datatype), OutHandle(Of::Request)], [(Role::Buffer(In), 2), (Role::Count(In), 3), (Role::Datatype(In), 4), (Role::NewRequest, 5)]);
-#[unsafe(link_section = ".text.muster_file_iread_at")]
+#[unsafe(link_section = crate::os::section!("muster_file_iread_at"))]
 unsafe extern "C-unwind" fn file_iread_at(fh: RawHandle, offset: i64, buf: Pointer, count: i32, datatype: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_File_iread_at", Blame::File(fh), || unsafe {
         running()?;
@@ -240,7 +240,7 @@ unsafe extern "C-unwind" fn file_iread_at(fh: RawHandle, offset: i64, buf: Point
 }
 
 hooked!(muster_file_iread_at_c = file_iread_at_c, "MPI_File_iread_at_c", FileRead, Nonblocking, [Handle(Of::File), Count, Word, Count, Handle(Of::Datatype), OutHandle(Of::Request)], [(Role::Buffer(In), 2), (Role::Count(In), 3), (Role::Datatype(In), 4), (Role::NewRequest, 5)]);
-#[unsafe(link_section = ".text.muster_file_iread_at_c")]
+#[unsafe(link_section = crate::os::section!("muster_file_iread_at_c"))]
 unsafe extern "C-unwind" fn file_iread_at_c(fh: RawHandle, offset: i64, buf: Pointer, count: i64, datatype: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_File_iread_at_c", Blame::File(fh), || unsafe {
         running()?;
@@ -256,7 +256,7 @@ unsafe extern "C-unwind" fn file_iread_at_c(fh: RawHandle, offset: i64, buf: Poi
 }
 
 hooked!(muster_file_iread_at_all = file_iread_at_all, "MPI_File_iread_at_all", FileReadAll, Nonblocking, [Handle(Of::File), Count, Word, Int, Handle(Of::Datatype), OutHandle(Of::Request)], [(Role::Buffer(In), 2), (Role::Count(In), 3), (Role::Datatype(In), 4), (Role::NewRequest, 5)]);
-#[unsafe(link_section = ".text.muster_file_iread_at_all")]
+#[unsafe(link_section = crate::os::section!("muster_file_iread_at_all"))]
 unsafe extern "C-unwind" fn file_iread_at_all(fh: RawHandle, offset: i64, buf: Pointer, count: i32, datatype: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_File_iread_at_all", Blame::File(fh), || unsafe {
         running()?;
@@ -272,7 +272,7 @@ unsafe extern "C-unwind" fn file_iread_at_all(fh: RawHandle, offset: i64, buf: P
 }
 
 hooked!(muster_file_iread_at_all_c = file_iread_at_all_c, "MPI_File_iread_at_all_c", FileReadAll, Nonblocking, [Handle(Of::File), Count, Word, Count, Handle(Of::Datatype), OutHandle(Of::Request)], [(Role::Buffer(In), 2), (Role::Count(In), 3), (Role::Datatype(In), 4), (Role::NewRequest, 5)]);
-#[unsafe(link_section = ".text.muster_file_iread_at_all_c")]
+#[unsafe(link_section = crate::os::section!("muster_file_iread_at_all_c"))]
 unsafe extern "C-unwind" fn file_iread_at_all_c(fh: RawHandle, offset: i64, buf: Pointer, count: i64, datatype: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_File_iread_at_all_c", Blame::File(fh), || unsafe {
         running()?;
@@ -288,7 +288,7 @@ unsafe extern "C-unwind" fn file_iread_at_all_c(fh: RawHandle, offset: i64, buf:
 }
 
 hooked!(muster_file_iread_shared = file_iread_shared, "MPI_File_iread_shared", FileRead, Nonblocking, [Handle(Of::File), Word, Int, Handle(Of::Datatype), OutHandle(Of::Request)], [(Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::NewRequest, 4)]);
-#[unsafe(link_section = ".text.muster_file_iread_shared")]
+#[unsafe(link_section = crate::os::section!("muster_file_iread_shared"))]
 unsafe extern "C-unwind" fn file_iread_shared(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_File_iread_shared", Blame::File(fh), || unsafe {
         running()?;
@@ -303,7 +303,7 @@ unsafe extern "C-unwind" fn file_iread_shared(fh: RawHandle, buf: Pointer, count
 }
 
 hooked!(muster_file_iread_shared_c = file_iread_shared_c, "MPI_File_iread_shared_c", FileRead, Nonblocking, [Handle(Of::File), Word, Count, Handle(Of::Datatype), OutHandle(Of::Request)], [(Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::NewRequest, 4)]);
-#[unsafe(link_section = ".text.muster_file_iread_shared_c")]
+#[unsafe(link_section = crate::os::section!("muster_file_iread_shared_c"))]
 unsafe extern "C-unwind" fn file_iread_shared_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_File_iread_shared_c", Blame::File(fh), || unsafe {
         running()?;
@@ -318,7 +318,7 @@ unsafe extern "C-unwind" fn file_iread_shared_c(fh: RawHandle, buf: Pointer, cou
 }
 
 hooked!(muster_file_iwrite = file_iwrite, "MPI_File_iwrite", FileWrite, Nonblocking, [Handle(Of::File), Word, Int, Handle(Of::Datatype), OutHandle(Of::Request)], [(Role::Buffer(Out), 1), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::NewRequest, 4)]);
-#[unsafe(link_section = ".text.muster_file_iwrite")]
+#[unsafe(link_section = crate::os::section!("muster_file_iwrite"))]
 unsafe extern "C-unwind" fn file_iwrite(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_File_iwrite", Blame::File(fh), || unsafe {
         running()?;
@@ -333,7 +333,7 @@ unsafe extern "C-unwind" fn file_iwrite(fh: RawHandle, buf: Pointer, count: i32,
 }
 
 hooked!(muster_file_iwrite_c = file_iwrite_c, "MPI_File_iwrite_c", FileWrite, Nonblocking, [Handle(Of::File), Word, Count, Handle(Of::Datatype), OutHandle(Of::Request)], [(Role::Buffer(Out), 1), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::NewRequest, 4)]);
-#[unsafe(link_section = ".text.muster_file_iwrite_c")]
+#[unsafe(link_section = crate::os::section!("muster_file_iwrite_c"))]
 unsafe extern "C-unwind" fn file_iwrite_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_File_iwrite_c", Blame::File(fh), || unsafe {
         running()?;
@@ -348,7 +348,7 @@ unsafe extern "C-unwind" fn file_iwrite_c(fh: RawHandle, buf: Pointer, count: i6
 }
 
 hooked!(muster_file_iwrite_all = file_iwrite_all, "MPI_File_iwrite_all", FileWriteAll, Nonblocking, [Handle(Of::File), Word, Int, Handle(Of::Datatype), OutHandle(Of::Request)], [(Role::Buffer(Out), 1), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::NewRequest, 4)]);
-#[unsafe(link_section = ".text.muster_file_iwrite_all")]
+#[unsafe(link_section = crate::os::section!("muster_file_iwrite_all"))]
 unsafe extern "C-unwind" fn file_iwrite_all(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_File_iwrite_all", Blame::File(fh), || unsafe {
         running()?;
@@ -363,7 +363,7 @@ unsafe extern "C-unwind" fn file_iwrite_all(fh: RawHandle, buf: Pointer, count: 
 }
 
 hooked!(muster_file_iwrite_all_c = file_iwrite_all_c, "MPI_File_iwrite_all_c", FileWriteAll, Nonblocking, [Handle(Of::File), Word, Count, Handle(Of::Datatype), OutHandle(Of::Request)], [(Role::Buffer(Out), 1), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::NewRequest, 4)]);
-#[unsafe(link_section = ".text.muster_file_iwrite_all_c")]
+#[unsafe(link_section = crate::os::section!("muster_file_iwrite_all_c"))]
 unsafe extern "C-unwind" fn file_iwrite_all_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_File_iwrite_all_c", Blame::File(fh), || unsafe {
         running()?;
@@ -378,7 +378,7 @@ unsafe extern "C-unwind" fn file_iwrite_all_c(fh: RawHandle, buf: Pointer, count
 }
 
 hooked!(muster_file_iwrite_at = file_iwrite_at, "MPI_File_iwrite_at", FileWrite, Nonblocking, [Handle(Of::File), Count, Word, Int, Handle(Of::Datatype), OutHandle(Of::Request)], [(Role::Buffer(Out), 2), (Role::Count(Out), 3), (Role::Datatype(Out), 4), (Role::NewRequest, 5)]);
-#[unsafe(link_section = ".text.muster_file_iwrite_at")]
+#[unsafe(link_section = crate::os::section!("muster_file_iwrite_at"))]
 unsafe extern "C-unwind" fn file_iwrite_at(fh: RawHandle, offset: i64, buf: Pointer, count: i32, datatype: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_File_iwrite_at", Blame::File(fh), || unsafe {
         running()?;
@@ -394,7 +394,7 @@ unsafe extern "C-unwind" fn file_iwrite_at(fh: RawHandle, offset: i64, buf: Poin
 }
 
 hooked!(muster_file_iwrite_at_c = file_iwrite_at_c, "MPI_File_iwrite_at_c", FileWrite, Nonblocking, [Handle(Of::File), Count, Word, Count, Handle(Of::Datatype), OutHandle(Of::Request)], [(Role::Buffer(Out), 2), (Role::Count(Out), 3), (Role::Datatype(Out), 4), (Role::NewRequest, 5)]);
-#[unsafe(link_section = ".text.muster_file_iwrite_at_c")]
+#[unsafe(link_section = crate::os::section!("muster_file_iwrite_at_c"))]
 unsafe extern "C-unwind" fn file_iwrite_at_c(fh: RawHandle, offset: i64, buf: Pointer, count: i64, datatype: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_File_iwrite_at_c", Blame::File(fh), || unsafe {
         running()?;
@@ -410,7 +410,7 @@ unsafe extern "C-unwind" fn file_iwrite_at_c(fh: RawHandle, offset: i64, buf: Po
 }
 
 hooked!(muster_file_iwrite_at_all = file_iwrite_at_all, "MPI_File_iwrite_at_all", FileWriteAll, Nonblocking, [Handle(Of::File), Count, Word, Int, Handle(Of::Datatype), OutHandle(Of::Request)], [(Role::Buffer(Out), 2), (Role::Count(Out), 3), (Role::Datatype(Out), 4), (Role::NewRequest, 5)]);
-#[unsafe(link_section = ".text.muster_file_iwrite_at_all")]
+#[unsafe(link_section = crate::os::section!("muster_file_iwrite_at_all"))]
 unsafe extern "C-unwind" fn file_iwrite_at_all(fh: RawHandle, offset: i64, buf: Pointer, count: i32, datatype: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_File_iwrite_at_all", Blame::File(fh), || unsafe {
         running()?;
@@ -426,7 +426,7 @@ unsafe extern "C-unwind" fn file_iwrite_at_all(fh: RawHandle, offset: i64, buf: 
 }
 
 hooked!(muster_file_iwrite_at_all_c = file_iwrite_at_all_c, "MPI_File_iwrite_at_all_c", FileWriteAll, Nonblocking, [Handle(Of::File), Count, Word, Count, Handle(Of::Datatype), OutHandle(Of::Request)], [(Role::Buffer(Out), 2), (Role::Count(Out), 3), (Role::Datatype(Out), 4), (Role::NewRequest, 5)]);
-#[unsafe(link_section = ".text.muster_file_iwrite_at_all_c")]
+#[unsafe(link_section = crate::os::section!("muster_file_iwrite_at_all_c"))]
 unsafe extern "C-unwind" fn file_iwrite_at_all_c(fh: RawHandle, offset: i64, buf: Pointer, count: i64, datatype: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_File_iwrite_at_all_c", Blame::File(fh), || unsafe {
         running()?;
@@ -442,7 +442,7 @@ unsafe extern "C-unwind" fn file_iwrite_at_all_c(fh: RawHandle, offset: i64, buf
 }
 
 hooked!(muster_file_iwrite_shared = file_iwrite_shared, "MPI_File_iwrite_shared", FileWrite, Nonblocking, [Handle(Of::File), Word, Int, Handle(Of::Datatype), OutHandle(Of::Request)], [(Role::Buffer(Out), 1), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::NewRequest, 4)]);
-#[unsafe(link_section = ".text.muster_file_iwrite_shared")]
+#[unsafe(link_section = crate::os::section!("muster_file_iwrite_shared"))]
 unsafe extern "C-unwind" fn file_iwrite_shared(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_File_iwrite_shared", Blame::File(fh), || unsafe {
         running()?;
@@ -457,7 +457,7 @@ unsafe extern "C-unwind" fn file_iwrite_shared(fh: RawHandle, buf: Pointer, coun
 }
 
 hooked!(muster_file_iwrite_shared_c = file_iwrite_shared_c, "MPI_File_iwrite_shared_c", FileWrite, Nonblocking, [Handle(Of::File), Word, Count, Handle(Of::Datatype), OutHandle(Of::Request)], [(Role::Buffer(Out), 1), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::NewRequest, 4)]);
-#[unsafe(link_section = ".text.muster_file_iwrite_shared_c")]
+#[unsafe(link_section = crate::os::section!("muster_file_iwrite_shared_c"))]
 unsafe extern "C-unwind" fn file_iwrite_shared_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_File_iwrite_shared_c", Blame::File(fh), || unsafe {
         running()?;
@@ -472,7 +472,7 @@ unsafe extern "C-unwind" fn file_iwrite_shared_c(fh: RawHandle, buf: Pointer, co
 }
 
 hooked!(muster_file_open = file_open, "MPI_File_open", Construct, Blocking, [Handle(Of::Comm), Word, Int, Handle(Of::Info), OutHandle(Of::File)], [(Role::Comm, 0)]);
-#[unsafe(link_section = ".text.muster_file_open")]
+#[unsafe(link_section = crate::os::section!("muster_file_open"))]
 unsafe extern "C-unwind" fn file_open(comm: RawHandle, filename: Pointer, amode: i32, info: RawHandle, fh: Pointer) -> i32 {
     enter(&"MPI_File_open", Blame::NoFile, || unsafe {
         running()?;
@@ -487,7 +487,7 @@ unsafe extern "C-unwind" fn file_open(comm: RawHandle, filename: Pointer, amode:
 }
 
 hooked!(muster_file_preallocate = file_preallocate, "MPI_File_preallocate", Other, Blocking, [Handle(Of::File), Count], []);
-#[unsafe(link_section = ".text.muster_file_preallocate")]
+#[unsafe(link_section = crate::os::section!("muster_file_preallocate"))]
 unsafe extern "C-unwind" fn file_preallocate(fh: RawHandle, size: i64) -> i32 {
     enter(&"MPI_File_preallocate", Blame::File(fh), || unsafe {
         running()?;
@@ -499,7 +499,7 @@ unsafe extern "C-unwind" fn file_preallocate(fh: RawHandle, size: i64) -> i32 {
 }
 
 hooked!(muster_file_read = file_read, "MPI_File_read", FileRead, Blocking, [Handle(Of::File), Word, Int, Handle(Of::Datatype), Word], [(Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Status, 4)]);
-#[unsafe(link_section = ".text.muster_file_read")]
+#[unsafe(link_section = crate::os::section!("muster_file_read"))]
 unsafe extern "C-unwind" fn file_read(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_File_read", Blame::File(fh), || unsafe {
         running()?;
@@ -514,7 +514,7 @@ unsafe extern "C-unwind" fn file_read(fh: RawHandle, buf: Pointer, count: i32, d
 }
 
 hooked!(muster_file_read_c = file_read_c, "MPI_File_read_c", FileRead, Blocking, [Handle(Of::File), Word, Count, Handle(Of::Datatype), Word], [(Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Status, 4)]);
-#[unsafe(link_section = ".text.muster_file_read_c")]
+#[unsafe(link_section = crate::os::section!("muster_file_read_c"))]
 unsafe extern "C-unwind" fn file_read_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_File_read_c", Blame::File(fh), || unsafe {
         running()?;
@@ -529,7 +529,7 @@ unsafe extern "C-unwind" fn file_read_c(fh: RawHandle, buf: Pointer, count: i64,
 }
 
 hooked!(muster_file_read_all = file_read_all, "MPI_File_read_all", FileReadAll, Blocking, [Handle(Of::File), Word, Int, Handle(Of::Datatype), Word], [(Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Status, 4)]);
-#[unsafe(link_section = ".text.muster_file_read_all")]
+#[unsafe(link_section = crate::os::section!("muster_file_read_all"))]
 unsafe extern "C-unwind" fn file_read_all(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_File_read_all", Blame::File(fh), || unsafe {
         running()?;
@@ -544,7 +544,7 @@ unsafe extern "C-unwind" fn file_read_all(fh: RawHandle, buf: Pointer, count: i3
 }
 
 hooked!(muster_file_read_all_c = file_read_all_c, "MPI_File_read_all_c", FileReadAll, Blocking, [Handle(Of::File), Word, Count, Handle(Of::Datatype), Word], [(Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Status, 4)]);
-#[unsafe(link_section = ".text.muster_file_read_all_c")]
+#[unsafe(link_section = crate::os::section!("muster_file_read_all_c"))]
 unsafe extern "C-unwind" fn file_read_all_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_File_read_all_c", Blame::File(fh), || unsafe {
         running()?;
@@ -559,7 +559,7 @@ unsafe extern "C-unwind" fn file_read_all_c(fh: RawHandle, buf: Pointer, count: 
 }
 
 hooked!(muster_file_read_all_begin = file_read_all_begin, "MPI_File_read_all_begin", FileReadAll, Blocking, [Handle(Of::File), Word, Int, Handle(Of::Datatype)], [(Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3)]);
-#[unsafe(link_section = ".text.muster_file_read_all_begin")]
+#[unsafe(link_section = crate::os::section!("muster_file_read_all_begin"))]
 unsafe extern "C-unwind" fn file_read_all_begin(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle) -> i32 {
     enter(&"MPI_File_read_all_begin", Blame::File(fh), || unsafe {
         running()?;
@@ -573,7 +573,7 @@ unsafe extern "C-unwind" fn file_read_all_begin(fh: RawHandle, buf: Pointer, cou
 }
 
 hooked!(muster_file_read_all_begin_c = file_read_all_begin_c, "MPI_File_read_all_begin_c", FileReadAll, Blocking, [Handle(Of::File), Word, Count, Handle(Of::Datatype)], [(Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3)]);
-#[unsafe(link_section = ".text.muster_file_read_all_begin_c")]
+#[unsafe(link_section = crate::os::section!("muster_file_read_all_begin_c"))]
 unsafe extern "C-unwind" fn file_read_all_begin_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle) -> i32 {
     enter(&"MPI_File_read_all_begin_c", Blame::File(fh), || unsafe {
         running()?;
@@ -587,7 +587,7 @@ unsafe extern "C-unwind" fn file_read_all_begin_c(fh: RawHandle, buf: Pointer, c
 }
 
 hooked!(muster_file_read_all_end = file_read_all_end, "MPI_File_read_all_end", FileReadAll, Blocking, [Handle(Of::File), Word, Word], [(Role::Status, 2)]);
-#[unsafe(link_section = ".text.muster_file_read_all_end")]
+#[unsafe(link_section = crate::os::section!("muster_file_read_all_end"))]
 unsafe extern "C-unwind" fn file_read_all_end(fh: RawHandle, buf: Pointer, status: Pointer) -> i32 {
     enter(&"MPI_File_read_all_end", Blame::File(fh), || unsafe {
         running()?;
@@ -600,7 +600,7 @@ unsafe extern "C-unwind" fn file_read_all_end(fh: RawHandle, buf: Pointer, statu
 }
 
 hooked!(muster_file_read_at = file_read_at, "MPI_File_read_at", FileRead, Blocking, [Handle(Of::File), Count, Word, Int, Handle(Of::Datatype), Word], [(Role::Buffer(In), 2), (Role::Count(In), 3), (Role::Datatype(In), 4), (Role::Status, 5)]);
-#[unsafe(link_section = ".text.muster_file_read_at")]
+#[unsafe(link_section = crate::os::section!("muster_file_read_at"))]
 unsafe extern "C-unwind" fn file_read_at(fh: RawHandle, offset: i64, buf: Pointer, count: i32, datatype: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_File_read_at", Blame::File(fh), || unsafe {
         running()?;
@@ -616,7 +616,7 @@ unsafe extern "C-unwind" fn file_read_at(fh: RawHandle, offset: i64, buf: Pointe
 }
 
 hooked!(muster_file_read_at_c = file_read_at_c, "MPI_File_read_at_c", FileRead, Blocking, [Handle(Of::File), Count, Word, Count, Handle(Of::Datatype), Word], [(Role::Buffer(In), 2), (Role::Count(In), 3), (Role::Datatype(In), 4), (Role::Status, 5)]);
-#[unsafe(link_section = ".text.muster_file_read_at_c")]
+#[unsafe(link_section = crate::os::section!("muster_file_read_at_c"))]
 unsafe extern "C-unwind" fn file_read_at_c(fh: RawHandle, offset: i64, buf: Pointer, count: i64, datatype: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_File_read_at_c", Blame::File(fh), || unsafe {
         running()?;
@@ -632,7 +632,7 @@ unsafe extern "C-unwind" fn file_read_at_c(fh: RawHandle, offset: i64, buf: Poin
 }
 
 hooked!(muster_file_read_at_all = file_read_at_all, "MPI_File_read_at_all", FileReadAll, Blocking, [Handle(Of::File), Count, Word, Int, Handle(Of::Datatype), Word], [(Role::Buffer(In), 2), (Role::Count(In), 3), (Role::Datatype(In), 4), (Role::Status, 5)]);
-#[unsafe(link_section = ".text.muster_file_read_at_all")]
+#[unsafe(link_section = crate::os::section!("muster_file_read_at_all"))]
 unsafe extern "C-unwind" fn file_read_at_all(fh: RawHandle, offset: i64, buf: Pointer, count: i32, datatype: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_File_read_at_all", Blame::File(fh), || unsafe {
         running()?;
@@ -648,7 +648,7 @@ unsafe extern "C-unwind" fn file_read_at_all(fh: RawHandle, offset: i64, buf: Po
 }
 
 hooked!(muster_file_read_at_all_c = file_read_at_all_c, "MPI_File_read_at_all_c", FileReadAll, Blocking, [Handle(Of::File), Count, Word, Count, Handle(Of::Datatype), Word], [(Role::Buffer(In), 2), (Role::Count(In), 3), (Role::Datatype(In), 4), (Role::Status, 5)]);
-#[unsafe(link_section = ".text.muster_file_read_at_all_c")]
+#[unsafe(link_section = crate::os::section!("muster_file_read_at_all_c"))]
 unsafe extern "C-unwind" fn file_read_at_all_c(fh: RawHandle, offset: i64, buf: Pointer, count: i64, datatype: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_File_read_at_all_c", Blame::File(fh), || unsafe {
         running()?;
@@ -664,7 +664,7 @@ unsafe extern "C-unwind" fn file_read_at_all_c(fh: RawHandle, offset: i64, buf: 
 }
 
 hooked!(muster_file_read_at_all_begin = file_read_at_all_begin, "MPI_File_read_at_all_begin", FileReadAll, Blocking, [Handle(Of::File), Count, Word, Int, Handle(Of::Datatype)], [(Role::Buffer(In), 2), (Role::Count(In), 3), (Role::Datatype(In), 4)]);
-#[unsafe(link_section = ".text.muster_file_read_at_all_begin")]
+#[unsafe(link_section = crate::os::section!("muster_file_read_at_all_begin"))]
 unsafe extern "C-unwind" fn file_read_at_all_begin(fh: RawHandle, offset: i64, buf: Pointer, count: i32, datatype: RawHandle) -> i32 {
     enter(&"MPI_File_read_at_all_begin", Blame::File(fh), || unsafe {
         running()?;
@@ -679,7 +679,7 @@ unsafe extern "C-unwind" fn file_read_at_all_begin(fh: RawHandle, offset: i64, b
 }
 
 hooked!(muster_file_read_at_all_begin_c = file_read_at_all_begin_c, "MPI_File_read_at_all_begin_c", FileReadAll, Blocking, [Handle(Of::File), Count, Word, Count, Handle(Of::Datatype)], [(Role::Buffer(In), 2), (Role::Count(In), 3), (Role::Datatype(In), 4)]);
-#[unsafe(link_section = ".text.muster_file_read_at_all_begin_c")]
+#[unsafe(link_section = crate::os::section!("muster_file_read_at_all_begin_c"))]
 unsafe extern "C-unwind" fn file_read_at_all_begin_c(fh: RawHandle, offset: i64, buf: Pointer, count: i64, datatype: RawHandle) -> i32 {
     enter(&"MPI_File_read_at_all_begin_c", Blame::File(fh), || unsafe {
         running()?;
@@ -694,7 +694,7 @@ unsafe extern "C-unwind" fn file_read_at_all_begin_c(fh: RawHandle, offset: i64,
 }
 
 hooked!(muster_file_read_at_all_end = file_read_at_all_end, "MPI_File_read_at_all_end", FileReadAll, Blocking, [Handle(Of::File), Word, Word], [(Role::Status, 2)]);
-#[unsafe(link_section = ".text.muster_file_read_at_all_end")]
+#[unsafe(link_section = crate::os::section!("muster_file_read_at_all_end"))]
 unsafe extern "C-unwind" fn file_read_at_all_end(fh: RawHandle, buf: Pointer, status: Pointer) -> i32 {
     enter(&"MPI_File_read_at_all_end", Blame::File(fh), || unsafe {
         running()?;
@@ -707,7 +707,7 @@ unsafe extern "C-unwind" fn file_read_at_all_end(fh: RawHandle, buf: Pointer, st
 }
 
 hooked!(muster_file_read_ordered = file_read_ordered, "MPI_File_read_ordered", FileReadAll, Blocking, [Handle(Of::File), Word, Int, Handle(Of::Datatype), Word], [(Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Status, 4)]);
-#[unsafe(link_section = ".text.muster_file_read_ordered")]
+#[unsafe(link_section = crate::os::section!("muster_file_read_ordered"))]
 unsafe extern "C-unwind" fn file_read_ordered(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_File_read_ordered", Blame::File(fh), || unsafe {
         running()?;
@@ -722,7 +722,7 @@ unsafe extern "C-unwind" fn file_read_ordered(fh: RawHandle, buf: Pointer, count
 }
 
 hooked!(muster_file_read_ordered_c = file_read_ordered_c, "MPI_File_read_ordered_c", FileReadAll, Blocking, [Handle(Of::File), Word, Count, Handle(Of::Datatype), Word], [(Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Status, 4)]);
-#[unsafe(link_section = ".text.muster_file_read_ordered_c")]
+#[unsafe(link_section = crate::os::section!("muster_file_read_ordered_c"))]
 unsafe extern "C-unwind" fn file_read_ordered_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_File_read_ordered_c", Blame::File(fh), || unsafe {
         running()?;
@@ -737,7 +737,7 @@ unsafe extern "C-unwind" fn file_read_ordered_c(fh: RawHandle, buf: Pointer, cou
 }
 
 hooked!(muster_file_read_ordered_begin = file_read_ordered_begin, "MPI_File_read_ordered_begin", FileReadAll, Blocking, [Handle(Of::File), Word, Int, Handle(Of::Datatype)], [(Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3)]);
-#[unsafe(link_section = ".text.muster_file_read_ordered_begin")]
+#[unsafe(link_section = crate::os::section!("muster_file_read_ordered_begin"))]
 unsafe extern "C-unwind" fn file_read_ordered_begin(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle) -> i32 {
     enter(&"MPI_File_read_ordered_begin", Blame::File(fh), || unsafe {
         running()?;
@@ -751,7 +751,7 @@ unsafe extern "C-unwind" fn file_read_ordered_begin(fh: RawHandle, buf: Pointer,
 }
 
 hooked!(muster_file_read_ordered_begin_c = file_read_ordered_begin_c, "MPI_File_read_ordered_begin_c", FileReadAll, Blocking, [Handle(Of::File), Word, Count, Handle(Of::Datatype)], [(Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3)]);
-#[unsafe(link_section = ".text.muster_file_read_ordered_begin_c")]
+#[unsafe(link_section = crate::os::section!("muster_file_read_ordered_begin_c"))]
 unsafe extern "C-unwind" fn file_read_ordered_begin_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle) -> i32 {
     enter(&"MPI_File_read_ordered_begin_c", Blame::File(fh), || unsafe {
         running()?;
@@ -765,7 +765,7 @@ unsafe extern "C-unwind" fn file_read_ordered_begin_c(fh: RawHandle, buf: Pointe
 }
 
 hooked!(muster_file_read_ordered_end = file_read_ordered_end, "MPI_File_read_ordered_end", FileReadAll, Blocking, [Handle(Of::File), Word, Word], [(Role::Status, 2)]);
-#[unsafe(link_section = ".text.muster_file_read_ordered_end")]
+#[unsafe(link_section = crate::os::section!("muster_file_read_ordered_end"))]
 unsafe extern "C-unwind" fn file_read_ordered_end(fh: RawHandle, buf: Pointer, status: Pointer) -> i32 {
     enter(&"MPI_File_read_ordered_end", Blame::File(fh), || unsafe {
         running()?;
@@ -778,7 +778,7 @@ unsafe extern "C-unwind" fn file_read_ordered_end(fh: RawHandle, buf: Pointer, s
 }
 
 hooked!(muster_file_read_shared = file_read_shared, "MPI_File_read_shared", FileRead, Blocking, [Handle(Of::File), Word, Int, Handle(Of::Datatype), Word], [(Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Status, 4)]);
-#[unsafe(link_section = ".text.muster_file_read_shared")]
+#[unsafe(link_section = crate::os::section!("muster_file_read_shared"))]
 unsafe extern "C-unwind" fn file_read_shared(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_File_read_shared", Blame::File(fh), || unsafe {
         running()?;
@@ -793,7 +793,7 @@ unsafe extern "C-unwind" fn file_read_shared(fh: RawHandle, buf: Pointer, count:
 }
 
 hooked!(muster_file_read_shared_c = file_read_shared_c, "MPI_File_read_shared_c", FileRead, Blocking, [Handle(Of::File), Word, Count, Handle(Of::Datatype), Word], [(Role::Buffer(In), 1), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Status, 4)]);
-#[unsafe(link_section = ".text.muster_file_read_shared_c")]
+#[unsafe(link_section = crate::os::section!("muster_file_read_shared_c"))]
 unsafe extern "C-unwind" fn file_read_shared_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_File_read_shared_c", Blame::File(fh), || unsafe {
         running()?;
@@ -808,7 +808,7 @@ unsafe extern "C-unwind" fn file_read_shared_c(fh: RawHandle, buf: Pointer, coun
 }
 
 hooked!(muster_file_seek = file_seek, "MPI_File_seek", Other, Blocking, [Handle(Of::File), Count, Int], []);
-#[unsafe(link_section = ".text.muster_file_seek")]
+#[unsafe(link_section = crate::os::section!("muster_file_seek"))]
 unsafe extern "C-unwind" fn file_seek(fh: RawHandle, offset: i64, whence: i32) -> i32 {
     enter(&"MPI_File_seek", Blame::File(fh), || unsafe {
         running()?;
@@ -821,7 +821,7 @@ unsafe extern "C-unwind" fn file_seek(fh: RawHandle, offset: i64, whence: i32) -
 }
 
 hooked!(muster_file_seek_shared = file_seek_shared, "MPI_File_seek_shared", Other, Blocking, [Handle(Of::File), Count, Int], []);
-#[unsafe(link_section = ".text.muster_file_seek_shared")]
+#[unsafe(link_section = crate::os::section!("muster_file_seek_shared"))]
 unsafe extern "C-unwind" fn file_seek_shared(fh: RawHandle, offset: i64, whence: i32) -> i32 {
     enter(&"MPI_File_seek_shared", Blame::File(fh), || unsafe {
         running()?;
@@ -834,7 +834,7 @@ unsafe extern "C-unwind" fn file_seek_shared(fh: RawHandle, offset: i64, whence:
 }
 
 hooked!(muster_file_set_atomicity = file_set_atomicity, "MPI_File_set_atomicity", Other, Blocking, [Handle(Of::File), Int], []);
-#[unsafe(link_section = ".text.muster_file_set_atomicity")]
+#[unsafe(link_section = crate::os::section!("muster_file_set_atomicity"))]
 unsafe extern "C-unwind" fn file_set_atomicity(fh: RawHandle, flag: i32) -> i32 {
     enter(&"MPI_File_set_atomicity", Blame::File(fh), || unsafe {
         running()?;
@@ -846,7 +846,7 @@ unsafe extern "C-unwind" fn file_set_atomicity(fh: RawHandle, flag: i32) -> i32 
 }
 
 hooked!(muster_file_set_info = file_set_info, "MPI_File_set_info", Other, Blocking, [Handle(Of::File), Handle(Of::Info)], []);
-#[unsafe(link_section = ".text.muster_file_set_info")]
+#[unsafe(link_section = crate::os::section!("muster_file_set_info"))]
 unsafe extern "C-unwind" fn file_set_info(fh: RawHandle, info: RawHandle) -> i32 {
     enter(&"MPI_File_set_info", Blame::File(fh), || unsafe {
         running()?;
@@ -858,7 +858,7 @@ unsafe extern "C-unwind" fn file_set_info(fh: RawHandle, info: RawHandle) -> i32
 }
 
 hooked!(muster_file_set_size = file_set_size, "MPI_File_set_size", Other, Blocking, [Handle(Of::File), Count], []);
-#[unsafe(link_section = ".text.muster_file_set_size")]
+#[unsafe(link_section = crate::os::section!("muster_file_set_size"))]
 unsafe extern "C-unwind" fn file_set_size(fh: RawHandle, size: i64) -> i32 {
     enter(&"MPI_File_set_size", Blame::File(fh), || unsafe {
         running()?;
@@ -870,7 +870,7 @@ unsafe extern "C-unwind" fn file_set_size(fh: RawHandle, size: i64) -> i32 {
 }
 
 hooked!(muster_file_set_view = file_set_view, "MPI_File_set_view", Other, Blocking, [Handle(Of::File), Count, Handle(Of::Datatype), Handle(Of::Datatype), Word, Handle(Of::Info)], []);
-#[unsafe(link_section = ".text.muster_file_set_view")]
+#[unsafe(link_section = crate::os::section!("muster_file_set_view"))]
 unsafe extern "C-unwind" fn file_set_view(fh: RawHandle, disp: i64, etype: RawHandle, filetype: RawHandle, datarep: Pointer, info: RawHandle) -> i32 {
     enter(&"MPI_File_set_view", Blame::File(fh), || unsafe {
         running()?;
@@ -886,7 +886,7 @@ unsafe extern "C-unwind" fn file_set_view(fh: RawHandle, disp: i64, etype: RawHa
 }
 
 hooked!(muster_file_sync = file_sync, "MPI_File_sync", Other, Blocking, [Handle(Of::File)], []);
-#[unsafe(link_section = ".text.muster_file_sync")]
+#[unsafe(link_section = crate::os::section!("muster_file_sync"))]
 unsafe extern "C-unwind" fn file_sync(fh: RawHandle) -> i32 {
     enter(&"MPI_File_sync", Blame::File(fh), || unsafe {
         running()?;
@@ -897,7 +897,7 @@ unsafe extern "C-unwind" fn file_sync(fh: RawHandle) -> i32 {
 }
 
 hooked!(muster_file_write = file_write, "MPI_File_write", FileWrite, Blocking, [Handle(Of::File), Word, Int, Handle(Of::Datatype), Word], [(Role::Buffer(Out), 1), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Status, 4)]);
-#[unsafe(link_section = ".text.muster_file_write")]
+#[unsafe(link_section = crate::os::section!("muster_file_write"))]
 unsafe extern "C-unwind" fn file_write(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_File_write", Blame::File(fh), || unsafe {
         running()?;
@@ -912,7 +912,7 @@ unsafe extern "C-unwind" fn file_write(fh: RawHandle, buf: Pointer, count: i32, 
 }
 
 hooked!(muster_file_write_c = file_write_c, "MPI_File_write_c", FileWrite, Blocking, [Handle(Of::File), Word, Count, Handle(Of::Datatype), Word], [(Role::Buffer(Out), 1), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Status, 4)]);
-#[unsafe(link_section = ".text.muster_file_write_c")]
+#[unsafe(link_section = crate::os::section!("muster_file_write_c"))]
 unsafe extern "C-unwind" fn file_write_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_File_write_c", Blame::File(fh), || unsafe {
         running()?;
@@ -927,7 +927,7 @@ unsafe extern "C-unwind" fn file_write_c(fh: RawHandle, buf: Pointer, count: i64
 }
 
 hooked!(muster_file_write_all = file_write_all, "MPI_File_write_all", FileWriteAll, Blocking, [Handle(Of::File), Word, Int, Handle(Of::Datatype), Word], [(Role::Buffer(Out), 1), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Status, 4)]);
-#[unsafe(link_section = ".text.muster_file_write_all")]
+#[unsafe(link_section = crate::os::section!("muster_file_write_all"))]
 unsafe extern "C-unwind" fn file_write_all(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_File_write_all", Blame::File(fh), || unsafe {
         running()?;
@@ -942,7 +942,7 @@ unsafe extern "C-unwind" fn file_write_all(fh: RawHandle, buf: Pointer, count: i
 }
 
 hooked!(muster_file_write_all_c = file_write_all_c, "MPI_File_write_all_c", FileWriteAll, Blocking, [Handle(Of::File), Word, Count, Handle(Of::Datatype), Word], [(Role::Buffer(Out), 1), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Status, 4)]);
-#[unsafe(link_section = ".text.muster_file_write_all_c")]
+#[unsafe(link_section = crate::os::section!("muster_file_write_all_c"))]
 unsafe extern "C-unwind" fn file_write_all_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_File_write_all_c", Blame::File(fh), || unsafe {
         running()?;
@@ -957,7 +957,7 @@ unsafe extern "C-unwind" fn file_write_all_c(fh: RawHandle, buf: Pointer, count:
 }
 
 hooked!(muster_file_write_all_begin = file_write_all_begin, "MPI_File_write_all_begin", FileWriteAll, Blocking, [Handle(Of::File), Word, Int, Handle(Of::Datatype)], [(Role::Buffer(Out), 1), (Role::Count(Out), 2), (Role::Datatype(Out), 3)]);
-#[unsafe(link_section = ".text.muster_file_write_all_begin")]
+#[unsafe(link_section = crate::os::section!("muster_file_write_all_begin"))]
 unsafe extern "C-unwind" fn file_write_all_begin(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle) -> i32 {
     enter(&"MPI_File_write_all_begin", Blame::File(fh), || unsafe {
         running()?;
@@ -971,7 +971,7 @@ unsafe extern "C-unwind" fn file_write_all_begin(fh: RawHandle, buf: Pointer, co
 }
 
 hooked!(muster_file_write_all_begin_c = file_write_all_begin_c, "MPI_File_write_all_begin_c", FileWriteAll, Blocking, [Handle(Of::File), Word, Count, Handle(Of::Datatype)], [(Role::Buffer(Out), 1), (Role::Count(Out), 2), (Role::Datatype(Out), 3)]);
-#[unsafe(link_section = ".text.muster_file_write_all_begin_c")]
+#[unsafe(link_section = crate::os::section!("muster_file_write_all_begin_c"))]
 unsafe extern "C-unwind" fn file_write_all_begin_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle) -> i32 {
     enter(&"MPI_File_write_all_begin_c", Blame::File(fh), || unsafe {
         running()?;
@@ -985,7 +985,7 @@ unsafe extern "C-unwind" fn file_write_all_begin_c(fh: RawHandle, buf: Pointer, 
 }
 
 hooked!(muster_file_write_all_end = file_write_all_end, "MPI_File_write_all_end", FileWriteAll, Blocking, [Handle(Of::File), Word, Word], [(Role::Status, 2)]);
-#[unsafe(link_section = ".text.muster_file_write_all_end")]
+#[unsafe(link_section = crate::os::section!("muster_file_write_all_end"))]
 unsafe extern "C-unwind" fn file_write_all_end(fh: RawHandle, buf: Pointer, status: Pointer) -> i32 {
     enter(&"MPI_File_write_all_end", Blame::File(fh), || unsafe {
         running()?;
@@ -998,7 +998,7 @@ unsafe extern "C-unwind" fn file_write_all_end(fh: RawHandle, buf: Pointer, stat
 }
 
 hooked!(muster_file_write_at = file_write_at, "MPI_File_write_at", FileWrite, Blocking, [Handle(Of::File), Count, Word, Int, Handle(Of::Datatype), Word], [(Role::Buffer(Out), 2), (Role::Count(Out), 3), (Role::Datatype(Out), 4), (Role::Status, 5)]);
-#[unsafe(link_section = ".text.muster_file_write_at")]
+#[unsafe(link_section = crate::os::section!("muster_file_write_at"))]
 unsafe extern "C-unwind" fn file_write_at(fh: RawHandle, offset: i64, buf: Pointer, count: i32, datatype: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_File_write_at", Blame::File(fh), || unsafe {
         running()?;
@@ -1014,7 +1014,7 @@ unsafe extern "C-unwind" fn file_write_at(fh: RawHandle, offset: i64, buf: Point
 }
 
 hooked!(muster_file_write_at_c = file_write_at_c, "MPI_File_write_at_c", FileWrite, Blocking, [Handle(Of::File), Count, Word, Count, Handle(Of::Datatype), Word], [(Role::Buffer(Out), 2), (Role::Count(Out), 3), (Role::Datatype(Out), 4), (Role::Status, 5)]);
-#[unsafe(link_section = ".text.muster_file_write_at_c")]
+#[unsafe(link_section = crate::os::section!("muster_file_write_at_c"))]
 unsafe extern "C-unwind" fn file_write_at_c(fh: RawHandle, offset: i64, buf: Pointer, count: i64, datatype: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_File_write_at_c", Blame::File(fh), || unsafe {
         running()?;
@@ -1030,7 +1030,7 @@ unsafe extern "C-unwind" fn file_write_at_c(fh: RawHandle, offset: i64, buf: Poi
 }
 
 hooked!(muster_file_write_at_all = file_write_at_all, "MPI_File_write_at_all", FileWriteAll, Blocking, [Handle(Of::File), Count, Word, Int, Handle(Of::Datatype), Word], [(Role::Buffer(Out), 2), (Role::Count(Out), 3), (Role::Datatype(Out), 4), (Role::Status, 5)]);
-#[unsafe(link_section = ".text.muster_file_write_at_all")]
+#[unsafe(link_section = crate::os::section!("muster_file_write_at_all"))]
 unsafe extern "C-unwind" fn file_write_at_all(fh: RawHandle, offset: i64, buf: Pointer, count: i32, datatype: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_File_write_at_all", Blame::File(fh), || unsafe {
         running()?;
@@ -1046,7 +1046,7 @@ unsafe extern "C-unwind" fn file_write_at_all(fh: RawHandle, offset: i64, buf: P
 }
 
 hooked!(muster_file_write_at_all_c = file_write_at_all_c, "MPI_File_write_at_all_c", FileWriteAll, Blocking, [Handle(Of::File), Count, Word, Count, Handle(Of::Datatype), Word], [(Role::Buffer(Out), 2), (Role::Count(Out), 3), (Role::Datatype(Out), 4), (Role::Status, 5)]);
-#[unsafe(link_section = ".text.muster_file_write_at_all_c")]
+#[unsafe(link_section = crate::os::section!("muster_file_write_at_all_c"))]
 unsafe extern "C-unwind" fn file_write_at_all_c(fh: RawHandle, offset: i64, buf: Pointer, count: i64, datatype: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_File_write_at_all_c", Blame::File(fh), || unsafe {
         running()?;
@@ -1062,7 +1062,7 @@ unsafe extern "C-unwind" fn file_write_at_all_c(fh: RawHandle, offset: i64, buf:
 }
 
 hooked!(muster_file_write_at_all_begin = file_write_at_all_begin, "MPI_File_write_at_all_begin", FileWriteAll, Blocking, [Handle(Of::File), Count, Word, Int, Handle(Of::Datatype)], [(Role::Buffer(Out), 2), (Role::Count(Out), 3), (Role::Datatype(Out), 4)]);
-#[unsafe(link_section = ".text.muster_file_write_at_all_begin")]
+#[unsafe(link_section = crate::os::section!("muster_file_write_at_all_begin"))]
 unsafe extern "C-unwind" fn file_write_at_all_begin(fh: RawHandle, offset: i64, buf: Pointer, count: i32, datatype: RawHandle) -> i32 {
     enter(&"MPI_File_write_at_all_begin", Blame::File(fh), || unsafe {
         running()?;
@@ -1077,7 +1077,7 @@ unsafe extern "C-unwind" fn file_write_at_all_begin(fh: RawHandle, offset: i64, 
 }
 
 hooked!(muster_file_write_at_all_begin_c = file_write_at_all_begin_c, "MPI_File_write_at_all_begin_c", FileWriteAll, Blocking, [Handle(Of::File), Count, Word, Count, Handle(Of::Datatype)], [(Role::Buffer(Out), 2), (Role::Count(Out), 3), (Role::Datatype(Out), 4)]);
-#[unsafe(link_section = ".text.muster_file_write_at_all_begin_c")]
+#[unsafe(link_section = crate::os::section!("muster_file_write_at_all_begin_c"))]
 unsafe extern "C-unwind" fn file_write_at_all_begin_c(fh: RawHandle, offset: i64, buf: Pointer, count: i64, datatype: RawHandle) -> i32 {
     enter(&"MPI_File_write_at_all_begin_c", Blame::File(fh), || unsafe {
         running()?;
@@ -1092,7 +1092,7 @@ unsafe extern "C-unwind" fn file_write_at_all_begin_c(fh: RawHandle, offset: i64
 }
 
 hooked!(muster_file_write_at_all_end = file_write_at_all_end, "MPI_File_write_at_all_end", FileWriteAll, Blocking, [Handle(Of::File), Word, Word], [(Role::Status, 2)]);
-#[unsafe(link_section = ".text.muster_file_write_at_all_end")]
+#[unsafe(link_section = crate::os::section!("muster_file_write_at_all_end"))]
 unsafe extern "C-unwind" fn file_write_at_all_end(fh: RawHandle, buf: Pointer, status: Pointer) -> i32 {
     enter(&"MPI_File_write_at_all_end", Blame::File(fh), || unsafe {
         running()?;
@@ -1105,7 +1105,7 @@ unsafe extern "C-unwind" fn file_write_at_all_end(fh: RawHandle, buf: Pointer, s
 }
 
 hooked!(muster_file_write_ordered = file_write_ordered, "MPI_File_write_ordered", FileWriteAll, Blocking, [Handle(Of::File), Word, Int, Handle(Of::Datatype), Word], [(Role::Buffer(Out), 1), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Status, 4)]);
-#[unsafe(link_section = ".text.muster_file_write_ordered")]
+#[unsafe(link_section = crate::os::section!("muster_file_write_ordered"))]
 unsafe extern "C-unwind" fn file_write_ordered(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_File_write_ordered", Blame::File(fh), || unsafe {
         running()?;
@@ -1120,7 +1120,7 @@ unsafe extern "C-unwind" fn file_write_ordered(fh: RawHandle, buf: Pointer, coun
 }
 
 hooked!(muster_file_write_ordered_c = file_write_ordered_c, "MPI_File_write_ordered_c", FileWriteAll, Blocking, [Handle(Of::File), Word, Count, Handle(Of::Datatype), Word], [(Role::Buffer(Out), 1), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Status, 4)]);
-#[unsafe(link_section = ".text.muster_file_write_ordered_c")]
+#[unsafe(link_section = crate::os::section!("muster_file_write_ordered_c"))]
 unsafe extern "C-unwind" fn file_write_ordered_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_File_write_ordered_c", Blame::File(fh), || unsafe {
         running()?;
@@ -1135,7 +1135,7 @@ unsafe extern "C-unwind" fn file_write_ordered_c(fh: RawHandle, buf: Pointer, co
 }
 
 hooked!(muster_file_write_ordered_begin = file_write_ordered_begin, "MPI_File_write_ordered_begin", FileWriteAll, Blocking, [Handle(Of::File), Word, Int, Handle(Of::Datatype)], [(Role::Buffer(Out), 1), (Role::Count(Out), 2), (Role::Datatype(Out), 3)]);
-#[unsafe(link_section = ".text.muster_file_write_ordered_begin")]
+#[unsafe(link_section = crate::os::section!("muster_file_write_ordered_begin"))]
 unsafe extern "C-unwind" fn file_write_ordered_begin(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle) -> i32 {
     enter(&"MPI_File_write_ordered_begin", Blame::File(fh), || unsafe {
         running()?;
@@ -1149,7 +1149,7 @@ unsafe extern "C-unwind" fn file_write_ordered_begin(fh: RawHandle, buf: Pointer
 }
 
 hooked!(muster_file_write_ordered_begin_c = file_write_ordered_begin_c, "MPI_File_write_ordered_begin_c", FileWriteAll, Blocking, [Handle(Of::File), Word, Count, Handle(Of::Datatype)], [(Role::Buffer(Out), 1), (Role::Count(Out), 2), (Role::Datatype(Out), 3)]);
-#[unsafe(link_section = ".text.muster_file_write_ordered_begin_c")]
+#[unsafe(link_section = crate::os::section!("muster_file_write_ordered_begin_c"))]
 unsafe extern "C-unwind" fn file_write_ordered_begin_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle) -> i32 {
     enter(&"MPI_File_write_ordered_begin_c", Blame::File(fh), || unsafe {
         running()?;
@@ -1163,7 +1163,7 @@ unsafe extern "C-unwind" fn file_write_ordered_begin_c(fh: RawHandle, buf: Point
 }
 
 hooked!(muster_file_write_ordered_end = file_write_ordered_end, "MPI_File_write_ordered_end", FileWriteAll, Blocking, [Handle(Of::File), Word, Word], [(Role::Status, 2)]);
-#[unsafe(link_section = ".text.muster_file_write_ordered_end")]
+#[unsafe(link_section = crate::os::section!("muster_file_write_ordered_end"))]
 unsafe extern "C-unwind" fn file_write_ordered_end(fh: RawHandle, buf: Pointer, status: Pointer) -> i32 {
     enter(&"MPI_File_write_ordered_end", Blame::File(fh), || unsafe {
         running()?;
@@ -1176,7 +1176,7 @@ unsafe extern "C-unwind" fn file_write_ordered_end(fh: RawHandle, buf: Pointer, 
 }
 
 hooked!(muster_file_write_shared = file_write_shared, "MPI_File_write_shared", FileWrite, Blocking, [Handle(Of::File), Word, Int, Handle(Of::Datatype), Word], [(Role::Buffer(Out), 1), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Status, 4)]);
-#[unsafe(link_section = ".text.muster_file_write_shared")]
+#[unsafe(link_section = crate::os::section!("muster_file_write_shared"))]
 unsafe extern "C-unwind" fn file_write_shared(fh: RawHandle, buf: Pointer, count: i32, datatype: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_File_write_shared", Blame::File(fh), || unsafe {
         running()?;
@@ -1191,7 +1191,7 @@ unsafe extern "C-unwind" fn file_write_shared(fh: RawHandle, buf: Pointer, count
 }
 
 hooked!(muster_file_write_shared_c = file_write_shared_c, "MPI_File_write_shared_c", FileWrite, Blocking, [Handle(Of::File), Word, Count, Handle(Of::Datatype), Word], [(Role::Buffer(Out), 1), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Status, 4)]);
-#[unsafe(link_section = ".text.muster_file_write_shared_c")]
+#[unsafe(link_section = crate::os::section!("muster_file_write_shared_c"))]
 unsafe extern "C-unwind" fn file_write_shared_c(fh: RawHandle, buf: Pointer, count: i64, datatype: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_File_write_shared_c", Blame::File(fh), || unsafe {
         running()?;
@@ -1206,7 +1206,7 @@ unsafe extern "C-unwind" fn file_write_shared_c(fh: RawHandle, buf: Pointer, cou
 }
 
 hooked!(muster_register_datarep = register_datarep, "MPI_Register_datarep", Other, Blocking, [Word, Word, Word, Word, Word], []);
-#[unsafe(link_section = ".text.muster_register_datarep")]
+#[unsafe(link_section = crate::os::section!("muster_register_datarep"))]
 unsafe extern "C-unwind" fn register_datarep(datarep: Pointer, read_conversion_fn: Pointer, write_conversion_fn: Pointer, dtype_file_extent_fn: Pointer, extra_state: Pointer) -> i32 {
     enter(&"MPI_Register_datarep", Blame::NoFile, || unsafe {
         running()?;
@@ -1221,7 +1221,7 @@ unsafe extern "C-unwind" fn register_datarep(datarep: Pointer, read_conversion_f
 }
 
 hooked!(muster_register_datarep_c = register_datarep_c, "MPI_Register_datarep_c", Other, Blocking, [Word, Word, Word, Word, Word], []);
-#[unsafe(link_section = ".text.muster_register_datarep_c")]
+#[unsafe(link_section = crate::os::section!("muster_register_datarep_c"))]
 unsafe extern "C-unwind" fn register_datarep_c(datarep: Pointer, read_conversion_fn: Pointer, write_conversion_fn: Pointer, dtype_file_extent_fn: Pointer, extra_state: Pointer) -> i32 {
     enter(&"MPI_Register_datarep_c", Blame::NoFile, || unsafe {
         running()?;

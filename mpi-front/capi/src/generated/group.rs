@@ -3,7 +3,7 @@
 use crate::entry::glue::*;
 
 hooked!(muster_group_compare = group_compare, "MPI_Group_compare", Other, Blocking, [Handle(Of::Group), Handle(Of::Group), Word], []);
-#[unsafe(link_section = ".text.muster_group_compare")]
+#[unsafe(link_section = crate::os::section!("muster_group_compare"))]
 unsafe extern "C-unwind" fn group_compare(group1: RawHandle, group2: RawHandle, result: Pointer) -> i32 {
     enter(&"MPI_Group_compare", Blame::Nobody, || unsafe {
         running()?;
@@ -16,7 +16,7 @@ unsafe extern "C-unwind" fn group_compare(group1: RawHandle, group2: RawHandle, 
 }
 
 hooked!(muster_group_difference = group_difference, "MPI_Group_difference", Other, Blocking, [Handle(Of::Group), Handle(Of::Group), OutHandle(Of::Group)], []);
-#[unsafe(link_section = ".text.muster_group_difference")]
+#[unsafe(link_section = crate::os::section!("muster_group_difference"))]
 unsafe extern "C-unwind" fn group_difference(group1: RawHandle, group2: RawHandle, newgroup: Pointer) -> i32 {
     enter(&"MPI_Group_difference", Blame::Nobody, || unsafe {
         running()?;
@@ -29,7 +29,7 @@ unsafe extern "C-unwind" fn group_difference(group1: RawHandle, group2: RawHandl
 }
 
 hooked!(muster_group_excl = group_excl, "MPI_Group_excl", Other, Blocking, [Handle(Of::Group), Int, Ints, OutHandle(Of::Group)], []);
-#[unsafe(link_section = ".text.muster_group_excl")]
+#[unsafe(link_section = crate::os::section!("muster_group_excl"))]
 unsafe extern "C-unwind" fn group_excl(group: RawHandle, n: i32, ranks: Pointer, newgroup: Pointer) -> i32 {
     enter(&"MPI_Group_excl", Blame::Nobody, || unsafe {
         running()?;
@@ -43,7 +43,7 @@ unsafe extern "C-unwind" fn group_excl(group: RawHandle, n: i32, ranks: Pointer,
 }
 
 hooked!(muster_group_free = group_free, "MPI_Group_free", Other, Blocking, [InOutHandle(Of::Group)], []);
-#[unsafe(link_section = ".text.muster_group_free")]
+#[unsafe(link_section = crate::os::section!("muster_group_free"))]
 unsafe extern "C-unwind" fn group_free(group: Pointer) -> i32 {
     enter(&"MPI_Group_free", Blame::Nobody, || unsafe {
         running()?;
@@ -54,7 +54,7 @@ unsafe extern "C-unwind" fn group_free(group: Pointer) -> i32 {
 }
 
 hooked!(muster_group_incl = group_incl, "MPI_Group_incl", Other, Blocking, [Handle(Of::Group), Int, Ints, OutHandle(Of::Group)], []);
-#[unsafe(link_section = ".text.muster_group_incl")]
+#[unsafe(link_section = crate::os::section!("muster_group_incl"))]
 unsafe extern "C-unwind" fn group_incl(group: RawHandle, n: i32, ranks: Pointer, newgroup: Pointer) -> i32 {
     enter(&"MPI_Group_incl", Blame::Nobody, || unsafe {
         running()?;
@@ -68,7 +68,7 @@ unsafe extern "C-unwind" fn group_incl(group: RawHandle, n: i32, ranks: Pointer,
 }
 
 hooked!(muster_group_intersection = group_intersection, "MPI_Group_intersection", Other, Blocking, [Handle(Of::Group), Handle(Of::Group), OutHandle(Of::Group)], []);
-#[unsafe(link_section = ".text.muster_group_intersection")]
+#[unsafe(link_section = crate::os::section!("muster_group_intersection"))]
 unsafe extern "C-unwind" fn group_intersection(group1: RawHandle, group2: RawHandle, newgroup: Pointer) -> i32 {
     enter(&"MPI_Group_intersection", Blame::Nobody, || unsafe {
         running()?;
@@ -81,7 +81,7 @@ unsafe extern "C-unwind" fn group_intersection(group1: RawHandle, group2: RawHan
 }
 
 hooked!(muster_group_range_excl = group_range_excl, "MPI_Group_range_excl", Other, Blocking, [Handle(Of::Group), Int, Ints, OutHandle(Of::Group)], []);
-#[unsafe(link_section = ".text.muster_group_range_excl")]
+#[unsafe(link_section = crate::os::section!("muster_group_range_excl"))]
 unsafe extern "C-unwind" fn group_range_excl(group: RawHandle, n: i32, ranges: Pointer, newgroup: Pointer) -> i32 {
     enter(&"MPI_Group_range_excl", Blame::Nobody, || unsafe {
         running()?;
@@ -95,7 +95,7 @@ unsafe extern "C-unwind" fn group_range_excl(group: RawHandle, n: i32, ranges: P
 }
 
 hooked!(muster_group_range_incl = group_range_incl, "MPI_Group_range_incl", Other, Blocking, [Handle(Of::Group), Int, Ints, OutHandle(Of::Group)], []);
-#[unsafe(link_section = ".text.muster_group_range_incl")]
+#[unsafe(link_section = crate::os::section!("muster_group_range_incl"))]
 unsafe extern "C-unwind" fn group_range_incl(group: RawHandle, n: i32, ranges: Pointer, newgroup: Pointer) -> i32 {
     enter(&"MPI_Group_range_incl", Blame::Nobody, || unsafe {
         running()?;
@@ -109,7 +109,7 @@ unsafe extern "C-unwind" fn group_range_incl(group: RawHandle, n: i32, ranges: P
 }
 
 hooked!(muster_group_rank = group_rank, "MPI_Group_rank", Other, Blocking, [Handle(Of::Group), Word], []);
-#[unsafe(link_section = ".text.muster_group_rank")]
+#[unsafe(link_section = crate::os::section!("muster_group_rank"))]
 unsafe extern "C-unwind" fn group_rank(group: RawHandle, rank: Pointer) -> i32 {
     enter(&"MPI_Group_rank", Blame::Nobody, || unsafe {
         running()?;
@@ -121,7 +121,7 @@ unsafe extern "C-unwind" fn group_rank(group: RawHandle, rank: Pointer) -> i32 {
 }
 
 hooked!(muster_group_size = group_size, "MPI_Group_size", Other, Blocking, [Handle(Of::Group), Word], []);
-#[unsafe(link_section = ".text.muster_group_size")]
+#[unsafe(link_section = crate::os::section!("muster_group_size"))]
 unsafe extern "C-unwind" fn group_size(group: RawHandle, size: Pointer) -> i32 {
     enter(&"MPI_Group_size", Blame::Nobody, || unsafe {
         running()?;
@@ -133,7 +133,7 @@ unsafe extern "C-unwind" fn group_size(group: RawHandle, size: Pointer) -> i32 {
 }
 
 hooked!(muster_group_translate_ranks = group_translate_ranks, "MPI_Group_translate_ranks", Other, Blocking, [Handle(Of::Group), Int, Ints, Handle(Of::Group), Word], []);
-#[unsafe(link_section = ".text.muster_group_translate_ranks")]
+#[unsafe(link_section = crate::os::section!("muster_group_translate_ranks"))]
 unsafe extern "C-unwind" fn group_translate_ranks(group1: RawHandle, n: i32, ranks1: Pointer, group2: RawHandle, ranks2: Pointer) -> i32 {
     enter(&"MPI_Group_translate_ranks", Blame::Nobody, || unsafe {
         running()?;
@@ -148,7 +148,7 @@ unsafe extern "C-unwind" fn group_translate_ranks(group1: RawHandle, n: i32, ran
 }
 
 hooked!(muster_group_union = group_union, "MPI_Group_union", Other, Blocking, [Handle(Of::Group), Handle(Of::Group), OutHandle(Of::Group)], []);
-#[unsafe(link_section = ".text.muster_group_union")]
+#[unsafe(link_section = crate::os::section!("muster_group_union"))]
 unsafe extern "C-unwind" fn group_union(group1: RawHandle, group2: RawHandle, newgroup: Pointer) -> i32 {
     enter(&"MPI_Group_union", Blame::Nobody, || unsafe {
         running()?;

@@ -3,7 +3,7 @@
 use crate::entry::glue::*;
 
 hooked!(muster_info_create = info_create, "MPI_Info_create", Other, Blocking, [OutHandle(Of::Info)], []);
-#[unsafe(link_section = ".text.muster_info_create")]
+#[unsafe(link_section = crate::os::section!("muster_info_create"))]
 unsafe extern "C-unwind" fn info_create(info: Pointer) -> i32 {
     enter(&"MPI_Info_create", Blame::Nobody, || unsafe {
         calls::info::info_create(
@@ -13,7 +13,7 @@ unsafe extern "C-unwind" fn info_create(info: Pointer) -> i32 {
 }
 
 hooked!(muster_info_create_env = info_create_env, "MPI_Info_create_env", Other, Blocking, [Int, Word, OutHandle(Of::Info)], []);
-#[unsafe(link_section = ".text.muster_info_create_env")]
+#[unsafe(link_section = crate::os::section!("muster_info_create_env"))]
 unsafe extern "C-unwind" fn info_create_env(argc: i32, argv: Pointer, info: Pointer) -> i32 {
     enter(&"MPI_Info_create_env", Blame::Nobody, || unsafe {
         calls::info::info_create_env(
@@ -25,7 +25,7 @@ unsafe extern "C-unwind" fn info_create_env(argc: i32, argv: Pointer, info: Poin
 }
 
 hooked!(muster_info_delete = info_delete, "MPI_Info_delete", Other, Blocking, [Handle(Of::Info), Word], []);
-#[unsafe(link_section = ".text.muster_info_delete")]
+#[unsafe(link_section = crate::os::section!("muster_info_delete"))]
 unsafe extern "C-unwind" fn info_delete(info: RawHandle, key: Pointer) -> i32 {
     enter(&"MPI_Info_delete", Blame::Nobody, || unsafe {
         calls::info::info_delete(
@@ -36,7 +36,7 @@ unsafe extern "C-unwind" fn info_delete(info: RawHandle, key: Pointer) -> i32 {
 }
 
 hooked!(muster_info_dup = info_dup, "MPI_Info_dup", Other, Blocking, [Handle(Of::Info), OutHandle(Of::Info)], []);
-#[unsafe(link_section = ".text.muster_info_dup")]
+#[unsafe(link_section = crate::os::section!("muster_info_dup"))]
 unsafe extern "C-unwind" fn info_dup(info: RawHandle, newinfo: Pointer) -> i32 {
     enter(&"MPI_Info_dup", Blame::Nobody, || unsafe {
         calls::info::info_dup(
@@ -47,7 +47,7 @@ unsafe extern "C-unwind" fn info_dup(info: RawHandle, newinfo: Pointer) -> i32 {
 }
 
 hooked!(muster_info_free = info_free, "MPI_Info_free", Other, Blocking, [InOutHandle(Of::Info)], []);
-#[unsafe(link_section = ".text.muster_info_free")]
+#[unsafe(link_section = crate::os::section!("muster_info_free"))]
 unsafe extern "C-unwind" fn info_free(info: Pointer) -> i32 {
     enter(&"MPI_Info_free", Blame::Nobody, || unsafe {
         calls::info::info_free(
@@ -57,7 +57,7 @@ unsafe extern "C-unwind" fn info_free(info: Pointer) -> i32 {
 }
 
 hooked!(muster_info_get = info_get, "MPI_Info_get", Other, Blocking, [Handle(Of::Info), Word, Int, Word, Word], []);
-#[unsafe(link_section = ".text.muster_info_get")]
+#[unsafe(link_section = crate::os::section!("muster_info_get"))]
 unsafe extern "C-unwind" fn info_get(info: RawHandle, key: Pointer, valuelen: i32, value: Pointer, flag: Pointer) -> i32 {
     enter(&"MPI_Info_get", Blame::Nobody, || unsafe {
         calls::info::info_get(
@@ -71,7 +71,7 @@ unsafe extern "C-unwind" fn info_get(info: RawHandle, key: Pointer, valuelen: i3
 }
 
 hooked!(muster_info_get_nkeys = info_get_nkeys, "MPI_Info_get_nkeys", Other, Blocking, [Handle(Of::Info), Word], []);
-#[unsafe(link_section = ".text.muster_info_get_nkeys")]
+#[unsafe(link_section = crate::os::section!("muster_info_get_nkeys"))]
 unsafe extern "C-unwind" fn info_get_nkeys(info: RawHandle, nkeys: Pointer) -> i32 {
     enter(&"MPI_Info_get_nkeys", Blame::Nobody, || unsafe {
         calls::info::info_get_nkeys(
@@ -82,7 +82,7 @@ unsafe extern "C-unwind" fn info_get_nkeys(info: RawHandle, nkeys: Pointer) -> i
 }
 
 hooked!(muster_info_get_nthkey = info_get_nthkey, "MPI_Info_get_nthkey", Other, Blocking, [Handle(Of::Info), Int, Word], []);
-#[unsafe(link_section = ".text.muster_info_get_nthkey")]
+#[unsafe(link_section = crate::os::section!("muster_info_get_nthkey"))]
 unsafe extern "C-unwind" fn info_get_nthkey(info: RawHandle, n: i32, key: Pointer) -> i32 {
     enter(&"MPI_Info_get_nthkey", Blame::Nobody, || unsafe {
         calls::info::info_get_nthkey(
@@ -94,7 +94,7 @@ unsafe extern "C-unwind" fn info_get_nthkey(info: RawHandle, n: i32, key: Pointe
 }
 
 hooked!(muster_info_get_string = info_get_string, "MPI_Info_get_string", Other, Blocking, [Handle(Of::Info), Word, Word, Word, Word], []);
-#[unsafe(link_section = ".text.muster_info_get_string")]
+#[unsafe(link_section = crate::os::section!("muster_info_get_string"))]
 unsafe extern "C-unwind" fn info_get_string(info: RawHandle, key: Pointer, buflen: Pointer, value: Pointer, flag: Pointer) -> i32 {
     enter(&"MPI_Info_get_string", Blame::Nobody, || unsafe {
         calls::info::info_get_string(
@@ -108,7 +108,7 @@ unsafe extern "C-unwind" fn info_get_string(info: RawHandle, key: Pointer, bufle
 }
 
 hooked!(muster_info_get_valuelen = info_get_valuelen, "MPI_Info_get_valuelen", Other, Blocking, [Handle(Of::Info), Word, Word, Word], []);
-#[unsafe(link_section = ".text.muster_info_get_valuelen")]
+#[unsafe(link_section = crate::os::section!("muster_info_get_valuelen"))]
 unsafe extern "C-unwind" fn info_get_valuelen(info: RawHandle, key: Pointer, valuelen: Pointer, flag: Pointer) -> i32 {
     enter(&"MPI_Info_get_valuelen", Blame::Nobody, || unsafe {
         calls::info::info_get_valuelen(
@@ -121,7 +121,7 @@ unsafe extern "C-unwind" fn info_get_valuelen(info: RawHandle, key: Pointer, val
 }
 
 hooked!(muster_info_set = info_set, "MPI_Info_set", Other, Blocking, [Handle(Of::Info), Word, Word], []);
-#[unsafe(link_section = ".text.muster_info_set")]
+#[unsafe(link_section = crate::os::section!("muster_info_set"))]
 unsafe extern "C-unwind" fn info_set(info: RawHandle, key: Pointer, value: Pointer) -> i32 {
     enter(&"MPI_Info_set", Blame::Nobody, || unsafe {
         calls::info::info_set(

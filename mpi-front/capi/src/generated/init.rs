@@ -3,7 +3,7 @@
 use crate::entry::glue::*;
 
 hooked!(muster_abi_get_fortran_booleans = abi_get_fortran_booleans, "MPI_Abi_get_fortran_booleans", Other, Blocking, [Int, Word, Word, Word], []);
-#[unsafe(link_section = ".text.muster_abi_get_fortran_booleans")]
+#[unsafe(link_section = crate::os::section!("muster_abi_get_fortran_booleans"))]
 unsafe extern "C-unwind" fn abi_get_fortran_booleans(logical_size: i32, logical_true: Pointer, logical_false: Pointer, is_set: Pointer) -> i32 {
     enter(&"MPI_Abi_get_fortran_booleans", Blame::Nobody, || unsafe {
         calls::init::abi_queries::abi_get_fortran_booleans(
@@ -16,7 +16,7 @@ unsafe extern "C-unwind" fn abi_get_fortran_booleans(logical_size: i32, logical_
 }
 
 hooked!(muster_abi_get_fortran_info = abi_get_fortran_info, "MPI_Abi_get_fortran_info", Other, Blocking, [OutHandle(Of::Info)], []);
-#[unsafe(link_section = ".text.muster_abi_get_fortran_info")]
+#[unsafe(link_section = crate::os::section!("muster_abi_get_fortran_info"))]
 unsafe extern "C-unwind" fn abi_get_fortran_info(info: Pointer) -> i32 {
     enter(&"MPI_Abi_get_fortran_info", Blame::Nobody, || unsafe {
         calls::init::abi_queries::abi_get_fortran_info(
@@ -26,7 +26,7 @@ unsafe extern "C-unwind" fn abi_get_fortran_info(info: Pointer) -> i32 {
 }
 
 hooked!(muster_abi_get_info = abi_get_info, "MPI_Abi_get_info", Other, Blocking, [OutHandle(Of::Info)], []);
-#[unsafe(link_section = ".text.muster_abi_get_info")]
+#[unsafe(link_section = crate::os::section!("muster_abi_get_info"))]
 unsafe extern "C-unwind" fn abi_get_info(info: Pointer) -> i32 {
     enter(&"MPI_Abi_get_info", Blame::Nobody, || unsafe {
         calls::init::abi_queries::abi_get_info(
@@ -36,7 +36,7 @@ unsafe extern "C-unwind" fn abi_get_info(info: Pointer) -> i32 {
 }
 
 hooked!(muster_abi_get_version = abi_get_version, "MPI_Abi_get_version", Other, Blocking, [Word, Word], []);
-#[unsafe(link_section = ".text.muster_abi_get_version")]
+#[unsafe(link_section = crate::os::section!("muster_abi_get_version"))]
 unsafe extern "C-unwind" fn abi_get_version(abi_major: Pointer, abi_minor: Pointer) -> i32 {
     enter(&"MPI_Abi_get_version", Blame::Nobody, || unsafe {
         calls::init::abi_queries::abi_get_version(
@@ -47,7 +47,7 @@ unsafe extern "C-unwind" fn abi_get_version(abi_major: Pointer, abi_minor: Point
 }
 
 hooked!(muster_abi_set_fortran_booleans = abi_set_fortran_booleans, "MPI_Abi_set_fortran_booleans", Other, Blocking, [Int, Word, Word], []);
-#[unsafe(link_section = ".text.muster_abi_set_fortran_booleans")]
+#[unsafe(link_section = crate::os::section!("muster_abi_set_fortran_booleans"))]
 unsafe extern "C-unwind" fn abi_set_fortran_booleans(logical_size: i32, logical_true: Pointer, logical_false: Pointer) -> i32 {
     enter(&"MPI_Abi_set_fortran_booleans", Blame::Nobody, || unsafe {
         calls::init::abi_queries::abi_set_fortran_booleans(
@@ -59,7 +59,7 @@ unsafe extern "C-unwind" fn abi_set_fortran_booleans(logical_size: i32, logical_
 }
 
 hooked!(muster_abi_set_fortran_info = abi_set_fortran_info, "MPI_Abi_set_fortran_info", Other, Blocking, [Handle(Of::Info)], []);
-#[unsafe(link_section = ".text.muster_abi_set_fortran_info")]
+#[unsafe(link_section = crate::os::section!("muster_abi_set_fortran_info"))]
 unsafe extern "C-unwind" fn abi_set_fortran_info(info: RawHandle) -> i32 {
     enter(&"MPI_Abi_set_fortran_info", Blame::Nobody, || unsafe {
         calls::init::abi_queries::abi_set_fortran_info(
@@ -69,7 +69,7 @@ unsafe extern "C-unwind" fn abi_set_fortran_info(info: RawHandle) -> i32 {
 }
 
 hooked!(muster_abort = abort, "MPI_Abort", Other, Blocking, [Handle(Of::Comm), Int], []);
-#[unsafe(link_section = ".text.muster_abort")]
+#[unsafe(link_section = crate::os::section!("muster_abort"))]
 unsafe extern "C-unwind" fn abort(comm: RawHandle, errorcode: i32) -> i32 {
     enter(&"MPI_Abort", Blame::Communicator(comm), || unsafe {
         calls::init::abort(
@@ -80,7 +80,7 @@ unsafe extern "C-unwind" fn abort(comm: RawHandle, errorcode: i32) -> i32 {
 }
 
 hooked!(muster_finalize = finalize, "MPI_Finalize", Finalize, Blocking, [], []);
-#[unsafe(link_section = ".text.muster_finalize")]
+#[unsafe(link_section = crate::os::section!("muster_finalize"))]
 unsafe extern "C-unwind" fn finalize() -> i32 {
     enter(&"MPI_Finalize", Blame::Nobody, || unsafe {
         running()?;
@@ -90,7 +90,7 @@ unsafe extern "C-unwind" fn finalize() -> i32 {
 }
 
 hooked!(muster_finalized = finalized, "MPI_Finalized", Other, Blocking, [Word], []);
-#[unsafe(link_section = ".text.muster_finalized")]
+#[unsafe(link_section = crate::os::section!("muster_finalized"))]
 unsafe extern "C-unwind" fn finalized(flag: Pointer) -> i32 {
     enter(&"MPI_Finalized", Blame::Nobody, || unsafe {
         calls::init::finalized(
@@ -100,7 +100,7 @@ unsafe extern "C-unwind" fn finalized(flag: Pointer) -> i32 {
 }
 
 hooked!(muster_init = init, "MPI_Init", Other, Blocking, [Word, Word], []);
-#[unsafe(link_section = ".text.muster_init")]
+#[unsafe(link_section = crate::os::section!("muster_init"))]
 unsafe extern "C-unwind" fn init(argc: Pointer, argv: Pointer) -> i32 {
     enter(&"MPI_Init", Blame::Nobody, || unsafe {
         calls::init::init(
@@ -111,7 +111,7 @@ unsafe extern "C-unwind" fn init(argc: Pointer, argv: Pointer) -> i32 {
 }
 
 hooked!(muster_init_thread = init_thread, "MPI_Init_thread", Other, Blocking, [Word, Word, Int, Word], []);
-#[unsafe(link_section = ".text.muster_init_thread")]
+#[unsafe(link_section = crate::os::section!("muster_init_thread"))]
 unsafe extern "C-unwind" fn init_thread(argc: Pointer, argv: Pointer, required: i32, provided: Pointer) -> i32 {
     enter(&"MPI_Init_thread", Blame::Nobody, || unsafe {
         calls::init::init_thread(
@@ -124,7 +124,7 @@ unsafe extern "C-unwind" fn init_thread(argc: Pointer, argv: Pointer, required: 
 }
 
 hooked!(muster_initialized = initialized, "MPI_Initialized", Other, Blocking, [Word], []);
-#[unsafe(link_section = ".text.muster_initialized")]
+#[unsafe(link_section = crate::os::section!("muster_initialized"))]
 unsafe extern "C-unwind" fn initialized(flag: Pointer) -> i32 {
     enter(&"MPI_Initialized", Blame::Nobody, || unsafe {
         calls::init::initialized(
@@ -134,7 +134,7 @@ unsafe extern "C-unwind" fn initialized(flag: Pointer) -> i32 {
 }
 
 hooked!(muster_is_thread_main = is_thread_main, "MPI_Is_thread_main", Other, Blocking, [Word], []);
-#[unsafe(link_section = ".text.muster_is_thread_main")]
+#[unsafe(link_section = crate::os::section!("muster_is_thread_main"))]
 unsafe extern "C-unwind" fn is_thread_main(flag: Pointer) -> i32 {
     enter(&"MPI_Is_thread_main", Blame::Nobody, || unsafe {
         running()?;
@@ -145,7 +145,7 @@ unsafe extern "C-unwind" fn is_thread_main(flag: Pointer) -> i32 {
 }
 
 hooked!(muster_query_thread = query_thread, "MPI_Query_thread", Other, Blocking, [Word], []);
-#[unsafe(link_section = ".text.muster_query_thread")]
+#[unsafe(link_section = crate::os::section!("muster_query_thread"))]
 unsafe extern "C-unwind" fn query_thread(provided: Pointer) -> i32 {
     enter(&"MPI_Query_thread", Blame::Nobody, || unsafe {
         running()?;

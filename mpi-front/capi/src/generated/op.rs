@@ -3,7 +3,7 @@
 use crate::entry::glue::*;
 
 hooked!(muster_op_commutative = op_commutative, "MPI_Op_commutative", Other, Blocking, [Handle(Of::Op), Word], []);
-#[unsafe(link_section = ".text.muster_op_commutative")]
+#[unsafe(link_section = crate::os::section!("muster_op_commutative"))]
 unsafe extern "C-unwind" fn op_commutative(op: RawHandle, commute: Pointer) -> i32 {
     enter(&"MPI_Op_commutative", Blame::Nobody, || unsafe {
         running()?;
@@ -15,7 +15,7 @@ unsafe extern "C-unwind" fn op_commutative(op: RawHandle, commute: Pointer) -> i
 }
 
 hooked!(muster_op_create = op_create, "MPI_Op_create", Other, Blocking, [Word, Int, OutHandle(Of::Op)], []);
-#[unsafe(link_section = ".text.muster_op_create")]
+#[unsafe(link_section = crate::os::section!("muster_op_create"))]
 unsafe extern "C-unwind" fn op_create(user_fn: Pointer, commute: i32, op: Pointer) -> i32 {
     enter(&"MPI_Op_create", Blame::Nobody, || unsafe {
         running()?;
@@ -28,7 +28,7 @@ unsafe extern "C-unwind" fn op_create(user_fn: Pointer, commute: i32, op: Pointe
 }
 
 hooked!(muster_op_create_c = op_create_c, "MPI_Op_create_c", Other, Blocking, [Word, Int, OutHandle(Of::Op)], []);
-#[unsafe(link_section = ".text.muster_op_create_c")]
+#[unsafe(link_section = crate::os::section!("muster_op_create_c"))]
 unsafe extern "C-unwind" fn op_create_c(user_fn: Pointer, commute: i32, op: Pointer) -> i32 {
     enter(&"MPI_Op_create_c", Blame::Nobody, || unsafe {
         running()?;
@@ -41,7 +41,7 @@ unsafe extern "C-unwind" fn op_create_c(user_fn: Pointer, commute: i32, op: Poin
 }
 
 hooked!(muster_op_free = op_free, "MPI_Op_free", Other, Blocking, [InOutHandle(Of::Op)], []);
-#[unsafe(link_section = ".text.muster_op_free")]
+#[unsafe(link_section = crate::os::section!("muster_op_free"))]
 unsafe extern "C-unwind" fn op_free(op: Pointer) -> i32 {
     enter(&"MPI_Op_free", Blame::Nobody, || unsafe {
         running()?;
@@ -52,7 +52,7 @@ unsafe extern "C-unwind" fn op_free(op: Pointer) -> i32 {
 }
 
 hooked!(muster_reduce_local = reduce_local, "MPI_Reduce_local", Other, Blocking, [Word, Word, Int, Handle(Of::Datatype), Handle(Of::Op)], []);
-#[unsafe(link_section = ".text.muster_reduce_local")]
+#[unsafe(link_section = crate::os::section!("muster_reduce_local"))]
 unsafe extern "C-unwind" fn reduce_local(inbuf: Pointer, inoutbuf: Pointer, count: i32, datatype: RawHandle, op: RawHandle) -> i32 {
     enter(&"MPI_Reduce_local", Blame::Nobody, || unsafe {
         running()?;
@@ -67,7 +67,7 @@ unsafe extern "C-unwind" fn reduce_local(inbuf: Pointer, inoutbuf: Pointer, coun
 }
 
 hooked!(muster_reduce_local_c = reduce_local_c, "MPI_Reduce_local_c", Other, Blocking, [Word, Word, Count, Handle(Of::Datatype), Handle(Of::Op)], []);
-#[unsafe(link_section = ".text.muster_reduce_local_c")]
+#[unsafe(link_section = crate::os::section!("muster_reduce_local_c"))]
 unsafe extern "C-unwind" fn reduce_local_c(inbuf: Pointer, inoutbuf: Pointer, count: i64, datatype: RawHandle, op: RawHandle) -> i32 {
     enter(&"MPI_Reduce_local_c", Blame::Nobody, || unsafe {
         running()?;

@@ -3,7 +3,7 @@
 use crate::entry::glue::*;
 
 hooked!(muster_bsend = bsend, "MPI_Bsend", Bsend, Blocking, [Word, Int, Handle(Of::Datatype), Int, Int, Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5)]);
-#[unsafe(link_section = ".text.muster_bsend")]
+#[unsafe(link_section = crate::os::section!("muster_bsend"))]
 unsafe extern "C-unwind" fn bsend(buf: Pointer, count: i32, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle) -> i32 {
     enter(&"MPI_Bsend", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -19,7 +19,7 @@ unsafe extern "C-unwind" fn bsend(buf: Pointer, count: i32, datatype: RawHandle,
 }
 
 hooked!(muster_bsend_c = bsend_c, "MPI_Bsend_c", Bsend, Blocking, [Word, Count, Handle(Of::Datatype), Int, Int, Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5)]);
-#[unsafe(link_section = ".text.muster_bsend_c")]
+#[unsafe(link_section = crate::os::section!("muster_bsend_c"))]
 unsafe extern "C-unwind" fn bsend_c(buf: Pointer, count: i64, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle) -> i32 {
     enter(&"MPI_Bsend_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -35,7 +35,7 @@ unsafe extern "C-unwind" fn bsend_c(buf: Pointer, count: i64, datatype: RawHandl
 }
 
 hooked!(muster_bsend_init = bsend_init, "MPI_Bsend_init", Bsend, Persistent, [Word, Int, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
-#[unsafe(link_section = ".text.muster_bsend_init")]
+#[unsafe(link_section = crate::os::section!("muster_bsend_init"))]
 unsafe extern "C-unwind" fn bsend_init(buf: Pointer, count: i32, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Bsend_init", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -52,7 +52,7 @@ unsafe extern "C-unwind" fn bsend_init(buf: Pointer, count: i32, datatype: RawHa
 }
 
 hooked!(muster_bsend_init_c = bsend_init_c, "MPI_Bsend_init_c", Bsend, Persistent, [Word, Count, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
-#[unsafe(link_section = ".text.muster_bsend_init_c")]
+#[unsafe(link_section = crate::os::section!("muster_bsend_init_c"))]
 unsafe extern "C-unwind" fn bsend_init_c(buf: Pointer, count: i64, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Bsend_init_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -69,7 +69,7 @@ unsafe extern "C-unwind" fn bsend_init_c(buf: Pointer, count: i64, datatype: Raw
 }
 
 hooked!(muster_buffer_attach = buffer_attach, "MPI_Buffer_attach", Other, Blocking, [Word, Int], []);
-#[unsafe(link_section = ".text.muster_buffer_attach")]
+#[unsafe(link_section = crate::os::section!("muster_buffer_attach"))]
 unsafe extern "C-unwind" fn buffer_attach(buffer: Pointer, size: i32) -> i32 {
     enter(&"MPI_Buffer_attach", Blame::Nobody, || unsafe {
         running()?;
@@ -81,7 +81,7 @@ unsafe extern "C-unwind" fn buffer_attach(buffer: Pointer, size: i32) -> i32 {
 }
 
 hooked!(muster_buffer_attach_c = buffer_attach_c, "MPI_Buffer_attach_c", Other, Blocking, [Word, Count], []);
-#[unsafe(link_section = ".text.muster_buffer_attach_c")]
+#[unsafe(link_section = crate::os::section!("muster_buffer_attach_c"))]
 unsafe extern "C-unwind" fn buffer_attach_c(buffer: Pointer, size: i64) -> i32 {
     enter(&"MPI_Buffer_attach_c", Blame::Nobody, || unsafe {
         running()?;
@@ -93,7 +93,7 @@ unsafe extern "C-unwind" fn buffer_attach_c(buffer: Pointer, size: i64) -> i32 {
 }
 
 hooked!(muster_buffer_detach = buffer_detach, "MPI_Buffer_detach", Other, Blocking, [Word, Word], []);
-#[unsafe(link_section = ".text.muster_buffer_detach")]
+#[unsafe(link_section = crate::os::section!("muster_buffer_detach"))]
 unsafe extern "C-unwind" fn buffer_detach(buffer_addr: Pointer, size: Pointer) -> i32 {
     enter(&"MPI_Buffer_detach", Blame::Nobody, || unsafe {
         running()?;
@@ -105,7 +105,7 @@ unsafe extern "C-unwind" fn buffer_detach(buffer_addr: Pointer, size: Pointer) -
 }
 
 hooked!(muster_buffer_detach_c = buffer_detach_c, "MPI_Buffer_detach_c", Other, Blocking, [Word, Word], []);
-#[unsafe(link_section = ".text.muster_buffer_detach_c")]
+#[unsafe(link_section = crate::os::section!("muster_buffer_detach_c"))]
 unsafe extern "C-unwind" fn buffer_detach_c(buffer_addr: Pointer, size: Pointer) -> i32 {
     enter(&"MPI_Buffer_detach_c", Blame::Nobody, || unsafe {
         running()?;
@@ -117,7 +117,7 @@ unsafe extern "C-unwind" fn buffer_detach_c(buffer_addr: Pointer, size: Pointer)
 }
 
 hooked!(muster_buffer_flush = buffer_flush, "MPI_Buffer_flush", Other, Blocking, [], []);
-#[unsafe(link_section = ".text.muster_buffer_flush")]
+#[unsafe(link_section = crate::os::section!("muster_buffer_flush"))]
 unsafe extern "C-unwind" fn buffer_flush() -> i32 {
     enter(&"MPI_Buffer_flush", Blame::Nobody, || unsafe {
         running()?;
@@ -127,7 +127,7 @@ unsafe extern "C-unwind" fn buffer_flush() -> i32 {
 }
 
 hooked!(muster_buffer_iflush = buffer_iflush, "MPI_Buffer_iflush", Other, Nonblocking, [OutHandle(Of::Request)], [(Role::NewRequest, 0)]);
-#[unsafe(link_section = ".text.muster_buffer_iflush")]
+#[unsafe(link_section = crate::os::section!("muster_buffer_iflush"))]
 unsafe extern "C-unwind" fn buffer_iflush(request: Pointer) -> i32 {
     enter(&"MPI_Buffer_iflush", Blame::Nobody, || unsafe {
         running()?;
@@ -138,7 +138,7 @@ unsafe extern "C-unwind" fn buffer_iflush(request: Pointer) -> i32 {
 }
 
 hooked!(muster_comm_attach_buffer = comm_attach_buffer, "MPI_Comm_attach_buffer", Other, Blocking, [Handle(Of::Comm), Word, Int], []);
-#[unsafe(link_section = ".text.muster_comm_attach_buffer")]
+#[unsafe(link_section = crate::os::section!("muster_comm_attach_buffer"))]
 unsafe extern "C-unwind" fn comm_attach_buffer(comm: RawHandle, buffer: Pointer, size: i32) -> i32 {
     enter(&"MPI_Comm_attach_buffer", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -151,7 +151,7 @@ unsafe extern "C-unwind" fn comm_attach_buffer(comm: RawHandle, buffer: Pointer,
 }
 
 hooked!(muster_comm_attach_buffer_c = comm_attach_buffer_c, "MPI_Comm_attach_buffer_c", Other, Blocking, [Handle(Of::Comm), Word, Count], []);
-#[unsafe(link_section = ".text.muster_comm_attach_buffer_c")]
+#[unsafe(link_section = crate::os::section!("muster_comm_attach_buffer_c"))]
 unsafe extern "C-unwind" fn comm_attach_buffer_c(comm: RawHandle, buffer: Pointer, size: i64) -> i32 {
     enter(&"MPI_Comm_attach_buffer_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -164,7 +164,7 @@ unsafe extern "C-unwind" fn comm_attach_buffer_c(comm: RawHandle, buffer: Pointe
 }
 
 hooked!(muster_comm_detach_buffer = comm_detach_buffer, "MPI_Comm_detach_buffer", Other, Blocking, [Handle(Of::Comm), Word, Word], []);
-#[unsafe(link_section = ".text.muster_comm_detach_buffer")]
+#[unsafe(link_section = crate::os::section!("muster_comm_detach_buffer"))]
 unsafe extern "C-unwind" fn comm_detach_buffer(comm: RawHandle, buffer_addr: Pointer, size: Pointer) -> i32 {
     enter(&"MPI_Comm_detach_buffer", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -177,7 +177,7 @@ unsafe extern "C-unwind" fn comm_detach_buffer(comm: RawHandle, buffer_addr: Poi
 }
 
 hooked!(muster_comm_detach_buffer_c = comm_detach_buffer_c, "MPI_Comm_detach_buffer_c", Other, Blocking, [Handle(Of::Comm), Word, Word], []);
-#[unsafe(link_section = ".text.muster_comm_detach_buffer_c")]
+#[unsafe(link_section = crate::os::section!("muster_comm_detach_buffer_c"))]
 unsafe extern "C-unwind" fn comm_detach_buffer_c(comm: RawHandle, buffer_addr: Pointer, size: Pointer) -> i32 {
     enter(&"MPI_Comm_detach_buffer_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -190,7 +190,7 @@ unsafe extern "C-unwind" fn comm_detach_buffer_c(comm: RawHandle, buffer_addr: P
 }
 
 hooked!(muster_comm_flush_buffer = comm_flush_buffer, "MPI_Comm_flush_buffer", Other, Blocking, [Handle(Of::Comm)], []);
-#[unsafe(link_section = ".text.muster_comm_flush_buffer")]
+#[unsafe(link_section = crate::os::section!("muster_comm_flush_buffer"))]
 unsafe extern "C-unwind" fn comm_flush_buffer(comm: RawHandle) -> i32 {
     enter(&"MPI_Comm_flush_buffer", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -201,7 +201,7 @@ unsafe extern "C-unwind" fn comm_flush_buffer(comm: RawHandle) -> i32 {
 }
 
 hooked!(muster_comm_iflush_buffer = comm_iflush_buffer, "MPI_Comm_iflush_buffer", Other, Nonblocking, [Handle(Of::Comm), OutHandle(Of::Request)], [(Role::NewRequest, 1)]);
-#[unsafe(link_section = ".text.muster_comm_iflush_buffer")]
+#[unsafe(link_section = crate::os::section!("muster_comm_iflush_buffer"))]
 unsafe extern "C-unwind" fn comm_iflush_buffer(comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Comm_iflush_buffer", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -213,7 +213,7 @@ unsafe extern "C-unwind" fn comm_iflush_buffer(comm: RawHandle, request: Pointer
 }
 
 hooked!(muster_ibsend = ibsend, "MPI_Ibsend", Bsend, Nonblocking, [Word, Int, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
-#[unsafe(link_section = ".text.muster_ibsend")]
+#[unsafe(link_section = crate::os::section!("muster_ibsend"))]
 unsafe extern "C-unwind" fn ibsend(buf: Pointer, count: i32, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Ibsend", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -230,7 +230,7 @@ unsafe extern "C-unwind" fn ibsend(buf: Pointer, count: i32, datatype: RawHandle
 }
 
 hooked!(muster_ibsend_c = ibsend_c, "MPI_Ibsend_c", Bsend, Nonblocking, [Word, Count, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
-#[unsafe(link_section = ".text.muster_ibsend_c")]
+#[unsafe(link_section = crate::os::section!("muster_ibsend_c"))]
 unsafe extern "C-unwind" fn ibsend_c(buf: Pointer, count: i64, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Ibsend_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -247,7 +247,7 @@ unsafe extern "C-unwind" fn ibsend_c(buf: Pointer, count: i64, datatype: RawHand
 }
 
 hooked!(muster_improbe = improbe, "MPI_Improbe", Mprobe, Blocking, [Int, Int, Handle(Of::Comm), Word, OutHandle(Of::Message), Word], [(Role::Peer(In), 0), (Role::Tag(Out), 1), (Role::Tag(In), 1), (Role::Comm, 2), (Role::Flag, 3), (Role::Status, 5)]);
-#[unsafe(link_section = ".text.muster_improbe")]
+#[unsafe(link_section = crate::os::section!("muster_improbe"))]
 unsafe extern "C-unwind" fn improbe(source: i32, tag: i32, comm: RawHandle, flag: Pointer, message: Pointer, status: Pointer) -> i32 {
     enter(&"MPI_Improbe", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -263,7 +263,7 @@ unsafe extern "C-unwind" fn improbe(source: i32, tag: i32, comm: RawHandle, flag
 }
 
 hooked!(muster_imrecv = imrecv, "MPI_Imrecv", Mrecv, Nonblocking, [Word, Int, Handle(Of::Datatype), InOutHandle(Of::Message), OutHandle(Of::Request)], [(Role::Buffer(In), 0), (Role::Count(In), 1), (Role::Datatype(In), 2), (Role::Message, 3), (Role::NewRequest, 4)]);
-#[unsafe(link_section = ".text.muster_imrecv")]
+#[unsafe(link_section = crate::os::section!("muster_imrecv"))]
 unsafe extern "C-unwind" fn imrecv(buf: Pointer, count: i32, datatype: RawHandle, message: Pointer, request: Pointer) -> i32 {
     enter(&"MPI_Imrecv", Blame::Nobody, || unsafe {
         running()?;
@@ -278,7 +278,7 @@ unsafe extern "C-unwind" fn imrecv(buf: Pointer, count: i32, datatype: RawHandle
 }
 
 hooked!(muster_imrecv_c = imrecv_c, "MPI_Imrecv_c", Mrecv, Nonblocking, [Word, Count, Handle(Of::Datatype), InOutHandle(Of::Message), OutHandle(Of::Request)], [(Role::Buffer(In), 0), (Role::Count(In), 1), (Role::Datatype(In), 2), (Role::Message, 3), (Role::NewRequest, 4)]);
-#[unsafe(link_section = ".text.muster_imrecv_c")]
+#[unsafe(link_section = crate::os::section!("muster_imrecv_c"))]
 unsafe extern "C-unwind" fn imrecv_c(buf: Pointer, count: i64, datatype: RawHandle, message: Pointer, request: Pointer) -> i32 {
     enter(&"MPI_Imrecv_c", Blame::Nobody, || unsafe {
         running()?;
@@ -293,7 +293,7 @@ unsafe extern "C-unwind" fn imrecv_c(buf: Pointer, count: i64, datatype: RawHand
 }
 
 hooked!(muster_iprobe = iprobe, "MPI_Iprobe", Probe, Blocking, [Int, Int, Handle(Of::Comm), Word, Word], [(Role::Peer(In), 0), (Role::Tag(Out), 1), (Role::Tag(In), 1), (Role::Comm, 2), (Role::Flag, 3), (Role::Status, 4)]);
-#[unsafe(link_section = ".text.muster_iprobe")]
+#[unsafe(link_section = crate::os::section!("muster_iprobe"))]
 unsafe extern "C-unwind" fn iprobe(source: i32, tag: i32, comm: RawHandle, flag: Pointer, status: Pointer) -> i32 {
     enter(&"MPI_Iprobe", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -308,7 +308,7 @@ unsafe extern "C-unwind" fn iprobe(source: i32, tag: i32, comm: RawHandle, flag:
 }
 
 hooked!(muster_irecv = irecv, "MPI_Irecv", Recv, Nonblocking, [Word, Int, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(In), 0), (Role::Count(In), 1), (Role::Datatype(In), 2), (Role::Peer(In), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
-#[unsafe(link_section = ".text.muster_irecv")]
+#[unsafe(link_section = crate::os::section!("muster_irecv"))]
 unsafe extern "C-unwind" fn irecv(buf: Pointer, count: i32, datatype: RawHandle, source: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Irecv", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -325,7 +325,7 @@ unsafe extern "C-unwind" fn irecv(buf: Pointer, count: i32, datatype: RawHandle,
 }
 
 hooked!(muster_irecv_c = irecv_c, "MPI_Irecv_c", Recv, Nonblocking, [Word, Count, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(In), 0), (Role::Count(In), 1), (Role::Datatype(In), 2), (Role::Peer(In), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
-#[unsafe(link_section = ".text.muster_irecv_c")]
+#[unsafe(link_section = crate::os::section!("muster_irecv_c"))]
 unsafe extern "C-unwind" fn irecv_c(buf: Pointer, count: i64, datatype: RawHandle, source: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Irecv_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -342,7 +342,7 @@ unsafe extern "C-unwind" fn irecv_c(buf: Pointer, count: i64, datatype: RawHandl
 }
 
 hooked!(muster_irsend = irsend::<true> | irsend::<false>, "MPI_Irsend", Rsend, Nonblocking, [Word, Int, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
-#[unsafe(link_section = ".text.muster_irsend")]
+#[unsafe(link_section = crate::os::section!("muster_irsend"))]
 unsafe extern "C-unwind" fn irsend<const BUFFERS: bool>(buf: Pointer, count: i32, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Irsend", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -359,7 +359,7 @@ unsafe extern "C-unwind" fn irsend<const BUFFERS: bool>(buf: Pointer, count: i32
 }
 
 hooked!(muster_irsend_c = irsend_c::<true> | irsend_c::<false>, "MPI_Irsend_c", Rsend, Nonblocking, [Word, Count, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
-#[unsafe(link_section = ".text.muster_irsend_c")]
+#[unsafe(link_section = crate::os::section!("muster_irsend_c"))]
 unsafe extern "C-unwind" fn irsend_c<const BUFFERS: bool>(buf: Pointer, count: i64, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Irsend_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -376,7 +376,7 @@ unsafe extern "C-unwind" fn irsend_c<const BUFFERS: bool>(buf: Pointer, count: i
 }
 
 hooked!(muster_isend = isend::<true> | isend::<false>, "MPI_Isend", Send, Nonblocking, [Word, Int, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
-#[unsafe(link_section = ".text.muster_isend")]
+#[unsafe(link_section = crate::os::section!("muster_isend"))]
 unsafe extern "C-unwind" fn isend<const BUFFERS: bool>(buf: Pointer, count: i32, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Isend", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -393,7 +393,7 @@ unsafe extern "C-unwind" fn isend<const BUFFERS: bool>(buf: Pointer, count: i32,
 }
 
 hooked!(muster_isend_c = isend_c::<true> | isend_c::<false>, "MPI_Isend_c", Send, Nonblocking, [Word, Count, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
-#[unsafe(link_section = ".text.muster_isend_c")]
+#[unsafe(link_section = crate::os::section!("muster_isend_c"))]
 unsafe extern "C-unwind" fn isend_c<const BUFFERS: bool>(buf: Pointer, count: i64, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Isend_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -410,7 +410,7 @@ unsafe extern "C-unwind" fn isend_c<const BUFFERS: bool>(buf: Pointer, count: i6
 }
 
 hooked!(muster_isendrecv = isendrecv::<true> | isendrecv::<false>, "MPI_Isendrecv", Sendrecv, Nonblocking, [Word, Int, Handle(Of::Datatype), Int, Int, Word, Int, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Buffer(In), 5), (Role::Count(In), 6), (Role::Datatype(In), 7), (Role::Peer(In), 8), (Role::Tag(In), 9), (Role::Comm, 10), (Role::NewRequest, 11)]);
-#[unsafe(link_section = ".text.muster_isendrecv")]
+#[unsafe(link_section = crate::os::section!("muster_isendrecv"))]
 unsafe extern "C-unwind" fn isendrecv<const BUFFERS: bool>(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, dest: i32, sendtag: i32, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, source: i32, recvtag: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Isendrecv", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -432,7 +432,7 @@ unsafe extern "C-unwind" fn isendrecv<const BUFFERS: bool>(sendbuf: Pointer, sen
 }
 
 hooked!(muster_isendrecv_c = isendrecv_c::<true> | isendrecv_c::<false>, "MPI_Isendrecv_c", Sendrecv, Nonblocking, [Word, Count, Handle(Of::Datatype), Int, Int, Word, Count, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Buffer(In), 5), (Role::Count(In), 6), (Role::Datatype(In), 7), (Role::Peer(In), 8), (Role::Tag(In), 9), (Role::Comm, 10), (Role::NewRequest, 11)]);
-#[unsafe(link_section = ".text.muster_isendrecv_c")]
+#[unsafe(link_section = crate::os::section!("muster_isendrecv_c"))]
 unsafe extern "C-unwind" fn isendrecv_c<const BUFFERS: bool>(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, dest: i32, sendtag: i32, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, source: i32, recvtag: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Isendrecv_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -454,7 +454,7 @@ unsafe extern "C-unwind" fn isendrecv_c<const BUFFERS: bool>(sendbuf: Pointer, s
 }
 
 hooked!(muster_isendrecv_replace = isendrecv_replace::<true> | isendrecv_replace::<false>, "MPI_Isendrecv_replace", Sendrecv, Nonblocking, [Word, Int, Handle(Of::Datatype), Int, Int, Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 0), (Role::Count(In), 1), (Role::Datatype(In), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Peer(In), 5), (Role::Tag(In), 6), (Role::Comm, 7), (Role::NewRequest, 8)]);
-#[unsafe(link_section = ".text.muster_isendrecv_replace")]
+#[unsafe(link_section = crate::os::section!("muster_isendrecv_replace"))]
 unsafe extern "C-unwind" fn isendrecv_replace<const BUFFERS: bool>(buf: Pointer, count: i32, datatype: RawHandle, dest: i32, sendtag: i32, source: i32, recvtag: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Isendrecv_replace", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -473,7 +473,7 @@ unsafe extern "C-unwind" fn isendrecv_replace<const BUFFERS: bool>(buf: Pointer,
 }
 
 hooked!(muster_isendrecv_replace_c = isendrecv_replace_c::<true> | isendrecv_replace_c::<false>, "MPI_Isendrecv_replace_c", Sendrecv, Nonblocking, [Word, Count, Handle(Of::Datatype), Int, Int, Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 0), (Role::Count(In), 1), (Role::Datatype(In), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Peer(In), 5), (Role::Tag(In), 6), (Role::Comm, 7), (Role::NewRequest, 8)]);
-#[unsafe(link_section = ".text.muster_isendrecv_replace_c")]
+#[unsafe(link_section = crate::os::section!("muster_isendrecv_replace_c"))]
 unsafe extern "C-unwind" fn isendrecv_replace_c<const BUFFERS: bool>(buf: Pointer, count: i64, datatype: RawHandle, dest: i32, sendtag: i32, source: i32, recvtag: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Isendrecv_replace_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -492,7 +492,7 @@ unsafe extern "C-unwind" fn isendrecv_replace_c<const BUFFERS: bool>(buf: Pointe
 }
 
 hooked!(muster_issend = issend, "MPI_Issend", Ssend, Nonblocking, [Word, Int, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
-#[unsafe(link_section = ".text.muster_issend")]
+#[unsafe(link_section = crate::os::section!("muster_issend"))]
 unsafe extern "C-unwind" fn issend(buf: Pointer, count: i32, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Issend", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -509,7 +509,7 @@ unsafe extern "C-unwind" fn issend(buf: Pointer, count: i32, datatype: RawHandle
 }
 
 hooked!(muster_issend_c = issend_c, "MPI_Issend_c", Ssend, Nonblocking, [Word, Count, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
-#[unsafe(link_section = ".text.muster_issend_c")]
+#[unsafe(link_section = crate::os::section!("muster_issend_c"))]
 unsafe extern "C-unwind" fn issend_c(buf: Pointer, count: i64, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Issend_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -526,7 +526,7 @@ unsafe extern "C-unwind" fn issend_c(buf: Pointer, count: i64, datatype: RawHand
 }
 
 hooked!(muster_mprobe = mprobe, "MPI_Mprobe", Mprobe, Blocking, [Int, Int, Handle(Of::Comm), OutHandle(Of::Message), Word], [(Role::Peer(In), 0), (Role::Tag(Out), 1), (Role::Tag(In), 1), (Role::Comm, 2), (Role::Status, 4)]);
-#[unsafe(link_section = ".text.muster_mprobe")]
+#[unsafe(link_section = crate::os::section!("muster_mprobe"))]
 unsafe extern "C-unwind" fn mprobe(source: i32, tag: i32, comm: RawHandle, message: Pointer, status: Pointer) -> i32 {
     enter(&"MPI_Mprobe", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -541,7 +541,7 @@ unsafe extern "C-unwind" fn mprobe(source: i32, tag: i32, comm: RawHandle, messa
 }
 
 hooked!(muster_mrecv = mrecv, "MPI_Mrecv", Mrecv, Blocking, [Word, Int, Handle(Of::Datatype), InOutHandle(Of::Message), Word], [(Role::Buffer(In), 0), (Role::Count(In), 1), (Role::Datatype(In), 2), (Role::Message, 3), (Role::Status, 4)]);
-#[unsafe(link_section = ".text.muster_mrecv")]
+#[unsafe(link_section = crate::os::section!("muster_mrecv"))]
 unsafe extern "C-unwind" fn mrecv(buf: Pointer, count: i32, datatype: RawHandle, message: Pointer, status: Pointer) -> i32 {
     enter(&"MPI_Mrecv", Blame::Nobody, || unsafe {
         running()?;
@@ -556,7 +556,7 @@ unsafe extern "C-unwind" fn mrecv(buf: Pointer, count: i32, datatype: RawHandle,
 }
 
 hooked!(muster_mrecv_c = mrecv_c, "MPI_Mrecv_c", Mrecv, Blocking, [Word, Count, Handle(Of::Datatype), InOutHandle(Of::Message), Word], [(Role::Buffer(In), 0), (Role::Count(In), 1), (Role::Datatype(In), 2), (Role::Message, 3), (Role::Status, 4)]);
-#[unsafe(link_section = ".text.muster_mrecv_c")]
+#[unsafe(link_section = crate::os::section!("muster_mrecv_c"))]
 unsafe extern "C-unwind" fn mrecv_c(buf: Pointer, count: i64, datatype: RawHandle, message: Pointer, status: Pointer) -> i32 {
     enter(&"MPI_Mrecv_c", Blame::Nobody, || unsafe {
         running()?;
@@ -571,7 +571,7 @@ unsafe extern "C-unwind" fn mrecv_c(buf: Pointer, count: i64, datatype: RawHandl
 }
 
 hooked!(muster_probe = probe, "MPI_Probe", Probe, Blocking, [Int, Int, Handle(Of::Comm), Word], [(Role::Peer(In), 0), (Role::Tag(Out), 1), (Role::Tag(In), 1), (Role::Comm, 2), (Role::Status, 3)]);
-#[unsafe(link_section = ".text.muster_probe")]
+#[unsafe(link_section = crate::os::section!("muster_probe"))]
 unsafe extern "C-unwind" fn probe(source: i32, tag: i32, comm: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_Probe", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -585,7 +585,7 @@ unsafe extern "C-unwind" fn probe(source: i32, tag: i32, comm: RawHandle, status
 }
 
 hooked!(muster_recv = recv, "MPI_Recv", Recv, Blocking, [Word, Int, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), Word], [(Role::Buffer(In), 0), (Role::Count(In), 1), (Role::Datatype(In), 2), (Role::Peer(In), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5), (Role::Status, 6)]);
-#[unsafe(link_section = ".text.muster_recv")]
+#[unsafe(link_section = crate::os::section!("muster_recv"))]
 unsafe extern "C-unwind" fn recv(buf: Pointer, count: i32, datatype: RawHandle, source: i32, tag: i32, comm: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_Recv", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -602,7 +602,7 @@ unsafe extern "C-unwind" fn recv(buf: Pointer, count: i32, datatype: RawHandle, 
 }
 
 hooked!(muster_recv_c = recv_c, "MPI_Recv_c", Recv, Blocking, [Word, Count, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), Word], [(Role::Buffer(In), 0), (Role::Count(In), 1), (Role::Datatype(In), 2), (Role::Peer(In), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5), (Role::Status, 6)]);
-#[unsafe(link_section = ".text.muster_recv_c")]
+#[unsafe(link_section = crate::os::section!("muster_recv_c"))]
 unsafe extern "C-unwind" fn recv_c(buf: Pointer, count: i64, datatype: RawHandle, source: i32, tag: i32, comm: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_Recv_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -619,7 +619,7 @@ unsafe extern "C-unwind" fn recv_c(buf: Pointer, count: i64, datatype: RawHandle
 }
 
 hooked!(muster_recv_init = recv_init, "MPI_Recv_init", Recv, Persistent, [Word, Int, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(In), 0), (Role::Count(In), 1), (Role::Datatype(In), 2), (Role::Peer(In), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
-#[unsafe(link_section = ".text.muster_recv_init")]
+#[unsafe(link_section = crate::os::section!("muster_recv_init"))]
 unsafe extern "C-unwind" fn recv_init(buf: Pointer, count: i32, datatype: RawHandle, source: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Recv_init", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -636,7 +636,7 @@ unsafe extern "C-unwind" fn recv_init(buf: Pointer, count: i32, datatype: RawHan
 }
 
 hooked!(muster_recv_init_c = recv_init_c, "MPI_Recv_init_c", Recv, Persistent, [Word, Count, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(In), 0), (Role::Count(In), 1), (Role::Datatype(In), 2), (Role::Peer(In), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
-#[unsafe(link_section = ".text.muster_recv_init_c")]
+#[unsafe(link_section = crate::os::section!("muster_recv_init_c"))]
 unsafe extern "C-unwind" fn recv_init_c(buf: Pointer, count: i64, datatype: RawHandle, source: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Recv_init_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -653,7 +653,7 @@ unsafe extern "C-unwind" fn recv_init_c(buf: Pointer, count: i64, datatype: RawH
 }
 
 hooked!(muster_rsend = rsend::<true> | rsend::<false>, "MPI_Rsend", Rsend, Blocking, [Word, Int, Handle(Of::Datatype), Int, Int, Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5)]);
-#[unsafe(link_section = ".text.muster_rsend")]
+#[unsafe(link_section = crate::os::section!("muster_rsend"))]
 unsafe extern "C-unwind" fn rsend<const BUFFERS: bool>(buf: Pointer, count: i32, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle) -> i32 {
     enter(&"MPI_Rsend", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -669,7 +669,7 @@ unsafe extern "C-unwind" fn rsend<const BUFFERS: bool>(buf: Pointer, count: i32,
 }
 
 hooked!(muster_rsend_c = rsend_c::<true> | rsend_c::<false>, "MPI_Rsend_c", Rsend, Blocking, [Word, Count, Handle(Of::Datatype), Int, Int, Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5)]);
-#[unsafe(link_section = ".text.muster_rsend_c")]
+#[unsafe(link_section = crate::os::section!("muster_rsend_c"))]
 unsafe extern "C-unwind" fn rsend_c<const BUFFERS: bool>(buf: Pointer, count: i64, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle) -> i32 {
     enter(&"MPI_Rsend_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -685,7 +685,7 @@ unsafe extern "C-unwind" fn rsend_c<const BUFFERS: bool>(buf: Pointer, count: i6
 }
 
 hooked!(muster_rsend_init = rsend_init::<true> | rsend_init::<false>, "MPI_Rsend_init", Rsend, Persistent, [Word, Int, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
-#[unsafe(link_section = ".text.muster_rsend_init")]
+#[unsafe(link_section = crate::os::section!("muster_rsend_init"))]
 unsafe extern "C-unwind" fn rsend_init<const BUFFERS: bool>(buf: Pointer, count: i32, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Rsend_init", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -702,7 +702,7 @@ unsafe extern "C-unwind" fn rsend_init<const BUFFERS: bool>(buf: Pointer, count:
 }
 
 hooked!(muster_rsend_init_c = rsend_init_c::<true> | rsend_init_c::<false>, "MPI_Rsend_init_c", Rsend, Persistent, [Word, Count, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
-#[unsafe(link_section = ".text.muster_rsend_init_c")]
+#[unsafe(link_section = crate::os::section!("muster_rsend_init_c"))]
 unsafe extern "C-unwind" fn rsend_init_c<const BUFFERS: bool>(buf: Pointer, count: i64, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Rsend_init_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -719,7 +719,7 @@ unsafe extern "C-unwind" fn rsend_init_c<const BUFFERS: bool>(buf: Pointer, coun
 }
 
 hooked!(muster_send = send::<true> | send::<false>, "MPI_Send", Send, Blocking, [Word, Int, Handle(Of::Datatype), Int, Int, Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5)]);
-#[unsafe(link_section = ".text.muster_send")]
+#[unsafe(link_section = crate::os::section!("muster_send"))]
 unsafe extern "C-unwind" fn send<const BUFFERS: bool>(buf: Pointer, count: i32, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle) -> i32 {
     enter(&"MPI_Send", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -735,7 +735,7 @@ unsafe extern "C-unwind" fn send<const BUFFERS: bool>(buf: Pointer, count: i32, 
 }
 
 hooked!(muster_send_c = send_c::<true> | send_c::<false>, "MPI_Send_c", Send, Blocking, [Word, Count, Handle(Of::Datatype), Int, Int, Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5)]);
-#[unsafe(link_section = ".text.muster_send_c")]
+#[unsafe(link_section = crate::os::section!("muster_send_c"))]
 unsafe extern "C-unwind" fn send_c<const BUFFERS: bool>(buf: Pointer, count: i64, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle) -> i32 {
     enter(&"MPI_Send_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -751,7 +751,7 @@ unsafe extern "C-unwind" fn send_c<const BUFFERS: bool>(buf: Pointer, count: i64
 }
 
 hooked!(muster_send_init = send_init::<true> | send_init::<false>, "MPI_Send_init", Send, Persistent, [Word, Int, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
-#[unsafe(link_section = ".text.muster_send_init")]
+#[unsafe(link_section = crate::os::section!("muster_send_init"))]
 unsafe extern "C-unwind" fn send_init<const BUFFERS: bool>(buf: Pointer, count: i32, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Send_init", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -768,7 +768,7 @@ unsafe extern "C-unwind" fn send_init<const BUFFERS: bool>(buf: Pointer, count: 
 }
 
 hooked!(muster_send_init_c = send_init_c::<true> | send_init_c::<false>, "MPI_Send_init_c", Send, Persistent, [Word, Count, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
-#[unsafe(link_section = ".text.muster_send_init_c")]
+#[unsafe(link_section = crate::os::section!("muster_send_init_c"))]
 unsafe extern "C-unwind" fn send_init_c<const BUFFERS: bool>(buf: Pointer, count: i64, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Send_init_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -785,7 +785,7 @@ unsafe extern "C-unwind" fn send_init_c<const BUFFERS: bool>(buf: Pointer, count
 }
 
 hooked!(muster_sendrecv = sendrecv::<true> | sendrecv::<false>, "MPI_Sendrecv", Sendrecv, Blocking, [Word, Int, Handle(Of::Datatype), Int, Int, Word, Int, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), Word], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Buffer(In), 5), (Role::Count(In), 6), (Role::Datatype(In), 7), (Role::Peer(In), 8), (Role::Tag(In), 9), (Role::Comm, 10), (Role::Status, 11)]);
-#[unsafe(link_section = ".text.muster_sendrecv")]
+#[unsafe(link_section = crate::os::section!("muster_sendrecv"))]
 unsafe extern "C-unwind" fn sendrecv<const BUFFERS: bool>(sendbuf: Pointer, sendcount: i32, sendtype: RawHandle, dest: i32, sendtag: i32, recvbuf: Pointer, recvcount: i32, recvtype: RawHandle, source: i32, recvtag: i32, comm: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_Sendrecv", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -807,7 +807,7 @@ unsafe extern "C-unwind" fn sendrecv<const BUFFERS: bool>(sendbuf: Pointer, send
 }
 
 hooked!(muster_sendrecv_c = sendrecv_c::<true> | sendrecv_c::<false>, "MPI_Sendrecv_c", Sendrecv, Blocking, [Word, Count, Handle(Of::Datatype), Int, Int, Word, Count, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), Word], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Buffer(In), 5), (Role::Count(In), 6), (Role::Datatype(In), 7), (Role::Peer(In), 8), (Role::Tag(In), 9), (Role::Comm, 10), (Role::Status, 11)]);
-#[unsafe(link_section = ".text.muster_sendrecv_c")]
+#[unsafe(link_section = crate::os::section!("muster_sendrecv_c"))]
 unsafe extern "C-unwind" fn sendrecv_c<const BUFFERS: bool>(sendbuf: Pointer, sendcount: i64, sendtype: RawHandle, dest: i32, sendtag: i32, recvbuf: Pointer, recvcount: i64, recvtype: RawHandle, source: i32, recvtag: i32, comm: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_Sendrecv_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -829,7 +829,7 @@ unsafe extern "C-unwind" fn sendrecv_c<const BUFFERS: bool>(sendbuf: Pointer, se
 }
 
 hooked!(muster_sendrecv_replace = sendrecv_replace::<true> | sendrecv_replace::<false>, "MPI_Sendrecv_replace", Sendrecv, Blocking, [Word, Int, Handle(Of::Datatype), Int, Int, Int, Int, Handle(Of::Comm), Word], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 0), (Role::Count(In), 1), (Role::Datatype(In), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Peer(In), 5), (Role::Tag(In), 6), (Role::Comm, 7), (Role::Status, 8)]);
-#[unsafe(link_section = ".text.muster_sendrecv_replace")]
+#[unsafe(link_section = crate::os::section!("muster_sendrecv_replace"))]
 unsafe extern "C-unwind" fn sendrecv_replace<const BUFFERS: bool>(buf: Pointer, count: i32, datatype: RawHandle, dest: i32, sendtag: i32, source: i32, recvtag: i32, comm: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_Sendrecv_replace", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -848,7 +848,7 @@ unsafe extern "C-unwind" fn sendrecv_replace<const BUFFERS: bool>(buf: Pointer, 
 }
 
 hooked!(muster_sendrecv_replace_c = sendrecv_replace_c::<true> | sendrecv_replace_c::<false>, "MPI_Sendrecv_replace_c", Sendrecv, Blocking, [Word, Count, Handle(Of::Datatype), Int, Int, Int, Int, Handle(Of::Comm), Word], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 0), (Role::Count(In), 1), (Role::Datatype(In), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Peer(In), 5), (Role::Tag(In), 6), (Role::Comm, 7), (Role::Status, 8)]);
-#[unsafe(link_section = ".text.muster_sendrecv_replace_c")]
+#[unsafe(link_section = crate::os::section!("muster_sendrecv_replace_c"))]
 unsafe extern "C-unwind" fn sendrecv_replace_c<const BUFFERS: bool>(buf: Pointer, count: i64, datatype: RawHandle, dest: i32, sendtag: i32, source: i32, recvtag: i32, comm: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_Sendrecv_replace_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -867,7 +867,7 @@ unsafe extern "C-unwind" fn sendrecv_replace_c<const BUFFERS: bool>(buf: Pointer
 }
 
 hooked!(muster_session_attach_buffer = session_attach_buffer, "MPI_Session_attach_buffer", Other, Blocking, [Handle(Of::Session), Word, Int], []);
-#[unsafe(link_section = ".text.muster_session_attach_buffer")]
+#[unsafe(link_section = crate::os::section!("muster_session_attach_buffer"))]
 unsafe extern "C-unwind" fn session_attach_buffer(session: RawHandle, buffer: Pointer, size: i32) -> i32 {
     enter(&"MPI_Session_attach_buffer", Blame::Session(session), || unsafe {
         running()?;
@@ -880,7 +880,7 @@ unsafe extern "C-unwind" fn session_attach_buffer(session: RawHandle, buffer: Po
 }
 
 hooked!(muster_session_attach_buffer_c = session_attach_buffer_c, "MPI_Session_attach_buffer_c", Other, Blocking, [Handle(Of::Session), Word, Count], []);
-#[unsafe(link_section = ".text.muster_session_attach_buffer_c")]
+#[unsafe(link_section = crate::os::section!("muster_session_attach_buffer_c"))]
 unsafe extern "C-unwind" fn session_attach_buffer_c(session: RawHandle, buffer: Pointer, size: i64) -> i32 {
     enter(&"MPI_Session_attach_buffer_c", Blame::Session(session), || unsafe {
         running()?;
@@ -893,7 +893,7 @@ unsafe extern "C-unwind" fn session_attach_buffer_c(session: RawHandle, buffer: 
 }
 
 hooked!(muster_session_detach_buffer = session_detach_buffer, "MPI_Session_detach_buffer", Other, Blocking, [Handle(Of::Session), Word, Word], []);
-#[unsafe(link_section = ".text.muster_session_detach_buffer")]
+#[unsafe(link_section = crate::os::section!("muster_session_detach_buffer"))]
 unsafe extern "C-unwind" fn session_detach_buffer(session: RawHandle, buffer_addr: Pointer, size: Pointer) -> i32 {
     enter(&"MPI_Session_detach_buffer", Blame::Session(session), || unsafe {
         running()?;
@@ -906,7 +906,7 @@ unsafe extern "C-unwind" fn session_detach_buffer(session: RawHandle, buffer_add
 }
 
 hooked!(muster_session_detach_buffer_c = session_detach_buffer_c, "MPI_Session_detach_buffer_c", Other, Blocking, [Handle(Of::Session), Word, Word], []);
-#[unsafe(link_section = ".text.muster_session_detach_buffer_c")]
+#[unsafe(link_section = crate::os::section!("muster_session_detach_buffer_c"))]
 unsafe extern "C-unwind" fn session_detach_buffer_c(session: RawHandle, buffer_addr: Pointer, size: Pointer) -> i32 {
     enter(&"MPI_Session_detach_buffer_c", Blame::Session(session), || unsafe {
         running()?;
@@ -919,7 +919,7 @@ unsafe extern "C-unwind" fn session_detach_buffer_c(session: RawHandle, buffer_a
 }
 
 hooked!(muster_session_flush_buffer = session_flush_buffer, "MPI_Session_flush_buffer", Other, Blocking, [Handle(Of::Session)], []);
-#[unsafe(link_section = ".text.muster_session_flush_buffer")]
+#[unsafe(link_section = crate::os::section!("muster_session_flush_buffer"))]
 unsafe extern "C-unwind" fn session_flush_buffer(session: RawHandle) -> i32 {
     enter(&"MPI_Session_flush_buffer", Blame::Session(session), || unsafe {
         running()?;
@@ -930,7 +930,7 @@ unsafe extern "C-unwind" fn session_flush_buffer(session: RawHandle) -> i32 {
 }
 
 hooked!(muster_session_iflush_buffer = session_iflush_buffer, "MPI_Session_iflush_buffer", Other, Nonblocking, [Handle(Of::Session), OutHandle(Of::Request)], [(Role::NewRequest, 1)]);
-#[unsafe(link_section = ".text.muster_session_iflush_buffer")]
+#[unsafe(link_section = crate::os::section!("muster_session_iflush_buffer"))]
 unsafe extern "C-unwind" fn session_iflush_buffer(session: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Session_iflush_buffer", Blame::Session(session), || unsafe {
         running()?;
@@ -942,7 +942,7 @@ unsafe extern "C-unwind" fn session_iflush_buffer(session: RawHandle, request: P
 }
 
 hooked!(muster_ssend = ssend, "MPI_Ssend", Ssend, Blocking, [Word, Int, Handle(Of::Datatype), Int, Int, Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5)]);
-#[unsafe(link_section = ".text.muster_ssend")]
+#[unsafe(link_section = crate::os::section!("muster_ssend"))]
 unsafe extern "C-unwind" fn ssend(buf: Pointer, count: i32, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle) -> i32 {
     enter(&"MPI_Ssend", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -958,7 +958,7 @@ unsafe extern "C-unwind" fn ssend(buf: Pointer, count: i32, datatype: RawHandle,
 }
 
 hooked!(muster_ssend_c = ssend_c, "MPI_Ssend_c", Ssend, Blocking, [Word, Count, Handle(Of::Datatype), Int, Int, Handle(Of::Comm)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5)]);
-#[unsafe(link_section = ".text.muster_ssend_c")]
+#[unsafe(link_section = crate::os::section!("muster_ssend_c"))]
 unsafe extern "C-unwind" fn ssend_c(buf: Pointer, count: i64, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle) -> i32 {
     enter(&"MPI_Ssend_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -974,7 +974,7 @@ unsafe extern "C-unwind" fn ssend_c(buf: Pointer, count: i64, datatype: RawHandl
 }
 
 hooked!(muster_ssend_init = ssend_init, "MPI_Ssend_init", Ssend, Persistent, [Word, Int, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
-#[unsafe(link_section = ".text.muster_ssend_init")]
+#[unsafe(link_section = crate::os::section!("muster_ssend_init"))]
 unsafe extern "C-unwind" fn ssend_init(buf: Pointer, count: i32, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Ssend_init", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -991,7 +991,7 @@ unsafe extern "C-unwind" fn ssend_init(buf: Pointer, count: i32, datatype: RawHa
 }
 
 hooked!(muster_ssend_init_c = ssend_init_c, "MPI_Ssend_init_c", Ssend, Persistent, [Word, Count, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::Tag(Out), 4), (Role::Tag(In), 4), (Role::Comm, 5), (Role::NewRequest, 6)]);
-#[unsafe(link_section = ".text.muster_ssend_init_c")]
+#[unsafe(link_section = crate::os::section!("muster_ssend_init_c"))]
 unsafe extern "C-unwind" fn ssend_init_c(buf: Pointer, count: i64, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Ssend_init_c", Blame::Communicator(comm), || unsafe {
         running()?;

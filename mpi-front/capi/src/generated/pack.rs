@@ -3,7 +3,7 @@
 use crate::entry::glue::*;
 
 hooked!(muster_pack = pack, "MPI_Pack", Other, Blocking, [Word, Int, Handle(Of::Datatype), Word, Int, Word, Handle(Of::Comm)], []);
-#[unsafe(link_section = ".text.muster_pack")]
+#[unsafe(link_section = crate::os::section!("muster_pack"))]
 unsafe extern "C-unwind" fn pack(inbuf: Pointer, incount: i32, datatype: RawHandle, outbuf: Pointer, outsize: i32, position: Pointer, comm: RawHandle) -> i32 {
     enter(&"MPI_Pack", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -20,7 +20,7 @@ unsafe extern "C-unwind" fn pack(inbuf: Pointer, incount: i32, datatype: RawHand
 }
 
 hooked!(muster_pack_c = pack_c, "MPI_Pack_c", Other, Blocking, [Word, Count, Handle(Of::Datatype), Word, Count, Word, Handle(Of::Comm)], []);
-#[unsafe(link_section = ".text.muster_pack_c")]
+#[unsafe(link_section = crate::os::section!("muster_pack_c"))]
 unsafe extern "C-unwind" fn pack_c(inbuf: Pointer, incount: i64, datatype: RawHandle, outbuf: Pointer, outsize: i64, position: Pointer, comm: RawHandle) -> i32 {
     enter(&"MPI_Pack_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -37,7 +37,7 @@ unsafe extern "C-unwind" fn pack_c(inbuf: Pointer, incount: i64, datatype: RawHa
 }
 
 hooked!(muster_pack_external = pack_external, "MPI_Pack_external", Other, Blocking, [Word, Word, Int, Handle(Of::Datatype), Word, Word, Word], []);
-#[unsafe(link_section = ".text.muster_pack_external")]
+#[unsafe(link_section = crate::os::section!("muster_pack_external"))]
 unsafe extern "C-unwind" fn pack_external(datarep: Pointer, inbuf: Pointer, incount: i32, datatype: RawHandle, outbuf: Pointer, outsize: isize, position: Pointer) -> i32 {
     enter(&"MPI_Pack_external", Blame::Nobody, || unsafe {
         running()?;
@@ -54,7 +54,7 @@ unsafe extern "C-unwind" fn pack_external(datarep: Pointer, inbuf: Pointer, inco
 }
 
 hooked!(muster_pack_external_c = pack_external_c, "MPI_Pack_external_c", Other, Blocking, [Word, Word, Count, Handle(Of::Datatype), Word, Count, Word], []);
-#[unsafe(link_section = ".text.muster_pack_external_c")]
+#[unsafe(link_section = crate::os::section!("muster_pack_external_c"))]
 unsafe extern "C-unwind" fn pack_external_c(datarep: Pointer, inbuf: Pointer, incount: i64, datatype: RawHandle, outbuf: Pointer, outsize: i64, position: Pointer) -> i32 {
     enter(&"MPI_Pack_external_c", Blame::Nobody, || unsafe {
         running()?;
@@ -71,7 +71,7 @@ unsafe extern "C-unwind" fn pack_external_c(datarep: Pointer, inbuf: Pointer, in
 }
 
 hooked!(muster_pack_external_size = pack_external_size, "MPI_Pack_external_size", Other, Blocking, [Word, Int, Handle(Of::Datatype), Word], []);
-#[unsafe(link_section = ".text.muster_pack_external_size")]
+#[unsafe(link_section = crate::os::section!("muster_pack_external_size"))]
 unsafe extern "C-unwind" fn pack_external_size(datarep: Pointer, incount: i32, datatype: RawHandle, size: Pointer) -> i32 {
     enter(&"MPI_Pack_external_size", Blame::Nobody, || unsafe {
         running()?;
@@ -85,7 +85,7 @@ unsafe extern "C-unwind" fn pack_external_size(datarep: Pointer, incount: i32, d
 }
 
 hooked!(muster_pack_external_size_c = pack_external_size_c, "MPI_Pack_external_size_c", Other, Blocking, [Word, Count, Handle(Of::Datatype), Word], []);
-#[unsafe(link_section = ".text.muster_pack_external_size_c")]
+#[unsafe(link_section = crate::os::section!("muster_pack_external_size_c"))]
 unsafe extern "C-unwind" fn pack_external_size_c(datarep: Pointer, incount: i64, datatype: RawHandle, size: Pointer) -> i32 {
     enter(&"MPI_Pack_external_size_c", Blame::Nobody, || unsafe {
         running()?;
@@ -99,7 +99,7 @@ unsafe extern "C-unwind" fn pack_external_size_c(datarep: Pointer, incount: i64,
 }
 
 hooked!(muster_pack_size = pack_size, "MPI_Pack_size", Other, Blocking, [Int, Handle(Of::Datatype), Handle(Of::Comm), Word], []);
-#[unsafe(link_section = ".text.muster_pack_size")]
+#[unsafe(link_section = crate::os::section!("muster_pack_size"))]
 unsafe extern "C-unwind" fn pack_size(incount: i32, datatype: RawHandle, comm: RawHandle, size: Pointer) -> i32 {
     enter(&"MPI_Pack_size", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -113,7 +113,7 @@ unsafe extern "C-unwind" fn pack_size(incount: i32, datatype: RawHandle, comm: R
 }
 
 hooked!(muster_pack_size_c = pack_size_c, "MPI_Pack_size_c", Other, Blocking, [Count, Handle(Of::Datatype), Handle(Of::Comm), Word], []);
-#[unsafe(link_section = ".text.muster_pack_size_c")]
+#[unsafe(link_section = crate::os::section!("muster_pack_size_c"))]
 unsafe extern "C-unwind" fn pack_size_c(incount: i64, datatype: RawHandle, comm: RawHandle, size: Pointer) -> i32 {
     enter(&"MPI_Pack_size_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -127,7 +127,7 @@ unsafe extern "C-unwind" fn pack_size_c(incount: i64, datatype: RawHandle, comm:
 }
 
 hooked!(muster_unpack = unpack, "MPI_Unpack", Other, Blocking, [Word, Int, Word, Word, Int, Handle(Of::Datatype), Handle(Of::Comm)], []);
-#[unsafe(link_section = ".text.muster_unpack")]
+#[unsafe(link_section = crate::os::section!("muster_unpack"))]
 unsafe extern "C-unwind" fn unpack(inbuf: Pointer, insize: i32, position: Pointer, outbuf: Pointer, outcount: i32, datatype: RawHandle, comm: RawHandle) -> i32 {
     enter(&"MPI_Unpack", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -144,7 +144,7 @@ unsafe extern "C-unwind" fn unpack(inbuf: Pointer, insize: i32, position: Pointe
 }
 
 hooked!(muster_unpack_c = unpack_c, "MPI_Unpack_c", Other, Blocking, [Word, Count, Word, Word, Count, Handle(Of::Datatype), Handle(Of::Comm)], []);
-#[unsafe(link_section = ".text.muster_unpack_c")]
+#[unsafe(link_section = crate::os::section!("muster_unpack_c"))]
 unsafe extern "C-unwind" fn unpack_c(inbuf: Pointer, insize: i64, position: Pointer, outbuf: Pointer, outcount: i64, datatype: RawHandle, comm: RawHandle) -> i32 {
     enter(&"MPI_Unpack_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -161,7 +161,7 @@ unsafe extern "C-unwind" fn unpack_c(inbuf: Pointer, insize: i64, position: Poin
 }
 
 hooked!(muster_unpack_external = unpack_external, "MPI_Unpack_external", Other, Blocking, [Word, Word, Word, Word, Word, Int, Handle(Of::Datatype)], []);
-#[unsafe(link_section = ".text.muster_unpack_external")]
+#[unsafe(link_section = crate::os::section!("muster_unpack_external"))]
 unsafe extern "C-unwind" fn unpack_external(datarep: Pointer, inbuf: Pointer, insize: isize, position: Pointer, outbuf: Pointer, outcount: i32, datatype: RawHandle) -> i32 {
     enter(&"MPI_Unpack_external", Blame::Nobody, || unsafe {
         running()?;
@@ -178,7 +178,7 @@ unsafe extern "C-unwind" fn unpack_external(datarep: Pointer, inbuf: Pointer, in
 }
 
 hooked!(muster_unpack_external_c = unpack_external_c, "MPI_Unpack_external_c", Other, Blocking, [Word, Word, Count, Word, Word, Count, Handle(Of::Datatype)], []);
-#[unsafe(link_section = ".text.muster_unpack_external_c")]
+#[unsafe(link_section = crate::os::section!("muster_unpack_external_c"))]
 unsafe extern "C-unwind" fn unpack_external_c(datarep: Pointer, inbuf: Pointer, insize: i64, position: Pointer, outbuf: Pointer, outcount: i64, datatype: RawHandle) -> i32 {
     enter(&"MPI_Unpack_external_c", Blame::Nobody, || unsafe {
         running()?;

@@ -3,7 +3,7 @@
 use crate::entry::glue::*;
 
 hooked!(muster_parrived = parrived, "MPI_Parrived", Other, Blocking, [Handle(Of::Request), Int, Word], []);
-#[unsafe(link_section = ".text.muster_parrived")]
+#[unsafe(link_section = crate::os::section!("muster_parrived"))]
 unsafe extern "C-unwind" fn parrived(request: RawHandle, partition: i32, flag: Pointer) -> i32 {
     enter(&"MPI_Parrived", Blame::Nobody, || unsafe {
         running()?;
@@ -16,7 +16,7 @@ unsafe extern "C-unwind" fn parrived(request: RawHandle, partition: i32, flag: P
 }
 
 hooked!(muster_pready = pready, "MPI_Pready", Other, Blocking, [Int, Handle(Of::Request)], []);
-#[unsafe(link_section = ".text.muster_pready")]
+#[unsafe(link_section = crate::os::section!("muster_pready"))]
 unsafe extern "C-unwind" fn pready(partition: i32, request: RawHandle) -> i32 {
     enter(&"MPI_Pready", Blame::Nobody, || unsafe {
         running()?;
@@ -28,7 +28,7 @@ unsafe extern "C-unwind" fn pready(partition: i32, request: RawHandle) -> i32 {
 }
 
 hooked!(muster_pready_list = pready_list, "MPI_Pready_list", Other, Blocking, [Int, Ints, Handle(Of::Request)], []);
-#[unsafe(link_section = ".text.muster_pready_list")]
+#[unsafe(link_section = crate::os::section!("muster_pready_list"))]
 unsafe extern "C-unwind" fn pready_list(length: i32, array_of_partitions: Pointer, request: RawHandle) -> i32 {
     enter(&"MPI_Pready_list", Blame::Nobody, || unsafe {
         running()?;
@@ -41,7 +41,7 @@ unsafe extern "C-unwind" fn pready_list(length: i32, array_of_partitions: Pointe
 }
 
 hooked!(muster_pready_range = pready_range, "MPI_Pready_range", Other, Blocking, [Int, Int, Handle(Of::Request)], []);
-#[unsafe(link_section = ".text.muster_pready_range")]
+#[unsafe(link_section = crate::os::section!("muster_pready_range"))]
 unsafe extern "C-unwind" fn pready_range(partition_low: i32, partition_high: i32, request: RawHandle) -> i32 {
     enter(&"MPI_Pready_range", Blame::Nobody, || unsafe {
         running()?;
@@ -54,7 +54,7 @@ unsafe extern "C-unwind" fn pready_range(partition_low: i32, partition_high: i32
 }
 
 hooked!(muster_precv_init = precv_init, "MPI_Precv_init", Precv, Persistent, [Word, Int, Count, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(In), 0), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Partitions, 1), (Role::Peer(In), 4), (Role::Tag(Out), 5), (Role::Tag(In), 5), (Role::Comm, 6), (Role::NewRequest, 8)]);
-#[unsafe(link_section = ".text.muster_precv_init")]
+#[unsafe(link_section = crate::os::section!("muster_precv_init"))]
 unsafe extern "C-unwind" fn precv_init(buf: Pointer, partitions: i32, count: i64, datatype: RawHandle, source: i32, tag: i32, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Precv_init", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -73,7 +73,7 @@ unsafe extern "C-unwind" fn precv_init(buf: Pointer, partitions: i32, count: i64
 }
 
 hooked!(muster_precv_init_c = precv_init_c, "MPI_Precv_init_c", Precv, Persistent, [Word, Int, Count, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(In), 0), (Role::Count(In), 2), (Role::Datatype(In), 3), (Role::Partitions, 1), (Role::Peer(In), 4), (Role::Tag(Out), 5), (Role::Tag(In), 5), (Role::Comm, 6), (Role::NewRequest, 8)]);
-#[unsafe(link_section = ".text.muster_precv_init_c")]
+#[unsafe(link_section = crate::os::section!("muster_precv_init_c"))]
 unsafe extern "C-unwind" fn precv_init_c(buf: Pointer, partitions: i32, count: i64, datatype: RawHandle, source: i32, tag: i32, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Precv_init_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -92,7 +92,7 @@ unsafe extern "C-unwind" fn precv_init_c(buf: Pointer, partitions: i32, count: i
 }
 
 hooked!(muster_psend_init = psend_init, "MPI_Psend_init", Psend, Persistent, [Word, Int, Count, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Partitions, 1), (Role::Peer(Out), 4), (Role::Tag(Out), 5), (Role::Tag(In), 5), (Role::Comm, 6), (Role::NewRequest, 8)]);
-#[unsafe(link_section = ".text.muster_psend_init")]
+#[unsafe(link_section = crate::os::section!("muster_psend_init"))]
 unsafe extern "C-unwind" fn psend_init(buf: Pointer, partitions: i32, count: i64, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Psend_init", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -111,7 +111,7 @@ unsafe extern "C-unwind" fn psend_init(buf: Pointer, partitions: i32, count: i64
 }
 
 hooked!(muster_psend_init_c = psend_init_c, "MPI_Psend_init_c", Psend, Persistent, [Word, Int, Count, Handle(Of::Datatype), Int, Int, Handle(Of::Comm), Handle(Of::Info), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 2), (Role::Datatype(Out), 3), (Role::Partitions, 1), (Role::Peer(Out), 4), (Role::Tag(Out), 5), (Role::Tag(In), 5), (Role::Comm, 6), (Role::NewRequest, 8)]);
-#[unsafe(link_section = ".text.muster_psend_init_c")]
+#[unsafe(link_section = crate::os::section!("muster_psend_init_c"))]
 unsafe extern "C-unwind" fn psend_init_c(buf: Pointer, partitions: i32, count: i64, datatype: RawHandle, dest: i32, tag: i32, comm: RawHandle, info: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Psend_init_c", Blame::Communicator(comm), || unsafe {
         running()?;

@@ -3,7 +3,7 @@
 use crate::entry::glue::*;
 
 hooked!(muster_close_port = close_port, "MPI_Close_port", Other, Blocking, [Word], []);
-#[unsafe(link_section = ".text.muster_close_port")]
+#[unsafe(link_section = crate::os::section!("muster_close_port"))]
 unsafe extern "C-unwind" fn close_port(port_name: Pointer) -> i32 {
     enter(&"MPI_Close_port", Blame::Nobody, || unsafe {
         running()?;
@@ -14,7 +14,7 @@ unsafe extern "C-unwind" fn close_port(port_name: Pointer) -> i32 {
 }
 
 hooked!(muster_comm_accept = comm_accept, "MPI_Comm_accept", Construct, Blocking, [Word, Handle(Of::Info), Int, Handle(Of::Comm), OutHandle(Of::Comm)], [(Role::Root, 2), (Role::Comm, 3)]);
-#[unsafe(link_section = ".text.muster_comm_accept")]
+#[unsafe(link_section = crate::os::section!("muster_comm_accept"))]
 unsafe extern "C-unwind" fn comm_accept(port_name: Pointer, info: RawHandle, root: i32, comm: RawHandle, newcomm: Pointer) -> i32 {
     enter(&"MPI_Comm_accept", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -29,7 +29,7 @@ unsafe extern "C-unwind" fn comm_accept(port_name: Pointer, info: RawHandle, roo
 }
 
 hooked!(muster_comm_connect = comm_connect, "MPI_Comm_connect", Construct, Blocking, [Word, Handle(Of::Info), Int, Handle(Of::Comm), OutHandle(Of::Comm)], [(Role::Root, 2), (Role::Comm, 3)]);
-#[unsafe(link_section = ".text.muster_comm_connect")]
+#[unsafe(link_section = crate::os::section!("muster_comm_connect"))]
 unsafe extern "C-unwind" fn comm_connect(port_name: Pointer, info: RawHandle, root: i32, comm: RawHandle, newcomm: Pointer) -> i32 {
     enter(&"MPI_Comm_connect", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -44,7 +44,7 @@ unsafe extern "C-unwind" fn comm_connect(port_name: Pointer, info: RawHandle, ro
 }
 
 hooked!(muster_comm_disconnect = comm_disconnect, "MPI_Comm_disconnect", CommFree, Blocking, [InOutHandle(Of::Comm)], [(Role::Comm, 0)]);
-#[unsafe(link_section = ".text.muster_comm_disconnect")]
+#[unsafe(link_section = crate::os::section!("muster_comm_disconnect"))]
 unsafe extern "C-unwind" fn comm_disconnect(comm: Pointer) -> i32 {
     enter(&"MPI_Comm_disconnect", Blame::Communicator(unsafe { RawHandle::behind(comm) }), || unsafe {
         running()?;
@@ -55,7 +55,7 @@ unsafe extern "C-unwind" fn comm_disconnect(comm: Pointer) -> i32 {
 }
 
 hooked!(muster_comm_get_parent = comm_get_parent, "MPI_Comm_get_parent", Other, Blocking, [OutHandle(Of::Comm)], []);
-#[unsafe(link_section = ".text.muster_comm_get_parent")]
+#[unsafe(link_section = crate::os::section!("muster_comm_get_parent"))]
 unsafe extern "C-unwind" fn comm_get_parent(parent: Pointer) -> i32 {
     enter(&"MPI_Comm_get_parent", Blame::Nobody, || unsafe {
         running()?;
@@ -66,7 +66,7 @@ unsafe extern "C-unwind" fn comm_get_parent(parent: Pointer) -> i32 {
 }
 
 hooked!(muster_comm_join = comm_join, "MPI_Comm_join", Other, Blocking, [Int, OutHandle(Of::Comm)], []);
-#[unsafe(link_section = ".text.muster_comm_join")]
+#[unsafe(link_section = crate::os::section!("muster_comm_join"))]
 unsafe extern "C-unwind" fn comm_join(fd: i32, intercomm: Pointer) -> i32 {
     enter(&"MPI_Comm_join", Blame::Nobody, || unsafe {
         running()?;
@@ -78,7 +78,7 @@ unsafe extern "C-unwind" fn comm_join(fd: i32, intercomm: Pointer) -> i32 {
 }
 
 hooked!(muster_comm_spawn = comm_spawn, "MPI_Comm_spawn", Construct, Blocking, [Word, Word, Int, Handle(Of::Info), Int, Handle(Of::Comm), OutHandle(Of::Comm), Word], [(Role::Root, 4), (Role::Comm, 5)]);
-#[unsafe(link_section = ".text.muster_comm_spawn")]
+#[unsafe(link_section = crate::os::section!("muster_comm_spawn"))]
 unsafe extern "C-unwind" fn comm_spawn(command: Pointer, argv: Pointer, maxprocs: i32, info: RawHandle, root: i32, comm: RawHandle, intercomm: Pointer, array_of_errcodes: Pointer) -> i32 {
     enter(&"MPI_Comm_spawn", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -96,7 +96,7 @@ unsafe extern "C-unwind" fn comm_spawn(command: Pointer, argv: Pointer, maxprocs
 }
 
 hooked!(muster_comm_spawn_multiple = comm_spawn_multiple, "MPI_Comm_spawn_multiple", Construct, Blocking, [Int, Word, Word, Ints, Handles(Of::Info), Int, Handle(Of::Comm), OutHandle(Of::Comm), Word], [(Role::Length, 0), (Role::Root, 5), (Role::Comm, 6)]);
-#[unsafe(link_section = ".text.muster_comm_spawn_multiple")]
+#[unsafe(link_section = crate::os::section!("muster_comm_spawn_multiple"))]
 unsafe extern "C-unwind" fn comm_spawn_multiple(count: i32, array_of_commands: Pointer, array_of_argv: Pointer, array_of_maxprocs: Pointer, array_of_info: Pointer, root: i32, comm: RawHandle, intercomm: Pointer, array_of_errcodes: Pointer) -> i32 {
     enter(&"MPI_Comm_spawn_multiple", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -115,7 +115,7 @@ unsafe extern "C-unwind" fn comm_spawn_multiple(count: i32, array_of_commands: P
 }
 
 hooked!(muster_lookup_name = lookup_name, "MPI_Lookup_name", Other, Blocking, [Word, Handle(Of::Info), Word], []);
-#[unsafe(link_section = ".text.muster_lookup_name")]
+#[unsafe(link_section = crate::os::section!("muster_lookup_name"))]
 unsafe extern "C-unwind" fn lookup_name(service_name: Pointer, info: RawHandle, port_name: Pointer) -> i32 {
     enter(&"MPI_Lookup_name", Blame::Nobody, || unsafe {
         running()?;
@@ -128,7 +128,7 @@ unsafe extern "C-unwind" fn lookup_name(service_name: Pointer, info: RawHandle, 
 }
 
 hooked!(muster_open_port = open_port, "MPI_Open_port", Other, Blocking, [Handle(Of::Info), Word], []);
-#[unsafe(link_section = ".text.muster_open_port")]
+#[unsafe(link_section = crate::os::section!("muster_open_port"))]
 unsafe extern "C-unwind" fn open_port(info: RawHandle, port_name: Pointer) -> i32 {
     enter(&"MPI_Open_port", Blame::Nobody, || unsafe {
         running()?;
@@ -140,7 +140,7 @@ unsafe extern "C-unwind" fn open_port(info: RawHandle, port_name: Pointer) -> i3
 }
 
 hooked!(muster_publish_name = publish_name, "MPI_Publish_name", Other, Blocking, [Word, Handle(Of::Info), Word], []);
-#[unsafe(link_section = ".text.muster_publish_name")]
+#[unsafe(link_section = crate::os::section!("muster_publish_name"))]
 unsafe extern "C-unwind" fn publish_name(service_name: Pointer, info: RawHandle, port_name: Pointer) -> i32 {
     enter(&"MPI_Publish_name", Blame::Nobody, || unsafe {
         running()?;
@@ -153,7 +153,7 @@ unsafe extern "C-unwind" fn publish_name(service_name: Pointer, info: RawHandle,
 }
 
 hooked!(muster_unpublish_name = unpublish_name, "MPI_Unpublish_name", Other, Blocking, [Word, Handle(Of::Info), Word], []);
-#[unsafe(link_section = ".text.muster_unpublish_name")]
+#[unsafe(link_section = crate::os::section!("muster_unpublish_name"))]
 unsafe extern "C-unwind" fn unpublish_name(service_name: Pointer, info: RawHandle, port_name: Pointer) -> i32 {
     enter(&"MPI_Unpublish_name", Blame::Nobody, || unsafe {
         running()?;

@@ -3,7 +3,7 @@
 use crate::entry::glue::*;
 
 hooked!(muster_mpix_comm_ack_failed = mpix_comm_ack_failed, "MPIX_Comm_ack_failed", Other, Blocking, [Handle(Of::Comm), Int, Word], []);
-#[unsafe(link_section = ".text.muster_mpix_comm_ack_failed")]
+#[unsafe(link_section = crate::os::section!("muster_mpix_comm_ack_failed"))]
 unsafe extern "C-unwind" fn mpix_comm_ack_failed(comm: RawHandle, num_to_ack: i32, num_acked: Pointer) -> i32 {
     enter(&"MPIX_Comm_ack_failed", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -16,7 +16,7 @@ unsafe extern "C-unwind" fn mpix_comm_ack_failed(comm: RawHandle, num_to_ack: i3
 }
 
 hooked!(muster_mpix_comm_agree = mpix_comm_agree, "MPIX_Comm_agree", Other, Blocking, [Handle(Of::Comm), Word], []);
-#[unsafe(link_section = ".text.muster_mpix_comm_agree")]
+#[unsafe(link_section = crate::os::section!("muster_mpix_comm_agree"))]
 unsafe extern "C-unwind" fn mpix_comm_agree(comm: RawHandle, flag: Pointer) -> i32 {
     enter(&"MPIX_Comm_agree", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -28,7 +28,7 @@ unsafe extern "C-unwind" fn mpix_comm_agree(comm: RawHandle, flag: Pointer) -> i
 }
 
 hooked!(muster_mpix_comm_failure_ack = mpix_comm_failure_ack, "MPIX_Comm_failure_ack", Other, Blocking, [Handle(Of::Comm)], []);
-#[unsafe(link_section = ".text.muster_mpix_comm_failure_ack")]
+#[unsafe(link_section = crate::os::section!("muster_mpix_comm_failure_ack"))]
 unsafe extern "C-unwind" fn mpix_comm_failure_ack(comm: RawHandle) -> i32 {
     enter(&"MPIX_Comm_failure_ack", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -39,7 +39,7 @@ unsafe extern "C-unwind" fn mpix_comm_failure_ack(comm: RawHandle) -> i32 {
 }
 
 hooked!(muster_mpix_comm_failure_get_acked = mpix_comm_failure_get_acked, "MPIX_Comm_failure_get_acked", Other, Blocking, [Handle(Of::Comm), OutHandle(Of::Group)], []);
-#[unsafe(link_section = ".text.muster_mpix_comm_failure_get_acked")]
+#[unsafe(link_section = crate::os::section!("muster_mpix_comm_failure_get_acked"))]
 unsafe extern "C-unwind" fn mpix_comm_failure_get_acked(comm: RawHandle, failedgrp: Pointer) -> i32 {
     enter(&"MPIX_Comm_failure_get_acked", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -51,7 +51,7 @@ unsafe extern "C-unwind" fn mpix_comm_failure_get_acked(comm: RawHandle, failedg
 }
 
 hooked!(muster_mpix_comm_get_failed = mpix_comm_get_failed, "MPIX_Comm_get_failed", Other, Blocking, [Handle(Of::Comm), OutHandle(Of::Group)], []);
-#[unsafe(link_section = ".text.muster_mpix_comm_get_failed")]
+#[unsafe(link_section = crate::os::section!("muster_mpix_comm_get_failed"))]
 unsafe extern "C-unwind" fn mpix_comm_get_failed(comm: RawHandle, failedgrp: Pointer) -> i32 {
     enter(&"MPIX_Comm_get_failed", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -63,7 +63,7 @@ unsafe extern "C-unwind" fn mpix_comm_get_failed(comm: RawHandle, failedgrp: Poi
 }
 
 hooked!(muster_mpix_comm_iagree = mpix_comm_iagree, "MPIX_Comm_iagree", Other, Nonblocking, [Handle(Of::Comm), Word, OutHandle(Of::Request)], [(Role::NewRequest, 2)]);
-#[unsafe(link_section = ".text.muster_mpix_comm_iagree")]
+#[unsafe(link_section = crate::os::section!("muster_mpix_comm_iagree"))]
 unsafe extern "C-unwind" fn mpix_comm_iagree(comm: RawHandle, flag: Pointer, request: Pointer) -> i32 {
     enter(&"MPIX_Comm_iagree", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -76,7 +76,7 @@ unsafe extern "C-unwind" fn mpix_comm_iagree(comm: RawHandle, flag: Pointer, req
 }
 
 hooked!(muster_mpix_comm_is_revoked = mpix_comm_is_revoked, "MPIX_Comm_is_revoked", Other, Blocking, [Handle(Of::Comm), Word], []);
-#[unsafe(link_section = ".text.muster_mpix_comm_is_revoked")]
+#[unsafe(link_section = crate::os::section!("muster_mpix_comm_is_revoked"))]
 unsafe extern "C-unwind" fn mpix_comm_is_revoked(comm: RawHandle, flag: Pointer) -> i32 {
     enter(&"MPIX_Comm_is_revoked", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -88,7 +88,7 @@ unsafe extern "C-unwind" fn mpix_comm_is_revoked(comm: RawHandle, flag: Pointer)
 }
 
 hooked!(muster_mpix_comm_ishrink = mpix_comm_ishrink, "MPIX_Comm_ishrink", Other, Nonblocking, [Handle(Of::Comm), OutHandle(Of::Comm), OutHandle(Of::Request)], [(Role::NewRequest, 2)]);
-#[unsafe(link_section = ".text.muster_mpix_comm_ishrink")]
+#[unsafe(link_section = crate::os::section!("muster_mpix_comm_ishrink"))]
 unsafe extern "C-unwind" fn mpix_comm_ishrink(comm: RawHandle, newcomm: Pointer, request: Pointer) -> i32 {
     enter(&"MPIX_Comm_ishrink", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -101,7 +101,7 @@ unsafe extern "C-unwind" fn mpix_comm_ishrink(comm: RawHandle, newcomm: Pointer,
 }
 
 hooked!(muster_mpix_comm_revoke = mpix_comm_revoke, "MPIX_Comm_revoke", Other, Blocking, [Handle(Of::Comm)], []);
-#[unsafe(link_section = ".text.muster_mpix_comm_revoke")]
+#[unsafe(link_section = crate::os::section!("muster_mpix_comm_revoke"))]
 unsafe extern "C-unwind" fn mpix_comm_revoke(comm: RawHandle) -> i32 {
     enter(&"MPIX_Comm_revoke", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -112,7 +112,7 @@ unsafe extern "C-unwind" fn mpix_comm_revoke(comm: RawHandle) -> i32 {
 }
 
 hooked!(muster_mpix_comm_shrink = mpix_comm_shrink, "MPIX_Comm_shrink", Other, Blocking, [Handle(Of::Comm), OutHandle(Of::Comm)], []);
-#[unsafe(link_section = ".text.muster_mpix_comm_shrink")]
+#[unsafe(link_section = crate::os::section!("muster_mpix_comm_shrink"))]
 unsafe extern "C-unwind" fn mpix_comm_shrink(comm: RawHandle, newcomm: Pointer) -> i32 {
     enter(&"MPIX_Comm_shrink", Blame::Communicator(comm), || unsafe {
         running()?;

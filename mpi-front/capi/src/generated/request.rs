@@ -3,7 +3,7 @@
 use crate::entry::glue::*;
 
 hooked!(muster_cancel = cancel, "MPI_Cancel", Cancel, Blocking, [InOutHandle(Of::Request)], [(Role::Requests, 0)]);
-#[unsafe(link_section = ".text.muster_cancel")]
+#[unsafe(link_section = crate::os::section!("muster_cancel"))]
 unsafe extern "C-unwind" fn cancel(request: Pointer) -> i32 {
     enter(&"MPI_Cancel", Blame::Nobody, || unsafe {
         running()?;
@@ -14,7 +14,7 @@ unsafe extern "C-unwind" fn cancel(request: Pointer) -> i32 {
 }
 
 hooked!(muster_get_count = get_count, "MPI_Get_count", Other, Blocking, [Word, Handle(Of::Datatype), Word], []);
-#[unsafe(link_section = ".text.muster_get_count")]
+#[unsafe(link_section = crate::os::section!("muster_get_count"))]
 unsafe extern "C-unwind" fn get_count(status: Pointer, datatype: RawHandle, count: Pointer) -> i32 {
     enter(&"MPI_Get_count", Blame::Nobody, || unsafe {
         running()?;
@@ -27,7 +27,7 @@ unsafe extern "C-unwind" fn get_count(status: Pointer, datatype: RawHandle, coun
 }
 
 hooked!(muster_get_count_c = get_count_c, "MPI_Get_count_c", Other, Blocking, [Word, Handle(Of::Datatype), Word], []);
-#[unsafe(link_section = ".text.muster_get_count_c")]
+#[unsafe(link_section = crate::os::section!("muster_get_count_c"))]
 unsafe extern "C-unwind" fn get_count_c(status: Pointer, datatype: RawHandle, count: Pointer) -> i32 {
     enter(&"MPI_Get_count_c", Blame::Nobody, || unsafe {
         running()?;
@@ -40,7 +40,7 @@ unsafe extern "C-unwind" fn get_count_c(status: Pointer, datatype: RawHandle, co
 }
 
 hooked!(muster_get_elements = get_elements, "MPI_Get_elements", Other, Blocking, [Word, Handle(Of::Datatype), Word], []);
-#[unsafe(link_section = ".text.muster_get_elements")]
+#[unsafe(link_section = crate::os::section!("muster_get_elements"))]
 unsafe extern "C-unwind" fn get_elements(status: Pointer, datatype: RawHandle, count: Pointer) -> i32 {
     enter(&"MPI_Get_elements", Blame::Nobody, || unsafe {
         running()?;
@@ -53,7 +53,7 @@ unsafe extern "C-unwind" fn get_elements(status: Pointer, datatype: RawHandle, c
 }
 
 hooked!(muster_get_elements_c = get_elements_c, "MPI_Get_elements_c", Other, Blocking, [Word, Handle(Of::Datatype), Word], []);
-#[unsafe(link_section = ".text.muster_get_elements_c")]
+#[unsafe(link_section = crate::os::section!("muster_get_elements_c"))]
 unsafe extern "C-unwind" fn get_elements_c(status: Pointer, datatype: RawHandle, count: Pointer) -> i32 {
     enter(&"MPI_Get_elements_c", Blame::Nobody, || unsafe {
         running()?;
@@ -66,7 +66,7 @@ unsafe extern "C-unwind" fn get_elements_c(status: Pointer, datatype: RawHandle,
 }
 
 hooked!(muster_get_elements_x = get_elements_x, "MPI_Get_elements_x", Other, Blocking, [Word, Handle(Of::Datatype), Word], []);
-#[unsafe(link_section = ".text.muster_get_elements_x")]
+#[unsafe(link_section = crate::os::section!("muster_get_elements_x"))]
 unsafe extern "C-unwind" fn get_elements_x(status: Pointer, datatype: RawHandle, count: Pointer) -> i32 {
     enter(&"MPI_Get_elements_x", Blame::Nobody, || unsafe {
         running()?;
@@ -79,7 +79,7 @@ unsafe extern "C-unwind" fn get_elements_x(status: Pointer, datatype: RawHandle,
 }
 
 hooked!(muster_grequest_complete = grequest_complete, "MPI_Grequest_complete", Other, Blocking, [Handle(Of::Request)], []);
-#[unsafe(link_section = ".text.muster_grequest_complete")]
+#[unsafe(link_section = crate::os::section!("muster_grequest_complete"))]
 unsafe extern "C-unwind" fn grequest_complete(request: RawHandle) -> i32 {
     enter(&"MPI_Grequest_complete", Blame::Nobody, || unsafe {
         running()?;
@@ -90,7 +90,7 @@ unsafe extern "C-unwind" fn grequest_complete(request: RawHandle) -> i32 {
 }
 
 hooked!(muster_grequest_start = grequest_start, "MPI_Grequest_start", Other, Nonblocking, [Word, Word, Word, Word, OutHandle(Of::Request)], [(Role::NewRequest, 4)]);
-#[unsafe(link_section = ".text.muster_grequest_start")]
+#[unsafe(link_section = crate::os::section!("muster_grequest_start"))]
 unsafe extern "C-unwind" fn grequest_start(query_fn: Pointer, free_fn: Pointer, cancel_fn: Pointer, extra_state: Pointer, request: Pointer) -> i32 {
     enter(&"MPI_Grequest_start", Blame::Nobody, || unsafe {
         running()?;
@@ -105,7 +105,7 @@ unsafe extern "C-unwind" fn grequest_start(query_fn: Pointer, free_fn: Pointer, 
 }
 
 hooked!(muster_request_free = request_free, "MPI_Request_free", RequestFree, Blocking, [InOutHandle(Of::Request)], [(Role::Requests, 0)]);
-#[unsafe(link_section = ".text.muster_request_free")]
+#[unsafe(link_section = crate::os::section!("muster_request_free"))]
 unsafe extern "C-unwind" fn request_free(request: Pointer) -> i32 {
     enter(&"MPI_Request_free", Blame::Nobody, || unsafe {
         running()?;
@@ -116,7 +116,7 @@ unsafe extern "C-unwind" fn request_free(request: Pointer) -> i32 {
 }
 
 hooked!(muster_request_get_status = request_get_status, "MPI_Request_get_status", GetStatus, Blocking, [Handle(Of::Request), Word, Word], [(Role::Requests, 0), (Role::Flag, 1), (Role::Status, 2)]);
-#[unsafe(link_section = ".text.muster_request_get_status")]
+#[unsafe(link_section = crate::os::section!("muster_request_get_status"))]
 unsafe extern "C-unwind" fn request_get_status(request: RawHandle, flag: Pointer, status: Pointer) -> i32 {
     enter(&"MPI_Request_get_status", Blame::Nobody, || unsafe {
         running()?;
@@ -129,7 +129,7 @@ unsafe extern "C-unwind" fn request_get_status(request: RawHandle, flag: Pointer
 }
 
 hooked!(muster_request_get_status_all = request_get_status_all, "MPI_Request_get_status_all", GetStatus, Blocking, [Int, Handles(Of::Request), Word, Word], [(Role::Length, 0), (Role::Requests, 1), (Role::Flag, 2), (Role::Status, 3)]);
-#[unsafe(link_section = ".text.muster_request_get_status_all")]
+#[unsafe(link_section = crate::os::section!("muster_request_get_status_all"))]
 unsafe extern "C-unwind" fn request_get_status_all(count: i32, array_of_requests: Pointer, flag: Pointer, array_of_statuses: Pointer) -> i32 {
     enter(&"MPI_Request_get_status_all", Blame::Nobody, || unsafe {
         running()?;
@@ -143,7 +143,7 @@ unsafe extern "C-unwind" fn request_get_status_all(count: i32, array_of_requests
 }
 
 hooked!(muster_request_get_status_any = request_get_status_any, "MPI_Request_get_status_any", GetStatus, Blocking, [Int, Handles(Of::Request), Word, Word, Word], [(Role::Length, 0), (Role::Requests, 1), (Role::Index, 2), (Role::Flag, 3), (Role::Status, 4)]);
-#[unsafe(link_section = ".text.muster_request_get_status_any")]
+#[unsafe(link_section = crate::os::section!("muster_request_get_status_any"))]
 unsafe extern "C-unwind" fn request_get_status_any(count: i32, array_of_requests: Pointer, index: Pointer, flag: Pointer, status: Pointer) -> i32 {
     enter(&"MPI_Request_get_status_any", Blame::Nobody, || unsafe {
         running()?;
@@ -158,7 +158,7 @@ unsafe extern "C-unwind" fn request_get_status_any(count: i32, array_of_requests
 }
 
 hooked!(muster_request_get_status_some = request_get_status_some, "MPI_Request_get_status_some", GetStatus, Blocking, [Int, Handles(Of::Request), Word, Word, Word], [(Role::Length, 0), (Role::Requests, 1), (Role::Index, 3), (Role::Status, 4)]);
-#[unsafe(link_section = ".text.muster_request_get_status_some")]
+#[unsafe(link_section = crate::os::section!("muster_request_get_status_some"))]
 unsafe extern "C-unwind" fn request_get_status_some(incount: i32, array_of_requests: Pointer, outcount: Pointer, array_of_indices: Pointer, array_of_statuses: Pointer) -> i32 {
     enter(&"MPI_Request_get_status_some", Blame::Nobody, || unsafe {
         running()?;
@@ -173,7 +173,7 @@ unsafe extern "C-unwind" fn request_get_status_some(incount: i32, array_of_reque
 }
 
 hooked!(muster_start = start, "MPI_Start", Start, Blocking, [InOutHandle(Of::Request)], [(Role::Requests, 0)]);
-#[unsafe(link_section = ".text.muster_start")]
+#[unsafe(link_section = crate::os::section!("muster_start"))]
 unsafe extern "C-unwind" fn start(request: Pointer) -> i32 {
     enter(&"MPI_Start", Blame::Nobody, || unsafe {
         running()?;
@@ -184,7 +184,7 @@ unsafe extern "C-unwind" fn start(request: Pointer) -> i32 {
 }
 
 hooked!(muster_startall = startall, "MPI_Startall", Start, Blocking, [Int, Handles(Of::Request)], [(Role::Length, 0), (Role::Requests, 1)]);
-#[unsafe(link_section = ".text.muster_startall")]
+#[unsafe(link_section = crate::os::section!("muster_startall"))]
 unsafe extern "C-unwind" fn startall(count: i32, array_of_requests: Pointer) -> i32 {
     enter(&"MPI_Startall", Blame::Nobody, || unsafe {
         running()?;
@@ -196,7 +196,7 @@ unsafe extern "C-unwind" fn startall(count: i32, array_of_requests: Pointer) -> 
 }
 
 hooked!(muster_status_get_error = status_get_error, "MPI_Status_get_error", Other, Blocking, [Word, Word], []);
-#[unsafe(link_section = ".text.muster_status_get_error")]
+#[unsafe(link_section = crate::os::section!("muster_status_get_error"))]
 unsafe extern "C-unwind" fn status_get_error(status: Pointer, error: Pointer) -> i32 {
     enter(&"MPI_Status_get_error", Blame::Nobody, || unsafe {
         running()?;
@@ -208,7 +208,7 @@ unsafe extern "C-unwind" fn status_get_error(status: Pointer, error: Pointer) ->
 }
 
 hooked!(muster_status_get_source = status_get_source, "MPI_Status_get_source", Other, Blocking, [Word, Word], []);
-#[unsafe(link_section = ".text.muster_status_get_source")]
+#[unsafe(link_section = crate::os::section!("muster_status_get_source"))]
 unsafe extern "C-unwind" fn status_get_source(status: Pointer, source: Pointer) -> i32 {
     enter(&"MPI_Status_get_source", Blame::Nobody, || unsafe {
         running()?;
@@ -220,7 +220,7 @@ unsafe extern "C-unwind" fn status_get_source(status: Pointer, source: Pointer) 
 }
 
 hooked!(muster_status_get_tag = status_get_tag, "MPI_Status_get_tag", Other, Blocking, [Word, Word], []);
-#[unsafe(link_section = ".text.muster_status_get_tag")]
+#[unsafe(link_section = crate::os::section!("muster_status_get_tag"))]
 unsafe extern "C-unwind" fn status_get_tag(status: Pointer, tag: Pointer) -> i32 {
     enter(&"MPI_Status_get_tag", Blame::Nobody, || unsafe {
         running()?;
@@ -232,7 +232,7 @@ unsafe extern "C-unwind" fn status_get_tag(status: Pointer, tag: Pointer) -> i32
 }
 
 hooked!(muster_status_set_cancelled = status_set_cancelled, "MPI_Status_set_cancelled", Other, Blocking, [Word, Int], []);
-#[unsafe(link_section = ".text.muster_status_set_cancelled")]
+#[unsafe(link_section = crate::os::section!("muster_status_set_cancelled"))]
 unsafe extern "C-unwind" fn status_set_cancelled(status: Pointer, flag: i32) -> i32 {
     enter(&"MPI_Status_set_cancelled", Blame::Nobody, || unsafe {
         running()?;
@@ -244,7 +244,7 @@ unsafe extern "C-unwind" fn status_set_cancelled(status: Pointer, flag: i32) -> 
 }
 
 hooked!(muster_status_set_elements = status_set_elements, "MPI_Status_set_elements", Other, Blocking, [Word, Handle(Of::Datatype), Int], []);
-#[unsafe(link_section = ".text.muster_status_set_elements")]
+#[unsafe(link_section = crate::os::section!("muster_status_set_elements"))]
 unsafe extern "C-unwind" fn status_set_elements(status: Pointer, datatype: RawHandle, count: i32) -> i32 {
     enter(&"MPI_Status_set_elements", Blame::Nobody, || unsafe {
         running()?;
@@ -257,7 +257,7 @@ unsafe extern "C-unwind" fn status_set_elements(status: Pointer, datatype: RawHa
 }
 
 hooked!(muster_status_set_elements_c = status_set_elements_c, "MPI_Status_set_elements_c", Other, Blocking, [Word, Handle(Of::Datatype), Count], []);
-#[unsafe(link_section = ".text.muster_status_set_elements_c")]
+#[unsafe(link_section = crate::os::section!("muster_status_set_elements_c"))]
 unsafe extern "C-unwind" fn status_set_elements_c(status: Pointer, datatype: RawHandle, count: i64) -> i32 {
     enter(&"MPI_Status_set_elements_c", Blame::Nobody, || unsafe {
         running()?;
@@ -270,7 +270,7 @@ unsafe extern "C-unwind" fn status_set_elements_c(status: Pointer, datatype: Raw
 }
 
 hooked!(muster_status_set_elements_x = status_set_elements_x, "MPI_Status_set_elements_x", Other, Blocking, [Word, Handle(Of::Datatype), Count], []);
-#[unsafe(link_section = ".text.muster_status_set_elements_x")]
+#[unsafe(link_section = crate::os::section!("muster_status_set_elements_x"))]
 unsafe extern "C-unwind" fn status_set_elements_x(status: Pointer, datatype: RawHandle, count: i64) -> i32 {
     enter(&"MPI_Status_set_elements_x", Blame::Nobody, || unsafe {
         running()?;
@@ -283,7 +283,7 @@ unsafe extern "C-unwind" fn status_set_elements_x(status: Pointer, datatype: Raw
 }
 
 hooked!(muster_status_set_error = status_set_error, "MPI_Status_set_error", Other, Blocking, [Word, Int], []);
-#[unsafe(link_section = ".text.muster_status_set_error")]
+#[unsafe(link_section = crate::os::section!("muster_status_set_error"))]
 unsafe extern "C-unwind" fn status_set_error(status: Pointer, error: i32) -> i32 {
     enter(&"MPI_Status_set_error", Blame::Nobody, || unsafe {
         running()?;
@@ -295,7 +295,7 @@ unsafe extern "C-unwind" fn status_set_error(status: Pointer, error: i32) -> i32
 }
 
 hooked!(muster_status_set_source = status_set_source, "MPI_Status_set_source", Other, Blocking, [Word, Int], []);
-#[unsafe(link_section = ".text.muster_status_set_source")]
+#[unsafe(link_section = crate::os::section!("muster_status_set_source"))]
 unsafe extern "C-unwind" fn status_set_source(status: Pointer, source: i32) -> i32 {
     enter(&"MPI_Status_set_source", Blame::Nobody, || unsafe {
         running()?;
@@ -307,7 +307,7 @@ unsafe extern "C-unwind" fn status_set_source(status: Pointer, source: i32) -> i
 }
 
 hooked!(muster_status_set_tag = status_set_tag, "MPI_Status_set_tag", Other, Blocking, [Word, Int], []);
-#[unsafe(link_section = ".text.muster_status_set_tag")]
+#[unsafe(link_section = crate::os::section!("muster_status_set_tag"))]
 unsafe extern "C-unwind" fn status_set_tag(status: Pointer, tag: i32) -> i32 {
     enter(&"MPI_Status_set_tag", Blame::Nobody, || unsafe {
         running()?;
@@ -319,7 +319,7 @@ unsafe extern "C-unwind" fn status_set_tag(status: Pointer, tag: i32) -> i32 {
 }
 
 hooked!(muster_test = test, "MPI_Test", Test, Blocking, [InOutHandle(Of::Request), Word, Word], [(Role::Requests, 0), (Role::Flag, 1), (Role::Status, 2)]);
-#[unsafe(link_section = ".text.muster_test")]
+#[unsafe(link_section = crate::os::section!("muster_test"))]
 unsafe extern "C-unwind" fn test(request: Pointer, flag: Pointer, status: Pointer) -> i32 {
     enter(&"MPI_Test", Blame::Nobody, || unsafe {
         running()?;
@@ -332,7 +332,7 @@ unsafe extern "C-unwind" fn test(request: Pointer, flag: Pointer, status: Pointe
 }
 
 hooked!(muster_test_cancelled = test_cancelled, "MPI_Test_cancelled", Other, Blocking, [Word, Word], []);
-#[unsafe(link_section = ".text.muster_test_cancelled")]
+#[unsafe(link_section = crate::os::section!("muster_test_cancelled"))]
 unsafe extern "C-unwind" fn test_cancelled(status: Pointer, flag: Pointer) -> i32 {
     enter(&"MPI_Test_cancelled", Blame::Nobody, || unsafe {
         running()?;
@@ -344,7 +344,7 @@ unsafe extern "C-unwind" fn test_cancelled(status: Pointer, flag: Pointer) -> i3
 }
 
 hooked!(muster_testall = testall, "MPI_Testall", Test, Blocking, [Int, Handles(Of::Request), Word, Word], [(Role::Length, 0), (Role::Requests, 1), (Role::Flag, 2), (Role::Status, 3)]);
-#[unsafe(link_section = ".text.muster_testall")]
+#[unsafe(link_section = crate::os::section!("muster_testall"))]
 unsafe extern "C-unwind" fn testall(count: i32, array_of_requests: Pointer, flag: Pointer, array_of_statuses: Pointer) -> i32 {
     enter(&"MPI_Testall", Blame::Nobody, || unsafe {
         running()?;
@@ -358,7 +358,7 @@ unsafe extern "C-unwind" fn testall(count: i32, array_of_requests: Pointer, flag
 }
 
 hooked!(muster_testany = testany, "MPI_Testany", Test, Blocking, [Int, Handles(Of::Request), Word, Word, Word], [(Role::Length, 0), (Role::Requests, 1), (Role::Index, 2), (Role::Flag, 3), (Role::Status, 4)]);
-#[unsafe(link_section = ".text.muster_testany")]
+#[unsafe(link_section = crate::os::section!("muster_testany"))]
 unsafe extern "C-unwind" fn testany(count: i32, array_of_requests: Pointer, index: Pointer, flag: Pointer, status: Pointer) -> i32 {
     enter(&"MPI_Testany", Blame::Nobody, || unsafe {
         running()?;
@@ -373,7 +373,7 @@ unsafe extern "C-unwind" fn testany(count: i32, array_of_requests: Pointer, inde
 }
 
 hooked!(muster_testsome = testsome, "MPI_Testsome", Test, Blocking, [Int, Handles(Of::Request), Word, Word, Word], [(Role::Length, 0), (Role::Requests, 1), (Role::Index, 3), (Role::Status, 4)]);
-#[unsafe(link_section = ".text.muster_testsome")]
+#[unsafe(link_section = crate::os::section!("muster_testsome"))]
 unsafe extern "C-unwind" fn testsome(incount: i32, array_of_requests: Pointer, outcount: Pointer, array_of_indices: Pointer, array_of_statuses: Pointer) -> i32 {
     enter(&"MPI_Testsome", Blame::Nobody, || unsafe {
         running()?;
@@ -388,7 +388,7 @@ unsafe extern "C-unwind" fn testsome(incount: i32, array_of_requests: Pointer, o
 }
 
 hooked!(muster_wait = wait, "MPI_Wait", Wait, Blocking, [InOutHandle(Of::Request), Word], [(Role::Requests, 0), (Role::Status, 1)]);
-#[unsafe(link_section = ".text.muster_wait")]
+#[unsafe(link_section = crate::os::section!("muster_wait"))]
 unsafe extern "C-unwind" fn wait(request: Pointer, status: Pointer) -> i32 {
     enter(&"MPI_Wait", Blame::Nobody, || unsafe {
         running()?;
@@ -400,7 +400,7 @@ unsafe extern "C-unwind" fn wait(request: Pointer, status: Pointer) -> i32 {
 }
 
 hooked!(muster_waitall = waitall, "MPI_Waitall", Wait, Blocking, [Int, Handles(Of::Request), Word], [(Role::Length, 0), (Role::Requests, 1), (Role::Status, 2)]);
-#[unsafe(link_section = ".text.muster_waitall")]
+#[unsafe(link_section = crate::os::section!("muster_waitall"))]
 unsafe extern "C-unwind" fn waitall(count: i32, array_of_requests: Pointer, array_of_statuses: Pointer) -> i32 {
     enter(&"MPI_Waitall", Blame::Nobody, || unsafe {
         running()?;
@@ -413,7 +413,7 @@ unsafe extern "C-unwind" fn waitall(count: i32, array_of_requests: Pointer, arra
 }
 
 hooked!(muster_waitany = waitany, "MPI_Waitany", Waitsome, Blocking, [Int, Handles(Of::Request), Word, Word], [(Role::Length, 0), (Role::Requests, 1), (Role::Index, 2), (Role::Status, 3)]);
-#[unsafe(link_section = ".text.muster_waitany")]
+#[unsafe(link_section = crate::os::section!("muster_waitany"))]
 unsafe extern "C-unwind" fn waitany(count: i32, array_of_requests: Pointer, index: Pointer, status: Pointer) -> i32 {
     enter(&"MPI_Waitany", Blame::Nobody, || unsafe {
         running()?;
@@ -427,7 +427,7 @@ unsafe extern "C-unwind" fn waitany(count: i32, array_of_requests: Pointer, inde
 }
 
 hooked!(muster_waitsome = waitsome, "MPI_Waitsome", Waitsome, Blocking, [Int, Handles(Of::Request), Word, Word, Word], [(Role::Length, 0), (Role::Requests, 1), (Role::Index, 3), (Role::Status, 4)]);
-#[unsafe(link_section = ".text.muster_waitsome")]
+#[unsafe(link_section = crate::os::section!("muster_waitsome"))]
 unsafe extern "C-unwind" fn waitsome(incount: i32, array_of_requests: Pointer, outcount: Pointer, array_of_indices: Pointer, array_of_statuses: Pointer) -> i32 {
     enter(&"MPI_Waitsome", Blame::Nobody, || unsafe {
         running()?;

@@ -3,7 +3,7 @@
 use crate::entry::glue::*;
 
 hooked!(muster_group_from_session_pset = group_from_session_pset, "MPI_Group_from_session_pset", Other, Blocking, [Handle(Of::Session), Word, OutHandle(Of::Group)], []);
-#[unsafe(link_section = ".text.muster_group_from_session_pset")]
+#[unsafe(link_section = crate::os::section!("muster_group_from_session_pset"))]
 unsafe extern "C-unwind" fn group_from_session_pset(session: RawHandle, pset_name: Pointer, newgroup: Pointer) -> i32 {
     enter(&"MPI_Group_from_session_pset", Blame::Session(session), || unsafe {
         running()?;
@@ -16,7 +16,7 @@ unsafe extern "C-unwind" fn group_from_session_pset(session: RawHandle, pset_nam
 }
 
 hooked!(muster_session_finalize = session_finalize, "MPI_Session_finalize", Other, Blocking, [InOutHandle(Of::Session)], []);
-#[unsafe(link_section = ".text.muster_session_finalize")]
+#[unsafe(link_section = crate::os::section!("muster_session_finalize"))]
 unsafe extern "C-unwind" fn session_finalize(session: Pointer) -> i32 {
     enter(&"MPI_Session_finalize", Blame::Session(unsafe { RawHandle::behind(session) }), || unsafe {
         running()?;
@@ -27,7 +27,7 @@ unsafe extern "C-unwind" fn session_finalize(session: Pointer) -> i32 {
 }
 
 hooked!(muster_session_get_info = session_get_info, "MPI_Session_get_info", Other, Blocking, [Handle(Of::Session), OutHandle(Of::Info)], []);
-#[unsafe(link_section = ".text.muster_session_get_info")]
+#[unsafe(link_section = crate::os::section!("muster_session_get_info"))]
 unsafe extern "C-unwind" fn session_get_info(session: RawHandle, info_used: Pointer) -> i32 {
     enter(&"MPI_Session_get_info", Blame::Session(session), || unsafe {
         running()?;
@@ -39,7 +39,7 @@ unsafe extern "C-unwind" fn session_get_info(session: RawHandle, info_used: Poin
 }
 
 hooked!(muster_session_get_nth_pset = session_get_nth_pset, "MPI_Session_get_nth_pset", Other, Blocking, [Handle(Of::Session), Handle(Of::Info), Int, Word, Word], []);
-#[unsafe(link_section = ".text.muster_session_get_nth_pset")]
+#[unsafe(link_section = crate::os::section!("muster_session_get_nth_pset"))]
 unsafe extern "C-unwind" fn session_get_nth_pset(session: RawHandle, info: RawHandle, n: i32, pset_len: Pointer, pset_name: Pointer) -> i32 {
     enter(&"MPI_Session_get_nth_pset", Blame::Session(session), || unsafe {
         running()?;
@@ -54,7 +54,7 @@ unsafe extern "C-unwind" fn session_get_nth_pset(session: RawHandle, info: RawHa
 }
 
 hooked!(muster_session_get_num_psets = session_get_num_psets, "MPI_Session_get_num_psets", Other, Blocking, [Handle(Of::Session), Handle(Of::Info), Word], []);
-#[unsafe(link_section = ".text.muster_session_get_num_psets")]
+#[unsafe(link_section = crate::os::section!("muster_session_get_num_psets"))]
 unsafe extern "C-unwind" fn session_get_num_psets(session: RawHandle, info: RawHandle, npset_names: Pointer) -> i32 {
     enter(&"MPI_Session_get_num_psets", Blame::Session(session), || unsafe {
         running()?;
@@ -67,7 +67,7 @@ unsafe extern "C-unwind" fn session_get_num_psets(session: RawHandle, info: RawH
 }
 
 hooked!(muster_session_get_pset_info = session_get_pset_info, "MPI_Session_get_pset_info", Other, Blocking, [Handle(Of::Session), Word, OutHandle(Of::Info)], []);
-#[unsafe(link_section = ".text.muster_session_get_pset_info")]
+#[unsafe(link_section = crate::os::section!("muster_session_get_pset_info"))]
 unsafe extern "C-unwind" fn session_get_pset_info(session: RawHandle, pset_name: Pointer, info: Pointer) -> i32 {
     enter(&"MPI_Session_get_pset_info", Blame::Session(session), || unsafe {
         running()?;
@@ -80,7 +80,7 @@ unsafe extern "C-unwind" fn session_get_pset_info(session: RawHandle, pset_name:
 }
 
 hooked!(muster_session_init = session_init, "MPI_Session_init", Other, Blocking, [Handle(Of::Info), Handle(Of::Errhandler), OutHandle(Of::Session)], []);
-#[unsafe(link_section = ".text.muster_session_init")]
+#[unsafe(link_section = crate::os::section!("muster_session_init"))]
 unsafe extern "C-unwind" fn session_init(info: RawHandle, errhandler: RawHandle, session: Pointer) -> i32 {
     enter(&"MPI_Session_init", Blame::Errhandler(errhandler), || unsafe {
         calls::session::session_init(
@@ -92,7 +92,7 @@ unsafe extern "C-unwind" fn session_init(info: RawHandle, errhandler: RawHandle,
 }
 
 hooked!(muster_session_set_info = session_set_info, "MPI_Session_set_info", Other, Blocking, [Handle(Of::Session), Handle(Of::Info)], []);
-#[unsafe(link_section = ".text.muster_session_set_info")]
+#[unsafe(link_section = crate::os::section!("muster_session_set_info"))]
 unsafe extern "C-unwind" fn session_set_info(session: RawHandle, info: RawHandle) -> i32 {
     enter(&"MPI_Session_set_info", Blame::Session(session), || unsafe {
         running()?;

@@ -3,7 +3,7 @@
 use crate::entry::glue::*;
 
 hooked!(muster_cart_coords = cart_coords, "MPI_Cart_coords", Other, Blocking, [Handle(Of::Comm), Int, Int, Word], []);
-#[unsafe(link_section = ".text.muster_cart_coords")]
+#[unsafe(link_section = crate::os::section!("muster_cart_coords"))]
 unsafe extern "C-unwind" fn cart_coords(comm: RawHandle, rank: i32, maxdims: i32, coords: Pointer) -> i32 {
     enter(&"MPI_Cart_coords", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -17,7 +17,7 @@ unsafe extern "C-unwind" fn cart_coords(comm: RawHandle, rank: i32, maxdims: i32
 }
 
 hooked!(muster_cart_create = cart_create, "MPI_Cart_create", Construct, Blocking, [Handle(Of::Comm), Int, Ints, Ints, Int, OutHandle(Of::Comm)], [(Role::Comm, 0)]);
-#[unsafe(link_section = ".text.muster_cart_create")]
+#[unsafe(link_section = crate::os::section!("muster_cart_create"))]
 unsafe extern "C-unwind" fn cart_create(comm_old: RawHandle, ndims: i32, dims: Pointer, periods: Pointer, reorder: i32, comm_cart: Pointer) -> i32 {
     enter(&"MPI_Cart_create", Blame::Communicator(comm_old), || unsafe {
         running()?;
@@ -33,7 +33,7 @@ unsafe extern "C-unwind" fn cart_create(comm_old: RawHandle, ndims: i32, dims: P
 }
 
 hooked!(muster_cart_get = cart_get, "MPI_Cart_get", Other, Blocking, [Handle(Of::Comm), Int, Word, Word, Word], []);
-#[unsafe(link_section = ".text.muster_cart_get")]
+#[unsafe(link_section = crate::os::section!("muster_cart_get"))]
 unsafe extern "C-unwind" fn cart_get(comm: RawHandle, maxdims: i32, dims: Pointer, periods: Pointer, coords: Pointer) -> i32 {
     enter(&"MPI_Cart_get", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -48,7 +48,7 @@ unsafe extern "C-unwind" fn cart_get(comm: RawHandle, maxdims: i32, dims: Pointe
 }
 
 hooked!(muster_cart_map = cart_map, "MPI_Cart_map", Other, Blocking, [Handle(Of::Comm), Int, Ints, Ints, Word], []);
-#[unsafe(link_section = ".text.muster_cart_map")]
+#[unsafe(link_section = crate::os::section!("muster_cart_map"))]
 unsafe extern "C-unwind" fn cart_map(comm: RawHandle, ndims: i32, dims: Pointer, periods: Pointer, newrank: Pointer) -> i32 {
     enter(&"MPI_Cart_map", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -63,7 +63,7 @@ unsafe extern "C-unwind" fn cart_map(comm: RawHandle, ndims: i32, dims: Pointer,
 }
 
 hooked!(muster_cart_rank = cart_rank, "MPI_Cart_rank", Other, Blocking, [Handle(Of::Comm), Ints, Word], []);
-#[unsafe(link_section = ".text.muster_cart_rank")]
+#[unsafe(link_section = crate::os::section!("muster_cart_rank"))]
 unsafe extern "C-unwind" fn cart_rank(comm: RawHandle, coords: Pointer, rank: Pointer) -> i32 {
     enter(&"MPI_Cart_rank", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -76,7 +76,7 @@ unsafe extern "C-unwind" fn cart_rank(comm: RawHandle, coords: Pointer, rank: Po
 }
 
 hooked!(muster_cart_shift = cart_shift, "MPI_Cart_shift", Other, Blocking, [Handle(Of::Comm), Int, Int, Word, Word], []);
-#[unsafe(link_section = ".text.muster_cart_shift")]
+#[unsafe(link_section = crate::os::section!("muster_cart_shift"))]
 unsafe extern "C-unwind" fn cart_shift(comm: RawHandle, direction: i32, disp: i32, rank_source: Pointer, rank_dest: Pointer) -> i32 {
     enter(&"MPI_Cart_shift", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -91,7 +91,7 @@ unsafe extern "C-unwind" fn cart_shift(comm: RawHandle, direction: i32, disp: i3
 }
 
 hooked!(muster_cart_sub = cart_sub, "MPI_Cart_sub", Construct, Blocking, [Handle(Of::Comm), Ints, OutHandle(Of::Comm)], [(Role::Comm, 0)]);
-#[unsafe(link_section = ".text.muster_cart_sub")]
+#[unsafe(link_section = crate::os::section!("muster_cart_sub"))]
 unsafe extern "C-unwind" fn cart_sub(comm: RawHandle, remain_dims: Pointer, newcomm: Pointer) -> i32 {
     enter(&"MPI_Cart_sub", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -104,7 +104,7 @@ unsafe extern "C-unwind" fn cart_sub(comm: RawHandle, remain_dims: Pointer, newc
 }
 
 hooked!(muster_cartdim_get = cartdim_get, "MPI_Cartdim_get", Other, Blocking, [Handle(Of::Comm), Word], []);
-#[unsafe(link_section = ".text.muster_cartdim_get")]
+#[unsafe(link_section = crate::os::section!("muster_cartdim_get"))]
 unsafe extern "C-unwind" fn cartdim_get(comm: RawHandle, ndims: Pointer) -> i32 {
     enter(&"MPI_Cartdim_get", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -116,7 +116,7 @@ unsafe extern "C-unwind" fn cartdim_get(comm: RawHandle, ndims: Pointer) -> i32 
 }
 
 hooked!(muster_dims_create = dims_create, "MPI_Dims_create", Other, Blocking, [Int, Int, Word], []);
-#[unsafe(link_section = ".text.muster_dims_create")]
+#[unsafe(link_section = crate::os::section!("muster_dims_create"))]
 unsafe extern "C-unwind" fn dims_create(nnodes: i32, ndims: i32, dims: Pointer) -> i32 {
     enter(&"MPI_Dims_create", Blame::Nobody, || unsafe {
         running()?;
@@ -129,7 +129,7 @@ unsafe extern "C-unwind" fn dims_create(nnodes: i32, ndims: i32, dims: Pointer) 
 }
 
 hooked!(muster_dist_graph_create = dist_graph_create, "MPI_Dist_graph_create", Construct, Blocking, [Handle(Of::Comm), Int, Ints, Ints, Ints, Ints, Handle(Of::Info), Int, OutHandle(Of::Comm)], [(Role::Comm, 0)]);
-#[unsafe(link_section = ".text.muster_dist_graph_create")]
+#[unsafe(link_section = crate::os::section!("muster_dist_graph_create"))]
 unsafe extern "C-unwind" fn dist_graph_create(comm_old: RawHandle, n: i32, sources: Pointer, degrees: Pointer, destinations: Pointer, weights: Pointer, info: RawHandle, reorder: i32, comm_dist_graph: Pointer) -> i32 {
     enter(&"MPI_Dist_graph_create", Blame::Communicator(comm_old), || unsafe {
         running()?;
@@ -148,7 +148,7 @@ unsafe extern "C-unwind" fn dist_graph_create(comm_old: RawHandle, n: i32, sourc
 }
 
 hooked!(muster_dist_graph_create_adjacent = dist_graph_create_adjacent, "MPI_Dist_graph_create_adjacent", Construct, Blocking, [Handle(Of::Comm), Int, Ints, Ints, Int, Ints, Ints, Handle(Of::Info), Int, OutHandle(Of::Comm)], [(Role::Comm, 0)]);
-#[unsafe(link_section = ".text.muster_dist_graph_create_adjacent")]
+#[unsafe(link_section = crate::os::section!("muster_dist_graph_create_adjacent"))]
 unsafe extern "C-unwind" fn dist_graph_create_adjacent(comm_old: RawHandle, indegree: i32, sources: Pointer, sourceweights: Pointer, outdegree: i32, destinations: Pointer, destweights: Pointer, info: RawHandle, reorder: i32, comm_dist_graph: Pointer) -> i32 {
     enter(&"MPI_Dist_graph_create_adjacent", Blame::Communicator(comm_old), || unsafe {
         running()?;
@@ -168,7 +168,7 @@ unsafe extern "C-unwind" fn dist_graph_create_adjacent(comm_old: RawHandle, inde
 }
 
 hooked!(muster_dist_graph_neighbors = dist_graph_neighbors, "MPI_Dist_graph_neighbors", Other, Blocking, [Handle(Of::Comm), Int, Word, Word, Int, Word, Word], []);
-#[unsafe(link_section = ".text.muster_dist_graph_neighbors")]
+#[unsafe(link_section = crate::os::section!("muster_dist_graph_neighbors"))]
 unsafe extern "C-unwind" fn dist_graph_neighbors(comm: RawHandle, maxindegree: i32, sources: Pointer, sourceweights: Pointer, maxoutdegree: i32, destinations: Pointer, destweights: Pointer) -> i32 {
     enter(&"MPI_Dist_graph_neighbors", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -185,7 +185,7 @@ unsafe extern "C-unwind" fn dist_graph_neighbors(comm: RawHandle, maxindegree: i
 }
 
 hooked!(muster_dist_graph_neighbors_count = dist_graph_neighbors_count, "MPI_Dist_graph_neighbors_count", Other, Blocking, [Handle(Of::Comm), Word, Word, Word], []);
-#[unsafe(link_section = ".text.muster_dist_graph_neighbors_count")]
+#[unsafe(link_section = crate::os::section!("muster_dist_graph_neighbors_count"))]
 unsafe extern "C-unwind" fn dist_graph_neighbors_count(comm: RawHandle, indegree: Pointer, outdegree: Pointer, weighted: Pointer) -> i32 {
     enter(&"MPI_Dist_graph_neighbors_count", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -199,7 +199,7 @@ unsafe extern "C-unwind" fn dist_graph_neighbors_count(comm: RawHandle, indegree
 }
 
 hooked!(muster_graph_create = graph_create, "MPI_Graph_create", Construct, Blocking, [Handle(Of::Comm), Int, Ints, Ints, Int, OutHandle(Of::Comm)], [(Role::Comm, 0)]);
-#[unsafe(link_section = ".text.muster_graph_create")]
+#[unsafe(link_section = crate::os::section!("muster_graph_create"))]
 unsafe extern "C-unwind" fn graph_create(comm_old: RawHandle, nnodes: i32, index: Pointer, edges: Pointer, reorder: i32, comm_graph: Pointer) -> i32 {
     enter(&"MPI_Graph_create", Blame::Communicator(comm_old), || unsafe {
         running()?;
@@ -215,7 +215,7 @@ unsafe extern "C-unwind" fn graph_create(comm_old: RawHandle, nnodes: i32, index
 }
 
 hooked!(muster_graph_get = graph_get, "MPI_Graph_get", Other, Blocking, [Handle(Of::Comm), Int, Int, Word, Word], []);
-#[unsafe(link_section = ".text.muster_graph_get")]
+#[unsafe(link_section = crate::os::section!("muster_graph_get"))]
 unsafe extern "C-unwind" fn graph_get(comm: RawHandle, maxindex: i32, maxedges: i32, index: Pointer, edges: Pointer) -> i32 {
     enter(&"MPI_Graph_get", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -230,7 +230,7 @@ unsafe extern "C-unwind" fn graph_get(comm: RawHandle, maxindex: i32, maxedges: 
 }
 
 hooked!(muster_graph_map = graph_map, "MPI_Graph_map", Other, Blocking, [Handle(Of::Comm), Int, Ints, Ints, Word], []);
-#[unsafe(link_section = ".text.muster_graph_map")]
+#[unsafe(link_section = crate::os::section!("muster_graph_map"))]
 unsafe extern "C-unwind" fn graph_map(comm: RawHandle, nnodes: i32, index: Pointer, edges: Pointer, newrank: Pointer) -> i32 {
     enter(&"MPI_Graph_map", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -245,7 +245,7 @@ unsafe extern "C-unwind" fn graph_map(comm: RawHandle, nnodes: i32, index: Point
 }
 
 hooked!(muster_graph_neighbors = graph_neighbors, "MPI_Graph_neighbors", Other, Blocking, [Handle(Of::Comm), Int, Int, Word], []);
-#[unsafe(link_section = ".text.muster_graph_neighbors")]
+#[unsafe(link_section = crate::os::section!("muster_graph_neighbors"))]
 unsafe extern "C-unwind" fn graph_neighbors(comm: RawHandle, rank: i32, maxneighbors: i32, neighbors: Pointer) -> i32 {
     enter(&"MPI_Graph_neighbors", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -259,7 +259,7 @@ unsafe extern "C-unwind" fn graph_neighbors(comm: RawHandle, rank: i32, maxneigh
 }
 
 hooked!(muster_graph_neighbors_count = graph_neighbors_count, "MPI_Graph_neighbors_count", Other, Blocking, [Handle(Of::Comm), Int, Word], []);
-#[unsafe(link_section = ".text.muster_graph_neighbors_count")]
+#[unsafe(link_section = crate::os::section!("muster_graph_neighbors_count"))]
 unsafe extern "C-unwind" fn graph_neighbors_count(comm: RawHandle, rank: i32, nneighbors: Pointer) -> i32 {
     enter(&"MPI_Graph_neighbors_count", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -272,7 +272,7 @@ unsafe extern "C-unwind" fn graph_neighbors_count(comm: RawHandle, rank: i32, nn
 }
 
 hooked!(muster_graphdims_get = graphdims_get, "MPI_Graphdims_get", Other, Blocking, [Handle(Of::Comm), Word, Word], []);
-#[unsafe(link_section = ".text.muster_graphdims_get")]
+#[unsafe(link_section = crate::os::section!("muster_graphdims_get"))]
 unsafe extern "C-unwind" fn graphdims_get(comm: RawHandle, nnodes: Pointer, nedges: Pointer) -> i32 {
     enter(&"MPI_Graphdims_get", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -285,7 +285,7 @@ unsafe extern "C-unwind" fn graphdims_get(comm: RawHandle, nnodes: Pointer, nedg
 }
 
 hooked!(muster_topo_test = topo_test, "MPI_Topo_test", Other, Blocking, [Handle(Of::Comm), Word], []);
-#[unsafe(link_section = ".text.muster_topo_test")]
+#[unsafe(link_section = crate::os::section!("muster_topo_test"))]
 unsafe extern "C-unwind" fn topo_test(comm: RawHandle, status: Pointer) -> i32 {
     enter(&"MPI_Topo_test", Blame::Communicator(comm), || unsafe {
         running()?;

@@ -3,7 +3,7 @@
 use crate::entry::glue::*;
 
 hooked!(muster_accumulate = accumulate, "MPI_Accumulate", Accumulate, Blocking, [Word, Int, Handle(Of::Datatype), Int, Word, Int, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Win)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::TargetDisp, 4), (Role::Count(Target), 5), (Role::Op, 7), (Role::Win, 8), (Role::Datatype(Target), 6)]);
-#[unsafe(link_section = ".text.muster_accumulate")]
+#[unsafe(link_section = crate::os::section!("muster_accumulate"))]
 unsafe extern "C-unwind" fn accumulate(origin_addr: Pointer, origin_count: i32, origin_datatype: RawHandle, target_rank: i32, target_disp: isize, target_count: i32, target_datatype: RawHandle, op: RawHandle, win: RawHandle) -> i32 {
     enter(&"MPI_Accumulate", Blame::Window(win), || unsafe {
         running()?;
@@ -22,7 +22,7 @@ unsafe extern "C-unwind" fn accumulate(origin_addr: Pointer, origin_count: i32, 
 }
 
 hooked!(muster_accumulate_c = accumulate_c, "MPI_Accumulate_c", Accumulate, Blocking, [Word, Count, Handle(Of::Datatype), Int, Word, Count, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Win)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::TargetDisp, 4), (Role::Count(Target), 5), (Role::Op, 7), (Role::Win, 8), (Role::Datatype(Target), 6)]);
-#[unsafe(link_section = ".text.muster_accumulate_c")]
+#[unsafe(link_section = crate::os::section!("muster_accumulate_c"))]
 unsafe extern "C-unwind" fn accumulate_c(origin_addr: Pointer, origin_count: i64, origin_datatype: RawHandle, target_rank: i32, target_disp: isize, target_count: i64, target_datatype: RawHandle, op: RawHandle, win: RawHandle) -> i32 {
     enter(&"MPI_Accumulate_c", Blame::Window(win), || unsafe {
         running()?;
@@ -41,7 +41,7 @@ unsafe extern "C-unwind" fn accumulate_c(origin_addr: Pointer, origin_count: i64
 }
 
 hooked!(muster_compare_and_swap = compare_and_swap, "MPI_Compare_and_swap", CompareAndSwap, Blocking, [Word, Word, Word, Handle(Of::Datatype), Int, Word, Handle(Of::Win)], [(Role::Buffer(Out), 0), (Role::Datatype(Out), 3), (Role::Buffer(Compare), 1), (Role::Datatype(Compare), 3), (Role::Buffer(In), 2), (Role::Datatype(In), 3), (Role::Peer(Out), 4), (Role::TargetDisp, 5), (Role::Win, 6), (Role::Datatype(Target), 3)]);
-#[unsafe(link_section = ".text.muster_compare_and_swap")]
+#[unsafe(link_section = crate::os::section!("muster_compare_and_swap"))]
 unsafe extern "C-unwind" fn compare_and_swap(origin_addr: Pointer, compare_addr: Pointer, result_addr: Pointer, datatype: RawHandle, target_rank: i32, target_disp: isize, win: RawHandle) -> i32 {
     enter(&"MPI_Compare_and_swap", Blame::Window(win), || unsafe {
         running()?;
@@ -58,7 +58,7 @@ unsafe extern "C-unwind" fn compare_and_swap(origin_addr: Pointer, compare_addr:
 }
 
 hooked!(muster_fetch_and_op = fetch_and_op, "MPI_Fetch_and_op", GetAccumulate, Blocking, [Word, Word, Handle(Of::Datatype), Int, Word, Handle(Of::Op), Handle(Of::Win)], [(Role::Buffer(Out), 0), (Role::Datatype(Out), 2), (Role::Buffer(In), 1), (Role::Datatype(In), 2), (Role::Peer(Out), 3), (Role::TargetDisp, 4), (Role::Op, 5), (Role::Win, 6), (Role::Datatype(Target), 2)]);
-#[unsafe(link_section = ".text.muster_fetch_and_op")]
+#[unsafe(link_section = crate::os::section!("muster_fetch_and_op"))]
 unsafe extern "C-unwind" fn fetch_and_op(origin_addr: Pointer, result_addr: Pointer, datatype: RawHandle, target_rank: i32, target_disp: isize, op: RawHandle, win: RawHandle) -> i32 {
     enter(&"MPI_Fetch_and_op", Blame::Window(win), || unsafe {
         running()?;
@@ -75,7 +75,7 @@ unsafe extern "C-unwind" fn fetch_and_op(origin_addr: Pointer, result_addr: Poin
 }
 
 hooked!(muster_get = get, "MPI_Get", Get, Blocking, [Word, Int, Handle(Of::Datatype), Int, Word, Int, Handle(Of::Datatype), Handle(Of::Win)], [(Role::Buffer(In), 0), (Role::Count(In), 1), (Role::Datatype(In), 2), (Role::Peer(Out), 3), (Role::TargetDisp, 4), (Role::Count(Target), 5), (Role::Win, 7), (Role::Datatype(Target), 6)]);
-#[unsafe(link_section = ".text.muster_get")]
+#[unsafe(link_section = crate::os::section!("muster_get"))]
 unsafe extern "C-unwind" fn get(origin_addr: Pointer, origin_count: i32, origin_datatype: RawHandle, target_rank: i32, target_disp: isize, target_count: i32, target_datatype: RawHandle, win: RawHandle) -> i32 {
     enter(&"MPI_Get", Blame::Window(win), || unsafe {
         running()?;
@@ -93,7 +93,7 @@ unsafe extern "C-unwind" fn get(origin_addr: Pointer, origin_count: i32, origin_
 }
 
 hooked!(muster_get_c = get_c, "MPI_Get_c", Get, Blocking, [Word, Count, Handle(Of::Datatype), Int, Word, Count, Handle(Of::Datatype), Handle(Of::Win)], [(Role::Buffer(In), 0), (Role::Count(In), 1), (Role::Datatype(In), 2), (Role::Peer(Out), 3), (Role::TargetDisp, 4), (Role::Count(Target), 5), (Role::Win, 7), (Role::Datatype(Target), 6)]);
-#[unsafe(link_section = ".text.muster_get_c")]
+#[unsafe(link_section = crate::os::section!("muster_get_c"))]
 unsafe extern "C-unwind" fn get_c(origin_addr: Pointer, origin_count: i64, origin_datatype: RawHandle, target_rank: i32, target_disp: isize, target_count: i64, target_datatype: RawHandle, win: RawHandle) -> i32 {
     enter(&"MPI_Get_c", Blame::Window(win), || unsafe {
         running()?;
@@ -111,7 +111,7 @@ unsafe extern "C-unwind" fn get_c(origin_addr: Pointer, origin_count: i64, origi
 }
 
 hooked!(muster_get_accumulate = get_accumulate, "MPI_Get_accumulate", GetAccumulate, Blocking, [Word, Int, Handle(Of::Datatype), Word, Int, Handle(Of::Datatype), Int, Word, Int, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Win)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Peer(Out), 6), (Role::TargetDisp, 7), (Role::Count(Target), 8), (Role::Op, 10), (Role::Win, 11), (Role::Datatype(Target), 9)]);
-#[unsafe(link_section = ".text.muster_get_accumulate")]
+#[unsafe(link_section = crate::os::section!("muster_get_accumulate"))]
 unsafe extern "C-unwind" fn get_accumulate(origin_addr: Pointer, origin_count: i32, origin_datatype: RawHandle, result_addr: Pointer, result_count: i32, result_datatype: RawHandle, target_rank: i32, target_disp: isize, target_count: i32, target_datatype: RawHandle, op: RawHandle, win: RawHandle) -> i32 {
     enter(&"MPI_Get_accumulate", Blame::Window(win), || unsafe {
         running()?;
@@ -133,7 +133,7 @@ unsafe extern "C-unwind" fn get_accumulate(origin_addr: Pointer, origin_count: i
 }
 
 hooked!(muster_get_accumulate_c = get_accumulate_c, "MPI_Get_accumulate_c", GetAccumulate, Blocking, [Word, Count, Handle(Of::Datatype), Word, Count, Handle(Of::Datatype), Int, Word, Count, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Win)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Peer(Out), 6), (Role::TargetDisp, 7), (Role::Count(Target), 8), (Role::Op, 10), (Role::Win, 11), (Role::Datatype(Target), 9)]);
-#[unsafe(link_section = ".text.muster_get_accumulate_c")]
+#[unsafe(link_section = crate::os::section!("muster_get_accumulate_c"))]
 unsafe extern "C-unwind" fn get_accumulate_c(origin_addr: Pointer, origin_count: i64, origin_datatype: RawHandle, result_addr: Pointer, result_count: i64, result_datatype: RawHandle, target_rank: i32, target_disp: isize, target_count: i64, target_datatype: RawHandle, op: RawHandle, win: RawHandle) -> i32 {
     enter(&"MPI_Get_accumulate_c", Blame::Window(win), || unsafe {
         running()?;
@@ -155,7 +155,7 @@ unsafe extern "C-unwind" fn get_accumulate_c(origin_addr: Pointer, origin_count:
 }
 
 hooked!(muster_put = put, "MPI_Put", Put, Blocking, [Word, Int, Handle(Of::Datatype), Int, Word, Int, Handle(Of::Datatype), Handle(Of::Win)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::TargetDisp, 4), (Role::Count(Target), 5), (Role::Win, 7), (Role::Datatype(Target), 6)]);
-#[unsafe(link_section = ".text.muster_put")]
+#[unsafe(link_section = crate::os::section!("muster_put"))]
 unsafe extern "C-unwind" fn put(origin_addr: Pointer, origin_count: i32, origin_datatype: RawHandle, target_rank: i32, target_disp: isize, target_count: i32, target_datatype: RawHandle, win: RawHandle) -> i32 {
     enter(&"MPI_Put", Blame::Window(win), || unsafe {
         running()?;
@@ -173,7 +173,7 @@ unsafe extern "C-unwind" fn put(origin_addr: Pointer, origin_count: i32, origin_
 }
 
 hooked!(muster_put_c = put_c, "MPI_Put_c", Put, Blocking, [Word, Count, Handle(Of::Datatype), Int, Word, Count, Handle(Of::Datatype), Handle(Of::Win)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::TargetDisp, 4), (Role::Count(Target), 5), (Role::Win, 7), (Role::Datatype(Target), 6)]);
-#[unsafe(link_section = ".text.muster_put_c")]
+#[unsafe(link_section = crate::os::section!("muster_put_c"))]
 unsafe extern "C-unwind" fn put_c(origin_addr: Pointer, origin_count: i64, origin_datatype: RawHandle, target_rank: i32, target_disp: isize, target_count: i64, target_datatype: RawHandle, win: RawHandle) -> i32 {
     enter(&"MPI_Put_c", Blame::Window(win), || unsafe {
         running()?;
@@ -191,7 +191,7 @@ unsafe extern "C-unwind" fn put_c(origin_addr: Pointer, origin_count: i64, origi
 }
 
 hooked!(muster_raccumulate = raccumulate, "MPI_Raccumulate", Accumulate, Nonblocking, [Word, Int, Handle(Of::Datatype), Int, Word, Int, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Win), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::TargetDisp, 4), (Role::Count(Target), 5), (Role::Op, 7), (Role::Win, 8), (Role::NewRequest, 9), (Role::Datatype(Target), 6)]);
-#[unsafe(link_section = ".text.muster_raccumulate")]
+#[unsafe(link_section = crate::os::section!("muster_raccumulate"))]
 unsafe extern "C-unwind" fn raccumulate(origin_addr: Pointer, origin_count: i32, origin_datatype: RawHandle, target_rank: i32, target_disp: isize, target_count: i32, target_datatype: RawHandle, op: RawHandle, win: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Raccumulate", Blame::Window(win), || unsafe {
         running()?;
@@ -211,7 +211,7 @@ unsafe extern "C-unwind" fn raccumulate(origin_addr: Pointer, origin_count: i32,
 }
 
 hooked!(muster_raccumulate_c = raccumulate_c, "MPI_Raccumulate_c", Accumulate, Nonblocking, [Word, Count, Handle(Of::Datatype), Int, Word, Count, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Win), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::TargetDisp, 4), (Role::Count(Target), 5), (Role::Op, 7), (Role::Win, 8), (Role::NewRequest, 9), (Role::Datatype(Target), 6)]);
-#[unsafe(link_section = ".text.muster_raccumulate_c")]
+#[unsafe(link_section = crate::os::section!("muster_raccumulate_c"))]
 unsafe extern "C-unwind" fn raccumulate_c(origin_addr: Pointer, origin_count: i64, origin_datatype: RawHandle, target_rank: i32, target_disp: isize, target_count: i64, target_datatype: RawHandle, op: RawHandle, win: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Raccumulate_c", Blame::Window(win), || unsafe {
         running()?;
@@ -231,7 +231,7 @@ unsafe extern "C-unwind" fn raccumulate_c(origin_addr: Pointer, origin_count: i6
 }
 
 hooked!(muster_rget = rget, "MPI_Rget", Get, Nonblocking, [Word, Int, Handle(Of::Datatype), Int, Word, Int, Handle(Of::Datatype), Handle(Of::Win), OutHandle(Of::Request)], [(Role::Buffer(In), 0), (Role::Count(In), 1), (Role::Datatype(In), 2), (Role::Peer(Out), 3), (Role::TargetDisp, 4), (Role::Count(Target), 5), (Role::Win, 7), (Role::NewRequest, 8), (Role::Datatype(Target), 6)]);
-#[unsafe(link_section = ".text.muster_rget")]
+#[unsafe(link_section = crate::os::section!("muster_rget"))]
 unsafe extern "C-unwind" fn rget(origin_addr: Pointer, origin_count: i32, origin_datatype: RawHandle, target_rank: i32, target_disp: isize, target_count: i32, target_datatype: RawHandle, win: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Rget", Blame::Window(win), || unsafe {
         running()?;
@@ -250,7 +250,7 @@ unsafe extern "C-unwind" fn rget(origin_addr: Pointer, origin_count: i32, origin
 }
 
 hooked!(muster_rget_c = rget_c, "MPI_Rget_c", Get, Nonblocking, [Word, Count, Handle(Of::Datatype), Int, Word, Count, Handle(Of::Datatype), Handle(Of::Win), OutHandle(Of::Request)], [(Role::Buffer(In), 0), (Role::Count(In), 1), (Role::Datatype(In), 2), (Role::Peer(Out), 3), (Role::TargetDisp, 4), (Role::Count(Target), 5), (Role::Win, 7), (Role::NewRequest, 8), (Role::Datatype(Target), 6)]);
-#[unsafe(link_section = ".text.muster_rget_c")]
+#[unsafe(link_section = crate::os::section!("muster_rget_c"))]
 unsafe extern "C-unwind" fn rget_c(origin_addr: Pointer, origin_count: i64, origin_datatype: RawHandle, target_rank: i32, target_disp: isize, target_count: i64, target_datatype: RawHandle, win: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Rget_c", Blame::Window(win), || unsafe {
         running()?;
@@ -269,7 +269,7 @@ unsafe extern "C-unwind" fn rget_c(origin_addr: Pointer, origin_count: i64, orig
 }
 
 hooked!(muster_rget_accumulate = rget_accumulate, "MPI_Rget_accumulate", GetAccumulate, Nonblocking, [Word, Int, Handle(Of::Datatype), Word, Int, Handle(Of::Datatype), Int, Word, Int, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Win), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Peer(Out), 6), (Role::TargetDisp, 7), (Role::Count(Target), 8), (Role::Op, 10), (Role::Win, 11), (Role::NewRequest, 12), (Role::Datatype(Target), 9)]);
-#[unsafe(link_section = ".text.muster_rget_accumulate")]
+#[unsafe(link_section = crate::os::section!("muster_rget_accumulate"))]
 unsafe extern "C-unwind" fn rget_accumulate(origin_addr: Pointer, origin_count: i32, origin_datatype: RawHandle, result_addr: Pointer, result_count: i32, result_datatype: RawHandle, target_rank: i32, target_disp: isize, target_count: i32, target_datatype: RawHandle, op: RawHandle, win: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Rget_accumulate", Blame::Window(win), || unsafe {
         running()?;
@@ -292,7 +292,7 @@ unsafe extern "C-unwind" fn rget_accumulate(origin_addr: Pointer, origin_count: 
 }
 
 hooked!(muster_rget_accumulate_c = rget_accumulate_c, "MPI_Rget_accumulate_c", GetAccumulate, Nonblocking, [Word, Count, Handle(Of::Datatype), Word, Count, Handle(Of::Datatype), Int, Word, Count, Handle(Of::Datatype), Handle(Of::Op), Handle(Of::Win), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Buffer(In), 3), (Role::Count(In), 4), (Role::Datatype(In), 5), (Role::Peer(Out), 6), (Role::TargetDisp, 7), (Role::Count(Target), 8), (Role::Op, 10), (Role::Win, 11), (Role::NewRequest, 12), (Role::Datatype(Target), 9)]);
-#[unsafe(link_section = ".text.muster_rget_accumulate_c")]
+#[unsafe(link_section = crate::os::section!("muster_rget_accumulate_c"))]
 unsafe extern "C-unwind" fn rget_accumulate_c(origin_addr: Pointer, origin_count: i64, origin_datatype: RawHandle, result_addr: Pointer, result_count: i64, result_datatype: RawHandle, target_rank: i32, target_disp: isize, target_count: i64, target_datatype: RawHandle, op: RawHandle, win: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Rget_accumulate_c", Blame::Window(win), || unsafe {
         running()?;
@@ -315,7 +315,7 @@ unsafe extern "C-unwind" fn rget_accumulate_c(origin_addr: Pointer, origin_count
 }
 
 hooked!(muster_rput = rput, "MPI_Rput", Put, Nonblocking, [Word, Int, Handle(Of::Datatype), Int, Word, Int, Handle(Of::Datatype), Handle(Of::Win), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::TargetDisp, 4), (Role::Count(Target), 5), (Role::Win, 7), (Role::NewRequest, 8), (Role::Datatype(Target), 6)]);
-#[unsafe(link_section = ".text.muster_rput")]
+#[unsafe(link_section = crate::os::section!("muster_rput"))]
 unsafe extern "C-unwind" fn rput(origin_addr: Pointer, origin_count: i32, origin_datatype: RawHandle, target_rank: i32, target_disp: isize, target_count: i32, target_datatype: RawHandle, win: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Rput", Blame::Window(win), || unsafe {
         running()?;
@@ -334,7 +334,7 @@ unsafe extern "C-unwind" fn rput(origin_addr: Pointer, origin_count: i32, origin
 }
 
 hooked!(muster_rput_c = rput_c, "MPI_Rput_c", Put, Nonblocking, [Word, Count, Handle(Of::Datatype), Int, Word, Count, Handle(Of::Datatype), Handle(Of::Win), OutHandle(Of::Request)], [(Role::Buffer(Out), 0), (Role::Count(Out), 1), (Role::Datatype(Out), 2), (Role::Peer(Out), 3), (Role::TargetDisp, 4), (Role::Count(Target), 5), (Role::Win, 7), (Role::NewRequest, 8), (Role::Datatype(Target), 6)]);
-#[unsafe(link_section = ".text.muster_rput_c")]
+#[unsafe(link_section = crate::os::section!("muster_rput_c"))]
 unsafe extern "C-unwind" fn rput_c(origin_addr: Pointer, origin_count: i64, origin_datatype: RawHandle, target_rank: i32, target_disp: isize, target_count: i64, target_datatype: RawHandle, win: RawHandle, request: Pointer) -> i32 {
     enter(&"MPI_Rput_c", Blame::Window(win), || unsafe {
         running()?;
@@ -353,7 +353,7 @@ unsafe extern "C-unwind" fn rput_c(origin_addr: Pointer, origin_count: i64, orig
 }
 
 hooked!(muster_win_allocate = win_allocate, "MPI_Win_allocate", WinCreate, Blocking, [Word, Int, Handle(Of::Info), Handle(Of::Comm), Word, OutHandle(Of::Win)], [(Role::Size, 0), (Role::Comm, 3), (Role::Win, 5)]);
-#[unsafe(link_section = ".text.muster_win_allocate")]
+#[unsafe(link_section = crate::os::section!("muster_win_allocate"))]
 unsafe extern "C-unwind" fn win_allocate(size: isize, disp_unit: i32, info: RawHandle, comm: RawHandle, baseptr: Pointer, win: Pointer) -> i32 {
     enter(&"MPI_Win_allocate", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -369,7 +369,7 @@ unsafe extern "C-unwind" fn win_allocate(size: isize, disp_unit: i32, info: RawH
 }
 
 hooked!(muster_win_allocate_c = win_allocate_c, "MPI_Win_allocate_c", WinCreate, Blocking, [Word, Word, Handle(Of::Info), Handle(Of::Comm), Word, OutHandle(Of::Win)], [(Role::Size, 0), (Role::Comm, 3), (Role::Win, 5)]);
-#[unsafe(link_section = ".text.muster_win_allocate_c")]
+#[unsafe(link_section = crate::os::section!("muster_win_allocate_c"))]
 unsafe extern "C-unwind" fn win_allocate_c(size: isize, disp_unit: isize, info: RawHandle, comm: RawHandle, baseptr: Pointer, win: Pointer) -> i32 {
     enter(&"MPI_Win_allocate_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -385,7 +385,7 @@ unsafe extern "C-unwind" fn win_allocate_c(size: isize, disp_unit: isize, info: 
 }
 
 hooked!(muster_win_allocate_shared = win_allocate_shared, "MPI_Win_allocate_shared", WinCreate, Blocking, [Word, Int, Handle(Of::Info), Handle(Of::Comm), Word, OutHandle(Of::Win)], [(Role::Size, 0), (Role::Comm, 3), (Role::Win, 5)]);
-#[unsafe(link_section = ".text.muster_win_allocate_shared")]
+#[unsafe(link_section = crate::os::section!("muster_win_allocate_shared"))]
 unsafe extern "C-unwind" fn win_allocate_shared(size: isize, disp_unit: i32, info: RawHandle, comm: RawHandle, baseptr: Pointer, win: Pointer) -> i32 {
     enter(&"MPI_Win_allocate_shared", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -401,7 +401,7 @@ unsafe extern "C-unwind" fn win_allocate_shared(size: isize, disp_unit: i32, inf
 }
 
 hooked!(muster_win_allocate_shared_c = win_allocate_shared_c, "MPI_Win_allocate_shared_c", WinCreate, Blocking, [Word, Word, Handle(Of::Info), Handle(Of::Comm), Word, OutHandle(Of::Win)], [(Role::Size, 0), (Role::Comm, 3), (Role::Win, 5)]);
-#[unsafe(link_section = ".text.muster_win_allocate_shared_c")]
+#[unsafe(link_section = crate::os::section!("muster_win_allocate_shared_c"))]
 unsafe extern "C-unwind" fn win_allocate_shared_c(size: isize, disp_unit: isize, info: RawHandle, comm: RawHandle, baseptr: Pointer, win: Pointer) -> i32 {
     enter(&"MPI_Win_allocate_shared_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -417,7 +417,7 @@ unsafe extern "C-unwind" fn win_allocate_shared_c(size: isize, disp_unit: isize,
 }
 
 hooked!(muster_win_attach = win_attach, "MPI_Win_attach", Attach, Blocking, [Handle(Of::Win), Word, Word], [(Role::Win, 0), (Role::Base, 1), (Role::Size, 2)]);
-#[unsafe(link_section = ".text.muster_win_attach")]
+#[unsafe(link_section = crate::os::section!("muster_win_attach"))]
 unsafe extern "C-unwind" fn win_attach(win: RawHandle, base: Pointer, size: isize) -> i32 {
     enter(&"MPI_Win_attach", Blame::Window(win), || unsafe {
         running()?;
@@ -430,7 +430,7 @@ unsafe extern "C-unwind" fn win_attach(win: RawHandle, base: Pointer, size: isiz
 }
 
 hooked!(muster_win_complete = win_complete, "MPI_Win_complete", Complete, Blocking, [Handle(Of::Win)], [(Role::Win, 0)]);
-#[unsafe(link_section = ".text.muster_win_complete")]
+#[unsafe(link_section = crate::os::section!("muster_win_complete"))]
 unsafe extern "C-unwind" fn win_complete(win: RawHandle) -> i32 {
     enter(&"MPI_Win_complete", Blame::Window(win), || unsafe {
         running()?;
@@ -441,7 +441,7 @@ unsafe extern "C-unwind" fn win_complete(win: RawHandle) -> i32 {
 }
 
 hooked!(muster_win_create = win_create, "MPI_Win_create", WinCreate, Blocking, [Word, Word, Int, Handle(Of::Info), Handle(Of::Comm), OutHandle(Of::Win)], [(Role::Base, 0), (Role::Size, 1), (Role::Comm, 4), (Role::Win, 5)]);
-#[unsafe(link_section = ".text.muster_win_create")]
+#[unsafe(link_section = crate::os::section!("muster_win_create"))]
 unsafe extern "C-unwind" fn win_create(base: Pointer, size: isize, disp_unit: i32, info: RawHandle, comm: RawHandle, win: Pointer) -> i32 {
     enter(&"MPI_Win_create", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -457,7 +457,7 @@ unsafe extern "C-unwind" fn win_create(base: Pointer, size: isize, disp_unit: i3
 }
 
 hooked!(muster_win_create_c = win_create_c, "MPI_Win_create_c", WinCreate, Blocking, [Word, Word, Word, Handle(Of::Info), Handle(Of::Comm), OutHandle(Of::Win)], [(Role::Base, 0), (Role::Size, 1), (Role::Comm, 4), (Role::Win, 5)]);
-#[unsafe(link_section = ".text.muster_win_create_c")]
+#[unsafe(link_section = crate::os::section!("muster_win_create_c"))]
 unsafe extern "C-unwind" fn win_create_c(base: Pointer, size: isize, disp_unit: isize, info: RawHandle, comm: RawHandle, win: Pointer) -> i32 {
     enter(&"MPI_Win_create_c", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -473,7 +473,7 @@ unsafe extern "C-unwind" fn win_create_c(base: Pointer, size: isize, disp_unit: 
 }
 
 hooked!(muster_win_create_dynamic = win_create_dynamic, "MPI_Win_create_dynamic", WinCreate, Blocking, [Handle(Of::Info), Handle(Of::Comm), OutHandle(Of::Win)], [(Role::Comm, 1), (Role::Win, 2)]);
-#[unsafe(link_section = ".text.muster_win_create_dynamic")]
+#[unsafe(link_section = crate::os::section!("muster_win_create_dynamic"))]
 unsafe extern "C-unwind" fn win_create_dynamic(info: RawHandle, comm: RawHandle, win: Pointer) -> i32 {
     enter(&"MPI_Win_create_dynamic", Blame::Communicator(comm), || unsafe {
         running()?;
@@ -486,7 +486,7 @@ unsafe extern "C-unwind" fn win_create_dynamic(info: RawHandle, comm: RawHandle,
 }
 
 hooked!(muster_win_detach = win_detach, "MPI_Win_detach", Detach, Blocking, [Handle(Of::Win), Word], [(Role::Win, 0), (Role::Base, 1)]);
-#[unsafe(link_section = ".text.muster_win_detach")]
+#[unsafe(link_section = crate::os::section!("muster_win_detach"))]
 unsafe extern "C-unwind" fn win_detach(win: RawHandle, base: Pointer) -> i32 {
     enter(&"MPI_Win_detach", Blame::Window(win), || unsafe {
         running()?;
@@ -498,7 +498,7 @@ unsafe extern "C-unwind" fn win_detach(win: RawHandle, base: Pointer) -> i32 {
 }
 
 hooked!(muster_win_fence = win_fence, "MPI_Win_fence", Fence, Blocking, [Int, Handle(Of::Win)], [(Role::Assert, 0), (Role::Win, 1)]);
-#[unsafe(link_section = ".text.muster_win_fence")]
+#[unsafe(link_section = crate::os::section!("muster_win_fence"))]
 unsafe extern "C-unwind" fn win_fence(assert: i32, win: RawHandle) -> i32 {
     enter(&"MPI_Win_fence", Blame::Window(win), || unsafe {
         running()?;
@@ -510,7 +510,7 @@ unsafe extern "C-unwind" fn win_fence(assert: i32, win: RawHandle) -> i32 {
 }
 
 hooked!(muster_win_flush = win_flush, "MPI_Win_flush", Flush, Blocking, [Int, Handle(Of::Win)], [(Role::Peer(Out), 0), (Role::Win, 1)]);
-#[unsafe(link_section = ".text.muster_win_flush")]
+#[unsafe(link_section = crate::os::section!("muster_win_flush"))]
 unsafe extern "C-unwind" fn win_flush(rank: i32, win: RawHandle) -> i32 {
     enter(&"MPI_Win_flush", Blame::Window(win), || unsafe {
         running()?;
@@ -522,7 +522,7 @@ unsafe extern "C-unwind" fn win_flush(rank: i32, win: RawHandle) -> i32 {
 }
 
 hooked!(muster_win_flush_all = win_flush_all, "MPI_Win_flush_all", Flush, Blocking, [Handle(Of::Win)], [(Role::Win, 0)]);
-#[unsafe(link_section = ".text.muster_win_flush_all")]
+#[unsafe(link_section = crate::os::section!("muster_win_flush_all"))]
 unsafe extern "C-unwind" fn win_flush_all(win: RawHandle) -> i32 {
     enter(&"MPI_Win_flush_all", Blame::Window(win), || unsafe {
         running()?;
@@ -533,7 +533,7 @@ unsafe extern "C-unwind" fn win_flush_all(win: RawHandle) -> i32 {
 }
 
 hooked!(muster_win_flush_local = win_flush_local, "MPI_Win_flush_local", FlushLocal, Blocking, [Int, Handle(Of::Win)], [(Role::Peer(Out), 0), (Role::Win, 1)]);
-#[unsafe(link_section = ".text.muster_win_flush_local")]
+#[unsafe(link_section = crate::os::section!("muster_win_flush_local"))]
 unsafe extern "C-unwind" fn win_flush_local(rank: i32, win: RawHandle) -> i32 {
     enter(&"MPI_Win_flush_local", Blame::Window(win), || unsafe {
         running()?;
@@ -545,7 +545,7 @@ unsafe extern "C-unwind" fn win_flush_local(rank: i32, win: RawHandle) -> i32 {
 }
 
 hooked!(muster_win_flush_local_all = win_flush_local_all, "MPI_Win_flush_local_all", FlushLocal, Blocking, [Handle(Of::Win)], [(Role::Win, 0)]);
-#[unsafe(link_section = ".text.muster_win_flush_local_all")]
+#[unsafe(link_section = crate::os::section!("muster_win_flush_local_all"))]
 unsafe extern "C-unwind" fn win_flush_local_all(win: RawHandle) -> i32 {
     enter(&"MPI_Win_flush_local_all", Blame::Window(win), || unsafe {
         running()?;
@@ -556,7 +556,7 @@ unsafe extern "C-unwind" fn win_flush_local_all(win: RawHandle) -> i32 {
 }
 
 hooked!(muster_win_free = win_free, "MPI_Win_free", WinFree, Blocking, [InOutHandle(Of::Win)], [(Role::Win, 0)]);
-#[unsafe(link_section = ".text.muster_win_free")]
+#[unsafe(link_section = crate::os::section!("muster_win_free"))]
 unsafe extern "C-unwind" fn win_free(win: Pointer) -> i32 {
     enter(&"MPI_Win_free", Blame::Window(unsafe { RawHandle::behind(win) }), || unsafe {
         running()?;
@@ -567,7 +567,7 @@ unsafe extern "C-unwind" fn win_free(win: Pointer) -> i32 {
 }
 
 hooked!(muster_win_get_group = win_get_group, "MPI_Win_get_group", Other, Blocking, [Handle(Of::Win), OutHandle(Of::Group)], []);
-#[unsafe(link_section = ".text.muster_win_get_group")]
+#[unsafe(link_section = crate::os::section!("muster_win_get_group"))]
 unsafe extern "C-unwind" fn win_get_group(win: RawHandle, group: Pointer) -> i32 {
     enter(&"MPI_Win_get_group", Blame::Window(win), || unsafe {
         running()?;
@@ -579,7 +579,7 @@ unsafe extern "C-unwind" fn win_get_group(win: RawHandle, group: Pointer) -> i32
 }
 
 hooked!(muster_win_get_info = win_get_info, "MPI_Win_get_info", Other, Blocking, [Handle(Of::Win), OutHandle(Of::Info)], []);
-#[unsafe(link_section = ".text.muster_win_get_info")]
+#[unsafe(link_section = crate::os::section!("muster_win_get_info"))]
 unsafe extern "C-unwind" fn win_get_info(win: RawHandle, info_used: Pointer) -> i32 {
     enter(&"MPI_Win_get_info", Blame::Window(win), || unsafe {
         running()?;
@@ -591,7 +591,7 @@ unsafe extern "C-unwind" fn win_get_info(win: RawHandle, info_used: Pointer) -> 
 }
 
 hooked!(muster_win_lock = win_lock, "MPI_Win_lock", Lock, Blocking, [Int, Int, Int, Handle(Of::Win)], [(Role::LockType, 0), (Role::Peer(Out), 1), (Role::Assert, 2), (Role::Win, 3)]);
-#[unsafe(link_section = ".text.muster_win_lock")]
+#[unsafe(link_section = crate::os::section!("muster_win_lock"))]
 unsafe extern "C-unwind" fn win_lock(lock_type: i32, rank: i32, assert: i32, win: RawHandle) -> i32 {
     enter(&"MPI_Win_lock", Blame::Window(win), || unsafe {
         running()?;
@@ -605,7 +605,7 @@ unsafe extern "C-unwind" fn win_lock(lock_type: i32, rank: i32, assert: i32, win
 }
 
 hooked!(muster_win_lock_all = win_lock_all, "MPI_Win_lock_all", Lock, Blocking, [Int, Handle(Of::Win)], [(Role::Assert, 0), (Role::Win, 1)]);
-#[unsafe(link_section = ".text.muster_win_lock_all")]
+#[unsafe(link_section = crate::os::section!("muster_win_lock_all"))]
 unsafe extern "C-unwind" fn win_lock_all(assert: i32, win: RawHandle) -> i32 {
     enter(&"MPI_Win_lock_all", Blame::Window(win), || unsafe {
         running()?;
@@ -617,7 +617,7 @@ unsafe extern "C-unwind" fn win_lock_all(assert: i32, win: RawHandle) -> i32 {
 }
 
 hooked!(muster_win_post = win_post, "MPI_Win_post", Post, Blocking, [Handle(Of::Group), Int, Handle(Of::Win)], [(Role::Group, 0), (Role::Assert, 1), (Role::Win, 2)]);
-#[unsafe(link_section = ".text.muster_win_post")]
+#[unsafe(link_section = crate::os::section!("muster_win_post"))]
 unsafe extern "C-unwind" fn win_post(group: RawHandle, assert: i32, win: RawHandle) -> i32 {
     enter(&"MPI_Win_post", Blame::Window(win), || unsafe {
         running()?;
@@ -630,7 +630,7 @@ unsafe extern "C-unwind" fn win_post(group: RawHandle, assert: i32, win: RawHand
 }
 
 hooked!(muster_win_set_info = win_set_info, "MPI_Win_set_info", Other, Blocking, [Handle(Of::Win), Handle(Of::Info)], []);
-#[unsafe(link_section = ".text.muster_win_set_info")]
+#[unsafe(link_section = crate::os::section!("muster_win_set_info"))]
 unsafe extern "C-unwind" fn win_set_info(win: RawHandle, info: RawHandle) -> i32 {
     enter(&"MPI_Win_set_info", Blame::Window(win), || unsafe {
         running()?;
@@ -642,7 +642,7 @@ unsafe extern "C-unwind" fn win_set_info(win: RawHandle, info: RawHandle) -> i32
 }
 
 hooked!(muster_win_shared_query = win_shared_query, "MPI_Win_shared_query", Other, Blocking, [Handle(Of::Win), Int, Word, Word, Word], []);
-#[unsafe(link_section = ".text.muster_win_shared_query")]
+#[unsafe(link_section = crate::os::section!("muster_win_shared_query"))]
 unsafe extern "C-unwind" fn win_shared_query(win: RawHandle, rank: i32, size: Pointer, disp_unit: Pointer, baseptr: Pointer) -> i32 {
     enter(&"MPI_Win_shared_query", Blame::Window(win), || unsafe {
         running()?;
@@ -657,7 +657,7 @@ unsafe extern "C-unwind" fn win_shared_query(win: RawHandle, rank: i32, size: Po
 }
 
 hooked!(muster_win_shared_query_c = win_shared_query_c, "MPI_Win_shared_query_c", Other, Blocking, [Handle(Of::Win), Int, Word, Word, Word], []);
-#[unsafe(link_section = ".text.muster_win_shared_query_c")]
+#[unsafe(link_section = crate::os::section!("muster_win_shared_query_c"))]
 unsafe extern "C-unwind" fn win_shared_query_c(win: RawHandle, rank: i32, size: Pointer, disp_unit: Pointer, baseptr: Pointer) -> i32 {
     enter(&"MPI_Win_shared_query_c", Blame::Window(win), || unsafe {
         running()?;
@@ -672,7 +672,7 @@ unsafe extern "C-unwind" fn win_shared_query_c(win: RawHandle, rank: i32, size: 
 }
 
 hooked!(muster_win_start = win_start, "MPI_Win_start", WinStart, Blocking, [Handle(Of::Group), Int, Handle(Of::Win)], [(Role::Group, 0), (Role::Assert, 1), (Role::Win, 2)]);
-#[unsafe(link_section = ".text.muster_win_start")]
+#[unsafe(link_section = crate::os::section!("muster_win_start"))]
 unsafe extern "C-unwind" fn win_start(group: RawHandle, assert: i32, win: RawHandle) -> i32 {
     enter(&"MPI_Win_start", Blame::Window(win), || unsafe {
         running()?;
@@ -685,7 +685,7 @@ unsafe extern "C-unwind" fn win_start(group: RawHandle, assert: i32, win: RawHan
 }
 
 hooked!(muster_win_sync = win_sync, "MPI_Win_sync", Other, Blocking, [Handle(Of::Win)], []);
-#[unsafe(link_section = ".text.muster_win_sync")]
+#[unsafe(link_section = crate::os::section!("muster_win_sync"))]
 unsafe extern "C-unwind" fn win_sync(win: RawHandle) -> i32 {
     enter(&"MPI_Win_sync", Blame::Window(win), || unsafe {
         running()?;
@@ -696,7 +696,7 @@ unsafe extern "C-unwind" fn win_sync(win: RawHandle) -> i32 {
 }
 
 hooked!(muster_win_test = win_test, "MPI_Win_test", WinTest, Blocking, [Handle(Of::Win), Word], [(Role::Win, 0), (Role::Flag, 1)]);
-#[unsafe(link_section = ".text.muster_win_test")]
+#[unsafe(link_section = crate::os::section!("muster_win_test"))]
 unsafe extern "C-unwind" fn win_test(win: RawHandle, flag: Pointer) -> i32 {
     enter(&"MPI_Win_test", Blame::Window(win), || unsafe {
         running()?;
@@ -708,7 +708,7 @@ unsafe extern "C-unwind" fn win_test(win: RawHandle, flag: Pointer) -> i32 {
 }
 
 hooked!(muster_win_unlock = win_unlock, "MPI_Win_unlock", Unlock, Blocking, [Int, Handle(Of::Win)], [(Role::Peer(Out), 0), (Role::Win, 1)]);
-#[unsafe(link_section = ".text.muster_win_unlock")]
+#[unsafe(link_section = crate::os::section!("muster_win_unlock"))]
 unsafe extern "C-unwind" fn win_unlock(rank: i32, win: RawHandle) -> i32 {
     enter(&"MPI_Win_unlock", Blame::Window(win), || unsafe {
         running()?;
@@ -720,7 +720,7 @@ unsafe extern "C-unwind" fn win_unlock(rank: i32, win: RawHandle) -> i32 {
 }
 
 hooked!(muster_win_unlock_all = win_unlock_all, "MPI_Win_unlock_all", Unlock, Blocking, [Handle(Of::Win)], [(Role::Win, 0)]);
-#[unsafe(link_section = ".text.muster_win_unlock_all")]
+#[unsafe(link_section = crate::os::section!("muster_win_unlock_all"))]
 unsafe extern "C-unwind" fn win_unlock_all(win: RawHandle) -> i32 {
     enter(&"MPI_Win_unlock_all", Blame::Window(win), || unsafe {
         running()?;
@@ -731,7 +731,7 @@ unsafe extern "C-unwind" fn win_unlock_all(win: RawHandle) -> i32 {
 }
 
 hooked!(muster_win_wait = win_wait, "MPI_Win_wait", WinWait, Blocking, [Handle(Of::Win)], [(Role::Win, 0)]);
-#[unsafe(link_section = ".text.muster_win_wait")]
+#[unsafe(link_section = crate::os::section!("muster_win_wait"))]
 unsafe extern "C-unwind" fn win_wait(win: RawHandle) -> i32 {
     enter(&"MPI_Win_wait", Blame::Window(win), || unsafe {
         running()?;

@@ -285,8 +285,12 @@ impl Arguments for Raw {
 impl Binding for Raw {
     fn run(&mut self) -> bool {
         self.prepare_completion();
+        let packed = crate::os::PACKS_STACK_ARGUMENTS
+            .then(|| super::packing::pack(self.entry.stack_parameters(), self.words));
         // SAFETY: these are the program's arguments, but for room for statuses that it ignores.
-        self.code = unsafe { stub::call(self.body, self.entry.words.into(), &self.words) };
+        self.code = unsafe {
+            stub::call(self.body, self.entry.words.into(), packed.as_ref().unwrap_or(&self.words))
+        };
         self.has_run = true;
         if table::delays_reuse() {
             self.make_request_an_object();

@@ -2,7 +2,7 @@
 
 use muster_hook::{Function, Side};
 
-use super::stub::WORDS;
+use super::stub::{REGISTERS, WORDS};
 use crate::abi::Kind;
 
 /// The names that generated entries use.
@@ -145,6 +145,11 @@ impl Entry {
             roles = rest;
         }
         entry
+    }
+
+    /// Those that find no register.
+    pub fn stack_parameters(&self) -> &[Parameter] {
+        self.parameters.get(REGISTERS..self.words.into()).unwrap_or_default()
     }
 
     /// The first word of the argument with this role.

@@ -7,6 +7,7 @@ mod arguments;
 mod completion;
 pub mod entry;
 mod objects;
+mod packing;
 pub mod stub;
 mod thread_sanitizer;
 
@@ -58,6 +59,9 @@ unsafe extern "C-unwind" fn divert(entry: &'static Entry, frame: Frame) -> i32 {
         frame.copy_words(entry.words.into(), &mut call.words);
         frame.return_address()
     };
+    if crate::os::PACKS_STACK_ARGUMENTS {
+        call.words = packing::unpack(entry.stack_parameters(), call.words);
+    }
     muster_hook::dispatch(
         &entry.function,
         Caller::Frame { address, stack: frame.stack() },

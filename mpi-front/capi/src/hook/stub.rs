@@ -81,7 +81,7 @@ pub unsafe fn call(body: *const (), count: usize, words: &[usize; WORDS]) -> i32
 // is, which the other arguments follow. `stub!` goes to `body`, or else with `entry` to `trampoline`.
 cfg_select! {
     target_arch = "x86_64" => {
-        const REGISTERS: usize = 6;
+        pub const REGISTERS: usize = 6;
         const RETURN_ADDRESS: usize = 7;
 
         macro_rules! stub {
@@ -124,7 +124,7 @@ cfg_select! {
         }
     }
     target_arch = "x86" => {
-        const REGISTERS: usize = 0;
+        pub const REGISTERS: usize = 0;
         const RETURN_ADDRESS: usize = 0;
 
         macro_rules! stub {
@@ -166,7 +166,7 @@ cfg_select! {
         }
     }
     target_arch = "aarch64" => {
-        const REGISTERS: usize = 8;
+        pub const REGISTERS: usize = 8;
         const RETURN_ADDRESS: usize = 9;
 
         // The linker may use x16 and x17 on the way to a far address.
@@ -174,13 +174,13 @@ cfg_select! {
             ($($operands:tt)*) => {
                 std::arch::naked_asm!(
                     ".cfi_startproc",
-                    ".hidden {is_on}, {entry}",
-                    "adrp x9, {is_on}",
-                    "ldrb w9, [x9, :lo12:{is_on}]",
+                    $crate::os::spell!(hide "{is_on}, {entry}"),
+                    $crate::os::spell!(page "adrp x9, " "{is_on}"),
+                    $crate::os::spell!(offset "ldrb w9, [x9, " "{is_on}" "]"),
                     "cbnz w9, 2f",
                     "b {body}",
-                    "2: adrp x9, {entry}",
-                    "add x9, x9, :lo12:{entry}",
+                    $crate::os::spell!(page "2: adrp x9, " "{entry}"),
+                    $crate::os::spell!(offset "add x9, x9, " "{entry}" ""),
                     "b {trampoline}",
                     ".cfi_endproc",
                     $($operands)*

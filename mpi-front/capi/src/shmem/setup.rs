@@ -10,6 +10,7 @@ use muster_shmem::{TeamId, VERSION, World, invalid};
 
 use super::{Call, WORLD, expect_local, not_running, set, world};
 use crate::lifetime::{self, lock};
+use crate::os;
 
 const THREAD_MULTIPLE: c_int = 3;
 
@@ -20,10 +21,6 @@ struct State {
 }
 
 static STATE: Mutex<State> = Mutex::new(State { count: 0, thread_level: 0 });
-
-unsafe extern "C" {
-    fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
-}
 
 /// Runs when the typed functions' library is loaded.
 #[unsafe(no_mangle)]
@@ -66,8 +63,11 @@ fn initialize(call: Call, requested: c_int, is_counted: bool) -> Result<c_int> {
         let world = World::start(requested == THREAD_MULTIPLE)?;
         WORLD.store(Box::into_raw(Box::new(world)), Ordering::Release);
         state.thread_level = requested;
-        // SAFETY: the handler and the descriptor stay loaded.
-        WATCH_EXIT.call_once(|| _ = unsafe { on_exit(finalize_at_exit, call.0.cast_mut().cast()) });
+        if os::TELLS_EXIT_STATUS || !is_counted {
+            let descriptor = call.0.cast_mut().cast();
+            // SAFETY: the handler and the descriptor stay loaded.
+            WATCH_EXIT.call_once(|| _ = unsafe { os::on_exit(finalize_at_exit, descriptor) });
+        }
     }
     state.count += usize::from(is_counted || state.count == 0);
     state.thread_level = state.thread_level.max(requested);

@@ -4,7 +4,6 @@
 //! opened the fabric, greet each other over it along the job's tree, and agree that all have been heard.
 
 use std::io::Write;
-use std::os::fd::AsRawFd;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,11 +11,11 @@ use muster_rte::Client;
 use muster_rte::settings::Settings;
 use muster_session::clock;
 use muster_transport::net::{self, Kind};
-use muster_transport::{Header, Network, Peer, Sink};
+use muster_transport::{Descriptors, Header, Network, Peer, Sink};
 
 use crate::process::peer_table::{FABRIC_KEY, PeerTable};
 use crate::process::{self, client, job, node_of, tree};
-use crate::{Error, Result, os};
+use crate::{Error, Result};
 
 /// Under which the first rank of each node says whether that has an RDMA device.
 const DEVICE_KEY: &str = "rdma";
@@ -196,9 +195,13 @@ impl Networks {
         if !moved {
             let fabric = self.fabric.as_mut().filter(|_| self.failure.is_none());
             let mut networks = [Some(&mut self.tcp), fabric];
-            let naps = networks.iter_mut().flatten().filter_map(|it| it.prepare_to_sleep());
+            let mut descriptors = Descriptors::default();
+            let naps = networks
+                .iter_mut()
+                .flatten()
+                .filter_map(|it| it.prepare_to_sleep(&mut descriptors));
             let nap = naps.fold(LONGEST_NAP, Duration::min);
-            os::await_readable(networks.map(|it| it.map(|it| it.descriptor().as_raw_fd())), nap);
+            descriptors.sleep([], nap);
             (self.watch_launcher)(client());
         }
         Ok(())

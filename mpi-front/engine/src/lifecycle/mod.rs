@@ -13,7 +13,7 @@ pub use stop::{idle, stop};
 
 use crate::process::{NOT_STARTED, encode_name, job, me, name_of, process};
 use crate::progress::engine;
-use crate::{Comm, Error, Result};
+use crate::{Comm, Result};
 
 static WORLD: OnceLock<Comm> = OnceLock::new();
 static ALONE: OnceLock<Comm> = OnceLock::new();
@@ -44,7 +44,7 @@ pub fn process_address(outside: bool) -> Result<Vec<u8>> {
     let network = &mut engine().transports.network;
     let open = |kind, outside| process.peer_table.open_network(kind, process.settings, outside);
     if process.network == Kind::Rdma && !IS_SPLIT.load(Ordering::Relaxed) {
-        Split::extend(network, open(Kind::Tcp, true)?, job().size).map_err(Error::other)?;
+        Split::extend(network, open(Kind::Tcp, true)?, job().size);
         IS_SPLIT.store(true, Ordering::Relaxed);
     }
     let network = match network {

@@ -128,7 +128,7 @@ fn join() -> Result<()> {
     let endpoint = Endpoint::new(node, members.clone()).expect("a node is set up once");
     let transports = Transports::new(endpoint, single_copy, places, network);
     let detector = Box::new(Detector::new(job.rank, job.size, settings.deadlock));
-    let home_cpu = HomeCpu::new(node.place(), members.len());
+    let home_cpu = HomeCpu::new(node.place(), members.len(), &cpus::allowed());
     let mut protocol = Protocol::new(job.size, settings.eager_credit);
     protocol.inbox.reader = Some(recovery::task);
     early_packets
@@ -214,14 +214,15 @@ fn share_segment(
 
 /// Waits until all of the node's ranks have said which cores they may use.
 fn count_cores(client: &Client, node: &Node) -> usize {
-    node.check_in(cpus::usable());
+    node.check_in(&cpus::allowed(), cpus::usable());
     loop {
         node.arm_doorbell();
         if let Some(cores) = node.cores() {
             node.disarm_doorbell();
             return cores;
         }
-        os::await_readable([Some(node.doorbell().as_raw_fd())], Duration::from_millis(20));
+        muster_transport::Descriptors::default()
+            .sleep([Some(node.doorbell().as_raw_fd())], Duration::from_millis(20));
         watch_launcher(client);
     }
 }

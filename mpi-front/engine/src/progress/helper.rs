@@ -11,16 +11,16 @@
 //! The application's next use of the engine unparks it.
 
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError, Weak, mpsc};
+use std::sync::{Mutex, OnceLock, PoisonError, Weak, mpsc};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use muster_rte::Event;
 use muster_transport::net::Alerts;
-use rustix::event::{EventfdFlags, eventfd};
+use muster_transport::{Descriptors, Notifier};
 
 use super::engine::LOCK;
 use super::sleep::{HELPER_IS_PARKED, SLEEPING, Watchlist};
@@ -41,8 +41,8 @@ const LONGEST_START: Duration = Duration::from_secs(1);
 
 static STOPPING: AtomicBool = AtomicBool::new(false);
 
-/// For a thread that has read the launcher's news in the helper's place.
-static WAKE_UP: Mutex<Weak<OwnedFd>> = Mutex::new(Weak::new());
+/// It stays open, because a signal handler may use it at any moment.
+static WAKE_UP: OnceLock<Notifier> = OnceLock::new();
 static CHORES: Mutex<Vec<Weak<dyn Chore>>> = Mutex::new(Vec::new());
 
 /// Something that the helper thread does at each tick, whatever the application is doing.
@@ -69,12 +69,11 @@ pub(crate) struct Helper(JoinHandle<()>);
 
 impl Helper {
     pub(crate) fn start(ranks_per_core: u32) -> io::Result<Self> {
-        let wake_up = Arc::new(eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?);
+        let wake_up = Notifier::new().map(|new| WAKE_UP.get_or_init(|| new))?;
         let tick = (TICK * ranks_per_core.div_ceil(2)).clamp(TICK, LONGEST_TICK);
         STOPPING.store(false, Ordering::Relaxed);
-        engine().sleepers.helper = Some(wake_up.clone());
-        stacks::set_reporter(Some(wake_up.as_raw_fd()));
-        *WAKE_UP.lock().unwrap_or_else(PoisonError::into_inner) = Arc::downgrade(&wake_up);
+        engine().sleepers.helper = Some(wake_up);
+        stacks::set_reporter(Some(wake_up));
         process::client().on_departure(pass_on_news);
         if !process::client().departures(0).is_empty() {
             pass_on_news();
@@ -83,7 +82,7 @@ impl Helper {
         let (starting, started) = mpsc::channel::<()>();
         let thread = os::spawn_thread("muster", move || {
             drop(starting);
-            if catch_unwind(AssertUnwindSafe(|| run(&wake_up, alerts.as_deref(), tick))).is_err() {
+            if catch_unwind(AssertUnwindSafe(|| run(wake_up, alerts.as_deref(), tick))).is_err() {
                 process::abort(1, "Muster's helper thread has failed");
             }
         })?;
@@ -98,18 +97,18 @@ impl Helper {
         STOPPING.store(true, Ordering::Relaxed);
         stacks::set_reporter(None);
         let wake_up = engine().sleepers.helper.take();
-        wake_up.iter().for_each(|wake_up| os::signal(wake_up));
+        wake_up.map(Notifier::notify);
         _ = self.0.join();
     }
 }
 
 fn pass_on_news() {
     departures::count_news();
-    let wake_up = WAKE_UP.lock().unwrap_or_else(PoisonError::into_inner).upgrade();
-    wake_up.filter(|_| !os::is_helper_thread()).inspect(|wake_up| os::signal(wake_up));
+    // Another thread may have read the launcher's news in the helper's place.
+    WAKE_UP.get().filter(|_| !os::is_helper_thread()).map(Notifier::notify);
 }
 
-fn run(wake_up: &OwnedFd, network_alerts: Option<&Alerts>, tick: Duration) {
+fn run(wake_up: &Notifier, network_alerts: Option<&Alerts>, tick: Duration) {
     let client = process::client();
     let mut activity = ACTIVITY.load(Ordering::Relaxed);
     let mut last_active = Instant::now();
@@ -126,19 +125,17 @@ fn run(wake_up: &OwnedFd, network_alerts: Option<&Alerts>, tick: Duration) {
             && (serving.is_some() || SLEEPING.load(Ordering::Relaxed) > 0);
         let longest = if is_parked && !needs_ticks { PARKED_TICK } else { tick };
         let (doorbell, network, limit) = match &serving {
-            Some(watch) => (Some(watch.doorbell), watch.network, watch.limit.min(longest)),
-            None => (None, None, longest),
+            Some(watch) => (Some(watch.doorbell), watch.network.clone(), watch.limit.min(longest)),
+            None => (None, Descriptors::default(), longest),
         };
-        let [is_woken, has_event, has_rung, has_traffic, from_node, from_network] =
-            os::await_readable(
-                [Some(wake_up.as_raw_fd()), launcher, doorbell, network, alerts[0], alerts[1]],
-                limit,
-            );
+        let own = Some(wake_up.as_fd().as_raw_fd());
+        let (has_traffic, [is_woken, has_event, has_rung, from_node, from_network]) =
+            network.sleep([own, launcher, doorbell, alerts[0], alerts[1]], limit);
         if from_node {
             process::node().take_alerts();
         }
         let has_alert = from_node | (from_network && network_alerts.is_some_and(Alerts::take));
-        let is_unparked = is_woken && rustix::io::read(wake_up, &mut [0; 8]).is_ok();
+        let is_unparked = is_woken && wake_up.take();
         stacks::report_crash();
         if STOPPING.load(Ordering::Relaxed) {
             return;
@@ -211,7 +208,11 @@ fn serve(activity: u32, mut was_quiet: bool) -> Option<Watchlist> {
             drop(locked);
             std::thread::yield_now();
             let doorbell = process::node().doorbell().as_raw_fd();
-            return Some(Watchlist { doorbell, network: None, limit: Duration::ZERO });
+            return Some(Watchlist {
+                doorbell,
+                network: Descriptors::default(),
+                limit: Duration::ZERO,
+            });
         }
         was_quiet = false;
     }

@@ -6,8 +6,6 @@
 
 use std::time::{Duration, Instant};
 
-use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
-
 use crate::os;
 
 /// A rank that waits so many times within this time mostly communicates.
@@ -26,11 +24,8 @@ pub(crate) struct HomeCpu {
 impl HomeCpu {
     /// For the rank at `place` among a node's `ranks`. It has no home CPU unless they outnumber its
     /// processors: where only a CPU quota oversubscribes them, every job would pick the same few.
-    pub(crate) fn new(place: usize, ranks: usize) -> Self {
-        let mask = sched_getaffinity(None).unwrap_or_default();
-        let count = mask.count() as usize;
-        let mut cpus = (0..CpuSet::MAX_CPU).filter(|&cpu| mask.is_set(cpu));
-        let cpu = (2..ranks).contains(&count).then(|| cpus.nth(place % count)).flatten();
+    pub(crate) fn new(place: usize, ranks: usize, cpus: &[usize]) -> Self {
+        let cpu = (2..ranks).contains(&cpus.len()).then(|| cpus[place % cpus.len()]);
         Self::at(cpu, Instant::now())
     }
 
@@ -41,7 +36,7 @@ impl HomeCpu {
     /// Counts a wait, and says where to go if it is time to.
     pub(super) fn count_wait(&mut self) -> Option<usize> {
         self.waits = (self.waits + 1) % WAITS;
-        (self.waits == 0).then(|| self.review(Instant::now(), sched_getcpu())).flatten()
+        (self.waits == 0).then(|| self.review(Instant::now(), os::current_cpu()?)).flatten()
     }
 
     fn review(&mut self, now: Instant, here: usize) -> Option<usize> {
@@ -51,21 +46,6 @@ impl HomeCpu {
             self.cpu.filter(|&cpu| cpu != here && is_communicating && now >= self.next_move)?;
         self.next_move = now + MOVE_INTERVAL;
         Some(cpu)
-    }
-}
-
-/// Yields, and moves this thread to `cpu` if another one took the core. Its affinity ends unchanged.
-#[cold]
-pub(super) fn yield_towards(cpu: usize) {
-    let switches = os::involuntary_switches();
-    std::thread::yield_now();
-    if os::involuntary_switches() != switches
-        && let Ok(mask) = sched_getaffinity(None)
-        && mask.is_set(cpu)
-    {
-        let mut home_cpu = CpuSet::new();
-        home_cpu.set(cpu);
-        _ = sched_setaffinity(None, &home_cpu).and_then(|()| sched_setaffinity(None, &mask));
     }
 }
 

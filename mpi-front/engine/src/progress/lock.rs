@@ -1,4 +1,4 @@
-//! The engine's lock: a [`BiasedLock`] on Linux's `membarrier`.
+//! The engine's lock: a [`BiasedLock`] on the system's fences.
 
 use std::ops::Deref;
 
@@ -9,11 +9,12 @@ use crate::os;
 /// Attempts before a waiting thread offers its core to the holder.
 const SPINS: u32 = 100;
 
-/// The threads of a Linux process.
-pub struct Linux;
+/// The threads of this process.
+pub struct SystemThreads;
 
-// SAFETY: a thread's pointer is its own, and `membarrier` fences all running threads.
-unsafe impl Threads for Linux {
+// SAFETY: a thread's pointer is its own, and either `membarrier` fences all running threads or the
+// owner fences itself.
+unsafe impl Threads for SystemThreads {
     #[inline(always)]
     fn id() -> usize {
         os::thread_id()
@@ -31,6 +32,11 @@ unsafe impl Threads for Linux {
         os::fence_all_threads();
     }
 
+    #[inline(always)]
+    fn fence_owner() {
+        os::fence_this_thread();
+    }
+
     fn wait_until(mut condition: impl FnMut() -> bool) {
         let mut spins = 0;
         while !condition() {
@@ -44,8 +50,8 @@ unsafe impl Threads for Linux {
     }
 }
 
-pub(crate) struct Lock<T>(BiasedLock<T, Linux>);
-pub(crate) type Guard<'a, T> = BiasedGuard<'a, T, Linux>;
+pub(crate) struct Lock<T>(BiasedLock<T, SystemThreads>);
+pub(crate) type Guard<'a, T> = BiasedGuard<'a, T, SystemThreads>;
 
 impl<T> Lock<T> {
     pub(crate) const fn new(value: T) -> Self {
@@ -65,7 +71,7 @@ impl<T> Lock<T> {
 }
 
 impl<T> Deref for Lock<T> {
-    type Target = BiasedLock<T, Linux>;
+    type Target = BiasedLock<T, SystemThreads>;
 
     #[inline(always)]
     fn deref(&self) -> &Self::Target {

@@ -17,7 +17,7 @@ pub(crate) use engine::{Engine, LOCK, Locked, engine, with_engine};
 pub(crate) use helper::Helper;
 pub use helper::{Chore, add_chore};
 pub(crate) use home_cpu::HomeCpu;
-pub use lock::Linux;
+pub use lock::SystemThreads;
 pub(crate) use observer::{Observer, Subject, WaitState};
 pub(crate) use slot_waits::{start_slot_wait, wait_for_slot};
 pub use task::block_on;

@@ -1,17 +1,18 @@
 //! Sleeping until there is work.
 //!
 //! Of the application's threads that sleep, one, the watcher, polls the doorbell and the network.
-//! The rest wait on a futex, and whichever thread unlocks the engine after an event wakes them.
+//! The rest wait for a word to change, and whichever thread unlocks the engine after an event wakes them.
 
-use std::os::fd::{AsRawFd, OwnedFd, RawFd};
-use std::sync::Arc;
+use std::os::fd::{AsRawFd, RawFd};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::Duration;
+
+use muster_transport::{Descriptors, Notifier};
 
 use super::{Engine, Locked, engine};
 use crate::{os, process};
 
-/// The futex of the threads that do not watch.
+/// What the threads that do not watch wait on.
 static WAKE_UPS: AtomicU32 = AtomicU32::new(0);
 
 /// A copy of [`Sleepers::count`] for the helper thread, which stays away while it is not zero.
@@ -33,8 +34,8 @@ pub(crate) struct Sleepers {
     seen: Option<Seen>,
     /// `seen` is set or the helper is parked. It is the one flag that every unlock tests.
     may_need_waking: bool,
-    /// The eventfd that wakes the helper thread, while that runs.
-    pub(super) helper: Option<Arc<OwnedFd>>,
+    /// What wakes the helper thread, while that runs.
+    pub(super) helper: Option<&'static Notifier>,
 }
 
 /// What a sleeper must hear of: events, and sends that another thread has left unfinished.
@@ -66,7 +67,7 @@ impl Sleepers {
 /// What to sleep on, and for how long at most.
 pub(super) struct Watchlist {
     pub(super) doorbell: RawFd,
-    pub(super) network: Option<RawFd>,
+    pub(super) network: Descriptors,
     pub(super) limit: Duration,
 }
 
@@ -100,7 +101,7 @@ impl Engine {
         if is_parked && !sleepers.any() && !os::is_library_thread() {
             is_parked = false;
             HELPER_IS_PARKED.store(false, Ordering::Relaxed);
-            sleepers.helper.iter().for_each(|helper| os::signal(helper));
+            sleepers.helper.map(Notifier::notify);
         }
         sleepers.may_need_waking = is_parked || sleepers.seen.is_some();
     }
@@ -153,10 +154,10 @@ pub(super) fn sleep(mut locked: Locked, limit: Duration) -> (Locked, bool) {
     drop(locked);
 
     let mut has_rung = false;
-    match &watchlist {
+    let was_watcher = watchlist.is_some();
+    match watchlist {
         Some(watch) => {
-            [has_rung, _] =
-                os::await_readable([Some(watch.doorbell), watch.network], limit.min(watch.limit));
+            (_, [has_rung]) = watch.network.sleep([Some(watch.doorbell)], limit.min(watch.limit));
         }
         None => os::await_change(&WAKE_UPS, wake_ups, limit),
     }
@@ -169,7 +170,7 @@ pub(super) fn sleep(mut locked: Locked, limit: Duration) -> (Locked, bool) {
         sleepers.seen = None;
     }
     // The doorbell stays armed, so that only the first of several naps can miss a sender.
-    sleepers.has_watcher &= watchlist.is_none();
+    sleepers.has_watcher &= !was_watcher;
     let moved = locked.poll_everything();
     (locked, moved || has_rung)
 }

@@ -1,10 +1,9 @@
 //! Picks the transport for each peer.
 
-use std::os::fd::{AsRawFd, RawFd};
 use std::time::Duration;
 
 use muster_transport::shm::{Endpoint, LINE_BYTES, SingleCopy};
-use muster_transport::{Full, Header, Network, Payload, Peer, RemoteMemory, Sink};
+use muster_transport::{Descriptors, Full, Header, Network, Payload, Peer, RemoteMemory, Sink};
 
 use crate::process::is_fault_tolerant;
 use crate::protocol::{GRANULE, Reading, Wire};
@@ -114,12 +113,10 @@ impl Transports {
     }
 
     /// What to watch during a sleep, and how long the network allows it to last.
-    pub(super) fn prepare_to_sleep(&mut self) -> (Option<RawFd>, Duration) {
-        let Some(network) = &mut self.network else { return (None, Duration::MAX) };
-        (
-            Some(network.descriptor().as_raw_fd()),
-            network.prepare_to_sleep().unwrap_or(Duration::MAX),
-        )
+    pub(super) fn prepare_to_sleep(&mut self) -> (Descriptors, Duration) {
+        let mut descriptors = Descriptors::default();
+        let limit = self.network.as_mut().and_then(|it| it.prepare_to_sleep(&mut descriptors));
+        (descriptors, limit.unwrap_or(Duration::MAX))
     }
 
     #[inline(never)]

@@ -7,7 +7,7 @@ use muster_matching::Pattern;
 use muster_transport::Peer;
 
 use super::engine::LOCK;
-use super::{Engine, Locked, Subject, WaitState, engine, home_cpu, sleep, task};
+use super::{Engine, Locked, Subject, WaitState, engine, sleep, task};
 use crate::protocol::{Id, Interest};
 use crate::{Status, is_oversubscribed};
 
@@ -213,7 +213,7 @@ fn yield_core(locked: Locked) -> Locked {
 fn yield_or_go_home(mut locked: Locked) {
     let home = locked.home_cpu.count_wait();
     drop(locked);
-    home.map_or_else(std::thread::yield_now, home_cpu::yield_towards);
+    home.map_or_else(std::thread::yield_now, crate::os::yield_towards);
 }
 
 /// One round of progress, after which the next rank gets this core.

@@ -5,12 +5,13 @@
 
 use std::ffi::{c_int, c_void};
 use std::io::{Cursor, Write};
-use std::os::fd::RawFd;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU8, AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use itertools::Itertools;
 use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV};
+use muster_transport::Notifier;
 
 use super::signals::{self, Handler};
 use super::symbols::{self, Objects};
@@ -39,7 +40,7 @@ enum Stage {
 }
 
 /// The thread that crashed first, or 0.
-static THREAD: AtomicI32 = AtomicI32::new(0);
+static THREAD: AtomicUsize = AtomicUsize::new(0);
 static SIGNAL: AtomicI32 = AtomicI32::new(0);
 /// What the faulting instruction accessed.
 static ADDRESS: AtomicUsize = AtomicUsize::new(usize::MAX);
@@ -49,8 +50,9 @@ static STAGE: AtomicU8 = AtomicU8::new(Stage::Unwinding as u8);
 /// Set until some thread begins the report.
 static IS_WANTED: AtomicBool = AtomicBool::new(false);
 static IS_REPORTED: AtomicBool = AtomicBool::new(false);
-/// The eventfd that wakes the helper, or -1.
-static REPORTER: AtomicI32 = AtomicI32::new(-1);
+/// What wakes the helper, and whether that runs.
+static REPORTER: OnceLock<&Notifier> = OnceLock::new();
+static HAS_REPORTER: AtomicBool = AtomicBool::new(false);
 /// The handler of Rust's runtime, or 0.
 static RUNTIME: AtomicUsize = AtomicUsize::new(0);
 
@@ -65,6 +67,7 @@ fn is_enabled() -> bool {
 
 /// Handles the signals of a crash that have their default action.
 pub(crate) fn catch_crashes() {
+    os::enlist_this_thread();
     if !is_enabled() {
         return;
     }
@@ -98,9 +101,9 @@ pub fn follow_rust_runtime() {
     }
 }
 
-/// Names the eventfd of a thread that calls [`report_crash`] when it is woken.
-pub(crate) fn set_reporter(wake_up: Option<RawFd>) {
-    REPORTER.store(wake_up.unwrap_or(-1), SeqCst);
+/// Names what wakes a thread that then calls [`report_crash`]. It is always the same, or none.
+pub(crate) fn set_reporter(wake_up: Option<&'static Notifier>) {
+    HAS_REPORTER.store(wake_up.inspect(|&it| _ = REPORTER.set(it)).is_some(), SeqCst);
 }
 
 extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
@@ -110,9 +113,8 @@ extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, context: *mut
     // SAFETY: the kernel passes both. A handler that calls this one in its turn may pass null.
     let (info, context) = unsafe { (info.as_ref(), context.cast::<libc::ucontext_t>().as_mut()) };
     // Such a signal comes again when its instruction is repeated.
-    let fault =
-        info.filter(|info| signal != SIGABRT && (1..libc::SI_KERNEL).contains(&info.si_code));
-    let me = signals::this_thread();
+    let fault = info.filter(|info| signal != SIGABRT && os::is_fault(info));
+    let me = os::this_thread();
     if !process::is_forked_child() {
         match THREAD.compare_exchange(0, me, SeqCst, SeqCst) {
             // SAFETY: a fault has an address.
@@ -122,10 +124,10 @@ extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, context: *mut
         }
     }
     // The signal waits for the return, so that a core dump shows the program's own state.
-    signals::mask(libc::SIG_BLOCK, &[signal]);
+    signals::mask(libc::SIG_BLOCK, [signal]);
     signals::handle(signal, None);
-    if fault.is_none() {
-        signals::send(me, signal);
+    if fault.is_none() || !os::TELLS_FAULTS {
+        os::send_signal(me, signal);
     }
 }
 
@@ -150,7 +152,7 @@ fn begin(signal: c_int, address: Option<usize>, context: Option<&mut libc::ucont
         signals::handle(signal, Some(on_signal));
     }
     // Starting a thread blocks all signals but those of faults.
-    if !signals::start_timer(SIGSEGV, TIMEOUT_SECONDS) {
+    if !os::start_timer(SIGSEGV, TIMEOUT_SECONDS) {
         return;
     }
     allow_interruption();
@@ -165,8 +167,7 @@ fn begin(signal: c_int, address: Option<usize>, context: Option<&mut libc::ucont
 }
 
 fn allow_interruption() {
-    signals::mask(libc::SIG_UNBLOCK, &FAULT_SIGNALS);
-    signals::mask(libc::SIG_UNBLOCK, &[SIGNAL.load(SeqCst)]);
+    signals::mask(libc::SIG_UNBLOCK, os::crash_signals().chain([SIGNAL.load(SeqCst)]));
 }
 
 fn give_up_stage() -> ! {
@@ -179,16 +180,15 @@ fn give_up_stage() -> ! {
     }
     let signal = SIGNAL.load(SeqCst);
     signals::handle(signal, None);
-    signals::send(signals::this_thread(), signal);
+    os::send_signal(os::this_thread(), signal);
     os::exit_now(128 + signal)
 }
 
 fn have_reported() {
     STAGE.store(Stage::Naming as u8, SeqCst);
     IS_WANTED.store(true, SeqCst);
-    let (start, one) = (Instant::now(), 1u64.to_ne_bytes());
-    // SAFETY: the call only reads the bytes, and fails for -1.
-    let is_woken = unsafe { libc::write(REPORTER.load(SeqCst), one.as_ptr().cast(), 8) } > 0;
+    let start = Instant::now();
+    let is_woken = HAS_REPORTER.load(SeqCst) && REPORTER.get().is_some_and(|it| it.notify());
     let nap = || std::thread::sleep(Duration::from_millis(1));
     while is_woken && IS_WANTED.load(SeqCst) && start.elapsed() < HELPER_TIMEOUT {
         nap();

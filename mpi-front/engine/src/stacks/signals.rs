@@ -1,4 +1,4 @@
-//! Signal actions, masks, stacks and timers. All of it may be used in a signal handler.
+//! Signal actions, masks and stacks. All of it may be used in a signal handler.
 
 use std::ffi::{c_int, c_void};
 use std::{mem, ptr};
@@ -40,44 +40,19 @@ pub(super) fn handle(signal: c_int, handler: Option<Handler>) {
 }
 
 /// `how` is `SIG_BLOCK` or `SIG_UNBLOCK`.
-pub(super) fn mask(how: c_int, signals: &[c_int]) {
+pub(super) fn mask(how: c_int, signals: impl IntoIterator<Item = c_int>) {
     // SAFETY: a signal set is plain data.
     unsafe {
         let mut set = mem::zeroed();
-        signals.iter().for_each(|&signal| _ = libc::sigaddset(&mut set, signal));
+        signals.into_iter().for_each(|signal| _ = libc::sigaddset(&mut set, signal));
         libc::pthread_sigmask(how, &set, ptr::null_mut());
     }
-}
-
-/// The kernel's number for this thread.
-pub(super) fn this_thread() -> c_int {
-    rustix::thread::gettid().as_raw_nonzero().get()
-}
-
-pub(super) fn send(thread: c_int, signal: c_int) -> bool {
-    // SAFETY: the call takes only numbers.
-    unsafe { libc::syscall(libc::SYS_tgkill, libc::getpid(), thread, signal) == 0 }
 }
 
 pub(super) fn sleep_for_ever() -> ! {
     loop {
         // SAFETY: the call has no preconditions.
         unsafe { libc::pause() };
-    }
-}
-
-/// Sends `signal` to this thread after `seconds`, and each second from then on.
-pub(super) fn start_timer(signal: c_int, seconds: u8) -> bool {
-    // SAFETY: both structures are plain data, laid out as the kernel's. An older C library would
-    // allocate in its own `timer_create`.
-    unsafe {
-        let (mut event, mut times): (libc::sigevent, libc::itimerspec) = mem::zeroed();
-        (event.sigev_notify, event.sigev_signo) = (libc::SIGEV_THREAD_ID, signal);
-        event.sigev_notify_thread_id = this_thread();
-        (times.it_value.tv_sec, times.it_interval.tv_sec) = (seconds.into(), 1);
-        let mut timer: c_int = 0;
-        libc::syscall(libc::SYS_timer_create, libc::CLOCK_MONOTONIC, &event, &mut timer) == 0
-            && libc::syscall(libc::SYS_timer_settime, timer, 0, &times, ptr::null::<u8>()) == 0
     }
 }
 
@@ -93,7 +68,7 @@ pub(super) fn alternate_stack_bytes() -> usize {
 
 /// Gives this thread's handlers a stack for when its own has overflowed.
 pub(super) fn make_alternate_stack() -> rustix::io::Result<()> {
-    let flags = MapFlags::PRIVATE | MapFlags::NORESERVE | MapFlags::STACK;
+    let flags = MapFlags::PRIVATE;
     // SAFETY: the mapping is new, and is never unmapped.
     unsafe {
         let bytes = GUARD_BYTES + STACK_BYTES;

@@ -1,25 +1,18 @@
 //! Turns addresses into functions, files and lines.
 
-use std::ffi::{CStr, c_int, c_void};
-use std::ops::Range;
+use std::ffi::{CStr, c_void};
 
 use itertools::Itertools;
 
 use super::trace::{Frame, MOST_FRAMES, Trace};
+use crate::os::{self, Object};
 
 /// C++ templates make names of any length.
 const LONGEST_NAME: usize = 160;
 /// Stands for the frames that a trace had no room for.
 const CUT: &str = "...";
 
-/// The program or a shared library.
-struct Object {
-    name: String,
-    bias: usize,
-    addresses: Range<usize>,
-}
-
-pub(super) struct Objects(Vec<Object>);
+pub(super) struct Objects(os::Objects);
 
 /// Takes the blocks in this thread's cache out of use. They may be from another thread's arena,
 /// which growing one would lock, and a thread that a signal has stopped may hold that lock.
@@ -39,38 +32,11 @@ impl Object {
 
 impl Objects {
     pub(super) fn loaded() -> Self {
-        unsafe extern "C" fn add(
-            info: *mut libc::dl_phdr_info,
-            _: usize,
-            all: *mut c_void,
-        ) -> c_int {
-            // SAFETY: the loader describes a loaded object, and passes on the pointer below.
-            unsafe {
-                let (info, all) = (&*info, &mut *all.cast::<Vec<Object>>());
-                let (bias, count) = (info.dlpi_addr as usize, info.dlpi_phnum.into());
-                let ends = (0..count)
-                    .map(|index| &*info.dlpi_phdr.add(index))
-                    .filter(|header| header.p_type == libc::PT_LOAD)
-                    .flat_map(|header| [header.p_vaddr, header.p_vaddr + header.p_memsz])
-                    .map(|address| bias.wrapping_add(address as usize));
-                let (start, end) = ends.minmax().into_option().unwrap_or_default();
-                let path = match CStr::from_ptr(info.dlpi_name).to_string_lossy() {
-                    path if !path.is_empty() => path.into_owned().into(),
-                    _ => std::env::current_exe().unwrap_or_default(),
-                };
-                let name = path.file_name().unwrap_or_default().to_string_lossy().into();
-                all.push(Object { name, bias, addresses: start..end });
-            }
-            0
-        }
-        let mut all = Vec::new();
-        // SAFETY: `add` takes the pointer for what it is.
-        unsafe { libc::dl_iterate_phdr(Some(add), (&raw mut all).cast()) };
-        Self(all)
+        Self(os::Objects::loaded())
     }
 
-    fn of(&self, frame: &Frame) -> Option<&Object> {
-        self.0.iter().find(|object| object.addresses.contains(&frame.address))
+    fn of(&self, frame: &Frame) -> Option<Object> {
+        self.0.of(frame.address)
     }
 
     /// A line for each function, from the innermost outwards.
@@ -82,8 +48,8 @@ impl Objects {
     /// lies within MPI, unless that has called the program back.
     pub(super) fn describe_briefly(&self, trace: &Trace) -> Vec<String> {
         let frames = trace.frames().collect_vec();
-        let name = |frame: &Frame| self.of(frame).map_or("", |object| &object.name);
-        let is_mpi = |frame: &Frame| self.of(frame).is_some_and(Object::is_mpi);
+        let name = |frame: &Frame| self.of(frame).map(|object| object.name);
+        let is_mpi = |frame: &Frame| self.of(frame).is_some_and(|object| object.is_mpi());
         let Some(entry) = frames.iter().rposition(is_mpi) else {
             return without_engine(self.describe(trace));
         };

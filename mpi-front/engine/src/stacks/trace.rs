@@ -4,6 +4,8 @@ use std::ffi::{c_int, c_void};
 use std::ptr;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use crate::os;
+
 pub(super) const MOST_FRAMES: usize = 64;
 
 const CONTINUE: c_int = 0;
@@ -44,7 +46,7 @@ impl Trace {
         }
     }
 
-    /// For a signal handler, whose own frames are left out.
+    /// For a signal handler. Its own frames are left out, if the unwinder tells where they end.
     pub(super) fn record(&self) {
         extern "C" fn visit(frame: *mut c_void, trace: *mut c_void) -> c_int {
             let mut is_interrupted = 0;
@@ -61,33 +63,23 @@ impl Trace {
             }
         }
         // SAFETY: `visit` takes the pointer for what it is.
-        unsafe { _Unwind_Backtrace(visit, ptr::from_ref(self).cast_mut().cast()) };
+        let unwind = || unsafe { _Unwind_Backtrace(visit, ptr::from_ref(self).cast_mut().cast()) };
+        unwind();
+        if self.len.load(Relaxed) == 0 {
+            self.push(visit as *const () as usize, 0);
+            unwind();
+        }
     }
 
     /// For the handler of a fault at `address`. False unless that is the instruction's own: the
     /// program has called an address with no code, so unwinding has to begin with the caller.
     pub(super) fn record_bad_call(&self, context: &mut libc::ucontext_t, address: usize) -> bool {
-        let saved = context.uc_mcontext;
-        let Some(caller) = undo_call(saved, address) else { return false };
-        // SAFETY: it is a reference. The unwinder reads the registers without being given it.
-        let mut set = |to| unsafe { ptr::write_volatile(&mut context.uc_mcontext, to) };
-        set(caller);
-        self.record();
-        set(saved);
-        true
+        os::with_call_undone(context, address, || self.record())
     }
 
     /// Prepares for [`is_at_top`](Self::is_at_top). Not every unwinder knows this stack pointer.
-    #[allow(unused, reason = "some processors have no arm")]
     pub(super) fn note_top(&self, context: &libc::ucontext_t) {
-        let registers = &context.uc_mcontext;
-        let top = cfg_select! {
-            target_arch = "x86_64" => { registers.gregs[libc::REG_RSP as usize] }
-            target_arch = "x86" => { registers.gregs[libc::REG_ESP as usize] }
-            target_arch = "aarch64" => { registers.sp }
-            _ => { usize::MAX }
-        };
-        self.bounds[0].store(top as usize, Relaxed);
+        self.bounds[0].store(os::stack_pointer(context), Relaxed);
     }
 
     fn push(&self, address: usize, stack_pointer: usize) -> c_int {
@@ -122,29 +114,9 @@ impl Trace {
     }
 }
 
-/// The registers within the call instruction, if it has just jumped to `target`.
-#[allow(unreachable_code, unused, reason = "some processors have no arm")]
-fn undo_call(mut registers: libc::mcontext_t, target: usize) -> Option<libc::mcontext_t> {
-    cfg_select! {
-        any(target_arch = "x86_64", target_arch = "x86") => {
-            #[cfg(target_arch = "x86")]
-            use libc::{REG_EIP as COUNTER, REG_ESP as STACK};
-            #[cfg(target_arch = "x86_64")]
-            use libc::{REG_RIP as COUNTER, REG_RSP as STACK};
-
-            let (counter, stack, all) = (COUNTER as usize, STACK as usize, &mut registers.gregs);
-            (all[counter] as usize == target).then_some(())?;
-            // SAFETY: a call leaves its return address there. After any other jump, a fault here
-            // only ends the trace.
-            all[counter] = unsafe { (all[stack] as *const libc::greg_t).read_unaligned() };
-            all[counter] = all[counter].wrapping_sub(1);
-            all[stack] = all[stack].wrapping_add(size_of::<usize>() as _);
-        }
-        target_arch = "aarch64" => {
-            (registers.pc as usize == target).then_some(())?;
-            registers.pc = registers.regs[30].wrapping_sub(4);
-        }
-        _ => { return None; }
-    }
-    Some(registers)
+#[test]
+fn a_stack_with_no_interrupted_frame_is_recorded_whole() {
+    let trace = Trace::new();
+    trace.record();
+    assert!(trace.frames().count() > 3);
 }

@@ -1,14 +1,14 @@
 //! Carries control messages between the ranks' profilers, over a TCP network of their own.
 
 use std::collections::{BTreeSet, VecDeque};
-use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 use std::time::Duration;
 
 use hashbrown::HashMap;
 use muster_engine as engine;
-use muster_transport::{Directory, Header, Network, Peer, ProcessName, Reply, Sink, net};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use muster_transport::{
+    Descriptors, Directory, Header, Network, Notifier, Peer, ProcessName, Reply, Sink, net,
+};
 
 use crate::control::Control;
 
@@ -87,17 +87,15 @@ impl Link {
     }
 
     /// Moves what can move. If nothing has come, sleeps until `wake_up` is readable, or for `limit`.
-    pub fn progress(&mut self, wake_up: &OwnedFd, limit: Duration) {
+    pub fn progress(&mut self, wake_up: &Notifier, limit: Duration) {
         if !self.poll() && self.inbox.messages.is_empty() {
-            let limit = self.network.prepare_to_sleep().map_or(limit, |own| own.min(limit));
-            let mut watched = [wake_up.as_fd(), self.network.descriptor()]
-                .map(|descriptor| PollFd::from_borrowed_fd(descriptor, PollFlags::IN));
-            if poll(&mut watched, Timespec::try_from(limit).ok().as_ref()).is_err() {
-                std::thread::sleep(limit.min(Duration::from_millis(2)));
-            }
+            let mut descriptors = Descriptors::default();
+            descriptors.add(wake_up);
+            let own = self.network.prepare_to_sleep(&mut descriptors);
+            descriptors.sleep([], own.map_or(limit, |own| own.min(limit)));
             self.poll();
         }
-        _ = rustix::io::read(wake_up, &mut [0; 8]);
+        wake_up.take();
     }
 
     fn poll(&mut self) -> bool {

@@ -37,9 +37,10 @@ fn selects(item: &str, interface: &Interface) -> bool {
         || item.parse::<IpNet>().is_ok_and(|subnet| subnet.contains(&interface.ip()))
 }
 
-/// In Mbit/s, or zero if Linux does not know. A bridge has none, since it may lead nowhere.
+/// In Mbit/s, or zero if the system does not know. A bridge has none, since it may lead nowhere.
 fn speed(name: &str) -> Option<u32> {
-    let folder = std::path::Path::new("/sys/class/net").join(name);
+    let Some(classes) = crate::os::DEVICE_CLASSES else { return Some(0) };
+    let folder = std::path::Path::new(classes).join("net").join(name);
     let stated = || std::fs::read_to_string(folder.join("speed")).ok()?.trim().parse().ok();
     (!folder.join("bridge").exists()).then(|| stated().unwrap_or(0))
 }
@@ -48,10 +49,19 @@ fn speed(name: &str) -> Option<u32> {
 mod tests {
     use super::*;
 
+    fn loopback_name() -> String {
+        if_addrs::get_if_addrs().unwrap().into_iter().find(Interface::is_loopback).unwrap().name
+    }
+
     #[test]
     fn interfaces_are_named_by_name_address_or_subnet() {
         let loopback = IpAddr::from([127, 0, 0, 1]);
-        for wanted in ["lo", "127.0.0.1", "127.0.0.0/8", "absent0, lo"] {
+        for wanted in [
+            &*loopback_name(),
+            "127.0.0.1",
+            "127.0.0.0/8",
+            &format!("absent0, {}", loopback_name()),
+        ] {
             assert_eq!(offered(Some(wanted)).unwrap()[0], loopback, "{wanted}");
         }
         assert!(!offered(None).unwrap().contains(&loopback));
@@ -60,6 +70,10 @@ mod tests {
     #[test]
     fn an_unknown_interface_is_refused_with_the_known_ones() {
         let error = offered(Some("absent0")).unwrap_err();
-        assert!(error.contains("\"absent0\"") && error.contains("lo (127.0.0.1)"), "{error}");
+        assert!(
+            error.contains("\"absent0\"")
+                && error.contains(&format!("{} (127.0.0.1)", loopback_name())),
+            "{error}"
+        );
     }
 }

@@ -1,25 +1,23 @@
 //! The look-ups that a network has asked its [`Directory`] for.
 
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::{Arc, mpsc};
 
-use rustix::event::{EventfdFlags, eventfd};
-
-use crate::{Directory, Found, Peer};
+use crate::{Directory, Found, Notifier, Peer};
 
 pub struct Lookups {
     sender: mpsc::Sender<(Peer, Found)>,
     answers: mpsc::Receiver<(Peer, Found)>,
     /// Readable once an answer has come.
-    signal: Arc<OwnedFd>,
+    signal: Arc<Notifier>,
     unanswered: usize,
 }
 
 impl Lookups {
     pub fn new() -> io::Result<Self> {
         let (sender, answers) = mpsc::channel();
-        let signal = Arc::new(eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?);
+        let signal = Arc::new(Notifier::new()?);
         Ok(Self { sender, answers, signal, unanswered: 0 })
     }
 
@@ -29,7 +27,7 @@ impl Lookups {
         let reply = move |found| {
             // The network may have closed since.
             _ = sender.send((peer, found));
-            _ = rustix::io::write(&signal, &1u64.to_ne_bytes());
+            signal.notify();
         };
         directory.look_up(peer, Box::new(reply));
     }
@@ -40,7 +38,7 @@ impl Lookups {
 
     /// The answers that have come since the last call.
     pub fn take(&mut self) -> Vec<(Peer, Found)> {
-        _ = rustix::io::read(&self.signal, &mut [0; 8]);
+        self.signal.take();
         let answers: Vec<_> = self.answers.try_iter().collect();
         self.unanswered -= answers.len();
         answers

@@ -14,7 +14,7 @@ pub struct RdmaDevice {
 
 /// In the order of their names.
 pub fn rdma_devices() -> Vec<RdmaDevice> {
-    devices_in(Path::new("/sys/class"))
+    crate::os::DEVICE_CLASSES.map(|classes| devices_in(Path::new(classes))).unwrap_or_default()
 }
 
 fn devices_in(classes: &Path) -> Vec<RdmaDevice> {

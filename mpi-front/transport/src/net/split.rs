@@ -1,22 +1,16 @@
 //! Two networks as one: a job's own, and another for the processes of other jobs.
 
-use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 use std::time::Duration;
 
-use rustix::event::epoll;
-
 use super::Alerts;
-use crate::{Full, Header, LinkError, Network, Payload, Peer, RemoteMemory, Sink};
+use crate::{Descriptors, Full, Header, LinkError, Network, Payload, Peer, RemoteMemory, Sink};
 
 /// Jobs choose their networks apart, so one that has found a fabric still meets others over TCP.
 pub struct Split {
     job_size: u32,
     /// The job's, and the other.
     networks: [Box<dyn Network>; 2],
-    /// Readable when either network's descriptor is.
-    epoll: OwnedFd,
 }
 
 impl Split {
@@ -25,21 +19,11 @@ impl Split {
         network: &mut Option<Box<dyn Network>>,
         outside: Box<dyn Network>,
         job_size: u32,
-    ) -> io::Result<()> {
-        let epoll = epoll::create(epoll::CreateFlags::CLOEXEC)?;
-        for part in network.iter().chain([&outside]) {
-            epoll::add(
-                &epoll,
-                part.descriptor(),
-                epoll::EventData::new_u64(0),
-                epoll::EventFlags::IN,
-            )?;
-        }
+    ) {
         *network = Some(match network.take() {
-            Some(inside) => Box::new(Self { job_size, networks: [inside, outside], epoll }),
+            Some(inside) => Box::new(Self { job_size, networks: [inside, outside] }),
             None => outside,
         });
-        Ok(())
     }
 
     fn to(&mut self, peer: Peer) -> &mut dyn Network {
@@ -93,12 +77,8 @@ impl Network for Split {
         self.networks.iter().all(|network| network.is_delivered())
     }
 
-    fn descriptor(&self) -> BorrowedFd<'_> {
-        self.epoll.as_fd()
-    }
-
-    fn prepare_to_sleep(&mut self) -> Option<Duration> {
-        self.networks.iter_mut().filter_map(|network| network.prepare_to_sleep()).min()
+    fn prepare_to_sleep(&mut self, descriptors: &mut Descriptors) -> Option<Duration> {
+        self.networks.iter_mut().filter_map(|network| network.prepare_to_sleep(descriptors)).min()
     }
 
     fn close(&mut self) {

@@ -6,7 +6,6 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use muster_session::Segment;
-use rustix::thread::{CpuSet, sched_getaffinity};
 
 use super::doorbell::Doorbell;
 use super::layout::{CPU_WORDS, ControlBlock, Layout};
@@ -76,15 +75,14 @@ impl Node {
         self.layout.node_header().job.load(Ordering::Relaxed)
     }
 
-    /// Tells the other ranks that this one is here, and which processors it may use. Its affinity
-    /// and its quota together allow `usable` of them.
-    pub fn check_in(&self, usable: usize) {
+    /// Tells the other ranks that this one is here, and which `cpus` it may use. Its quota allows
+    /// `usable` of them.
+    pub fn check_in(&self, cpus: &[usize], usable: usize) {
         let node_header = self.layout.node_header();
-        let mask = sched_getaffinity(None).unwrap_or_default();
-        for cpu in (0..CpuSet::MAX_CPU.min(64 * CPU_WORDS)).filter(|&cpu| mask.is_set(cpu)) {
+        for cpu in cpus.iter().filter(|&&cpu| cpu < 64 * CPU_WORDS) {
             node_header.cpus[cpu / 64].fetch_or(1 << (cpu % 64), Ordering::Relaxed);
         }
-        let quota = if usable < mask.count() as usize { usable as u32 } else { u32::MAX };
+        let quota = if usable < cpus.len() { usable as u32 } else { u32::MAX };
         node_header.quota.fetch_max(quota, Ordering::Relaxed);
         if node_header.present.arrive(self.layout.ranks() as u32) {
             (0..self.layout.ranks()).for_each(|rank| self.wake_rank(rank));

@@ -8,9 +8,9 @@ use std::io;
 use std::sync::atomic::{AtomicU64, Ordering, fence};
 
 use memmap2::{MmapOptions, MmapRaw};
-use rustix::process::{PTracer, getppid, set_ptracer};
 
 use super::Node;
+use crate::os;
 use crate::{Access, Direction, Peer, Region, RemoteAddress, RemoteMemory, Started, Transfer};
 
 /// A key's low bits are its place in the table. The others count registrations.
@@ -41,15 +41,15 @@ impl<'a> SingleCopy<'a> {
     pub fn new(node: &'a Node, members: &[Peer]) -> io::Result<Self> {
         let table = MmapRaw::from(MmapOptions::new().len(PLACES * size_of::<u64>()).map_anon()?);
         let serial = getrandom::u64().map_err(|error| io::Error::other(error.to_string()))?;
-        // Under Yama, the launcher's other descendants may then reach this process, and nobody else.
-        if let Some(launcher) = getppid().filter(|it| !it.is_init() && members.len() > 1) {
-            _ = set_ptracer(PTracer::ProcessID(launcher));
+        if members.len() > 1 {
+            os::admit_siblings();
         }
+        let first = if os::HAS_SINGLE_COPY { Permission::Untried } else { Permission::Denied };
         let control_block = node.layout.control_block(node.rank);
         control_block.process.store(std::process::id(), Ordering::Relaxed);
         // Peers read both only after a packet that carries a key.
         control_block.keys.store(table.as_ptr().addr() as u64, Ordering::Relaxed);
-        let members = members.iter().map(|&peer| (peer, Permission::Untried)).collect();
+        let members = members.iter().map(|&peer| (peer, first)).collect();
         Ok(Self { node, members, table, vacant: Vec::new(), used: 0, serial })
     }
 
@@ -78,9 +78,7 @@ impl<'a> SingleCopy<'a> {
         let here = [own(local.cast(), local.len()), own((&raw mut word).cast(), 8)];
         let there = [theirs(remote.address, local.len()), theirs(word_address, 8)];
         // SAFETY: it writes only `word` and `local`, for which the caller of `start` vouches.
-        let count = unsafe {
-            libc::process_vm_readv(self.process(place), here.as_ptr(), 2, there.as_ptr(), 2, 0)
-        };
+        let count = unsafe { os::read_process(self.process(place), &here, &there) };
         Ok(bytes_moved(count)? == local.len() + 8 && word == remote.key)
     }
 
@@ -91,8 +89,7 @@ impl<'a> SingleCopy<'a> {
         }
         let here = own(local.cast(), local.len());
         let there = theirs(remote.address, local.len());
-        // SAFETY: it only reads this process's memory.
-        let count = unsafe { libc::process_vm_writev(self.process(place), &here, 1, &there, 1, 0) };
+        let count = os::write_process(self.process(place), here, there);
         Ok(bytes_moved(count)? == local.len())
     }
 
@@ -110,8 +107,8 @@ fn theirs(address: u64, len: usize) -> libc::iovec {
 }
 
 /// Memory that the kernel cannot pin, such as a device's, says nothing about the next transfer.
-fn bytes_moved(count: isize) -> io::Result<usize> {
-    usize::try_from(count).or_else(|_| match io::Error::last_os_error() {
+fn bytes_moved(count: io::Result<usize>) -> io::Result<usize> {
+    count.or_else(|error| match error {
         error if error.raw_os_error() == Some(libc::EFAULT) => Ok(0),
         error => Err(error),
     })

@@ -232,7 +232,7 @@ impl<'a> SlotGroup<'a> {
     /// step, or among the `writers` and yet to publish. If none has, giving up the processor would
     /// only run ranks that wait as well.
     pub fn holds_up(&self, tag: u32, writers: &[u32]) -> bool {
-        let here = rustix::thread::sched_getcpu() as u32;
+        let here = crate::os::current_cpu();
         let own = &self.members[self.own as usize].control_block.processor;
         // Senders read this line all the time.
         if own.load(Ordering::Relaxed) != here {

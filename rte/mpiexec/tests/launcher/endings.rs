@@ -5,10 +5,8 @@ use muster_rte::{Client, Event};
 use rustix::event::{PollFd, PollFlags};
 use rustix::process::{Signal, getpid};
 
+use crate::os::BACKGROUND;
 use crate::support::*;
-
-/// A rank with a child in its process group, and another that has left it.
-const FAMILY: &str = "sleep 100 & setsid sleep 100 & echo ready; wait";
 
 #[test]
 fn programs_without_mpi_run_to_their_end() {
@@ -56,7 +54,7 @@ fn an_abort_is_the_cause_even_if_it_is_read_after_its_effects() {
     let launcher = job.processes(MPIEXEC);
     launcher.iter().for_each(|&pid| send(pid, Signal::STOP));
     std::fs::write(folder.path().join("stopped"), "").unwrap();
-    eventually("the ranks to exit", || job.processes("").len() == launcher.len());
+    eventually("the ranks to exit", || job.processes("--exact").len() == launcher.len());
     launcher.iter().for_each(|&pid| send(pid, Signal::CONT));
     let outcome = job.finish();
     assert!(
@@ -206,7 +204,7 @@ fn suspending_mpiexec_suspends_the_ranks_for_any_time() {
     job.await_output("ready", 4);
     send(job.pid(), Signal::TSTP);
     let is_stopped = |pid: &rustix::process::Pid| {
-        std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| stat.contains(") T "))
+        crate::os::ps(&["-o", "stat=", "-p", &pid.to_string()]).trim().starts_with(['T', 't'])
     };
     eventually("a rank to stop", || {
         job.processes("").iter().filter(|pid| !job.processes(MPIEXEC).contains(pid)).any(is_stopped)
@@ -220,7 +218,7 @@ fn suspending_mpiexec_suspends_the_ranks_for_any_time() {
 #[test]
 fn nothing_survives_the_death_of_mpiexec() {
     for flags in ["-n 4", TWO_NODES] {
-        let job = shell(flags, FAMILY).start();
+        let job = shell(flags, &format!("{BACKGROUND} echo ready; wait")).start();
         job.await_output("ready", 4);
         send(job.pid(), Signal::KILL);
         assert_eq!(job.finish().status, 137);
@@ -240,6 +238,6 @@ fn no_rank_s_child_survives_the_death_of_the_whole_launcher() {
 
 #[test]
 fn background_processes_may_finish_writing_but_not_stay() {
-    let script = "sleep 100 & setsid sleep 100 & (sleep 0.1; echo late) &";
-    assert_eq!(shell("-n 1", script).finish().success(), "late\n");
+    let script = format!("{BACKGROUND} (sleep 0.1; echo late) &");
+    assert_eq!(shell("-n 1", &script).finish().success(), "late\n");
 }

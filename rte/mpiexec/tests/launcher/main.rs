@@ -5,6 +5,7 @@ mod command_line;
 mod endings;
 mod hosts;
 mod inherited;
+mod os;
 mod output;
 mod placement;
 mod services;

@@ -171,24 +171,6 @@ fn strangers_neither_stall_nor_end_a_job() {
 }
 
 #[test]
-fn another_user_is_refused_though_it_knows_the_job_s_name() {
-    let mut command = ranks("-n 1", |_| {
-        // On Linux this changes only the calling thread, whose sockets are then that user's.
-        let outsider = std::thread::spawn(|| {
-            rustix::thread::set_thread_uid(rustix::process::Uid::from_raw(65534)).unwrap();
-            Client::attach().err().unwrap().to_string()
-        });
-        let refusal = outsider.join().unwrap();
-        assert!(refusal.contains("no permission"), "{refusal}");
-        join().finalize().unwrap();
-    });
-    if !rustix::process::geteuid().is_root() {
-        return eprintln!("skipped: only root can act as another user");
-    }
-    command.finish().success();
-}
-
-#[test]
 fn pmi_1_is_served_to_a_program_that_keeps_its_own_mpi() {
     let mut command = ranks("-n 3 --keep-mpi", |rank| {
         let client = Client::attach().unwrap();

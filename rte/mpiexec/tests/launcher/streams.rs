@@ -2,6 +2,7 @@ use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::process::{Command, Stdio};
 
+use rustix::fs::{Mode, OFlags};
 use rustix::pty::{self, OpenptFlags};
 
 use crate::support::*;
@@ -106,10 +107,12 @@ fn output_can_go_to_files() {
 
 #[test]
 fn ranks_write_to_a_terminal_if_mpiexec_does() {
-    let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
+    let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY;
     let screen = pty::openpt(flags).unwrap();
-    pty::unlockpt(&screen).unwrap();
-    let terminal = pty::ioctl_tiocgptpeer(&screen, flags).unwrap();
+    pty::grantpt(&screen).and(pty::unlockpt(&screen)).unwrap();
+    let (name, flags) =
+        (pty::ptsname(&screen, []).unwrap(), OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC);
+    let terminal = rustix::fs::open(name, flags, Mode::empty()).unwrap();
     shell("-n 1", "test -t 1 && echo terminal")
         .start_with_output(Some(terminal.into()))
         .finish()

@@ -126,17 +126,7 @@ impl Job {
 
     /// The living processes that it started, and itself, whose command line holds `word`.
     pub fn processes(&self, word: &str) -> Vec<Pid> {
-        let has = |pid: i32, file: &str, text: &str| {
-            fs::read(format!("/proc/{pid}/{file}"))
-                .is_ok_and(|bytes| String::from_utf8_lossy(&bytes).contains(text))
-        };
-        let pids = fs::read_dir("/proc")
-            .unwrap()
-            .flatten()
-            .filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-        pids.filter(|&pid| has(pid, "environ", &self.mark) && has(pid, "cmdline", word))
-            .filter_map(Pid::from_raw)
-            .collect()
+        crate::os::processes(&self.mark, word)
     }
 
     /// Waits for mpiexec, and checks that no process outlasts it.

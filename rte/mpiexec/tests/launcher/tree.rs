@@ -19,7 +19,7 @@ use crate::support::*;
 
 const TREE: &str = "-launcher fork -H a,b,c,d,e,f,g --tree-width 2";
 /// Prints a rank's host, its daemon and that daemon's parent.
-const LINEAGE: &str = "echo $PMIX_HOSTNAME $PPID $(cut -d' ' -f4 /proc/$PPID/stat)";
+const LINEAGE: &str = "echo $PMIX_HOSTNAME $PPID $(ps -o ppid= -p $PPID)";
 
 /// The lines of [`LINEAGE`], by host.
 fn lineage(out: &str) -> Vec<Vec<&str>> {
@@ -155,7 +155,7 @@ fn more_output_than_any_window_arrives_whole_and_in_order() {
 
 #[test]
 fn input_reaches_the_deepest_host() {
-    let mut input = tempfile::tempfile().unwrap();
+    let mut input = tempfile::NamedTempFile::new().unwrap().into_file();
     input.write_all(&vec![b'x'; 1 << 20]).and_then(|()| input.rewind()).unwrap();
     let mut command = shell(&format!("{TREE} --stdin 2"), "echo $PMIX_HOSTNAME $(wc -c)");
     assert_eq!(command.stdin(input).finish().lines(), "a 0|b 0|c 1048576|d 0|e 0|f 0|g 0");

@@ -59,7 +59,7 @@ impl Head {
             exits: vec![None; size],
             withdrawn: false,
         });
-        match self.nodes.ensure(self.poll.registry(), &self.plan, launches.keys().copied()) {
+        match self.nodes.ensure(&self.poller, &self.plan, launches.keys().copied()) {
             Ok(()) => self.jobs[job as usize].unsent = launches,
             Err((node, reason)) => self.cannot_start(job, node, 1, &reason),
         }
@@ -72,7 +72,7 @@ impl Head {
         self.nodes.flatten();
         if !self.verdict.has_failed()
             && let Err((node, reason)) =
-                self.nodes.ensure(self.poll.registry(), &self.plan, nodes.into_iter())
+                self.nodes.ensure(&self.poller, &self.plan, nodes.into_iter())
         {
             self.lose(node, &reason);
         }

@@ -14,7 +14,7 @@ use std::collections::HashSet;
 use std::io;
 use std::time::{Duration, Instant};
 
-use mio::{Events, Poll, Token, Waker};
+use mio::Token;
 use muster_pmix_wire::pmix::Reply;
 use muster_session::clock;
 use rustix::io::Errno;
@@ -23,7 +23,8 @@ use signal_hook::consts::{SIGCHLD, SIGCONT, SIGINT, SIGSTOP, SIGTSTP, SIGUSR1, S
 use super::daemons::GAVE_UP;
 use super::message::{Down, Process, Session, Stream, Up, Values};
 use super::signals::{self, Signals};
-use super::{PROFILE_WAIT, os, pipe};
+use super::{PROFILE_WAIT, pipe};
+use crate::os::{self, Poller};
 use nodes::{LocalNode, Nodes};
 pub use plan::{Plan, this_host};
 use streams::{Progress, Streams};
@@ -57,8 +58,7 @@ enum Stage {
 }
 
 struct Head {
-    poll: Poll,
-    events: Events,
+    poller: Poller,
     signals: Signals,
     session: Session,
     plan: Plan,
@@ -101,23 +101,16 @@ impl Head {
     fn new(plan: Plan) -> io::Result<Head> {
         let local = LocalNode::fork()?;
         os::raise_descriptor_limit();
-        let poll = Poll::new()?;
-        let mut id = [0; 8];
-        rustix::rand::getrandom(&mut id, rustix::rand::GetRandomFlags::empty())?;
-        let session = Session { id: u64::from_ne_bytes(id) };
+        let poller = Poller::new()?;
+        let session = Session::new()?;
         Ok(Head {
-            events: Events::with_capacity(256),
-            signals: signals::watch(
-                poll.registry(),
-                SIGNALS,
-                &[SIGUSR1, SIGUSR2, SIGTSTP, SIGCHLD],
-            )?,
+            signals: signals::watch(&poller, SIGNALS, &[SIGUSR1, SIGUSR2, SIGTSTP, SIGCHLD])?,
             session,
-            nodes: Nodes::new(poll.registry(), local, &plan, session)?,
+            nodes: Nodes::new(&poller, local, &plan, session)?,
             jobs: Vec::new(),
             running: 0,
             services: services::Services::default(),
-            streams: Streams::new(Waker::new(poll.registry(), STREAMS)?),
+            streams: Streams::new(poller.waker(STREAMS)?),
             last_written: clock::now(),
             input_node: None,
             verdict: Verdict::default(),
@@ -127,7 +120,7 @@ impl Head {
             time_limit: plan.options.timeout.map(|limit| (clock::now() + limit, limit)),
             stage: Stage::Running,
             plan,
-            poll,
+            poller,
         })
     }
 
@@ -264,13 +257,11 @@ impl Head {
 
     /// Waits for events and handles them.
     fn handle_events(&mut self, deadline: Option<Instant>) -> io::Result<()> {
-        pipe::wait(&mut self.poll, &mut self.events, deadline)?;
-        for token in self.events.iter().map(|event| event.token()).collect::<Vec<_>>() {
+        for token in pipe::wait(&mut self.poller, deadline)? {
             match token {
                 SIGNALS => self
                     .signals
                     .pending()
-                    .collect::<Vec<_>>()
                     .into_iter()
                     .try_for_each(|signal| self.on_signal(signal))?,
                 STREAMS => self.on_progress(),

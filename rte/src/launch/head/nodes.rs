@@ -6,7 +6,6 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
-use mio::Registry;
 use muster_session::clock;
 use rustix::process::{Pid, Signal, WaitOptions};
 
@@ -16,9 +15,10 @@ use crate::launch::agent::Agent;
 use crate::launch::daemons::{Daemons, Loss};
 use crate::launch::link::BEAT;
 use crate::launch::message::{Branch, Down, Session, Setup, Text, Up};
+use crate::launch::node;
 use crate::launch::options::Starter;
 use crate::launch::relay::{HEAD, Relay};
-use crate::launch::{node, os};
+use crate::os::{self, Poller};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15);
 const DEFAULT_WIDTH: usize = 32;
@@ -73,7 +73,7 @@ pub struct Nodes {
 
 impl Nodes {
     pub fn new(
-        registry: &Registry,
+        poller: &Poller,
         local: LocalNode,
         plan: &Plan,
         session: Session,
@@ -91,14 +91,14 @@ impl Nodes {
             children: Daemons::new(setup(plan, session, Some(agent)), 0, false),
             work: Work { children: 1, ..Work::default() },
         };
-        nodes.children.add(registry, setup(plan, session, None), local.socket, None)?;
+        nodes.children.add(poller, setup(plan, session, None), local.socket, None)?;
         Ok(nodes)
     }
 
     /// Starts a daemon on each node that has none. An error names the first that failed, and why.
     pub fn ensure(
         &mut self,
-        registry: &Registry,
+        poller: &Poller,
         plan: &Plan,
         nodes: impl Iterator<Item = u32>,
     ) -> Result<(), (u32, String)> {
@@ -110,7 +110,7 @@ impl Nodes {
         let mut result = Ok(());
         for Branch { node, host, .. } in std::mem::take(&mut self.relay.starts) {
             result = result
-                .and_then(|()| self.children.start(registry, node, host).map_err(|it| (node, it)));
+                .and_then(|()| self.children.start(poller, node, host).map_err(|it| (node, it)));
             if result.is_ok() {
                 self.work.children += 1;
             } else {

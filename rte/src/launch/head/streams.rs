@@ -6,11 +6,11 @@ use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
 
-use mio::Waker;
 use rustix::event::{PollFd, PollFlags};
 use rustix::io::Errno;
 
 use crate::launch::message::Stream;
+use crate::os::Waker;
 
 pub enum Progress {
     /// Bytes are out, or have been dropped because of the error. `node` is where they came from.

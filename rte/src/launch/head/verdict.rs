@@ -7,7 +7,8 @@ use itertools::Itertools;
 
 use super::stacks::Stacks;
 use crate::launch::message::Process;
-use crate::launch::{os, ranges};
+use crate::launch::ranges;
+use crate::os;
 
 const TIMEOUT_STATUS: u8 = 124;
 const MOST_MESSAGES: usize = 4;

@@ -19,13 +19,12 @@ use rustix::process::{Pid, Rlimit, Signal, WaitOptions};
 
 use super::binding::{self, OpenMp};
 use super::format::Format;
-use super::memory;
 use super::output::{OutputFile, Source};
 use super::program::{Refusal, Resolved};
 use crate::launch::message::{Ending, Launch, Process, Setup, Stream, Text};
-use crate::launch::os::{self, Inheritance, Tripwire};
-use crate::launch::placement::Binding;
+use crate::launch::placement::{Binding, Memory};
 use crate::launch::topology::Topology;
+use crate::os::{self, Descendants};
 
 /// What the node holds for itself, and for the rank that it is starting.
 const OWN_DESCRIPTORS: usize = 20;
@@ -55,33 +54,34 @@ pub struct Children {
     setup: Setup,
     server_uri: String,
     descriptor_limit: Rlimit,
-    tripwire: Tripwire,
+    descendants: Descendants,
     queued: VecDeque<Queued>,
-    /// Ranks that have not been reaped, so their ids still name their process groups.
-    running: HashMap<Pid, Process>,
+    /// Ranks that have not been reaped, so their process groups' ids are still theirs.
+    running: HashMap<Pid, (Process, Pid)>,
     /// Output files that have been emptied already, and may be shared.
     opened: HashMap<PathBuf, Weak<File>>,
     /// The streams' pipes, while ranks that have to share them are being started.
     shared: [Option<File>; 2],
     killed: bool,
+    has_lost_any: bool,
     /// The last look found any child at all.
     any_left: bool,
 }
 
 impl Children {
     pub fn new(setup: Setup, server: SocketAddrV4) -> io::Result<Children> {
-        os::adopt_orphans();
         let name = pmix::Proc::new(&setup.session.name(), setup.node).map_err(io::Error::other)?;
         Ok(Children {
             setup,
             server_uri: pmix::ServerUri { server: name, address: server.into() }.to_string(),
             descriptor_limit: os::raise_descriptor_limit(),
-            tripwire: Tripwire::new()?,
+            descendants: Descendants::new()?,
             queued: VecDeque::new(),
             running: HashMap::new(),
             opened: HashMap::new(),
             shared: Default::default(),
             killed: false,
+            has_lost_any: false,
             any_left: false,
         })
     }
@@ -112,7 +112,7 @@ impl Children {
                 process: Process { job: launch.job, rank },
                 program: Rc::clone(&programs[&index].0),
                 binding: Rc::clone(&binding),
-                cpus,
+                cpus: cpus.filter(|_| os::CAN_BIND),
                 size: launch.size,
                 local_rank,
                 local_size: launch.ranks.len(),
@@ -153,9 +153,14 @@ impl Children {
             false => self.sink(rank.process, Stream::Error, &mut sources)?,
         };
         if let Some(policy) = &rank.binding.memory {
-            memory::bind(&mut command, policy)?;
+            let (Memory::Bind(ranges) | Memory::Interleave(ranges)) = policy;
+            let domains = ranges.iter().flat_map(|&(first, last)| first as usize..=last as usize);
+            os::bind_memory(&mut command, domains, matches!(policy, Memory::Interleave(_)))
+                .map_err(|error| Refusal { status: 1, reason: error.to_string() })?;
         }
-        let cpus = rank.cpus.as_ref().map(Topology::numbers);
+        if let Some(cpus) = &rank.cpus {
+            os::bind_to_cpus(&mut command, &cpus.numbers());
+        }
         if rank.binding.report {
             let place =
                 rank.cpus.map_or("not bound".to_owned(), |cpus| format!("bound to CPUs {cpus}"));
@@ -176,13 +181,14 @@ impl Children {
             let is_crowded = rank.local_size > crate::cpus::usable();
             command.envs(is_crowded.then_some(("OMPI_MCA_mpi_oversubscribe", "1")));
         }
-        os::prepare_rank(
-            &mut command,
-            &self.tripwire,
-            Inheritance { descriptor_limit: self.descriptor_limit, cpus, descriptor },
-        );
-        let child = command.spawn().map_err(|error| program.refusal(&error))?;
-        self.running.insert(Pid::from_child(&child), rank.process);
+        let group = self.descendants.new_group(&mut command)?;
+        os::prepare_rank(&mut command, self.descriptor_limit, descriptor);
+        let child = command.spawn().map_err(|error| {
+            group.inspect(|&group| self.descendants.release(group));
+            program.refusal(&error)
+        })?;
+        let pid = Pid::from_child(&child);
+        self.running.insert(pid, (rank.process, group.unwrap_or(pid)));
         Ok(Started {
             sources,
             pmi_socket: pmi_sockets.map(|(ours, _)| ours.into()),
@@ -311,14 +317,14 @@ impl Children {
     pub fn signal(&self, signal: i32) {
         if let Some(signal) = Signal::from_named_raw(signal) {
             self.running
-                .keys()
-                .for_each(|&group| _ = rustix::process::kill_process_group(group, signal));
+                .values()
+                .for_each(|&(_, group)| _ = rustix::process::kill_process_group(group, signal));
         }
     }
 
     pub fn withdraw(&mut self, job: u32) {
         self.queued.retain(|rank| rank.process.job != job);
-        for (group, _) in self.running.extract_if(|_, process| process.job == job) {
+        for (_, (_, group)) in self.running.extract_if(|_, (process, _)| process.job == job) {
             let _ = rustix::process::kill_process_group(group, Signal::KILL);
         }
     }
@@ -341,16 +347,27 @@ impl Children {
                 None => Ending::Status { status: status.exit_status().unwrap_or(1) as u8 },
             };
             let was_us = self.killed && ending == Ending::Signal { signal: libc::SIGKILL };
-            ended.extend(
-                self.running.remove(&pid).filter(|_| !was_us).map(|process| (process, pid, ending)),
-            );
+            let Some((process, group)) = self.running.remove(&pid) else {
+                self.descendants.forget(pid);
+                continue;
+            };
+            self.has_lost_any |= ending != Ending::Status { status: 0 };
+            if !self.killed {
+                self.descendants.release(group);
+            }
+            ended.extend((!was_us).then_some((process, group, ending)));
         }
     }
 
-    /// Kills what left its rank's process group. True once no descendant is left.
+    /// Whether a rank has ended in a way that may have left a file.
+    pub fn has_lost_any(&self) -> bool {
+        self.has_lost_any
+    }
+
+    /// Kills what the ranks have left running. True once no descendant is left.
     pub fn sweep(&mut self) -> bool {
         if self.any_left {
-            os::kill_children();
+            self.descendants.kill();
         }
         !self.any_left
     }

@@ -5,7 +5,7 @@ use std::io;
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4, TcpStream};
 use std::os::fd::{AsFd, OwnedFd};
 
-use mio::{Interest, Registry, Token};
+use mio::{Interest, Token};
 use muster_pmix_wire::pmi::{Message, Version};
 use muster_pmix_wire::pmix::{Format, Frame, Hello, Status, Welcome};
 use socket2::{Domain, Socket, Type};
@@ -14,8 +14,8 @@ use super::program::Refusal;
 use super::server::{Caller, Server};
 use super::{CONNECTIONS, LISTENER};
 use crate::launch::message::{Process, Ticket, Up};
-use crate::launch::os;
 use crate::launch::pipe::{self, Flow, Pipe};
+use crate::os::{self, Poller};
 
 #[derive(Clone, Copy)]
 enum Peer {
@@ -41,7 +41,7 @@ pub struct Connections {
 }
 
 impl Connections {
-    pub fn listen(registry: &Registry, node: u32) -> io::Result<Connections> {
+    pub fn listen(poller: &Poller, node: u32) -> io::Result<Connections> {
         let socket = Socket::new(Domain::IPV4, Type::STREAM, None)?;
         let explain = |error: io::Error| {
             io::Error::new(error.kind(), format!("listening on 127.0.0.1: {error}"))
@@ -49,7 +49,7 @@ impl Connections {
         socket.bind(&SocketAddrV4::new(Ipv4Addr::LOCALHOST, 0).into()).map_err(explain)?;
         socket.set_tcp_nodelay(true)?;
         socket.listen(i32::MAX)?;
-        pipe::watch(registry, socket.as_fd(), LISTENER, Interest::READABLE)?;
+        pipe::watch(poller, socket.as_fd(), LISTENER, Interest::READABLE)?;
         let listener = std::net::TcpListener::from(socket);
         let address = SocketAddrV4::new(Ipv4Addr::LOCALHOST, listener.local_addr()?.port());
         Ok(Connections {
@@ -68,31 +68,33 @@ impl Connections {
 
     pub fn add_pmi(
         &mut self,
-        registry: &Registry,
+        poller: &Poller,
         socket: OwnedFd,
         process: Process,
     ) -> io::Result<()> {
-        self.add(registry, socket, Peer::Pmi { process }).map(drop)
+        self.add(poller, socket, Peer::Pmi { process }).map(drop)
     }
 
-    fn add(&mut self, registry: &Registry, socket: OwnedFd, peer: Peer) -> io::Result<u32> {
+    fn add(&mut self, poller: &Poller, socket: OwnedFd, peer: Peer) -> io::Result<u32> {
         let (pipe, number) = (Pipe::new(socket, None), self.next_number);
-        pipe.watch(registry, Token(CONNECTIONS + number as usize))?;
+        pipe.watch(poller, Token(CONNECTIONS + number as usize))?;
         self.next_number += 1;
         self.open.insert(number, Connection { pipe, peer });
         Ok(number)
     }
 
-    pub fn accept(&mut self, registry: &Registry, server: &mut Server) {
+    pub fn accept(&mut self, poller: &Poller, server: &mut Server) {
         loop {
             let admitted = self
                 .listener
                 .accept()
-                .and_then(|(stream, source)| self.admit(registry, stream, source));
+                .and_then(|(stream, source)| self.admit(poller, stream, source));
             match admitted {
                 Ok(Some(number)) => self.serve(number, server),
                 Ok(None) => {}
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => return,
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                    return os::rearm(self.listener.as_fd(), Interest::READABLE);
+                }
                 Err(error)
                     if matches!(
                         error.kind(),
@@ -112,13 +114,13 @@ impl Connections {
     /// PMIx's credential is only a claim, so the kernel is asked whose socket this is.
     fn admit(
         &mut self,
-        registry: &Registry,
+        poller: &Poller,
         stream: TcpStream,
         source: SocketAddr,
     ) -> io::Result<Option<u32>> {
         let SocketAddr::V4(source) = source else { return Ok(None) };
-        if os::socket_owner(source, self.address)? == Some(rustix::process::geteuid().as_raw()) {
-            return self.add(registry, stream.into(), Peer::Unidentified).map(Some);
+        if os::may_be_this_user(source, self.address)? {
+            return self.add(poller, stream.into(), Peer::Unidentified).map(Some);
         }
         let _ = stream.set_nonblocking(true).map(|()| {
             rustix::io::write(&stream, &Welcome::Refused(Status::NO_PERMISSION).encode())

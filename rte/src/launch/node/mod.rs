@@ -6,7 +6,6 @@ mod children;
 mod connections;
 mod departures;
 mod format;
-mod memory;
 mod output;
 mod pmi;
 mod pmix;
@@ -18,11 +17,9 @@ mod subtree;
 
 use std::io::{self, Write};
 use std::os::fd::{AsFd, OwnedFd};
-use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use itertools::Itertools;
-use mio::{Events, Interest, Poll, Token};
+use mio::{Interest, Token};
 use muster_session::{Directory, clock};
 use signal_hook::consts::SIGCHLD;
 
@@ -33,6 +30,7 @@ use super::message::{Down, Ending, Launch, Process, Setup, Up};
 use super::pipe::{self, Flow, Pipe, wait};
 use super::relay::Relay;
 use super::signals::{self, Signals};
+use crate::os::Poller;
 use children::Children;
 use connections::Connections;
 use output::Output;
@@ -70,7 +68,7 @@ enum Stage {
 }
 
 struct Node {
-    poll: Poll,
+    poller: Poller,
     link: DaemonLink,
     parent_lost: bool,
     relay: Relay,
@@ -108,9 +106,8 @@ pub fn serve_socket(socket: OwnedFd) -> u8 {
     complain(run(Pipe::new(socket, None)))
 }
 
-/// Where a job may keep a directory, best first.
-fn scratch_places() -> impl Iterator<Item = PathBuf> {
-    [std::env::temp_dir(), "/tmp".into(), "/dev/shm".into()].into_iter().unique()
+fn reap_directories() {
+    Directory::places().iter().for_each(|place| Directory::reap(place));
 }
 
 fn complain(result: io::Result<()>) -> u8 {
@@ -124,14 +121,13 @@ fn complain(result: io::Result<()>) -> u8 {
 }
 
 fn run(pipe: Pipe) -> io::Result<()> {
-    let mut poll = Poll::new()?;
-    let mut events = Events::with_capacity(256);
+    let mut poller = Poller::new()?;
     let mut link = DaemonLink::new(pipe);
-    link.pipe.watch(poll.registry(), LINK)?;
+    link.pipe.watch(&poller, LINK)?;
     let mut orders = Vec::new();
     loop {
         match link.receive(&mut orders) {
-            Ok(()) if orders.is_empty() => wait(&mut poll, &mut events, None)?,
+            Ok(()) if orders.is_empty() => drop(wait(&mut poller, None)?),
             Ok(()) => break,
             // The job has ended already, and the head says why.
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(()),
@@ -141,7 +137,7 @@ fn run(pipe: Pipe) -> io::Result<()> {
     let Down::Setup { setup } = orders.remove(0) else {
         return Err(io::Error::other("the head sent no set-up"));
     };
-    let mut node = Node::new(poll, link, *setup)?;
+    let mut node = Node::new(poller, link, *setup)?;
     orders.into_iter().for_each(|order| node.relay.descend(order));
     loop {
         node.advance();
@@ -149,16 +145,16 @@ fn run(pipe: Pipe) -> io::Result<()> {
             return Ok(());
         }
         let deadline = node.deadline();
-        wait(&mut node.poll, &mut events, deadline)?;
-        events.iter().for_each(|event| node.on_event(event.token()));
+        wait(&mut node.poller, deadline)?.into_iter().for_each(|token| node.on_event(token));
     }
 }
 
 impl Node {
-    fn new(poll: Poll, link: DaemonLink, setup: Setup) -> io::Result<Node> {
-        let signals = signals::watch(poll.registry(), SIGNALS, &[SIGCHLD])?;
-        let connections = Connections::listen(poll.registry(), setup.node)?;
-        let scratch = scratch_places()
+    fn new(poller: Poller, link: DaemonLink, setup: Setup) -> io::Result<Node> {
+        let signals = signals::watch(&poller, SIGNALS, &[SIGCHLD])?;
+        let connections = Connections::listen(&poller, setup.node)?;
+        let scratch = Directory::places()
+            .into_iter()
             .filter(|_| setup.keep_mpi)
             .find_map(|place| Directory::create(&place).ok());
         Ok(Node {
@@ -179,7 +175,7 @@ impl Node {
             input_owed: false,
             interrupted: false,
             stage: Stage::Running,
-            poll,
+            poller,
         })
     }
 
@@ -208,14 +204,13 @@ impl Node {
                 }
             }
             SIGNALS => {
-                for signal in
-                    self.signals.pending().filter(|&signal| signal != SIGCHLD).collect::<Vec<_>>()
+                for signal in self.signals.pending().into_iter().filter(|&signal| signal != SIGCHLD)
                 {
                     self.server.news.push(Up::Interrupted { signal });
                 }
                 self.reap();
             }
-            LISTENER => self.connections.accept(self.poll.registry(), &mut self.server),
+            LISTENER => self.connections.accept(&self.poller, &mut self.server),
             INPUT => {}
             SINGLETON
                 if pipe::read_into(io::stdin().as_fd(), &mut Vec::new(), 64) == Flow::Closed =>
@@ -290,7 +285,7 @@ impl Node {
         let mut input = None;
         if has_reader && self.timeout.is_some() {
             let (reader, writer) = io::pipe()?;
-            pipe::watch(self.poll.registry(), writer.as_fd(), INPUT, Interest::WRITABLE)?;
+            pipe::watch(&self.poller, writer.as_fd(), INPUT, Interest::WRITABLE)?;
             (self.input, input) = (Some(Pipe::new(writer.into(), None)), Some(reader));
         }
         self.children.queue(launch, input)
@@ -300,7 +295,7 @@ impl Node {
     fn greet_singleton(&mut self) -> Result<(), program::Refusal> {
         rustix::io::write(io::stdin(), self.children.contact(THE_SINGLETON.job).as_bytes())
             .map_err(io::Error::from)?;
-        Ok(pipe::watch(self.poll.registry(), io::stdin().as_fd(), SINGLETON, Interest::READABLE)?)
+        Ok(pipe::watch(&self.poller, io::stdin().as_fd(), SINGLETON, Interest::READABLE)?)
     }
 
     fn refuse(&mut self, job: u32, refusal: program::Refusal) {
@@ -321,11 +316,11 @@ impl Node {
     /// One rank at a time, so that those already running are served in between.
     fn start_next(&mut self) {
         let Some((process, started)) = self.children.start_next() else { return };
-        let registry = self.poll.registry();
+        let poller = &self.poller;
         let watched = started.and_then(|started| {
-            started.sources.into_iter().try_for_each(|source| self.output.add(registry, source))?;
+            started.sources.into_iter().try_for_each(|source| self.output.add(poller, source))?;
             if let Some(socket) = started.pmi_socket {
-                self.connections.add_pmi(registry, socket, process)?;
+                self.connections.add_pmi(poller, socket, process)?;
             }
             Ok(started.is_last)
         });
@@ -333,7 +328,7 @@ impl Node {
             Ok(true) => {
                 self.server.news.push(Up::Started { job: process.job });
                 // Removes what killed jobs left, while the ranks are still loading.
-                scratch_places().for_each(|place| Directory::reap(&place));
+                reap_directories();
             }
             Ok(false) => {}
             Err(refusal) => self.refuse(process.job, refusal),
@@ -415,6 +410,9 @@ impl Node {
             self.dispatch();
             self.server.files.iter().for_each(|file| _ = std::fs::remove_file(file));
             self.scratch = None;
+            if self.children.has_lost_any() {
+                reap_directories();
+            }
             self.link.send(&Up::Done);
             self.stage = Stage::Done;
         }

@@ -10,13 +10,14 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use mio::{Interest, Registry, Token};
+use mio::{Interest, Token};
 use muster_session::clock;
 use slab::Slab;
 
 use super::format::Format;
 use crate::launch::message::{Stream, Up};
 use crate::launch::pipe::{self, Flow};
+use crate::os::Poller;
 
 const PROMPT_DELAY: Duration = Duration::from_millis(100);
 const FLOOR: Duration = Duration::from_millis(900);
@@ -87,10 +88,10 @@ pub struct Output {
 }
 
 impl Output {
-    pub fn add(&mut self, registry: &Registry, source: Source) -> io::Result<()> {
+    pub fn add(&mut self, poller: &Poller, source: Source) -> io::Result<()> {
         let entry = self.sources.vacant_entry();
         pipe::watch(
-            registry,
+            poller,
             source.descriptor.as_fd(),
             Token(super::OUTPUTS + entry.key()),
             Interest::READABLE,
@@ -261,12 +262,12 @@ mod tests {
 
     impl Bench {
         fn new(labels: [&str; 2]) -> Bench {
-            let (poll, mut output) = (mio::Poll::new().unwrap(), Output::default());
+            let (poller, mut output) = (Poller::new().unwrap(), Output::default());
             let ranks = labels.map(|label| {
                 let (reader, writer) = io::pipe().unwrap();
                 output
                     .add(
-                        poll.registry(),
+                        &poller,
                         Source::new(
                             reader.into(),
                             Stream::Out,

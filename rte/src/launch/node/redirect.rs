@@ -15,6 +15,7 @@ use elf::abi::{DT_NEEDED, DT_RPATH, DT_RUNPATH, SHT_DYNAMIC};
 use elf::endian::AnyEndian;
 
 use super::program::Environment;
+use crate::os;
 
 /// Each ABI's has a `libmpi.so`. The first is the default.
 const ABIS: [&str; 3] = ["mpich", "openmpi", "standard"];
@@ -30,7 +31,7 @@ const WORDS_SEARCHED: usize = 32;
 /// The folder of Muster's libraries, unless this launcher was installed alone.
 pub fn library_folder() -> Option<PathBuf> {
     let folder = std::env::current_exe().ok()?.parent()?.parent()?.join("lib");
-    folder.join("libmpi_abi.so.1").exists().then_some(folder)
+    folder.join(os::LIBRARY_FILE).exists().then_some(folder)
 }
 
 /// What a program's dynamic section says.
@@ -68,9 +69,7 @@ fn linkage(program: &Path) -> Option<Linkage> {
         .filter(|entry| entry.d_tag == DT_NEEDED)
         .filter_map(|entry| strings.get(entry.d_val() as usize).ok());
     let mpi_library = needed.find(|name| is_mpi_library(name)).map(str::to_owned);
-    let is_peer_s = mpi_library
-        .as_ref()
-        .is_some_and(|name| !name.starts_with("libmpi_abi") && !name.contains("_muster"));
+    let is_peer_s = mpi_library.as_deref().is_some_and(is_peer_s);
     let symbols = is_peer_s.then(|| elf.dynamic_symbol_table().ok()?).flatten();
     let uses_foreign_f08 = symbols.is_some_and(|(symbols, names)| {
         let mut imports = symbols.iter().filter(|symbol| symbol.is_undefined());
@@ -83,6 +82,10 @@ fn linkage(program: &Path) -> Option<Linkage> {
         is_foreign_class,
         uses_foreign_f08,
     })
+}
+
+fn is_peer_s(library: &str) -> bool {
+    !library.starts_with("libmpi_abi") && !library.contains("_muster")
 }
 
 fn is_mpi_library(name: &str) -> bool {
@@ -121,6 +124,14 @@ pub fn apply(words: &[PathBuf], environment: &mut Environment) -> Result<(), Str
             _ => Ok(()),
         };
     };
+    if !os::HAS_PEER_ABIS
+        && let Some(name) = linkage.mpi_library.as_deref().filter(|it| is_peer_s(it))
+    {
+        return Err(format!(
+            "{} needs {name}, which Muster has only on Linux: rebuild it with Muster's mpicc, or pass --keep-mpi",
+            program.display()
+        ));
+    }
     if linkage.uses_foreign_f08 {
         return Err(format!(
             "{} uses another MPI's mpi_f08 module: rebuild it with Muster's mpifort, or pass --keep-mpi",
@@ -138,7 +149,7 @@ pub fn apply(words: &[PathBuf], environment: &mut Environment) -> Result<(), Str
     let search_path = std::env::join_paths(&folders).map_err(|_| {
         format!("the loader cannot search {}, because of its colon", folder.display())
     })?;
-    prepend(environment, "LD_LIBRARY_PATH", ":", search_path);
+    prepend(environment, os::LIBRARY_PATH_VARIABLE, ":", search_path);
 
     let auditor = folder.join(AUDITOR);
     let is_declined = environment.get(OsStr::new("LD_AUDIT")).is_some_and(|value| value.is_empty());

@@ -17,8 +17,7 @@ impl Node {
             self.connections.settle(&mut self.server);
             self.server.news.drain(..).for_each(|news| self.relay.ascend(own, news, now));
             for Branch { node, host, .. } in take(&mut self.relay.starts) {
-                if self.is_ending() || self.daemons.start(self.poll.registry(), node, host).is_err()
-                {
+                if self.is_ending() || self.daemons.start(&self.poller, node, host).is_err() {
                     self.relay.hand_back(node);
                 }
             }

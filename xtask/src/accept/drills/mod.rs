@@ -16,6 +16,7 @@ use crate::support::{
     peers::Peer,
     process::{Outcome, Run, holds_within},
 };
+use crate::test::omissions;
 
 /// Two seconds after the fault, which comes 0.3 s after "ready".
 const PROMPTLY: u64 = 3;
@@ -50,14 +51,15 @@ const DEADLOCKS: &[(&str, &[&str])] = &[
 #[rustfmt::skip]
 const MACHINES: &[(&str, &str)] = &[
     ("singleton", "$WORK ordinary"),
-    ("singleton_without_tmpdir", "TMPDIR=/proc/missing $WORK ordinary"),
-    ("missing_tmpdir", "TMPDIR=/proc/missing $MPIEXEC -n 4 $WORK ordinary"),
+    ("singleton_without_tmpdir", "TMPDIR=/missing/folder $WORK ordinary"),
+    ("missing_tmpdir", "TMPDIR=/missing/folder $MPIEXEC -n 4 $WORK ordinary"),
     ("tiny_shm", "mount -t tmpfs -o size=4k tmpfs /dev/shm; $MPIEXEC -n 4 $WORK ordinary"),
     ("read_only_shm", "mount -t tmpfs -o ro tmpfs /dev/shm; $MPIEXEC -n 4 $WORK ordinary"),
     ("no_cross_memory", "$MPIEXEC -n 4 $WORK ordinary no_cross_memory"),
     ("no_memfd", "$MPIEXEC -n 4 $WORK ordinary no_memfd"),
     ("no_memfd_and_long_tmpdir", "mount -t tmpfs -o ro tmpfs /dev/shm; export TMPDIR=\"$PWD/$(printf 'a long é %0200d' 0)\"; mkdir \"$TMPDIR\"
         $MPIEXEC -n 4 $WORK ordinary no_memfd; rmdir \"$TMPDIR\""),
+    ("long_tmpdir", "export TMPDIR=\"$PWD/$(printf 'a long é %0200d' 0)\"; mkdir \"$TMPDIR\"; $MPIEXEC -n 4 $WORK ordinary; rmdir \"$TMPDIR\""),
     ("chosen_folder", "MUSTER_SHM_DIR=$TMPDIR $MPIEXEC -n 4 $WORK ordinary"),
     ("few_descriptors", "ulimit -n 48; $MPIEXEC -n 8 $WORK ordinary"),
     ("fewer_descriptors_than_pipes", "ulimit -n 64; $MPIEXEC -n 32 $WORK ordinary"),
@@ -109,7 +111,10 @@ impl Cast {
 }
 
 fn drill<T>(trial: &Trial, name: &str, body: impl FnOnce(&Site) -> Result<T>) {
-    trial.report.check(name, || body(&Site::new()?));
+    match omissions::of(&trial.build, "drill").iter().find(|(omitted, _)| *omitted == name) {
+        Some((_, reason)) => trial.report.leave_out(name, reason),
+        None => trial.report.check(name, || body(&Site::for_build(trial.build.clone())?)),
+    }
 }
 
 fn expect_status(outcome: Outcome, status: i32) -> Result<Outcome> {
@@ -189,7 +194,7 @@ pub fn run(trial: &Trial) -> Result<()> {
 
 fn unprivileged(trial: &Trial, cast: &Cast) {
     const NAME: &str = "machine/not_root";
-    if !rustix::process::geteuid().is_root() {
+    if !rustix::process::geteuid().is_root() && !trial.build.is_portable() {
         return trial
             .report
             .skip(NAME, "only root can change user, and the other drills ran without it");
@@ -221,8 +226,8 @@ fn confinement(trial: &Trial, cast: &Cast) {
     drill(trial, "machine/nowhere_to_share", |site| {
         let script =
             "for folder in /dev/shm /tmp /var/tmp; do mount --bind -o ro $folder $folder; done
-            TMPDIR=/proc/missing $MPIEXEC -n 4 $WORK hello no_memfd";
-        let places = ["memfd", "/dev/shm", "/proc/missing", "/var/tmp"];
+            TMPDIR=/missing/folder $MPIEXEC -n 4 $WORK hello no_memfd";
+        let places = ["memfd", "/dev/shm", "/missing/folder", "/var/tmp"];
         said_once(run(site, script)?.failure(&places)?)
     });
 }

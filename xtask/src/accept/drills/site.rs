@@ -13,17 +13,24 @@ use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
 use crate::support::{
+    build::Build,
+    os,
     process::{Outcome, Run, Running},
     strays::{processes_in, survivors},
 };
 
 pub struct Site {
     folder: TempDir,
+    build: Build,
 }
 
 impl Site {
     pub fn new() -> Result<Self> {
-        let site = Self { folder: TempDir::new_in(std::env::temp_dir().canonicalize()?)? };
+        Self::for_build(Build::default())
+    }
+
+    pub fn for_build(build: Build) -> Result<Self> {
+        let site = Self { folder: TempDir::new_in(std::env::temp_dir().canonicalize()?)?, build };
         for folder in ["", "tmp", "shm"].map(|name| site.path().join(name)) {
             fs::create_dir_all(&folder)?;
             fs::set_permissions(folder, fs::Permissions::from_mode(0o1777))?;
@@ -35,17 +42,11 @@ impl Site {
         self.folder.path()
     }
 
-    /// Runs a shell script here, in namespaces of its own.
+    /// Runs a shell script here, on Linux in namespaces of its own.
     pub fn shell(&self, script: &str) -> Command {
-        let mut command = Command::new("unshare");
-        command.args((!rustix::process::geteuid().is_root()).then_some("--map-root-user"));
-        command.args([
-            "--mount",
-            "--uts",
-            "sh",
-            "-ec",
-            &format!("mount --bind shm /dev/shm; {script}"),
-        ]);
+        let words: Vec<_> = os::isolation().into_iter().chain(["sh", "-ec", script]).collect();
+        let mut command = self.build.program(words[0]);
+        command.args(&words[1..]);
         command.current_dir(self.path()).env("TMPDIR", self.path().join("tmp"));
         command
     }
@@ -84,11 +85,7 @@ impl Site {
 
     /// The job's processes that run `program`.
     pub fn running(&self, program: &Path) -> Vec<Pid> {
-        let program = program.canonicalize().ok();
-        processes_in(self.path())
-            .into_iter()
-            .filter(|pid| fs::read_link(format!("/proc/{pid}/exe")).ok() == program)
-            .collect()
+        processes_in(self.path()).into_iter().filter(|&pid| os::runs(pid, program)).collect()
     }
 
     /// Stops everything first, so that nothing gets to clean up.

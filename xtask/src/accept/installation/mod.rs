@@ -49,7 +49,7 @@ const CHECKS: &[(&str, Check)] = &[
 pub fn run(trial: &Trial) -> Result<()> {
     let run = |check: &Check, tree: &Tree| check(tree, tempfile::tempdir_in(&trial.folder)?.path());
     for (name, check) in PACKED_CHECKS {
-        trial.report.check(name, || run(check, &install::portable(&trial.build)?));
+        trial.report.check(name, || run(check, &install::for_old_glibc(&trial.build)?));
     }
     for (name, check) in CHECKS {
         trial.report.check(name, || run(check, &trial.tree));

@@ -99,8 +99,9 @@ fn build_and_witness(
 
 fn run(trial: &Trial, top: &Path, tests: &[Entry]) -> Result<()> {
     let known = known::failures()?;
-    let memory = rustix::system::sysinfo();
-    let gigabytes = memory.totalram as f64 * f64::from(memory.mem_unit) / 1e9;
+    // SAFETY: it takes no pointer.
+    let pages = unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) };
+    let gigabytes = pages as f64 * rustix::param::page_size() as f64 / 1e9;
     let judge = |test: &Entry| {
         let seconds = test.seconds.unwrap_or(DEFAULT_SECONDS);
         match known.get(&test.program) {

@@ -6,7 +6,10 @@
 // case: default
 // case: incoherent
 #include "files.h"
+#ifndef PORTABLE
 #include "refuse.h"
+#endif
+#include <fcntl.h>
 #include <sys/stat.h>
 
 /* Pieces are far smaller than a page, and start anywhere in it. */
@@ -223,8 +226,10 @@ int main(int argc, char **argv)
     const char *how = argc > 1 ? argv[1] : "default";
     if (argc > 3)
         CHECK(chdir(argv[2 + rank % 2]) == 0);
+#ifndef PORTABLE
     if (strcmp(how, "locks") == 0)
         refuse_direct_io();
+#endif
     if (strcmp(how, "incoherent") == 0) {
         OK(MPI_Info_create(&hints));
         OK(MPI_Info_set(hints, "muster_file_coherent", "false"));

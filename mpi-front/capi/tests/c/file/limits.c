@@ -2,7 +2,9 @@
 // transports: shm
 #define _GNU_SOURCE
 #include "files.h"
+#ifndef PORTABLE
 #include "refuse.h"
+#endif
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -42,7 +44,9 @@ static void without_fallocate(void)
     struct stat facts;
     int found = 0;
     MPI_File file = open_file("holes", SCRATCH);
+#ifndef PORTABLE
     refuse(SYS_fallocate, 1, 0, EOPNOTSUPP);
+#endif
     OK(MPI_File_write_at(file, MARK, (int[]){77}, 1, MPI_INT, &status));
     OK(MPI_File_preallocate(file, END));
     OK(MPI_File_sync(file));
@@ -52,6 +56,7 @@ static void without_fallocate(void)
     OK(MPI_File_close(&file));
 }
 
+#ifndef PORTABLE
 /* Nothing could keep a client from undoing another's writes. */
 static void without_direct_io_or_locks(void)
 {
@@ -69,12 +74,15 @@ static void without_direct_io_or_locks(void)
     CHECK_EQ(count_of(&status, MPI_INT), 0);
     OK(MPI_File_close(&file));
 }
+#endif
 
 int main(void)
 {
     start();
     size_limit();
     without_fallocate();
+#ifndef PORTABLE
     without_direct_io_or_locks();
+#endif
     return finish();
 }

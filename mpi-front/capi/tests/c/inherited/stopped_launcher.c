@@ -17,13 +17,14 @@ static void resume_launcher(int signal)
 
 static int launcher_is_stopped(void)
 {
-    char path[64], state = 0;
-    snprintf(path, sizeof path, "/proc/%d/stat", (int)getppid());
-    FILE *file = fopen(path, "r");
-    CHECK(file);
-    CHECK_EQ(fscanf(file, "%*d (%*[^)]) %c", &state), 1);
-    fclose(file);
-    return state == 'T';
+    char command[64], state = 0;
+    snprintf(command, sizeof command, "ps -o stat= -p %d", (int)getppid());
+    FILE *listing = popen(command, "r");
+    CHECK(listing);
+    CHECK_EQ(fscanf(listing, " %c", &state), 1);
+    pclose(listing);
+    /* The second is for a process that is traced. */
+    return state == 'T' || state == 't';
 }
 
 int main(void)

@@ -3,18 +3,15 @@
 // ranks: 0 1
 // abis: standard mpich
 // transports: shm tcp
-#include <dirent.h>
+#include <fcntl.h>
 
 #include "check.h"
 
 static int open_descriptors(void)
 {
-    DIR *folder = opendir("/proc/self/fd");
     int count = 0;
-    CHECK(folder);
-    while (readdir(folder))
-        count++;
-    closedir(folder);
+    for (int descriptor = 0; descriptor < 4096; descriptor++)
+        count += fcntl(descriptor, F_GETFD) != -1;
     return count;
 }
 

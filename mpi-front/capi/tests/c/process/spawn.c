@@ -114,8 +114,10 @@ static void be_child(MPI_Comm parents, int argc, char **argv)
         CHECK(rank == 0 && app_number() == 0 && getcwd(folder, sizeof folder));
         CHECK_STR(folder, "/");
         CHECK_STR(getenv("TWO"), "a=b");
+#ifndef PORTABLE
         cpu_set_t cpus;
         CHECK(sched_getaffinity(0, sizeof cpus, &cpus) == 0 && CPU_COUNT(&cpus) == 1);
+#endif
     } else if (strcmp(argv[1], "second") == 0) {
         CHECK(rank == 1 && app_number() == 42 && !getenv("TWO"));
         CHECK_CLASS(MPI_Send(NULL, 0, MPI_INT, 99, 0, parents), MPI_ERR_RANK);

@@ -21,17 +21,18 @@ static char sparse[LARGE];
 static atomic_long ticks;
 static atomic_int must_stop;
 
-/* What this process has touched of shared memory, in MiB. */
-static long shared_mebibytes(void)
+/* This process has touched little of the large block. Only Linux tells. */
+static void check_untouched(void)
 {
+#ifndef PORTABLE
     char line[200];
     long kibibytes = -1;
     FILE *status = fopen("/proc/self/status", "r");
     while (fgets(line, sizeof line, status))
         sscanf(line, "RssShmem: %ld", &kibibytes);
     fclose(status);
-    CHECK(kibibytes >= 0);
-    return kibibytes >> 10;
+    CHECK(kibibytes >= 0 && kibibytes >> 10 < LARGE / MIB / 3);
+#endif
 }
 
 static void exchange_at(char *place, char value)
@@ -49,7 +50,7 @@ static void check_heap(void)
          *large = shmem_calloc(LARGE, 1);
     CHECK(small && large && large[LARGE / 2] == 0);
     exchange_at(large + LARGE - 1, 1);
-    CHECK(shared_mebibytes() < LARGE / MIB / 3);
+    check_untouched();
     shmem_free(large);
 
     memset(small, 7, 100);
@@ -90,7 +91,7 @@ static void check_globals(void)
     initialized = 18;
     CHECK(write(ends[1], "", 1) == 1 && waitpid(child, &status, 0) == child);
     CHECK(status == 0 && early == 5);
-    CHECK(shared_mebibytes() < LARGE / MIB / 3);
+    check_untouched();
 
     // PE 0 stays outside the library until the others have read from it and written to it.
     shmem_barrier_all();

@@ -32,13 +32,14 @@
 // stderr: solve at /solver.c:4
 #include "check.h"
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 
 static int *volatile nowhere;
 static void (*volatile nothing)(void);
-static pthread_barrier_t together;
+static _Atomic int absent;
 
 #line 2 "/solver.c"
 static void solve(void)
@@ -48,7 +49,8 @@ static void solve(void)
 
 static void *solve_together(void *unused)
 {
-    pthread_barrier_wait(&together);
+    for (absent--; absent > 0;)
+        sched_yield();
     solve();
     return unused;
 }
@@ -70,7 +72,7 @@ int main(int argc, char **argv)
     if (strcmp(how, "null") == 0)
         solve();
     if (strcmp(how, "threads") == 0) {
-        pthread_barrier_init(&together, NULL, 4);
+        absent = 4;
         for (int i = 0; i < 4; i++)
             pthread_create(&thread, NULL, solve_together, NULL);
         pthread_join(thread, NULL);
@@ -97,7 +99,7 @@ int main(int argc, char **argv)
         /* This thread returns once the other's report has begun, which takes over every fault. */
         struct sigaction action = {.sa_handler = SIG_IGN};
         sigaction(SIGILL, &action, NULL);
-        pthread_barrier_init(&together, NULL, 1);
+        absent = 1;
         pthread_create(&thread, NULL, solve_together, NULL);
         while (action.sa_handler == SIG_IGN)
             sigaction(SIGILL, NULL, &action);

@@ -7,10 +7,12 @@
 // env: MPIEXEC_TIMEOUT=6
 // status: 124
 // stderr: stack of ranks 0,2-3 on
-// stderr:     MPI_Barrier
 // stderr: exchange at /solver.c:4
 // stderr: stack of rank 1 on
 // stderr: dawdle at /solver.c:10
+// case: first_thread
+// case: all_threads
+// stderr:     MPI_Barrier
 // stderr: <2 other threads>
 #include "check.h"
 #include <pthread.h>

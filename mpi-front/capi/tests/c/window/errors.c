@@ -1,7 +1,9 @@
 // Misuse of a window gives the standard's error class, and the window goes on working.
 #include "flavors.h"
 #include <stdint.h>
+#ifndef PORTABLE
 #include <sys/sysinfo.h>
+#endif
 
 static int value = 7;
 
@@ -89,10 +91,14 @@ static void bad_windows(void)
         job_spans_nodes() ? MPI_ERR_RMA_SHARED : MPI_ERR_NO_MEM);
     if (sizeof(MPI_Aint) == 8 && !job_spans_nodes()) {
         /* Each part might fit, but not both. */
+#ifdef PORTABLE
+        MPI_Aint most = (MPI_Aint)(0.55 * sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+#else
         struct sysinfo machine;
         CHECK_EQ(sysinfo(&machine), 0);
         MPI_Aint most =
             (MPI_Aint)(0.55 * (machine.totalram + machine.totalswap) * machine.mem_unit);
+#endif
         CHECK_CLASS(MPI_Win_allocate(most, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &base, &win),
                     MPI_ERR_NO_MEM);
     }

@@ -10,7 +10,7 @@ static long resident_bytes(char *base)
 {
     static unsigned char is_resident[PART / 4096];
     long page = sysconf(_SC_PAGESIZE), pages = PART / page - 1, sum = 0;
-    CHECK_EQ(mincore(base + -(uintptr_t)base % page, pages * page, is_resident), 0);
+    CHECK_EQ(mincore(base + -(uintptr_t)base % page, pages * page, (void *)is_resident), 0);
     for (long i = 0; i < pages; i++)
         sum += (is_resident[i] & 1) * page;
     return sum;

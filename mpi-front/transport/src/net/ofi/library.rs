@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use super::abi;
 use super::offers::{Address, Offer};
 
-const FILE_NAME: &str = "libfabric.so.1";
+const FILE_NAME: &str = crate::os::LIBFABRIC;
 
 /// Libraries that libfabric links take these over as they load.
 const GUARDED_SIGNALS: [c_int; 6] =

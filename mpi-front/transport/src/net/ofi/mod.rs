@@ -16,8 +16,6 @@ mod tests;
 mod transfers;
 
 use std::collections::VecDeque;
-use std::io::{PipeReader, PipeWriter};
-use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -34,8 +32,8 @@ use super::frame::{self, GOODBYE, PREFIX_LEN};
 use super::lookups::Lookups;
 use super::{Alerts, Config, Discard, random};
 use crate::{
-    Directory, Found, Full, Header, LinkError, Network, Payload, Peer, ProcessName, RemoteMemory,
-    Sink,
+    Descriptors, Directory, Found, Full, Header, LinkError, Network, Payload, Peer, ProcessName,
+    RemoteMemory, Sink,
 };
 
 const MAX_PAYLOAD: usize = 64 << 10;
@@ -72,8 +70,6 @@ pub struct Ofi {
     directory: Arc<dyn Directory>,
     lookups: Lookups,
     endpoint: Endpoint,
-    /// Never readable. It stands in where the provider has no descriptor.
-    silent: (PipeReader, PipeWriter),
     peers: HashMap<ProcessName, Peer>,
     links: HashMap<Peer, PeerState>,
     /// The peers with a route whose queue is not empty.
@@ -114,12 +110,12 @@ impl Ofi {
             provider,
             process_address,
             directory,
-            lookups: Lookups::new().map_err(|error| format!("eventfd: {error}"))?,
+            lookups: Lookups::new()
+                .map_err(|error| format!("cannot open a descriptor: {error}"))?,
             unposted_receives: receives
                 .collect::<Result<_, _>>()
                 .map_err(|cause| open::explain(&offer, cause))?,
             endpoint,
-            silent: std::io::pipe().map_err(|error| format!("pipe: {error}"))?,
             peers: HashMap::new(),
             links: HashMap::new(),
             backlog: HashSet::new(),
@@ -450,11 +446,8 @@ impl Network for Ofi {
         self.held > 0
     }
 
-    fn descriptor(&self) -> BorrowedFd<'_> {
-        self.endpoint.descriptor().unwrap_or(self.silent.0.as_fd())
-    }
-
-    fn prepare_to_sleep(&mut self) -> Option<Duration> {
+    fn prepare_to_sleep(&mut self, descriptors: &mut Descriptors) -> Option<Duration> {
+        self.endpoint.descriptor().inspect(|it| descriptors.add(it));
         Some(if !self.endpoint.may_sleep() {
             Duration::ZERO
         } else if self.backlog.is_empty()

@@ -13,7 +13,6 @@ mod sys;
 use std::collections::VecDeque;
 use std::fmt::Display;
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -28,7 +27,10 @@ use self::stream::Stream;
 use self::sys::{Event, Poller, Socket, Token};
 use super::lookups::Lookups;
 use super::{Config, Discard, frame, interfaces, random};
-use crate::{Directory, Found, Full, Header, LinkError, Network, Payload, Peer, ProcessName, Sink};
+use crate::{
+    Descriptors, Directory, Found, Full, Header, LinkError, Network, Payload, Peer, ProcessName,
+    Sink,
+};
 
 /// A host that does not answer for this long is lost.
 const SILENCE_LIMIT: Duration = Duration::from_secs(20);
@@ -355,11 +357,8 @@ impl Network for Tcp {
         })
     }
 
-    fn descriptor(&self) -> BorrowedFd<'_> {
-        self.poller.as_fd()
-    }
-
-    fn prepare_to_sleep(&mut self) -> Option<Duration> {
+    fn prepare_to_sleep(&mut self, descriptors: &mut Descriptors) -> Option<Duration> {
+        self.poller.add_to(descriptors);
         if !self.errors.is_empty() {
             return Some(Duration::ZERO);
         }

@@ -239,7 +239,7 @@ impl Stream {
             self.outbox.push(&GOODBYE);
             self.flush();
         }
-        self.socket.is_delivered()
+        !self.has_unsent() && self.socket.is_delivered()
     }
 }
 

@@ -1,25 +1,18 @@
-//! Sockets and readiness: every Linux-only call of the TCP transport.
+//! Nonblocking sockets, and which of them are ready.
 
 use std::io::{self, IoSlice, IoSliceMut};
-use std::mem::MaybeUninit;
 use std::net::SocketAddr;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 use std::time::Duration;
 
-use rustix::event::epoll::{self, EventData, EventFlags};
-use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
-use rustix::net::{
-    self, AddressFamily, RecvFlags, SendAncillaryBuffer, SendFlags, Shutdown, SocketFlags,
-    SocketType, sockopt,
-};
+use rustix::net::{self, AddressFamily, RecvFlags, SendAncillaryBuffer, Shutdown, sockopt};
 
 use crate::Peer;
 use crate::net::descriptors;
+use crate::os::{self, Descriptors, EVENTS_AT_ONCE, NO_SIGNAL, Readiness};
 
-const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
-const EVENTS_AT_ONCE: usize = 64;
 /// The keepalive times during a handshake.
 const HANDSHAKE_IDLE: Duration = Duration::from_secs(1);
 const HANDSHAKE_PROBE_INTERVAL: Duration = Duration::from_secs(5);
@@ -33,21 +26,21 @@ pub enum Token {
     Connection(Peer),
 }
 
-impl From<Token> for EventData {
+impl From<Token> for u64 {
     fn from(token: Token) -> Self {
-        Self::new_u64(match token {
+        match token {
             Token::Listener => 0,
             Token::PendingConnection(number) => 1 << 32 | u64::from(number),
             Token::Connection(peer) => 2 << 32 | u64::from(peer.0),
             Token::Lookups => 3 << 32,
-        })
+        }
     }
 }
 
-impl From<EventData> for Token {
-    fn from(data: EventData) -> Self {
-        let index = data.u64() as u32;
-        match data.u64() >> 32 {
+impl From<u64> for Token {
+    fn from(data: u64) -> Self {
+        let index = data as u32;
+        match data >> 32 {
             0 => Self::Listener,
             1 => Self::PendingConnection(index),
             2 => Self::Connection(Peer(index)),
@@ -64,39 +57,36 @@ pub struct Event {
     pub writable: bool,
 }
 
-/// A level-triggered set of sockets. Its descriptor is readable while any of them is ready.
+/// A level-triggered set of sockets.
 ///
 /// mio is edge-triggered only. Under it each message would cost one more read, to see `EAGAIN`.
 #[derive(Clone)]
-pub struct Poller(Arc<OwnedFd>);
+pub struct Poller(Arc<os::Poller>);
 
 impl Poller {
     pub fn new() -> io::Result<Self> {
-        Ok(Self(Arc::new(epoll::create(epoll::CreateFlags::CLOEXEC)?)))
+        Ok(Self(Arc::new(os::Poller::new()?)))
     }
 
     /// The sockets that are ready now.
     pub fn ready(&self) -> io::Result<heapless::Vec<Event, EVENTS_AT_ONCE>> {
-        let mut events = [MaybeUninit::<libc::epoll_event>::uninit(); EVENTS_AT_ONCE];
-        // Not through rustix, which leaves an unused argument undefined: Valgrind reports that.
-        // SAFETY: the array has that many entries, and the kernel fills as many as it counts.
-        let events = unsafe {
-            let room = events.as_mut_ptr().cast();
-            let count = libc::epoll_wait(self.0.as_raw_fd(), room, EVENTS_AT_ONCE as _, 0);
-            events[..count.try_into().map_err(|_| io::Error::last_os_error())?].assume_init_ref()
-        };
-        let translate = |&libc::epoll_event { events: flags, u64: data }| Event {
-            token: Token::from(EventData::new_u64(data)),
-            readable: flags != EventFlags::OUT.bits(),
-            writable: flags & EventFlags::OUT.bits() != 0,
-        };
-        Ok(events.iter().map(translate).collect())
+        let mut events = heapless::Vec::new();
+        self.0.for_each_ready(|Readiness { token, readable, writable }| {
+            _ = events.push(Event { token: token.into(), readable, writable });
+        })?;
+        Ok(events)
+    }
+
+    /// Adds what is ready while any of the sockets is.
+    pub fn add_to(&self, descriptors: &mut Descriptors) {
+        self.0.add_to(descriptors);
     }
 
     /// Blocks until a socket is ready, a signal comes, or `timeout` is over.
     pub fn wait(&self, timeout: Duration) {
-        let limit = Timespec::try_from(timeout).ok();
-        _ = rustix::event::poll(&mut [PollFd::new(&self.0, PollFlags::IN)], limit.as_ref());
+        let mut descriptors = Descriptors::default();
+        self.add_to(&mut descriptors);
+        descriptors.sleep([], timeout);
     }
 
     /// Listens on `address`. The unspecified IPv6 address takes IPv4 connections too.
@@ -130,7 +120,7 @@ impl Poller {
 
     /// Reports `token` while `fd` is readable.
     pub fn add(&self, fd: impl AsFd, token: Token) -> io::Result<()> {
-        Ok(epoll::add(&self.0, fd, token.into(), EventFlags::IN)?)
+        self.0.add(fd.as_fd(), token.into())
     }
 
     fn watch(&self, fd: OwnedFd, token: Token) -> io::Result<Socket> {
@@ -139,15 +129,9 @@ impl Poller {
     }
 }
 
-impl AsFd for Poller {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
-    }
-}
-
 fn stream_socket(address: SocketAddr) -> io::Result<OwnedFd> {
     let family = if address.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
-    let fd = descriptors::open(|| net::socket_with(family, SocketType::STREAM, FLAGS, None))?;
+    let fd = descriptors::open(|| os::stream_socket(family))?;
     // Accepted sockets inherit this.
     sockopt::set_tcp_nodelay(&fd, true)?;
     Ok(fd)
@@ -171,7 +155,7 @@ impl Socket {
 
     /// The next connection. One that failed while it waited counts as none.
     pub fn accept(&self, token: Token) -> io::Result<Option<Socket>> {
-        match descriptors::open(|| net::accept_with(&self.fd, FLAGS)) {
+        match descriptors::open(|| os::accept(&self.fd)) {
             Ok(fd) => self.poller.watch(fd, token).map(Some),
             Err(error @ (Errno::MFILE | Errno::NFILE | Errno::NOBUFS | Errno::NOMEM)) => {
                 Err(error.into())
@@ -181,19 +165,18 @@ impl Socket {
     }
 
     pub fn set_interest(&self, token: Token, writable: bool) -> io::Result<()> {
-        let flags = if writable { EventFlags::IN | EventFlags::OUT } else { EventFlags::IN };
-        Ok(epoll::modify(&self.poller, &self.fd, token.into(), flags)?)
+        self.poller.0.modify(self.fd.as_fd(), token.into(), writable)
     }
 
     #[inline]
     pub fn write(&self, bytes: &[u8]) -> io::Result<Option<usize>> {
-        unless_blocked(net::send(&self.fd, bytes, SendFlags::NOSIGNAL))
+        unless_blocked(net::send(&self.fd, bytes, NO_SIGNAL))
     }
 
     pub fn write_both(&self, first: &[u8], second: &[u8]) -> io::Result<Option<usize>> {
         let parts = [IoSlice::new(first), IoSlice::new(second)];
         let mut control = SendAncillaryBuffer::default();
-        unless_blocked(net::sendmsg(&self.fd, &parts, &mut control, SendFlags::NOSIGNAL))
+        unless_blocked(net::sendmsg(&self.fd, &parts, &mut control, NO_SIGNAL))
     }
 
     /// Fills `first`, which may be empty, and then `second`. The end of the stream is an error.
@@ -225,41 +208,24 @@ impl Socket {
     ///
     /// `TCP_USER_TIMEOUT` would also end a healthy link whose reader is merely stopped.
     pub fn silence(&self) -> Option<Duration> {
-        let info = self.info()?;
-        (info.tcpi_retransmits > 0 || info.tcpi_probes > 1)
-            .then(|| Duration::from_millis(info.tcpi_last_ack_recv.into()))
+        os::silence(&self.fd)
     }
 
     /// Whether the peer's kernel has everything up to [`stop_writing`](Self::stop_writing).
     pub fn is_delivered(&self) -> bool {
-        const FIN_WAIT2: u8 = 5;
-        self.info().is_some_and(|info| info.tcpi_state == FIN_WAIT2)
+        os::is_shut_down(&self.fd)
     }
 
     /// The bytes that were written, and that the peer's kernel is not known to have.
     pub fn unacknowledged(&self) -> libc::c_int {
-        let mut bytes = 0;
-        // SAFETY: this request, which tcp(7) calls SIOCOUTQ, writes one `int`.
-        unsafe { libc::ioctl(self.fd.as_raw_fd(), libc::TIOCOUTQ, &mut bytes) };
-        bytes
-    }
-
-    fn info(&self) -> Option<libc::tcp_info> {
-        let mut info = MaybeUninit::<libc::tcp_info>::zeroed();
-        let mut len = size_of_val(&info) as libc::socklen_t;
-        let (fd, out) = (self.fd.as_raw_fd(), info.as_mut_ptr().cast());
-        // SAFETY: the kernel writes at most `len` bytes, and any bytes are a valid `tcp_info`.
-        unsafe {
-            (libc::getsockopt(fd, libc::IPPROTO_TCP, libc::TCP_INFO, out, &mut len) == 0)
-                .then(|| info.assume_init())
-        }
+        os::unacknowledged(&self.fd)
     }
 }
 
 impl Drop for Socket {
     fn drop(&mut self) {
         // Closing is not enough while a forked child holds a copy.
-        _ = epoll::delete(&self.poller, &self.fd);
+        self.poller.0.remove(self.fd.as_fd());
         _ = net::shutdown(&self.fd, Shutdown::Both);
     }
 }

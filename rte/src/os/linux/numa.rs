@@ -6,24 +6,22 @@ use std::process::Command;
 
 use libc::c_ulong;
 
-use super::program::Refusal;
-use crate::launch::placement::Memory;
-
 /// The most that Linux can be built for.
 const MOST_DOMAINS: usize = 1024;
 const WORD: usize = c_ulong::BITS as usize;
 
-/// Makes `command` run under this policy, which survives `exec`.
-pub fn bind(command: &mut Command, policy: &Memory) -> Result<(), Refusal> {
-    let (mode, domains) = match policy {
-        Memory::Bind(domains) => (libc::MPOL_BIND, domains),
-        Memory::Interleave(domains) => (libc::MPOL_INTERLEAVE, domains),
-    };
+/// Makes `command` take its memory from these domains, by a policy that survives `exec`.
+pub fn bind_memory(
+    command: &mut Command,
+    domains: impl Iterator<Item = usize>,
+    interleaves: bool,
+) -> io::Result<()> {
+    let mode = if interleaves { libc::MPOL_INTERLEAVE } else { libc::MPOL_BIND };
     let mut mask = [0 as c_ulong; MOST_DOMAINS / WORD];
-    for domain in domains.iter().flat_map(|&(first, last)| first as usize..=last as usize) {
+    for domain in domains {
         // The kernel would drop such a domain in silence.
         std::fs::metadata(format!("/sys/devices/system/node/node{domain}")).map_err(|error| {
-            Refusal::of(format_args!("cannot use NUMA domain {domain}"), &error)
+            io::Error::other(format!("cannot use NUMA domain {domain}: {error}"))
         })?;
         mask[domain % MOST_DOMAINS / WORD] |= 1 << (domain % WORD);
     }

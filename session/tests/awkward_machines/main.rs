@@ -1,5 +1,7 @@
 //! Limits that hold for a whole process, so each test runs again in a process of its own.
 
+mod os;
+
 use std::io::ErrorKind;
 use std::os::fd::AsRawFd;
 use std::process::Command;
@@ -16,7 +18,7 @@ fn in_own_process(test: impl FnOnce()) {
     }
     let name = thread::current().name().unwrap().to_owned();
     let mut again = Command::new(env::current_exe().unwrap());
-    again.args(["--exact", &name]).env(MARK, "").env("TMPDIR", "/proc/missing");
+    again.args(["--exact", &name]).env(MARK, "").env("TMPDIR", "/missing/folder");
     let output = again.output().unwrap();
     let printed = String::from_utf8_lossy(&output.stdout);
     assert!(output.status.success() && printed.contains("1 passed"), "{printed}");
@@ -26,23 +28,6 @@ fn limit(resource: Resource, value: u64) {
     setrlimit(resource, Rlimit { current: Some(value), ..getrlimit(resource) }).unwrap();
 }
 
-/// Makes the call fail as it does on a kernel without it.
-fn remove_system_call(number: libc::c_long) {
-    use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_LD, BPF_RET, BPF_W, sock_filter};
-    let step = |code: u32, k: u32, jf: u8| sock_filter { code: code as u16, jt: 0, jf, k };
-    let mut filter = [
-        step(BPF_LD | BPF_W | BPF_ABS, 0, 0),
-        step(BPF_JMP | BPF_JEQ, number as u32, 1),
-        step(BPF_RET, libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32, 0),
-        step(BPF_RET, libc::SECCOMP_RET_ALLOW, 0),
-    ];
-    let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
-    rustix::thread::set_no_new_privs(true).unwrap();
-    let mode = libc::c_ulong::from(libc::SECCOMP_MODE_FILTER);
-    // SAFETY: the program outlives the call, which copies it.
-    assert_eq!(unsafe { libc::prctl(libc::PR_SET_SECCOMP, mode, &raw const program) }, 0);
-}
-
 #[test]
 fn a_segment_never_stands_in_for_a_closed_stream() {
     in_own_process(|| {
@@ -50,18 +35,6 @@ fn a_segment_never_stands_in_for_a_closed_stream() {
         unsafe { libc::close(libc::STDIN_FILENO) };
         let _segment = Segment::create(4096, None).unwrap();
         assert_eq!(fs::File::open("/dev/null").unwrap().as_raw_fd(), libc::STDIN_FILENO);
-    });
-}
-
-#[test]
-fn without_memfd_or_tmpdir_a_folder_is_found() {
-    in_own_process(|| {
-        remove_system_call(libc::SYS_memfd_create);
-        let segment = Segment::create(1 << 16, None).unwrap();
-        segment.reserve(0..1 << 16).unwrap();
-        let description = segment.describe();
-        assert!(description.starts_with("a file in /"), "{description}");
-        assert!(description.contains("after memfd: Function not implemented"), "{description}");
     });
 }
 
@@ -76,10 +49,10 @@ fn a_file_size_limit_is_an_error_and_not_a_signal() {
 #[test]
 fn few_descriptors_serve_many_segments() {
     in_own_process(|| {
-        // The listener, the segment, two ends of a connection, and the segment as it is taken.
-        let last_needed = [(); 5].map(|()| fs::File::open("/").unwrap())[4].as_raw_fd();
-        limit(Resource::Nofile, last_needed as u64 + 1);
         let (server, timeout) = (SegmentServer::new().unwrap(), Duration::from_secs(30));
+        // The segment, two ends of a connection, and the segment as it is taken.
+        let last_needed = [(); 4].map(|()| fs::File::open("/").unwrap())[3].as_raw_fd();
+        limit(Resource::Nofile, last_needed as u64 + 1);
         let share = |_| {
             let segment = Segment::create(4096, None).unwrap();
             thread::scope(|scope| {

@@ -1,22 +1,21 @@
-//! What a file system promises, and how to get past the names and sizes that its client caches.
+//! Linux: file systems by their numbers, and how to get past what their clients cache.
 
 use std::fs::{self, File};
 use std::io::{self, Seek, SeekFrom};
+use std::ops::Range;
 use std::path::Path;
+use std::sync::atomic::AtomicU32;
 
-use rustix::fs::{AtFlags, CWD, FileType, StatFs, StatxFlags, statx};
-use rustix::io::Errno;
+use memmap2::{Advice, MmapRaw};
+use rustix::fs::{AtFlags, CWD, FallocateFlags, FileType, OFlags, StatFs, StatxFlags, statx};
+use rustix::io::{Errno, retry_on_intr};
+use rustix::thread::futex::{self, WakeOp, WakeOpCmp};
 
-/// How far a process can trust its node's page cache.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Coherence {
-    /// As `Posix`, and mappings share their pages with every other access.
-    Mappable,
-    /// A read sees every write that has returned, on any node, and a write changes only its bytes.
-    Posix,
-    /// Each node may keep stale pages, sizes and names, and write whole pages back, as NFS does.
-    Unknown,
-}
+use super::Coherence;
+use crate::Direction;
+
+/// Whether [`current_size`] is right without a lock on the file.
+pub(crate) const ASKS_FOR_SIZES: bool = true;
 
 impl Coherence {
     pub fn of(file: &File) -> Self {
@@ -93,4 +92,43 @@ fn revalidate_components(path: &Path, links_left: &mut u32) {
             revalidate_components(&parent.join(target), links_left);
         }
     }
+}
+
+/// False if the file system has no call for it.
+pub(crate) fn preallocate(file: &File, size: u64) -> io::Result<bool> {
+    match retry_on_intr(|| rustix::fs::fallocate(file, FallocateFlags::empty(), 0, size)) {
+        Err(Errno::OPNOTSUPP | Errno::NOSYS) => Ok(false),
+        result => Ok(result.map(|()| true)?),
+    }
+}
+
+pub(crate) fn set_direct(file: &File, direct: bool) -> io::Result<()> {
+    let mut flags = rustix::fs::fcntl_getfl(file)?;
+    flags.set(OFlags::DIRECT, direct);
+    Ok(rustix::fs::fcntl_setfl(file, flags)?)
+}
+
+/// For a file that has just been locked.
+pub(crate) fn drop_cache(file: &File) -> io::Result<()> {
+    current_size(file)?;
+    Ok(rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed)?)
+}
+
+/// Faults `range` in, or fails where an access would raise `SIGBUS`.
+pub(crate) fn populate(memory: &MmapRaw, range: Range<usize>, direction: Direction) -> Option<()> {
+    let advice =
+        if direction == Direction::Write { Advice::PopulateWrite } else { Advice::PopulateRead };
+    memory.advise_range(advice, range.start, range.len()).ok()
+}
+
+/// `MADV_POPULATE_WRITE` for kernels before 5.14. The kernel atomically adds zero to a word of
+/// each page, which takes the write fault, and turns a `SIGBUS` into `EFAULT`.
+pub(crate) fn populate_by_page(memory: &MmapRaw, Range { start, end }: Range<usize>) -> Option<()> {
+    let page = rustix::param::page_size();
+    (start - start % page..end.min(memory.len())).step_by(page).try_for_each(|offset| {
+        // SAFETY: the word is aligned and inside the mapping, and only the kernel accesses it.
+        let word = unsafe { AtomicU32::from_ptr(memory.as_mut_ptr().add(offset).cast()) };
+        let private = futex::Flags::PRIVATE;
+        futex::wake_op(word, private, 0, 0, word, WakeOp::Add, WakeOpCmp::Eq, 0, 0).ok().map(drop)
+    })
 }
