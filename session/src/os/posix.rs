@@ -176,9 +176,9 @@ mod tests {
         let name = format!("/muster-{}", geteuid().as_raw());
         let left = shm::open(&name, OFlags::CREATE | OFlags::RDWR, Mode::RUSR | Mode::WUSR);
         let left = File::from(left.unwrap());
-        memory_file(12345 << 14).unwrap();
-        assert_ne!(left.metadata().unwrap().len(), 12345 << 14);
-        assert!(rustix::fs::fstat(&left).unwrap().st_nlink == 0);
+        memory_file(123 << 14).unwrap();
+        assert_ne!(left.metadata().unwrap().len(), 123 << 14);
+        assert_eq!(rustix::fs::fstat(&left).unwrap().st_nlink, 0);
     }
 
     #[test]
@@ -199,7 +199,9 @@ mod tests {
 
     #[test]
     fn a_full_queue_is_told_from_a_dead_listener() {
-        let (Listener { socket, _directory: directory }, name) = Listener::new().unwrap();
+        let top = tempfile::tempdir_in("/tmp").unwrap();
+        let (Listener { socket, _directory: directory }, name) =
+            Listener::bind(top.path()).unwrap();
         net::listen(&socket, 1).unwrap();
         let queued: Vec<_> = (0..20).map(|_| connect(&name).unwrap()).collect();
         assert!(queued[0].is_some() && queued[19].is_none());
@@ -210,6 +212,7 @@ mod tests {
         drop(directory);
         std::fs::rename(aside, &path).unwrap();
         assert_eq!(connect(&name).unwrap_err().kind(), ErrorKind::ConnectionRefused);
-        Directory::reap(path.parent().unwrap());
+        Directory::reap(top.path());
+        assert!(!path.exists());
     }
 }
