@@ -31,9 +31,13 @@ impl Departures {
     /// Whether a rank of the job that was spawned last has died.
     pub fn has_spawned_rank_died(&self) -> bool {
         let spawned = *lock(&self.latest_spawn);
-        let is_spawned =
-            |it: &Departure| matches!(*it, Departure::Died { job, .. } if Some(job) == spawned);
-        lock(&self.all).iter().any(is_spawned)
+        self.has_died(|job, _| Some(job) == spawned)
+    }
+
+    fn has_died(&self, is_wanted: impl Fn(u64, u32) -> bool) -> bool {
+        let is_it =
+            |it: &Departure| matches!(*it, Departure::Died { job, rank } if is_wanted(job, rank));
+        lock(&self.all).iter().any(is_it)
     }
 }
 
@@ -56,6 +60,11 @@ impl Client {
     pub fn departures(&self, known: usize) -> Vec<Departure> {
         let rest = |pmix: &Pmix| lock(&pmix.departures.all).get(known..).map(Vec::from);
         self.fault_tolerant_launcher().and_then(rest).unwrap_or_default()
+    }
+
+    /// Whether news has arrived of the death of a process whose job and rank satisfy `is_wanted`.
+    pub fn has_died(&self, is_wanted: impl Fn(u64, u32) -> bool) -> bool {
+        self.fault_tolerant_launcher().is_some_and(|it| it.departures.has_died(is_wanted))
     }
 
     /// Has `listener` called when departures arrive, on whichever thread reads them. It must not use

@@ -89,8 +89,12 @@ impl Scalar for Int {
 impl Int {
     #[inline]
     pub fn new(raw: impl Number, param: &'static Param) -> Self {
-        let raw = raw.widen() as i64;
-        Self { value: param.meaning().family.map_or(raw, |family| abi::import(family, raw)), param }
+        Self::of_family(raw.widen() as i64, param.meaning().family, param)
+    }
+
+    #[inline(always)]
+    fn of_family(raw: i64, family: Option<Family>, param: &'static Param) -> Self {
+        Self { value: family.map_or(raw, |family| abi::import(family, raw)), param }
     }
 
     #[inline]
@@ -233,10 +237,7 @@ impl Place {
         }
         // Copies show the compiler that these are the same for all.
         let (width, family, param) = (self.width(), self.param.meaning().family, self.param);
-        Ok((0..count).map(move |index| {
-            let raw = self.read(width, index);
-            Int { value: family.map_or(raw, |family| abi::import(family, raw)), param }
-        }))
+        Ok((0..count).map(move |index| Int::of_family(self.read(width, index), family, param)))
     }
 
     fn map<T>(self, count: usize, convert: impl Fn(Int) -> Result<T>) -> Result<Vec<T>> {

@@ -3,7 +3,6 @@
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use muster_rte::Event;
-use muster_rte::client::Departure;
 use muster_transport::ProcessName;
 
 use super::client;
@@ -49,8 +48,7 @@ pub(crate) fn has_died(name: ProcessName) -> bool {
 }
 
 fn is_among_the_dead(wanted: u64) -> bool {
-    let is_it = |departure| matches!(departure, Departure::Died { job, rank } if number(ProcessName { job, rank }) == wanted);
-    client().departures(0).into_iter().any(is_it)
+    client().has_died(|job, rank| number(ProcessName { job, rank }) == wanted)
 }
 
 /// Whether the process with this [signature](own_signature) has died. This asks the launcher itself,
