@@ -74,7 +74,9 @@ pub fn everything(arguments: &mut Parser) -> Result<()> {
         Some(_) if build.other_system().is_some() => other_systems::link(&build, &report)?,
         None if build.is_portable() => other_systems::run(&build, &report)?,
         Some(_) if !build.is_executable() => {
-            report.check("the workspace compiles", || build.cargo("check")?.args(PRODUCT).run());
+            report.check("the workspace compiles", || {
+                build.cargo("check")?.args(&PRODUCT[..3]).run()
+            });
         }
         _ if build.label().is_some() => {
             rust::run(&build, &PRODUCT, &report);
@@ -100,7 +102,8 @@ pub fn everything(arguments: &mut Parser) -> Result<()> {
     report.finish()
 }
 
-const PRODUCT: [&str; 3] = ["--workspace", "--exclude", "xtask"];
+/// For builds other than the host's, which alone has the examples and those in the docs.
+const PRODUCT: [&str; 4] = ["--workspace", "--exclude", "xtask", "--tests"];
 
 fn compare_headers(report: &Report) {
     for &abi in Abi::ALL {
