@@ -1,7 +1,5 @@
 //! The tests for FreeBSD and macOS.
 
-use std::thread;
-
 use anyhow::Result;
 use tempfile::TempDir;
 
@@ -22,17 +20,13 @@ pub fn run(build: &Build, report: &Report) -> Result<()> {
     rust::run(build, &PRODUCT, report);
     let tree = install::staged(build)?;
     report.check("symbols", || symbols::check(build, &tree, Abi::Standard));
-    let plan = Plan { build: build.clone(), variants: CROSS_VARIANTS.to_vec(), ..Plan::default() };
-    let drills = || {
-        let (tree, build, folder) = (tree.clone(), build.clone(), TempDir::new()?);
-        let trial = Trial { tree, build, report: Report::default(), filters: Vec::new(), folder };
+    let variants = CROSS_VARIANTS.to_vec();
+    c_runner::run(&Plan { build: build.clone(), variants, ..Plan::default() }, &tree, report)?;
+    report.check("drills", || {
+        let (build, report, folder) = (build.clone(), Report::default(), TempDir::new()?);
+        let trial = Trial { tree, build, report, filters: Vec::new(), folder };
         drills::run(&trial).and_then(|()| trial.report.finish())
-    };
-    // The drills mostly wait.
-    thread::scope(|scope| {
-        scope.spawn(|| report.check("drills", drills));
-        c_runner::run(&plan, &tree, report)
-    })?;
+    });
     if build.is_imitation() {
         report.check("the trace has none of Linux's own calls", portable::check_trace);
     }
