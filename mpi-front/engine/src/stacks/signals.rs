@@ -5,6 +5,8 @@ use std::{mem, ptr};
 
 use rustix::mm::{MapFlags, MprotectFlags, ProtFlags, mmap_anonymous, mprotect};
 
+use crate::os;
+
 pub(super) type Handler = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
 
 pub(super) const FLAGS: c_int = libc::SA_SIGINFO | libc::SA_ONSTACK;
@@ -68,7 +70,7 @@ pub(super) fn alternate_stack_bytes() -> usize {
 
 /// Gives this thread's handlers a stack for when its own has overflowed.
 pub(super) fn make_alternate_stack() -> rustix::io::Result<()> {
-    let flags = MapFlags::PRIVATE;
+    let flags = MapFlags::PRIVATE | os::STACK_FLAGS;
     // SAFETY: the mapping is new, and is never unmapped.
     unsafe {
         let bytes = GUARD_BYTES + STACK_BYTES;

@@ -1,5 +1,6 @@
 //! Linux.
 
+mod loader;
 mod stacks;
 
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering, compiler_fence};
@@ -137,24 +138,13 @@ fn involuntary_switches() -> libc::c_long {
 
 /// The thread-local data of the program and its libraries, which glibc takes out of a new stack.
 pub(super) fn thread_local_bytes() -> usize {
-    unsafe extern "C" fn add(
-        object: *mut libc::dl_phdr_info,
-        _: usize,
-        total: *mut libc::c_void,
-    ) -> libc::c_int {
-        // SAFETY: the loader describes a loaded object, and passes on the pointer below.
-        unsafe {
-            let headers = (0..(*object).dlpi_phnum).map(|it| &*(*object).dlpi_phdr.add(it.into()));
-            for header in headers.filter(|header| header.p_type == libc::PT_TLS) {
-                // Both the stack's size and its end are rounded to the alignment.
-                *total.cast::<usize>() += (header.p_memsz + 3 * header.p_align) as usize;
-            }
+    let mut total = 0;
+    loader::for_each_object(|object| {
+        for header in object.segments(libc::PT_TLS) {
+            // Both the stack's size and its end are rounded to the alignment.
+            total += (header.p_memsz + 3 * header.p_align) as usize;
         }
-        0
-    }
-    let mut total = 0usize;
-    // SAFETY: `add` takes the pointer for what it is.
-    unsafe { libc::dl_iterate_phdr(Some(add), (&raw mut total).cast()) };
+    });
     total
 }
 

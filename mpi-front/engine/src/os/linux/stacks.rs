@@ -1,15 +1,20 @@
 //! What reports of stacks need: threads, their registers, and the loaded objects.
 
-use std::ffi::{CStr, c_int, c_void};
+use std::ffi::c_int;
 use std::ops::Range;
 use std::{mem, ptr};
 
 use itertools::Itertools;
+use rustix::mm::MapFlags;
 
+use super::loader;
 use crate::os::Object;
 
 /// Whether [`is_fault`] is never wrong.
 pub(crate) const TELLS_FAULTS: bool = true;
+
+/// For a signal stack, most of which is never touched.
+pub(crate) const STACK_FLAGS: MapFlags = MapFlags::NORESERVE.union(MapFlags::STACK);
 
 /// Whether an instruction has raised the signal.
 pub(crate) fn is_fault(info: &libc::siginfo_t) -> bool {
@@ -72,33 +77,21 @@ pub(crate) struct Objects(Vec<(Range<usize>, Object)>);
 
 impl Objects {
     pub fn loaded() -> Self {
-        unsafe extern "C" fn add(
-            info: *mut libc::dl_phdr_info,
-            _: usize,
-            all: *mut c_void,
-        ) -> c_int {
-            // SAFETY: the loader describes a loaded object, and passes on the pointer below.
-            unsafe {
-                let (info, all) = (&*info, &mut *all.cast::<Vec<(Range<usize>, Object)>>());
-                let (bias, count) = (info.dlpi_addr as usize, info.dlpi_phnum.into());
-                let ends = (0..count)
-                    .map(|index| &*info.dlpi_phdr.add(index))
-                    .filter(|header| header.p_type == libc::PT_LOAD)
-                    .flat_map(|header| [header.p_vaddr, header.p_vaddr + header.p_memsz])
-                    .map(|address| bias.wrapping_add(address as usize));
-                let (start, end) = ends.minmax().into_option().unwrap_or_default();
-                let path = match CStr::from_ptr(info.dlpi_name).to_string_lossy() {
-                    path if !path.is_empty() => path.into_owned().into(),
-                    _ => std::env::current_exe().unwrap_or_default(),
-                };
-                let name = path.file_name().unwrap_or_default().to_string_lossy().into();
-                all.push((start..end, Object { name, bias }));
-            }
-            0
-        }
         let mut all = Vec::new();
-        // SAFETY: `add` takes the pointer for what it is.
-        unsafe { libc::dl_iterate_phdr(Some(add), (&raw mut all).cast()) };
+        loader::for_each_object(|object| {
+            let bias = object.bias;
+            let ends = object
+                .segments(libc::PT_LOAD)
+                .flat_map(|header| [header.p_vaddr, header.p_vaddr + header.p_memsz])
+                .map(|address| bias.wrapping_add(address as usize));
+            let (start, end) = ends.minmax().into_option().unwrap_or_default();
+            let path = match object.path.to_string_lossy() {
+                path if !path.is_empty() => path.into_owned().into(),
+                _ => std::env::current_exe().unwrap_or_default(),
+            };
+            let name = path.file_name().unwrap_or_default().to_string_lossy().into();
+            all.push((start..end, Object { name, bias }));
+        });
         Self(all)
     }
 

@@ -4,10 +4,15 @@ use std::ffi::{CStr, c_int, c_void};
 use std::sync::atomic::{AtomicI32, AtomicUsize, Ordering::SeqCst};
 use std::{mem, ptr};
 
+use rustix::mm::MapFlags;
+
 use crate::os::Object;
 
 /// Whether [`is_fault`] is never wrong. macOS gives a signal that was sent the code of a fault.
 pub(crate) const TELLS_FAULTS: bool = false;
+
+/// POSIX has no flags for a signal stack.
+pub(crate) const STACK_FLAGS: MapFlags = MapFlags::empty();
 
 /// The thread that has started MPI, while it lives.
 static ENLISTED: AtomicUsize = AtomicUsize::new(0);
