@@ -1,6 +1,7 @@
 //! Other systems: plain reads and writes, under a lock where the file system is not local.
 //!
-//! The NFS clients of FreeBSD and macOS flush and drop what they cache of a file when it is locked.
+//! FreeBSD's NFS client flushes and drops what it caches of a file when it is locked. That of macOS
+//! is assumed to.
 
 use std::fs::File;
 use std::io;
