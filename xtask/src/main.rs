@@ -29,6 +29,7 @@ struct Task {
 const TASKS: &[Task] = &[
     Task { usage: "demo", about: "Build an example and run it on four ranks", run: demo::main },
     Task { usage: "test [--target TRIPLE]", about: "Run the project's own tests; takes --asan, --portable", run: test::everything },
+    Task { usage: "precompile [--target TRIPLE]", about: "Compile the Rust code for a later `test`; takes --asan, --release", run: test::precompile },
     Task { usage: "check [FILTER...]", about: "Run some C tests; takes --abi, --transport, --mode, --ranks, --large, --verbose", run: test::some },
     Task { usage: "codegen [--check]", about: "Generate the glue from the API tables", run: codegen::main },
     Task { usage: "coverage", about: "List the MPI functions that are not written or not tested", run: codegen::coverage::main },
@@ -36,7 +37,7 @@ const TASKS: &[Task] = &[
     Task { usage: "headers", about: "Compare the API tables with the peers' headers", run: test::headers::main },
     Task { usage: "random [--programs N] [--seed N]", about: "Run random programs against a serial model; takes --run, --only, --ranks", run: random::main },
     Task { usage: "soak [--jobs N] [--seed N]", about: "Run jobs of random traffic, half of them with a fault, then fault-tolerant jobs and random programs; takes --deaths and --programs", run: soak::main },
-    Task { usage: "bench [GROUP...]", about: "Time Muster beside its peers; takes --rounds, --plot", run: bench::main },
+    Task { usage: "bench [GROUP...]", about: "Time Muster beside its peers; takes --rounds, --plots", run: bench::main },
     Task { usage: "dist", about: "Build a tarball and a Python wheel", run: install::dist::main },
     Task { usage: "peers", about: "Install Open MPI, MPICH and Intel MPI in the cache", run: support::peers::install },
     Task { usage: "fuzz [--seconds N] [TARGET...]", about: "Fuzz the decoders, for ten minutes each", run: fuzz::main },

@@ -107,7 +107,7 @@ pub fn for_old_glibc(build: &Build) -> Result<Tree> {
     Ok(tree)
 }
 
-fn compile(build: &Build) -> Result<()> {
+pub fn compile(build: &Build) -> Result<()> {
     build.cargo("build")?.args(PACKAGES).run()
 }
 

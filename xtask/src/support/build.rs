@@ -104,7 +104,7 @@ impl Build {
         if self.is_emulated() {
             aarch64::prepare()?;
             // Under qemu, unoptimised code needs seconds for each small job.
-            command.arg("--config=profile.dev.opt-level=1");
+            command.args(["--config=profile.dev.opt-level=1", r#"--config=profile.dev.lto="off""#]);
             command.env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", aarch64::tool("gcc"));
             command.env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER", aarch64::tool("run"));
         }
@@ -179,10 +179,13 @@ impl Build {
     }
 
     /// Build scripts watch `RUSTC_BOOTSTRAP`, so in one folder with the host's build each would
-    /// make the other start again.
+    /// make the other start again. Cargo locks a folder, and these builds may run side by side.
     fn folder(&self) -> PathBuf {
-        let host = if self.is_imitation() { "portable" } else { "" };
-        target_folder().join(if self.triple().is_some() { "cross" } else { host })
+        let label = self.label().unwrap_or_default();
+        match self.triple() {
+            Some(_) => target_folder().join("cross").join(label),
+            None => target_folder().join(if self.is_imitation() { label } else { "" }),
+        }
     }
 
     /// Where cargo leaves what it builds.

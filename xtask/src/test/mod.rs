@@ -102,6 +102,15 @@ pub fn everything(arguments: &mut Parser) -> Result<()> {
     report.finish()
 }
 
+/// `cargo xtask precompile`
+pub fn precompile(arguments: &mut Parser) -> Result<()> {
+    let build = Build::from_arguments(arguments)?;
+    if build.label().is_some() {
+        rust::command(&build, &PRODUCT)?.arg("--no-run").run()?;
+    }
+    install::compile(&build)
+}
+
 /// For builds other than the host's, which alone has the examples and those in the docs.
 const PRODUCT: [&str; 4] = ["--workspace", "--exclude", "xtask", "--tests"];
 

@@ -1,9 +1,19 @@
 //! Runs the Rust tests, and notices those that did not run.
 
+use std::process::Command;
+
 use anyhow::{Result, ensure};
 
 use super::omissions;
 use crate::support::{build::Build, report::Report};
+
+/// `cargo test`, without the packages that the build leaves out.
+pub fn command(build: &Build, selection: &[&str]) -> Result<Command> {
+    let mut cargo = build.cargo("test")?;
+    cargo.args(omissions::of(build, "package").iter().flat_map(|(name, _)| ["--exclude", name]));
+    cargo.args(selection);
+    Ok(cargo)
+}
 
 /// Runs the tests that cargo's `selection` picks.
 pub fn run(build: &Build, selection: &[&str], report: &Report) {
@@ -11,9 +21,8 @@ pub fn run(build: &Build, selection: &[&str], report: &Report) {
     let packages = omissions::of(build, "package");
     omitted.iter().chain(&packages).for_each(|(name, reason)| report.leave_out(name, reason));
     report.check("Rust tests", || -> Result<()> {
-        let mut cargo = build.cargo("test")?;
-        cargo.args(packages.iter().flat_map(|(name, _)| ["--exclude", name]));
-        cargo.args(selection).args(["--no-fail-fast", "--", "--show-output"]);
+        let mut cargo = command(build, selection)?;
+        cargo.args(["--no-fail-fast", "--", "--show-output"]);
         cargo.args(omitted.iter().flat_map(|(name, _)| ["--skip", name]));
         let output = cargo.stderr(std::io::stderr()).output()?;
         let printed = String::from_utf8_lossy(&output.stdout);
