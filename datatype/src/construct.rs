@@ -4,7 +4,7 @@ use alloc::{sync::Arc, vec, vec::Vec};
 
 use crate::bounds::{Bounds, narrow};
 use crate::datatype::Node;
-use crate::plan::{List, Plan};
+use crate::plan::{List, Plan, step};
 use crate::{DataModel, Datatype, Error, Primitive, Result};
 
 /// Consecutive items of an indexed type.
@@ -171,8 +171,26 @@ fn push<T>(list: &mut Vec<T>, item: T) -> Result<()> {
 
 fn collect(blocks: impl IntoIterator<Item = Block>) -> Result<Vec<Block>> {
     let (mut blocks, mut list) = (blocks.into_iter(), Vec::new());
-    list.try_reserve_exact(blocks.size_hint().0).map_err(|_| Error::NoMemory)?;
+    let (least, most) = blocks.size_hint();
+    list.try_reserve_exact(least).map_err(|_| Error::NoMemory)?;
+    if most == Some(least) {
+        list.extend(blocks);
+        return Ok(list);
+    }
     blocks.try_for_each(|block| push(&mut list, block)).map(|()| list)
+}
+
+/// Fails unless the origin of every item of `blocks` fits in 64 bits.
+fn check_reach(blocks: &[Block], scale: i64, extent: i64) -> Result<()> {
+    let magnitude = |number: i64| (number ^ number >> 63) as u64;
+    let bits = blocks.iter().fold(0, |bits, it| bits | it.length | magnitude(it.displacement));
+    if bits | magnitude(scale) | magnitude(extent) < 1 << 30 {
+        return Ok(());
+    }
+    blocks.iter().filter(|block| block.length > 0).try_for_each(|block| {
+        let start = block.displacement.checked_mul(scale).ok_or(Error::Overflow)?;
+        narrow(i128::from(start) + i128::from(block.length - 1) * i128::from(extent)).map(drop)
+    })
 }
 
 /// A type map under construction.
@@ -237,27 +255,24 @@ impl Builder {
     /// bounds, so the others cost a few instructions.
     fn add_blocks(&mut self, item: &Datatype, blocks: &[Block], unit: Unit) -> Result<()> {
         let (node, scale) = (&*item.0, item.bytes(1, unit)?);
-        let blocks = || blocks.iter().filter(|block| block.length > 0);
-        let Some(first) = blocks().next() else { return Ok(()) };
-        let (mut lowest, mut highest) = ((i128::MAX, first), (i128::MIN, first));
+        check_reach(blocks, scale, node.extent)?;
+        let (all, blocks) = (blocks, || blocks.iter().filter(|block| block.length > 0));
+        // The origins of the lowest and the highest item, and the lowest origin that is clear of all.
+        let (mut lowest, mut highest, mut clear) = (i64::MAX, i64::MIN, i64::MIN);
         let (mut copies, mut longest, mut is_spaced) = (0_u64, 0, true);
         for block in blocks() {
-            let start = i128::from(block.displacement.checked_mul(scale).ok_or(Error::Overflow)?);
-            let last = start + i128::from(block.length - 1) * i128::from(node.extent);
+            let start = block.displacement.wrapping_mul(scale);
+            let last = step(start, block.length - 1, node.extent);
             let (low, high) = if node.extent < 0 { (last, start) } else { (start, last) };
-            is_spaced &= highest.0.saturating_add(node.true_extent.into()) <= low;
-            lowest = if low < lowest.0 { (low, block) } else { lowest };
-            highest = if high > highest.0 { (high, block) } else { highest };
+            is_spaced &= clear <= low;
+            (lowest, highest) = (lowest.min(low), highest.max(high));
+            clear = highest.saturating_add(node.true_extent);
             (copies, longest) = (copies.saturating_add(block.length), longest.max(block.length));
         }
-        let bounds = |block: &Block| {
-            node.bounds.repeat(0, block.length, node.extent)?.repeat(
-                block.displacement * scale,
-                1,
-                0,
-            )
-        };
-        self.bounds = bounds(lowest.1)?.then(bounds(highest.1)?);
+        if copies == 0 {
+            return Ok(());
+        }
+        self.bounds = node.bounds.repeat(lowest, 1, 0)?.then(node.bounds.repeat(highest, 1, 0)?);
         self.bounds.ascending = node.bounds.repeat(0, longest, node.extent)?.ascending
             && (is_spaced || node.bounds.data.is_none());
         if node.size == 0 {
@@ -265,9 +280,11 @@ impl Builder {
         }
         self.count(item, copies)?;
         if longest <= node.contiguous_up_to {
-            self.list.reserve(blocks().size_hint().1.unwrap_or(0))?;
-            let place = |it: &Block| node.plan.offset.wrapping_add(it.displacement * scale);
-            self.list.push_runs(blocks().map(|block| (place(block), block.length * node.size)));
+            let (offset, size) = (node.plan.offset, node.size);
+            let run =
+                move |it: &Block| (step(offset, it.displacement as u64, scale), it.length * size);
+            self.list.reserve(all.len())?;
+            self.list.push_runs(all.iter().map(run));
             return Ok(());
         }
         blocks().try_for_each(|block| {

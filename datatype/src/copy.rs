@@ -3,6 +3,7 @@
 use core::ptr;
 
 use crate::Datatype;
+use crate::columns::Columns;
 use crate::cursor::{Cursor, Leaf};
 use crate::plan::Run;
 
@@ -48,7 +49,15 @@ unsafe fn transfer<const PACK: bool>(
     mut packed: *mut u8,
     mut room: usize,
 ) {
-    for mut leaf in Cursor::new(datatype.plan(), count, datatype.extent(), position) {
+    let mut cursor = Cursor::new(datatype.plan(), count, datatype.extent(), position);
+    while let Some(mut leaf) = cursor.next() {
+        if let Some(columns) = Columns::find(&cursor, &leaf, room) {
+            // SAFETY: these columns lie in the requested part of the stream, and fit in `room`.
+            let moved = unsafe { columns.transfer::<PACK>(at(base, leaf.offset), packed) };
+            cursor.skip_repeats(columns.count as u64);
+            (packed, room) = (packed.wrapping_add(moved), room - moved);
+            continue;
+        }
         let mut index = leaf.current_run();
         while leaf.count > 0 {
             if room == 0 {
@@ -166,7 +175,7 @@ unsafe fn exactly<const PACK: bool>(memory: *mut u8, packed: *mut u8, length: us
 
 /// Short runs take two overlapping moves of a fixed size, which costs less than calling `memcpy`.
 #[inline(always)]
-unsafe fn any_length<const PACK: bool>(memory: *mut u8, packed: *mut u8, length: usize) {
+pub(crate) unsafe fn any_length<const PACK: bool>(memory: *mut u8, packed: *mut u8, length: usize) {
     macro_rules! both_ends {
         ($width:literal) => {{
             exactly::<PACK>(memory, packed, $width);

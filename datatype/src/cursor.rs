@@ -150,6 +150,28 @@ impl<'a> Cursor<'a> {
     }
 }
 
+impl Cursor<'_> {
+    /// If `leaf`, the last one yielded, is whole and is all that its outer loop repeats: how many
+    /// times it is still to come, itself included, and how far apart.
+    #[inline]
+    pub fn repeats(&self, leaf: &Leaf) -> Option<(u64, i64)> {
+        let frame = self.stack.last()?;
+        let (Body::Plan(plan) | Body::Members([Member { plan, .. }])) = frame.body else {
+            return None;
+        };
+        (leaf.skip == 0 && leaf.count == plan.count).then_some((frame.items_left, frame.stride))
+    }
+
+    /// Steps over `count` of those repeats, the first of which has been yielded.
+    #[inline]
+    pub fn skip_repeats(&mut self, count: u64) {
+        if let Some(frame) = self.stack.last_mut() {
+            frame.items_left -= count - 1;
+            frame.offset = step(frame.offset, count - 1, frame.stride);
+        }
+    }
+}
+
 impl<'a> Iterator for Cursor<'a> {
     type Item = Leaf<'a>;
 

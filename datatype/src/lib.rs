@@ -5,6 +5,7 @@ extern crate alloc;
 
 mod array;
 mod bounds;
+mod columns;
 mod construct;
 mod copy;
 mod cursor;

@@ -139,7 +139,7 @@ impl List {
     }
 
     /// Each has an offset and a length.
-    pub fn push_runs(&mut self, runs: impl Iterator<Item = (i64, u64)>) {
+    pub fn push_runs(&mut self, runs: impl ExactSizeIterator<Item = (i64, u64)>) {
         // Where the last run ends, in the packed stream and in memory.
         let (before, mut next) = match self.runs[..] {
             [] => (0, None),
@@ -148,15 +148,21 @@ impl List {
                 (last.packed_end, Some(step(last.offset, last.packed_end - before.packed_end, 1)))
             }
         };
-        let mut packed_end = before;
+        // Filling in a slice takes a third of the instructions that pushing would.
+        let (mut count, mut packed_end) = (self.runs.len(), before);
+        self.runs.resize(count + runs.len(), Run { offset: 0, packed_end: 0 });
+        let list = &mut self.runs[..];
         for (offset, length) in runs.filter(|&(_, length)| length > 0) {
             packed_end += length;
-            match self.runs.last_mut() {
-                Some(last) if next == Some(offset) => last.packed_end = packed_end,
-                _ => self.runs.push(Run { offset, packed_end }),
+            if next == Some(offset) {
+                list[count - 1].packed_end = packed_end;
+            } else {
+                list[count] = Run { offset, packed_end };
+                count += 1;
             }
             next = Some(step(offset, length, 1));
         }
+        self.runs.truncate(count);
         self.size += packed_end - before;
     }
 

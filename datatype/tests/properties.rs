@@ -4,7 +4,7 @@ mod model;
 
 use fastrand::Rng;
 use model::{TypeMap, random_type};
-use muster_datatype::{DataModel, Datatype};
+use muster_datatype::{DataModel, Datatype, Field, Primitive};
 
 fn for_random_types(model: DataModel, check: impl Fn(&mut Rng, &Datatype, &TypeMap)) {
     for seed in 0..1500 {
@@ -60,35 +60,61 @@ fn runs_resume_at_any_byte() {
     });
 }
 
+/// `stream` has the displacement of each packed byte.
+fn check_packing(random: &mut Rng, datatype: &Datatype, count: u64, stream: &[i64]) {
+    let span = datatype.span(count).unwrap();
+    let indices: Vec<_> = stream.iter().map(|at| (at - span.start) as usize).collect();
+    let mut memory = vec![0; (span.end - span.start) as usize];
+    random.fill(&mut memory);
+    let mut packed = vec![0; indices.len()];
+    let piece = random.choice([1, 7, 100, 1000, 5000, 1 << 20]).unwrap();
+
+    let base = memory.as_ptr().wrapping_offset(-span.start as isize);
+    for (index, part) in packed.chunks_mut(piece).enumerate() {
+        // SAFETY: `memory` is the type's span.
+        unsafe { datatype.pack(base, count, (index * piece) as u64, part) };
+    }
+    assert!(packed.iter().eq(indices.iter().map(|&index| &memory[index])));
+
+    random.fill(&mut packed);
+    let mut expected = memory.clone();
+    indices.iter().zip(&packed).for_each(|(&index, &byte)| expected[index] = byte);
+    let base = memory.as_mut_ptr().wrapping_offset(-span.start as isize);
+    for (index, part) in packed.chunks(piece).enumerate() {
+        // SAFETY: as above.
+        unsafe { datatype.unpack(base, count, (index * piece) as u64, part) };
+    }
+    assert!(memory == expected);
+}
+
 #[test]
 fn packing_in_pieces_moves_exactly_the_type_map() {
     for_random_types(DataModel::NATIVE, |random, datatype, map| {
         let count = random.u64(1..if datatype.size() < 100 { 70 } else { 4 });
-        let span = datatype.span(count).unwrap();
-        let indices: Vec<_> =
-            stream(map, count).iter().map(|at| (at - span.start) as usize).collect();
-        let mut memory = vec![0; (span.end - span.start) as usize];
-        random.fill(&mut memory);
-        let mut packed = vec![0; indices.len()];
-        let piece = random.choice([1, 7, 100, 1000, 1 << 20]).unwrap();
-
-        let base = memory.as_ptr().wrapping_offset(-span.start as isize);
-        for (index, part) in packed.chunks_mut(piece).enumerate() {
-            // SAFETY: `memory` is the type's span.
-            unsafe { datatype.pack(base, count, (index * piece) as u64, part) };
-        }
-        assert!(packed.iter().eq(indices.iter().map(|&index| &memory[index])));
-
-        random.fill(&mut packed);
-        let mut expected = memory.clone();
-        indices.iter().zip(&packed).for_each(|(&index, &byte)| expected[index] = byte);
-        let base = memory.as_mut_ptr().wrapping_offset(-span.start as isize);
-        for (index, part) in packed.chunks(piece).enumerate() {
-            // SAFETY: as above.
-            unsafe { datatype.unpack(base, count, (index * piece) as u64, part) };
-        }
-        assert!(memory == expected);
+        check_packing(random, datatype, count, &stream(map, count));
     });
+}
+
+#[test]
+fn neighbouring_columns_are_packed_in_order() {
+    for seed in 0..200 {
+        println!("seed {seed}");
+        let mut random = Rng::with_seed(seed);
+        let (size, rows) = (random.choice([1, 4, 8, 16, 24]).unwrap(), random.i64(15..40));
+        let (columns, mut sign) = (random.i64(1..20), || random.choice([1, -1]).unwrap());
+        let (across, down) = (sign() * size, sign() * (20 * size).max(128));
+        let column =
+            Datatype::from(Primitive::Byte).hvector(rows as u64, size as u64, down).unwrap();
+        let origins = (0..columns).flat_map(|x| (0..rows).map(move |y| x * across + y * down));
+        let stream: Vec<_> = origins.flat_map(|at| at..at + size).collect();
+        check_packing(&mut random, &column.resized(0, across).unwrap(), columns as u64, &stream);
+        // In a struct, other bytes follow the columns.
+        let (matrix, byte) =
+            (column.hvector(columns as u64, 1, across).unwrap(), Primitive::Byte.into());
+        let field = |displacement, datatype| Field { length: 1, displacement, datatype };
+        let both = Datatype::structure([field(0, &matrix), field(20_000, &byte)]).unwrap();
+        check_packing(&mut random, &both, 1, &[&stream[..], &[20_000]].concat());
+    }
 }
 
 #[test]

@@ -71,8 +71,9 @@ fn indexed(
 ) -> Result<()> {
     let (large, displacements) = (displacements.is_large(), displacements.read::<i64>(count)?);
     let in_bytes = matches!(combiner, COMBINER_HINDEXED | COMBINER_HINDEXED_BLOCK);
-    let blocks = displacements.iter().zip(lengths.iter().cycle());
-    let blocks = blocks.map(|(&displacement, &length)| Block { length, displacement });
+    let length = |index: usize| lengths[index.min(lengths.len() - 1)];
+    let blocks = displacements.iter().enumerate();
+    let blocks = blocks.map(|(index, &displacement)| Block { length: length(index), displacement });
     let engine =
         if in_bytes { oldtype.engine.hindexed(blocks) } else { oldtype.engine.indexed(blocks) }?;
     let contents = Contents::new(combiner, large, vec![oldtype]).counts(&[count as u64])?;
