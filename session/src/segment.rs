@@ -106,11 +106,13 @@ impl Segment {
         outcome.map_err(|cause| self.refusal(len, cause))
     }
 
-    /// As [`reserve`](Self::reserve), but takes no pages where touching them later cannot raise
+    /// As [`reserve`](Self::reserve), but over 16 KiB it takes no pages where touching them later cannot raise
     /// `SIGBUS`: in a memfd, unless the kernel is set never to overcommit. Like `malloc`'s, such
     /// pages count against the machine and the control group only once they are touched.
     pub fn reserve_lazily(&self, range: Range<usize>) -> Result<()> {
-        if range.end > self.len() || !os::never_refuses_pages(&self.file) {
+        // Asking the kernel takes longer than reserving so much.
+        const SHORT: usize = 16 << 10;
+        if range.end > self.len() || range.len() <= SHORT || !os::never_refuses_pages(&self.file) {
             return self.reserve(range);
         }
         check_free_memory(range.len()).map_err(|cause| self.refusal(range.len(), cause))

@@ -4,10 +4,14 @@ use std::ptr;
 
 use muster_coll::Collective;
 use muster_engine::{Comm, Error, ErrorClass, Result, block_on};
+use muster_session::Segment;
 
 use crate::am::ActiveMessages;
-use crate::memory::{Allocation, Backing, Mapping, addressable, expect_room, page_size};
+use crate::memory::{
+    Allocation, Backing, CHECKED_SIZE, Mapping, addressable, expect_room, page_size,
+};
 use crate::segment::share_segment;
+use crate::spare::Shared;
 use crate::window::{Flavor, Mechanism, Part, Window};
 
 /// Where the library may put a rank's part.
@@ -161,6 +165,9 @@ impl Plan {
 
     /// Fails on every rank unless each node can hold all its parts at once.
     fn expect_room(&self) -> Result<()> {
+        if self.shapes.iter().fold(0, |sum, shape| shape.size.saturating_add(sum)) < CHECKED_SIZE {
+            return Ok(());
+        }
         let parts = self.comm.group().peers().zip(&self.shapes);
         let here = parts.filter(|&(peer, _)| may_be_here(peer));
         self.agree(expect_room(here.fold(0, |sum, (_, shape)| shape.size.saturating_add(sum))))
@@ -186,8 +193,17 @@ impl Plan {
         let start = layout.offsets[self.own_rank()] as usize;
         let part = start..start + self.shapes[self.own_rank()].size as usize;
         let controls = Mapping::header_len(self.shapes.len());
-        let segment = share_segment(&self.comm, layout.len, controls, part)?;
-        Ok(Mapping::new(segment, self.shapes.len()))
+        let make = || share_segment(&self.comm, layout.len, controls, part.clone());
+        let (segment, is_used) =
+            Shared::find_or(&self.comm, layout.len, || make().map(Segment::into_mapping))?;
+        if is_used {
+            for range in [part].into_iter().chain((self.own_rank() == 0).then_some(0..controls)) {
+                // SAFETY: it lies in the segment, which nobody else uses before the barrier.
+                unsafe { segment.mapping.as_ptr().add(range.start).write_bytes(0, range.len()) };
+            }
+            block_on(Collective::blocking(&self.comm).barrier())?;
+        }
+        Ok(Mapping::new(segment))
     }
 
     /// Locks in shared memory, if all ranks are on this node. They need no help from the target.

@@ -5,8 +5,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU8, AtomicU32};
 
 use muster_engine::{Error, ErrorClass, Result};
+use smallvec::SmallVec;
 
 use crate::locked;
+
+/// The window's ranks in the group of an epoch.
+pub type Members = SmallVec<[u32; 8]>;
 
 /// The kind of a passive-target epoch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -102,7 +106,7 @@ pub struct Epochs {
     locks: AtomicU32,
     fence: AtomicU8,
     /// The targets of the open start.
-    started: Mutex<Option<Vec<u32>>>,
+    started: Mutex<Option<Members>>,
 }
 
 #[cold]
@@ -193,7 +197,7 @@ impl Epochs {
         Ok(())
     }
 
-    pub fn start(&self, targets: Vec<u32>) -> Result<()> {
+    pub fn start(&self, targets: Members) -> Result<()> {
         self.expect_idle()?;
         self.forget_fence();
         targets.iter().for_each(|&rank| self.permits[rank as usize].set(Permit::Active));
@@ -202,7 +206,7 @@ impl Epochs {
     }
 
     /// Ends the open start, and gives its targets.
-    pub fn complete(&self) -> Result<Vec<u32>> {
+    pub fn complete(&self) -> Result<Members> {
         let targets = locked(&self.started).take();
         let targets = targets.ok_or_else(|| out_of_order("MPI_Win_start has not been called"))?;
         targets.iter().for_each(|&rank| self.permits[rank as usize].set(Permit::None));

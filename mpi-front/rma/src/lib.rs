@@ -26,6 +26,7 @@ mod locking;
 mod memory;
 mod remote_access;
 mod segment;
+mod spare;
 mod synchronize;
 mod window;
 

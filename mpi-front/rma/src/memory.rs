@@ -1,19 +1,20 @@
 //! The memory behind a window.
 
 use std::alloc::{self, Layout};
+use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 
 use muster_engine::{Error, ErrorClass, Result};
-use muster_session::Segment;
 use muster_shm_core::FairLock;
 
 use crate::control::Control;
+use crate::spare::Shared;
 
 /// Keeps an allocation off its neighbours' cache lines.
 const LEAST_ALIGNMENT: usize = 64;
 
 /// Finding out how much memory is free takes about as long as touching this much.
-const CHECKED_SIZE: u64 = 1 << 20;
+pub const CHECKED_SIZE: u64 = 1 << 20;
 
 /// From the C library: what the kernel says of this process is wrong under Valgrind.
 pub fn page_size() -> usize {
@@ -91,8 +92,14 @@ impl Drop for Allocation {
 
 /// A segment that starts with a [`Control`] for each rank, and one for the whole window.
 pub struct Mapping {
-    segment: muster_session::Mapping,
-    ranks: usize,
+    segment: ManuallyDrop<Shared>,
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: it is not used again.
+        unsafe { ManuallyDrop::take(&mut self.segment) }.release();
+    }
 }
 
 impl Mapping {
@@ -101,24 +108,25 @@ impl Mapping {
         (ranks + 1) * size_of::<Control>()
     }
 
-    pub fn new(segment: Segment, ranks: usize) -> Self {
-        assert!(segment.len() >= Self::header_len(ranks));
-        Self { segment: segment.into_mapping(), ranks }
+    pub fn new(segment: Shared) -> Self {
+        assert!(segment.mapping.len() >= Self::header_len(segment.ranks));
+        Self { segment: ManuallyDrop::new(segment) }
     }
 
     #[inline]
     pub fn controls(&self) -> &[Control] {
         // SAFETY: the segment is page-aligned and long enough, and starts out zeroed. Every process
         // uses these bytes as controls, which consist of atomics.
-        unsafe { std::slice::from_raw_parts(self.segment.as_ptr().cast(), self.ranks + 1) }
+        unsafe { std::slice::from_raw_parts(self.at(0).cast(), self.segment.ranks + 1) }
     }
 
     pub fn window_lock(&self) -> &FairLock {
-        &self.controls()[self.ranks].lock
+        &self.controls()[self.segment.ranks].lock
     }
 
+    #[inline]
     pub fn at(&self, offset: u64) -> *mut u8 {
-        self.segment.as_ptr().wrapping_add(offset as usize)
+        self.segment.mapping.as_ptr().wrapping_add(offset as usize)
     }
 }
 

@@ -4,16 +4,20 @@ use std::sync::atomic::{Ordering, fence};
 
 use muster_coll::Collective;
 use muster_engine::{
-    Buffer, Error, ErrorClass, Group, Mode, Plane, Request, Result, block_on, progress, wait_until,
+    Buffer, Error, ErrorClass, Group, Mode, Plane, Request, Result, block_on, progress,
 };
 
 use crate::am::{Flush, Ranks};
-use crate::epoch::{Assertions, Lock, Permit, out_of_order};
-use crate::window::{Mechanism, Window};
+use crate::epoch::{Assertions, Lock, Members, Permit, out_of_order};
+use crate::window::{Mechanism, Signals, Window};
 use crate::{locked, tag};
 
 /// On a shared-memory window, one flush in this many also serves messages, unless the node is oversubscribed.
 const PROGRESS_INTERVAL: u32 = 256;
+
+fn not_posted() -> Error {
+    out_of_order("MPI_Win_post has not been called")
+}
 
 impl Window {
     /// Completes every operation since the last fence, and opens the next epoch. Collective.
@@ -61,14 +65,9 @@ impl Window {
 
     /// Waits until the origins of [`post`](Self::post) have completed.
     pub fn wait(&self) -> Result<()> {
-        let mut ended = Ok(false);
-        wait_until(|| {
-            if matches!(ended, Ok(false)) {
-                ended = self.end_exposure();
-            }
-            !matches!(ended, Ok(false))
-        });
-        self.check_members().and(ended.map(drop))
+        let awaited = locked(&self.exposure).take().ok_or_else(not_posted);
+        let ended = awaited.map(|signals| signals.into_iter().for_each(|signal| _ = signal.wait()));
+        self.check_members().and(ended)
     }
 
     /// Like [`wait`](Self::wait), but says false where that would block.
@@ -80,9 +79,10 @@ impl Window {
 
     fn end_exposure(&self) -> Result<bool> {
         let mut exposure = locked(&self.exposure);
-        let awaited =
-            exposure.as_mut().ok_or_else(|| out_of_order("MPI_Win_post has not been called"))?;
-        while awaited.pop_if(|signal| signal.is_complete()).is_some() {}
+        let awaited = exposure.as_mut().ok_or_else(not_posted)?;
+        while awaited.last().is_some_and(Request::is_complete) {
+            awaited.pop();
+        }
         Ok(exposure.take_if(|awaited| awaited.is_empty()).is_some())
     }
 
@@ -92,7 +92,7 @@ impl Window {
         self.check_members().err().unwrap_or(error)
     }
 
-    fn ranks_of(&self, group: &Group) -> Result<Vec<u32>> {
+    fn ranks_of(&self, group: &Group) -> Result<Members> {
         let translate = |rank| {
             self.group().rank_of(group.peer(rank)).ok_or_else(|| {
                 Error::new(ErrorClass::Group, format!("rank {rank} of group is not in the window"))
@@ -109,7 +109,7 @@ impl Window {
         }
     }
 
-    fn expect_signals(&self, ranks: &[u32], tag: i32) -> Vec<Request> {
+    fn expect_signals(&self, ranks: &[u32], tag: i32) -> Signals {
         let channel = self.comm.channel(Plane::Service);
         ranks.iter().map(|&rank| channel.receive(Buffer::empty(), Some(rank), Some(tag))).collect()
     }

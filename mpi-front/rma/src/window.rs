@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use muster_coll::Collective;
 use muster_engine::{Comm, Error, ErrorClass, Group, Request, Result, block_on};
+use smallvec::SmallVec;
 
 use crate::am::ActiveMessages;
 use crate::attachments::Attachments;
@@ -12,6 +13,9 @@ use crate::control::Control;
 use crate::epoch::{Epochs, Lock, Permit, out_of_order};
 use crate::locked;
 use crate::memory::Mapping;
+
+/// The receives of the empty messages that open or close an epoch.
+pub(crate) type Signals = SmallVec<[Request; 8]>;
 
 /// How a window got its memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,7 +76,7 @@ pub struct Window {
     pub(crate) mechanism: Mechanism,
     pub(crate) epochs: Epochs,
     /// The completions that the open post waits for.
-    pub(crate) exposure: Mutex<Option<Vec<Request>>>,
+    pub(crate) exposure: Mutex<Option<Signals>>,
     /// The exclusive locks that this process holds.
     pub(crate) intents: AtomicU32,
     /// How many more calls may pass without making progress. Updates may be lost.

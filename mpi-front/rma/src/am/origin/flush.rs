@@ -130,6 +130,16 @@ impl ActiveMessages {
 
     fn flush_all(&self, how: Flush) {
         let mut queues = locked(&self.queues);
+        // An epoch often has one short batch, which is quicker as a call.
+        let only = self.batched_for.load(Relaxed);
+        if how == Flush::Remotely
+            && only < self.endpoint.channel().comm().size()
+            && queues.get(only).is_some_and(|queue| queue.fits_a_call())
+        {
+            drop(queues);
+            self.flush_one(only, how);
+            queues = locked(&self.queues);
+        }
         let need =
             if how == Flush::Locally { Need::LocalCompletion } else { Need::RemoteCompletion };
         let mut replies = SmallVec::<[_; 4]>::new();
