@@ -1,6 +1,7 @@
 //! The algorithms' link, on the engine.
 
 use std::ops::Range;
+use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use muster_engine::{
@@ -25,28 +26,57 @@ pub(crate) struct EngineLink<'a> {
     pub float_mode: Option<FloatMode>,
 }
 
+impl EngineLink<'_> {
+    #[inline(always)]
+    fn transfer(&self, request: Request) -> Transfer {
+        Transfer { request, is_blocking: self.is_blocking }
+    }
+}
+
+/// In a blocking call it waits inside its poll, which is quicker than to suspend and resume the algorithm.
+pub(crate) struct Transfer {
+    request: Request,
+    is_blocking: bool,
+}
+
+impl Future for Transfer {
+    type Output = Status;
+
+    #[inline]
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Status> {
+        match self.is_blocking {
+            true => Poll::Ready(std::mem::replace(&mut self.request, Request::done()).wait()),
+            false => Pin::new(&mut self.request).poll(context),
+        }
+    }
+}
+
 impl<'a> Link for EngineLink<'a> {
-    type Transfer = Request;
+    type Transfer = Transfer;
     type Slots = SlotCall<'a>;
 
     #[inline]
-    fn send(&self, data: &Buffer, to: u32) -> Option<Request> {
-        Some(self.channel.send(data, to, self.tag, Mode::Standard))
-            .filter(|request| !request.is_trivial())
+    fn send(&self, data: &Buffer, to: u32) -> Option<Transfer> {
+        let request = self.channel.send(data, to, self.tag, Mode::Standard);
+        (!request.is_trivial()).then(|| self.transfer(request))
+    }
+
+    fn send_synchronously(&self, data: &Buffer, to: u32) -> Option<Transfer> {
+        Some(self.transfer(self.channel.send(data, to, self.tag, Mode::Synchronous)))
     }
 
     #[inline]
-    fn receive(&self, into: Buffer, from: u32) -> Request {
-        self.channel.receive(into, Some(from), Some(self.tag))
+    fn receive(&self, into: Buffer, from: u32) -> Transfer {
+        self.transfer(self.channel.receive(into, Some(from), Some(self.tag)))
     }
 
     #[inline]
-    fn receive_promptly(&self, into: Buffer, from: u32) -> Request {
-        self.channel.receive_promptly(into, from, self.tag)
+    fn receive_promptly(&self, into: Buffer, from: u32) -> Transfer {
+        self.transfer(self.channel.receive_promptly(into, from, self.tag))
     }
 
-    fn receive_past_cache(&self, into: Buffer, from: u32) -> Request {
-        self.channel.receive_past_cache(into, from, self.tag)
+    fn receive_past_cache(&self, into: Buffer, from: u32) -> Transfer {
+        self.transfer(self.channel.receive_past_cache(into, from, self.tag))
     }
 
     #[inline]
@@ -56,10 +86,10 @@ impl<'a> Link for EngineLink<'a> {
         from: u32,
         (kernel, incoming): (Kernel, Side),
         own: Span<'_>,
-    ) -> Request {
+    ) -> Transfer {
         let float_mode = self.float_mode.unwrap_or_else(FloatMode::current);
         let combine = Combine { kernel, own: own.buffer(), incoming, float_mode };
-        self.channel.receive_combining(into.buffer(), from, self.tag, combine)
+        self.transfer(self.channel.receive_combining(into.buffer(), from, self.tag, combine))
     }
 
     #[inline]

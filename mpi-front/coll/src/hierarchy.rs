@@ -51,6 +51,8 @@ pub(crate) struct Scope {
     cache_leaders: Vec<u32>,
     /// From the lowest up.
     pub levels: Vec<Level>,
+    /// Two that share out the arithmetic of a long reduction, if there is otherwise only one.
+    pipeline: Option<[Level; 2]>,
 }
 
 /// A subtree of the reduction tree around this rank, cut into smaller subtrees: its parts.
@@ -60,6 +62,9 @@ pub(crate) struct Level {
     pub own_part: u32,
     /// For each part, the member with this rank's position in it.
     pub partners: Vec<u32>,
+    /// Who has the result of a reduction for each part, and for all, unless the root is among them.
+    pub holders: Vec<u32>,
+    pub holder: u32,
 }
 
 impl Level {
@@ -71,12 +76,6 @@ impl Level {
     #[inline]
     pub fn part(&self, index: u32) -> Range<u32> {
         self.bounds[index as usize]..self.bounds[index as usize + 1]
-    }
-
-    /// The first member of each part.
-    #[inline]
-    pub fn firsts(&self) -> &[u32] {
-        &self.bounds[..self.partners.len()]
     }
 
     #[inline]
@@ -118,7 +117,15 @@ impl Scope {
         let cache_leaders = members.clone().filter(|&member| seen.insert(cpu(member))).collect();
         let (tree, cuts) = (Tree::new(real.len() as u32), cuts(real, is_flat));
         let levels = cuts.windows(2).map(|cut| level(tree, first, own - first, cut[0], cut[1]));
-        Self { own, members, cpus, in_cache, cache_leaders, levels: levels.collect() }
+        let (levels, pipeline) = (levels.collect(), pipeline(tree, first, own - first, &cuts));
+        let pipeline = pipeline.filter(|_| is_flat);
+        Self { own, members, cpus, in_cache, cache_leaders, levels, pipeline }
+    }
+
+    /// The levels for a reduction that takes many steps.
+    #[inline]
+    pub fn pipeline(&self) -> &[Level] {
+        self.pipeline.as_ref().map_or(&self.levels, |levels| levels)
     }
 
     /// This rank's parent and children in a tree with these `relays`.
@@ -185,6 +192,19 @@ fn cuts(cpus: &[Cpu], is_flat: bool) -> Vec<u32> {
     cuts
 }
 
+/// Groups of four below the top. Ranks that share cores are dealt to them in turn, so each group's
+/// holder has another place in it.
+fn pipeline(tree: Tree, first: u32, own: u32, cuts: &[u32]) -> Option<[Level; 2]> {
+    let &[bottom, top] = cuts else { return None };
+    let middle = Some(3).filter(|&middle| middle < top)?;
+    let [mut groups, mut all] = [(bottom, middle), (middle, top)]
+        .map(|(lower, upper)| level(tree, first, own, lower, upper));
+    let holder = |part: u32| all.part(part).start + part % all.part(part).len() as u32;
+    all.holders = (0..all.parts()).map(holder).collect();
+    groups.holder = all.holders[all.own_part as usize];
+    Some([groups, all])
+}
+
 fn level(tree: Tree, first: u32, own: u32, lower: u32, upper: u32) -> Level {
     let (whole, own_part) = (tree.subtree(own, upper), tree.subtree(own, lower));
     let (mut bounds, mut partners, mut start) =
@@ -196,7 +216,8 @@ fn level(tree: Tree, first: u32, own: u32, lower: u32, upper: u32) -> Level {
         start = part.end;
     }
     let own_part = bounds.partition_point(|&bound| bound <= first + own) as u32 - 1;
-    Level { bounds, own_part, partners }
+    let (holders, holder) = (bounds[..partners.len()].to_vec(), bounds[0]);
+    Level { bounds, own_part, partners, holders, holder }
 }
 
 #[cfg(test)]

@@ -18,6 +18,10 @@ pub(crate) trait Link {
 
     /// `None` if the send has finished already.
     fn send(&self, data: &Buffer, to: u32) -> Option<Self::Transfer>;
+    /// As `send`, but the data stays here until its receive has started, and may then be read in place.
+    fn send_synchronously(&self, data: &Buffer, to: u32) -> Option<Self::Transfer> {
+        self.send(data, to)
+    }
     fn receive(&self, into: Buffer, from: u32) -> Self::Transfer;
     /// As `receive`, for a message that is awaited at once.
     fn receive_promptly(&self, into: Buffer, from: u32) -> Self::Transfer {

@@ -28,7 +28,7 @@ impl<'a> Call<'a> {
     }
 
     #[inline(always)]
-    fn common(
+    pub fn common(
         self,
         comm: &'a Comm,
         kind: Kind,

@@ -199,6 +199,7 @@ impl<'a, L: Link> Team<'a, L> {
     }
 
     /// The first failure that has been noted.
+    #[inline]
     pub fn outcome(&self) -> Result<()> {
         self.common.fault.get().cloned().map_or(Ok(()), Err)
     }
@@ -220,6 +221,10 @@ impl<'a, L: Link> Team<'a, L> {
     #[inline]
     pub fn start_send(&self, data: &Buffer, to: u32) -> Option<L::Transfer> {
         self.common.link.send(data, self.address(to))
+    }
+
+    pub fn start_synchronous_send(&self, data: &Buffer, to: u32) -> Option<L::Transfer> {
+        self.common.link.send_synchronously(data, self.address(to))
     }
 
     #[inline]

@@ -6,7 +6,7 @@ use std::task::{self, Poll};
 
 use crate::Status;
 use crate::progress::{self, engine};
-use crate::protocol::{DONE, Id, Work};
+use crate::protocol::{DONE, Id, Requests, Work};
 
 /// An operation in progress. If this is dropped, the operation goes on unobserved.
 #[derive(Debug)]
@@ -134,6 +134,16 @@ impl Request {
         raw == DONE || engine().protocol.requests.is_held(raw)
     }
 
+    /// Shows `look` whether a number stands for a pending request, with the engine locked once for all
+    /// its questions.
+    ///
+    /// # Safety
+    /// `look` does not use the engine itself.
+    #[inline(always)]
+    pub unsafe fn survey<T>(look: impl FnOnce(&Pending<'_>) -> T) -> T {
+        look(&Pending(&engine().protocol.requests))
+    }
+
     /// If the request that `raw` stands for has ended, frees it, and gives its status and label.
     ///
     /// # Safety
@@ -175,6 +185,17 @@ impl Request {
     #[inline]
     pub unsafe fn from_raw(raw: u32) -> Self {
         Self(raw)
+    }
+}
+
+/// See [`Request::survey`].
+pub struct Pending<'a>(&'a Requests);
+
+impl Pending<'_> {
+    /// Whether `raw` stands for a request that has not ended.
+    #[inline(always)]
+    pub fn contains(&self, raw: u32) -> bool {
+        self.0.is_pending(raw)
     }
 }
 
@@ -220,12 +241,22 @@ impl Drop for Completer {
 
 /// Polls `future` now, and again whenever it is woken, on any thread that makes progress.
 pub fn spawn(future: impl Future<Output: Into<Status>> + Send + 'static) -> Request {
-    Request(progress::start_task(Box::pin(Converted(future)), false))
+    spawn_with(false, || future)
 }
 
 /// As [`spawn`], but only the application's threads poll it. For futures that call user code.
 pub fn spawn_foreground(future: impl Future<Output: Into<Status>> + Send + 'static) -> Request {
-    Request(progress::start_task(Box::pin(Converted(future)), true))
+    spawn_with(true, || future)
+}
+
+/// As either of those, for a large future, which `make` then builds in its place.
+#[inline(always)]
+pub fn spawn_with<F>(in_foreground: bool, make: impl FnOnce() -> F) -> Request
+where
+    F: Future<Output: Into<Status>> + Send + 'static,
+{
+    let future = Box::write(Box::new_uninit(), Converted(make()));
+    Request(progress::start_task(Box::into_pin(future), in_foreground))
 }
 
 /// Converts a future's output. An `async` block would hold two copies of the future.

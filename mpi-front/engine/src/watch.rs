@@ -3,7 +3,7 @@
 use std::task::{self, Poll};
 
 use crate::progress::{self, engine};
-use crate::protocol::{DONE, Id, Interest, Work};
+use crate::protocol::{DONE, Id, Work};
 use crate::{Request, RequestId, wait_until};
 
 /// A completion queue: it collects those of some requests that have ended.
@@ -75,17 +75,6 @@ impl Failures {
     /// Makes progress until `request` has ended, or some other operation has failed that this has
     /// not told of. True in the first case.
     pub fn wait_for(&mut self, RequestId(id): RequestId) -> bool {
-        let mut has_ended = false;
-        wait_until(|| {
-            let table = &mut engine().protocol.requests;
-            has_ended = !table.is_pending(id);
-            if has_ended {
-                return true;
-            }
-            let is_new = std::mem::replace(&mut self.seen, table.failures) != table.failures;
-            table.slot(id).interest = if is_new { Interest::Held } else { Interest::Awaited };
-            is_new
-        });
-        has_ended
+        progress::wait_for_request_or_failure(id, &mut self.seen)
     }
 }

@@ -3,6 +3,7 @@
 #include "check.h"
 #include <sched.h>
 #include <stdatomic.h>
+#include <unistd.h>
 #include <valgrind/callgrind.h>
 
 /* Enough for most to go through a fastbox. */
@@ -50,6 +51,16 @@ static void follow(void)
     *turn = 0;
 }
 
+/* Rank 1 has come first, unless it has had no core for a millisecond. */
+static void count_collectives(void)
+{
+    double word = 1, sum;
+    usleep(rank == 0 ? 1000 : 0);
+    COUNT("barrier", MPI_Barrier(MPI_COMM_WORLD));
+    usleep(rank == 0 ? 1000 : 0);
+    COUNT("allreduce", MPI_Allreduce(&word, &sum, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD));
+}
+
 int main(void)
 {
     MPI_Win win;
@@ -62,6 +73,8 @@ int main(void)
     OK(MPI_Barrier(MPI_COMM_WORLD));
     for (int round = 0; round < ROUNDS; round++)
         rank == 0 ? lead() : follow();
+    for (int round = 0; round < ROUNDS; round++)
+        count_collectives();
     OK(MPI_Win_free(&win));
     return finish();
 }

@@ -251,6 +251,14 @@ impl<T: Object> Handles<T> {
         Ok(self.element(index)?.handle())
     }
 
+    #[inline(always)]
+    pub fn ids(&self, count: usize) -> Result<impl Iterator<Item = u32>> {
+        self.param.require(self.start)?;
+        // SAFETY: the promise made to the constructor.
+        Ok((0..count)
+            .map(|index| unsafe { RawHandle::read(self.start, index, T::KIND).id(T::KIND) }))
+    }
+
     pub fn read(&self, count: usize) -> Result<Vec<Obj<T>>> {
         memory::collect((0..count).map(|index| self.at(index)?.get()))
     }

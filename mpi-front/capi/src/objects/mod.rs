@@ -1,6 +1,7 @@
 //! The objects behind handles.
 
 pub mod attribute;
+mod caller_mutex;
 pub mod comm;
 pub mod datarep;
 pub mod datatype;

@@ -8,7 +8,7 @@ use std::{
     mem::ManuallyDrop,
     ops::Range,
     sync::{
-        Mutex, OnceLock,
+        OnceLock,
         atomic::{AtomicBool, Ordering},
     },
 };
@@ -16,7 +16,7 @@ use std::{
 use crate::{
     abi::{FIRST_USER_ID, Kind},
     fortran::Staging,
-    lifetime::lock,
+    objects::caller_mutex::CallerMutex,
     prelude::*,
 };
 
@@ -25,11 +25,11 @@ type Start = Box<dyn FnMut() -> Result<engine::Request> + Send>;
 pub struct Request {
     owner: Owner,
     /// From a start until a wait or a test reports the completion.
-    operation: Mutex<Option<engine::Request>>,
+    operation: CallerMutex<Option<engine::Request>>,
     is_active: AtomicBool,
     /// Whether the staged copies have yet to be stored for this operation.
     is_unfinished: AtomicBool,
-    start: Option<Mutex<Start>>,
+    start: Option<CallerMutex<Start>>,
     extension: Option<Box<dyn Any + Send + Sync>>,
     staging: OnceLock<Staging>,
 }
@@ -44,8 +44,8 @@ impl Request {
             owner,
             is_active: operation.is_some().into(),
             is_unfinished: true.into(),
-            operation: operation.into(),
-            start: start.map(Mutex::new),
+            operation: CallerMutex::new(operation),
+            start: start.map(CallerMutex::new),
             extension: None,
             staging: OnceLock::new(),
         }
@@ -89,12 +89,12 @@ impl Request {
     }
 
     pub fn is_complete(&self) -> bool {
-        lock(&self.operation).as_ref().is_none_or(engine::Request::is_complete)
+        self.operation.lock().as_ref().is_none_or(engine::Request::is_complete)
     }
 
     /// Looks at the operation, if one has been started and not reported.
     pub fn with_operation<T>(&self, look: impl FnOnce(&engine::Request) -> T) -> Option<T> {
-        lock(&self.operation).as_ref().map(look)
+        self.operation.lock().as_ref().map(look)
     }
 
     /// `MPI_Start`.
@@ -105,10 +105,10 @@ impl Request {
             Some(_) if self.is_active() => refuse("the request is still active"),
             Some(start) => {
                 self.staging.get().inspect(|staging| staging.load());
-                lock(start)()
+                start.lock()()
             }
         };
-        *lock(&self.operation) = Some(result.map_err(|error| error.on(self.owner.clone()))?);
+        *self.operation.lock() = Some(result.map_err(|error| error.on(self.owner.clone()))?);
         self.is_unfinished.store(true, Ordering::Relaxed);
         self.is_active.store(true, Ordering::Release);
         Ok(())
@@ -128,7 +128,7 @@ impl Request {
 
     /// Reports the completed operation, and keeps it to be reported again.
     pub fn inspect(&self, out: OutStatus) -> Result<()> {
-        let status = lock(&self.operation).as_ref().and_then(engine::Request::status);
+        let status = self.operation.lock().as_ref().and_then(engine::Request::status);
         self.report(status, out)
     }
 
@@ -141,7 +141,7 @@ impl Request {
             let mut failures = engine::Failures::default();
             while !failures.wait_for(id) {}
         }
-        let operation = lock(&self.operation).take();
+        let operation = self.operation.lock().take();
         let result = self.report(operation.map(engine::Request::wait), out);
         self.is_active.store(false, Ordering::Release);
         result
@@ -152,7 +152,7 @@ impl Drop for Request {
     /// An operation that goes on without its handle still needs its copies.
     fn drop(&mut self) {
         if let Some(staging) = self.staging.take()
-            && let Some(operation) = lock(&self.operation).take()
+            && let Some(operation) = self.operation.lock().take()
         {
             engine::spawn(async move {
                 operation.await;
@@ -226,6 +226,23 @@ impl Direct {
         let operation = (DIRECT.contains(&id) && engine::Request::exists(raw))
             .then(|| unsafe { engine::Request::from_raw(raw) })?;
         Some(Self { operation: ManuallyDrop::new(operation), is_labelled: id >= LABELLED })
+    }
+
+    /// How many of the first `count` requests of a `list` are null, or direct and pending, before another
+    /// comes. Also whether any of them is pending.
+    #[inline(always)]
+    pub fn count_pending(list: &Handles<Request>, count: usize) -> Result<(usize, bool)> {
+        let (ids, mut has_pending) = (list.ids(count)?, false);
+        let skip = |pending: &engine::Pending| {
+            let is_skipped = |&id: &u32| {
+                let is_pending = is_direct(id) && pending.contains(id % FIRST_USER_ID);
+                has_pending |= is_pending;
+                is_pending || id == handles::REQUEST_NULL
+            };
+            ids.take_while(is_skipped).count()
+        };
+        // SAFETY: it only reads and converts handles.
+        Ok((unsafe { engine::Request::survey(skip) }, has_pending))
     }
 
     /// Frees and reports the request, if `handle` is a direct one that is complete, or that this

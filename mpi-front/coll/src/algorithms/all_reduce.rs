@@ -1,6 +1,6 @@
 //! Allreduce: a reduction whose result every rank gets.
 
-use muster_engine::{Buffer, Result};
+use muster_engine::{Buffer, Result, SLOT_BYTES};
 
 use super::reduce::{binomial, within_subtree};
 use super::select::{Algorithm, Data, select};
@@ -18,7 +18,7 @@ use crate::tree::{self, Tree};
 
 /// What a rank brings to a reduction, and where its result goes. In place they are the same.
 #[derive(Clone, Copy)]
-pub(super) struct Vectors<'a> {
+pub(crate) struct Vectors<'a> {
     pub input: Span<'a>,
     pub output: Span<'a>,
     /// Without one, both are empty, and so are the messages.
@@ -62,6 +62,25 @@ pub(crate) fn all_reduce<L: Link>(
             _ => Box::pin(recursive_doubling(team, vectors)).await,
         }
     }
+}
+
+/// Runs a barrier, or an allreduce of `vectors`, if its algorithm needs no future on a blocking link.
+#[inline(always)]
+pub(crate) fn try_blocking<L: Link>(
+    team: &Team<'_, L>,
+    vectors: Vectors<'_>,
+) -> Option<Result<()>> {
+    let algorithm = match (vectors.combiner, vectors.input.len()) {
+        (None, _) => select(Kind::Barrier, team, Data::Even(0)),
+        (Some(combiner), len @ ..=SLOT_BYTES) => {
+            select(Kind::AllReduce, team, Data::Operands(len, combiner))
+        }
+        _ => return None,
+    };
+    if algorithm == Algorithm::SharedExchange {
+        return Some(shared::exchange::blocking(team, vectors));
+    }
+    None
 }
 
 /// The lengths of `parts` nearly equal shares of `len` bytes, cut between elements.

@@ -16,6 +16,9 @@ use crate::team::{Batch, Spread, Team};
 /// In place, no further exchange starts while this much has been set aside.
 const SET_ASIDE_BYTES: u64 = 1 << 20;
 
+/// Blocks of this length fill a receiver's rings, and one that came early would be copied three times.
+const UNBUFFERED_BYTES: u64 = 128 << 10;
+
 /// Without `outgoing`, each incoming block replaces the one that is sent.
 pub(crate) async fn all_to_all<L: Link>(
     team: &Team<'_, L>,
@@ -27,6 +30,7 @@ pub(crate) async fn all_to_all<L: Link>(
     match (select(Kind::AllToAll, team, data), team.spread, even) {
         // An empty alltoall waits for nobody.
         (_, _, Some((_, 0))) if sent.len_of(0) == 0 => Ok(()),
+        (Algorithm::SharedDirect, _, None) => Box::pin(varying(team, outgoing, incoming)).await,
         (Algorithm::SharedDirect, ..) => {
             shared::direct::exchange(team, Outgoing::Each(sent), incoming).await
         }
@@ -38,6 +42,20 @@ pub(crate) async fn all_to_all<L: Link>(
         }
         _ => pairwise(team, outgoing.map(Outgoing::Each), incoming, None).await,
     }
+}
+
+/// Short blocks go through the slots in one step, and the others as messages.
+async fn varying<L: Link>(
+    team: &Team<'_, L>,
+    outgoing: Option<&Blocks>,
+    incoming: &Blocks,
+) -> Result<()> {
+    outgoing.inspect(|sent| team.copy(&sent.block(team.rank), &incoming.block(team.rank)));
+    let sent = outgoing.unwrap_or(incoming);
+    let Some([unsent, missing]) = shared::varying::exchange(team, sent, incoming).await? else {
+        return Ok(());
+    };
+    pairwise(team, outgoing.map(|_| Outgoing::Each(&unsent)), &missing, None).await
 }
 
 /// Node aggregation, with the ranks in rows of k on a node. An alltoall within each row gives a rank
@@ -105,8 +123,10 @@ pub(super) async fn pairwise<L: Link>(
                 data
             }
         };
-        if !data.is_empty() {
-            open.extend(team.start_send(&data, partner));
+        match data.len() {
+            0 => {}
+            UNBUFFERED_BYTES.. => open.extend(team.start_synchronous_send(&data, partner)),
+            _ => open.extend(team.start_send(&data, partner)),
         }
         if !place.is_empty() {
             open.push(match is_past_cache {

@@ -28,7 +28,7 @@ mod sparse;
 use std::ops::Range;
 
 pub(crate) use all_gather::all_gather;
-pub(crate) use all_reduce::all_reduce;
+pub(crate) use all_reduce::{Vectors, all_reduce, try_blocking};
 pub(crate) use all_to_all::all_to_all;
 pub(crate) use barrier::barrier;
 pub(crate) use broadcast::broadcast;

@@ -7,11 +7,15 @@ use std::ops::Range;
 
 use muster_engine::Result;
 
+use super::{narrow, segments};
 use crate::combiner::Combiner;
 use crate::link::Link;
 use crate::memory::Span;
-use crate::team::{Batch, Team};
+use crate::team::{Batch, Spread, Team};
 use crate::tree::Tree;
+
+/// Both halves are then eager messages.
+const NODE_SEGMENT_BYTES: u64 = 256 << 10;
 
 /// How the vector is cut among the leaves.
 #[derive(Clone, Copy)]
@@ -75,7 +79,27 @@ async fn recursive_halving<L: Link>(
     Ok(Some(leaf))
 }
 
+/// In shared memory it takes a segment at a time, whose result is sent while it is still in the cache.
 pub(super) async fn all_reduce<L: Link>(
+    team: &Team<'_, L>,
+    input: Span<'_>,
+    output: Span<'_>,
+    combiner: &Combiner,
+) -> Result<()> {
+    let most = match team.spread {
+        Spread::OneNode if team.common.hierarchy.is_some() => {
+            NODE_SEGMENT_BYTES.next_multiple_of(combiner.element_size() as u64)
+        }
+        _ => u64::MAX,
+    };
+    for segment in segments(input.len() as u64, most).map(narrow) {
+        all_reduce_whole(team, input.slice(segment.clone()), output.slice(segment), combiner)
+            .await?;
+    }
+    Ok(())
+}
+
+async fn all_reduce_whole<L: Link>(
     team: &Team<'_, L>,
     input: Span<'_>,
     output: Span<'_>,

@@ -9,6 +9,7 @@ use std::sync::{Mutex, PoisonError};
 use muster_engine::SLOT_BYTES;
 
 use super::all_gather::row_width;
+use super::shared::varying::longest_block;
 use super::{BUNDLED_BYTES, RADIX, SEGMENT_BYTES, SHORT_BYTES};
 use crate::combiner::Combiner;
 use crate::link::Link;
@@ -169,7 +170,10 @@ pub(super) fn select<L: Link>(kind: Kind, team: &Team<'_, L>, data: Data<'_>) ->
             _ => Bruck
         },
         Kind::AllToAll => first! {
-            SharedDirect if direct && is_even => suits_slots && (one_step || !is_oversubscribed && !is_long),
+            SharedDirect if direct && (is_even || longest_block(size) > 0) => match is_even {
+                true => suits_slots && (one_step || !is_oversubscribed && !is_long),
+                false => size > RADIX || is_oversubscribed,
+            },
             Hierarchical if is_even && row > 1 =>
                 len <= BUNDLED_BYTES && size > RADIX && len * u64::from(size) <= BUNDLE_MEMORY,
             Bruck if is_even && len > 0 => size > MANY_RANKS && len <= BRUCK_BYTES,

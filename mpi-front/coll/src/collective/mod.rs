@@ -5,9 +5,11 @@ mod reduction;
 
 use muster_engine::{Comm, Error, ErrorClass, FloatMode, Result};
 
+use crate::algorithms::{self, Vectors};
 use crate::sequence::Kind;
 use crate::state::{CommState, LazySlots, NodeSlots};
 use crate::step::{Call, Step};
+use crate::team::Team;
 use crate::ticket::Ticket;
 
 /// Where a rooted operation's data comes from, or goes.
@@ -107,6 +109,17 @@ impl<'a> Collective<'a> {
             }
             Ok(slots.get())
         }
+    }
+
+    /// Runs a blocking barrier or allreduce on one node at once, if it can.
+    #[inline(always)]
+    fn try_blocking(&self, kind: Kind, vectors: Vectors<'_>) -> Option<Result<()>> {
+        let Call { comm, state, is_blocking, .. } = self.call;
+        let is_one_node = state.placement.is_none() && !comm.is_inter();
+        (is_blocking && is_one_node && comm.check_sound().is_ok()).then_some(())?;
+        let common = self.call.common(comm, kind, Some(state.blocking_slots.get()?));
+        let team = Team::new(&common, comm.rank(), comm.size(), None);
+        Some(algorithms::try_blocking(&team, vectors)?.and_then(|()| team.outcome()))
     }
 
     /// In the root's group of an intercommunicator only the root takes part, so it counts no call.

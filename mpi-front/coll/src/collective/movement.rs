@@ -3,7 +3,7 @@
 use muster_engine::{Buffer, Result};
 
 use super::{Collective, Root, required};
-use crate::algorithms::{self, Direction, Lengths, Outgoing};
+use crate::algorithms::{self, Direction, Lengths, Outgoing, Vectors};
 use crate::blocks::Blocks;
 use crate::sequence::Kind;
 use crate::topology::Neighbors;
@@ -14,6 +14,9 @@ impl Collective<'_> {
     pub fn barrier(self) -> impl Future<Output = Result<()>> {
         #[inline(always)]
         async move {
+            if let Some(outcome) = self.try_barrier() {
+                return outcome;
+            }
             let step = self.step(Kind::Barrier, self.slots(Kind::Barrier).await?);
             match step.sides() {
                 Some(sides) => Box::pin(sides.barrier()).await?,
@@ -21,6 +24,11 @@ impl Collective<'_> {
             }
             step.outcome()
         }
+    }
+
+    #[inline(never)]
+    fn try_barrier(&self) -> Option<Result<()>> {
+        self.try_blocking(Kind::Barrier, Vectors::NONE)
     }
 
     /// Copies the root's `data` to all.
@@ -125,8 +133,10 @@ impl Collective<'_> {
     /// Sends a block to each rank, and receives one from each.
     pub async fn all_to_all(self, outgoing: Option<&Blocks>, incoming: &Blocks) -> Result<()> {
         let step = match incoming.as_even() {
-            Some((_, 1..)) => self.step(Kind::AllToAll, self.slots(Kind::AllToAll).await?),
-            _ => self.step_without_slots(Kind::AllToAll).await?,
+            Some((_, 0)) => self.step_without_slots(Kind::AllToAll).await?,
+            Some(_) => self.step(Kind::AllToAll, self.slots(Kind::AllToAll).await?),
+            // A sparse one waits for few ranks, as an exchange with neighbours does.
+            None => self.step(Kind::AllToAll, self.slots(Kind::Neighbor).await?),
         };
         match step.sides() {
             Some(sides) => {

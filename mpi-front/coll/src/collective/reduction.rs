@@ -5,7 +5,7 @@ use std::ops::Range;
 use muster_engine::{Buffer, Result};
 
 use super::{Collective, Root, required};
-use crate::algorithms;
+use crate::algorithms::{self, Vectors};
 use crate::combiner::{Combiner, SEGMENT_BYTES};
 use crate::memory::{Operands, Packed, Scratch, Span};
 use crate::sequence::Kind;
@@ -106,6 +106,9 @@ impl Collective<'_> {
     ) -> impl Future<Output = Result<()>> {
         #[inline(always)]
         async move {
+            if let Some(outcome) = self.try_all_reduce(input.unwrap_or(output), output, combiner) {
+                return outcome;
+            }
             let step = self.step(Kind::AllReduce, self.slots(Kind::AllReduce).await?);
             match (step.whole(input.or(Some(output))), step.whole(Some(output))) {
                 (Some(input), Some(output)) => {
@@ -115,6 +118,18 @@ impl Collective<'_> {
             }
             step.outcome()
         }
+    }
+
+    #[inline(never)]
+    fn try_all_reduce(
+        &self,
+        input: &Buffer,
+        output: &Buffer,
+        combiner: &Combiner,
+    ) -> Option<Result<()>> {
+        combiner.kernel()?;
+        let (input, output) = (Span::of(input)?, Span::of(output)?);
+        self.try_blocking(Kind::AllReduce, Vectors { input, output, combiner: Some(combiner) })
     }
 
     async fn all_reduce_staged(
@@ -197,6 +212,7 @@ impl Collective<'_> {
         self.scan_as(Kind::ExclusiveScan, input, output, combiner).await
     }
 
+    #[inline(always)]
     async fn scan_as(
         self,
         kind: Kind,

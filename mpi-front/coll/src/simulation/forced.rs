@@ -54,7 +54,10 @@ async fn check(team: super::Ranks<'_>, kind: Kind, is_long: bool) {
             check_all_gather(team, Some(block)).await;
             check_all_gather(team, None).await;
         }
-        Kind::AllToAll => check_all_to_all(team, block / 3).await,
+        Kind::AllToAll => {
+            check_all_to_all(team, block / 3).await;
+            check_varying_all_to_all(team, block).await;
+        }
         Kind::Scan => check_integer_scan(team, words).await,
         Kind::Reduce | Kind::AllReduce | Kind::ReduceScatter => {
             for case in cases() {

@@ -89,6 +89,19 @@ pub async fn check_all_to_all(team: Ranks<'_>, len: usize) {
     assert!(received == joined(size, |from| block(from, team.rank, len)));
 }
 
+/// Blocks are empty, short, or too long for a slot, and the same both ways, as "in place" needs.
+pub async fn check_varying_all_to_all(team: Ranks<'_>, longest: usize) {
+    let (size, is_in_place) = (team.size, team.rank.is_multiple_of(3));
+    let len = |other: u32| [0, 1, longest, 7, 0][((other + team.rank) % 5) as usize];
+    let lengths: Vec<_> = (0..size).map(|other| 4 * len(other) as u64).collect();
+    let mut sent = joined(size, |to| block(team.rank, to, len(to)));
+    let mut received = if is_in_place { sent.clone() } else { vec![0; sent.len()] };
+    let outgoing = (!is_in_place).then(|| Blocks::consecutive(&lend(&mut sent), &lengths));
+    let incoming = Blocks::consecutive(&lend(&mut received), &lengths);
+    algorithms::all_to_all(&team, outgoing.as_ref(), &incoming).await.unwrap();
+    assert!(received == joined(size, |from| block(from, team.rank, len(from))));
+}
+
 pub(super) fn check_barrier(size: u32, setup: Setup) {
     let arrived = Cell::new(0);
     run(size, setup, async |team| {
@@ -145,6 +158,18 @@ fn all_to_all_with_some_ranks_in_place() {
         for setup in [Layout::OneNode.into(), Layout::OneNode.with_slots()] {
             run(size, setup, async |team| check_all_to_all(team, len).await);
         }
+    }
+}
+
+#[test]
+fn only_the_long_blocks_of_a_varying_all_to_all_are_messages() {
+    // Among 10 ranks, 818 words fill a block's share of a slot, and 18 blocks have the longest length.
+    for (longest, messages) in [(3, 0), (818, 0), (819, 18)] {
+        let check = async |team: Ranks<'_>| check_varying_all_to_all(team, longest).await;
+        assert_eq!(run(10, Layout::OneNode.with_slots(), check).messages, messages);
+    }
+    for (size, setup) in shapes() {
+        run(size, setup, async |team| check_varying_all_to_all(team, 1000).await);
     }
 }
 

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use muster_datatype::{Datatype, Primitive};
 use muster_reduce::Op;
 
-use super::{Layout, Ranks, lend, run, run_groups, shapes};
+use super::{Layout, Ranks, Setup, lend, run, run_groups, shapes};
+use crate::algorithms::select::Policy;
 use crate::memory::Span;
 use crate::{Combiner, algorithms, tree};
 
@@ -116,6 +117,17 @@ fn the_bits_depend_on_the_number_of_ranks_alone() {
                 run(size, setup, async |team| check_reductions(team, &case, &expected).await);
             }
         }
+    }
+}
+
+#[test]
+fn the_same_for_vectors_that_take_many_segments() {
+    let ([case, _], policy) = (cases(), Policy { is_oversubscribed: true, forced: None });
+    let shared_cores = Setup { policy, ..Layout::OneNode.with_slots() };
+    for (size, setup) in [(2, Layout::OneNode.with_slots()), (8, shared_cores), (13, shared_cores)]
+    {
+        let expected = total(&case, size, 33_001);
+        run(size, setup, async |team| check_reductions(team, &case, &expected).await);
     }
 }
 

@@ -3,7 +3,7 @@
 mod health;
 pub(crate) mod registry;
 
-use std::any::Any;
+use std::any::{Any, TypeId};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, OnceLock};
 
@@ -29,7 +29,8 @@ struct Inner {
     health: Health,
     /// The own side of an inter-communicator.
     local: Option<Comm>,
-    cache: OnceLock<Box<dyn Any + Send + Sync>>,
+    /// With its type, which a collective would otherwise ask for by an indirect call.
+    cache: OnceLock<(TypeId, Box<dyn Any + Send + Sync>)>,
     _connections: Option<Connections>,
 }
 
@@ -218,8 +219,10 @@ impl Comm {
     /// What the collectives know about this communicator, worked out on first use.
     #[inline]
     pub fn cache<T: Any + Send + Sync>(&self, make: impl FnOnce() -> T) -> &T {
-        let cached = self.0.cache.get_or_init(|| Box::new(make()));
-        cached.downcast_ref().expect("a communicator caches one type")
+        let (kind, cached) = self.0.cache.get_or_init(|| (TypeId::of::<T>(), Box::new(make())));
+        assert!(*kind == TypeId::of::<T>(), "a communicator caches one type");
+        // SAFETY: it is a `T`.
+        unsafe { &*std::ptr::from_ref(&**cached).cast() }
     }
 
     #[inline(always)]

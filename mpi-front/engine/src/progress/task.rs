@@ -23,8 +23,9 @@ fn waker(task: Id) -> Waker {
     unsafe { Waker::new(std::ptr::without_provenance(task as usize), &VTABLE) }
 }
 
-/// Polls `future` on this stack, making progress until it is ready.
-#[inline]
+/// Polls `future` on this stack, making progress until it is ready. Inlining spares the
+/// future a move, and most of its kilobytes are not yet in use.
+#[inline(always)]
 pub fn block_on<F: Future>(future: F) -> F::Output {
     let (mut future, waker) = (pin!(future), waker(DONE));
     // Most futures end in their first poll, and are spared a look at the count of events.

@@ -198,7 +198,7 @@ impl Wire for Transports {
             Some(_) if !self.single_copy.may_reach(from) => Reading::Never,
             // Two copies cannot overlap then, and an alltoall of 128 KiB takes half as long again.
             Some(_) if self.oversubscribed => Reading::AtOnceOrWhenStalled,
-            Some(_) => Reading::WhenStalled,
+            Some(_) => Reading::InExchangesOrWhenStalled,
             None => Reading::AtOnce,
         }
     }

@@ -265,6 +265,25 @@ pub(crate) fn wait_for_request(mut locked: Locked, id: Id) -> Status {
     wait(locked, Subject::Request(id), |engine| engine.protocol.requests.take(id))
 }
 
+/// True once a request has ended, and false as soon as the count of failures is no longer `seen`.
+pub(crate) fn wait_for_request_or_failure(id: Id, seen: &mut u64) -> bool {
+    let mut locked = engine();
+    if !locked.protocol.requests.is_pending(id) {
+        return true;
+    }
+    locked.protocol.requests.slot(id).interest = Interest::Awaited;
+    wait(locked, Subject::Unknown, |engine| {
+        let requests = &mut engine.protocol.requests;
+        if !requests.is_pending(id) {
+            return Some(true);
+        }
+        (requests.failures != *seen).then(|| {
+            (*seen, requests.slot(id).interest) = (requests.failures, Interest::Held);
+            false
+        })
+    })
+}
+
 /// Waits for a request that ends with an answer from `target`. True if that had to be alerted, and
 /// `None` if the request has failed.
 #[inline]

@@ -157,22 +157,21 @@ impl Control {
             numbers.iter().for_each(|number| bytes.extend_from_slice(&number.to_le_bytes()));
             bytes
         };
+        let number = |number: u64| SmallVec::from_slice(&number.to_le_bytes());
         let (kind, words, payload) = match *self {
-            Self::Begin { envelope, bytes } => (BEGIN, words(envelope), numbers(&[bytes.into()])),
+            Self::Begin { envelope, bytes } => (BEGIN, words(envelope), number(bytes.into())),
             Self::Rts { envelope, send, bytes, source } => {
                 let mut payload: SmallVec<_> = numbers(&[send.into(), bytes]);
                 payload.extend(source.into_iter().flat_map(|it| numbers(&[it.address, it.key])));
                 (RTS, words(envelope), payload)
             }
             Self::Cts { send, receive, bytes, may_read } => {
-                (CTS, [send, receive, may_read.into()], numbers(&[bytes]))
+                (CTS, [send, receive, may_read.into()], number(bytes))
             }
-            Self::Fin { send, key } => (FIN, [send, 0, 0], numbers(&[key])),
+            Self::Fin { send, key } => (FIN, [send, 0, 0], number(key)),
             Self::RevokeKey { send } => (REVOKE_KEY, [send, 0, 0], numbers(&[])),
             Self::KeyRevoked { send } => (KEY_REVOKED, [send, 0, 0], numbers(&[])),
-            Self::Withdraw { envelope, send } => {
-                (WITHDRAW, words(envelope), numbers(&[send.into()]))
-            }
+            Self::Withdraw { envelope, send } => (WITHDRAW, words(envelope), number(send.into())),
             Self::Withdrawn { send } => (WITHDRAWN, [send, 0, 0], numbers(&[])),
             Self::Credit(amount) => (CREDIT, [amount, 0, 0], numbers(&[])),
             Self::Abort(code) => (ABORT, [code as u32, 0, 0], numbers(&[])),

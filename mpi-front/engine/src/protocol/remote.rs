@@ -3,6 +3,7 @@
 //! Over RDMA a receiver reads the whole message. On a node, a stream through shared memory is faster
 //! while both ranks copy. So there it asks for the stream, and reads from the message's end whenever
 //! that stalls, until the two meet. Ranks that share a core cannot copy at the same time, so they read.
+//! So does a rank that is sending too, since it would have to make two copies itself.
 
 use muster_transport::{Direction, Peer, RemoteAddress, Started, Transfer};
 
@@ -24,6 +25,8 @@ pub(crate) enum Reading {
     WhenStalled,
     /// For the same remote memory: at once if the message goes to one run of memory, as it is.
     AtOnceOrWhenStalled,
+    /// As the last while this process has a send under way, and otherwise when stalled.
+    InExchangesOrWhenStalled,
 }
 
 /// Something to do that needs the wire, which the handler of a packet does not have.
@@ -89,11 +92,16 @@ impl Protocol {
     }
 
     fn fetch(&mut self, wire: &mut impl Wire, id: Id) {
+        let is_sending = !self.sends.is_empty();
         let Some(Inflow { target, missing, source: Some(source), .. }) = self.inflow(id) else {
             return;
         };
         let (from, send, bytes) = (source.from, source.send, missing.end);
-        let reading = wire.reading(from);
+        let reading = match wire.reading(from) {
+            Reading::InExchangesOrWhenStalled if is_sending => Reading::AtOnceOrWhenStalled,
+            Reading::InExchangesOrWhenStalled => Reading::WhenStalled,
+            reading => reading,
+        };
         let at_once = matches!(reading, Reading::AtOnce | Reading::AtOnceOrWhenStalled);
         let started = match target.memory(0..bytes).filter(|_| at_once) {
             // SAFETY: the receive keeps its target until the transfer has ended.

@@ -92,6 +92,11 @@ impl Slot {
         matches!(self.work, Work::Vacant)
     }
 
+    #[inline(never)]
+    fn clear(&mut self) {
+        self.work = Work::Manual;
+    }
+
     /// Replaces work that is known to own nothing, which saves every message the drop glue.
     #[inline(always)]
     fn overwrite(&mut self, work: Work) {
@@ -165,6 +170,7 @@ impl Requests {
         slot.is_some_and(|slot| !slot.is_vacant() && slot.interest != Interest::Detached)
     }
 
+    #[inline(always)]
     pub(crate) fn is_pending(&self, id: Id) -> bool {
         self.is_held(id) && self.status(id).is_none()
     }
@@ -208,9 +214,12 @@ impl Requests {
         self.finish(id, Work::Done(status));
     }
 
+    #[inline(always)]
     pub(super) fn finish(&mut self, id: Id, outcome: Work) {
         self.note_failure(&outcome);
-        self.slot(id).work = outcome;
+        // Inlined, this writes only the fields of the outcome, and not the hundred bytes of any work.
+        self.slot(id).clear();
+        self.slot(id).overwrite(outcome);
         self.announce(id);
     }
 

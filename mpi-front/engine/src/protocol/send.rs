@@ -2,7 +2,6 @@
 
 use muster_matching::Envelope;
 use muster_transport::{Access, Full, Header, Payload, Peer, Region};
-use smallvec::SmallVec;
 
 use super::peers::Outgoing;
 use super::remote::Step;
@@ -134,14 +133,18 @@ impl Protocol {
         if let Some(death) = account.death.clone() {
             return self.requests.insert_ended(Work::Done(Status::failed(death)), label);
         }
+        let is_first = account.backlog.is_empty();
         account.sends += 1;
         outflow.stage = Stage::Queued(account.next_place());
         *self.sends.entry(outflow.own_context).or_default() += 1;
         self.traffic.count_message(outflow.buffer.len());
         let id = self.requests.insert(Work::Sending(outflow), label);
-        self.peers.enqueue(to, Outgoing::Send(id));
-        // With a backlog the transport was full a moment ago, so a flush would be wasted.
-        if self.peers.account(to).backlog.len() == 1 {
+        // With a backlog the transport was full a moment ago, so a try would be wasted.
+        let begun = if is_first { self.advance(wire, id) } else { Err(Full) };
+        if !matches!(begun, Ok(true)) {
+            self.peers.enqueue(to, Outgoing::Send(id));
+        }
+        if is_first {
             self.flush(wire);
         }
         id
@@ -234,10 +237,7 @@ impl Protocol {
                 <= MOST_WITH_RTS.min(wire.uncut_limit(to).saturating_sub(size_of::<Id>())) as u64
             && account.affords(size)
         {
-            let mut payload = SmallVec::<[u8; 64]>::from_slice(&id.to_le_bytes());
-            payload.resize(size_of::<Id>() + size, 0);
-            buffer.fragment(0, size).write_to(&mut payload[size_of::<Id>()..]);
-            wire.send(to, packet::rts_with_data(envelope), &payload.as_slice())?;
+            wire.send(to, packet::rts_with_data(envelope), &WithId(id, buffer))?;
             account.spend(size);
             self.traffic.count_sent(account, 1);
             *stage = Stage::AwaitingCts;
@@ -364,6 +364,25 @@ impl Protocol {
             }
             Stage::Withdrawing | Stage::Ending | Stage::Streaming { .. } => {}
         }
+    }
+}
+
+/// A send's id, and its whole message.
+struct WithId<'a>(Id, &'a Buffer);
+
+impl Payload for WithId<'_> {
+    fn size(&self) -> usize {
+        size_of::<Id>() + self.1.len() as usize
+    }
+
+    fn write_to(&self, out: &mut [u8]) {
+        let (id, message) = out.split_at_mut(size_of::<Id>());
+        id.copy_from_slice(&self.0.to_le_bytes());
+        self.1.read(0, message);
+    }
+
+    fn as_slice(&self) -> Option<&[u8]> {
+        None
     }
 }
 

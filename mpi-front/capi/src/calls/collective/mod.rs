@@ -55,8 +55,9 @@ pub(super) fn perform<A: Arguments>(
         }
         Form::Nonblocking(request) => {
             let ticket = Ticket::new(&comm.engine);
-            let running =
-                launch(foreground, async move { operation(ticket.collective(), &arguments).await });
+            let running = engine::spawn_with(foreground, || async move {
+                operation(ticket.collective(), &arguments).await
+            });
             request.start_direct(running, &comm);
             Ok(())
         }
@@ -64,17 +65,11 @@ pub(super) fn perform<A: Arguments>(
             let kept = Arc::new((Ticket::persistent(&comm.engine)?, arguments));
             let start = move || {
                 let kept = Arc::clone(&kept);
-                Ok(launch(foreground, async move { operation(kept.0.collective(), &kept.1).await }))
+                Ok(engine::spawn_with(foreground, || async move {
+                    operation(kept.0.collective(), &kept.1).await
+                }))
             };
             request.start(Request::persistent(&comm, start))
         }
     }
-}
-
-#[inline]
-fn launch(
-    foreground: bool,
-    run: impl Future<Output = engine::Result<()>> + Send + 'static,
-) -> engine::Request {
-    if foreground { engine::spawn_foreground(run) } else { engine::spawn(run) }
 }

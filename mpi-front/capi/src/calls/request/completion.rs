@@ -37,8 +37,14 @@ impl List {
     }
 
     fn search(&self) -> Result<Search> {
-        let mut search = Search::NoneActive;
-        for index in 0..self.count {
+        let (mut search, mut first) = (Search::NoneActive, 0);
+        // After a death, a pending request may be due.
+        if self.count > 0 && !engine::is_fault_tolerant() {
+            let has_pending;
+            (first, has_pending) = Direct::count_pending(&self.handles, self.count)?;
+            search = if has_pending { Search::NoneComplete } else { search };
+        }
+        for index in first..self.count {
             match self.state(index)? {
                 Some(true) => return Ok(Search::FirstComplete(index)),
                 Some(false) => search = Search::NoneComplete,
@@ -56,6 +62,7 @@ impl List {
     fn search_until_complete(&self) -> Result<Search> {
         loop {
             match self.search()? {
+                Search::NoneComplete if engine::catch_up() => {}
                 Search::NoneComplete => engine::wait_for_any(&self.operations()?),
                 search => return Ok(search),
             }

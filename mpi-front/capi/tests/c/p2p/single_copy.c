@@ -34,6 +34,23 @@ static void receive_from_stopped_sender(int stride)
     OK(MPI_Barrier(WORLD));
 }
 
+/* Each rank's send is under way when it receives, so it makes one copy and not two. */
+static void exchange(void)
+{
+    MPI_Request request;
+    OK(MPI_Isend(fill(data, COUNT, rank), COUNT, MPI_INT, !rank, 0, WORLD, &request));
+    if (rank == 1)
+        OK(MPI_Barrier(WORLD));
+    reset_counters();
+    OK(MPI_Recv(data + COUNT, COUNT, MPI_INT, !rank, 0, WORLD, MPI_STATUS_IGNORE));
+    if (rank == 0) {
+        CHECK_EQ(one_sided_bytes(), BYTES);
+        OK(MPI_Barrier(WORLD));
+    }
+    OK(MPI_Wait(&request, MPI_STATUS_IGNORE));
+    expect_data(data + COUNT, COUNT, !rank);
+}
+
 static void continue_other(int signal)
 {
     (void)signal;
@@ -77,6 +94,7 @@ int main(void)
     other = other_process();
     receive_from_stopped_sender(1);
     receive_from_stopped_sender(2);
+    exchange();
     access_stopped_target();
     return finish();
 }

@@ -55,7 +55,7 @@ fn own_part<'a, L>(team: &Team<'_, L>, writer: u32, slot: Slot<'a>, len: u64) ->
 
 /// As with messages, a block that is too long is an error for its receiver alone.
 #[inline]
-fn check_fit<L: Link>(team: &Team<'_, L>, writer: u32, total: u64, place: &Buffer) {
+pub(super) fn check_fit<L: Link>(team: &Team<'_, L>, writer: u32, total: u64, place: &Buffer) {
     if total > place.len() {
         team.fail_unequal(writer, total, place.len());
     }

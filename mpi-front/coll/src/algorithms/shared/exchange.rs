@@ -3,11 +3,15 @@
 //! On each level a rank publishes what its part knows, and reads the slot of one partner in each
 //! other part. That is a step for each level, and k - 1 slots read in each.
 
+use std::task::{Context, Poll, Waker};
+
 use muster_engine::{Buffer, Readers, Result, SLOT_BYTES};
 
 use super::{agrees, fold, members, publish, scope, set_aside, shared, store, whole_elements};
+use crate::algorithms::all_reduce::Vectors;
 use crate::blocks::Blocks;
 use crate::combiner::Combiner;
+use crate::hierarchy::Level;
 use crate::link::{Link, Slots, reserve, wait_for};
 use crate::memory::{Scratch, Span};
 use crate::team::Team;
@@ -49,17 +53,10 @@ pub fn all_reduce<L: Link>(
                 publish(&mut slots, &held.buffer(), total as u64, readers).await?;
                 let copy = set_aside(team, held, level.own_part, out)?;
                 wait_for(&mut slots, &level.partners).await?;
-                let (slots_now, own) = (&slots, level.partners[level.own_part as usize]);
-                for &writer in &level.partners {
-                    is_sound &=
-                        writer == own || agrees(team, writer, slots_now.read(writer), total);
-                }
+                is_sound &= all_agree(team, &slots, level, total);
                 if is_sound && level.parts() > 1 {
-                    let operand = |part: u32| match part == level.own_part {
-                        true => copy.as_ref().map_or(held, Scratch::span),
-                        false => slots_now.read(level.partners[part as usize]).bytes,
-                    };
-                    fold(team, combiner, (level.parts(), &operand), out)?;
+                    let own = copy.as_ref().map_or(held, Scratch::span);
+                    combine_parts(team, &slots, level, combiner, own, out)?;
                     held = out;
                 }
                 slots.next_step();
@@ -71,6 +68,67 @@ pub fn all_reduce<L: Link>(
             }
         }
     }
+}
+
+/// The steps of [`barrier`], or of an [`all_reduce`] that fits in a slot, on a link that waits inside its
+/// polls. A future keeps its variables in memory, which would make these calls a third slower.
+#[inline(always)]
+pub fn blocking<L: Link>(
+    team: &Team<'_, L>,
+    Vectors { input: mut held, output, combiner }: Vectors<'_>,
+) -> Result<()> {
+    let (mut slots, context) = (team.common.link.slots()?, &mut Context::from_waker(Waker::noop()));
+    let (first_step, total, mut is_sound) = (slots.step(), held.len(), true);
+    for level in &scope(team).levels {
+        let room = ready(slots.poll_reserve(context, total))?;
+        slots.fill(&held.buffer(), room);
+        slots.publish(total as u64, Readers::Range(level.members()));
+        ready(slots.poll_published(context, &mut &level.partners[..]))?;
+        if let Some(combiner) = combiner {
+            is_sound &= all_agree(team, &slots, level, total);
+            if is_sound && level.parts() > 1 {
+                // Only the first two operands may be the output itself.
+                let own = if level.own_part > 1 && held.is(output) { room } else { held };
+                combine_parts(team, &slots, level, combiner, own, output)?;
+                held = output;
+            }
+        }
+        slots.next_step();
+    }
+    slots.all_reached(members(team), first_step);
+    Ok(())
+}
+
+#[inline(always)]
+fn ready<T>(poll: Poll<T>) -> T {
+    let Poll::Ready(value) = poll else { unreachable!("a blocking link waits inside its polls") };
+    value
+}
+
+/// Whether the partners on a level have all brought vectors of `total` bytes.
+#[inline(always)]
+fn all_agree<L: Link>(team: &Team<'_, L>, slots: &L::Slots, level: &Level, total: usize) -> bool {
+    let (own, mut is_sound) = (level.partners[level.own_part as usize], true);
+    for &writer in &level.partners {
+        is_sound &= writer == own || agrees(team, writer, slots.read(writer), total);
+    }
+    is_sound
+}
+
+#[inline(always)]
+fn combine_parts<L: Link>(
+    team: &Team<'_, L>,
+    slots: &L::Slots,
+    level: &Level,
+    combiner: &Combiner,
+    own: Span<'_>,
+    out: Span<'_>,
+) -> Result<()> {
+    let operand = |part: u32| match part == level.own_part {
+        true => own,
+        false => slots.read(level.partners[part as usize]).bytes,
+    };
+    fold(team, combiner, (level.parts(), &operand), out)
 }
 
 /// This rank's block is in place, and all `blocks` together fit in one slot.

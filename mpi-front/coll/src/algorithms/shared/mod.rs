@@ -6,6 +6,7 @@
 pub(super) mod direct;
 pub(super) mod exchange;
 pub(super) mod tree;
+pub(super) mod varying;
 
 use std::ops::Range;
 
@@ -78,7 +79,7 @@ fn agrees<L: Link>(team: &Team<'_, L>, writer: u32, slot: Slot<'_>, total: usize
     slot.total == total as u64
 }
 
-/// Combines `count` operands along the reduction tree. Only the first two may be `out` itself.
+/// Combines `count` operands, two or more, along the reduction tree. Only the first two may be `out` itself.
 #[inline(always)]
 fn fold<'a, L: Link>(
     team: &Team<'_, L>,
@@ -87,13 +88,15 @@ fn fold<'a, L: Link>(
     out: Span<'_>,
 ) -> Result<()> {
     // Each level of the tree above its first needs room for a vector.
-    let spare = (count > 2).then(|| Scratch::new((count - 1).ilog2() as usize * out.len()));
-    let spare = spare.transpose()?;
-    let spare = spare.as_ref().map_or(Span::EMPTY, Scratch::span);
-    fold_halves(team, combiner, (0..count, operand), out, spare)
+    match (count - 1).ilog2() as usize {
+        0 => team.combine(combiner, operand(0), operand(1), out),
+        levels => {
+            let spare = Scratch::new(levels * out.len())?;
+            fold_halves(team, combiner, (0..count, operand), out, spare.span())
+        }
+    }
 }
 
-#[inline(always)]
 fn fold_halves<'a, L: Link>(
     team: &Team<'_, L>,
     combiner: &Combiner,
@@ -105,28 +108,17 @@ fn fold_halves<'a, L: Link>(
     let left = if middle - indices.start == 1 {
         operand(indices.start)
     } else {
-        fold_subtree(team, combiner, (indices.start..middle, operand), out, spare)?;
+        fold_halves(team, combiner, (indices.start..middle, operand), out, spare)?;
         out
     };
     let right = if indices.end - middle == 1 {
         operand(middle)
     } else {
         let (next, rest) = (spare.slice(0..out.len()), spare.slice(out.len()..spare.len()));
-        fold_subtree(team, combiner, (middle..indices.end, operand), next, rest)?;
+        fold_halves(team, combiner, (middle..indices.end, operand), next, rest)?;
         next
     };
     team.combine(combiner, left, right, out)
-}
-
-/// The recursion, which cannot be inlined as the root is.
-fn fold_subtree<'a, L: Link>(
-    team: &Team<'_, L>,
-    combiner: &Combiner,
-    operands: (Range<u32>, &impl Fn(u32) -> Span<'a>),
-    out: Span<'_>,
-    spare: Span<'_>,
-) -> Result<()> {
-    fold_halves(team, combiner, operands, out, spare)
 }
 
 /// A copy of `own` if it is `out`, and [`fold`] would overwrite it before its turn at `index`.

@@ -18,6 +18,8 @@ use crate::team::Team;
 /// data a relay's second copy costs more than that saves, until all wait for memory anyway.
 const SHORT_BYTES: u64 = 2 << 10;
 const IN_MEMORY_BYTES: u64 = 1 << 20;
+/// Up to here a rank publishes all of its vector without waiting for a reader.
+const RING_BYTES: u64 = 8 * PIPELINE_BYTES;
 
 /// The root copies its data in once, and every other rank copies it out.
 #[inline(always)]
@@ -73,8 +75,8 @@ pub async fn fan_in<L: Link>(team: &Team<'_, L>) -> Result<()> {
     Ok(())
 }
 
-/// On each level, one rank combines the slots of the other parts: the root, or else the first.
-/// Other ranks do not touch their `output`.
+/// On each level, one rank combines the slots of the other parts: the root, or else the level's holder.
+/// A holder works in the start of its `output`, and other ranks do not touch theirs.
 #[inline(always)]
 pub fn reduce<L: Link>(
     team: &Team<'_, L>,
@@ -87,14 +89,14 @@ pub fn reduce<L: Link>(
     async move {
         let (mut slots, total) = (team.common.link.slots()?, input.len());
         let (own, root) = (shared(team).first + team.rank, shared(team).first + root);
-        let holder =
-            |ranks: std::ops::Range<u32>| if ranks.contains(&root) { root } else { ranks.start };
+        let is_long = total as u64 > RING_BYTES;
+        let levels = if is_long { scope(team).pipeline() } else { &scope(team).levels };
         let mut is_sound = true;
         for segment in segments(total as u64, whole_elements(PIPELINE_BYTES, total, combiner)) {
-            let (mut held, out) =
-                (input.slice(narrow(segment.clone())), output.slice(narrow(segment)));
-            for level in &scope(team).levels {
-                let parent = holder(level.members());
+            let mut held = input.slice(narrow(segment.clone()));
+            let out = output.slice(if own == root { narrow(segment) } else { 0..held.len() });
+            for level in levels {
+                let parent = if level.members().contains(&root) { root } else { level.holder };
                 if parent != own {
                     let readers = Readers::Range(parent..parent + 1);
                     publish(&mut slots, &held.buffer(), total as u64, readers).await?;
@@ -103,8 +105,8 @@ pub fn reduce<L: Link>(
                 if !is_sound || level.parts() == 1 {
                     continue;
                 }
-                // The root is in none of the other parts, so their first ranks hold them.
-                let (writers, copy) = (level.firsts(), set_aside(team, held, level.own_part, out)?);
+                // The root is in none of the other parts.
+                let (writers, copy) = (&level.holders, set_aside(team, held, level.own_part, out)?);
                 let own_part = level.own_part as usize;
                 for others in [&writers[..own_part], &writers[own_part + 1..]] {
                     wait_for(&mut slots, others).await?;

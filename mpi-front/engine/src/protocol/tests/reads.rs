@@ -156,8 +156,9 @@ fn run(reading: Reading, seed: u64) -> u64 {
 
 #[test]
 fn long_messages_arrive_whole_however_they_are_read() {
-    for reading in [Reading::Never, Reading::AtOnce, Reading::WhenStalled] {
+    use Reading::*;
+    for reading in [Never, AtOnce, WhenStalled, AtOnceOrWhenStalled] {
         let read: u64 = (0..20).map(|seed| run(reading, seed)).sum();
-        assert_eq!(read > 0, reading != Reading::Never);
+        assert_eq!(read > 0, reading != Never);
     }
 }
