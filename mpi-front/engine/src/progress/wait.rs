@@ -37,6 +37,8 @@ const UNTIMED_TURNS: u8 = 8;
 const MOST_ROUNDS: u32 = 64;
 /// A loop of `MPI_Test` that finds nothing yields once in this many calls.
 const IDLE_TESTS: u32 = 128;
+/// Where ranks share cores. A program may work between its tests, and a yield takes as long as thirty.
+const OVERSUBSCRIBED_IDLE_TESTS: u32 = 4;
 
 /// A target that is in MPI answers within this time, on the node and over a fast network. After it,
 /// and after each doubling of it, the target is alerted.
@@ -407,8 +409,10 @@ pub fn catch_up() -> bool {
 /// As [`catch_up`], for a call that a program may repeat in a loop: it also yields now and then.
 pub fn progress() {
     let calls = note_activity();
-    if !catch_up() && (calls.is_multiple_of(IDLE_TESTS) || is_oversubscribed() || LOCK.is_wanted())
-    {
-        std::thread::yield_now();
+    if !catch_up() {
+        let period = if is_oversubscribed() { OVERSUBSCRIBED_IDLE_TESTS } else { IDLE_TESTS };
+        if calls & (period - 1) == 0 || LOCK.is_wanted() {
+            std::thread::yield_now();
+        }
     }
 }
