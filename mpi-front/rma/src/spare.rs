@@ -1,6 +1,6 @@
 //! The segment of the last small window that this process has freed.
 //!
-//! Passing a new segment between processes takes 40 system calls, and programs make windows for one use.
+//! Passing a new segment between processes takes dozens of system calls, and programs make windows for one use.
 
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Mutex;

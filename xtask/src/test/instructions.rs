@@ -9,9 +9,16 @@ use crate::{
     support::{process::Run, read, report::Report, tree::Tree},
 };
 
-/// The most for each call on 8 bytes, with the program's own few. Each leaves a tenth for another compiler.
-const BUDGETS: [(&str, u64); 5] =
-    [("send", 365), ("isend_and_wait", 505), ("irecv", 280), ("wait", 620), ("recv", 715)];
+/// The most for each call, on 8 bytes, with the program's own few. Each leaves a tenth for another compiler.
+const BUDGETS: [(&str, u64); 7] = [
+    ("send", 365),
+    ("isend_and_wait", 505),
+    ("irecv", 280),
+    ("wait", 620),
+    ("recv", 715),
+    ("barrier", 720),
+    ("allreduce", 1300),
+];
 
 /// For a release build on x86-64.
 pub fn run(tree: &Tree, report: &Report) {

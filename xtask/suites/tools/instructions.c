@@ -1,5 +1,5 @@
 /* Has callgrind count each of rank 0's calls on the main paths. Rank 0 never waits inside one: the
- * two ranks take turns by a word in shared memory. */
+ * two ranks take turns by a word in shared memory, or rank 0 comes late. */
 #include "check.h"
 #include <sched.h>
 #include <stdatomic.h>
@@ -51,13 +51,13 @@ static void follow(void)
     *turn = 0;
 }
 
-/* Rank 1 has come first, unless it has had no core for a millisecond. */
+/* Rank 1 comes so much earlier that it is asleep, so the counts include waking it. */
 static void count_collectives(void)
 {
     double word = 1, sum;
-    usleep(rank == 0 ? 1000 : 0);
+    usleep(rank == 0 ? 6000 : 0);
     COUNT("barrier", MPI_Barrier(MPI_COMM_WORLD));
-    usleep(rank == 0 ? 1000 : 0);
+    usleep(rank == 0 ? 6000 : 0);
     COUNT("allreduce", MPI_Allreduce(&word, &sum, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD));
 }
 

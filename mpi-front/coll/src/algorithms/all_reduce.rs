@@ -44,6 +44,9 @@ pub(crate) fn all_reduce<L: Link>(
                 shared::exchange::all_reduce(team, input, output, combiner).await
             }
             _ if input.len() == 0 => Ok(()),
+            (Algorithm::SharedTree, _) => {
+                Box::pin(up_and_down(team, input, output, combiner)).await
+            }
             (Algorithm::SharedDirect, _) => {
                 Box::pin(in_shares(team, None, input, output, combiner)).await
             }
@@ -62,6 +65,19 @@ pub(crate) fn all_reduce<L: Link>(
             _ => Box::pin(recursive_doubling(team, vectors)).await,
         }
     }
+}
+
+/// A pipelined reduce to rank 0 and a broadcast, in the slots.
+async fn up_and_down<L: Link>(
+    team: &Team<'_, L>,
+    input: Span<'_>,
+    output: Span<'_>,
+    combiner: &Combiner,
+) -> Result<()> {
+    shared::tree::reduce(team, input, output, combiner, 0).await?;
+    let vectors = Vectors { input, output, combiner: Some(combiner) };
+    let data = if team.rank == 0 { result(team, vectors) } else { output.buffer() };
+    shared::tree::broadcast(team, &data, 0).await
 }
 
 /// Runs a barrier, or an allreduce of `vectors`, if its algorithm needs no future on a blocking link.

@@ -189,6 +189,8 @@ pub(super) fn select<L: Link>(kind: Kind, team: &Team<'_, L>, data: Data<'_>) ->
         },
         Kind::AllReduce => first! {
             SharedExchange if levels.is_some() => suits_slots && undivided <= SLOT,
+            // A slot holds little for each of many ranks, so sharing out the work takes many steps.
+            SharedTree if levels.is_some() => is_oversubscribed && size > 2 * RADIX && len > 4 * SLOT,
             SharedDirect if direct && divisible => suits_slots,
             MultiLeader if row.is_multiple_of(2) && len >= u64::from(row) * element => is_long,
             // Below four ranks it moves no fewer bytes, and only shares out the arithmetic.

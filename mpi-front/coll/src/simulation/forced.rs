@@ -27,7 +27,7 @@ fn users(algorithm: Algorithm) -> &'static [Kind] {
             &[Barrier, Broadcast, Gather, Scatter, AllGather, AllToAll, Reduce, AllReduce]
         }
         Algorithm::MultiLeader => &[AllGather, AllReduce],
-        Algorithm::SharedTree => &[Broadcast, Reduce, ReduceScatter],
+        Algorithm::SharedTree => &[Broadcast, Reduce, AllReduce, ReduceScatter],
         Algorithm::SharedExchange => &[Barrier, AllGather, AllReduce],
         Algorithm::SharedDirect => {
             &[Gather, Scatter, AllGather, AllToAll, Reduce, AllReduce, ReduceScatter]

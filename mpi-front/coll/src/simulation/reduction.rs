@@ -124,7 +124,7 @@ fn the_bits_depend_on_the_number_of_ranks_alone() {
 fn the_same_for_vectors_that_take_many_segments() {
     let ([case, _], policy) = (cases(), Policy { is_oversubscribed: true, forced: None });
     let shared_cores = Setup { policy, ..Layout::OneNode.with_slots() };
-    for (size, setup) in [(2, Layout::OneNode.with_slots()), (8, shared_cores), (13, shared_cores)]
+    for (size, setup) in [(2, Layout::OneNode.with_slots()), (8, shared_cores), (19, shared_cores)]
     {
         let expected = total(&case, size, 33_001);
         run(size, setup, async |team| check_reductions(team, &case, &expected).await);

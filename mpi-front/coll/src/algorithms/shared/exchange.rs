@@ -71,7 +71,7 @@ pub fn all_reduce<L: Link>(
 }
 
 /// The steps of [`barrier`], or of an [`all_reduce`] that fits in a slot, on a link that waits inside its
-/// polls. A future keeps its variables in memory, which would make these calls a third slower.
+/// polls. A future keeps its variables in memory, which would make these calls a quarter slower.
 #[inline(always)]
 pub fn blocking<L: Link>(
     team: &Team<'_, L>,
