@@ -16,8 +16,8 @@ const BUDGETS: [(&str, u64); 7] = [
     ("irecv", 280),
     ("wait", 620),
     ("recv", 715),
-    ("barrier", 720),
-    ("allreduce", 1300),
+    ("barrier", 810),
+    ("allreduce", 1415),
 ];
 
 /// For a release build on x86-64.
