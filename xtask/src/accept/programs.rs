@@ -22,7 +22,7 @@ use crate::support::{
 pub const ONE_THREAD: [(&str, &str); 2] = [("OMP_NUM_THREADS", "1"), ("OPENBLAS_NUM_THREADS", "1")];
 const SECONDS: u64 = 300;
 /// The interpreter that Debian's Python packages are for.
-const DEBIAN_PYTHON: &str = "/usr/bin/python3";
+pub const DEBIAN_PYTHON: &str = "/usr/bin/python3";
 
 impl Trial {
     /// A check for each number of ranks, each in an empty folder.
@@ -136,11 +136,12 @@ pub fn scalapack(trial: &Trial) -> Result<()> {
     Ok(())
 }
 
-/// Installs HPCC, and gives `folder` its input for a grid of `ranks / 2` by 2.
-pub fn prepare_hpcc(folder: &Path, ranks: u32) -> Result<()> {
+/// Installs HPCC, and gives `folder` its input for a matrix of `order` on a grid of `ranks / 2` by 2.
+pub fn prepare_hpcc(folder: &Path, ranks: u32, order: u32) -> Result<()> {
     packages::apt(&["hpcc"])?;
     let example = read(packaged_file("hpcc", "_hpccinf.txt")?)?;
-    write(folder.join("hpccinf.txt"), with_values(&example, &[("  Ps", &(ranks / 2).to_string())]))
+    let [rows, order] = [ranks / 2, order].map(|number| number.to_string());
+    write(folder.join("hpccinf.txt"), with_values(&example, &[("  Ps", &rows), ("  Ns", &order)]))
 }
 
 /// Checks and removes the results, to which a later run would only append.
@@ -153,7 +154,7 @@ pub fn check_hpcc(folder: &Path) -> Result<()> {
 
 pub fn hpcc(trial: &Trial) -> Result<()> {
     trial.on_ranks("hpcc", &[2, 4], |job| {
-        prepare_hpcc(job.folder, job.ranks)?;
+        prepare_hpcc(job.folder, job.ranks, 1000)?;
         job.run(&mut job.command("hpcc"))?;
         check_hpcc(job.folder)
     });
@@ -193,11 +194,16 @@ pub fn h5py(trial: &Trial) -> Result<()> {
     Ok(())
 }
 
-pub fn espresso(trial: &Trial) -> Result<()> {
+/// Installs Quantum ESPRESSO, and gives `folder` the pseudopotential of silicon.
+pub fn prepare_espresso(folder: &Path) -> Result<()> {
     packages::apt(&["quantum-espresso", "quantum-espresso-data"])?;
     let potential = packaged_file("quantum-espresso-data", "pseudo/Si.pz-vbc.UPF")?;
+    Ok(fs::copy(potential, folder.join("Si.pz-vbc.UPF")).map(drop)?)
+}
+
+pub fn espresso(trial: &Trial) -> Result<()> {
     trial.on_ranks("silicon", &[2, 4], |job| {
-        fs::copy(&potential, job.folder.join("Si.pz-vbc.UPF"))?;
+        prepare_espresso(job.folder)?;
         let outcome =
             job.run(job.command("pw.x").arg("-in").arg(fixture("programs/silicon.in")))?;
         let converged = outcome.stdout.lines().find(|line| line.starts_with('!'));
@@ -210,13 +216,17 @@ pub fn espresso(trial: &Trial) -> Result<()> {
     Ok(())
 }
 
-pub fn petsc(trial: &Trial) -> Result<()> {
+/// Installs PETSc for [`DEBIAN_PYTHON`], and gives the folder of its modules.
+pub fn petsc_modules() -> Result<PathBuf> {
     packages::apt(&["python3-petsc4py-real"])?;
     let versions = Command::new("dpkg-query")
         .args(["-W", "-f=${Package}\n", "python3-petsc4py-real?*"])
         .read()?;
-    let modules =
-        packaged_file(versions.lines().next().unwrap_or_default(), "lib/python3/dist-packages")?;
+    packaged_file(versions.lines().next().unwrap_or_default(), "lib/python3/dist-packages")
+}
+
+pub fn petsc(trial: &Trial) -> Result<()> {
+    let modules = petsc_modules()?;
     trial.on_ranks("poisson", &[2, 4], |job| {
         let mut command = job.command(DEBIAN_PYTHON);
         job.run(command.arg(fixture("programs/poisson.py")).env("PYTHONPATH", &modules))?
@@ -226,21 +236,31 @@ pub fn petsc(trial: &Trial) -> Result<()> {
     Ok(())
 }
 
-/// The lid-driven cavity, whose velocities must be those of a serial run, which does not use MPI.
-pub fn openfoam(trial: &Trial) -> Result<()> {
-    const HOME: (&str, &str) = ("WM_PROJECT_DIR", "/usr/share/openfoam");
+pub const OPENFOAM_HOME: [(&str, &str); 1] = [("WM_PROJECT_DIR", "/usr/share/openfoam")];
+
+/// Runs one of OpenFOAM's programs without MPI.
+pub fn serial_openfoam(tool: &str, folder: &Path) -> Result<String> {
+    Command::new(tool).envs(OPENFOAM_HOME).current_dir(folder).read()
+}
+
+/// Installs OpenFOAM, and gives `folder` its lid-driven cavity, to be cut into `2` by `ranks / 2` parts.
+pub fn prepare_cavity(folder: &Path, ranks: u32) -> Result<()> {
     packages::apt(&["openfoam", "openfoam-examples"])?;
     let example = packaged_file("openfoam-examples", "icoFoam/cavity/cavity")?;
+    Command::new("cp").arg("-R").arg(example.join(".")).arg(folder).run()?;
+    let decomposition = format!(
+        "FoamFile {{ version 2.0; format ascii; class dictionary; object decomposeParDict; }}\n\
+         numberOfSubdomains {ranks}; method simple; coeffs {{ n (2 {} 1); }}\n",
+        ranks / 2
+    );
+    write(folder.join("system/decomposeParDict"), decomposition)
+}
+
+/// The cavity's velocities must be those of a serial run.
+pub fn openfoam(trial: &Trial) -> Result<()> {
     trial.on_ranks("cavity", &[2, 4], |job| {
-        let serial = |tool| Command::new(tool).envs([HOME]).current_dir(job.folder).read();
-        Command::new("cp").arg("-R").arg(example.join(".")).arg(job.folder).run()?;
-        let decomposition = format!(
-            "FoamFile {{ version 2.0; format ascii; class dictionary; object decomposeParDict; }}\n\
-             numberOfSubdomains {}; method simple; coeffs {{ n (2 {} 1); }}\n",
-            job.ranks,
-            job.ranks / 2
-        );
-        write(job.folder.join("system/decomposeParDict"), decomposition)?;
+        let serial = |tool| serial_openfoam(tool, job.folder);
+        prepare_cavity(job.folder, job.ranks)?;
         for tool in ["blockMesh", "decomposePar", "icoFoam"] {
             serial(tool)?;
         }
@@ -248,7 +268,7 @@ pub fn openfoam(trial: &Trial) -> Result<()> {
         let expected = velocities(&last)?;
         fs::remove_file(&last)?;
 
-        job.run(job.command("icoFoam").arg("-parallel").envs([HOME]))?;
+        job.run(job.command("icoFoam").arg("-parallel").envs(OPENFOAM_HOME))?;
         serial("reconstructPar")?;
         // The lid's speed is 1, and the solvers stop at a residual of 1e-5.
         for (cell, (found, expected)) in velocities(&last)?.into_iter().zip(expected).enumerate() {

@@ -4,7 +4,7 @@ use std::{path::Path, process::Command};
 
 use anyhow::{Result, ensure};
 
-use super::contestant::Contestant;
+use super::{applications, contestant::Contestant};
 use crate::{
     accept::programs,
     support::{
@@ -18,30 +18,84 @@ use crate::{
 const SECONDS: u64 = 600;
 
 /// Cases, and their nanoseconds.
-type Times = Vec<(String, f64)>;
+pub type Times = Vec<(String, f64)>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Group {
     Start,
-    /// A group of `bench.c`, by its name there.
-    Micro(&'static str),
-    /// Ping-pong over a range of sizes, for the plot.
-    Sizes,
+    Micro(Micro),
     Imb,
     Applications,
 }
 
+/// A group of cases in `xtask/suites/bench`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Micro {
+    name: &'static str,
+    program: &'static str,
+    /// The program's name for them.
+    cases: &'static str,
+    /// What precedes each case's name. `tcp_` also chooses that transport.
+    prefix: &'static str,
+    ranks: Ranks,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Ranks {
+    Exactly(u32),
+    /// Up to the 64 that the programs have room for.
+    PerCore(u32),
+}
+
+impl Micro {
+    fn ranks(self) -> u32 {
+        match self.ranks {
+            Ranks::Exactly(ranks) => ranks,
+            Ranks::PerCore(each) => (each * cores() as u32).clamp(2, 64),
+        }
+    }
+}
+
+const fn pair(name: &'static str, program: &'static str) -> Micro {
+    Micro { name, program, cases: name, prefix: "", ranks: Ranks::Exactly(2) }
+}
+
+const COLLECTIVES: Micro = pair("collectives", "collectives");
+
 impl Named for Group {
     const ALL: &[Self] = &[
         Self::Start,
-        Self::Micro("p2p"),
-        Self::Micro("coll"),
-        Self::Micro("threads"),
-        Self::Micro("rma"),
-        Self::Micro("io"),
-        Self::Micro("crowd"),
-        Self::Micro("tcp"),
-        Self::Sizes,
+        Self::Micro(pair("p2p", "messages")),
+        Self::Micro(pair("messages", "messages")),
+        Self::Micro(pair("types", "types")),
+        Self::Micro(pair("coll", "collectives")),
+        Self::Micro(Micro { ranks: Ranks::PerCore(1), ..COLLECTIVES }),
+        Self::Micro(Micro {
+            name: "eight",
+            prefix: "eight_",
+            ranks: Ranks::Exactly(8),
+            ..COLLECTIVES
+        }),
+        Self::Micro(Micro {
+            name: "many",
+            prefix: "many_",
+            ranks: Ranks::Exactly(32),
+            ..COLLECTIVES
+        }),
+        Self::Micro(Micro {
+            prefix: "crowd_",
+            ranks: Ranks::PerCore(4),
+            ..pair("crowd", "collectives")
+        }),
+        Self::Micro(pair("rma", "windows")),
+        Self::Micro(pair("windows", "windows")),
+        Self::Micro(pair("thread-level", "threads")),
+        Self::Micro(pair("threaded", "threads")),
+        Self::Micro(pair("io", "files")),
+        Self::Micro(pair("files", "files")),
+        Self::Micro(Micro { prefix: "tcp_", ..pair("tcp", "messages") }),
+        Self::Micro(Micro { name: "network", prefix: "tcp_", ..COLLECTIVES }),
+        Self::SIZES,
         Self::Imb,
         Self::Applications,
     ];
@@ -49,8 +103,7 @@ impl Named for Group {
     fn name(self) -> &'static str {
         match self {
             Self::Start => "start",
-            Self::Micro(name) => name,
-            Self::Sizes => "sizes",
+            Self::Micro(micro) => micro.name,
             Self::Imb => "imb",
             Self::Applications => "applications",
         }
@@ -58,6 +111,8 @@ impl Named for Group {
 }
 
 impl Group {
+    /// Ping-pong over a range of sizes, for its plot.
+    pub const SIZES: Self = Self::Micro(pair("sizes", "messages"));
     /// Those that need no programs of other people's.
     pub const USUAL: &[Self] = Self::ALL.split_at(Self::ALL.len() - 2).0;
 
@@ -65,6 +120,10 @@ impl Group {
         match self {
             Self::Imb => vec![Contestant::Peer(Peer::Intel)],
             Self::Applications => vec![Contestant::DebianOpenMpi],
+            // MPICH spins, and so takes milliseconds for each operation.
+            Self::Micro(micro) if micro.ranks() as usize > cores().max(2) => {
+                [Peer::OpenMpi, Peer::Intel].map(Contestant::Peer).to_vec()
+            }
             _ => Peer::ALL.map(Contestant::Peer).to_vec(),
         }
     }
@@ -72,21 +131,20 @@ impl Group {
     pub fn measure(self, contestant: &Contestant, folder: &Path) -> Result<Times> {
         match self {
             Self::Start => start(contestant, folder),
-            Self::Micro(_) | Self::Sizes => micro(self.name(), contestant, folder),
+            Self::Micro(group) => micro(group, contestant, folder),
             Self::Imb => Ok([imb(2, contestant, folder)?, imb(8, contestant, folder)?].concat()),
             Self::Applications => {
-                Ok([applications(2, contestant, folder)?, applications(8, contestant, folder)?]
-                    .concat())
+                Ok([applications::all(2, contestant)?, applications::all(8, contestant)?].concat())
             }
         }
     }
 }
 
-fn finish(job: &mut Command, folder: &Path) -> Result<Outcome> {
+pub fn finish(job: &mut Command, folder: &Path) -> Result<Outcome> {
     job.current_dir(folder).envs(programs::ONE_THREAD).within(SECONDS)?.success()
 }
 
-fn whole_time(case: impl Into<String>, outcome: &Outcome) -> (String, f64) {
+pub fn whole_time(case: impl Into<String>, outcome: &Outcome) -> (String, f64) {
     (case.into(), outcome.elapsed.as_secs_f64() * 1e9)
 }
 
@@ -102,13 +160,13 @@ fn start(contestant: &Contestant, folder: &Path) -> Result<Times> {
         .collect()
 }
 
-fn micro(group: &str, contestant: &Contestant, folder: &Path) -> Result<Times> {
-    let ranks = if group == "crowd" { 4 * cores() as u32 } else { 2 };
-    let mut job = contestant.launch(ranks, contestant.program("bench", folder)?)?;
-    if group == "tcp" {
+fn micro(group: Micro, contestant: &Contestant, folder: &Path) -> Result<Times> {
+    let mut job = contestant.launch(group.ranks(), contestant.program(group.program, folder)?)?;
+    if group.prefix == "tcp_" {
         contestant.use_tcp(&mut job);
     }
-    let outcome = finish(job.arg(group), folder)?;
+    let outcome =
+        finish(job.arg(group.cases).args(Some(group.prefix).filter(|it| !it.is_empty())), folder)?;
     let rows = outcome.stdout.lines().filter_map(|line| line.split_once(' '));
     Ok(rows.filter_map(|(case, time)| Some((case.to_owned(), time.parse().ok()?))).collect())
 }
@@ -136,17 +194,4 @@ fn imb_times(output: &str, ranks: u32) -> Times {
         section.lines().filter_map(row).collect()
     };
     output.split("# Benchmarking ").skip(1).flat_map(rows).collect()
-}
-
-fn applications(ranks: u32, contestant: &Contestant, folder: &Path) -> Result<Times> {
-    let [lammps, arguments @ ..] = programs::lammps_melt()?;
-    let melt = finish(contestant.launch(ranks, lammps)?.args(arguments), folder)?;
-    programs::check_melt(&melt)?;
-    programs::prepare_hpcc(folder, ranks)?;
-    let hpcc = finish(&mut contestant.launch(ranks, "hpcc")?, folder)?;
-    programs::check_hpcc(folder)?;
-    Ok(vec![
-        whole_time(format!("lammps_on_{ranks}"), &melt),
-        whole_time(format!("hpcc_on_{ranks}"), &hpcc),
-    ])
 }

@@ -1,5 +1,6 @@
 //! Times Muster and its peers in one run, taking turns. Use a quiet machine.
 
+mod applications;
 mod contestant;
 mod groups;
 mod plot;
@@ -19,12 +20,12 @@ use crate::{
 pub fn main(arguments: &mut Parser) -> Result<()> {
     let mut subject = Subject::default();
     let mut rounds = 7;
-    let mut plot = target_folder().join("latency-bandwidth.svg");
+    let mut plots = target_folder();
     let mut groups = Vec::new();
     while let Some(argument) = arguments.next()? {
         match argument {
             Long("rounds") => rounds = arguments.value()?.parse()?,
-            Long("plot") => plot = PathBuf::from(arguments.value()?),
+            Long("plots") => plots = PathBuf::from(arguments.value()?),
             Long(name) => subject.option(name.to_owned(), arguments)?,
             Value(group) => groups.extend(Group::several(&group.string()?)?),
             Short(_) => return Err(argument.unexpected().into()),
@@ -50,10 +51,9 @@ pub fn main(arguments: &mut Parser) -> Result<()> {
             }
         }
     }
-    if let Some(sweep) = table.take(Group::Sizes) {
-        plot::draw(&sweep, &plot)?;
-        eprintln!("Drew {}", plot.display());
+    if let Some(sweep) = table.take(Group::SIZES) {
+        plot::sizes(&sweep, &plots.join("latency-bandwidth.svg"))?;
     }
     print!("{table}");
-    Ok(())
+    plot::speed_ups(&table, &plots.join("speed-ups.svg"))
 }

@@ -48,9 +48,18 @@ impl Table {
             .samples
             .iter()
             .filter(|sample| sample.case == case && sample.contestant == contestant);
-        let times: Vec<f64> =
-            samples.map(|sample| sample.nanoseconds).sorted_by(f64::total_cmp).collect();
-        Some((times.get(times.len() / 2)? + times[(times.len() - 1) / 2]) / 2.0)
+        median(samples.map(|sample| sample.nanoseconds))
+    }
+
+    /// Each group that a peer has run too, with its cases' speed-ups.
+    pub fn speed_ups(&self) -> Vec<(Group, Vec<(&str, f64)>)> {
+        let cases =
+            self.cases().filter_map(|(group, case)| Some((group, (case, self.speed_up(case)?))));
+        let groups = cases.chunk_by(|&(group, _)| group);
+        groups
+            .into_iter()
+            .map(|(group, cases)| (group, cases.map(|(_, case)| case).collect()))
+            .collect()
     }
 
     /// The fastest peer's time over Muster's.
@@ -83,16 +92,25 @@ impl fmt::Display for Table {
                 self.speed_up(case).map_or(String::new(), |ratio| format!("{ratio:.2}x"));
             writeln!(out, "| {case:24} | {} | {speed_up:>8} |", times.join(" | "))?;
         }
-        writeln!(out, "\n| Group | Geometric mean | Worst |\n|-|-:|-:|")?;
-        for (group, cases) in &self.cases().chunk_by(|&(group, _)| group) {
-            let ratios: Vec<f64> = cases.filter_map(|(_, case)| self.speed_up(case)).collect();
-            let mean = ratios.iter().product::<f64>().powf(1.0 / ratios.len() as f64);
-            if let Some(worst) = ratios.into_iter().min_by(f64::total_cmp) {
-                writeln!(out, "| {} | {mean:.2}x | {worst:.2}x |", group.name())?;
+        writeln!(out, "\n| Group | Cases | Median | Worst | Its case |\n|-|-:|-:|-:|-|")?;
+        for (group, cases) in self.speed_ups() {
+            let worst = cases.iter().min_by(|one, other| one.1.total_cmp(&other.1));
+            if let Some(((case, worst), median)) = worst.zip(median(cases.iter().map(|it| it.1))) {
+                writeln!(
+                    out,
+                    "| {} | {} | {median:.2}x | {worst:.2}x | `{case}` |",
+                    group.name(),
+                    cases.len()
+                )?;
             }
         }
         Ok(())
     }
+}
+
+pub fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
+    let values: Vec<f64> = values.sorted_by(f64::total_cmp).collect();
+    Some((values.get(values.len() / 2)? + values[(values.len() - 1) / 2]) / 2.0)
 }
 
 /// Three significant digits, and a unit.
@@ -127,5 +145,5 @@ fn medians_are_set_against_the_fastest_peer() {
         ),
         "{text}"
     );
-    assert!(text.ends_with("| start | 2.00x | 0.50x |"), "{text}");
+    assert!(text.ends_with("| start | 2 | 4.25x | 0.50x | `b` |"), "{text}");
 }

@@ -114,7 +114,11 @@ impl Peer {
             Self::Mpich => {
                 &[("MPIR_CVAR_NOLOCAL", "1"), ("UCX_TLS", "self,tcp"), ("FI_PROVIDER", "tcp")]
             }
-            Self::Intel => &[("I_MPI_FABRICS", "ofi"), ("FI_PROVIDER", "tcp")],
+            Self::Intel => &[
+                ("I_MPI_FABRICS", "ofi"),
+                ("FI_PROVIDER", "tcp"),
+                ("I_MPI_COLL_INTRANODE", "pt2pt"),
+            ],
         }
     }
 }
