@@ -29,7 +29,7 @@ pub(crate) fn is_on() -> bool {
 /// Starts the tools that the settings ask for.
 pub(crate) fn start() {
     IS_ON.store(
-        muster_hook::start(|| [muster_profile::tool(), muster_check::start()]),
+        muster_hook::start(|| [muster_profile::start().map(|it| it as _), muster_check::start()]),
         Ordering::Release,
     );
 }
@@ -288,6 +288,10 @@ impl Binding for RustCall<'_> {
 
     fn forbid_buffering(&mut self) {
         self.outcome.is_unbuffered = true;
+    }
+
+    fn erased(&mut self) -> &mut dyn Binding {
+        self
     }
 }
 

@@ -174,6 +174,11 @@ pub trait Arguments {
     /// Whether that buffer's blocks may differ in count or type.
     fn is_varying(&self, side: Side) -> bool;
 
+    /// Whether it is known to report through a flag, instead of waiting.
+    fn has_flag(&self) -> bool {
+        false
+    }
+
     /// Whether one argument is the buffer of both sides.
     fn has_one_buffer(&self) -> bool {
         false

@@ -14,14 +14,17 @@ pub trait Binding: Arguments {
 
     /// Has a send in standard or ready mode wait for its receive.
     fn forbid_buffering(&mut self);
+
+    /// Itself, for the tools that serve every binding.
+    fn erased(&mut self) -> &mut dyn Binding;
 }
 
 /// A call that a tool surrounds.
-pub struct Call<'a> {
+pub struct Call<'a, B: ?Sized = dyn Binding + 'a> {
     function: &'static Function,
     caller: Caller,
     depth: u32,
-    binding: &'a mut dyn Binding,
+    binding: &'a mut B,
     /// The tools that have yet to see it.
     inner: &'static [&'static dyn Tool],
     has_succeeded: bool,
@@ -43,17 +46,29 @@ impl Drop for Nesting<'_> {
 /// Runs a call inside the tools.
 #[inline]
 pub fn dispatch(function: &'static Function, caller: Caller, binding: &mut dyn Binding) {
-    DEPTH.with(|nesting| {
-        let depth = nesting.get();
-        let _nesting = Nesting(nesting, depth);
-        nesting.set(depth + 1);
-        let inner = crate::tools();
-        Call { function, caller, depth, binding, inner, has_succeeded: false }.run();
+    dispatch_alone(function, caller, binding, |call| {
+        call.inner = crate::tools();
+        call.run();
     });
 }
 
-impl<'a> Deref for Call<'a> {
-    type Target = dyn Arguments + 'a;
+/// Runs a call inside the only tool that is on. That can then be compiled for the binding.
+#[inline(always)]
+pub fn dispatch_alone<B: Binding + ?Sized>(
+    function: &'static Function,
+    caller: Caller,
+    binding: &mut B,
+    tool: impl FnOnce(&mut Call<'_, B>),
+) {
+    // SAFETY: the cell has no destructor, so it lasts as long as this thread.
+    let nesting = unsafe { &*DEPTH.with(std::ptr::from_ref) };
+    let depth = nesting.replace(nesting.get() + 1);
+    let _nesting = Nesting(nesting, depth);
+    tool(&mut Call { function, caller, depth, binding, inner: &[], has_succeeded: false });
+}
+
+impl<B: ?Sized> Deref for Call<'_, B> {
+    type Target = B;
 
     #[inline]
     fn deref(&self) -> &Self::Target {
@@ -61,7 +76,7 @@ impl<'a> Deref for Call<'a> {
     }
 }
 
-impl Call<'_> {
+impl<B: Binding + ?Sized> Call<'_, B> {
     /// What is called.
     #[inline]
     pub fn function(&self) -> &'static Function {
@@ -94,12 +109,19 @@ impl Call<'_> {
     }
 
     /// Carries it out, and says whether it has succeeded.
-    #[inline]
+    #[inline(always)]
     pub fn run(&mut self) -> bool {
-        match self.inner.split_off_first() {
-            Some(tool) => tool.call(self),
-            None => self.has_succeeded = self.binding.run(),
-        }
+        let Self { function, caller, depth, .. } = *self;
+        self.has_succeeded = match self.inner.split_first() {
+            Some((tool, inner)) => {
+                let binding = self.binding.erased();
+                let mut call =
+                    Call { function, caller, depth, binding, inner, has_succeeded: false };
+                tool.call(&mut call);
+                call.has_succeeded
+            }
+            None => self.binding.run(),
+        };
         self.has_succeeded
     }
 

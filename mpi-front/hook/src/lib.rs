@@ -15,7 +15,7 @@ use std::sync::OnceLock;
 pub use arguments::{
     Arguments, Block, Handle, Integer, Key, Message, Operation, Passing, Rank, Side,
 };
-pub use call::{Binding, Call, dispatch};
+pub use call::{Binding, Call, dispatch, dispatch_alone};
 pub use function::{Form, Function, Kind};
 pub use site::{Caller, Site, Source, peek};
 

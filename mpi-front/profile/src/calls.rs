@@ -1,7 +1,7 @@
 //! Surrounds each call, and tells the recorder what it starts and completes.
 
 use muster_engine::{self as engine, Comm, Status};
-use muster_hook::{Call, Form, Integer, Key, Kind, Message, Rank, Side, Tool};
+use muster_hook::{Binding, Call, Form, Integer, Key, Kind, Message, Rank, Side, Tool};
 
 use crate::recorder::{Epoch, Exit, Lane, Operation, Recorder, Role, Stream, Tree, mix};
 use crate::state::Profiler;
@@ -14,6 +14,14 @@ const NO_SERIES: u64 = 0;
 
 impl Tool for Profiler {
     fn call(&self, call: &mut Call<'_>) {
+        self.surround(call);
+    }
+}
+
+impl Profiler {
+    /// [`Tool::call`], for one binding.
+    #[inline(always)]
+    pub fn surround<B: Binding + ?Sized>(&self, call: &mut Call<'_, B>) {
         let function = call.function();
         // A signal handler may abort while this thread has the state.
         if call.depth() > 0 && function.name == "MPI_Abort" {
@@ -40,9 +48,7 @@ impl Tool for Profiler {
         std::mem::forget(unwinding);
         self.exit(lane, freed, |recorder| after(recorder, lane, call, has_succeeded));
     }
-}
 
-impl Profiler {
     #[inline(always)]
     fn exit(&self, lane: Lane, freed: Option<u64>, after: impl FnOnce(&mut Recorder) -> Exit) {
         let ticks = self.counter.read();
@@ -78,10 +84,15 @@ pub fn open_world(recorder: &mut Recorder) {
 
 /// Gives the series that the call ends. The commonest calls are spelt out here, and inlined.
 #[inline(always)]
-fn before(recorder: &mut Recorder, lane: Lane, call: &Call<'_>) -> Option<u64> {
+fn before<B: Binding + ?Sized>(
+    recorder: &mut Recorder,
+    lane: Lane,
+    call: &Call<'_, B>,
+) -> Option<u64> {
     match call.function().kind {
         _ if call.function().form == Form::Persistent => {}
         Kind::Other | Kind::Test => {}
+        Kind::Probe | Kind::Mprobe if call.has_flag() => {}
         kind if kind.is_send() => recorder.begin(lane, &send(call)?),
         Kind::Recv => {
             let operation = receive(recorder, call)?;
@@ -100,7 +111,11 @@ fn before(recorder: &mut Recorder, lane: Lane, call: &Call<'_>) -> Option<u64> {
 }
 
 #[inline(never)]
-fn before_other(recorder: &mut Recorder, lane: Lane, call: &Call<'_>) -> Option<u64> {
+fn before_other<B: Binding + ?Sized>(
+    recorder: &mut Recorder,
+    lane: Lane,
+    call: &Call<'_, B>,
+) -> Option<u64> {
     match call.function().kind {
         Kind::Start => call.requests(&mut |Key(it)| recorder.start(lane, it)),
         Kind::RequestFree => call.requests(&mut |Key(it)| recorder.free(it)),
@@ -126,7 +141,12 @@ fn before_other(recorder: &mut Recorder, lane: Lane, call: &Call<'_>) -> Option<
 }
 
 #[inline(always)]
-fn after(recorder: &mut Recorder, lane: Lane, call: &Call<'_>, has_succeeded: bool) -> Exit {
+fn after<B: Binding + ?Sized>(
+    recorder: &mut Recorder,
+    lane: Lane,
+    call: &Call<'_, B>,
+    has_succeeded: bool,
+) -> Exit {
     let (kind, form) = (call.function().kind, call.function().form);
     match (kind, form) {
         (_, Form::Nonblocking) => recorder.defer(lane, call.request().map(|Key(it)| it)),
@@ -165,7 +185,7 @@ fn after(recorder: &mut Recorder, lane: Lane, call: &Call<'_>, has_succeeded: bo
 }
 
 #[cold]
-fn prepare(recorder: &mut Recorder, lane: Lane, call: &Call<'_>) {
+fn prepare<B: Binding + ?Sized>(recorder: &mut Recorder, lane: Lane, call: &Call<'_, B>) {
     if let Some(Key(request)) = call.request() {
         let mut all = Vec::new();
         operations(recorder, call, |_, operation| all.push(operation));
@@ -174,7 +194,12 @@ fn prepare(recorder: &mut Recorder, lane: Lane, call: &Call<'_>) {
 }
 
 #[inline(never)]
-fn probed(recorder: &mut Recorder, lane: Lane, call: &Call<'_>, status: &Status) {
+fn probed<B: Binding + ?Sized>(
+    recorder: &mut Recorder,
+    lane: Lane,
+    call: &Call<'_, B>,
+    status: &Status,
+) {
     if let Some(comm) = call.comm().filter(|comm| status.source < comm.target_count()) {
         let message = incoming(comm, status.source, status.tag);
         match call.function().kind {
@@ -184,7 +209,11 @@ fn probed(recorder: &mut Recorder, lane: Lane, call: &Call<'_>, status: &Status)
     }
 }
 
-fn epoch(recorder: &mut Recorder, lane: Lane, call: &Call<'_>) -> Option<()> {
+fn epoch<B: Binding + ?Sized>(
+    recorder: &mut Recorder,
+    lane: Lane,
+    call: &Call<'_, B>,
+) -> Option<()> {
     let (series, kind) = (series_of(call.window()?.comm()), call.function().kind);
     let is_access = matches!(kind, Kind::WinStart | Kind::Complete);
     let epoch = if is_access { Epoch::Access(series) } else { Epoch::Exposure(series) };
@@ -202,9 +231,9 @@ fn poll(has_found: bool) -> Exit {
 }
 
 /// Gives `each` the operations that the call starts or prepares. Invalid arguments start none.
-fn operations(
+fn operations<B: Binding + ?Sized>(
     recorder: &mut Recorder,
-    call: &Call<'_>,
+    call: &Call<'_, B>,
     mut each: impl FnMut(&mut Recorder, Operation),
 ) -> Option<()> {
     let synchronizing =
@@ -228,8 +257,11 @@ fn operations(
                     Operation::Collective { series, bytes, .. },
                 ) => {
                     let (comm, arrivals) = (call.comm()?, call.neighbors()?.arrivals());
-                    let sources = arrivals.map(|(_, rank)| comm.target(rank).0.0).collect();
-                    Operation::Neighborhood { series, sources, bytes }
+                    each(recorder, Operation::Neighborhood { series, bytes });
+                    for (_, rank) in arrivals {
+                        each(recorder, Operation::Neighbor { rank: comm.target(rank).0.0 });
+                    }
+                    return Some(());
                 }
                 (_, operation) => operation,
             }
@@ -260,7 +292,7 @@ fn rank(rank: Option<Rank>, size: u32) -> Option<u32> {
 }
 
 #[inline(always)]
-fn send(call: &Call<'_>) -> Option<Operation> {
+fn send<B: Binding + ?Sized>(call: &Call<'_, B>) -> Option<Operation> {
     let Message { comm, peer, tag, bytes } = call.message(Side::Out)?;
     let (peer, context) = comm.target(peer?);
     Some(Operation::Send {
@@ -270,7 +302,7 @@ fn send(call: &Call<'_>) -> Option<Operation> {
 }
 
 #[inline(always)]
-fn receive(recorder: &mut Recorder, call: &Call<'_>) -> Option<Operation> {
+fn receive<B: Binding + ?Sized>(recorder: &mut Recorder, call: &Call<'_, B>) -> Option<Operation> {
     let Message { comm, peer, tag, .. } = call.message(Side::In)?;
     if let Some((source, tag)) = peer.zip(tag) {
         return Some(incoming(comm, source, tag));
@@ -312,7 +344,10 @@ fn series(recorder: &mut Recorder, comm: &Comm) -> u64 {
 }
 
 #[inline(always)]
-fn collective(recorder: &mut Recorder, call: &Call<'_>) -> Option<Operation> {
+fn collective<B: Binding + ?Sized>(
+    recorder: &mut Recorder,
+    call: &Call<'_, B>,
+) -> Option<Operation> {
     let (comm, kind) = (call.comm()?, call.function().kind);
     let role = match kind {
         Kind::Bcast | Kind::Scatter if call.root() == Some(Rank::Is(comm.rank())) => Role::Source,
@@ -340,7 +375,7 @@ fn has_blocks(kind: Kind) -> bool {
 }
 
 /// Gives `each` those that leave this rank.
-fn blocks(call: &Call<'_>, each: &mut dyn FnMut(Operation)) -> Option<()> {
+fn blocks<B: Binding + ?Sized>(call: &Call<'_, B>, each: &mut dyn FnMut(Operation)) -> Option<()> {
     let kind = call.function().kind;
     let (comm, me) = (call.comm().filter(|_| has_blocks(kind))?, engine::me());
     let side =

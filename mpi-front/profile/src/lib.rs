@@ -29,21 +29,20 @@ mod trace;
 use std::sync::OnceLock;
 
 use muster_engine as engine;
-use muster_hook::Tool;
 
 use crate::output::Output;
-use crate::state::Profiler;
+pub use crate::state::Profiler;
 
 static PROFILER: OnceLock<Profiler> = OnceLock::new();
 
 /// Starts the profiler if the settings ask for it. All ranks call this once, after the engine has
 /// started. If it cannot start, the job ends.
-pub fn tool() -> Option<&'static dyn Tool> {
+pub fn start() -> Option<&'static Profiler> {
     let output = Output::new(muster_rte::settings::load().ok()?, engine::job())?;
-    Some(start(output).unwrap_or_else(|message| engine::abort(1, &message)))
+    Some(start_for(output).unwrap_or_else(|message| engine::abort(1, &message)))
 }
 
-fn start(output: Output) -> Result<&'static Profiler, String> {
+fn start_for(output: Output) -> Result<&'static Profiler, String> {
     let failure = |error| format!("cannot start the profiler: {error}");
     let profiler = Profiler::new(engine::job(), &output).map_err(failure)?;
     let profiler = PROFILER.get_or_init(|| profiler);

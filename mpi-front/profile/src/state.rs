@@ -21,11 +21,12 @@ const FINAL_WAIT: Duration = Duration::from_secs(120);
 /// How long a call waits for room in the trace's log, before its rank gives up the trace.
 const TRACE_WAIT: Duration = Duration::from_secs(20);
 
+/// The tool that profiles and traces this rank.
 pub struct Profiler {
-    pub counter: Counter,
+    pub(crate) counter: Counter,
     state: BiasedLock<State>,
     /// Wakes the profiler's thread.
-    pub wake_up: Notifier,
+    pub(crate) wake_up: Notifier,
     progress: Mutex<Progress>,
     changed: Condvar,
 }
@@ -48,7 +49,7 @@ pub struct Progress {
 }
 
 impl Profiler {
-    pub fn new(job: &Job, output: &Output) -> io::Result<Self> {
+    pub(crate) fn new(job: &Job, output: &Output) -> io::Result<Self> {
         let (counter, trace) =
             (Counter::choose(), output.trace.as_ref().map(|_| Log::new(job.size)));
         let recorder = Recorder::new(job.rank, job.size, output.has_profile(), trace);
@@ -63,29 +64,29 @@ impl Profiler {
         })
     }
 
-    pub fn favour_this_thread(&self) {
+    pub(crate) fn favour_this_thread(&self) {
         // SAFETY: as in `state`.
         unsafe { self.state.favour_this_thread() }
     }
 
     /// No call runs while this is held.
     #[inline(always)]
-    pub fn state(&self) -> BiasedGuard<'_, State, SystemThreads> {
+    pub(crate) fn state(&self) -> BiasedGuard<'_, State, SystemThreads> {
         // SAFETY: no function of this crate asks for it while it has it.
         unsafe { self.state.lock() }
     }
 
-    pub fn progress(&self) -> MutexGuard<'_, Progress> {
+    pub(crate) fn progress(&self) -> MutexGuard<'_, Progress> {
         self.progress.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn advance(&self, change: impl FnOnce(&mut Progress)) {
+    pub(crate) fn advance(&self, change: impl FnOnce(&mut Progress)) {
         change(&mut self.progress());
         self.changed.notify_all();
     }
 
     /// Waits until `is_reached`, or the profiler's thread has ended. False if the time has run out.
-    pub fn wait(&self, limit: Duration, is_reached: impl Fn(&Progress) -> bool) -> bool {
+    pub(crate) fn wait(&self, limit: Duration, is_reached: impl Fn(&Progress) -> bool) -> bool {
         let (deadline, mut progress) = (now() + limit, self.progress());
         while !progress.is_done && !is_reached(&progress) {
             if now() >= deadline {
@@ -103,7 +104,7 @@ impl Profiler {
 
     /// Holds the program up until the trace's log has room again.
     #[cold]
-    pub fn make_room(&self) {
+    pub(crate) fn make_room(&self) {
         self.wake();
         if !self
             .wait(TRACE_WAIT, |_| !self.state().recorder.trace.as_ref().is_some_and(Log::is_full))
@@ -117,7 +118,7 @@ impl Profiler {
     }
 
     /// Has the report written, and waits for that.
-    pub fn end(&self, ending: Ending<'_>) {
+    pub(crate) fn end(&self, ending: Ending<'_>) {
         let rank = muster_engine::job().rank;
         let failure = match ending {
             Ending::Finalized => None,

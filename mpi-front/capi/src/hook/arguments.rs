@@ -8,7 +8,7 @@ use muster_engine::{Comm, Group, Status};
 use muster_hook::{Arguments, Binding, Block, Integer, Key, Kind, Rank, Side};
 
 use super::{
-    completion::Completion,
+    completion::{Completion, Room},
     entry::{Entry, Parameter, Role},
     stub::{self, WORDS},
 };
@@ -26,7 +26,9 @@ pub struct Raw {
     /// What it has returned, once it has run.
     pub code: i32,
     has_run: bool,
-    pub completion: Completion,
+    /// Stands in for a status that the program ignores.
+    pub status: Room,
+    pub completion: Option<Completion>,
 }
 
 impl Raw {
@@ -40,7 +42,8 @@ impl Raw {
             words: [0; WORDS],
             code: 0,
             has_run: false,
-            completion: Completion::new(),
+            status: Room::uninit(),
+            completion: None,
         }
     }
 
@@ -104,8 +107,10 @@ impl Raw {
 
     #[inline(always)]
     fn communicator(&self) -> Option<&Communicator> {
-        self.object(Role::Comm, 0)
-            .or_else(|| Some(&*self.object::<Message>(Role::Message, 0)?.comm))
+        match self.entry.place(Role::Comm) {
+            Some(_) => self.object(Role::Comm, 0),
+            None => Some(&*self.object::<Message>(Role::Message, 0)?.comm),
+        }
     }
 
     fn rank(&self, role: Role) -> Option<Rank> {
@@ -158,10 +163,12 @@ impl Arguments for Raw {
         self.rank(Role::Peer(side))
     }
 
+    #[inline(always)]
     fn tag(&self, side: Side) -> Option<i32> {
         Some(self.word(Role::Tag(side))? as i32).filter(|&tag| tag >= 0)
     }
 
+    #[inline(always)]
     fn message(&self, side: Side) -> Option<muster_hook::Message<'_>> {
         let comm = self.comm()?;
         // Ordinary ranks are the same in every ABI.
@@ -189,6 +196,11 @@ impl Arguments for Raw {
 
     fn is_varying(&self, side: Side) -> bool {
         self.is_array(Role::Count(side))
+    }
+
+    #[inline(always)]
+    fn has_flag(&self) -> bool {
+        self.entry.place(Role::Flag).is_some()
     }
 
     fn has_one_buffer(&self) -> bool {
@@ -228,6 +240,7 @@ impl Arguments for Raw {
         Some(op.map_or(muster_hook::Operation::User, muster_hook::Operation::Predefined))
     }
 
+    #[inline(always)]
     fn integer(&self, which: Integer) -> Option<i64> {
         match which {
             Integer::Level => self.number(Role::Level, 0),
@@ -251,24 +264,28 @@ impl Arguments for Raw {
         }
     }
 
+    #[inline(always)]
     fn requests(&self, each: &mut dyn FnMut(Key)) {
         self.request_ids().filter(|&id| id != handles::REQUEST_NULL).for_each(|id| each(Key(id)));
     }
 
+    #[inline(always)]
     fn request(&self) -> Option<Key> {
         let id = self.request_id(self.entry.place(Role::NewRequest)?, 0)?;
         (id != request::COMPLETE).then_some(Key(id))
     }
 
+    #[inline(always)]
     fn status(&self) -> Option<Status> {
         let has_status = matches!(
             self.entry.function.kind,
             Kind::Recv | Kind::Sendrecv | Kind::Probe | Kind::Mprobe | Kind::Mrecv
         );
-        let is_found = || self.word(Role::Flag).is_none() || self.integer(Integer::Flag) != Some(0);
-        if has_status && self.has_succeeded() && is_found() { self.status_at(0) } else { None }
+        let is_found = !self.has_flag() || self.integer(Integer::Flag) != Some(0);
+        if has_status && self.has_succeeded() && is_found { self.status_at(0) } else { None }
     }
 
+    #[inline(always)]
     fn completed(&self, each: &mut dyn FnMut(Key, &Status)) {
         self.each_completed(each);
     }
@@ -283,6 +300,7 @@ impl Arguments for Raw {
 }
 
 impl Binding for Raw {
+    #[inline(always)]
     fn run(&mut self) -> bool {
         self.prepare_completion();
         let packed = crate::os::PACKS_STACK_ARGUMENTS
@@ -300,5 +318,9 @@ impl Binding for Raw {
 
     fn forbid_buffering(&mut self) {
         self.body = self.entry.unbuffered;
+    }
+
+    fn erased(&mut self) -> &mut dyn Binding {
+        self
     }
 }

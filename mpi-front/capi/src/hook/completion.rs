@@ -20,9 +20,10 @@ use crate::{
 };
 
 /// Room for a status of any ABI.
-type Room = MaybeUninit<[u64; 4]>;
+pub type Room = MaybeUninit<[u64; 4]>;
 
-/// What must be kept from before a call.
+/// What must be kept from before a call that may complete requests.
+#[derive(Default)]
 pub struct Completion {
     /// The id of each request that was active, or else the null one.
     active: SmallVec<[u32; 8]>,
@@ -30,13 +31,6 @@ pub struct Completion {
     objects: Vec<Obj<Request>>,
     /// Its capacity stands in for statuses that the program ignores.
     statuses: SmallVec<[Room; 8]>,
-}
-
-impl Completion {
-    #[inline]
-    pub fn new() -> Self {
-        Self { active: SmallVec::new(), objects: Vec::new(), statuses: SmallVec::new() }
-    }
 }
 
 #[inline(always)]
@@ -55,7 +49,7 @@ impl Raw {
 
     /// The requests that the call is given, as they are now.
     #[inline(always)]
-    pub fn request_ids(&self) -> impl Iterator<Item = u32> + use<> {
+    pub fn request_ids(&self) -> impl Iterator<Item = u32> + Clone + use<> {
         let first = self.word(Role::Requests).filter(|&first| first != 0);
         let is_value = self
             .entry
@@ -77,26 +71,31 @@ impl Raw {
     #[inline(always)]
     pub fn prepare_completion(&mut self) {
         let Some(place) = self.entry.place(Role::Status) else { return };
-        if self.entry.function.kind.completes() {
-            self.note_active();
-        }
+        let room = match self.entry.function.kind {
+            Kind::GetStatus => return,
+            kind if kind.completes() => self.note_active(),
+            _ => &raw mut self.status,
+        };
         if self.words[place] == Sentinel::StatusIgnore.address() {
-            self.words[place] = self.completion.statuses.as_mut_ptr() as usize;
+            self.words[place] = room as usize;
         }
     }
 
+    /// Gives room for all their statuses.
     #[inline(never)]
-    fn note_active(&mut self) {
-        for id in self.request_ids() {
-            self.completion.active.push(if is_active(id) { id } else { handles::REQUEST_NULL });
+    fn note_active(&mut self) -> *mut Room {
+        let ids = self.request_ids();
+        let Completion { active, objects, statuses } = self.completion.insert(Completion::default());
+        for id in ids.clone() {
+            active.push(if is_active(id) { id } else { handles::REQUEST_NULL });
         }
         if table::delays_reuse() {
-            self.completion.objects = self.request_ids().filter_map(Obj::from_id).collect();
+            *objects = ids.filter_map(Obj::from_id).collect();
         }
-        let Completion { active, statuses, .. } = &mut self.completion;
         if active.len() > statuses.inline_size() {
             statuses.reserve(active.len());
         }
+        statuses.as_mut_ptr()
     }
 
     /// Status number `index`, which the call has set.
@@ -111,15 +110,16 @@ impl Raw {
         Some(Status { source, tag: raw.tag().max(-1), bytes, cancelled, error: None })
     }
 
+    #[inline(always)]
     pub fn each_completed(&self, each: &mut dyn FnMut(Key, &Status)) {
-        if self.entry.function.kind == Kind::GetStatus {
+        let Some(Completion { active, .. }) = &self.completion else {
             return self.each_complete(each);
-        }
+        };
         // Only the calls for all requests have a status for each, whether or not it was active.
         let has_all = self.entry.place(Role::Index).is_none();
         let mut reported = 0;
         for (index, (&before, now)) in
-            self.completion.active.iter().zip(self.request_ids()).enumerate()
+            active.iter().zip(self.request_ids()).enumerate()
         {
             if before != handles::REQUEST_NULL && !is_active(now) {
                 if before != request::COMPLETE
@@ -134,6 +134,9 @@ impl Raw {
 
     /// A call that only looks at requests leaves them in place.
     fn each_complete(&self, each: &mut dyn FnMut(Key, &Status)) {
+        if self.entry.function.kind != Kind::GetStatus {
+            return;
+        }
         for id in self.request_ids().filter(|&id| id != request::COMPLETE) {
             let status = match Direct::from_id(id) {
                 Some(direct) => direct.operation().status(),

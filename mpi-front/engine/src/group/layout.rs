@@ -34,7 +34,7 @@ impl Layout {
     }
 
     /// `rank` is below the group's size.
-    #[inline]
+    #[inline(always)]
     pub(super) fn peer(&self, rank: u32) -> Peer {
         match self {
             Self::Strided { first, stride } => {

@@ -54,6 +54,8 @@ struct OpenCall {
     start: Nanos,
     bytes: u64,
     partners: Vec<Partner>,
+    /// The key of the neighbourhood collective that it has begun last.
+    neighborhood: Option<u64>,
     requests: Vec<u32>,
     polls: Polls,
 }

@@ -1,9 +1,8 @@
 //! What a call can start, and whom it may then have to wait for.
 
-use std::sync::Arc;
-
 use hashbrown::HashMap;
 use muster_engine::Status;
+use smallvec::SmallVec;
 
 use super::collectives::Role;
 use super::messages::{Stream, mix, wildcard_key};
@@ -13,7 +12,7 @@ use crate::record::size_class;
 use crate::trace::Event;
 
 /// Ranks are those of the job.
-#[derive(Clone, Debug)]
+#[derive(Clone, Copy, Debug)]
 pub enum Operation {
     Send {
         stream: Stream,
@@ -31,8 +30,11 @@ pub enum Operation {
     },
     Neighborhood {
         series: u64,
-        sources: Arc<[u32]>,
         bytes: u64,
+    },
+    /// A source of the neighbourhood collective before it.
+    Neighbor {
+        rank: u32,
     },
     /// Data for which the other end makes no call.
     Put {
@@ -83,29 +85,44 @@ pub enum Partner {
 }
 
 /// The partners of the requests that are active.
-#[derive(Default)]
 pub struct Requests {
-    single: HashMap<u32, Partner>,
-    several: HashMap<u32, Vec<Partner>>,
+    /// Those with one partner that have found their place free.
+    places: Box<[Option<(u32, Partner)>; PLACES]>,
+    others: HashMap<u32, SmallVec<[Partner; 1]>>,
+}
+
+const PLACES: usize = 256;
+
+impl Default for Requests {
+    fn default() -> Self {
+        Self { places: Box::new([None; _]), others: HashMap::new() }
+    }
 }
 
 impl Requests {
     #[inline(always)]
+    fn place(&mut self, request: u32) -> &mut Option<(u32, Partner)> {
+        &mut self.places[(request.wrapping_mul(0x9e37_79b9) >> (32 - PLACES.ilog2())) as usize]
+    }
+
+    #[inline(always)]
     fn insert(&mut self, request: u32, partners: &[Partner]) {
-        match *partners {
-            [] => {}
-            [partner] => _ = self.single.insert(request, partner),
-            _ => _ = self.several.insert(request, partners.into()),
+        match (partners, self.place(request)) {
+            ([], _) => {}
+            (&[partner], place) if place.is_none_or(|it| it.0 == request) => {
+                *place = Some((request, partner));
+            }
+            _ => _ = self.others.insert(request, partners.into()),
         }
     }
 
     /// Moves a request's partners to the end of `partners`.
     #[inline(always)]
     pub fn take(&mut self, request: u32, partners: &mut Vec<Partner>) {
-        if let Some(partner) = self.single.remove(&request) {
+        if let Some((_, partner)) = self.place(request).take_if(|it| it.0 == request) {
             partners.push(partner);
-        } else if let Some(several) = self.several.remove(&request) {
-            partners.extend(several);
+        } else if let Some(others) = self.others.remove(&request) {
+            partners.extend(others);
         }
     }
 }
@@ -147,14 +164,17 @@ impl Recorder {
                     call.partners.push(Partner::Collective { series, index, role });
                 }
             }
-            Operation::Neighborhood { series, ref sources, bytes } => {
+            Operation::Neighborhood { series, bytes } => {
                 call.add_bytes(bytes);
                 self.collective_sizes[size_class(bytes)].add((bytes > 0).into(), bytes);
                 let entered = self.collectives.enter(series, Role::Other, stamp, &mut self.outbox);
-                if let Some(key) = entered.map(|index| mix(series, index)) {
+                call.neighborhood = entered.map(|index| mix(series, index));
+                if let Some(key) = call.neighborhood {
                     self.messages.stamp(key, stamp.time, stamp.site);
-                    call.partners.extend(sources.iter().map(|&rank| Partner::Rank { rank, key }));
                 }
+            }
+            Operation::Neighbor { rank } => {
+                call.partners.extend(call.neighborhood.map(|key| Partner::Rank { rank, key }));
             }
             Operation::Put { to, bytes } => {
                 call.add_bytes(bytes);
