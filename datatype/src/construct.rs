@@ -193,6 +193,45 @@ fn check_reach(blocks: &[Block], scale: i64, extent: i64) -> Result<()> {
     })
 }
 
+/// What the blocks of an indexed type come to.
+struct Survey {
+    /// The origins of the lowest and the highest item.
+    lowest: i64,
+    highest: i64,
+    /// Whether each block lies above the one before, and clear of it.
+    is_spaced: bool,
+    copies: u64,
+    longest: u64,
+}
+
+impl Survey {
+    /// `None` if all are empty. They have passed [`check_reach`].
+    #[inline(never)]
+    fn of(blocks: &[Block], scale: i64, item: &Node) -> Option<Self> {
+        let (extent, gap) = (item.extent, item.true_extent as u64);
+        let ends = |block: &Block| {
+            let start = block.displacement.wrapping_mul(scale);
+            let last = step(start, block.length - 1, extent);
+            if extent < 0 { (last, start) } else { (start, last) }
+        };
+        let mut blocks = blocks.iter().filter(|block| block.length > 0);
+        let ((lowest, highest), length) = blocks.next().map(|it| (ends(it), it.length))?;
+        let mut all = Self { lowest, highest, is_spaced: true, copies: length, longest: length };
+        blocks.for_each(|block| {
+            let (low, high) = ends(block);
+            if low >= all.highest && low.wrapping_sub(all.highest) as u64 >= gap {
+                all.highest = high;
+            } else {
+                (all.lowest, all.highest) = (all.lowest.min(low), all.highest.max(high));
+                all.is_spaced = false;
+            }
+            all.copies = all.copies.saturating_add(block.length);
+            all.longest = all.longest.max(block.length);
+        });
+        Some(all)
+    }
+}
+
 /// A type map under construction.
 struct Builder {
     size: u64,
@@ -257,21 +296,11 @@ impl Builder {
         let (node, scale) = (&*item.0, item.bytes(1, unit)?);
         check_reach(blocks, scale, node.extent)?;
         let (all, blocks) = (blocks, || blocks.iter().filter(|block| block.length > 0));
-        // The origins of the lowest and the highest item, and the lowest origin that is clear of all.
-        let (mut lowest, mut highest, mut clear) = (i64::MAX, i64::MIN, i64::MIN);
-        let (mut copies, mut longest, mut is_spaced) = (0_u64, 0, true);
-        for block in blocks() {
-            let start = block.displacement.wrapping_mul(scale);
-            let last = step(start, block.length - 1, node.extent);
-            let (low, high) = if node.extent < 0 { (last, start) } else { (start, last) };
-            is_spaced &= clear <= low;
-            (lowest, highest) = (lowest.min(low), highest.max(high));
-            clear = highest.saturating_add(node.true_extent);
-            (copies, longest) = (copies.saturating_add(block.length), longest.max(block.length));
-        }
-        if copies == 0 {
+        let Some(Survey { lowest, highest, is_spaced, copies, longest }) =
+            Survey::of(all, scale, node)
+        else {
             return Ok(());
-        }
+        };
         self.bounds = node.bounds.repeat(lowest, 1, 0)?.then(node.bounds.repeat(highest, 1, 0)?);
         self.bounds.ascending = node.bounds.repeat(0, longest, node.extent)?.ascending
             && (is_spaced || node.bounds.data.is_none());

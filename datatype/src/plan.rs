@@ -3,6 +3,7 @@
 //! Offsets wrap: constructors have checked the bounds, so every final sum is exact.
 
 use alloc::{sync::Arc, vec::Vec};
+use core::mem::{replace, take};
 
 use crate::{Error, Result};
 
@@ -132,7 +133,7 @@ impl List {
         for index in 0..plan.count {
             let (item, mut start) = (step(plan.offset, index, plan.stride), 0);
             self.push_runs(runs.iter().map(|run| {
-                let length = run.packed_end - core::mem::replace(&mut start, run.packed_end);
+                let length = run.packed_end - replace(&mut start, run.packed_end);
                 (item.wrapping_add(run.offset), length)
             }));
         }
@@ -141,29 +142,48 @@ impl List {
     /// Each has an offset and a length.
     pub fn push_runs(&mut self, runs: impl ExactSizeIterator<Item = (i64, u64)>) {
         // Where the last run ends, in the packed stream and in memory.
-        let (before, mut next) = match self.runs[..] {
+        let (before, next) = match self.runs[..] {
             [] => (0, None),
             [only] => (only.packed_end, Some(step(only.offset, only.packed_end, 1))),
             [.., before, last] => {
                 (last.packed_end, Some(step(last.offset, last.packed_end - before.packed_end, 1)))
             }
         };
-        // Filling in a slice takes a third of the instructions that pushing would.
-        let (mut count, mut packed_end) = (self.runs.len(), before);
-        self.runs.resize(count + runs.len(), Run { offset: 0, packed_end: 0 });
-        let list = &mut self.runs[..];
-        for (offset, length) in runs.filter(|&(_, length)| length > 0) {
+        let (first, mut packed_end) = (self.runs.len(), before);
+        self.runs.extend(runs.map(move |(offset, length)| {
             packed_end += length;
-            if next == Some(offset) {
+            Run { offset, packed_end }
+        }));
+        self.size += self.runs.last().map_or(0, |last| last.packed_end) - before;
+        let (mut packed_end, mut end) = (before, next.unwrap_or(i64::MIN));
+        let touches_or_is_empty = |run: &Run| {
+            let length = run.packed_end - replace(&mut packed_end, run.packed_end);
+            length == 0 || replace(&mut end, step(run.offset, length, 1)) == run.offset
+        };
+        if self.runs[first..].iter().any(touches_or_is_empty) {
+            self.merge_runs(first, before, next);
+        }
+    }
+
+    /// Joins the runs from `first` on that touch, and drops empty ones. The one before ends at
+    /// `packed_end`, and in memory at `next`.
+    fn merge_runs(&mut self, first: usize, mut packed_end: u64, mut next: Option<i64>) {
+        let (mut count, list) = (first, &mut self.runs[..]);
+        for index in first..list.len() {
+            let run = list[index];
+            let length = run.packed_end - replace(&mut packed_end, run.packed_end);
+            if length == 0 {
+                continue;
+            }
+            if next == Some(run.offset) {
                 list[count - 1].packed_end = packed_end;
             } else {
-                list[count] = Run { offset, packed_end };
+                list[count] = run;
                 count += 1;
             }
-            next = Some(step(offset, length, 1));
+            next = Some(step(run.offset, length, 1));
         }
         self.runs.truncate(count);
-        self.size += packed_end - before;
     }
 
     fn push_member(&mut self, plan: Plan) {
@@ -174,7 +194,7 @@ impl List {
 
     /// Turns the pending runs into a member: a plain loop if they are equal and evenly spaced.
     fn close_runs(&mut self) {
-        let runs = core::mem::take(&mut self.runs);
+        let runs = take(&mut self.runs);
         let (Some(&first), Some(&last)) = (runs.first(), runs.last()) else { return };
         let stride = runs.get(1).map_or(0, |second| second.offset.wrapping_sub(first.offset));
         let regular = runs.windows(2).all(|pair| {

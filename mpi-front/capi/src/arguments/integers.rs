@@ -27,6 +27,8 @@ pub trait Number: Copy {
 /// What an `Int` can become.
 pub trait Scalar: Sized {
     fn from_int(int: Int) -> Result<Self>;
+    /// Every one has room for a C `int` that is not negative.
+    fn from_natural(value: u32, param: &'static Param) -> Self;
 }
 
 macro_rules! numbers {
@@ -55,6 +57,11 @@ macro_rules! scalars {
             fn from_int(int: Int) -> Result<Self> {
                 Self::try_from(int.value).map_err(|_| int.does_not_fit())
             }
+
+            #[inline]
+            fn from_natural(value: u32, _: &'static Param) -> Self {
+                value as Self
+            }
         }
 
         impl Take<$scalar> for Int {
@@ -72,6 +79,10 @@ impl Scalar for bool {
     fn from_int(int: Int) -> Result<Self> {
         Ok(int.value != 0)
     }
+
+    fn from_natural(value: u32, _: &'static Param) -> Self {
+        value != 0
+    }
 }
 
 impl Take<bool> for Int {
@@ -83,6 +94,10 @@ impl Take<bool> for Int {
 impl Scalar for Int {
     fn from_int(int: Int) -> Result<Self> {
         Ok(int)
+    }
+
+    fn from_natural(value: u32, param: &'static Param) -> Self {
+        Self { value: value.into(), param }
     }
 }
 
@@ -243,6 +258,20 @@ impl Place {
     fn map<T>(self, count: usize, convert: impl Fn(Int) -> Result<T>) -> Result<Vec<T>> {
         memory::collect(self.iter(count)?.map(convert))
     }
+
+    fn read_all<S: Scalar>(self, count: usize) -> Result<Vec<S>> {
+        if count > 0 && matches!((self.width(), self.param.meaning().family), (Width::Int, None)) {
+            self.check()?;
+            // Loops without exits become vector instructions.
+            let values = (0..count).map(move |index| self.read(Width::Int, index));
+            if values.clone().fold(0, |bits, value| bits | value as i32) >= 0 {
+                let mut list = Vec::new();
+                memory::extend(&mut list, values.map(|it| S::from_natural(it as u32, self.param)))?;
+                return Ok(list);
+            }
+        }
+        self.map(count, Int::to)
+    }
 }
 
 /// One integer that the call sets, and may read first.
@@ -284,7 +313,7 @@ impl Ints {
     }
 
     pub fn read<S: Scalar>(self, count: usize) -> Result<Vec<S>> {
-        self.0.map(count, Int::to)
+        self.0.read_all(count)
     }
 
     pub fn map<T>(self, count: usize, convert: impl Fn(Int) -> Result<T>) -> Result<Vec<T>> {
@@ -321,7 +350,7 @@ impl OutInts {
     }
 
     pub fn read<S: Scalar>(self, count: usize) -> Result<Vec<S>> {
-        self.0.map(count, Int::to)
+        self.0.read_all(count)
     }
 
     pub fn write(self, values: impl IntoIterator<Item: Number>) -> Result<()> {

@@ -60,6 +60,10 @@ pub fn type_create_hvector(
     vector(COMBINER_HVECTOR, count, length, stride, oldtype, newtype)
 }
 
+fn of_blocks(item: &Type, blocks: impl Iterator<Item = Block>, in_bytes: bool) -> Result<Datatype> {
+    Ok(if in_bytes { item.engine.hindexed(blocks) } else { item.engine.indexed(blocks) }?)
+}
+
 /// `lengths` has one for each block, or one for all.
 fn indexed(
     combiner: i32,
@@ -71,11 +75,11 @@ fn indexed(
 ) -> Result<()> {
     let (large, displacements) = (displacements.is_large(), displacements.read::<i64>(count)?);
     let in_bytes = matches!(combiner, COMBINER_HINDEXED | COMBINER_HINDEXED_BLOCK);
-    let length = |index: usize| lengths[index.min(lengths.len() - 1)];
-    let blocks = displacements.iter().enumerate();
-    let blocks = blocks.map(|(index, &displacement)| Block { length: length(index), displacement });
-    let engine =
-        if in_bytes { oldtype.engine.hindexed(blocks) } else { oldtype.engine.indexed(blocks) }?;
+    let block = |(&displacement, &length)| Block { length, displacement };
+    let engine = match lengths {
+        [all] => of_blocks(&oldtype, displacements.iter().map(|it| block((it, all))), in_bytes),
+        each => of_blocks(&oldtype, displacements.iter().zip(each).map(block), in_bytes),
+    }?;
     let contents = Contents::new(combiner, large, vec![oldtype]).counts(&[count as u64])?;
     publish(newtype, engine, contents.counts(lengths)?.offsets(&displacements, in_bytes)?)
 }
