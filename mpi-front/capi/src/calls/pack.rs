@@ -5,6 +5,7 @@ use std::slice;
 use crate::prelude::*;
 
 /// Lends `length` bytes of a packed buffer at its position, which then moves past them.
+#[inline(always)]
 fn with_packed(
     buffer: Address,
     size: u64,
@@ -14,9 +15,7 @@ fn with_packed(
 ) -> Result<()> {
     let start = position.get().to::<u64>()?;
     if start.checked_add(length).is_none_or(|end| end > size || end > isize::MAX as u64) {
-        let fault =
-            format!("{length} bytes at position {start} do not fit in a packed buffer of {size}");
-        return Err(Error::new(ErrorClass::Truncate, fault));
+        return Err(overflow(length, start, size));
     }
     if length > 0 {
         if buffer.is_null() || buffer.is_in_place() {
@@ -27,6 +26,14 @@ fn with_packed(
     position.set(start + length)
 }
 
+#[cold]
+fn overflow(length: u64, start: u64, size: u64) -> Error {
+    let fault =
+        format!("{length} bytes at position {start} do not fit in a packed buffer of {size}");
+    Error::new(ErrorClass::Truncate, fault)
+}
+
+#[inline(always)]
 fn fill(
     buffer: Address,
     size: u64,
@@ -40,6 +47,7 @@ fn fill(
     })
 }
 
+#[inline(always)]
 fn drain(
     buffer: Address,
     size: u64,
@@ -70,28 +78,30 @@ fn external_size(datarep: Text, count: u64, datatype: &Type) -> Result<u64> {
 }
 
 /// `MPI_Pack`.
+#[inline(always)]
 pub fn pack(
     inbuf: Address,
     count: u64,
-    datatype: Obj<Type>,
+    datatype: Lent<Type>,
     outbuf: Address,
     size: u64,
     position: Out,
-    _comm: Obj<Communicator>,
+    _comm: Lent<Communicator>,
 ) -> Result<()> {
     let data = inbuf.buffer(count, &datatype)?;
     fill(outbuf, size, position, data.len(), |packed| data.read(0, packed))
 }
 
 /// `MPI_Unpack`.
+#[inline(always)]
 pub fn unpack(
     inbuf: Address,
     size: u64,
     position: Out,
     outbuf: Address,
     count: u64,
-    datatype: Obj<Type>,
-    _comm: Obj<Communicator>,
+    datatype: Lent<Type>,
+    _comm: Lent<Communicator>,
 ) -> Result<()> {
     let data = outbuf.buffer(count, &datatype)?;
     drain(inbuf, size, position, data.len(), |packed| data.write(0, packed))
