@@ -85,7 +85,8 @@ impl Raw {
     #[inline(never)]
     fn note_active(&mut self) -> *mut Room {
         let ids = self.request_ids();
-        let Completion { active, objects, statuses } = self.completion.insert(Completion::default());
+        let Completion { active, objects, statuses } =
+            self.completion.insert(Completion::default());
         for id in ids.clone() {
             active.push(if is_active(id) { id } else { handles::REQUEST_NULL });
         }
@@ -118,9 +119,7 @@ impl Raw {
         // Only the calls for all requests have a status for each, whether or not it was active.
         let has_all = self.entry.place(Role::Index).is_none();
         let mut reported = 0;
-        for (index, (&before, now)) in
-            active.iter().zip(self.request_ids()).enumerate()
-        {
+        for (index, (&before, now)) in active.iter().zip(self.request_ids()).enumerate() {
             if before != handles::REQUEST_NULL && !is_active(now) {
                 if before != request::COMPLETE
                     && let Some(status) = self.status_at(if has_all { index } else { reported })

@@ -71,7 +71,13 @@ unsafe extern "C-unwind" fn divert(entry: &'static Entry, frame: Frame) -> i32 {
     let (function, caller) = (&entry.function, Caller::Frame { address, stack: frame.stack() });
     match ONLY_TOOL.get() {
         Some(profiler) => {
-            muster_hook::dispatch_alone(function, caller, &mut call, #[inline(always)] |it| profiler.surround(it));
+            muster_hook::dispatch_alone(
+                function,
+                caller,
+                &mut call,
+                #[inline(always)]
+                |it| profiler.surround(it),
+            );
         }
         None => muster_hook::dispatch(function, caller, &mut call),
     }

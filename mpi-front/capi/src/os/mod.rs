@@ -46,8 +46,8 @@ macro_rules! section {
 
 pub(crate) use section;
 
-/// Assembly for aarch64: `hide` keeps symbols within the library, and `page` and `offset` give the
-/// two halves of an address.
+/// Assembly for aarch64: `hide` keeps symbols within the library, `page` and `offset` give the
+/// two halves of an address, and `if_zero` branches to a symbol in the same section.
 #[cfg(target_arch = "aarch64")]
 #[cfg(not(target_os = "macos"))]
 macro_rules! spell {
@@ -59,6 +59,9 @@ macro_rules! spell {
     };
     (offset $before:literal $symbol:literal $after:literal) => {
         concat!($before, ":lo12:", $symbol, $after)
+    };
+    (if_zero $register:literal $symbol:literal) => {
+        concat!("cbz ", $register, ", ", $symbol)
     };
 }
 
@@ -73,6 +76,10 @@ macro_rules! spell {
     };
     (offset $before:literal $symbol:literal $after:literal) => {
         concat!($before, $symbol, "@PAGEOFF", $after)
+    };
+    // Mach-O has no relocation for a conditional branch.
+    (if_zero $register:literal $symbol:literal) => {
+        concat!("cbnz ", $register, ", 2f\nb ", $symbol, "\n2:")
     };
 }
 
