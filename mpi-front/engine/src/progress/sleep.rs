@@ -2,6 +2,9 @@
 //!
 //! Of the application's threads that sleep, one, the watcher, polls the doorbell and the network.
 //! The rest wait for a word to change, and whichever thread unlocks the engine after an event wakes them.
+//!
+//! A thread that waits for one request while others keep making progress stands by instead. It leaves
+//! the doorbell alone, and only the end of its request wakes it early.
 
 use std::os::fd::{AsRawFd, RawFd};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
@@ -10,10 +13,14 @@ use std::time::Duration;
 use muster_transport::{Descriptors, Notifier};
 
 use super::{Engine, Locked, engine};
+use crate::protocol::Id;
 use crate::{os, process};
 
 /// What the threads that do not watch wait on.
 static WAKE_UPS: AtomicU32 = AtomicU32::new(0);
+
+/// What the threads that stand by wait on.
+static REQUESTS_ENDED: AtomicU32 = AtomicU32::new(0);
 
 /// A copy of [`Sleepers::count`] for the helper thread, which stays away while it is not zero.
 pub(super) static SLEEPING: AtomicU32 = AtomicU32::new(0);
@@ -32,7 +39,9 @@ pub(crate) struct Sleepers {
     has_watcher: bool,
     /// The engine's state when they last looked, unless they have all been woken since.
     seen: Option<Seen>,
-    /// `seen` is set or the helper is parked. It is the one flag that every unlock tests.
+    /// The requests of the threads that stand by.
+    standing_by: Vec<Id>,
+    /// `seen` is set, a thread stands by or the helper is parked. It is the one flag that every unlock tests.
     may_need_waking: bool,
     /// What wakes the helper thread, while that runs.
     pub(super) helper: Option<&'static Notifier>,
@@ -96,14 +105,19 @@ impl Engine {
     #[cold]
     pub(super) fn wake_sleepers(&mut self) {
         self.wake_waiters();
-        let sleepers = &mut self.sleepers;
+        let (sleepers, requests) = (&mut self.sleepers, &self.protocol.requests);
+        if !sleepers.standing_by.iter().all(|&id| requests.is_pending(id)) {
+            sleepers.standing_by.clear();
+            os::announce_change(&REQUESTS_ENDED);
+        }
         let mut is_parked = HELPER_IS_PARKED.load(Ordering::Relaxed);
         if is_parked && !sleepers.any() && !os::is_library_thread() {
             is_parked = false;
             HELPER_IS_PARKED.store(false, Ordering::Relaxed);
             sleepers.helper.map(Notifier::notify);
         }
-        sleepers.may_need_waking = is_parked || sleepers.seen.is_some();
+        sleepers.may_need_waking =
+            is_parked || sleepers.seen.is_some() || !sleepers.standing_by.is_empty();
     }
 
     fn seen(&self) -> Seen {
@@ -173,6 +187,19 @@ pub(super) fn sleep(mut locked: Locked, limit: Duration) -> (Locked, bool) {
     sleepers.has_watcher &= !was_watcher;
     let moved = locked.poll_everything();
     (locked, moved || has_rung)
+}
+
+/// Leaves progress to other threads until the request ends, or for `limit`.
+pub(super) fn stand_by(mut locked: Locked, request: Id, limit: Duration) -> Locked {
+    hand_over(&locked);
+    locked.sleepers.standing_by.push(request);
+    locked.sleepers.may_need_waking = true;
+    let ended = REQUESTS_ENDED.load(Ordering::Relaxed);
+    drop(locked);
+    os::await_change(&REQUESTS_ENDED, ended, limit);
+    let mut locked = engine();
+    locked.sleepers.standing_by.retain(|&id| id != request);
+    locked
 }
 
 /// Called by a thread that leaves its wait, so that another sleeper becomes the watcher.

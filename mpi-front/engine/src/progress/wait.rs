@@ -40,6 +40,12 @@ const IDLE_TESTS: u32 = 128;
 /// Where ranks share cores. A program may work between its tests, and a yield takes as long as thirty.
 const OVERSUBSCRIBED_IDLE_TESTS: u32 = 4;
 
+/// A wait during which other threads have ended so many requests leaves progress to them.
+const FOREIGN_EVENTS: u64 = 128;
+/// It goes on doing so while they end so many more in each such time.
+const STANDBY_EVENTS: u64 = 8;
+const STANDBY_TIME: Duration = Duration::from_micros(200);
+
 /// A target that is in MPI answers within this time, on the node and over a fast network. After it,
 /// and after each doubling of it, the target is alerted.
 const ANSWER_TIMES: (Duration, Duration) = (Duration::from_micros(15), Duration::from_micros(50));
@@ -77,6 +83,8 @@ struct Backoff {
     /// Those sent since the wait last saw anything move.
     alerts: u8,
     subject: Subject,
+    /// The events that have come about while this thread paused.
+    foreign_events: u64,
 }
 
 impl Backoff {
@@ -93,13 +101,45 @@ impl Backoff {
             untimed_turns: UNTIMED_TURNS,
             alerts: 0,
             subject,
+            foreign_events: 0,
         }
     }
 
     /// Lets tasks, other threads and other processes have their turn.
     #[inline(never)]
-    fn pause(&mut self, mut locked: Locked, moved: bool) -> Locked {
+    fn pause(&mut self, locked: Locked, moved: bool) -> Locked {
         note_activity();
+        match self.subject {
+            Subject::Request(id) if LOCK.is_shared() && !moved => {
+                self.pause_among_threads(locked, id)
+            }
+            _ => self.back_off(locked, moved),
+        }
+    }
+
+    /// A thread that listens for a rare message should not take the lock from one that is busy.
+    fn pause_among_threads(&mut self, mut locked: Locked, id: Id) -> Locked {
+        let events = |locked: &Locked| locked.protocol.requests.events;
+        if self.foreign_events < FOREIGN_EVENTS || locked.protocol.requests.ready_tasks() > 0 {
+            let before = events(&locked);
+            let is_own_work = locked.protocol.requests.ready_tasks() > 0;
+            locked = self.back_off(locked, false);
+            self.foreign_events += if is_own_work { 0 } else { events(&locked) - before };
+            return locked;
+        }
+        self.foreign_events = 0;
+        while locked.protocol.requests.is_pending(id) {
+            let before = events(&locked);
+            locked = sleep::stand_by(locked, id, STANDBY_TIME);
+            if events(&locked) - before < STANDBY_EVENTS {
+                break;
+            }
+        }
+        locked
+    }
+
+    #[inline(always)]
+    fn back_off(&mut self, mut locked: Locked, moved: bool) -> Locked {
         let has_tasks = locked.protocol.requests.ready_tasks() > 0;
         if moved || has_tasks {
             (self.idle_since, self.alerts) = (None, 0);
