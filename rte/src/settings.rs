@@ -65,6 +65,9 @@ settings! {
     /// Whether a node's ranks outnumber its cores, so that a rank that waits gives up its core at
     /// once. `auto` counts the cores that the ranks may use. Give all ranks the same value.
     oversubscribed: Option<bool> = "MUSTER_OVERSUBSCRIBED" or "auto";
+    /// Whether ranks that exchange long messages, or share cores, read them with the kernel's single
+    /// copy, and not in two copies through shared memory. `auto` times both at the first such message.
+    prefer_single_copy: Option<bool> = "MUSTER_PREFER_SINGLE_COPY" or "auto";
     /// The algorithm that collectives run wherever it applies, for tests and comparisons. Give all
     /// ranks the same value. `MUSTER_LOG=debug` shows which ones run.
     algorithm: Algorithm = "MUSTER_ALGORITHM" or "auto";

@@ -28,6 +28,10 @@ impl Profiler {
             call.run();
             return;
         }
+        let sent = if function.kind.is_send() { send(call) } else { None };
+        if let Some(Operation::Send { stream, .. }) = sent {
+            engine::tool::prepare_send(engine::Peer(stream.peer));
+        }
         let site = call.site();
         let (lane, freed) = {
             let state = &mut *self.state();
@@ -36,7 +40,7 @@ impl Profiler {
             } else {
                 let (site, start) = (state.sites.number(site, function), state.clock.now());
                 let lane = state.recorder.enter(site, start, call.depth() > 0);
-                (Some(lane), before(&mut state.recorder, lane, call))
+                (Some(lane), before(&mut state.recorder, lane, call, sent))
             }
         };
         let Some(lane) = lane else {
@@ -88,12 +92,13 @@ fn before<B: Binding + ?Sized>(
     recorder: &mut Recorder,
     lane: Lane,
     call: &Call<'_, B>,
+    sent: Option<Operation>,
 ) -> Option<u64> {
     match call.function().kind {
         _ if call.function().form == Form::Persistent => {}
         Kind::Other | Kind::Test => {}
         Kind::Probe | Kind::Mprobe if call.has_flag() => {}
-        kind if kind.is_send() => recorder.begin(lane, &send(call)?),
+        kind if kind.is_send() => recorder.begin(lane, &sent?),
         Kind::Recv => {
             let operation = receive(recorder, call)?;
             recorder.begin(lane, &operation);

@@ -126,7 +126,8 @@ fn join() -> Result<()> {
 
     let places = members.iter().copied().zip(0..).filter(|&(peer, _)| process::shares_memory(peer));
     let endpoint = Endpoint::new(node, members.clone()).expect("a node is set up once");
-    let transports = Transports::new(endpoint, single_copy, places, network);
+    let transports =
+        Transports::new(endpoint, single_copy, settings.prefer_single_copy, places, network);
     let detector = Box::new(Detector::new(job.rank, job.size, settings.deadlock));
     let home_cpu = HomeCpu::new(node.place(), members.len(), &cpus::allowed());
     let mut protocol = Protocol::new(job.size, settings.eager_credit);

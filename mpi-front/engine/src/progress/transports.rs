@@ -1,5 +1,6 @@
 //! Picks the transport for each peer.
 
+use std::cell::OnceCell;
 use std::time::Duration;
 
 use muster_transport::shm::{Endpoint, LINE_BYTES, SingleCopy};
@@ -14,14 +15,19 @@ const SHARED_EAGER_LIMIT: usize = 128 << 10;
 const OVERSUBSCRIBED_EAGER_LIMIT: usize = 32 << 10;
 /// Longer messages go in chunks, so that both sides copy at once.
 const SHARED_UNCUT_LIMIT: usize = 16 << 10;
-/// A round trip over TCP takes as long as copying about this much.
-const NETWORK_EAGER_LIMIT: usize = 64 << 10;
+/// Every network's packets hold this much.
+const NETWORK_UNCUT_LIMIT: usize = 64 << 10;
+/// Up to here, sparing TCP a round trip gains a tenth or more. A network whose packets are shorter
+/// sends only one of them eagerly, as it can read longer messages.
+const NETWORK_EAGER_LIMIT: usize = 192 << 10;
 
 const ELSEWHERE: u32 = u32::MAX;
 
 pub(crate) struct Transports {
     pub(super) endpoint: Endpoint<'static>,
     single_copy: SingleCopy<'static>,
+    /// Whether it is better than two copies that cannot overlap.
+    prefers_single_copy: OnceCell<bool>,
     /// The lowest rank that shared memory reaches.
     first_neighbour: u32,
     /// For each rank from that to the highest, its place on this node if shared memory reaches it.
@@ -38,6 +44,7 @@ impl Transports {
     pub(crate) fn new(
         mut endpoint: Endpoint<'static>,
         single_copy: SingleCopy<'static>,
+        prefers_single_copy: Option<bool>,
         neighbours: impl Iterator<Item = (Peer, usize)>,
         network: Option<Box<dyn Network>>,
     ) -> Self {
@@ -58,12 +65,18 @@ impl Transports {
         Self {
             endpoint,
             single_copy,
+            prefers_single_copy: prefers_single_copy.map_or_else(OnceCell::new, OnceCell::from),
             first_neighbour,
             places,
             has_neighbours,
             oversubscribed,
             network,
         }
+    }
+
+    #[inline(always)]
+    pub(crate) fn prepare(&self, to: Peer) {
+        self.place(to).into_iter().for_each(|place| self.endpoint.prepare(place));
     }
 
     #[inline(always)]
@@ -165,13 +178,17 @@ impl Wire for Transports {
         match self.place(to) {
             Some(_) if self.oversubscribed => OVERSUBSCRIBED_EAGER_LIMIT,
             Some(_) => SHARED_EAGER_LIMIT,
-            None => NETWORK_EAGER_LIMIT,
+            None => self
+                .network
+                .as_ref()
+                .map_or(0, |it| it.max_payload())
+                .clamp(NETWORK_UNCUT_LIMIT, NETWORK_EAGER_LIMIT),
         }
     }
 
     #[inline(always)]
     fn uncut_limit(&self, to: Peer) -> usize {
-        if self.place(to).is_some() { SHARED_UNCUT_LIMIT } else { self.eager_limit(to) }
+        if self.place(to).is_some() { SHARED_UNCUT_LIMIT } else { NETWORK_UNCUT_LIMIT }
     }
 
     fn chunk_size(&self, to: Peer, bytes: u64, source: Option<usize>) -> usize {
@@ -196,6 +213,9 @@ impl Wire for Transports {
     fn reading(&self, from: Peer) -> Reading {
         match self.place(from) {
             Some(_) if !self.single_copy.may_reach(from) => Reading::Never,
+            Some(_) if !self.prefers_single_copy.get_or_init(SingleCopy::is_fast) => {
+                Reading::WhenStalled
+            }
             // Two copies cannot overlap then, and an alltoall of 128 KiB takes half as long again.
             Some(_) if self.oversubscribed => Reading::AtOnceOrWhenStalled,
             Some(_) => Reading::InExchangesOrWhenStalled,

@@ -2,8 +2,8 @@
 //!
 //! Over RDMA a receiver reads the whole message. On a node, a stream through shared memory is faster
 //! while both ranks copy. So there it asks for the stream, and reads from the message's end whenever
-//! that stalls, until the two meet. Ranks that share a core cannot copy at the same time, so they read.
-//! So does a rank that is sending too, since it would have to make two copies itself.
+//! that stalls, until the two meet. Ranks that share a core cannot copy at the same time, and a rank that
+//! is sending too would have to make two copies itself. So those read at once, where the kernel's copy is fast.
 
 use muster_transport::{Direction, Peer, RemoteAddress, Started, Transfer};
 

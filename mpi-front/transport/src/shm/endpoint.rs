@@ -66,6 +66,12 @@ impl<'a> Endpoint<'a> {
         self.fastboxes.policy.withhold_small();
     }
 
+    /// Fetches the cell of the next packet to the local `rank`, for a caller that is about to send.
+    #[inline(always)]
+    pub fn prepare(&self, rank: usize) {
+        self.routes[rank].prepare();
+    }
+
     /// Lets the other ranks go on if this one dies in the middle of a send.
     ///
     /// # Safety
@@ -146,10 +152,8 @@ impl<'a> Endpoint<'a> {
                     |cell_header, in_ring| {
                         let route = &mut self.routes[usize::from(fastbox.sender)];
                         // A reply is likely, so prefetch its cell while this packet is handled.
-                        if turn == 0
-                            && let Fastbox::Large(back) = &route.fastbox
-                        {
-                            back.prepare();
+                        if turn == 0 {
+                            route.prepare();
                         }
                         // SAFETY: it has just come through the fastbox of this route's peer.
                         unsafe { deliver(sink, fastbox.from, route, cell_header, in_ring) };

@@ -99,6 +99,14 @@ impl<'a> Route<'a> {
         }
     }
 
+    /// Fetches the next packet's cell.
+    #[inline(always)]
+    pub(super) fn prepare(&self) {
+        if let Fastbox::Large(writer) = &self.fastbox {
+            writer.prepare();
+        }
+    }
+
     #[inline(always)]
     pub(super) fn send(
         &mut self,

@@ -4,8 +4,10 @@
 //! as long as that is valid. A read fetches the word after the data. That shows that the owner had not
 //! reused the memory, and that the process id is the peer's and not one from another namespace.
 
+use std::hint::black_box;
 use std::io;
 use std::sync::atomic::{AtomicU64, Ordering, fence};
+use std::time::{Duration, Instant};
 
 use memmap2::{MmapOptions, MmapRaw};
 
@@ -56,6 +58,31 @@ impl<'a> SingleCopy<'a> {
     /// False once the system has refused access to `peer`.
     pub fn may_reach(&self, peer: Peer) -> bool {
         self.place(peer).is_some()
+    }
+
+    /// Whether it beats two copies that cannot overlap. Pinning a page takes the kernel about as long
+    /// as copying it on some machines, and six times as long on others. Measuring takes about 0.1 ms.
+    #[cold]
+    pub fn is_fast() -> bool {
+        /// The second of two copies reads from another core's cache, and so counts for three.
+        const BREAK_EVEN: u32 = 4;
+        let (from, mut to) = (vec![1_u8; 128 << 10], vec![1_u8; 128 << 10]);
+        let (mut plain, mut single) = (Duration::MAX, Duration::MAX);
+        for _ in 0..3 {
+            let start = Instant::now();
+            black_box(&mut to).copy_from_slice(black_box(&from));
+            let between = Instant::now();
+            let nothing = theirs(0, 0);
+            let here = [own(to.as_mut_ptr().cast(), to.len()), nothing];
+            let there = [own(from.as_ptr().cast_mut().cast(), from.len()), nothing];
+            // SAFETY: it writes only `to`.
+            if unsafe { os::read_process(std::process::id() as _, &here, &there) }.is_err() {
+                return false;
+            }
+            (plain, single) = (plain.min(between - start), single.min(between.elapsed()));
+        }
+        log::debug!("a single copy takes {single:?}, and a plain one {plain:?}");
+        single < plain * BREAK_EVEN
     }
 
     fn place(&self, peer: Peer) -> Option<usize> {

@@ -1,6 +1,7 @@
 // On a node, long messages arrive and private windows are accessed while the other rank is stopped.
 // abis: standard
 // transports: shm
+// env: MUSTER_PREFER_SINGLE_COPY=yes
 // except: nodes, the ranks must share one
 // except: no-single-copy, that is its subject
 #include "counters.h"
