@@ -71,6 +71,13 @@ impl Blocks {
         }
     }
 
+    pub(crate) fn total_len(&self) -> u64 {
+        match &self.0 {
+            Layout::Even { whole, .. } => whole.len(),
+            Layout::Listed(blocks) => blocks.iter().fold(0, |sum, it| sum.saturating_add(it.len())),
+        }
+    }
+
     /// The whole buffer and the length of a block, if the blocks are even.
     #[inline]
     pub(crate) fn as_even(&self) -> Option<(&Buffer, u64)> {

@@ -48,6 +48,11 @@ impl Drop for Region {
     }
 }
 
+/// Whether a [`transfer`] on this node is about as fast as two copies through shared memory.
+pub fn is_single_copy_fast() -> bool {
+    engine().transports.prefers_single_copy()
+}
+
 /// Starts to copy between `local` and a [`Region`] of `peer`. `None` if the data must go by messages.
 ///
 /// # Safety

@@ -101,7 +101,7 @@ pub(super) async fn pairwise<L: Link>(
     let mut open = Batch::<L>::new();
     let (mut set_aside, mut set_aside_bytes) = (SmallVec::<[Scratch; 2]>::new(), 0);
     // About as much is read as is written.
-    let is_past_cache = incoming.as_even().is_some_and(|(all, _)| all.len() >= CACHE_BYTES / 2);
+    let is_past_cache = incoming.total_len() >= CACHE_BYTES / 2;
     for step in 0..steps {
         let partner = if step >= team.rank { step - team.rank } else { step + steps - team.rank };
         if partner >= team.size || (own_side.is_none() && partner == team.rank) {

@@ -9,6 +9,7 @@ use std::sync::{Mutex, PoisonError};
 use muster_engine::SLOT_BYTES;
 
 use super::all_gather::row_width;
+use super::shared::PIPELINE_BYTES;
 use super::shared::varying::longest_block;
 use super::{BUNDLED_BYTES, RADIX, SEGMENT_BYTES, SHORT_BYTES};
 use crate::combiner::Combiner;
@@ -101,9 +102,12 @@ pub(super) fn select<L: Link>(kind: Kind, team: &Team<'_, L>, data: Data<'_>) ->
     let spans = nodes.is_some();
     let row = nodes.map_or(1, |nodes| nodes.run_divisor());
     let element = combiner.map_or(1, Combiner::element_size) as u64;
-    // A user's operation may write to its operands, which in a slot others read.
-    let slots =
-        team.shared.is_some() && size > 1 && combiner.is_none_or(|it| !it.is_user_defined());
+    // A user's operation may be slow, and in slots one rank applies it many times in a row.
+    // That costs nothing only where ranks take turns anyway.
+    let is_user_defined = combiner.is_some_and(Combiner::is_user_defined);
+    let slots = team.shared.is_some()
+        && size > 1
+        && (!is_user_defined || is_oversubscribed && element <= PIPELINE_BYTES);
     let levels = team.shared.and_then(|it| it.scope).filter(|_| slots).map(|it| it.levels.len());
     let direct = slots && others * element <= SLOT;
     let divisible = size > 1 && len >= u64::from(size).saturating_mul(element);
@@ -188,9 +192,12 @@ pub(super) fn select<L: Link>(kind: Kind, team: &Team<'_, L>, data: Data<'_>) ->
             _ => Binomial
         },
         Kind::AllReduce => first! {
-            SharedExchange if levels.is_some() => suits_slots && undivided <= SLOT,
-            // A slot holds little for each of many ranks, so sharing out the work takes many steps.
-            SharedTree if levels.is_some() => is_oversubscribed && size > 2 * RADIX && len > 4 * SLOT,
+            SharedExchange if levels.is_some() => suits_slots && undivided <= SLOT && !is_user_defined,
+            SharedTree if levels.is_some() => {
+                // A slot holds little for each of many ranks, so sharing out the work takes many steps.
+                let is_slow_to_share = is_oversubscribed && size > 2 * RADIX && len > 4 * SLOT;
+                is_slow_to_share || is_user_defined && !is_long
+            },
             SharedDirect if direct && divisible => suits_slots,
             MultiLeader if row.is_multiple_of(2) && len >= u64::from(row) * element => is_long,
             // Below four ranks it moves no fewer bytes, and only shares out the arithmetic.

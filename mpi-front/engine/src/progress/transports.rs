@@ -74,6 +74,10 @@ impl Transports {
         }
     }
 
+    pub(crate) fn prefers_single_copy(&self) -> bool {
+        *self.prefers_single_copy.get_or_init(SingleCopy::is_fast)
+    }
+
     #[inline(always)]
     pub(crate) fn prepare(&self, to: Peer) {
         self.place(to).into_iter().for_each(|place| self.endpoint.prepare(place));
@@ -213,9 +217,7 @@ impl Wire for Transports {
     fn reading(&self, from: Peer) -> Reading {
         match self.place(from) {
             Some(_) if !self.single_copy.may_reach(from) => Reading::Never,
-            Some(_) if !self.prefers_single_copy.get_or_init(SingleCopy::is_fast) => {
-                Reading::WhenStalled
-            }
+            Some(_) if !self.prefers_single_copy() => Reading::WhenStalled,
             // Two copies cannot overlap then, and an alltoall of 128 KiB takes half as long again.
             Some(_) if self.oversubscribed => Reading::AtOnceOrWhenStalled,
             Some(_) => Reading::InExchangesOrWhenStalled,

@@ -21,7 +21,7 @@ use crate::tree::Tree;
 
 /// Long data that flows one way does so in steps of this length. A writer can then be eight steps
 /// ahead of its readers, which keeps every level of a tree busy.
-const PIPELINE_BYTES: u64 = 16 << 10;
+pub(super) const PIPELINE_BYTES: u64 = 16 << 10;
 
 #[inline(always)]
 fn shared<'a, L>(team: &Team<'a, L>) -> Shared<'a> {
@@ -89,7 +89,7 @@ fn fold<'a, L: Link>(
 ) -> Result<()> {
     // Each level of the tree above its first needs room for a vector.
     match (count - 1).ilog2() as usize {
-        0 => team.combine(combiner, operand(0), operand(1), out),
+        0 => combine(team, combiner, operand(0), operand(1), out),
         levels => {
             let spare = Scratch::new(levels * out.len())?;
             fold_halves(team, combiner, (0..count, operand), out, spare.span())
@@ -118,7 +118,25 @@ fn fold_halves<'a, L: Link>(
         fold_halves(team, combiner, (middle..indices.end, operand), next, rest)?;
         next
     };
-    team.combine(combiner, left, right, out)
+    combine(team, combiner, left, right, out)
+}
+
+/// A user's operation may write to `left`, which others read if it is a slot. It never sees `right` itself.
+#[inline(always)]
+fn combine<L: Link>(
+    team: &Team<'_, L>,
+    combiner: &Combiner,
+    left: Span<'_>,
+    right: Span<'_>,
+    out: Span<'_>,
+) -> Result<()> {
+    if !combiner.is_user_defined() || left.is(out) {
+        return team.combine(combiner, left, right, out);
+    }
+    std::hint::cold_path();
+    let copy = Scratch::new(left.len())?;
+    team.copy_span(left, copy.span());
+    team.combine(combiner, copy.span(), right, out)
 }
 
 /// A copy of `own` if it is `out`, and [`fold`] would overwrite it before its turn at `index`.

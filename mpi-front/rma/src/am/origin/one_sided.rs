@@ -21,6 +21,8 @@ use crate::locked;
 /// For how many short operations a target counts as busy, at first and at most. A late answer costs as
 /// much as a hundred of them lose by a single copy.
 const BUSY_SPANS: (u64, u64) = (16, 4096);
+/// A slow single copy of so much loses more than a late answer would, and makes its origin late in turn.
+const SLOW_COPY_LIMIT: u64 = 128 << 10;
 /// A target stays slow if it is late again within so many exchanges.
 const STREAK_GAP: u64 = 16;
 /// Flow control: an origin with more transfers pending waits, which bounds the memory that is pinned.
@@ -82,6 +84,7 @@ impl ActiveMessages {
         let (start, _) = target.datatype.run(target.count)?;
         let (rank, peer) = (target.rank, self.endpoint.peer(target.rank));
         let is_rdma = data.len() > INLINE_LIMIT && !muster_engine::shares_memory(peer);
+        (is_rdma || data.len() < SLOW_COPY_LIMIT || remote::is_single_copy_fast()).then_some(())?;
         let mut queues = locked(&self.queues);
         let queue = queues.activate(rank);
         let is_busy = self.spend_busy_span(&mut queue.one_sided, 1 + data.len() / INLINE_LIMIT);
