@@ -192,7 +192,7 @@ pub(super) fn select<L: Link>(kind: Kind, team: &Team<'_, L>, data: Data<'_>) ->
             _ => Binomial
         },
         Kind::AllReduce => first! {
-            SharedExchange if levels.is_some() => suits_slots && undivided <= SLOT && !is_user_defined,
+            SharedExchange if levels.is_some() => (suits_slots || len <= 4 * SLOT) && undivided <= SLOT && !is_user_defined,
             SharedTree if levels.is_some() => {
                 // A slot holds little for each of many ranks, so sharing out the work takes many steps.
                 let is_slow_to_share = is_oversubscribed && size > 2 * RADIX && len > 4 * SLOT;

@@ -21,6 +21,8 @@ const PACKETS_PER_LEASE_CHECK: u32 = 4;
 
 /// Senders take turns in a queue, so each would take a page fault on most of its first hundred packets.
 const PACKETS_BEFORE_PREFAULT: u32 = 2 * PACKETS_PER_LEASE_CHECK;
+/// The faults of one packet this long cost as much as mapping the whole queue.
+const PREFAULT_BYTES: usize = 32 << 10;
 
 /// What a packet in a receive queue is.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -79,6 +81,7 @@ pub(super) struct Route<'a> {
     to: u16,
     /// The rank has used the receive queue beside its fastbox, and so may be waiting for either.
     sends_unordered: bool,
+    is_prefaulted: bool,
     /// The receive queue's, if senders may die.
     pub(super) claims: Option<&'a Claims<QUEUE_CELLS>>,
 }
@@ -95,6 +98,7 @@ impl<'a> Route<'a> {
             enqueued: 0,
             to: to as u16,
             sends_unordered: false,
+            is_prefaulted: false,
             claims: None,
         }
     }
@@ -159,11 +163,18 @@ impl<'a> Route<'a> {
         self.enqueue(node, Class::Ordered, header, payload)?;
         if self.enqueued.is_multiple_of(PACKETS_PER_LEASE_CHECK) {
             if self.enqueued == PACKETS_BEFORE_PREFAULT {
-                node.layout.prefault(node.layout.receive_queue_bytes(self.to.into()));
+                self.prefault(node);
             }
             self.accept_fastbox(node);
         }
         Ok(())
+    }
+
+    #[inline]
+    fn prefault(&mut self, node: &Node) {
+        if !mem::replace(&mut self.is_prefaulted, true) {
+            node.layout.prefault(node.layout.receive_queue_bytes(self.to.into()));
+        }
     }
 
     /// A fence would stall each send until its cell's line had reached this core.
@@ -198,6 +209,9 @@ impl<'a> Route<'a> {
         if class == Class::Unordered && !mem::replace(&mut self.sends_unordered, true) {
             // This may be the last try before a sleep, for which only the fastbox was asked.
             self.request_room(node);
+        }
+        if payload.size() >= PREFAULT_BYTES {
+            self.prefault(node);
         }
         let cell_header = QueueLabel { class, sender: node.rank as u16 }.encode(header);
         let (size, stores) = (payload.size(), &mut self.stores);
