@@ -11,7 +11,9 @@ use muster_transport::shm::{self, Awaited, Readers};
 use spin::mutex::{SpinMutex, SpinMutexGuard};
 
 use crate::protocol::DONE;
-use crate::{Buffer, Channel, Comm, Error, ErrorClass, Plane, Request, Result, process, progress};
+use crate::{
+    Buffer, Channel, Comm, Error, ErrorClass, Plane, Request, Result, float, process, progress,
+};
 
 /// On an oversubscribed node, how long the last rank of one core waits for the other cores before
 /// it yields all the same. They need a context switch for each of their ranks.
@@ -153,6 +155,10 @@ impl SlotCall<'_> {
         context: &mut Context<'_>,
         writers: &mut &[u32],
     ) -> Poll<Result<()>> {
+        if self.is_blocking {
+            // Some calls come without `block_on`, and here its cost is hidden by the wait.
+            float::publish();
+        }
         if self.wait.0 == DONE && !self.group.is_oversubscribed {
             // Most waits are over sooner than the engine could be set up for them.
             let spins = if self.is_blocking { SPINS } else { NONBLOCKING_SPINS };

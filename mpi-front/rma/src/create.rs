@@ -201,7 +201,7 @@ impl Plan {
                 // SAFETY: it lies in the segment, which nobody else uses before the barrier.
                 unsafe { segment.mapping.as_ptr().add(range.start).write_bytes(0, range.len()) };
             }
-            block_on(Collective::blocking(&self.comm).barrier())?;
+            Collective::blocking(&self.comm).barrier_now()?;
         }
         Ok(Mapping::new(segment))
     }

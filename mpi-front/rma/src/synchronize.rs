@@ -3,9 +3,7 @@
 use std::sync::atomic::{Ordering, fence};
 
 use muster_coll::Collective;
-use muster_engine::{
-    Buffer, Error, ErrorClass, Group, Mode, Plane, Request, Result, block_on, progress,
-};
+use muster_engine::{Buffer, Error, ErrorClass, Group, Mode, Plane, Request, Result, progress};
 
 use crate::am::{Flush, Ranks};
 use crate::epoch::{Assertions, Lock, Members, Permit, out_of_order};
@@ -26,8 +24,7 @@ impl Window {
         self.expect_unexposed()?;
         self.epochs.fence(assertions)?;
         let settled = self.flush_queues(Ranks::All, Flush::Remotely);
-        block_on(Collective::blocking(&self.comm).barrier())
-            .inspect_err(|_| _ = self.check_members())?;
+        Collective::blocking(&self.comm).barrier_now().inspect_err(|_| _ = self.check_members())?;
         settled
     }
 

@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicU32;
 use std::sync::{Arc, Mutex};
 
 use muster_coll::Collective;
-use muster_engine::{Comm, Error, ErrorClass, Group, Request, Result, block_on};
+use muster_engine::{Comm, Error, ErrorClass, Group, Request, Result};
 use smallvec::SmallVec;
 
 use crate::am::ActiveMessages;
@@ -184,7 +184,7 @@ impl Window {
     /// After a death it succeeds without waiting. Allocated memory is released when the window is dropped.
     pub fn free(&self) -> Result<()> {
         self.expect_idle()?;
-        match block_on(Collective::blocking(&self.comm).barrier()) {
+        match Collective::blocking(&self.comm).barrier_now() {
             Err(error) if !error.is_failure() => return Err(error),
             _ => {}
         }

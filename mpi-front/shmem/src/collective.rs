@@ -79,7 +79,7 @@ impl<'a> Team<'a> {
 
     /// Waits for all PEs, which then see each other's stores.
     pub fn sync(&self) -> Result<()> {
-        block_on(self.all().barrier())
+        self.all().barrier_now()
     }
 
     /// The same, once each has completed its operations.
@@ -185,7 +185,7 @@ impl<'a> Team<'a> {
         }
         let input = Some(&input).filter(|_| dest.cast_const() != source);
         match scan {
-            Scan::No => block_on(self.all().all_reduce(input, &output, &combiner)),
+            Scan::No => self.all().all_reduce_now(input, &output, &combiner),
             _ => self.scan(input, &output, &combiner, scan),
         }
     }

@@ -3,7 +3,7 @@
 mod movement;
 mod reduction;
 
-use muster_engine::{Comm, Error, ErrorClass, FloatMode, Result};
+use muster_engine::{Comm, Error, ErrorClass, FloatMode, Result, block_on};
 
 use crate::algorithms::{self, Vectors};
 use crate::sequence::Kind;
@@ -51,6 +51,12 @@ fn required<T>(buffer: Option<T>) -> Result<T> {
     buffer.ok_or_else(|| {
         Error::new(ErrorClass::Buffer, "this rank needs a buffer that is not in place")
     })
+}
+
+/// Keeps a future's kilobytes out of the caller's frame.
+#[inline(never)]
+fn wait_for<F: Future>(make: impl FnOnce() -> F) -> F::Output {
+    block_on(make())
 }
 
 impl<'a> Collective<'a> {

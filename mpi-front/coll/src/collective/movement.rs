@@ -2,7 +2,7 @@
 
 use muster_engine::{Buffer, Result};
 
-use super::{Collective, Root, required};
+use super::{Collective, Root, required, wait_for};
 use crate::algorithms::{self, Direction, Lengths, Outgoing, Vectors};
 use crate::blocks::Blocks;
 use crate::sequence::Kind;
@@ -24,6 +24,12 @@ impl Collective<'_> {
             }
             step.outcome()
         }
+    }
+
+    /// Waits for [`barrier`](Self::barrier), and makes its future only if that is needed.
+    #[inline(always)]
+    pub fn barrier_now(self) -> Result<()> {
+        self.try_barrier().unwrap_or_else(|| wait_for(|| self.barrier()))
     }
 
     #[inline(never)]

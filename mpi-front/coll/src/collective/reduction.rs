@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use muster_engine::{Buffer, Result};
 
-use super::{Collective, Root, required};
+use super::{Collective, Root, required, wait_for};
 use crate::algorithms::{self, Vectors};
 use crate::combiner::{Combiner, SEGMENT_BYTES};
 use crate::memory::{Operands, Packed, Scratch, Span};
@@ -118,6 +118,18 @@ impl Collective<'_> {
             }
             step.outcome()
         }
+    }
+
+    /// Waits for [`all_reduce`](Self::all_reduce), and makes its future only if that is needed.
+    #[inline(always)]
+    pub fn all_reduce_now(
+        self,
+        input: Option<&Buffer>,
+        output: &Buffer,
+        combiner: &Combiner,
+    ) -> Result<()> {
+        self.try_all_reduce(input.unwrap_or(output), output, combiner)
+            .unwrap_or_else(|| wait_for(|| self.all_reduce(input, output, combiner)))
     }
 
     #[inline(never)]

@@ -8,7 +8,11 @@ use super::perform;
 use crate::prelude::*;
 
 /// `MPI_Barrier`.
+#[inline(always)]
 pub fn barrier(comm: Obj<Communicator>, form: Form) -> Result<()> {
+    if let Form::Blocking = form {
+        return Ok(Collective::blocking(&comm.engine).barrier_now()?);
+    }
     perform(form, comm, (), async |all: Collective<'_>, (): &()| all.barrier().await)
 }
 

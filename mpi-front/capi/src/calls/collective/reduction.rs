@@ -53,6 +53,10 @@ pub fn allreduce(
     form: Form,
 ) -> Result<()> {
     let arguments = Reduction::new((sendbuf, recvbuf), count, &datatype, &op, &comm.engine)?;
+    if let (Form::Blocking, Reduction { input, output, combiner, .. }) = (&form, &arguments) {
+        let all = Collective::blocking(&comm.engine);
+        return Ok(all.all_reduce_now(input.as_ref(), output, combiner)?);
+    }
     perform(form, comm, arguments, async |all: Collective<'_>, it: &Reduction| {
         all.all_reduce(it.input.as_ref(), &it.output, &it.combiner).await
     })

@@ -79,7 +79,11 @@ pub fn blocking<L: Link>(
 ) -> Result<()> {
     let (mut slots, context) = (team.common.link.slots()?, &mut Context::from_waker(Waker::noop()));
     let (first_step, total, mut is_sound) = (slots.step(), held.len(), true);
-    for level in &scope(team).levels {
+    for (index, level) in scope(team).levels.iter().enumerate() {
+        // The end of the call ends its last step.
+        if index > 0 {
+            slots.next_step();
+        }
         let room = ready(slots.poll_reserve(context, total))?;
         slots.fill(&held.buffer(), room);
         slots.publish(total as u64, Readers::Range(level.members()));
@@ -93,7 +97,6 @@ pub fn blocking<L: Link>(
                 held = output;
             }
         }
-        slots.next_step();
     }
     slots.all_reached(members(team), first_step);
     Ok(())
@@ -124,10 +127,14 @@ fn combine_parts<L: Link>(
     own: Span<'_>,
     out: Span<'_>,
 ) -> Result<()> {
-    let operand = |part: u32| match part == level.own_part {
-        true => own,
-        false => slots.read(level.partners[part as usize]).bytes,
-    };
+    // The compiler would call this, and an attribute may stand only on an argument.
+    let operand = std::convert::identity(
+        #[inline(always)]
+        |part: u32| match part == level.own_part {
+            true => own,
+            false => slots.read(level.partners[part as usize]).bytes,
+        },
+    );
     fold(team, combiner, (level.parts(), &operand), out)
 }
 
