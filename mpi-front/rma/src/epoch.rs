@@ -1,13 +1,11 @@
 //! Which epochs are open at this process. No communication.
 
-use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU8, AtomicU32};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32};
 
 use muster_engine::{Error, ErrorClass, Result};
 use smallvec::SmallVec;
-
-use crate::locked;
+use spin::mutex::SpinMutex;
 
 /// The window's ranks in the group of an epoch.
 pub type Members = SmallVec<[u32; 8]>;
@@ -91,6 +89,34 @@ impl PermitCell {
     }
 }
 
+/// What an epoch of `MPI_Win_start` or `MPI_Win_post` keeps while it is open. Most calls only ask
+/// whether it is, which takes no lock.
+#[derive(Default)]
+pub struct GroupEpoch<T> {
+    is_open: AtomicBool,
+    state: SpinMutex<Option<T>>,
+}
+
+impl<T> GroupEpoch<T> {
+    #[inline]
+    pub fn is_open(&self) -> bool {
+        self.is_open.load(Relaxed)
+    }
+
+    #[inline]
+    pub fn open(&self, state: T) {
+        let earlier = self.state.lock().replace(state);
+        self.is_open.store(true, Relaxed);
+        drop(earlier);
+    }
+
+    #[inline]
+    pub fn close(&self) -> Option<T> {
+        self.is_open.store(false, Relaxed);
+        self.state.lock().take()
+    }
+}
+
 const NO_FENCE: u8 = 0;
 /// A fence opens an epoch only if an operation follows. Until then other epochs may start.
 const FENCE_UNUSED: u8 = 1;
@@ -106,7 +132,7 @@ pub struct Epochs {
     locks: AtomicU32,
     fence: AtomicU8,
     /// The targets of the open start.
-    started: Mutex<Option<Members>>,
+    started: GroupEpoch<Members>,
 }
 
 #[cold]
@@ -121,7 +147,7 @@ impl Epochs {
             everyone: PermitCell::default(),
             locks: AtomicU32::new(0),
             fence: AtomicU8::new(NO_FENCE),
-            started: Mutex::new(None),
+            started: GroupEpoch::default(),
         }
     }
 
@@ -184,7 +210,7 @@ impl Epochs {
         if self.everyone.get() != Permit::None {
             return Err(out_of_order("an epoch opened by MPI_Win_lock_all is still open"));
         }
-        if locked(&self.started).is_some() {
+        if self.started.is_open() {
             return Err(out_of_order("an epoch opened by MPI_Win_start is still open"));
         }
         Ok(())
@@ -201,13 +227,13 @@ impl Epochs {
         self.expect_idle()?;
         self.forget_fence();
         targets.iter().for_each(|&rank| self.permits[rank as usize].set(Permit::Active));
-        *locked(&self.started) = Some(targets);
+        self.started.open(targets);
         Ok(())
     }
 
     /// Ends the open start, and gives its targets.
     pub fn complete(&self) -> Result<Members> {
-        let targets = locked(&self.started).take();
+        let targets = self.started.close();
         let targets = targets.ok_or_else(|| out_of_order("MPI_Win_start has not been called"))?;
         targets.iter().for_each(|&rank| self.permits[rank as usize].set(Permit::None));
         Ok(targets)

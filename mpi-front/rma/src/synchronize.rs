@@ -7,14 +7,19 @@ use muster_engine::{Buffer, Error, ErrorClass, Group, Mode, Plane, Request, Resu
 
 use crate::am::{Flush, Ranks};
 use crate::epoch::{Assertions, Lock, Members, Permit, out_of_order};
+use crate::tag;
 use crate::window::{Mechanism, Signals, Window};
-use crate::{locked, tag};
 
 /// On a shared-memory window, one flush in this many also serves messages, unless the node is oversubscribed.
 const PROGRESS_INTERVAL: u32 = 256;
 
 fn not_posted() -> Error {
     out_of_order("MPI_Win_post has not been called")
+}
+
+#[cold]
+fn stranger(rank: u32) -> Error {
+    Error::new(ErrorClass::Group, format!("rank {rank} of group is not in the window"))
 }
 
 impl Window {
@@ -37,7 +42,7 @@ impl Window {
         if !assertions.no_check {
             self.signal(&origins, tag::POST);
         }
-        *locked(&self.exposure) = Some(self.expect_signals(&origins, tag::COMPLETE));
+        self.exposure.open(self.expect_signals(&origins, tag::COMPLETE));
         Ok(())
     }
 
@@ -45,9 +50,12 @@ impl Window {
     pub fn start(&self, targets: &Group, assertions: Assertions) -> Result<()> {
         self.check_members()?;
         let targets = self.ranks_of(targets)?;
-        self.epochs.start(targets.clone())?;
+        self.epochs.start(Members::from_slice(&targets))?;
         if !assertions.no_check {
-            self.expect_signals(&targets, tag::POST).into_iter().for_each(|post| _ = post.wait());
+            let channel = self.comm.channel(Plane::Service);
+            for &rank in &targets {
+                channel.receive_blocking(&Buffer::empty(), Some(rank), Some(tag::POST));
+            }
         }
         self.check_members()
     }
@@ -62,7 +70,7 @@ impl Window {
 
     /// Waits until the origins of [`post`](Self::post) have completed.
     pub fn wait(&self) -> Result<()> {
-        let awaited = locked(&self.exposure).take().ok_or_else(not_posted);
+        let awaited = self.exposure.close().ok_or_else(not_posted);
         let ended = awaited.map(|signals| signals.into_iter().for_each(|signal| _ = signal.wait()));
         self.check_members().and(ended)
     }
@@ -75,12 +83,15 @@ impl Window {
     }
 
     fn end_exposure(&self) -> Result<bool> {
-        let mut exposure = locked(&self.exposure);
-        let awaited = exposure.as_mut().ok_or_else(not_posted)?;
+        let mut awaited = self.exposure.close().ok_or_else(not_posted)?;
         while awaited.last().is_some_and(Request::is_complete) {
             awaited.pop();
         }
-        Ok(exposure.take_if(|awaited| awaited.is_empty()).is_some())
+        let has_ended = awaited.is_empty();
+        if !has_ended {
+            self.exposure.open(awaited);
+        }
+        Ok(has_ended)
     }
 
     /// After a death, a program cannot know which epochs are open.
@@ -89,13 +100,13 @@ impl Window {
         self.check_members().err().unwrap_or(error)
     }
 
+    #[inline(always)]
     fn ranks_of(&self, group: &Group) -> Result<Members> {
-        let translate = |rank| {
-            self.group().rank_of(group.peer(rank)).ok_or_else(|| {
-                Error::new(ErrorClass::Group, format!("rank {rank} of group is not in the window"))
-            })
-        };
-        (0..group.size()).map(translate).collect()
+        let mut ranks = Members::new();
+        for rank in 0..group.size() {
+            ranks.push(self.group().rank_of(group.peer(rank)).ok_or_else(|| stranger(rank))?);
+        }
+        Ok(ranks)
     }
 
     /// Does not wait for the sends: without eager credit, each ends only once it is matched.
@@ -106,9 +117,13 @@ impl Window {
         }
     }
 
+    #[inline(always)]
     fn expect_signals(&self, ranks: &[u32], tag: i32) -> Signals {
-        let channel = self.comm.channel(Plane::Service);
-        ranks.iter().map(|&rank| channel.receive(Buffer::empty(), Some(rank), Some(tag))).collect()
+        let (channel, mut signals) = (self.comm.channel(Plane::Service), Signals::new());
+        for &rank in ranks {
+            signals.push(channel.receive(Buffer::empty(), Some(rank), Some(tag)));
+        }
+        signals
     }
 
     /// Opens a passive-target epoch on `rank`. Locks are taken in the order of the calls.

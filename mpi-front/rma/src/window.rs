@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use crate::am::ActiveMessages;
 use crate::attachments::Attachments;
 use crate::control::Control;
-use crate::epoch::{Epochs, Lock, Permit, out_of_order};
+use crate::epoch::{Epochs, GroupEpoch, Lock, Permit, out_of_order};
 use crate::locked;
 use crate::memory::Mapping;
 
@@ -76,7 +76,7 @@ pub struct Window {
     pub(crate) mechanism: Mechanism,
     pub(crate) epochs: Epochs,
     /// The completions that the open post waits for.
-    pub(crate) exposure: Mutex<Option<Signals>>,
+    pub(crate) exposure: GroupEpoch<Signals>,
     /// The exclusive locks that this process holds.
     pub(crate) intents: AtomicU32,
     /// How many more calls may pass without making progress. Updates may be lost.
@@ -174,9 +174,9 @@ impl Window {
     }
 
     pub(crate) fn expect_unexposed(&self) -> Result<()> {
-        match *locked(&self.exposure) {
-            Some(_) => Err(out_of_order("an epoch opened by MPI_Win_post is still open")),
-            None => Ok(()),
+        match self.exposure.is_open() {
+            true => Err(out_of_order("an epoch opened by MPI_Win_post is still open")),
+            false => Ok(()),
         }
     }
 

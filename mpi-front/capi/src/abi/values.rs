@@ -9,10 +9,10 @@ use crate::generated::constants;
 /// The sum fits no `int`, so it is refused, and a message can still show what the program passed.
 const MEANINGLESS: i64 = i64::MIN / 2;
 
-/// Whether a value stands for itself in every ABI. Ranks and tags are on the hot path.
+/// Whether a value stands for itself in every ABI. Ranks, tags and empty sets of bits are on the hot path.
 #[inline]
 fn is_ordinary(family: Family, value: i64) -> bool {
-    matches!(family, Family::Rank | Family::Tag) && value >= 0
+    matches!(family, Family::Rank | Family::Tag) && value >= 0 || family.is_bits() && value == 0
 }
 
 /// Each member as behaviours see it, and in this ABI.

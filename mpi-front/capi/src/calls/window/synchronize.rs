@@ -29,12 +29,12 @@ pub fn win_fence(assert: Int, win: Lent<Window>) -> Result<()> {
     Ok(win.engine.fence(assertions(assert, allowed)?)?)
 }
 
-pub fn win_post(group: Obj<ProcessGroup>, assert: Int, win: Lent<Window>) -> Result<()> {
+pub fn win_post(group: Lent<ProcessGroup>, assert: Int, win: Lent<Window>) -> Result<()> {
     let allowed = MODE_NOCHECK | MODE_NOSTORE | MODE_NOPUT;
     Ok(win.engine.post(&group.engine, assertions(assert, allowed)?)?)
 }
 
-pub fn win_start(group: Obj<ProcessGroup>, assert: Int, win: Lent<Window>) -> Result<()> {
+pub fn win_start(group: Lent<ProcessGroup>, assert: Int, win: Lent<Window>) -> Result<()> {
     Ok(win.engine.start(&group.engine, assertions(assert, MODE_NOCHECK)?)?)
 }
 
