@@ -6,7 +6,7 @@ use muster_datatype::{Datatype, Primitive};
 use muster_reduce::Op;
 
 use super::{Layout, Ranks, Setup, lend, run, run_groups, shapes};
-use crate::algorithms::select::Policy;
+use crate::algorithms::select::{Algorithm, Policy};
 use crate::memory::Span;
 use crate::{Combiner, algorithms, tree};
 
@@ -21,19 +21,20 @@ fn scramble(left: u64, right: u64) -> u64 {
     (left.rotate_left(17) ^ right).wrapping_mul(0x9e37_79b9_7f4a_7c15)
 }
 
+fn scramble_all(input: *const u8, in_out: *mut u8, count: u64) {
+    for index in 0..count as usize {
+        let (left, right) =
+            (input.cast::<u64>().wrapping_add(index), in_out.cast::<u64>().wrapping_add(index));
+        // SAFETY: both hold `count` aligned elements.
+        unsafe { *right = scramble(*left, *right) };
+    }
+}
+
 pub fn cases() -> [Case; 2] {
-    let user = Arc::new(|input: *const u8, in_out: *mut u8, count: u64| {
-        for index in 0..count as usize {
-            let (left, right) =
-                (input.cast::<u64>().wrapping_add(index), in_out.cast::<u64>().wrapping_add(index));
-            // SAFETY: both hold `count` aligned elements.
-            unsafe { *right = scramble(*left, *right) };
-        }
-    });
     let sum = Combiner::predefined(Op::Sum, &Datatype::from(Primitive::F64)).unwrap();
     [
         Case {
-            combiner: Combiner::user(&Datatype::from(Primitive::U64), user, 8),
+            combiner: Combiner::user(&Datatype::from(Primitive::U64), Arc::new(scramble_all), 8),
             on_one: scramble,
         },
         Case {
@@ -129,6 +130,39 @@ fn the_same_for_vectors_that_take_many_segments() {
         let expected = total(&case, size, 33_001);
         run(size, setup, async |team| check_reductions(team, &case, &expected).await);
     }
+}
+
+#[test]
+fn a_users_operation_cannot_spoil_a_slot() {
+    let spoiling = Arc::new(|input: *const u8, in_out: *mut u8, count: u64| {
+        scramble_all(input, in_out, count);
+        // SAFETY: it holds `count` elements.
+        unsafe { input.cast_mut().write_bytes(0, 8 * count as usize) };
+    });
+    let combiner = Combiner::user(&Datatype::from(Primitive::U64), spoiling, 8);
+    let case = Case { combiner, on_one: scramble };
+    for forced in [None, Some(Algorithm::SharedExchange), Some(Algorithm::SharedDirect)] {
+        let policy = Policy { is_oversubscribed: true, forced };
+        for (size, len) in [(2, 1), (7, 100), (19, 2100)] {
+            let expected = total(&case, size, len);
+            let setup = Setup { policy, ..Layout::OneNode.with_slots() };
+            run(size, setup, async |team| check_reductions(team, &case, &expected).await);
+        }
+    }
+}
+
+#[test]
+fn an_element_may_be_longer_than_a_slot() {
+    const WORDS: usize = 5000;
+    let whole = Arc::new(|input: *const u8, in_out: *mut u8, count: u64| {
+        scramble_all(input, in_out, count * WORDS as u64);
+    });
+    let element = Datatype::from(Primitive::U64).contiguous(WORDS as u64).unwrap();
+    let case = Case { combiner: Combiner::user(&element, whole, 8), on_one: scramble };
+    let (policy, expected) =
+        (Policy { is_oversubscribed: true, forced: None }, total(&case, 5, 2 * WORDS));
+    let setup = Setup { policy, ..Layout::OneNode.with_slots() };
+    run(5, setup, async |team| check_reductions(team, &case, &expected).await);
 }
 
 #[test]
