@@ -13,8 +13,11 @@ use crate::nodes::Placement;
 use crate::sequence::Kind;
 use crate::team::{Batch, Spread, Team};
 
-/// In place, no further exchange starts while this much has been set aside.
-const SET_ASIDE_BYTES: u64 = 1 << 20;
+/// No further exchange starts while this much is under way: in place, to bound what is set aside,
+/// and where ranks share cores, since most tries to send would find a full queue.
+const OPEN_BYTES: u64 = 1 << 20;
+/// There, a rank with fewer open transfers than this would often have no partner that has run.
+const LEAST_OPEN: usize = 8;
 
 /// Blocks of this length fill a receiver's rings, and one that came early would be copied three times.
 const UNBUFFERED_BYTES: u64 = 128 << 10;
@@ -99,7 +102,7 @@ pub(super) async fn pairwise<L: Link>(
 ) -> Result<()> {
     let steps = team.size.max(own_side.unwrap_or(0));
     let mut open = Batch::<L>::new();
-    let (mut set_aside, mut set_aside_bytes) = (SmallVec::<[Scratch; 2]>::new(), 0);
+    let (mut set_aside, mut open_bytes) = (SmallVec::<[Scratch; 2]>::new(), 0);
     // About as much is read as is written.
     let is_past_cache = incoming.total_len() >= CACHE_BYTES / 2;
     for step in 0..steps {
@@ -119,7 +122,6 @@ pub(super) async fn pairwise<L: Link>(
                 let data = copy.buffer();
                 team.copy(&place, &data);
                 set_aside.push(copy);
-                set_aside_bytes += place.len();
                 data
             }
         };
@@ -134,10 +136,13 @@ pub(super) async fn pairwise<L: Link>(
                 false => team.start_receive(place, partner),
             });
         }
-        if open.len() >= 2 * WINDOW as usize || set_aside_bytes >= SET_ASIDE_BYTES {
+        open_bytes = data.len().saturating_add(open_bytes);
+        let is_bounded =
+            outgoing.is_none() || team.common.policy.is_oversubscribed && open.len() >= LEAST_OPEN;
+        if open.len() >= 2 * WINDOW as usize || is_bounded && open_bytes >= OPEN_BYTES {
             team.finish_all(&mut open).await;
             set_aside.clear();
-            set_aside_bytes = 0;
+            open_bytes = 0;
         }
     }
     if let (Some(Outgoing::Each(blocks)), None) = (outgoing, own_side) {

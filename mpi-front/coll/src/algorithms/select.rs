@@ -185,7 +185,10 @@ pub(super) fn select<L: Link>(kind: Kind, team: &Team<'_, L>, data: Data<'_>) ->
         },
         Kind::Reduce => first! {
             // Where ranks share cores, each runs ahead by a whole ring of slots in one turn.
-            SharedTree if levels.is_some() => suits_slots && others > 1 && undivided <= SLOT || is_oversubscribed,
+            SharedTree if levels.is_some() => {
+                let beats_messages = others > 1 || suits_one_reader;
+                suits_slots && beats_messages && undivided <= SLOT || is_oversubscribed
+            },
             SharedDirect if direct && divisible => suits_slots && others > 1,
             Rabenseifner if divisible => is_long && size > 3,
             Hierarchical if spans => true,
