@@ -24,7 +24,7 @@ const SECONDS: u64 = 600;
 const REDUCTION: &str = "MPI_Allreduce at script>.c:17";
 const MARKUP: &str = "</script><img src=x onerror=alert(1)>";
 /// A call that costs more nanoseconds than this has regressed from the figures in docs/profile.md.
-const MOST_COST: f64 = 100.0;
+const MOST_COST: f64 = 60.0;
 
 struct Suite<'a> {
     trial: &'a Trial,
