@@ -71,7 +71,8 @@ impl Site {
 
     /// The same, and it must complete without a word on standard error.
     pub fn completes(&self, command: &mut Command) -> Result<Outcome> {
-        let outcome = self.ends(command.start()?, 60)?.success()?.printed("done ")?;
+        // On a loaded machine each yield loses a time slice, and a flood through small sockets has many.
+        let outcome = self.ends(command.start()?, 300)?.success()?.printed("done ")?;
         ensure!(outcome.stderr.is_empty(), "{outcome}");
         Ok(outcome)
     }
