@@ -103,7 +103,9 @@ impl<Kind> Communicator<Kind> {
     /// Returns when every rank has called it.
     #[track_caller]
     pub fn barrier(&self) -> Result<()> {
-        collective!(self, "barrier", Barrier, self.described(), |all| all.barrier())
+        hooked!("barrier", Barrier, self.described(), |step| {
+            self.collective(step.name)?.barrier_now()
+        })
     }
 
     /// Every rank's `data`, end to end. All have the same length.
@@ -183,8 +185,10 @@ impl<Kind> Communicator<Kind> {
     pub fn all_reduce_value<T: Element>(&self, value: T, op: impl Operation<T>) -> Result<T> {
         let (own, mut result) = (&[value], [value]);
         let into = &mut result;
-        collective!(self, "all_reduce_value", Allreduce, self.reducing(own, into, &op), |all| all
-            .all_reduce(Some(&readable(own)), &writable(into), &op.combiner()))?;
+        hooked!("all_reduce_value", Allreduce, self.reducing(own, into, &op), |step| {
+            let all = self.collective(step.name)?;
+            all.all_reduce_now(Some(&readable(own)), &writable(into), &op.combiner())
+        })?;
         Ok(result[0])
     }
 
@@ -206,7 +210,7 @@ impl<Kind> Communicator<Kind> {
         hooked!("start_barrier", Barrier Nonblocking, self.described(), |step| {
             let ticket = self.ticket(step.name)?;
             let running = spawn(async move {
-                ticket.collective().barrier().await
+                ticket.collective().boxed_barrier().await
             });
             Ok(Request::holding(step, running, ()))
         })
@@ -358,8 +362,9 @@ impl Communicator {
     #[inline]
     #[track_caller]
     pub fn all_reduce<T: Element>(&self, data: &mut [T], op: impl Operation<T>) -> Result<()> {
-        collective!(self, "all_reduce", Allreduce, self.reducing_in_place(data, &op), |all| all
-            .all_reduce(None, &writable(data), &op.combiner()))
+        hooked!("all_reduce", Allreduce, self.reducing_in_place(data, &op), |step| {
+            self.collective(step.name)?.all_reduce_now(None, &writable(data), &op.combiner())
+        })
     }
 
     /// At the root, the combination of every rank's `data`.

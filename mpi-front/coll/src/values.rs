@@ -4,6 +4,7 @@ use bytemuck::Pod;
 use muster_datatype::Primitive;
 use muster_engine::{Buffer, Error, ErrorClass, Result};
 use muster_reduce::{Kernel, Op};
+use smallvec::SmallVec;
 
 use crate::{Blocks, Collective, Combiner};
 
@@ -60,7 +61,7 @@ impl Collective<'_> {
     pub async fn all_gather_value<T: Pod>(self, value: T) -> Result<Vec<T>> {
         let count = self.comm().target_count();
         let (mut own, mut all) = ([value], vec![value; count as usize]);
-        self.all_gather(Some(&lend(&mut own)), &Blocks::even(lend(&mut all), count)).await?;
+        self.boxed_all_gather(&lend(&mut own), &Blocks::even(lend(&mut all), count)).await?;
         Ok(all)
     }
 
@@ -68,14 +69,14 @@ impl Collective<'_> {
     pub async fn all_gather_bytes(self, bytes: &[u8]) -> Result<Vec<Vec<u8>>> {
         let (mut own, mut all) =
             (bytes.to_vec(), room_for(&self.all_gather_value(bytes.len() as u64).await?));
-        self.all_gather(Some(&lend(&mut own)), &lend_each(&mut all)).await?;
+        self.boxed_all_gather(&lend(&mut own), &lend_each(&mut all)).await?;
         Ok(all)
     }
 
     /// The root's `value`.
     pub async fn broadcast_value<T: Pod>(self, value: T, root: u32) -> Result<T> {
         let mut place = [value];
-        self.broadcast(&lend(&mut place), root).await?;
+        self.boxed_broadcast(&lend(&mut place), root).await?;
         Ok(place[0])
     }
 
@@ -83,7 +84,7 @@ impl Collective<'_> {
     pub async fn broadcast_bytes(self, mut bytes: Vec<u8>, root: u32) -> Result<Vec<u8>> {
         let len = self.broadcast_value(bytes.len() as u64, root).await?;
         bytes.resize(len as usize, 0);
-        self.broadcast(&lend(&mut bytes), root).await?;
+        self.boxed_broadcast(&lend(&mut bytes), root).await?;
         Ok(bytes)
     }
 
@@ -92,8 +93,8 @@ impl Collective<'_> {
         let count = self.comm().target_count();
         let mut sent: Vec<_> = outgoing.iter().map(|part| part.len() as u64).collect();
         let mut lengths = vec![0_u64; count as usize];
-        self.all_to_all(
-            Some(&Blocks::even(lend(&mut sent), count)),
+        self.boxed_all_to_all(
+            &Blocks::even(lend(&mut sent), count),
             &Blocks::even(lend(&mut lengths), count),
         )
         .await?;
@@ -102,14 +103,18 @@ impl Collective<'_> {
             .iter()
             .map(|part| unsafe { Buffer::bytes(part.as_ptr().cast_mut(), part.len()) });
         let mut incoming = room_for(&lengths);
-        self.all_to_all(Some(&Blocks::listed(parts.collect())), &lend_each(&mut incoming)).await?;
+        self.boxed_all_to_all(&Blocks::listed(parts.collect()), &lend_each(&mut incoming)).await?;
         Ok(incoming)
     }
 
     /// Combines all ranks' `values`, in place.
     pub async fn all_reduce_i64(self, values: &mut [i64], op: Op) -> Result<()> {
-        let mut own = values.to_vec();
-        self.all_reduce(Some(&lend(&mut own)), &lend(values), &on_integers(op)?).await
+        let (mut own, combiner) = (SmallVec::<[i64; 4]>::from_slice(values), on_integers(op)?);
+        let (input, output) = (lend(&mut own), lend(values));
+        match self.try_all_reduce(&input, &output, &combiner) {
+            Some(outcome) => outcome,
+            None => self.boxed_all_reduce(&input, &output, &combiner).await,
+        }
     }
 
     /// The place of the first of `values` that is not the same on all ranks.
@@ -131,11 +136,11 @@ impl Collective<'_> {
         Ok(())
     }
 
-    /// The sum of the `value`s of the ranks before this one.
-    pub async fn exclusive_sum(self, value: u64) -> Result<u64> {
-        let (mut own, mut sum) = ([value], [0_u64]);
-        self.exclusive_scan(Some(&lend(&mut own)), &lend(&mut sum), &on_integers(Op::Sum)?).await?;
-        Ok(sum[0])
+    /// Combines the `value`s of the ranks before this one. Rank 0 gets zero.
+    pub async fn exclusive_scan_i64(self, value: i64, op: Op) -> Result<i64> {
+        let (mut own, mut before) = ([value], [0_i64]);
+        self.boxed_exclusive_scan(&lend(&mut own), &lend(&mut before), &on_integers(op)?).await?;
+        Ok(before[0])
     }
 
     /// If any rank of the caller's group has failed, gives all the lowest such rank's error.

@@ -59,7 +59,7 @@ pub fn connect(
 /// in other jobs can end or fail without harm to this one.
 pub fn disconnect(comm: &Comm) -> Result<()> {
     muster_engine::wait_until(|| !comm.has_pending_messages());
-    match block_on(Collective::new(comm).barrier()) {
+    match Collective::new(comm).barrier_now() {
         Err(error) if !error.is_failure() => return Err(error),
         _ => {}
     }
@@ -114,7 +114,7 @@ pub(crate) async fn join_groups(
 ) -> Result<Comm> {
     let joined = collective.join(root, swap).await?;
     // This opens a link between the groups, so that each notices if the other's job dies.
-    Collective::new(&joined).barrier().await?;
+    Collective::new(&joined).boxed_barrier().await?;
     Ok(joined)
 }
 

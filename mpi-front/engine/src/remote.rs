@@ -49,7 +49,7 @@ impl Drop for Region {
 }
 
 /// Whether a [`transfer`] on this node is about as fast as two copies through shared memory.
-pub fn is_single_copy_fast() -> bool {
+pub fn prefers_single_copy() -> bool {
     engine().transports.prefers_single_copy()
 }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use muster_coll::{Collective, Ticket};
 use muster_datatype::Datatype;
 use muster_engine::{Buffer, ErrorClass, Result};
+use muster_reduce::Op;
 
 use crate::file::{Shared, State};
 use crate::memory::{scratch, zeroed};
@@ -122,7 +123,8 @@ impl File {
 impl Shared {
     /// Advances the shared pointer past every rank's `units`, and returns where this rank's start.
     async fn take_turn(&self, collective: Collective<'_>, units: u64) -> Result<u64> {
-        let before = collective.exclusive_sum(units).await?;
+        let before =
+            collective.exclusive_scan_i64(units.cast_signed(), Op::Sum).await?.cast_unsigned();
         // The last rank knows the total, and that all have made their earlier accesses.
         let last = self.comm.size() - 1;
         let total = before.saturating_add(units);

@@ -252,7 +252,7 @@ impl File {
             .and_then(|view| view.check_order(self.0.mode.write).map(|()| view));
         let view = self.agree(view)?;
         self.0.coordinator.set_pointer(0);
-        block_on(self.collective().barrier())?;
+        self.collective().barrier_now()?;
         let mut state = lock(&self.0.state);
         (state.view, state.pointer) = (view, 0);
         Ok(())

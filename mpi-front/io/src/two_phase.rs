@@ -8,8 +8,7 @@
 
 use std::ops::Range;
 
-use muster_coll::{Collective, Combiner};
-use muster_datatype::Primitive;
+use muster_coll::Collective;
 use muster_engine::{Buffer, Channel, Mode, Plane, Request, Result, Status};
 use muster_reduce::Op;
 
@@ -70,12 +69,8 @@ fn wants_aggregation(storage: &Storage, direction: Direction, stretch: Stretch) 
 
 /// Whether any rank's span starts before that of a lower rank ends.
 async fn is_interleaved(collective: Collective<'_>, span: Option<Range<i64>>) -> Result<bool> {
-    let (mut own, mut below) = (span.as_ref().map_or(0, |span| span.end), 0_i64);
-    // SAFETY: both numbers outlive the scan, and nothing else uses them meanwhile.
-    let [input, output] =
-        [&raw mut own, &raw mut below].map(|at| unsafe { Buffer::bytes(at.cast(), 8) });
-    let maximum = Combiner::predefined(Op::Max, &Primitive::I64.into())?;
-    collective.exclusive_scan(Some(&input), &output, &maximum).await?;
+    let end = span.as_ref().map_or(0, |span| span.end);
+    let below = collective.exclusive_scan_i64(end, Op::Max).await?;
     let mut overlaps = [span.is_some_and(|span| span.start < below).into()];
     collective.all_reduce_i64(&mut overlaps, Op::Max).await?;
     Ok(overlaps != [0])

@@ -78,7 +78,7 @@ pub fn session_finalize(session: InOutHandle<Session>) -> Result<()> {
     let barrier = |comm: Obj<Communicator>| {
         comm.send_buffer.detach();
         let ticket = Ticket::new(&comm.engine);
-        engine::spawn(async move { ticket.collective().barrier().await })
+        engine::spawn(async move { ticket.collective().boxed_barrier().await })
     };
     // Ranks list their communicators in different orders, so all the barriers start at once.
     let ids = lifetime::lock(&ending.communicators).clone();

@@ -1,5 +1,6 @@
 //! The operations, as the bindings call them.
 
+mod boxed;
 mod movement;
 mod reduction;
 
@@ -7,7 +8,7 @@ use muster_engine::{Comm, Error, ErrorClass, FloatMode, Result, block_on};
 
 use crate::algorithms::{self, Vectors};
 use crate::sequence::Kind;
-use crate::state::{CommState, LazySlots, NodeSlots};
+use crate::state::{CommState, NodeSlots};
 use crate::step::{Call, Step};
 use crate::team::Team;
 use crate::ticket::Ticket;
@@ -55,7 +56,7 @@ fn required<T>(buffer: Option<T>) -> Result<T> {
 
 /// Keeps a future's kilobytes out of the caller's frame.
 #[inline(never)]
-fn wait_for<F: Future>(make: impl FnOnce() -> F) -> F::Output {
+fn block_on_made<F: Future>(make: impl FnOnce() -> F) -> F::Output {
     block_on(make())
 }
 
@@ -111,7 +112,7 @@ impl<'a> Collective<'a> {
                 None => return Ok(None),
             };
             if slots.get().is_none() && state.may_have_slots && slots.is_due(kind) {
-                Box::pin(self.set_up(slots)).await?;
+                self.set_up(slots).await?;
             }
             Ok(slots.get())
         }
@@ -148,12 +149,6 @@ impl<'a> Collective<'a> {
     #[inline(always)]
     fn step(&self, kind: Kind, slots: Option<&'a NodeSlots>) -> Step<'a> {
         self.call.step(kind, slots)
-    }
-
-    #[cold]
-    async fn set_up(self, slots: &LazySlots) -> Result<()> {
-        let step = self.call.step(Kind::SetUp, None);
-        slots.set_up(self.call.state, &step.team()).await
     }
 
     #[inline]

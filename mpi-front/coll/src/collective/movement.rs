@@ -2,7 +2,7 @@
 
 use muster_engine::{Buffer, Result};
 
-use super::{Collective, Root, required, wait_for};
+use super::{Collective, Root, block_on_made, required};
 use crate::algorithms::{self, Direction, Lengths, Outgoing, Vectors};
 use crate::blocks::Blocks;
 use crate::sequence::Kind;
@@ -14,9 +14,6 @@ impl Collective<'_> {
     pub fn barrier(self) -> impl Future<Output = Result<()>> {
         #[inline(always)]
         async move {
-            if let Some(outcome) = self.try_barrier() {
-                return outcome;
-            }
             let step = self.step(Kind::Barrier, self.slots(Kind::Barrier).await?);
             match step.sides() {
                 Some(sides) => Box::pin(sides.barrier()).await?,
@@ -29,7 +26,7 @@ impl Collective<'_> {
     /// Waits for [`barrier`](Self::barrier), and makes its future only if that is needed.
     #[inline(always)]
     pub fn barrier_now(self) -> Result<()> {
-        self.try_barrier().unwrap_or_else(|| wait_for(|| self.barrier()))
+        self.try_barrier().unwrap_or_else(|| block_on_made(|| self.barrier()))
     }
 
     #[inline(never)]

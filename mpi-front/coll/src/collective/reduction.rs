@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use muster_engine::{Buffer, Result};
 
-use super::{Collective, Root, required, wait_for};
+use super::{Collective, Root, block_on_made, required};
 use crate::algorithms::{self, Vectors};
 use crate::combiner::{Combiner, SEGMENT_BYTES};
 use crate::memory::{Operands, Packed, Scratch, Span};
@@ -106,9 +106,6 @@ impl Collective<'_> {
     ) -> impl Future<Output = Result<()>> {
         #[inline(always)]
         async move {
-            if let Some(outcome) = self.try_all_reduce(input.unwrap_or(output), output, combiner) {
-                return outcome;
-            }
             let step = self.step(Kind::AllReduce, self.slots(Kind::AllReduce).await?);
             match (step.whole(input.or(Some(output))), step.whole(Some(output))) {
                 (Some(input), Some(output)) => {
@@ -129,11 +126,11 @@ impl Collective<'_> {
         combiner: &Combiner,
     ) -> Result<()> {
         self.try_all_reduce(input.unwrap_or(output), output, combiner)
-            .unwrap_or_else(|| wait_for(|| self.all_reduce(input, output, combiner)))
+            .unwrap_or_else(|| block_on_made(|| self.all_reduce(input, output, combiner)))
     }
 
     #[inline(never)]
-    fn try_all_reduce(
+    pub(crate) fn try_all_reduce(
         &self,
         input: &Buffer,
         output: &Buffer,

@@ -120,9 +120,9 @@ impl Backoff {
     /// A thread that listens for a rare message should not take the lock from one that is busy.
     fn pause_among_threads(&mut self, mut locked: Locked, id: Id) -> Locked {
         let events = |locked: &Locked| locked.protocol.requests.events;
-        if self.foreign_events < FOREIGN_EVENTS || locked.protocol.requests.ready_tasks() > 0 {
+        let is_own_work = locked.protocol.requests.ready_tasks() > 0;
+        if self.foreign_events < FOREIGN_EVENTS || is_own_work {
             let before = events(&locked);
-            let is_own_work = locked.protocol.requests.ready_tasks() > 0;
             locked = self.back_off(locked, false);
             self.foreign_events += if is_own_work { 0 } else { events(&locked) - before };
             return locked;

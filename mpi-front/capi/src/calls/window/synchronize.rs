@@ -34,7 +34,7 @@ pub fn win_post(group: Lent<ProcessGroup>, assert: Int, win: Lent<Window>) -> Re
     Ok(win.engine.post(&group.engine, assertions(assert, allowed)?)?)
 }
 
-pub fn win_start(group: Lent<ProcessGroup>, assert: Int, win: Lent<Window>) -> Result<()> {
+pub fn win_start(group: Obj<ProcessGroup>, assert: Int, win: Lent<Window>) -> Result<()> {
     Ok(win.engine.start(&group.engine, assertions(assert, MODE_NOCHECK)?)?)
 }
 

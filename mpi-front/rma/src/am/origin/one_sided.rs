@@ -84,12 +84,12 @@ impl ActiveMessages {
         let (start, _) = target.datatype.run(target.count)?;
         let (rank, peer) = (target.rank, self.endpoint.peer(target.rank));
         let is_rdma = data.len() > INLINE_LIMIT && !muster_engine::shares_memory(peer);
-        (is_rdma || data.len() < SLOW_COPY_LIMIT || remote::is_single_copy_fast()).then_some(())?;
         let mut queues = locked(&self.queues);
         let queue = queues.activate(rank);
         let is_busy = self.spend_busy_span(&mut queue.one_sided, 1 + data.len() / INLINE_LIMIT);
         // A short operation is better sent together with its lock.
         (is_rdma || is_busy && !queue.is_deferred).then_some(())?;
+        (is_rdma || data.len() < SLOW_COPY_LIMIT || remote::prefers_single_copy()).then_some(())?;
         let address = match queue.one_sided.key {
             Key::Known(address) => address.offset(target.offset.wrapping_add(start) as u64),
             Key::Lacking => return None,
