@@ -4,6 +4,10 @@
 //! one's cache line had crossed between cores. Instead the owner only announces itself and looks
 //! for contenders. A contender announces itself, has the kernel fence the owner, and looks for the
 //! owner. Once a second thread of the application turns up, everyone uses the spin lock.
+//!
+//! After that, a thread that takes the lock many times in a row becomes its heir, and enters as
+//! the owner did until another thread comes. A former heir may still announce itself long after
+//! it has lost the privilege, so each has a flag of its own for good.
 
 use core::cell::UnsafeCell;
 use core::marker::PhantomData;
@@ -15,6 +19,8 @@ use crate::sync::{AtomicBool, AtomicU32, AtomicUsize, Ordering, const_unless_loo
 /// Stays in `contenders` once the owner has lost its privilege.
 const REVOKED: u32 = 1 << 31;
 const NOBODY: usize = 0;
+/// So many different threads can be heirs in the life of a lock.
+const HEIRS: usize = if cfg!(loom) { 2 } else { 16 };
 
 /// What a [`BiasedLock`] needs of the operating system.
 ///
@@ -22,6 +28,10 @@ const NOBODY: usize = 0;
 /// [`id`](Self::id) and [`fence_all`](Self::fence_all) do as they say, and
 /// [`wait_until`](Self::wait_until) returns only once its condition has held.
 pub unsafe trait Threads {
+    /// A thread becomes the heir by taking the lock so many times in a row. That should take far
+    /// longer than [`fence_all`](Self::fence_all), which the next thread pays for.
+    const STREAK: u32 = 4096;
+
     /// Not zero, and different for all live threads.
     fn id() -> usize;
     /// Whether this thread comes so rarely that the owner should keep its privilege.
@@ -47,6 +57,11 @@ pub struct BiasedLock<T, Os> {
     /// Threads that wait for `mutex`, or hold it while there is an owner.
     contenders: AtomicU32,
     mutex: SpinLock,
+    /// The index of the heir, or [`HEIRS`]. Only the holder of `mutex` changes it.
+    heir: AtomicUsize,
+    /// The thread that last took `mutex`, and how many times in a row.
+    streak: (AtomicUsize, AtomicU32),
+    heirs: [Heir; HEIRS],
     value: UnsafeCell<T>,
     os: PhantomData<fn() -> Os>,
 }
@@ -54,12 +69,31 @@ pub struct BiasedLock<T, Os> {
 // SAFETY: only the holder of a guard reaches the value.
 unsafe impl<T: Send, Os> Sync for BiasedLock<T, Os> {}
 
+struct Heir {
+    thread: AtomicUsize,
+    is_inside: AtomicBool,
+}
+
+impl Heir {
+    const_unless_loom! {
+        pub fn none() -> [Self; HEIRS] {
+            #[cfg(loom)]
+            return core::array::from_fn(|_| Self { thread: NOBODY.into(), is_inside: false.into() });
+            #[cfg(not(loom))]
+            [const { Self { thread: AtomicUsize::new(NOBODY), is_inside: AtomicBool::new(false) } }; HEIRS]
+        }
+    }
+}
+
+/// The index of an heir, or one of the constants. As one byte, it lets a guard fit two registers.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Hold {
-    Owner,
-    Mutex,
+struct Hold(u8);
+
+impl Hold {
+    const OWNER: Self = Self(u8::MAX);
+    const MUTEX: Self = Self(u8::MAX - 1);
     /// The mutex, and a place among the contenders.
-    Contender,
+    const CONTENDER: Self = Self(u8::MAX - 2);
 }
 
 /// A hold on a [`BiasedLock`].
@@ -79,6 +113,9 @@ impl<T, Os: Threads> BiasedLock<T, Os> {
                 owner_inside: AtomicBool::new(false),
                 contenders: AtomicU32::new(0),
                 mutex: SpinLock::new(),
+                heir: AtomicUsize::new(HEIRS),
+                streak: (AtomicUsize::new(NOBODY), AtomicU32::new(0)),
+                heirs: Heir::none(),
                 value: UnsafeCell::new(value),
                 os: PhantomData,
             }
@@ -117,7 +154,7 @@ impl<T, Os: Threads> BiasedLock<T, Os> {
             Os::fence_owner();
             // Acquire: pairs with the Release of a departing contender.
             if self.contenders.load(Ordering::Acquire) == 0 {
-                return BiasedGuard { lock: self, hold: Hold::Owner, thread: PhantomData };
+                return BiasedGuard { lock: self, hold: Hold::OWNER, thread: PhantomData };
             }
             self.owner_inside.store(false, Ordering::Release);
         }
@@ -126,6 +163,23 @@ impl<T, Os: Threads> BiasedLock<T, Os> {
 
     #[inline(never)]
     fn lock_slowly(&self) -> Hold {
+        let index = self.heir.load(Ordering::Relaxed);
+        if let Some(heir) = self.heirs.get(index)
+            && heir.thread.load(Ordering::Relaxed) == Os::id()
+        {
+            heir.is_inside.store(true, Ordering::Relaxed);
+            Os::fence_owner();
+            // This thread has held the mutex since any other was inside, so nothing need be acquired.
+            if self.heir.load(Ordering::Relaxed) == index {
+                return Hold(index as u8);
+            }
+            heir.is_inside.store(false, Ordering::Release);
+        }
+        self.lock_mutex()
+    }
+
+    #[inline(never)]
+    fn lock_mutex(&self) -> Hold {
         if !self.mutex.try_lock() {
             self.contenders.fetch_add(1, Ordering::Relaxed);
             Os::wait_until(|| !self.mutex.is_locked() && self.mutex.try_lock());
@@ -135,25 +189,55 @@ impl<T, Os: Threads> BiasedLock<T, Os> {
         if owner != NOBODY && owner != Os::id() {
             if Os::is_helper() {
                 self.contenders.fetch_add(1, Ordering::SeqCst);
-                self.wait_for_owner();
-                return Hold::Contender;
+                Self::wait_until_outside(&self.owner_inside);
+                return Hold::CONTENDER;
             }
             self.contenders.fetch_or(REVOKED, Ordering::SeqCst);
-            self.wait_for_owner();
+            Self::wait_until_outside(&self.owner_inside);
             self.owner.store(NOBODY, Ordering::Relaxed);
         }
-        Hold::Mutex
+        if let Some(heir) = self.heirs.get(self.heir.load(Ordering::Relaxed)) {
+            self.heir.store(HEIRS, Ordering::Relaxed);
+            // The heir may be spinning inside, until somebody wants the lock.
+            self.contenders.fetch_add(1, Ordering::SeqCst);
+            Self::wait_until_outside(&heir.is_inside);
+            self.contenders.fetch_sub(1, Ordering::Relaxed);
+        }
+        self.count_streak();
+        Hold::MUTEX
     }
 
-    fn wait_for_owner(&self) {
+    /// The caller holds the mutex, and there is no heir.
+    fn count_streak(&self) {
+        let ((last, count), own) = (&self.streak, Os::id());
+        let before = match last.load(Ordering::Relaxed) == own {
+            true => count.load(Ordering::Relaxed),
+            false => 0,
+        };
+        last.store(own, Ordering::Relaxed);
+        count.store((before + 1) % Os::STREAK, Ordering::Relaxed);
+        // Only a lock that has lost its owner is known to have the system's fences.
+        if before + 1 == Os::STREAK && self.is_shared() && !Os::is_helper() {
+            let suits = |heir: &Heir| [own, NOBODY].contains(&heir.thread.load(Ordering::Relaxed));
+            if let Some(index) = self.heirs.iter().position(suits) {
+                self.heirs[index].thread.store(own, Ordering::Relaxed);
+                self.heir.store(index, Ordering::Relaxed);
+            }
+        }
+    }
+
+    fn wait_until_outside(is_inside: &AtomicBool) {
         Os::fence_all();
-        // Acquire: pairs with the Release of the departing owner.
-        Os::wait_until(|| !self.owner_inside.load(Ordering::Acquire));
+        // Acquire: pairs with the Release of the departing owner or heir.
+        Os::wait_until(|| !is_inside.load(Ordering::Acquire));
     }
 
     /// Whether somebody is inside. Only a hint.
     pub fn is_held(&self) -> bool {
-        self.owner_inside.load(Ordering::Relaxed) || self.mutex.is_locked()
+        let heir = self.heirs.get(self.heir.load(Ordering::Relaxed));
+        self.owner_inside.load(Ordering::Relaxed)
+            || heir.is_some_and(|heir| heir.is_inside.load(Ordering::Relaxed))
+            || self.mutex.is_locked()
     }
 
     /// Whether a thread other than the contender that holds the lock wants it. Only a hint.
@@ -169,16 +253,26 @@ impl<T, Os: Threads> BiasedLock<T, Os> {
     }
 }
 
+impl<T, Os> BiasedLock<T, Os> {
+    #[inline(never)]
+    fn unlock_slowly(&self, hold: Hold) {
+        if let Some(heir) = self.heirs.get(usize::from(hold.0)) {
+            return heir.is_inside.store(false, Ordering::Release);
+        }
+        if hold == Hold::CONTENDER {
+            self.contenders.fetch_sub(1, Ordering::Release);
+        }
+        self.mutex.unlock();
+    }
+}
+
 impl<T, Os> Drop for BiasedGuard<'_, T, Os> {
     #[inline(always)]
     fn drop(&mut self) {
-        if self.hold == Hold::Owner {
-            return self.lock.owner_inside.store(false, Ordering::Release);
+        match self.hold {
+            Hold::OWNER => self.lock.owner_inside.store(false, Ordering::Release),
+            hold => self.lock.unlock_slowly(hold),
         }
-        if self.hold == Hold::Contender {
-            self.lock.contenders.fetch_sub(1, Ordering::Release);
-        }
-        self.lock.mutex.unlock();
     }
 }
 

@@ -104,6 +104,13 @@ impl<const N: usize> SlotHeaders<N> {
         }
     }
 
+    /// The number of the owner's step. It has finished with the slots of all earlier ones.
+    #[inline(always)]
+    pub fn current_step(&self) -> u64 {
+        // Acquire: pairs with the Release in `go_to`.
+        self.step.load(Ordering::Acquire)
+    }
+
     /// The owner's having finished with the slots of `step`.
     #[inline(always)]
     pub fn passing(&self, step: u64) -> Awaited<'_> {

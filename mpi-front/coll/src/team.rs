@@ -300,11 +300,17 @@ impl<'a, L: Link> Team<'a, L> {
             out.slice(self.checked(status) as usize..out.len()).clear();
             return Ok(());
         }
+        // A user's operation leaves its result in the right operand, so that is best put in `out`.
+        if side == Side::Right && !own.is(out) {
+            self.receive_operand(out, from).await;
+            return self.combine(combiner, own, out, out);
+        }
         let incoming = Scratch::new(out.len())?;
+        self.copy_span(own, out);
         self.receive_operand(incoming.span(), from).await;
         match side {
-            Side::Left => self.combine(combiner, incoming.span(), own, out),
-            Side::Right => self.combine(combiner, own, incoming.span(), out),
+            Side::Left => self.combine(combiner, incoming.span(), out, out),
+            Side::Right => self.combine(combiner, out, incoming.span(), out),
         }
     }
 

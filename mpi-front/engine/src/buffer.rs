@@ -182,10 +182,21 @@ impl Buffer {
         }
     }
 
+    /// Adds the stream to the end of `bytes`.
+    pub fn append_to(&self, bytes: &mut Vec<u8>) {
+        if let Some(run) = self.as_memory() {
+            // SAFETY: the constructor's caller rules out conflicting uses.
+            return bytes.extend_from_slice(unsafe { &*run });
+        }
+        let start = bytes.len();
+        bytes.resize(start + self.len as usize, 0);
+        self.read(0, &mut bytes[start..]);
+    }
+
     /// A copy of the stream.
     pub fn to_vec(&self) -> Vec<u8> {
-        let mut bytes = vec![0; self.len as usize];
-        self.read(0, &mut bytes);
+        let mut bytes = Vec::new();
+        self.append_to(&mut bytes);
         bytes
     }
 
@@ -194,8 +205,8 @@ impl Buffer {
         let mut bytes = Vec::new();
         let len =
             usize::try_from(self.len).ok().filter(|&len| bytes.try_reserve_exact(len).is_ok());
-        bytes.resize(len.ok_or_else(|| Error::no_memory(self.len))?, 0);
-        self.read(0, &mut bytes);
+        len.ok_or_else(|| Error::no_memory(self.len))?;
+        self.append_to(&mut bytes);
         Ok(bytes)
     }
 

@@ -321,12 +321,12 @@ impl<'a> Channel<'a> {
     }
 
     /// Makes some progress, and describes the message that a receive would get now.
+    #[inline(always)]
     pub fn probe(self, from: Option<u32>, tag: Option<i32>) -> Option<Status> {
-        let look = || self.peek(&mut engine(), from, tag);
-        look().or_else(|| {
-            progress::progress();
-            look()
-        })
+        progress::test(
+            #[inline(always)]
+            |engine| self.peek(engine, from, tag),
+        )
     }
 
     /// Waits for a message, and describes it.
@@ -336,11 +336,7 @@ impl<'a> Channel<'a> {
 
     /// Makes some progress, and sets aside the message that a receive would get now.
     pub fn claim(self, from: Option<u32>, tag: Option<i32>) -> Option<Result<Message>> {
-        let look = || self.take(&mut engine(), from, tag);
-        look().or_else(|| {
-            progress::progress();
-            look()
-        })
+        progress::test(|engine| self.take(engine, from, tag))
     }
 
     /// Waits for a message, and sets it aside.

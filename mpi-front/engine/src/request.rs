@@ -90,6 +90,12 @@ impl Request {
         self.0 == DONE || engine().protocol.requests.status(self.0).is_some()
     }
 
+    /// Whether the operation has ended, if need be after some progress.
+    #[inline]
+    pub fn test(&self) -> bool {
+        progress::test(|engine| engine.protocol.requests.status(self.0).map(drop)).is_some()
+    }
+
     /// How the operation ended, if it has. Makes no progress.
     pub fn status(&self) -> Option<Status> {
         engine().protocol.requests.status(self.0).cloned()

@@ -63,8 +63,14 @@ impl Window {
     /// Closes the epoch that [`start`](Self::start) opened.
     pub fn complete(&self) -> Result<()> {
         let targets = self.epochs.complete().map_err(|error| self.explain(error))?;
+        let signal = || self.signal(&targets, tag::COMPLETE);
+        if let (Mechanism::ActiveMessages(am), &[target]) = (&self.mechanism, &targets[..])
+            && am.try_flush_ahead_of(target, signal)
+        {
+            return am.endpoint.check_members();
+        }
         let settled = self.flush_queues(Ranks::All, Flush::Remotely);
-        self.signal(&targets, tag::COMPLETE);
+        signal();
         settled
     }
 

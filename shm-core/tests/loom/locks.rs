@@ -141,6 +141,9 @@ struct Model;
 
 // SAFETY: each test numbers its threads apart, and under loom the owner fences itself.
 unsafe impl Threads for Model {
+    /// Each turn at the mutex passes the bias on.
+    const STREAK: u32 = 1;
+
     fn id() -> usize {
         THREAD.with(Cell::get)
     }
@@ -191,6 +194,6 @@ fn a_helper_thread_excludes_the_owner_of_a_biased_lock() {
 }
 
 #[test]
-fn a_second_thread_revokes_the_bias() {
+fn a_second_thread_revokes_the_bias_and_either_may_inherit_it() {
     check(|| share_biased_lock(APPLICATION));
 }

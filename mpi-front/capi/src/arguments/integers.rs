@@ -234,6 +234,7 @@ impl Place {
         self.start as usize == sentinel.address()
     }
 
+    #[inline]
     fn check(self) -> Result<()> {
         if self.is(Sentinel::Unweighted) || self.is(Sentinel::WeightsEmpty) {
             return Err(self.param.refuse(

@@ -240,16 +240,15 @@ async fn exchange<L: Link>(
         tree.map_or(place, |tree| tree.first_rank(place))
     };
     let len = input.len();
-    let memory = Scratch::new(count as usize * len)?;
+    // With one operand to come, it can be combined as it arrives, unless that overwrites the input.
+    let streamed = combiner.filter(|_| count == 2 && len as u64 > SHORT_BYTES);
+    let needs_memory = streamed.is_none() || output.is(input);
+    let memory = Scratch::new(if needs_memory { count as usize * len } else { 0 })?;
     let mut sends = Batch::<L>::new();
     for distance in 1..count {
         sends.extend(team.start_send(&input.buffer(), rank_at(own + distance)));
     }
-    // With one operand to come, it can be combined as it arrives.
-    if let (2, Some(combiner)) = (count, combiner)
-        && len as u64 > SHORT_BYTES
-        && (sends.is_empty() || !output.is(input))
-    {
+    if let Some(combiner) = streamed.filter(|_| sends.is_empty() || !output.is(input)) {
         let outcome = team.receive_and_reduce(rank_at(own + 1), input, output, combiner).await;
         team.finish_all(&mut sends).await;
         return outcome;

@@ -36,7 +36,7 @@ pub(crate) use gather::{Direction, Lengths, gather_or_scatter};
 pub(crate) use neighbor::{Outgoing, neighbor_exchange};
 pub(crate) use reduce::reduce;
 pub(crate) use reduce_scatter::reduce_scatter;
-pub(crate) use scan::{exclusive_scan, scan};
+pub(crate) use scan::scan_as;
 pub(crate) use sparse::sparse_exchange;
 
 /// Up to this many ranks all talk to each other in one round. Starting a message costs far less

@@ -31,9 +31,10 @@ pub(crate) fn reduce<L: Link>(
             return Ok(());
         }
         let algorithm = select(Kind::Reduce, team, Data::Operands(len, combiner));
-        // A rank that combines nothing never touches this memory.
-        let memory = Scratch::new(if output.is_none() { len } else { 0 })?;
-        let output = output.unwrap_or(memory.span());
+        // A rank that combines nothing never touches its output.
+        let is_leaf = algorithm == Algorithm::SharedTree && shared::tree::has_one_level(team, len);
+        let memory = Scratch::new(if output.is_none() && !is_leaf { len } else { 0 })?;
+        let output = output.unwrap_or(if is_leaf { input } else { memory.span() });
         let vectors = Vectors { input, output, combiner: Some(combiner) };
         match (algorithm, team.spread) {
             (Algorithm::SharedTree, _) => {

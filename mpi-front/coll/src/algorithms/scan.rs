@@ -10,7 +10,31 @@ use crate::memory::{Scratch, Span};
 use crate::sequence::Kind;
 use crate::team::Team;
 
-pub(crate) async fn scan<L: Link>(
+/// A [`Kind::Scan`], or an exclusive one, which leaves rank 0's `output` as it was. That is a shift by
+/// one rank, and a scan among the others.
+#[inline(always)]
+pub(crate) fn scan_as<L: Link>(
+    kind: Kind,
+    team: &Team<'_, L>,
+    input: Span<'_>,
+    output: Span<'_>,
+    combiner: &Combiner,
+) -> impl Future<Output = Result<()>> {
+    #[inline(always)]
+    async move {
+        if kind == Kind::Scan {
+            return scan(team, input, output, combiner).await;
+        }
+        let memory = Scratch::new(if input.is(output) { input.len() } else { 0 })?;
+        let previous = if input.is(output) { memory.span() } else { output };
+        match shift(team, 1, input, previous).await {
+            true => scan(&team.range(1..team.size), previous, output, combiner).await,
+            false => Ok(()),
+        }
+    }
+}
+
+async fn scan<L: Link>(
     team: &Team<'_, L>,
     input: Span<'_>,
     output: Span<'_>,
@@ -68,7 +92,7 @@ async fn recursive_doubling<L: Link>(
     output: Span<'_>,
     combiner: &Combiner,
 ) -> Result<()> {
-    let arrived = Scratch::new(input.len())?;
+    let arrived = Scratch::new(if team.rank == 0 { 0 } else { input.len() })?;
     let mut run = input;
     for distance in doublings(team.size) {
         if shift(team, distance, run, arrived.span()).await {
@@ -77,19 +101,5 @@ async fn recursive_doubling<L: Link>(
         }
     }
     team.copy_span(run, output);
-    Ok(())
-}
-
-/// Rank 0's `output` is left as it was.
-pub(crate) async fn exclusive_scan<L: Link>(
-    team: &Team<'_, L>,
-    input: Span<'_>,
-    output: Span<'_>,
-    combiner: &Combiner,
-) -> Result<()> {
-    let previous = Scratch::new(input.len())?;
-    if shift(team, 1, input, previous.span()).await {
-        scan(&team.range(1..team.size), previous.span(), output, combiner).await?;
-    }
     Ok(())
 }

@@ -141,8 +141,7 @@ impl<'a> Collective<'a> {
             if let Root::Rank(_) = self.checked(root)? {
                 return self.slots(kind).await;
             }
-            self.step_without_slots(kind).await?;
-            Ok(None)
+            self.no_slots().await
         }
     }
 
@@ -151,13 +150,17 @@ impl<'a> Collective<'a> {
         self.call.step(kind, slots)
     }
 
-    #[inline]
-    async fn step_without_slots(self, kind: Kind) -> Result<Step<'a>> {
-        self.comm().check_sound()?;
-        if let Some(ticket) = self.ticket {
-            ticket.wait_for_turn(false).await;
+    /// As [`slots`](Self::slots), for a step that never uses them.
+    #[inline(always)]
+    fn no_slots(&self) -> impl Future<Output = Result<Option<&'a NodeSlots>>> {
+        #[inline(always)]
+        async move {
+            self.comm().check_sound()?;
+            if let Some(ticket) = self.ticket {
+                ticket.wait_for_turn(false).await;
+            }
+            Ok(None)
         }
-        Ok(self.call.step(kind, None))
     }
 
     #[inline]

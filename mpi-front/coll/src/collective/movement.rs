@@ -135,12 +135,14 @@ impl Collective<'_> {
 
     /// Sends a block to each rank, and receives one from each.
     pub async fn all_to_all(self, outgoing: Option<&Blocks>, incoming: &Blocks) -> Result<()> {
-        let step = match incoming.as_even() {
-            Some((_, 0)) => self.step_without_slots(Kind::AllToAll).await?,
-            Some(_) => self.step(Kind::AllToAll, self.slots(Kind::AllToAll).await?),
+        let slots = match incoming.as_even() {
+            Some((_, 0)) => self.no_slots().await?,
             // A sparse one waits for few ranks, as an exchange with neighbours does.
-            None => self.step(Kind::AllToAll, self.slots(Kind::Neighbor).await?),
+            even => {
+                self.slots(if even.is_some() { Kind::AllToAll } else { Kind::Neighbor }).await?
+            }
         };
+        let step = self.step(Kind::AllToAll, slots);
         match step.sides() {
             Some(sides) => {
                 Box::pin(sides.exchange(Outgoing::Each(required(outgoing)?), incoming)).await?
@@ -176,7 +178,7 @@ impl Collective<'_> {
         outgoing: Outgoing<'_>,
         incoming: &Blocks,
     ) -> Result<()> {
-        let step = self.step_without_slots(Kind::Neighbor).await?;
+        let step = self.step(Kind::Neighbor, self.no_slots().await?);
         algorithms::neighbor_exchange(&step.team(), neighbors, outgoing, incoming).await;
         step.outcome()
     }
@@ -187,7 +189,7 @@ impl Collective<'_> {
         self,
         records: Vec<(u32, [u32; 3])>,
     ) -> Result<Vec<[u32; 3]>> {
-        let step = self.step_without_slots(Kind::Neighbor).await?;
+        let step = self.step(Kind::Neighbor, self.no_slots().await?);
         let arrived = algorithms::sparse_exchange(&step.team(), records.into_iter()).await;
         step.outcome().map(|()| arrived)
     }

@@ -202,50 +202,64 @@ impl Collective<'_> {
     }
 
     /// Combines the `input` of this rank and those before it.
-    pub async fn scan(
+    #[inline(always)]
+    pub fn scan(
         self,
         input: Option<&Buffer>,
         output: &Buffer,
         combiner: &Combiner,
-    ) -> Result<()> {
-        self.scan_as(Kind::Scan, input, output, combiner).await
+    ) -> impl Future<Output = Result<()>> {
+        self.scan_as(Kind::Scan, input, output, combiner)
     }
 
     /// Combines the `input` of the ranks before this one. Rank 0's `output` is left as it was.
-    pub async fn exclusive_scan(
+    #[inline(always)]
+    pub fn exclusive_scan(
         self,
         input: Option<&Buffer>,
         output: &Buffer,
         combiner: &Combiner,
-    ) -> Result<()> {
-        self.scan_as(Kind::ExclusiveScan, input, output, combiner).await
+    ) -> impl Future<Output = Result<()>> {
+        self.scan_as(Kind::ExclusiveScan, input, output, combiner)
     }
 
     #[inline(always)]
-    async fn scan_as(
+    fn scan_as(
         self,
         kind: Kind,
         input: Option<&Buffer>,
         output: &Buffer,
         combiner: &Combiner,
+    ) -> impl Future<Output = Result<()>> {
+        #[inline(always)]
+        async move {
+            self.intra_only()?;
+            let step = self.step(kind, self.no_slots().await?);
+            match (step.whole(input.or(Some(output))), step.whole(Some(output))) {
+                (Some(input), Some(output)) => {
+                    algorithms::scan_as(kind, &step.team(), input, output, combiner).await?
+                }
+                _ => Box::pin(Self::scan_staged(&step, kind, input, output, combiner)).await?,
+            }
+            step.outcome()
+        }
+    }
+
+    async fn scan_staged(
+        step: &Step<'_>,
+        kind: Kind,
+        input: Option<&Buffer>,
+        output: &Buffer,
+        combiner: &Combiner,
     ) -> Result<()> {
-        self.intra_only()?;
-        let step = self.step_without_slots(kind).await?;
         for segment in combiner.segments(output.len()) {
             let (input, output) = (part(input, &segment), output.slice(segment));
             let (ends, team) = (Operands::new(input.as_ref(), &output)?, step.team());
-            match kind {
-                Kind::Scan => {
-                    algorithms::scan(&team, ends.input(), ends.output(), combiner).await?
-                }
-                _ => {
-                    algorithms::exclusive_scan(&team, ends.input(), ends.output(), combiner).await?
-                }
-            }
+            algorithms::scan_as(kind, &team, ends.input(), ends.output(), combiner).await?;
             if kind == Kind::Scan || team.rank > 0 {
                 ends.write_back();
             }
         }
-        step.outcome()
+        Ok(())
     }
 }

@@ -8,6 +8,7 @@ use muster_reduce::Op;
 use super::{Layout, Ranks, Setup, lend, run, run_groups, shapes};
 use crate::algorithms::select::{Algorithm, Policy};
 use crate::memory::Span;
+use crate::sequence::Kind;
 use crate::{Combiner, algorithms, tree};
 
 /// An operation on 8-byte elements, and the same on one element.
@@ -206,7 +207,7 @@ pub async fn check_reduce_scatter(team: Ranks<'_>, case: &Case, unit: u64) {
 pub async fn check_integer_scan(team: Ranks<'_>, len: usize) {
     let sum = Combiner::predefined(Op::Sum, &Datatype::from(Primitive::U64)).unwrap();
     let step = async |from: Span<'_>, into: Span<'_>| {
-        algorithms::scan(&team, from, into, &sum).await.unwrap()
+        algorithms::scan_as(Kind::Scan, &team, from, into, &sum).await.unwrap()
     };
     let prefix =
         |index| (0..=team.rank).map(|rank| element(rank, index)).fold(0, u64::wrapping_add);
@@ -240,11 +241,13 @@ fn scans_keep_the_ranks_in_order() {
     for size in 1..20 {
         run(size, Layout::OneNode, async |team| {
             let step = async |from: Span<'_>, into: Span<'_>| {
-                algorithms::scan(&team, from, into, &combiner).await.unwrap()
+                algorithms::scan_as(Kind::Scan, &team, from, into, &combiner).await.unwrap()
             };
             assert_eq!(outcome(team, 1, step).await, [prefix(team.rank + 1).unwrap()]);
             let step = async |from: Span<'_>, into: Span<'_>| {
-                algorithms::exclusive_scan(&team, from, into, &combiner).await.unwrap()
+                algorithms::scan_as(Kind::ExclusiveScan, &team, from, into, &combiner)
+                    .await
+                    .unwrap()
             };
             assert_eq!(outcome(team, 1, step).await, [prefix(team.rank).unwrap_or(0)]);
         });

@@ -16,6 +16,9 @@ use crate::{Status, process};
 /// made one.
 const ROUNDS_PER_NETWORK_POLL: u32 = 16;
 
+/// The most rounds in one call that does not wait, however much keeps arriving.
+const MOST_ROUNDS: u32 = 64;
+
 /// A sender that is in MPI, and has a core, sends a fragment within this time.
 const STALL_TIME: Duration = Duration::from_micros(5);
 /// Where ranks share cores, the sender is likely to be waiting for its turn.
@@ -84,6 +87,18 @@ impl Engine {
         let moved = self.poll();
         self.exit_if_failed();
         moved
+    }
+
+    /// Rounds until one finds nothing, of which the first includes the network. True if anything moved.
+    #[inline(never)]
+    pub(super) fn poll_while_busy(&mut self) -> bool {
+        self.rounds = ROUNDS_PER_NETWORK_POLL;
+        let mut rounds = 0;
+        while rounds < MOST_ROUNDS && self.poll() {
+            rounds += 1;
+        }
+        self.exit_if_failed();
+        rounds > 0
     }
 
     /// For a round in which nothing has moved: reads part of a message whose sender seems to be away.

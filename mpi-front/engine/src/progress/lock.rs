@@ -81,7 +81,7 @@ impl<T> Deref for Lock<T> {
 
 #[test]
 fn no_update_is_lost_to_visits_or_to_revocation() {
-    const EACH: u64 = 5000;
+    const EACH: u64 = 3 * SystemThreads::STREAK as u64;
     let lock = Lock::new(0);
     let add = |times| {
         for _ in 0..times {
@@ -92,8 +92,11 @@ fn no_update_is_lost_to_visits_or_to_revocation() {
         }
     };
     lock.favour_this_thread();
-    let mut own = 0;
-    for is_helper in [true, false] {
+    let (mut own, mut was_shared) = (0, false);
+    for is_helper in [true, false, false, true] {
+        // Once the owner has lost the bias, this wins it back.
+        add(EACH);
+        own += EACH;
         std::thread::scope(|scope| {
             let other = scope.spawn(|| {
                 if is_helper {
@@ -106,7 +109,8 @@ fn no_update_is_lost_to_visits_or_to_revocation() {
                 own += 100;
             }
         });
-        assert!(!is_helper || !lock.is_shared());
+        was_shared |= !is_helper;
+        assert!(was_shared || !lock.is_shared());
     }
-    assert_eq!(*lock.lock(), own + 2 * EACH);
+    assert_eq!(*lock.lock(), own + 4 * EACH);
 }

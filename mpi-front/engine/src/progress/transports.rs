@@ -11,10 +11,14 @@ use crate::protocol::{GRANULE, Reading, Wire};
 
 /// Up to here, asking first would cost more than an unexpected message's extra copy.
 const SHARED_EAGER_LIMIT: usize = 128 << 10;
+/// Where no single copy is to be had by asking, as much as a large fastbox is sure to have room for.
+const TWO_COPY_EAGER_LIMIT: usize = 256 << 10;
 /// Ranks that share a core are seldom ready for each other, so most such copies would be made.
 const OVERSUBSCRIBED_EAGER_LIMIT: usize = 32 << 10;
 /// Longer messages go in chunks, so that both sides copy at once.
 const SHARED_UNCUT_LIMIT: usize = 16 << 10;
+/// A rank that is receiving too has copying of its own to do meanwhile, so fewer packets are better.
+const SHARED_EXCHANGE_UNCUT_LIMIT: usize = 32 << 10;
 /// Every network's packets hold this much.
 const NETWORK_UNCUT_LIMIT: usize = 64 << 10;
 /// Up to here, sparing TCP a round trip gains a tenth or more. A network whose packets are shorter
@@ -178,21 +182,28 @@ impl Wire for Transports {
     }
 
     #[inline(always)]
-    fn eager_limit(&self, to: Peer) -> usize {
-        match self.place(to) {
+    fn is_eager(&self, to: Peer, bytes: u64) -> bool {
+        let limit = match self.place(to) {
             Some(_) if self.oversubscribed => OVERSUBSCRIBED_EAGER_LIMIT,
-            Some(_) => SHARED_EAGER_LIMIT,
+            Some(_) if bytes <= SHARED_EAGER_LIMIT as u64 => return true,
+            Some(_) => return bytes <= TWO_COPY_EAGER_LIMIT as u64 && !self.prefers_single_copy(),
             None => self
                 .network
                 .as_ref()
                 .map_or(0, |it| it.max_payload())
                 .clamp(NETWORK_UNCUT_LIMIT, NETWORK_EAGER_LIMIT),
-        }
+        };
+        bytes <= limit as u64
     }
 
     #[inline(always)]
     fn uncut_limit(&self, to: Peer) -> usize {
         if self.place(to).is_some() { SHARED_UNCUT_LIMIT } else { NETWORK_UNCUT_LIMIT }
+    }
+
+    #[inline(always)]
+    fn exchange_uncut_limit(&self, to: Peer) -> usize {
+        if self.place(to).is_some() { SHARED_EXCHANGE_UNCUT_LIMIT } else { NETWORK_UNCUT_LIMIT }
     }
 
     fn chunk_size(&self, to: Peer, bytes: u64, source: Option<usize>) -> usize {
@@ -226,11 +237,11 @@ impl Wire for Transports {
     }
 }
 
-/// A short first chunk makes the others begin cache lines, as they do in shared memory. Then
-/// `rep movsb` is an eighth faster.
+/// Short first chunks make the others begin cache lines, as they do in shared memory. Then
+/// `rep movsb` is an eighth faster. Each fits a cell, or it would break up a run of bounce buffers.
 fn rest_of_line(source: usize) -> Option<usize> {
     let rest = source.wrapping_neg() % LINE_BYTES;
-    (rest > 0 && rest.is_multiple_of(GRANULE)).then_some(rest)
+    (rest > 0 && rest.is_multiple_of(GRANULE)).then_some(rest.min(2 * GRANULE))
 }
 
 /// The receiver waits for the first chunk, and each chunk costs a hand-over. Their sum is least

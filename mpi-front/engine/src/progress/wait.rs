@@ -8,8 +8,8 @@ use muster_transport::Peer;
 
 use super::engine::LOCK;
 use super::{Engine, Locked, Subject, WaitState, engine, sleep, task};
+use crate::Status;
 use crate::protocol::{Id, Interest};
-use crate::{Status, is_oversubscribed};
 
 /// Rounds between looks at the clock.
 const BATCH: u32 = 256;
@@ -33,8 +33,6 @@ const POLLING_SHARE: u32 = 32;
 const POLLING_NAPS: (Duration, Duration) = (Duration::from_millis(1), Duration::from_millis(20));
 /// On an oversubscribed node most waits end within so many yields, and are spared the clock.
 const UNTIMED_TURNS: u8 = 8;
-/// The most rounds in one call of [`progress`], however much keeps arriving.
-const MOST_ROUNDS: u32 = 64;
 /// A loop of `MPI_Test` that finds nothing yields once in this many calls.
 const IDLE_TESTS: u32 = 128;
 /// Where ranks share cores. A program may work between its tests, and a yield takes as long as thirty.
@@ -439,20 +437,41 @@ pub fn flush() {
 
 /// Handles what has arrived, without waiting. True if there was anything.
 pub fn catch_up() -> bool {
-    let mut locked = engine();
-    let rounds = (0..MOST_ROUNDS)
-        .take_while(|&round| if round == 0 { locked.poll_everything() } else { locked.poll() });
-    let moved = rounds.count() > 0 || locked.read_if_stalled();
-    task::run_ready(locked, true).1 || moved
+    catch_up_locked(engine()).1
+}
+
+#[inline(always)]
+fn catch_up_locked(mut locked: Locked) -> (Locked, bool) {
+    let engine = &mut *locked;
+    let moved = engine.poll_while_busy() || engine.read_if_stalled();
+    if engine.protocol.requests.ready_tasks() == 0 {
+        return (locked, moved);
+    }
+    let (locked, any_ran) = task::run_ready(locked, true);
+    (locked, moved || any_ran)
 }
 
 /// As [`catch_up`], for a call that a program may repeat in a loop: it also yields now and then.
 pub fn progress() {
-    let calls = note_activity();
-    if !catch_up() {
-        let period = if is_oversubscribed() { OVERSUBSCRIBED_IDLE_TESTS } else { IDLE_TESTS };
-        if calls & (period - 1) == 0 || LOCK.is_wanted() {
-            std::thread::yield_now();
-        }
+    test(|_| None::<()>);
+}
+
+/// What `check` gives, if need be after some [`progress`].
+#[inline(always)]
+pub(crate) fn test<T>(mut check: impl FnMut(&mut Engine) -> Option<T>) -> Option<T> {
+    let mut locked = engine();
+    if let Some(found) = check(&mut locked) {
+        return Some(found);
     }
+    let (calls, (mut locked, moved)) = (note_activity(), catch_up_locked(locked));
+    if moved {
+        return check(&mut locked);
+    }
+    let is_oversubscribed = locked.transports.oversubscribed;
+    drop(locked);
+    let period = if is_oversubscribed { OVERSUBSCRIBED_IDLE_TESTS } else { IDLE_TESTS };
+    if calls & (period - 1) == 0 || LOCK.is_wanted() {
+        std::thread::yield_now();
+    }
+    None
 }

@@ -11,6 +11,7 @@ mod recovery;
 mod remote;
 mod requests;
 mod send;
+mod send_counts;
 mod spares;
 #[cfg(test)]
 mod tests;
@@ -20,7 +21,6 @@ use std::collections::VecDeque;
 use call::Calls;
 pub use call::{CALL_LIMIT, Responder};
 pub(crate) use failure::Losses;
-use hashbrown::HashMap;
 use muster_matching::{Posted, Unexpected};
 use muster_transport::{Full, Header, Payload, Peer, RemoteMemory};
 pub(crate) use packet::Control;
@@ -32,6 +32,7 @@ pub(crate) use remote::Reading;
 pub(crate) use requests::{BoxedFuture, DONE, Id, Interest, Requests, Slot, Task, Work};
 pub use send::Mode;
 pub(crate) use send::{Address, Outflow};
+use send_counts::SendCounts;
 use spares::Spares;
 
 pub(crate) use crate::buffer::GRANULE;
@@ -49,10 +50,14 @@ pub(crate) trait Wire {
     fn send_data(&mut self, to: Peer, header: Header, payload: &impl Payload) -> Result<(), Full> {
         self.send_chunk(to, header, payload)
     }
-    /// The longest message that goes out without asking.
-    fn eager_limit(&self, to: Peer) -> usize;
-    /// The longest message that is always one packet. It is within the eager limit.
+    /// Whether a message of so many `bytes` goes out without asking.
+    fn is_eager(&self, to: Peer, bytes: u64) -> bool;
+    /// The longest message that is always one packet. It is eager.
     fn uncut_limit(&self, to: Peer) -> usize;
+    /// The same while a receive is posted.
+    fn exchange_uncut_limit(&self, to: Peer) -> usize {
+        self.uncut_limit(to)
+    }
     /// The most that the next packet carries of a longer message of `bytes`: [`GRANULE`] at least.
     /// `source` is the address of its first byte, if the message is one run.
     fn chunk_size(&self, to: Peer, bytes: u64, source: Option<usize>) -> usize;
@@ -73,8 +78,7 @@ pub(crate) struct Protocol {
     pub(crate) losses: Losses,
     pub(crate) inbox: Inbox,
     posted: Posted<Id>,
-    /// How many sends are under way on each context that has any.
-    sends: HashMap<u32, usize>,
+    sends: SendCounts,
     /// How many accepted messages are on their way here.
     inflows: usize,
     /// The streams that may be finished by reading, oldest first, and some that have ended.
@@ -167,7 +171,7 @@ impl Protocol {
             losses: Losses::default(),
             inbox: Inbox::default(),
             posted: Posted::default(),
-            sends: HashMap::new(),
+            sends: SendCounts::default(),
             inflows: 0,
             readable: VecDeque::new(),
             peers: Peers::new(job_size, credit),
@@ -214,7 +218,7 @@ impl Protocol {
 
     /// Whether a send or a receive is pending on a context, or any message is half received.
     pub(crate) fn is_busy_on(&mut self, context: u32) -> bool {
-        self.inflows > 0 || self.sends.contains_key(&context) || self.posted.has_context(context)
+        self.inflows > 0 || self.sends.has_any_on(context) || self.posted.has_context(context)
     }
 
     /// The peers for which packets wait.

@@ -23,7 +23,7 @@ pub(crate) enum Target {
     /// As `Copy`, for a part of something that is too long for the cache.
     Stream(Buffer),
     Combine(Buffer, Combine),
-    /// Keeps a message of any length.
+    /// Keeps a message of any length. It grows as the bytes arrive.
     Collect(Vec<u8>),
 }
 
@@ -126,7 +126,10 @@ impl Target {
         match self {
             Self::Copy(buffer) | Self::Stream(buffer) => buffer.write(offset, input),
             Self::Combine(buffer, combine) => combine.apply(buffer, offset, input),
-            Self::Collect(vec) => vec[offset as usize..][..input.len()].copy_from_slice(input),
+            Self::Collect(vec) if offset == vec.len() as u64 => vec.extend_from_slice(input),
+            Self::Collect(vec) => {
+                grown_to(vec, offset..offset + input.len() as u64).copy_from_slice(input)
+            }
         }
     }
 
@@ -134,7 +137,7 @@ impl Target {
     pub(super) fn memory(&mut self, bytes: Range<u64>) -> Option<&mut [u8]> {
         match self {
             Self::Copy(buffer) | Self::Stream(buffer) => buffer.landing(bytes.start, bytes.end),
-            Self::Collect(vec) => Some(&mut vec[bytes.start as usize..bytes.end as usize]),
+            Self::Collect(vec) => Some(grown_to(vec, bytes)),
             Self::Combine(..) => None,
         }
     }
@@ -158,12 +161,14 @@ impl Target {
 
 /// Without memory for it, the message counts as truncated.
 fn make_room(vec: &mut Vec<u8>, bytes: u64) -> u64 {
-    if let Ok(len) = usize::try_from(bytes)
-        && vec.try_reserve_exact(len).is_ok()
-    {
-        vec.resize(len, 0);
-    }
-    vec.len() as u64
+    let has_room = usize::try_from(bytes).is_ok_and(|len| vec.try_reserve_exact(len).is_ok());
+    if has_room { bytes } else { 0 }
+}
+
+/// These `bytes` of a vector, which has the capacity for them.
+fn grown_to(vec: &mut Vec<u8>, bytes: Range<u64>) -> &mut [u8] {
+    vec.resize(vec.len().max(bytes.end as usize), 0);
+    &mut vec[bytes.start as usize..bytes.end as usize]
 }
 
 impl Protocol {

@@ -113,7 +113,10 @@ impl Protocol {
         let account = self.peers.account(address.to);
         let size = buffer.len() as usize;
         let sent = account.backlog.is_empty()
-            && is_within(wire.uncut_limit(address.to), address, buffer)
+            && address.mode == Mode::Standard
+            && (buffer.len() <= wire.uncut_limit(address.to) as u64
+                || self.posted.count() > 0
+                    && buffer.len() <= wire.exchange_uncut_limit(address.to) as u64)
             && account.affords(size)
             && wire
                 .send(address.to, packet::eager(address.envelope), &buffer.fragment(0, size))
@@ -136,7 +139,7 @@ impl Protocol {
         let is_first = account.backlog.is_empty();
         account.sends += 1;
         outflow.stage = Stage::Queued(account.next_place());
-        *self.sends.entry(outflow.own_context).or_default() += 1;
+        self.sends.add(outflow.own_context);
         self.traffic.count_message(outflow.buffer.len());
         let id = self.requests.insert(Work::Sending(outflow), label);
         // With a backlog the transport was full a moment ago, so a try would be wasted.
@@ -242,7 +245,10 @@ impl Protocol {
             self.traffic.count_sent(account, 1);
             *stage = Stage::AwaitingCts;
             return Ok(true);
-        } else if !is_within(wire.eager_limit(to), *address, buffer) || !account.affords(size) {
+        } else if address.mode == Mode::Synchronous
+            || !wire.is_eager(to, buffer.len())
+            || !account.affords(size)
+        {
             *region = register(wire, to, buffer);
             let source = region.as_ref().map(|region| region.address);
             let rts = Control::Rts { envelope, send: id, bytes: buffer.len(), source };
@@ -272,8 +278,7 @@ impl Protocol {
             }
             deregister(wire, outflow.address.to, &mut outflow.region);
             self.peers.account(outflow.address.to).sends -= 1;
-            let one_less = |_: &u32, count: usize| (count > 1).then(|| count - 1);
-            self.sends.entry(outflow.own_context).and_replace_entry_with(one_less);
+            self.sends.remove(outflow.own_context);
         }
         self.requests.complete(id, status);
     }
@@ -384,11 +389,6 @@ impl Payload for WithId<'_> {
     fn as_slice(&self) -> Option<&[u8]> {
         None
     }
-}
-
-#[inline(always)]
-fn is_within(limit: usize, address: Address, buffer: &Buffer) -> bool {
-    address.mode == Mode::Standard && buffer.len() <= limit as u64
 }
 
 fn register(wire: &mut impl Wire, to: Peer, buffer: &Buffer) -> Option<Box<Region>> {

@@ -34,8 +34,8 @@ impl Wire for Queues {
         Ok(())
     }
 
-    fn eager_limit(&self, _: Peer) -> usize {
-        EAGER_LIMIT
+    fn is_eager(&self, _: Peer, bytes: u64) -> bool {
+        bytes <= EAGER_LIMIT as u64
     }
 
     fn uncut_limit(&self, _: Peer) -> usize {

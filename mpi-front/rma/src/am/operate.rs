@@ -30,12 +30,10 @@ pub(super) fn operate(
                 memory.write(0, data);
             }
         }
-        Action::Get => {
-            let values = wire::extend(reply, len);
-            if let Some(memory) = memory {
-                memory.read(0, values);
-            }
-        }
+        Action::Get => match memory {
+            Some(memory) => wire::append(reply, memory, 0, command.len),
+            None => _ = wire::extend(reply, len),
+        },
         action @ (Action::Accumulate | Action::GetAccumulate) => {
             let op = *Op::ALL.get(usize::from(command.op))?;
             let primitive = *Primitive::ALL.get(usize::from(command.primitive))?;

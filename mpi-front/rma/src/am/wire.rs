@@ -4,6 +4,7 @@
 //! reply, the fetched values follow in the order of their commands.
 
 use bytemuck::{Pod, Zeroable};
+use muster_engine::Buffer;
 
 use crate::Lock;
 
@@ -158,4 +159,14 @@ pub fn extend(message: &mut Vec<u8>, len: usize) -> &mut [u8] {
         message.resize(start + len, 0);
     }
     &mut message[start..]
+}
+
+/// Appends `len` bytes of `data`, from `offset` on.
+#[inline(always)]
+pub fn append(message: &mut Vec<u8>, data: &Buffer, offset: u64, len: u64) {
+    if len <= SHORT as u64 {
+        data.read(offset, extend(message, len as usize));
+    } else {
+        data.slice(offset..offset + len).append_to(message);
+    }
 }

@@ -87,6 +87,8 @@ struct Member<'a> {
     headers: &'a Headers,
     data: &'a Data,
     control_block: &'a ControlBlock,
+    /// Its step when this rank last looked. It writes that line in every call, so each look is a cache miss.
+    seen_at: u64,
 }
 
 /// One member's view of a group's slots. Where it must wait, it says for whom and for what.
@@ -109,7 +111,7 @@ impl<'a> SlotGroup<'a> {
         let member = |&number: &u32| {
             let (headers, data) = node.layout.slots(number as usize);
             let control_block = node.layout.control_block(number as usize % node.layout.ranks());
-            Member { headers, data, control_block }
+            Member { headers, data, control_block, seen_at: 0 }
         };
         let members: Box<[_]> = numbers.iter().map(member).collect();
         let Member { headers, data, .. } = members[own as usize];
@@ -137,9 +139,12 @@ impl<'a> SlotGroup<'a> {
                 return Ok(());
             }
             while let Some(reader) = readers.peek() {
-                let passing = members[reader as usize].headers.passing(step);
-                if !passing.has_come() {
-                    return Err((reader, passing));
+                let Member { headers, seen_at, .. } = &mut members[reader as usize];
+                if !Step::is_after(*seen_at, step) {
+                    *seen_at = headers.current_step();
+                    if !Step::is_after(*seen_at, step) {
+                        return Err((reader, headers.passing(step)));
+                    }
                 }
                 readers.next();
             }

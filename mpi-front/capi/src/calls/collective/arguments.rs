@@ -72,13 +72,15 @@ impl Spread for Varying {
         let most = counts.clone().try_fold(0, |most, it| it.to::<u64>().map(|it| it.max(most)))?;
         let datatype = datatype.get()?;
         address.buffer(most, &datatype)?;
-        let block = |(count, displacement): (Int, Int)| {
-            address
-                .offset(displacement.get().wrapping_mul(datatype.engine.extent()))
-                .buffer(count.get().cast_unsigned(), &datatype)
-        };
-        let blocks = counts.zip(displacements.iter(parts as usize)?).map(block);
-        Ok(Blocks::listed(memory::collect(blocks)?))
+        let (mut blocks, extent) = (memory::with_capacity(counts.len())?, datatype.engine.extent());
+        // With `zip`, each block would take twice the instructions.
+        let mut displacements = displacements.iter(counts.len())?;
+        for count in counts {
+            let displacement = displacements.next().map_or(0, Int::get);
+            let start = address.offset(displacement.wrapping_mul(extent));
+            blocks.push(start.buffer(count.get().cast_unsigned(), &datatype)?);
+        }
+        Ok(Blocks::listed(blocks))
     }
 }
 

@@ -13,6 +13,7 @@ pub fn probe(source: Int, tag: Int, comm: Obj<Communicator>, status: OutStatus) 
     Ok(())
 }
 
+#[inline(always)]
 pub fn iprobe(
     source: Int,
     tag: Int,

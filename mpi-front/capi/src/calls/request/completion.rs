@@ -305,10 +305,14 @@ fn report(handle: &InOutHandle<Request>, then: Then, status: OutStatus) -> Resul
 
 /// Whether the request is complete, if need be after one round of progress. Fails if it is interrupted.
 fn poll(request: Option<&Named>, flag: &Out) -> Result<bool> {
-    let is_complete = request.is_none_or(|request| {
-        request.is_complete() || {
-            engine::progress();
-            request.is_complete()
+    let is_complete = request.is_none_or(|request| match request {
+        Named::Direct(direct) => direct.operation().test(),
+        // Progress may run the user's code, and so must not hold the request's mutex.
+        Named::Object(request) => {
+            request.is_complete() || {
+                engine::progress();
+                request.is_complete()
+            }
         }
     });
     flag.set(is_complete)?;

@@ -7,7 +7,7 @@ pub mod status;
 
 use generalized::Generalized;
 
-use crate::{objects::request::Direct, prelude::*};
+use crate::{arguments::Take, objects::request::Direct, prelude::*};
 
 /// What a request's handle names, unless it is null.
 enum Named {
@@ -126,10 +126,10 @@ fn wait_for_object(
 }
 
 pub fn start(request: InOutHandle<Request>) -> Result<()> {
-    match Named::find(&request.handle())? {
-        Named::Direct(_) => Err(request.invalid("must be a persistent request")),
-        Named::Object(request) => request.restart(),
+    if Direct::from_id(request.handle().id()).is_some() {
+        return Err(request.invalid("must be a persistent request"));
     }
+    Take::<Lent<Request>>::take(request.handle())?.restart()
 }
 
 pub fn startall(count: usize, requests: Handles<Request>) -> Result<()> {

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::algorithms::{narrow, segments};
 use crate::combiner::Combiner;
-use crate::hierarchy::Relays;
+use crate::hierarchy::{Level, Relays};
 use crate::link::{Link, Slots, wait_for};
 use crate::memory::{Scratch, Span};
 use crate::team::Team;
@@ -75,6 +75,17 @@ pub async fn fan_in<L: Link>(team: &Team<'_, L>) -> Result<()> {
     Ok(())
 }
 
+#[inline(always)]
+fn reduce_levels<'a, L>(team: &Team<'a, L>, len: usize) -> &'a [Level] {
+    if len as u64 > RING_BYTES { scope(team).pipeline() } else { &scope(team).levels }
+}
+
+/// Whether the root alone combines, in a [`reduce`] of `len` bytes.
+#[inline(always)]
+pub fn has_one_level<L>(team: &Team<'_, L>, len: usize) -> bool {
+    reduce_levels(team, len).len() == 1
+}
+
 /// On each level, one rank combines the slots of the other parts: the root, or else the level's holder.
 /// A holder works in the start of its `output`, and other ranks do not touch theirs.
 #[inline(always)]
@@ -89,9 +100,7 @@ pub fn reduce<L: Link>(
     async move {
         let (mut slots, total) = (team.common.link.slots()?, input.len());
         let (own, root) = (shared(team).first + team.rank, shared(team).first + root);
-        let is_long = total as u64 > RING_BYTES;
-        let levels = if is_long { scope(team).pipeline() } else { &scope(team).levels };
-        let mut is_sound = true;
+        let (levels, mut is_sound) = (reduce_levels(team, total), true);
         for segment in segments(total as u64, whole_elements(PIPELINE_BYTES, total, combiner)) {
             let mut held = input.slice(narrow(segment.clone()));
             let out = output.slice(if own == root { narrow(segment) } else { 0..held.len() });

@@ -7,6 +7,7 @@ use muster_engine::{Buffer, Request, poll_until};
 
 use super::queue::TargetQueue;
 use crate::am::ActiveMessages;
+use crate::locked;
 
 /// A call under way.
 pub(super) struct Call {
@@ -49,6 +50,22 @@ impl ActiveMessages {
     #[inline]
     pub(super) fn may_call(&self) -> bool {
         self.attachments.is_none() && self.call_sequence.load(Acquire).is_multiple_of(2)
+    }
+
+    /// Completes the operations on `rank`, if one call can. Then `send` has been called without waiting for
+    /// the answer, since no message overtakes a call.
+    pub fn try_flush_ahead_of(&self, rank: u32, send: impl FnOnce()) -> bool {
+        self.await_transfers(Some(rank));
+        let mut queues = locked(&self.queues);
+        let Some(queue) = queues.get(rank).filter(|it| it.fits_a_call() && self.may_call()) else {
+            return false;
+        };
+        let call = self.start_call(queue, rank);
+        self.dispatch_others(&mut queues, rank);
+        drop(queues);
+        send();
+        self.finish_call(call, rank);
+        true
     }
 
     /// Sends a batch that [fits](TargetQueue::fits_a_call). The caller has locked the queues.

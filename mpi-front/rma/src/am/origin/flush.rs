@@ -46,7 +46,7 @@ impl ActiveMessages {
 
     /// Sends every batch but that for `rank`, which the caller sends.
     #[inline]
-    fn dispatch_others(&self, queues: &mut TargetQueues, rank: u32) {
+    pub(super) fn dispatch_others(&self, queues: &mut TargetQueues, rank: u32) {
         if ![NOBODY, rank].contains(&self.batched_for.load(Relaxed)) {
             queues.visit(Need::Dispatch, |other, queue| {
                 if other != rank {

@@ -40,7 +40,7 @@ impl ActiveMessages {
                 ));
             } else {
                 queue.push(target, command(Action::Put), 0, data.len());
-                data.read(0, wire::extend(&mut queue.batch, data.len() as usize));
+                wire::append(&mut queue.batch, data, 0, data.len());
             }
         })
     }
@@ -85,7 +85,7 @@ impl ActiveMessages {
             self.issue(target.rank, false, fragment, |queue| {
                 queue.push(target, Command { op, primitive, ..command(action) }, skip, fragment);
                 if update.op != Op::NoOp {
-                    operand.read(skip, wire::extend(&mut queue.batch, fragment as usize));
+                    wire::append(&mut queue.batch, operand, skip, fragment);
                 }
                 if let Some(old) = old {
                     queue.fetch_into(old.slice(skip..skip + fragment));
