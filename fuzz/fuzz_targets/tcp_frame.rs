@@ -29,7 +29,7 @@ impl Sink for Recorder {
         self.arrivals.add(header, payload);
     }
 
-    fn landing(&mut self, _: Peer, _: Header) -> Option<&mut [u8]> {
+    fn landing(&mut self, _: Peer, _: Header, _: usize) -> Option<&mut [u8]> {
         Some(self.landing.as_mut()?)
     }
 

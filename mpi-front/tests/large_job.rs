@@ -84,12 +84,6 @@ impl Sink for EagerMessages {
     fn packet(&mut self, _: Peer, header: Header, payload: &[u8]) {
         self.0.extend((header.kind == 0).then(|| (header, payload.into())));
     }
-
-    fn landing(&mut self, _: Peer, _: Header) -> Option<&mut [u8]> {
-        None
-    }
-
-    fn landed(&mut self, _: Peer, _: Header, _: usize) {}
 }
 
 struct MockJob {

@@ -86,12 +86,6 @@ impl Sink for Mail {
             mailbox.letters.push_back(Ok(std::mem::take(&mut mailbox.unfinished)));
         }
     }
-
-    fn landing(&mut self, _: Peer, _: Header) -> Option<&mut [u8]> {
-        None
-    }
-
-    fn landed(&mut self, _: Peer, _: Header, _: usize) {}
 }
 
 struct State {

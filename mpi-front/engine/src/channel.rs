@@ -172,6 +172,16 @@ impl<'a> Channel<'a> {
     #[inline(always)]
     pub fn receive_blocking(self, buffer: &Buffer, from: Option<u32>, tag: Option<i32>) -> Status {
         let mut engine = engine();
+        if self.comm.health().is_sound()
+            && engine.may_receive_unposted(|| Some(self.comm.sound_target(from?)?.0))
+        {
+            return progress::wait_unposted(
+                engine,
+                self.pattern(from, tag),
+                buffer,
+                self.comm.label(),
+            );
+        }
         let id = self.post_buffer(&mut engine, buffer, from, tag);
         progress::wait_for_request(engine, id)
     }

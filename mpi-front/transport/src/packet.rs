@@ -62,13 +62,15 @@ pub trait Sink {
         false
     }
 
-    /// The memory in which this packet's payload belongs, so that a transport can read straight
-    /// into it. It may be longer than the payload. With `None`, use [`packet`](Self::packet).
+    /// The memory in which the `missing` bytes of this packet's payload belong, so that a transport can read
+    /// straight into it. It may be longer than they are. With `None`, use [`packet`](Self::packet).
     ///
     /// After one `Some`, the rest of that payload must come this way too, in as many pieces as
     /// the transport likes, each followed by [`landed`](Self::landed).
-    fn landing(&mut self, from: Peer, header: Header) -> Option<&mut [u8]>;
+    fn landing(&mut self, _from: Peer, _header: Header, _missing: usize) -> Option<&mut [u8]> {
+        None
+    }
 
     /// The first `bytes` of the last [`landing`](Self::landing) are filled.
-    fn landed(&mut self, from: Peer, header: Header, bytes: usize);
+    fn landed(&mut self, _from: Peer, _header: Header, _bytes: usize) {}
 }

@@ -19,12 +19,6 @@ impl Sink for Log {
     fn packet(&mut self, from: Peer, header: Header, payload: &[u8]) {
         self.0.push((from, header, payload.into()));
     }
-
-    fn landing(&mut self, _: Peer, _: Header) -> Option<&mut [u8]> {
-        None
-    }
-
-    fn landed(&mut self, _: Peer, _: Header, _: usize) {}
 }
 
 fn nodes(ranks: usize) -> Vec<Node> {
@@ -65,12 +59,6 @@ impl Sink for Checker {
     fn expects_more(&self) -> bool {
         self.expects_more
     }
-
-    fn landing(&mut self, _: Peer, _: Header) -> Option<&mut [u8]> {
-        None
-    }
-
-    fn landed(&mut self, _: Peer, _: Header, _: usize) {}
 }
 
 /// All the ranks of a node, with numbered packets between each pair.

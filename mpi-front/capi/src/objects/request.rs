@@ -93,11 +93,13 @@ impl Request {
     }
 
     /// Looks at the operation, if one has been started and not reported.
+    #[inline]
     pub fn with_operation<T>(&self, look: impl FnOnce(&engine::Request) -> T) -> Option<T> {
         self.operation.lock().as_ref().map(look)
     }
 
     /// `MPI_Start`.
+    #[inline]
     pub fn restart(&self) -> Result<()> {
         let refuse = |why| Err(Error::new(ErrorClass::Request, why));
         let result = match &self.start {
@@ -115,6 +117,7 @@ impl Request {
     }
 
     /// Reports the completed operation. The first report also stores its staged copies.
+    #[inline(always)]
     fn report(&self, status: Option<engine::Status>, out: OutStatus) -> Result<()> {
         if let Some(staging) = self.staging.get()
             && self.is_unfinished.swap(false, Ordering::Relaxed)
@@ -133,6 +136,7 @@ impl Request {
     }
 
     /// Waits for the operation, reports it, and makes the request inactive.
+    #[inline]
     pub fn wait(&self, out: OutStatus) -> Result<()> {
         // The operation stays in place until it is complete, so that another thread can cancel it.
         if lifetime::has_threads()

@@ -103,11 +103,11 @@ pub(super) fn select<L: Link>(kind: Kind, team: &Team<'_, L>, data: Data<'_>) ->
     let row = nodes.map_or(1, |nodes| nodes.run_divisor());
     let element = combiner.map_or(1, Combiner::element_size) as u64;
     // A user's operation may be slow, and in slots one rank applies it many times in a row.
-    // That costs nothing only where ranks take turns anyway.
+    // That costs nothing where ranks take turns anyway, or are so few that a tree is no shallower.
     let is_user_defined = combiner.is_some_and(Combiner::is_user_defined);
     let slots = team.shared.is_some()
         && size > 1
-        && (!is_user_defined || is_oversubscribed && element <= PIPELINE_BYTES);
+        && (!is_user_defined || (is_oversubscribed || size <= 3) && element <= PIPELINE_BYTES);
     let levels = team.shared.and_then(|it| it.scope).filter(|_| slots).map(|it| it.levels.len());
     let direct = slots && others * element <= SLOT;
     let divisible = size > 1 && len >= u64::from(size).saturating_mul(element);
@@ -195,7 +195,11 @@ pub(super) fn select<L: Link>(kind: Kind, team: &Team<'_, L>, data: Data<'_>) ->
             _ => Binomial
         },
         Kind::AllReduce => first! {
-            SharedExchange if levels.is_some() => (suits_slots || len <= 4 * SLOT) && undivided <= SLOT && !is_user_defined,
+            // Where ranks take turns, each would wait while all others apply a user's operation.
+            SharedExchange if levels.is_some() => {
+                let is_repeated_work = is_user_defined && is_oversubscribed;
+                (suits_slots || len <= 4 * SLOT) && undivided <= SLOT && !is_repeated_work
+            },
             SharedTree if levels.is_some() => {
                 // A slot holds little for each of many ranks, so sharing out the work takes many steps.
                 let is_slow_to_share = is_oversubscribed && size > 2 * RADIX && len > 4 * SLOT;
@@ -211,7 +215,7 @@ pub(super) fn select<L: Link>(kind: Kind, team: &Team<'_, L>, data: Data<'_>) ->
         Kind::ReduceScatter => first! {
             SharedTree if levels.is_some() =>
                 is_oversubscribed && len >= u64::from(size) * LONG_BYTES,
-            SharedDirect if direct => suits_slots,
+            SharedDirect if direct => true,
             Rabenseifner if divisible => is_long,
             _ => RecursiveDoubling
         },

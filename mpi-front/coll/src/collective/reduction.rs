@@ -136,7 +136,6 @@ impl Collective<'_> {
         output: &Buffer,
         combiner: &Combiner,
     ) -> Option<Result<()>> {
-        combiner.kernel()?;
         let (input, output) = (Span::of(input)?, Span::of(output)?);
         self.try_blocking(Kind::AllReduce, Vectors { input, output, combiner: Some(combiner) })
     }

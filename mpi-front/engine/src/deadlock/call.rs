@@ -33,9 +33,18 @@ impl SharedCall {
     }
 }
 
-static FAVOURED_THREAD: AtomicUsize = AtomicUsize::new(0);
-static FAVOURED: SharedCall = SharedCall::new();
-static LATEST: SharedCall = SharedCall::new();
+/// In one static, whose address every call then finds only once.
+struct Calls {
+    favoured_thread: AtomicUsize,
+    favoured: SharedCall,
+    latest: SharedCall,
+}
+
+static CALLS: Calls = Calls {
+    favoured_thread: AtomicUsize::new(0),
+    favoured: SharedCall::new(),
+    latest: SharedCall::new(),
+};
 
 /// Words that follow the name of a call in reports. They are made only for a report, under the
 /// engine's lock, so `spell` must not use the engine.
@@ -63,13 +72,13 @@ thread_local! {
 
 /// Only one thread may ever call this.
 pub(crate) fn favour_this_thread() {
-    FAVOURED.set(current_call());
-    FAVOURED_THREAD.store(os::thread_id(), Relaxed);
+    CALLS.favoured.set(current_call());
+    CALLS.favoured_thread.store(os::thread_id(), Relaxed);
 }
 
 #[inline(always)]
 fn is_favoured() -> bool {
-    FAVOURED_THREAD.load(Relaxed) == os::thread_id()
+    CALLS.favoured_thread.load(Relaxed) == os::thread_id()
 }
 
 /// Names the call that this thread is in, for reports.
@@ -81,8 +90,8 @@ pub fn enter(call: &'static &'static str) {
         OWN.set(call);
     }
 
-    LATEST.set(call);
-    if is_favoured() { FAVOURED.set(call) } else { set_own(call) }
+    CALLS.latest.set(call);
+    if is_favoured() { CALLS.favoured.set(call) } else { set_own(call) }
 }
 
 /// What this thread last passed to [`enter`].
@@ -94,10 +103,10 @@ pub fn current_call() -> &'static &'static str {
         OWN.get()
     }
 
-    if is_favoured() { FAVOURED.get() } else { own() }
+    if is_favoured() { CALLS.favoured.get() } else { own() }
 }
 
 /// What any thread last passed to [`enter`].
 pub(super) fn latest_call() -> Call {
-    LATEST.get()
+    CALLS.latest.get()
 }

@@ -222,10 +222,4 @@ impl Sink for Arrivals {
     fn packet(&mut self, from: Peer, header: Header, payload: &[u8]) {
         self.0.push((from, header, payload.to_vec()));
     }
-
-    fn landing(&mut self, _: Peer, _: Header) -> Option<&mut [u8]> {
-        None
-    }
-
-    fn landed(&mut self, _: Peer, _: Header, _: usize) {}
 }

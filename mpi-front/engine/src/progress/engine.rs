@@ -3,18 +3,24 @@
 use std::ops::{Deref, DerefMut};
 use std::time::{Duration, Instant};
 
+use muster_matching::Pattern;
+use muster_transport::Peer;
+
 use super::home_cpu::HomeCpu;
 use super::lock::{Guard, Lock};
 use super::observer::Observer;
 use super::sleep::Sleepers;
 use super::slot_waits::SlotWaits;
 use super::transports::Transports;
-use crate::protocol::{Counters, DONE, Id, Protocol, Work};
-use crate::{Status, process};
+use crate::protocol::{Counters, DONE, Id, Protocol, Unposted, Work};
+use crate::{Buffer, Status, process};
 
 /// Polling the network is a system call, which would slow messages within the node if each round
 /// made one.
 const ROUNDS_PER_NETWORK_POLL: u32 = 16;
+
+/// How long a receive stays unposted, without a network and with one that goes unpolled meanwhile.
+const UNPOSTED_ROUNDS: [u32; 2] = [512, 64];
 
 /// The most rounds in one call that does not wait, however much keeps arriving.
 const MOST_ROUNDS: u32 = 64;
@@ -81,6 +87,43 @@ impl Engine {
         moved
     }
 
+    /// Whether a few rounds of [`receive_unposted`](Self::receive_unposted) would hold up nothing else.
+    /// `source` gives the sender, unless it may be any.
+    #[inline(always)]
+    pub(crate) fn may_receive_unposted(&self, source: impl FnOnce() -> Option<Peer>) -> bool {
+        let Self { protocol, transports, .. } = self;
+        protocol.has_nothing_to_match()
+            && !transports.oversubscribed
+            && !protocol.needs_flush()
+            && protocol.requests.ready_tasks() == 0
+            && self.slot_waits.is_empty()
+            && (transports.network.is_none()
+                || self.rounds < ROUNDS_PER_NETWORK_POLL
+                    && !transports.has_unsent()
+                    && source().is_some_and(|peer| transports.is_neighbour(peer)))
+    }
+
+    /// Looks only at shared memory, and only for a while. If the message is not the first thing to come,
+    /// this gives the request of a posted receive.
+    #[inline(always)]
+    pub(super) fn receive_unposted(
+        &mut self,
+        pattern: Pattern,
+        buffer: &Buffer,
+        label: u32,
+    ) -> Result<Status, Id> {
+        let mut receive = Unposted::new(&mut self.protocol, pattern, buffer, label);
+        let (most, mut rounds) =
+            (UNPOSTED_ROUNDS[usize::from(self.transports.network.is_some())], 1);
+        while !self.transports.endpoint.poll(&mut receive) && rounds < most && !LOCK.is_wanted() {
+            rounds += 1;
+        }
+        self.rounds = self.rounds.saturating_add(rounds);
+        let outcome = receive.finish();
+        self.protocol.flush(&mut self.transports);
+        outcome
+    }
+
     /// A round that is sure to include the network.
     pub(crate) fn poll_everything(&mut self) -> bool {
         self.rounds = ROUNDS_PER_NETWORK_POLL;
@@ -125,7 +168,7 @@ impl Engine {
 
     #[inline(never)]
     fn poll_network_if_due(&mut self) -> bool {
-        self.rounds += 1;
+        self.rounds = self.rounds.saturating_add(1);
         let is_due = self.rounds > ROUNDS_PER_NETWORK_POLL
             || !self.transports.has_neighbours
             || self.transports.oversubscribed;

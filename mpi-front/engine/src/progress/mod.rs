@@ -26,5 +26,5 @@ pub(crate) use transports::Transports;
 pub use wait::{catch_up, flush, poll_for_ranks, poll_until, progress, wait_until};
 pub(crate) use wait::{
     end_turn, poll_for_target, test, wait_for_answer, wait_for_message, wait_for_request,
-    wait_for_request_or_failure, wait_for_target,
+    wait_for_request_or_failure, wait_for_target, wait_unposted,
 };

@@ -23,6 +23,11 @@ impl SlotWaits {
         self.0.iter()
     }
 
+    #[inline(always)]
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// Ends each wait that is not over with the error that `judge` has for it, if any.
     pub(crate) fn fail(
         &mut self,
@@ -38,7 +43,7 @@ impl SlotWaits {
     /// Completes the waits that are over. True if there were any.
     #[inline(always)]
     pub(super) fn poll(&mut self, requests: &mut Requests) -> bool {
-        !self.0.is_empty() && self.poll_each(requests)
+        !self.is_empty() && self.poll_each(requests)
     }
 
     #[inline(never)]

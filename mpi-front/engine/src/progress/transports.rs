@@ -23,7 +23,7 @@ const SHARED_EXCHANGE_UNCUT_LIMIT: usize = 32 << 10;
 const NETWORK_UNCUT_LIMIT: usize = 64 << 10;
 /// Up to here, sparing TCP a round trip gains a tenth or more. A network whose packets are shorter
 /// sends only one of them eagerly, as it can read longer messages.
-const NETWORK_EAGER_LIMIT: usize = 192 << 10;
+const NETWORK_EAGER_LIMIT: usize = 256 << 10;
 
 const ELSEWHERE: u32 = u32::MAX;
 

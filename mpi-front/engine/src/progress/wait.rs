@@ -8,8 +8,8 @@ use muster_transport::Peer;
 
 use super::engine::LOCK;
 use super::{Engine, Locked, Subject, WaitState, engine, sleep, task};
-use crate::Status;
-use crate::protocol::{Id, Interest};
+use crate::protocol::{DONE, Id, Interest};
+use crate::{Buffer, Status};
 
 /// Rounds between looks at the clock.
 const BATCH: u32 = 256;
@@ -300,13 +300,32 @@ pub(super) fn wait<T>(
     }
 }
 
+#[inline(never)]
 pub(crate) fn wait_for_request(mut locked: Locked, id: Id) -> Status {
     locked.protocol.requests.slot(id).interest = Interest::Awaited;
     wait(locked, Subject::Request(id), |engine| engine.protocol.requests.take(id))
 }
 
+/// Receives a message, on an engine that [may](Engine::may_receive_unposted) do so without a request.
+#[inline(never)]
+pub(crate) fn wait_unposted(
+    mut locked: Locked,
+    pattern: Pattern,
+    buffer: &Buffer,
+    label: u32,
+) -> Status {
+    note_activity();
+    match locked.receive_unposted(pattern, buffer, label) {
+        Ok(status) => status,
+        Err(id) => wait_for_request(locked, id),
+    }
+}
+
 /// True once a request has ended, and false as soon as the count of failures is no longer `seen`.
 pub(crate) fn wait_for_request_or_failure(id: Id, seen: &mut u64) -> bool {
+    if id == DONE {
+        return true;
+    }
     let mut locked = engine();
     if !locked.protocol.requests.is_pending(id) {
         return true;

@@ -63,10 +63,62 @@ impl Protocol {
 
     #[inline(never)]
     pub(super) fn fragment(&mut self, from: Peer, fragment: &[u8]) -> Option<()> {
+        self.match_incomplete(from)?;
         let account = self.peers.account(from);
         self.traffic.count_fragment_received(account, fragment.len());
-        let incomplete = &mut account.incomplete;
-        let message = incomplete.as_mut().filter(|it| fragment.len() <= it.bytes - it.received)?;
+        let message = account.incomplete.as_mut();
+        message
+            .filter(|it| fragment.len() <= it.bytes - it.received)?
+            .add(fragment, &mut self.spares);
+        self.end_incomplete_if_whole(from);
+        Some(())
+    }
+
+    /// A `Whole` packet that has found no [landing](Self::landing_of_whole).
+    pub(super) fn whole(&mut self, from: Peer, envelope: Envelope, payload: &[u8]) -> Option<()> {
+        self.begin_whole(from, envelope, payload.len());
+        self.fragment(from, payload)
+    }
+
+    /// The rest of the buffer for a `Whole` packet, if a receive takes all of it as one run.
+    pub(super) fn landing_of_whole(
+        &mut self,
+        from: Peer,
+        envelope: Envelope,
+        missing: usize,
+    ) -> Option<&mut [u8]> {
+        self.begin_whole(from, envelope, missing);
+        self.match_incomplete(from)?;
+        let Incomplete { bytes, received, place, .. } =
+            self.peers.account(from).incomplete.as_deref_mut()?;
+        match place {
+            Place::Matched(_, target, status) if status.bytes == *bytes as u64 => {
+                target.memory(*received as u64..status.bytes)
+            }
+            _ => None,
+        }
+    }
+
+    pub(super) fn whole_landed(&mut self, from: Peer, bytes: usize) {
+        if let Some(message) = &mut self.peers.account(from).incomplete {
+            message.received += bytes;
+        }
+        self.end_incomplete_if_whole(from);
+    }
+
+    /// Does what a `Begin` would, unless a look for a landing has done it.
+    fn begin_whole(&mut self, from: Peer, envelope: Envelope, bytes: usize) {
+        let account = self.peers.account(from);
+        if account.incomplete.is_none() {
+            self.traffic.count_received(account, 1);
+            self.begin(from, envelope, bytes as u32);
+        }
+    }
+
+    /// Gives the message that `from` has begun to a receive, if it has none and one is posted.
+    #[inline(always)]
+    fn match_incomplete(&mut self, from: Peer) -> Option<()> {
+        let message = self.peers.account(from).incomplete.as_mut()?;
         if let Place::Kept(kept) = &mut message.place
             && let Some(id) = self.posted.take(message.envelope)
         {
@@ -76,16 +128,19 @@ impl Protocol {
             self.spares.give_back(std::mem::take(kept));
             message.place = Place::Matched(id, target, status);
         }
-        message.add(fragment, &mut self.spares);
-        if let Some(message) = incomplete.take_if(|message| message.received == message.bytes) {
-            match message.place {
-                Place::Kept(kept) => self.keep(message.envelope, Arrival::eager(from, kept.into())),
-                Place::Matched(id, mut target, status) => {
-                    self.requests.finish(id, target.outcome(status));
-                    self.peers.release(from, message.bytes);
-                }
+        Some(())
+    }
+
+    #[inline(always)]
+    fn end_incomplete_if_whole(&mut self, from: Peer) {
+        let incomplete = &mut self.peers.account(from).incomplete;
+        let Some(message) = incomplete.take_if(|it| it.received == it.bytes) else { return };
+        match message.place {
+            Place::Kept(kept) => self.keep(message.envelope, Arrival::eager(from, kept.into())),
+            Place::Matched(id, mut target, status) => {
+                self.requests.finish(id, target.outcome(status));
+                self.peers.release(from, message.bytes);
             }
         }
-        Some(())
     }
 }

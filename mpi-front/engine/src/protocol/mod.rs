@@ -15,6 +15,7 @@ mod send_counts;
 mod spares;
 #[cfg(test)]
 mod tests;
+mod unposted;
 
 use std::collections::VecDeque;
 
@@ -34,6 +35,7 @@ pub use send::Mode;
 pub(crate) use send::{Address, Outflow};
 use send_counts::SendCounts;
 use spares::Spares;
+pub(crate) use unposted::Unposted;
 
 pub(crate) use crate::buffer::GRANULE;
 

@@ -1,7 +1,7 @@
 //! The packets that engines exchange.
 //!
-//! A short message is one `Eager` packet, and a medium one a `Begin` and its `Fragment`s. A long
-//! one is an `Rts`, which the receiver answers with `Cts` once it has matched, and
+//! A short message is one `Eager` packet, and a medium one a `Begin` and its `Fragment`s, or
+//! one `Whole` packet that stands for both. A long one is an `Rts`, which the receiver answers with `Cts` once it has matched, and
 //! then a stream of `Data`. If the `Rts` has a remote key, the receiver may read the data itself, and
 //! then sends `Fin`. A short synchronous message comes with its `Rts`, so the `Cts` asks for nothing.
 
@@ -41,6 +41,9 @@ const RECOVERY: u8 = 16;
 /// Words: the envelope. Payload: the send's id, and the message.
 pub(super) const RTS_WITH_DATA: u8 = 17;
 
+/// Words: the envelope. Payload: the message, as its only fragment.
+pub(super) const WHOLE: u8 = 18;
+
 #[inline(always)]
 pub(super) fn call(words: [u32; 3]) -> Header {
     Header { kind: CALL, words }
@@ -68,6 +71,10 @@ pub(super) fn data(receive: Id, key: u64) -> Header {
 /// The key in a `Data` packet, or zero.
 pub(super) fn data_key([_, low, high]: [u32; 3]) -> u64 {
     u64::from(high) << 32 | u64::from(low)
+}
+
+pub(super) fn whole(envelope: Envelope) -> Header {
+    Header { kind: WHOLE, words: words(envelope) }
 }
 
 pub(super) const fn fragment() -> Header {

@@ -217,7 +217,12 @@ impl Protocol {
     }
 
     #[inline(always)]
-    fn post(&mut self, pattern: Pattern, target: impl FnOnce() -> Target, label: u32) -> Id {
+    pub(super) fn post(
+        &mut self,
+        pattern: Pattern,
+        target: impl FnOnce() -> Target,
+        label: u32,
+    ) -> Id {
         let work = || Work::Posted(Receive { pattern, target: target(), is_resumable: false });
         let id = self.requests.insert_with(work, label);
         self.posted.push(pattern, id);
@@ -365,6 +370,7 @@ impl Protocol {
         let handled = match kind {
             packet::DATA => self.data(from, header.words, payload),
             packet::FRAGMENT => self.fragment(from, payload),
+            packet::WHOLE => self.whole(from, packet::envelope(header.words), payload),
             packet::RTS_WITH_DATA => {
                 self.rts_with_data(from, packet::envelope(header.words), payload)
             }
@@ -479,7 +485,10 @@ impl Sink for Protocol {
         self.posted.count() > 0
     }
 
-    fn landing(&mut self, _: Peer, header: Header) -> Option<&mut [u8]> {
+    fn landing(&mut self, from: Peer, header: Header, missing: usize) -> Option<&mut [u8]> {
+        if header.kind == packet::WHOLE {
+            return self.landing_of_whole(from, packet::envelope(header.words), missing);
+        }
         let is_data = header == packet::data(header.words[0], 0);
         let inflow = self.inflow(header.words[0]).filter(|_| is_data)?;
         inflow.target.memory(inflow.missing.clone())
@@ -487,6 +496,9 @@ impl Sink for Protocol {
 
     fn landed(&mut self, from: Peer, header: Header, bytes: usize) {
         self.traffic.count_fragment_received(self.peers.account(from), bytes);
+        if header.kind == packet::WHOLE {
+            return self.whole_landed(from, bytes);
+        }
         if let Some(inflow) = self.inflow(header.words[0]) {
             inflow.missing.start += bytes as u64;
         }

@@ -221,7 +221,8 @@ impl Protocol {
                 self.end_send(wire, id, Status::EMPTY);
                 return Ok(true);
             }
-            let source = buffer.as_run().map(|base| base.addr() + *sent as usize);
+            let run = buffer.as_run().filter(|_| header.kind != packet::WHOLE);
+            let source = run.map(|base| base.addr() + *sent as usize);
             let (left, chunk) = (*end - *sent, wire.chunk_size(to, *end, source) as u64);
             let size = if left <= chunk { left } else { chunk - chunk % GRANULE as u64 };
             let fragment = buffer.fragment(*sent, size as usize);
@@ -261,10 +262,15 @@ impl Protocol {
             account.spend(size);
             self.traffic.count_sent(account, 1);
         } else {
-            send_control(wire, to, &Control::Begin { envelope, bytes: size as u32 })?;
+            let header = if size <= wire.chunk_size(to, buffer.len(), None) {
+                packet::whole(envelope)
+            } else {
+                send_control(wire, to, &Control::Begin { envelope, bytes: size as u32 })?;
+                packet::fragment()
+            };
             account.spend(size);
             self.traffic.count_sent(account, 1);
-            *stage = Stage::Streaming { header: packet::fragment(), sent: 0, end: buffer.len() };
+            *stage = Stage::Streaming { header, sent: 0, end: buffer.len() };
             return Ok(false);
         }
         self.end_send(wire, id, Status::EMPTY);

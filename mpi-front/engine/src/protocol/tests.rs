@@ -42,8 +42,9 @@ impl Wire for Queues {
         CHUNK
     }
 
-    fn chunk_size(&self, _: Peer, _: u64, _: Option<usize>) -> usize {
-        CHUNK
+    /// Some messages then go as `Whole` packets.
+    fn chunk_size(&self, _: Peer, bytes: u64, _: Option<usize>) -> usize {
+        if bytes <= 2 * CHUNK as u64 { 2 * CHUNK } else { CHUNK }
     }
 
     fn remote_memory(&mut self, _: Peer) -> Option<&mut dyn RemoteMemory> {
@@ -98,10 +99,11 @@ impl Job {
         sender.flush(wire);
         let Some((header, bytes)) = wire.0[to].pop_front() else { return false };
         let (receiver, from) = (&mut self.ranks[to].0, Peer(from as u32));
-        if self.random.bool() && receiver.landing(from, header).is_some() {
+        if self.random.bool() && receiver.landing(from, header, bytes.len()).is_some() {
             let (head, tail) = bytes.split_at(self.random.usize(..bytes.len()));
-            for fragment in [head, tail] {
-                receiver.landing(from, header).unwrap()[..fragment.len()].copy_from_slice(fragment);
+            for (fragment, missing) in [(head, bytes.len()), (tail, tail.len())] {
+                let place = receiver.landing(from, header, missing).unwrap();
+                place[..fragment.len()].copy_from_slice(fragment);
                 receiver.landed(from, header, fragment.len());
             }
         } else {
@@ -248,6 +250,37 @@ fn a_short_synchronous_send_takes_one_packet_each_way_and_returns_its_credit() {
         }
         job.finish();
         assert_eq!(job.status(0, send).map(|it| it.cancelled), Some(round % 2 == 0));
+    }
+}
+
+#[test]
+fn an_unposted_receive_ends_as_a_posted_one_would() {
+    let lengths = [0, 8, CHUNK, CHUNK + 1, EAGER_LIMIT, EAGER_LIMIT + 1];
+    for seed in 0..200 {
+        let outcomes = [false, true].map(|is_posted| {
+            let (mut job, mut random) = (Job::new(2, seed), Rng::with_seed(seed));
+            for byte in 1..=3 {
+                let mode = random.choice([Mode::Standard, Mode::Synchronous]).unwrap();
+                let tag = if byte == 3 { 0 } else { random.i32(0..2) };
+                job.send(0, 1, tag, mode, vec![byte; random.choice(lengths).unwrap()]);
+            }
+            let mut room = vec![0; random.choice(lengths).unwrap()];
+            let (buffer, tag) = (buffer_of(&mut room), random.bool().then_some(0));
+            let outcome = if is_posted {
+                Err(job.receive(1, Some(0), tag, Target::Copy(buffer)))
+            } else {
+                let packets = std::mem::take(&mut job.ranks[0].1.0[1]);
+                let pattern = Pattern::new(0, Some(0), tag);
+                let mut receive = Unposted::new(&mut job.ranks[1].0, pattern, &buffer, 0);
+                packets.iter().for_each(|(header, bytes)| receive.packet(Peer(0), *header, bytes));
+                receive.finish()
+            };
+            job.finish();
+            let status = outcome.unwrap_or_else(|id| job.status(1, id).unwrap().clone());
+            let error = status.error.map(|error| error.class());
+            (status.tag, status.bytes, error, room, job.ranks[1].0.unexpected.count())
+        });
+        assert_eq!(outcomes[0], outcomes[1], "seed {seed}");
     }
 }
 

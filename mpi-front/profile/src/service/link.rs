@@ -123,12 +123,6 @@ impl Sink for Inbox {
             self.messages.push_back((from.0, control));
         }
     }
-
-    fn landing(&mut self, _: Peer, _: Header) -> Option<&mut [u8]> {
-        None
-    }
-
-    fn landed(&mut self, _: Peer, _: Header, _: usize) {}
 }
 
 /// Asks the launcher for addresses. That holds up only the profiler's thread.

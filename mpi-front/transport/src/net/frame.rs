@@ -117,7 +117,7 @@ impl Decoder {
     /// can fill it and call [`advance`](Self::advance), in place of [`feed`](Self::feed).
     pub fn room<'a>(&'a mut self, sink: &'a mut dyn Sink) -> Result<&'a mut [u8], FrameError> {
         match self.state {
-            State::Landing { header, missing } => match sink.landing(self.from, header) {
+            State::Landing { header, missing } => match sink.landing(self.from, header, missing) {
                 None | Some([]) => Err(FrameError::Overrun),
                 Some(place) => {
                     let len = missing.min(place.len());
@@ -173,7 +173,7 @@ impl Decoder {
             sink.packet(self.from, header, payload);
             return Ok(BETWEEN_FRAMES);
         }
-        if sink.landing(self.from, header).is_some() {
+        if sink.landing(self.from, header, len).is_some() {
             return Ok(State::Landing { header, missing: len });
         }
         if self.gathered.len() < len {

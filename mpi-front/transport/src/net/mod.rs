@@ -75,10 +75,4 @@ struct Discard;
 
 impl crate::Sink for Discard {
     fn packet(&mut self, _: crate::Peer, _: crate::Header, _: &[u8]) {}
-
-    fn landing(&mut self, _: crate::Peer, _: crate::Header) -> Option<&mut [u8]> {
-        None
-    }
-
-    fn landed(&mut self, _: crate::Peer, _: crate::Header, _: usize) {}
 }

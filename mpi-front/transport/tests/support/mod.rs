@@ -31,7 +31,7 @@ impl Sink for Received {
         self.whole.entry(from).or_default().push((header, payload.to_vec()));
     }
 
-    fn landing(&mut self, from: Peer, header: Header) -> Option<&mut [u8]> {
+    fn landing(&mut self, from: Peer, header: Header, _: usize) -> Option<&mut [u8]> {
         let longer = header.words[1] as usize + 100;
         (header.kind % 2 == 1).then(|| {
             let (bytes, filled) = self.landing.entry(from).or_insert_with(|| (vec![0; longer], 0));

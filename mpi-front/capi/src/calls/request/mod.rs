@@ -125,6 +125,7 @@ fn wait_for_object(
     result
 }
 
+#[inline(always)]
 pub fn start(request: InOutHandle<Request>) -> Result<()> {
     if Direct::from_id(request.handle().id()).is_some() {
         return Err(request.invalid("must be a persistent request"));

@@ -49,12 +49,6 @@ impl Sink for Arrivals {
     fn packet(&mut self, from: Peer, header: Header, _: &[u8]) {
         self.0.push((from, header));
     }
-
-    fn landing(&mut self, _: Peer, _: Header) -> Option<&mut [u8]> {
-        None
-    }
-
-    fn landed(&mut self, _: Peer, _: Header, _: usize) {}
 }
 
 pub struct Liveness {
