@@ -150,6 +150,18 @@ impl Request {
         look(&Pending(&engine().protocol.requests))
     }
 
+    /// Lets `reap` free requests that have succeeded, with the engine locked once for all of them.
+    ///
+    /// # Safety
+    /// `reap` does not use the engine itself, and no request is made from a number that it has freed.
+    #[inline(always)]
+    pub unsafe fn reap<T>(reap: impl FnOnce(&mut Succeeded<'_>) -> T) -> T {
+        progress::with_engine(
+            #[inline(always)]
+            |engine| reap(&mut Succeeded(&mut engine.protocol.requests)),
+        )
+    }
+
     /// If the request that `raw` stands for has ended, frees it, and gives its status and label.
     ///
     /// # Safety
@@ -202,6 +214,17 @@ impl Pending<'_> {
     #[inline(always)]
     pub fn contains(&self, raw: u32) -> bool {
         self.0.is_pending(raw)
+    }
+}
+
+/// See [`Request::reap`].
+pub struct Succeeded<'a>(&'a mut Requests);
+
+impl Succeeded<'_> {
+    /// Frees the request that `raw` stands for, if it has succeeded and `accepts` its label.
+    #[inline(always)]
+    pub fn free(&mut self, raw: u32, accepts: impl FnOnce(u32) -> bool) -> bool {
+        raw == DONE || self.0.free_if_succeeded(raw, accepts)
     }
 }
 

@@ -1,4 +1,4 @@
-//! What a tool with a thread of its own needs of the engine.
+//! What a tool or a service with a thread or a lock of its own needs of the engine.
 
 use std::io;
 

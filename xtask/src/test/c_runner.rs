@@ -237,6 +237,14 @@ impl Runner<'_> {
             None if self.is_emulated() && mode == Mode::Nodes => {
                 sizes.into_iter().filter(|&ranks| ranks == 3).collect()
             }
+            // The host's own build tries every placement, so the others need only the two transports.
+            None if self.plan.build.label().is_some() && mode == Mode::Nodes => sizes
+                .iter()
+                .find(|&&ranks| ranks >= 3)
+                .or(sizes.last())
+                .copied()
+                .into_iter()
+                .collect(),
             None => sizes,
         }
     }

@@ -249,6 +249,39 @@ impl Direct {
         Ok((unsafe { engine::Request::survey(skip) }, has_pending))
     }
 
+    /// Frees the requests of a `list` from the start of `indices` on, for as long as they are direct, have
+    /// succeeded, and need references to no more than one communicator. Gives the index of the first that is left.
+    #[inline(always)]
+    pub fn free_leading(list: &Handles<Request>, indices: Range<usize>) -> Result<usize> {
+        let (mut next, mut comm, mut references) = (indices.start, 0, 0);
+        let free = |succeeded: &mut engine::Succeeded| {
+            while next < indices.end {
+                let handle = list.element(next)?;
+                let id = handle.handle().id();
+                let accepts = |label| {
+                    id < LABELLED || {
+                        let is_same = references == 0 || label == comm;
+                        is_same.then(|| (comm, references) = (label, references + 1)).is_some()
+                    }
+                };
+                if !(is_direct(id) && id != LABELLED && succeeded.free(id % FIRST_USER_ID, accepts))
+                {
+                    break;
+                }
+                handle.set_null();
+                next += 1;
+            }
+            Ok(next)
+        };
+        // SAFETY: it only reads and nulls handles, and the program's are the only ones.
+        let next = unsafe { engine::Request::reap(free) };
+        if references > 0 {
+            // SAFETY: `start_direct` leaked these references.
+            unsafe { Obj::<Communicator>::release_many(comm, references) };
+        }
+        next
+    }
+
     /// Frees and reports the request, if `handle` is a direct one that is complete, or that this
     /// `may_wait` for and no death can interrupt.
     #[inline(always)]

@@ -305,6 +305,21 @@ impl<T: Object> Obj<T> {
         }
     }
 
+    /// Drops `count` references, one or more, with two locked instructions for all.
+    ///
+    /// # Safety
+    /// As for [`reclaim`](Self::reclaim), so many times.
+    #[inline]
+    pub unsafe fn release_many(id: u32, count: usize) {
+        // SAFETY: the caller's promise.
+        if let Some(last) = unsafe { Self::reclaim(id) }
+            && count > 1
+            && !last.is_predefined()
+        {
+            last.0.references.fetch_sub(count as u64 - 1, Ordering::Release);
+        }
+    }
+
     /// Drops this reference, and returns the value if it was the last.
     pub fn into_inner(self) -> Option<T> {
         let mut this = ManuallyDrop::new(self);

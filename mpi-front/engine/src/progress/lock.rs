@@ -1,6 +1,7 @@
 //! The engine's lock: a [`BiasedLock`] on the system's fences.
 
 use std::ops::Deref;
+use std::sync::LazyLock;
 
 use muster_shm_core::{BiasedGuard, BiasedLock, Threads};
 
@@ -25,7 +26,9 @@ unsafe impl Threads for SystemThreads {
     }
 
     fn register_fences() -> bool {
-        os::register_fences()
+        // Each window asks, and once is enough.
+        static ARE_REGISTERED: LazyLock<bool> = LazyLock::new(os::register_fences);
+        *ARE_REGISTERED
     }
 
     fn fence_all() {

@@ -309,6 +309,17 @@ impl Requests {
         Some(status)
     }
 
+    /// Frees the slot of an operation that has succeeded, if `accepts` its label.
+    #[inline(always)]
+    pub(crate) fn free_if_succeeded(&mut self, id: Id, accepts: impl FnOnce(u32) -> bool) -> bool {
+        let Some(Slot { work: Work::Done(Status { error: None, .. }), label, .. }) =
+            self.slots.get(id as usize)
+        else {
+            return false;
+        };
+        accepts(*label).then(|| self.vacate(id)).is_some()
+    }
+
     /// As [`take`](Self::take), for a receive that collects its message.
     pub(crate) fn take_collected(&mut self, id: Id) -> Option<(Status, Vec<u8>)> {
         self.status(id)?;

@@ -19,6 +19,7 @@ use std::sync::{Arc, Mutex};
 
 use muster_datatype::Datatype;
 use muster_engine::am::Endpoint;
+use muster_engine::tool::{BiasedGuard, BiasedLock, SystemThreads};
 use muster_engine::{Comm, Error, ErrorClass};
 
 use self::lease::Lease;
@@ -45,7 +46,8 @@ pub struct ActiveMessages {
     /// Present in a dynamic window.
     pub attachments: Option<Mutex<Attachments>>,
     lease: Mutex<Lease>,
-    queues: Mutex<TargetQueues>,
+    /// The locked instructions of a mutex would each wait for the last packet to leave this core.
+    queues: BiasedLock<TargetQueues>,
     /// The one rank whose batch may be unsent, or `NOBODY` or `SEVERAL`. It changes only under the
     /// lock of `queues`, and lets a flush skip the list of queues.
     batched_for: AtomicU32,
@@ -61,6 +63,12 @@ pub struct ActiveMessages {
 }
 
 impl ActiveMessages {
+    #[inline(always)]
+    fn queues(&self) -> BiasedGuard<'_, TargetQueues, SystemThreads> {
+        // SAFETY: no function waits or makes progress while it holds this, or calls one that takes it.
+        unsafe { self.queues.lock() }
+    }
+
     pub fn start(
         comm: Comm,
         part: Part,
@@ -69,7 +77,7 @@ impl ActiveMessages {
         dynamic: bool,
     ) -> Arc<Self> {
         let am = Arc::new(Self {
-            queues: Mutex::new(TargetQueues::new(comm.size())),
+            queues: BiasedLock::new(TargetQueues::new(comm.size())),
             lease: Mutex::default(),
             rank: comm.rank(),
             endpoint: Endpoint::new(comm),
@@ -84,6 +92,8 @@ impl ActiveMessages {
             busy_targets: AtomicU32::new(0),
             has_transfers: AtomicBool::new(false),
         });
+        // SAFETY: nobody holds it yet.
+        unsafe { am.queues.favour_this_thread() };
         am.endpoint.serve_calls(am.clone());
         am.endpoint.serve(Target::new(am.clone()));
         am

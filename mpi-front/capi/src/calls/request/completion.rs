@@ -170,21 +170,24 @@ impl List {
         // Compiled twice, because the usual case needs only half of the instructions.
         let reports = Reports::new(statuses, self.count)?;
         match reports.statuses.is_ignored() {
-            true => self.report_each(reports, |_| OutStatus::IGNORED),
-            false => self.report_each(reports, Reports::next),
+            true => self.report_each(reports, true),
+            false => self.report_each(reports, false),
         }
     }
 
     #[inline(always)]
-    fn report_each(
-        &self,
-        mut reports: Reports,
-        next: impl Fn(&Reports) -> OutStatus,
-    ) -> Result<()> {
-        for index in 0..self.count {
+    fn report_each(&self, mut reports: Reports, is_ignored: bool) -> Result<()> {
+        while reports.count < self.count {
+            if let (Then::Free, true) = (self.then, is_ignored) {
+                reports.count = Direct::free_leading(&self.handles, reports.count..self.count)?;
+                if reports.count == self.count {
+                    break;
+                }
+            }
+            let index = reports.count;
             // A bad handle is the call's error, not an operation's.
             let handle = self.handles.element(index)?;
-            let status = next(&reports);
+            let status = if is_ignored { OutStatus::IGNORED } else { reports.next() };
             let result = match self.then {
                 Then::Free if let Some(result) = Direct::finish(&handle, status, false) => result,
                 then => match Named::active(&handle.handle())? {

@@ -7,7 +7,6 @@ use muster_engine::{Buffer, Request, poll_until};
 
 use super::queue::TargetQueue;
 use crate::am::ActiveMessages;
-use crate::locked;
 
 /// A call under way.
 pub(super) struct Call {
@@ -56,7 +55,7 @@ impl ActiveMessages {
     /// the answer, since no message overtakes a call.
     pub fn try_flush_ahead_of(&self, rank: u32, send: impl FnOnce()) -> bool {
         self.await_transfers(Some(rank));
-        let mut queues = locked(&self.queues);
+        let mut queues = self.queues();
         let Some(queue) = queues.get(rank).filter(|it| it.fits_a_call() && self.may_call()) else {
             return false;
         };

@@ -10,7 +10,7 @@ use super::queue::{Flush, PendingReply, TargetQueue};
 use super::queues::{Need, TargetQueues};
 use crate::am::wire::{self, Flags};
 use crate::am::{ActiveMessages, unattached};
-use crate::{locked, outcome};
+use crate::outcome;
 
 /// Whose operations to complete.
 #[derive(Clone, Copy)]
@@ -24,7 +24,7 @@ pub enum Ranks {
 impl ActiveMessages {
     /// Whether reply number `reply` has come from `rank`.
     pub fn has_reply(&self, rank: u32, reply: u64) -> bool {
-        locked(&self.queues).open(rank).answered >= reply
+        self.queues().open(rank).answered >= reply
     }
 
     /// Sends the batch, and makes sure that reply number `reply` will come.
@@ -40,7 +40,7 @@ impl ActiveMessages {
     /// without a flush, and then poll local memory for its answer.
     pub fn dispatch_all(&self) {
         if self.batched_for.load(Relaxed) != NOBODY {
-            self.dispatch_others(&mut locked(&self.queues), NOBODY);
+            self.dispatch_others(&mut self.queues(), NOBODY);
         }
     }
 
@@ -73,7 +73,7 @@ impl ActiveMessages {
     }
 
     fn request_for_batches(&self, rank: u32) -> Request {
-        let mut queues = locked(&self.queues);
+        let mut queues = self.queues();
         // Under the lock, so that a handler which abandons the queues cannot miss this request.
         if self.endpoint.channel().check_open().is_err() {
             drop(queues);
@@ -107,7 +107,7 @@ impl ActiveMessages {
     pub(super) fn flush_one(&self, rank: u32, how: Flush) {
         // First, because the batch may release the lock.
         self.await_transfers(Some(rank));
-        let mut queues = locked(&self.queues);
+        let mut queues = self.queues();
         self.dispatch_others(&mut queues, rank);
         let queue = queues.open(rank);
         let reply = queue.prepare(how);
@@ -129,7 +129,7 @@ impl ActiveMessages {
     }
 
     fn flush_all(&self, how: Flush) {
-        let mut queues = locked(&self.queues);
+        let mut queues = self.queues();
         // An epoch often has one short batch, which is quicker as a call.
         let only = self.batched_for.load(Relaxed);
         if how == Flush::Remotely
@@ -138,7 +138,7 @@ impl ActiveMessages {
         {
             drop(queues);
             self.flush_one(only, how);
-            queues = locked(&self.queues);
+            queues = self.queues();
         }
         let need =
             if how == Flush::Locally { Need::LocalCompletion } else { Need::RemoteCompletion };
@@ -166,7 +166,7 @@ impl ActiveMessages {
         if self.attachments.is_none() {
             return Ok(());
         }
-        let refusals = &mut locked(&self.queues).refusals;
+        let refusals = &mut self.queues().refusals;
         let refusal = match ranks {
             Ranks::One(rank) => refusals.remove_entry(&rank),
             Ranks::All => std::mem::take(refusals).pop_first(),
@@ -176,7 +176,7 @@ impl ActiveMessages {
 
     /// Gives up all replies, after a death.
     pub(in crate::am) async fn abandon_replies(&self) {
-        let abandoned = locked(&self.queues).abandon();
+        let abandoned = self.queues().abandon();
         for PendingReply { transfers, completers, .. } in abandoned {
             for transfer in transfers {
                 transfer.await;
@@ -190,7 +190,7 @@ impl ActiveMessages {
     /// Delivers a reply, unless transfers that it covers are still running: those are returned, to
     /// be awaited before the next try.
     pub(in crate::am) fn take_reply(&self, rank: u32, reply: &[u8]) -> Option<Vec<Request>> {
-        let mut queues = locked(&self.queues);
+        let mut queues = self.queues();
         let queue = queues.get(rank)?;
         let transfers = &mut queue.pending.front_mut()?.transfers;
         if !transfers.is_empty() {

@@ -11,7 +11,7 @@ use crate::access::Remote;
 use crate::am::ActiveMessages;
 use crate::am::wire::{self, Action, Command};
 use crate::combine::Update;
-use crate::{Atomic, locked, tag};
+use crate::{Atomic, tag};
 
 /// The most operand bytes in one accumulate command.
 const ACCUMULATE_LIMIT: usize = 28 << 10;
@@ -131,7 +131,7 @@ impl ActiveMessages {
         operands: u64,
         add: impl FnOnce(&mut TargetQueue),
     ) -> Result<()> {
-        let mut queues = locked(&self.queues);
+        let mut queues = self.queues();
         let queue = queues.activate(rank);
         queue.reserve(operands)?;
         add(queue);

@@ -16,7 +16,6 @@ use super::queues::Need;
 use crate::access::Remote;
 use crate::am::ActiveMessages;
 use crate::am::wire::Flags;
-use crate::locked;
 
 /// For how many short operations a target counts as busy, at first and at most. A late answer costs as
 /// much as a hundred of them lose by a single copy.
@@ -84,7 +83,7 @@ impl ActiveMessages {
         let (start, _) = target.datatype.run(target.count)?;
         let (rank, peer) = (target.rank, self.endpoint.peer(target.rank));
         let is_rdma = data.len() > INLINE_LIMIT && !muster_engine::shares_memory(peer);
-        let mut queues = locked(&self.queues);
+        let mut queues = self.queues();
         let queue = queues.activate(rank);
         let is_busy = self.spend_busy_span(&mut queue.one_sided, 1 + data.len() / INLINE_LIMIT);
         // A short operation is better sent together with its lock.
@@ -103,7 +102,7 @@ impl ActiveMessages {
         if queue.is_deferred {
             drop(queues);
             self.take_deferred_lock(rank);
-            queues = locked(&self.queues);
+            queues = self.queues();
         }
         // SAFETY: an operation may use its buffer until a flush, which waits for the transfer.
         let transfer = unsafe { remote::transfer(direction, local, peer, address) }?;
@@ -134,7 +133,7 @@ impl ActiveMessages {
     /// Notes that `rank` had to be alerted.
     #[cold]
     pub(super) fn note_late_answer(&self, rank: u32) {
-        let mut queues = locked(&self.queues);
+        let mut queues = self.queues();
         let state = &mut queues.open(rank).one_sided;
         let now = self.replies.load(Relaxed).wrapping_add(self.call_sequence.load(Relaxed));
         let stays_slow = now.wrapping_sub(std::mem::replace(&mut state.late_at, now)) <= STREAK_GAP;
@@ -146,7 +145,7 @@ impl ActiveMessages {
     }
 
     pub(in crate::am) fn take_key(&self, rank: u32, address: Option<RemoteAddress>) {
-        locked(&self.queues).open(rank).one_sided.key = address.map_or(Key::Lacking, Key::Known);
+        self.queues().open(rank).one_sided.key = address.map_or(Key::Lacking, Key::Known);
     }
 
     /// Waits for the transfers so far with `rank`, or with all ranks.
@@ -159,7 +158,7 @@ impl ActiveMessages {
 
     #[inline(never)]
     fn await_pending_transfers(&self, rank: Option<u32>) {
-        let (mut queues, mut counts) = (locked(&self.queues), Vec::new());
+        let (mut queues, mut counts) = (self.queues(), Vec::new());
         match rank {
             Some(rank) => counts.push((rank, queues.open(rank).one_sided.started)),
             None => queues.visit(Need::Transfers, |rank, queue| {
@@ -174,8 +173,7 @@ impl ActiveMessages {
 
     /// The target is alerted, since a provider may need it to connect, or to do its side in software.
     fn await_first_transfers(&self, rank: u32, count: u64) {
-        self.endpoint
-            .wait_until(rank, || locked(&self.queues).open(rank).one_sided.has_ended(count));
+        self.endpoint.wait_until(rank, || self.queues().open(rank).one_sided.has_ended(count));
     }
 
     /// Completes when `batches` has, and the transfers so far with `rank`.
@@ -183,7 +181,7 @@ impl ActiveMessages {
         if !self.has_transfers.load(Relaxed) {
             return batches;
         }
-        let mut queues = locked(&self.queues);
+        let mut queues = self.queues();
         let state = &mut queues.open(rank).one_sided;
         let Some(&(first, _)) = state.transfers.front() else { return batches };
         let (transfers, (request, completer)) =
