@@ -1,9 +1,10 @@
 //! The packets that engines exchange.
 //!
 //! A short message is one `Eager` packet, and a medium one a `Begin` and its `Fragment`s, or
-//! one `Whole` packet that stands for both. A long one is an `Rts`, which the receiver answers with `Cts` once it has matched, and
-//! then a stream of `Data`. If the `Rts` has a remote key, the receiver may read the data itself, and
-//! then sends `Fin`. A short synchronous message comes with its `Rts`, so the `Cts` asks for nothing.
+//! one `Whole` packet that stands for both. A long one is an `Rts`, which the receiver answers with
+//! `Cts` once it has matched, and then a stream of `Data`. If the `Rts` has a remote key, the receiver
+//! may read the data itself, and then sends `Fin`. A short synchronous message comes with its `Rts`, so
+//! the `Cts` asks for nothing.
 
 use muster_matching::Envelope;
 use muster_transport::{Header, RemoteAddress};

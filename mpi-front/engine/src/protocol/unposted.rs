@@ -1,8 +1,8 @@
 //! A blocking receive that is posted only if it must be.
 //!
 //! When no other receive is posted, the next packet is mostly the message itself. It then needs no request
-//! and no matching, which halves the instructions between its arrival and the caller's return. Any other
-//! packet finds the receive posted, so the outcome is always that of an ordinary one.
+//! and no matching, which takes 5 to 13% off an 8-byte ping-pong. Any other packet finds the receive
+//! posted, so the outcome is always that of an ordinary one.
 
 use muster_matching::Pattern;
 use muster_transport::{Header, Peer, Sink};

@@ -73,7 +73,7 @@ impl Spread for Varying {
         let datatype = datatype.get()?;
         address.buffer(most, &datatype)?;
         let (mut blocks, extent) = (memory::with_capacity(counts.len())?, datatype.engine.extent());
-        // With `zip`, each block would take twice the instructions.
+        // The compiler does not inline `zip` here, which costs a call for each block.
         let mut displacements = displacements.iter(counts.len())?;
         for count in counts {
             let displacement = displacements.next().map_or(0, Int::get);
