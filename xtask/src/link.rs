@@ -2,6 +2,7 @@
 
 mod exports;
 mod frame_names;
+pub mod start_up;
 
 use std::{
     fs,
@@ -157,6 +158,8 @@ pub fn libraries(build: &Build, prefix: &Path) -> Result<()> {
     let (functions, constants) = (functions::load()?, Constants::load()?);
     let includes = build.output().join("link");
     write(includes.join("objects.inc"), open_mpi_objects(&constants))?;
+    let order = includes.join("start-up.ld");
+    write(&order, start_up::script()?)?;
     let archive = build.output().join("libmuster_capi.a");
     let [flavor, mixing] = ["flavor.c", "mixing.c"].map(source);
     let behaviours = codegen::shmem::behaviours()?;
@@ -167,7 +170,7 @@ pub fn libraries(build: &Build, prefix: &Path) -> Result<()> {
     for_each_abi(build, |abi| {
         let header = codegen::header::header(abi, &functions, &constants)?;
         write(include_folder(abi, prefix).join("mpi.h"), header)?;
-        if !is_stale(&c_library(build, abi, prefix), &[&archive, &flavor, &mixing]) {
+        if !is_stale(&c_library(build, abi, prefix), &[&archive, &flavor, &mixing, &order]) {
             return Ok(());
         }
         let library = Shared {
@@ -180,6 +183,9 @@ pub fn libraries(build: &Build, prefix: &Path) -> Result<()> {
         let [column, kept, include] = [&*column, &kept, "-I"].map(Path::new);
         let mut inputs = vec![column, kept, include, &includes, &flavor];
         inputs.extend((build.abis().len() > 1).then_some(&*mixing).into_iter().chain([&*archive]));
+        if build.release && !build.is_portable() {
+            inputs.extend([Path::new("-T"), &order]);
+        }
         library.link(build, &inputs)
     })?;
     for &abi in build.abis() {

@@ -38,6 +38,7 @@ const TASKS: &[Task] = &[
     Task { usage: "random [--programs N] [--seed N]", about: "Run random programs against a serial model; takes --run, --only, --ranks", run: random::main },
     Task { usage: "soak [--jobs N] [--seed N]", about: "Run jobs of random traffic, half of them with a fault, then fault-tolerant jobs and random programs; takes --deaths and --programs", run: soak::main },
     Task { usage: "bench [GROUP...]", about: "Time Muster beside its peers; takes --rounds, --plots", run: bench::main },
+    Task { usage: "start-up-order", about: "List the functions that every rank runs, which the linker keeps together", run: link::start_up::main },
     Task { usage: "dist", about: "Build a tarball and a Python wheel", run: install::dist::main },
     Task { usage: "peers", about: "Install Open MPI, MPICH and Intel MPI in the cache", run: support::peers::install },
     Task { usage: "fuzz [--seconds N] [TARGET...]", about: "Fuzz the decoders, for ten minutes each", run: fuzz::main },

@@ -50,7 +50,7 @@ impl Subject {
     }
 
     /// Reads a command line that has only those options.
-    fn from_arguments(arguments: &mut Parser) -> Result<Self> {
+    pub fn from_arguments(arguments: &mut Parser) -> Result<Self> {
         let mut subject = Self::default();
         while let Some(argument) = arguments.next()? {
             match argument {

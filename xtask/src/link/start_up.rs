@@ -1,0 +1,80 @@
+//! Puts the functions that every rank runs, from its start to its end, next to each other.
+//!
+//! Linux maps 64 KiB of a library at each page fault. Left where the compiler put them, these
+//! functions lie in sixty such pieces, and the faults are a sixth of a short job's time. A list
+//! that is out of date costs only some of that.
+
+use std::{collections::BTreeSet, fs, path::PathBuf};
+
+use anyhow::Result;
+use itertools::Itertools;
+use lexopt::Parser;
+
+use crate::{
+    accept::fixture,
+    install::Subject,
+    support::{process::Run, read, tree::Tree, write},
+};
+
+const HEADING: &str = "# Made by `cargo xtask start-up-order`.";
+
+/// The list has a pattern for a symbol on each line.
+pub fn list() -> PathBuf {
+    super::source("start-up.txt")
+}
+
+/// A linker script that adds to the usual one.
+pub fn script() -> Result<String> {
+    let list = read(list())?;
+    let patterns = list.lines().filter(|&line| line != HEADING);
+    let sections = patterns.map(|it| format!("*(.text.{it} .text.unlikely.{it})")).join("\n");
+    Ok(format!("SECTIONS {{ .text.start_up : {{\n{sections}\n}} }} INSERT BEFORE .fini;\n"))
+}
+
+/// `cargo xtask start-up-order`
+pub fn main(arguments: &mut Parser) -> Result<()> {
+    let patterns = trace(&Subject::from_arguments(arguments)?.tree()?)?;
+    write(list(), format!("{HEADING}\n{}\n", patterns.iter().join("\n")))
+}
+
+/// The Rust functions that the shortest jobs run: one without a launcher, and two with.
+fn trace(tree: &Tree) -> Result<BTreeSet<String>> {
+    let folder = tempfile::tempdir()?;
+    let hello = tree.compile(&fixture("bench/hello.c"), folder.path())?;
+    let alone = std::process::Command::new("valgrind");
+    for mut job in [alone, tree.mpiexec(2, "valgrind"), tree.mpiexec(8, "valgrind")] {
+        job.args(["-q", "--tool=callgrind", "--demangle=no", "--compress-strings=no"]).arg(&hello);
+        job.current_dir(&folder).within(300)?.success()?;
+    }
+    let mut patterns = BTreeSet::new();
+    for entry in fs::read_dir(&folder)? {
+        let file = entry?.path();
+        if file != hello {
+            patterns.extend(read(file)?.lines().filter_map(|it| pattern(it.strip_prefix("fn=")?)));
+        }
+    }
+    Ok(patterns)
+}
+
+/// A pattern for a Rust symbol, without the hashes, which differ between builds.
+fn pattern(symbol: &str) -> Option<String> {
+    // Callgrind marks the levels of a recursion so.
+    let symbol = symbol.split('\'').next()?;
+    if symbol.starts_with("_ZN") {
+        return Some(format!("{}17h*", symbol.rsplit_once("17h")?.0));
+    }
+    // In the other scheme each crate's name follows `Cs`, its hash and an underscore.
+    let mut parts = symbol.strip_prefix("_R")?.split("Cs");
+    let first = parts.next()?;
+    let rest = parts.map(|part| format!("Cs*{}", part.trim_start_matches(char::is_alphanumeric)));
+    Some(format!("_R{first}{}", rest.format("")))
+}
+
+#[test]
+fn patterns_leave_out_hashes_and_other_languages() {
+    let legacy = "_ZN10muster_rte4cpus7allowed17h0123456789abcdefE'2";
+    assert_eq!(pattern(legacy).unwrap(), "_ZN10muster_rte4cpus7allowed17h*");
+    let v0 = "_RNvNtCsjrHSEGnQ3l9_3std3env11current_dir";
+    assert_eq!(pattern(v0).unwrap(), "_RNvNtCs*_3std3env11current_dir");
+    assert_eq!(pattern("malloc"), None);
+}
