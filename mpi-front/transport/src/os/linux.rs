@@ -20,6 +20,11 @@ const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
 /// The length of a name that the kernel picks; see "Autobind feature" in unix(7).
 const NAME_BYTES: usize = 5;
 
+/// False only if the kernel says that all memory is in one NUMA node.
+pub(crate) fn may_have_numa_nodes() -> bool {
+    !std::fs::read("/sys/devices/system/node/online").is_ok_and(|list| list == b"0\n")
+}
+
 /// A descriptor that is readable from [`notify`](Self::notify) until [`take`](Self::take).
 pub struct Notifier(OwnedFd);
 

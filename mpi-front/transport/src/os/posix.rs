@@ -19,6 +19,11 @@ pub(crate) const LIBFABRIC: &str =
 pub(crate) const DEVICE_CLASSES: Option<&str> = None;
 pub(crate) const HAS_SINGLE_COPY: bool = false;
 
+/// Nothing here tells.
+pub(crate) fn may_have_numa_nodes() -> bool {
+    true
+}
+
 /// A descriptor that is readable from [`notify`](Self::notify) until [`take`](Self::take).
 pub struct Notifier(PipeReader, PipeWriter);
 

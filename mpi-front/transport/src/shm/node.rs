@@ -9,6 +9,7 @@ use muster_session::Segment;
 
 use super::doorbell::Doorbell;
 use super::layout::{CPU_WORDS, ControlBlock, Layout};
+use crate::os;
 
 /// The most ranks on one node: a cell has 16 bits for its sender.
 const MOST_RANKS: usize = 1 << 16;
@@ -47,9 +48,12 @@ impl Node {
     }
 
     fn attach(layout: Layout, rank: usize) -> io::Result<Self> {
-        // Linux allocates pages on the NUMA node of the process that reserves them.
+        // Linux allocates pages on the NUMA node of the process that reserves them. With one such
+        // node they can wait, as most of a short job's are never touched.
         if let Some(segment) = layout.segment() {
-            segment.reserve(layout.receive_queue_bytes(rank)).map_err(io::Error::other)?;
+            let reserve =
+                if os::may_have_numa_nodes() { Segment::reserve } else { Segment::reserve_lazily };
+            reserve(segment, layout.receive_queue_bytes(rank)).map_err(io::Error::other)?;
         }
         let doorbell = Doorbell::new()?;
         if layout.control_block(rank).doorbell.swap(doorbell.name(), Ordering::Release) != 0 {

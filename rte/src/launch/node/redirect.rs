@@ -145,7 +145,9 @@ pub fn apply(words: &[PathBuf], environment: &mut Environment) -> Result<(), Str
         })?;
         abis.swap(0, place);
     }
-    let folders: Vec<_> = abis.iter().map(|abi| folder.join(abi)).chain([folder.clone()]).collect();
+    // The loader tries each folder for each library. The standard ABI's has only the `libmpi.so`.
+    let needed = abis.iter().filter(|&&abi| abi != "standard" || abi == abis[0]);
+    let folders: Vec<_> = needed.map(|abi| folder.join(abi)).chain([folder.clone()]).collect();
     let search_path = std::env::join_paths(&folders).map_err(|_| {
         format!("the loader cannot search {}, because of its colon", folder.display())
     })?;
