@@ -119,6 +119,12 @@ impl<'a, const CELLS: usize, const LINES: usize> FastboxReader<'a, CELLS, LINES>
         Self { measured: consumer.position(), consumer, lease, dequeued }
     }
 
+    /// Whether a message or a marker waits.
+    #[inline(always)]
+    pub fn is_ready(&self) -> bool {
+        self.consumer.is_ready()
+    }
+
     /// As [`Consumer::receive`], but stops at a marker until the shared queue has caught up.
     /// A marker that is passed has no value.
     #[inline(always)]

@@ -63,6 +63,10 @@ pub(crate) trait Wire {
     /// The most that the next packet carries of a longer message of `bytes`: [`GRANULE`] at least.
     /// `source` is the address of its first byte, if the message is one run.
     fn chunk_size(&self, to: Peer, bytes: u64, source: Option<usize>) -> usize;
+    /// Whether to take a packet from `peer` before the next one goes there.
+    fn should_receive_first(&self, _peer: Peer) -> bool {
+        false
+    }
     /// The one-sided transfers between this process and `peer`.
     fn remote_memory(&mut self, peer: Peer) -> Option<&mut dyn RemoteMemory>;
     /// When to read a message of `from` whose RTS has a key.

@@ -181,6 +181,9 @@ impl Protocol {
                 if self.peers.account(peer).backlog.is_empty() {
                     return false;
                 }
+                if wire.should_receive_first(peer) {
+                    break;
+                }
             }
             true
         });

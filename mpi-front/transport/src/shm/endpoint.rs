@@ -140,6 +140,12 @@ impl<'a> Endpoint<'a> {
         self.fastboxes.large.len() + self.fastboxes.small.len()
     }
 
+    /// Whether a packet waits in a large fastbox from the local `rank`.
+    pub fn has_arrival_from(&self, rank: usize) -> bool {
+        let mut fastboxes = self.fastboxes.large.iter();
+        fastboxes.any(|it| usize::from(it.sender) == rank && it.reader.is_ready())
+    }
+
     /// Delivers one packet from each ring, and more only while the sink expects them, so that a
     /// waiter stops as soon as it is served. True if there was any.
     #[inline(always)]
