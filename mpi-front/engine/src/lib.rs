@@ -63,7 +63,7 @@ pub use progress::{
 pub use protocol::{CACHE_BYTES, CALL_LIMIT, Counters, Mode, Responder};
 pub use recovery::end_job_on_death;
 pub use request::{
-    Completer, Pending, Request, RequestId, Succeeded, spawn, spawn_foreground, spawn_with,
+    Completer, Request, RequestId, RequestTable, spawn, spawn_foreground, spawn_with,
 };
 pub use slots::{SlotCall, SlotGroup, socket_and_cache};
 pub use stacks::{demangle, follow_rust_runtime};

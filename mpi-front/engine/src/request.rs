@@ -140,28 +140,6 @@ impl Request {
         raw == DONE || engine().protocol.requests.is_held(raw)
     }
 
-    /// Shows `look` whether a number stands for a pending request, with the engine locked once for all
-    /// its questions.
-    ///
-    /// # Safety
-    /// `look` does not use the engine itself.
-    #[inline(always)]
-    pub unsafe fn survey<T>(look: impl FnOnce(&Pending<'_>) -> T) -> T {
-        look(&Pending(&engine().protocol.requests))
-    }
-
-    /// Lets `reap` free requests that have succeeded, with the engine locked once for all of them.
-    ///
-    /// # Safety
-    /// `reap` does not use the engine itself, and no request is made from a number that it has freed.
-    #[inline(always)]
-    pub unsafe fn reap<T>(reap: impl FnOnce(&mut Succeeded<'_>) -> T) -> T {
-        progress::with_engine(
-            #[inline(always)]
-            |engine| reap(&mut Succeeded(&mut engine.protocol.requests)),
-        )
-    }
-
     /// If the request that `raw` stands for has ended, frees it, and gives its status and label.
     ///
     /// # Safety
@@ -206,24 +184,39 @@ impl Request {
     }
 }
 
-/// See [`Request::survey`].
-pub struct Pending<'a>(&'a Requests);
+/// All requests, by their [raw](Request::into_raw) numbers, for a caller that has a list of them and
+/// locks the engine only once.
+pub struct RequestTable<'a>(&'a mut Requests);
 
-impl Pending<'_> {
+impl RequestTable<'_> {
+    /// Lends the table to `act`. If this `makes_progress`, that comes first.
+    ///
+    /// # Safety
+    /// `act` does not use the engine itself, and no request is made from a number that it has freed.
+    #[inline(always)]
+    pub unsafe fn with<T>(makes_progress: bool, act: impl FnOnce(&mut RequestTable<'_>) -> T) -> T {
+        match makes_progress {
+            true => progress::after_progress(
+                engine(),
+                #[inline(always)]
+                |engine, _| act(&mut RequestTable(&mut engine.protocol.requests)),
+            ),
+            false => progress::with_engine(
+                #[inline(always)]
+                |engine| act(&mut RequestTable(&mut engine.protocol.requests)),
+            ),
+        }
+    }
+
     /// Whether `raw` stands for a request that has not ended.
     #[inline(always)]
-    pub fn contains(&self, raw: u32) -> bool {
+    pub fn is_pending(&self, raw: u32) -> bool {
         self.0.is_pending(raw)
     }
-}
 
-/// See [`Request::reap`].
-pub struct Succeeded<'a>(&'a mut Requests);
-
-impl Succeeded<'_> {
     /// Frees the request that `raw` stands for, if it has succeeded and `accepts` its label.
     #[inline(always)]
-    pub fn free(&mut self, raw: u32, accepts: impl FnOnce(u32) -> bool) -> bool {
+    pub fn free_if_succeeded(&mut self, raw: u32, accepts: impl FnOnce(u32) -> bool) -> bool {
         raw == DONE || self.0.free_if_succeeded(raw, accepts)
     }
 }

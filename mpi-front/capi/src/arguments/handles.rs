@@ -253,7 +253,9 @@ impl<T: Object> Handles<T> {
 
     #[inline(always)]
     pub fn ids(&self, count: usize) -> Result<impl Iterator<Item = u32>> {
-        self.param.require(self.start)?;
+        if count > 0 {
+            self.param.require(self.start)?;
+        }
         // SAFETY: the promise made to the constructor.
         Ok((0..count)
             .map(|index| unsafe { RawHandle::read(self.start, index, T::KIND).id(T::KIND) }))

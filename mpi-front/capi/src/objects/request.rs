@@ -13,6 +13,8 @@ use std::{
     },
 };
 
+use engine::RequestTable;
+
 use crate::{
     abi::{FIRST_USER_ID, Kind},
     fortran::Staging,
@@ -233,20 +235,30 @@ impl Direct {
     }
 
     /// How many of the first `count` requests of a `list` are null, or direct and pending, before another
-    /// comes. Also whether any of them is pending.
+    /// comes. Also whether any of them is pending. If it `makes_progress`, that comes first.
     #[inline(always)]
-    pub fn count_pending(list: &Handles<Request>, count: usize) -> Result<(usize, bool)> {
+    pub fn count_pending(
+        list: &Handles<Request>,
+        count: usize,
+        makes_progress: bool,
+    ) -> Result<(usize, bool)> {
         let (ids, mut has_pending) = (list.ids(count)?, false);
-        let skip = |pending: &engine::Pending| {
-            let is_skipped = |&id: &u32| {
-                let is_pending = is_direct(id) && pending.contains(id % FIRST_USER_ID);
-                has_pending |= is_pending;
-                is_pending || id == handles::REQUEST_NULL
-            };
-            ids.take_while(is_skipped).count()
-        };
         // SAFETY: it only reads and converts handles.
-        Ok((unsafe { engine::Request::survey(skip) }, has_pending))
+        let skipped = unsafe {
+            RequestTable::with(
+                makes_progress,
+                #[inline(always)]
+                |table| {
+                    let is_skipped = |&id: &u32| {
+                        let is_pending = is_direct(id) && table.is_pending(id % FIRST_USER_ID);
+                        has_pending |= is_pending;
+                        is_pending || id == handles::REQUEST_NULL
+                    };
+                    ids.take_while(is_skipped).count()
+                },
+            )
+        };
+        Ok((skipped, has_pending))
     }
 
     /// Frees the requests of a `list` from the start of `indices` on, for as long as they are direct, have
@@ -254,7 +266,7 @@ impl Direct {
     #[inline(always)]
     pub fn free_leading(list: &Handles<Request>, indices: Range<usize>) -> Result<usize> {
         let (mut next, mut comm, mut references) = (indices.start, 0, 0);
-        let free = |succeeded: &mut engine::Succeeded| {
+        let free = |table: &mut RequestTable| {
             while next < indices.end {
                 let handle = list.element(next)?;
                 let id = handle.handle().id();
@@ -264,8 +276,9 @@ impl Direct {
                         is_same.then(|| (comm, references) = (label, references + 1)).is_some()
                     }
                 };
-                if !(is_direct(id) && id != LABELLED && succeeded.free(id % FIRST_USER_ID, accepts))
-                {
+                // No handle is `LABELLED + DONE`, which has no label to accept.
+                let is_valid = is_direct(id) && id != LABELLED + DONE;
+                if !(is_valid && table.free_if_succeeded(id % FIRST_USER_ID, accepts)) {
                     break;
                 }
                 handle.set_null();
@@ -274,7 +287,7 @@ impl Direct {
             Ok(next)
         };
         // SAFETY: it only reads and nulls handles, and the program's are the only ones.
-        let next = unsafe { engine::Request::reap(free) };
+        let next = unsafe { RequestTable::with(false, free) };
         if references > 0 {
             // SAFETY: `start_direct` leaked these references.
             unsafe { Obj::<Communicator>::release_many(comm, references) };

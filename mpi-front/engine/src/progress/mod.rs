@@ -23,8 +23,8 @@ pub(crate) use slot_waits::{start_slot_wait, wait_for_slot};
 pub use task::block_on;
 pub(crate) use task::{poll_request, start_task};
 pub(crate) use transports::Transports;
-pub use wait::{catch_up, flush, poll_for_ranks, poll_until, progress, wait_until};
 pub(crate) use wait::{
-    end_turn, poll_for_target, test, wait_for_answer, wait_for_message, wait_for_request,
-    wait_for_request_or_failure, wait_for_target, wait_unposted,
+    after_progress, end_turn, poll_for_target, test, wait_for_answer, wait_for_message,
+    wait_for_request, wait_for_request_or_failure, wait_for_target, wait_unposted,
 };
+pub use wait::{catch_up, flush, poll_for_ranks, poll_until, progress, wait_until};

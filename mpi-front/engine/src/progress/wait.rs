@@ -33,8 +33,9 @@ const POLLING_SHARE: u32 = 32;
 const POLLING_NAPS: (Duration, Duration) = (Duration::from_millis(1), Duration::from_millis(20));
 /// On an oversubscribed node most waits end within so many yields, and are spared the clock.
 const UNTIMED_TURNS: u8 = 8;
-/// A loop of `MPI_Test` that finds nothing yields once in this many calls.
-const IDLE_TESTS: u32 = 128;
+/// A loop of `MPI_Test` that finds nothing yields once in this many calls, which last about
+/// [`SPIN_TIME`]: without a network, and with one, whose poll is a system call.
+const IDLE_TESTS: [u32; 2] = [1024, 128];
 /// Where ranks share cores. A program may work between its tests, and a yield takes as long as thirty.
 const OVERSUBSCRIBED_IDLE_TESTS: u32 = 4;
 
@@ -472,7 +473,7 @@ fn catch_up_locked(mut locked: Locked) -> (Locked, bool) {
 
 /// As [`catch_up`], for a call that a program may repeat in a loop: it also yields now and then.
 pub fn progress() {
-    test(|_| None::<()>);
+    after_progress(engine(), |_, _| ());
 }
 
 /// What `check` gives, if need be after some [`progress`].
@@ -482,15 +483,21 @@ pub(crate) fn test<T>(mut check: impl FnMut(&mut Engine) -> Option<T>) -> Option
     if let Some(found) = check(&mut locked) {
         return Some(found);
     }
+    after_progress(locked, |engine, moved| if moved { check(engine) } else { None })
+}
+
+/// Makes [`progress`], and tells `look` whether anything has moved before the engine is unlocked.
+#[inline(always)]
+pub(crate) fn after_progress<T>(locked: Locked, look: impl FnOnce(&mut Engine, bool) -> T) -> T {
     let (calls, (mut locked, moved)) = (note_activity(), catch_up_locked(locked));
-    if moved {
-        return check(&mut locked);
-    }
-    let is_oversubscribed = locked.transports.oversubscribed;
+    let seen = look(&mut locked, moved);
+    let period = match &locked.transports {
+        transports if transports.oversubscribed => OVERSUBSCRIBED_IDLE_TESTS,
+        transports => IDLE_TESTS[usize::from(transports.network.is_some())],
+    };
     drop(locked);
-    let period = if is_oversubscribed { OVERSUBSCRIBED_IDLE_TESTS } else { IDLE_TESTS };
-    if calls & (period - 1) == 0 || LOCK.is_wanted() {
+    if !moved && (calls & (period - 1) == 0 || LOCK.is_wanted()) {
         std::thread::yield_now();
     }
-    None
+    seen
 }

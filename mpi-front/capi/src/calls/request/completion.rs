@@ -36,14 +36,19 @@ impl List {
         Ok(Named::active(&self.handles.at(index)?)?.map(|request| request.is_due()))
     }
 
-    fn search(&self) -> Result<Search> {
-        let (mut search, mut first) = (Search::NoneActive, 0);
+    /// Programs call this between every two steps of their work, and it mostly finds all pending.
+    #[inline(always)]
+    fn search(&self, makes_progress: bool) -> Result<Search> {
         // After a death, a pending request may be due.
-        if self.count > 0 && !engine::is_fault_tolerant() {
-            let has_pending;
-            (first, has_pending) = Direct::count_pending(&self.handles, self.count)?;
-            search = if has_pending { Search::NoneComplete } else { search };
-        }
+        let count = if engine::is_fault_tolerant() { 0 } else { self.count };
+        let (first, has_pending) = Direct::count_pending(&self.handles, count, makes_progress)?;
+        let search = if has_pending { Search::NoneComplete } else { Search::NoneActive };
+        if first < self.count { self.search_from(first, search) } else { Ok(search) }
+    }
+
+    /// `search` is the state of the requests before the `first`.
+    #[inline(never)]
+    fn search_from(&self, first: usize, mut search: Search) -> Result<Search> {
         for index in first..self.count {
             match self.state(index)? {
                 Some(true) => return Ok(Search::FirstComplete(index)),
@@ -54,14 +59,14 @@ impl List {
         Ok(search)
     }
 
+    #[inline(always)]
     fn search_after_progress(&self) -> Result<Search> {
-        engine::progress();
-        self.search()
+        self.search(true)
     }
 
     fn search_until_complete(&self) -> Result<Search> {
         loop {
-            match self.search()? {
+            match self.search(false)? {
                 Search::NoneComplete if engine::catch_up() => {}
                 Search::NoneComplete => engine::wait_for_any(&self.operations()?),
                 search => return Ok(search),
@@ -124,6 +129,7 @@ impl List {
     }
 
     /// Reports the request that the search found, if any.
+    #[inline(always)]
     fn report_any(
         &self,
         search: Search,
@@ -142,6 +148,7 @@ impl List {
         index.set(constants::UNDEFINED)
     }
 
+    #[inline]
     fn report_some(
         &self,
         search: Search,
@@ -170,15 +177,15 @@ impl List {
         // Compiled twice, because the usual case needs only half of the instructions.
         let reports = Reports::new(statuses, self.count)?;
         match reports.statuses.is_ignored() {
-            true => self.report_each(reports, true),
-            false => self.report_each(reports, false),
+            true => self.report_each::<true>(reports),
+            false => self.report_each::<false>(reports),
         }
     }
 
     #[inline(always)]
-    fn report_each(&self, mut reports: Reports, is_ignored: bool) -> Result<()> {
+    fn report_each<const IS_IGNORED: bool>(&self, mut reports: Reports) -> Result<()> {
         while reports.count < self.count {
-            if let (Then::Free, true) = (self.then, is_ignored) {
+            if let (Then::Free, true) = (self.then, IS_IGNORED) {
                 reports.count = Direct::free_leading(&self.handles, reports.count..self.count)?;
                 if reports.count == self.count {
                     break;
@@ -187,7 +194,7 @@ impl List {
             let index = reports.count;
             // A bad handle is the call's error, not an operation's.
             let handle = self.handles.element(index)?;
-            let status = if is_ignored { OutStatus::IGNORED } else { reports.next() };
+            let status = if IS_IGNORED { OutStatus::IGNORED } else { reports.next() };
             let result = match self.then {
                 Then::Free if let Some(result) = Direct::finish(&handle, status, false) => result,
                 then => match Named::active(&handle.handle())? {
@@ -356,6 +363,7 @@ pub fn waitany(
     list.report_any(list.search_until_complete()?, index, None, status)
 }
 
+#[inline(always)]
 pub fn testany(
     count: usize,
     requests: Handles<Request>,
@@ -391,6 +399,7 @@ pub fn waitsome(
     list.report_some(list.search_until_complete()?, outcount, indices, statuses)
 }
 
+#[inline(always)]
 pub fn testsome(
     count: usize,
     requests: Handles<Request>,
