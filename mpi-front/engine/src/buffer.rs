@@ -203,9 +203,9 @@ impl Buffer {
     /// A copy of a stream that may be too long for the memory that is left.
     pub fn try_to_vec(&self) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
-        let len =
-            usize::try_from(self.len).ok().filter(|&len| bytes.try_reserve_exact(len).is_ok());
-        len.ok_or_else(|| Error::no_memory(self.len))?;
+        if !usize::try_from(self.len).is_ok_and(|len| bytes.try_reserve_exact(len).is_ok()) {
+            return Err(Error::no_memory(self.len));
+        }
         self.append_to(&mut bytes);
         Ok(bytes)
     }

@@ -35,17 +35,17 @@ impl FloatMode {
             work()
         }
 
-        let _restore = Restore(Self::current());
-        self.set();
+        let own = Self::current();
+        let _restore = (own != self).then(|| {
+            self.set();
+            Restore(own)
+        });
         call(work)
     }
 
     #[inline(always)]
     fn set(self) {
-        let before = registers::read();
-        if before & registers::MODE != self.0 {
-            registers::write(before & !registers::MODE | self.0);
-        }
+        registers::write(registers::read() & !registers::MODE | self.0);
     }
 }
 

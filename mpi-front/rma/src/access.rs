@@ -48,7 +48,7 @@ impl Window {
                 // SAFETY: `shared_run` has found this many bytes of window memory.
                 unsafe { Buffer::bytes(memory, origin.len() as usize) }.copy_from(origin)
             }
-            None => self.put_anywhere(origin, target)?,
+            None => self.put_anywhere(origin, target.rebuilt())?,
         }
         Ok(())
     }
@@ -72,7 +72,7 @@ impl Window {
                 // SAFETY: `shared_run` has found this many bytes of window memory.
                 origin.copy_from(&unsafe { Buffer::bytes(memory, origin.len() as usize) })
             }
-            None => self.get_anywhere(origin, target)?,
+            None => self.get_anywhere(origin, target.rebuilt())?,
         }
         Ok(())
     }
@@ -125,7 +125,7 @@ impl Window {
             update.apply(control, &memory, memory.len(), origin, old);
             return Ok(());
         }
-        self.update_anywhere(origin, old, target, op)
+        self.update_anywhere(origin, old, target.rebuilt(), op)
     }
 
     #[inline(never)]
@@ -249,6 +249,13 @@ impl Window {
 }
 
 impl Target<'_> {
+    /// A copy for a function that is not inlined, which lets the original stay in registers.
+    #[inline(always)]
+    fn rebuilt(self) -> Self {
+        let Self { rank, displacement, count, datatype } = self;
+        Self { rank, displacement, count, datatype }
+    }
+
     #[inline]
     fn len(&self) -> Result<u64> {
         let len = self.datatype.packed_size(self.count);

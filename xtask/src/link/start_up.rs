@@ -23,12 +23,13 @@ pub fn list() -> PathBuf {
     super::source("start-up.txt")
 }
 
-/// A linker script that adds to the usual one.
+/// A linker script that adds to the usual one. It takes all code, as Valgrind knows only one `.text`.
 pub fn script() -> Result<String> {
     let list = read(list())?;
     let patterns = list.lines().filter(|&line| line != HEADING);
     let sections = patterns.map(|it| format!("*(.text.{it} .text.unlikely.{it})")).join("\n");
-    Ok(format!("SECTIONS {{ .text.start_up : {{\n{sections}\n}} }} INSERT BEFORE .fini;\n"))
+    let others = "*(.text.unlikely .text.unlikely.*) *(.text .text.*)";
+    Ok(format!("SECTIONS {{ .text : {{\n{sections}\n{others}\n}} }} INSERT BEFORE .fini;\n"))
 }
 
 /// `cargo xtask start-up-order`

@@ -10,10 +10,11 @@ use crate::{
 };
 
 /// The most for each call, on 8 bytes, with the program's own few. Each leaves a tenth for another compiler.
-const BUDGETS: [(&str, u64); 7] = [
+const BUDGETS: [(&str, u64); 8] = [
     ("send", 365),
     ("isend_and_wait", 505),
     ("irecv", 280),
+    ("idle_testany", 300),
     ("wait", 620),
     ("recv", 715),
     ("barrier", 810),

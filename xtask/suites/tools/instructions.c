@@ -28,12 +28,14 @@ static void take_turn(void)
 static void lead(void)
 {
     double word = 1;
+    int index, flag;
     MPI_Request request;
     MPI_Comm all = MPI_COMM_WORLD;
     COUNT("send", MPI_Send(&word, 1, MPI_DOUBLE, 1, 0, all));
     COUNT("isend_and_wait", MPI_Isend(&word, 1, MPI_DOUBLE, 1, 0, all, &request);
           MPI_Wait(&request, MPI_STATUS_IGNORE));
     COUNT("irecv", MPI_Irecv(&word, 1, MPI_DOUBLE, 1, 0, all, &request));
+    COUNT("idle_testany", MPI_Testany(1, &request, &index, &flag, MPI_STATUS_IGNORE));
     *turn = 1;
     take_turn();
     COUNT("wait", MPI_Wait(&request, MPI_STATUS_IGNORE));

@@ -215,10 +215,12 @@ impl Wire for Transports {
         }
     }
 
-    /// The reply then goes in the bounce buffers that were just read, which are in this core's cache.
-    /// Between chiplets that saves a sixth of an exchange of 256 KiB.
-    fn should_receive_first(&self, peer: Peer) -> bool {
-        self.place(peer).is_some_and(|place| self.endpoint.has_arrival_from(place))
+    /// The next chunk then goes in the bounce buffers that were just read, and not in the ring's pool.
+    /// Between chiplets that saves a sixth of an exchange of 256 KiB. A message that fits in the bounce
+    /// buffers anyway is faster in one go.
+    fn should_receive_first(&self, peer: Peer, bytes: u64) -> bool {
+        bytes > Endpoint::BOUNCE_BYTES as u64
+            && self.place(peer).is_some_and(|place| self.endpoint.has_arrival_from(place))
     }
 
     fn remote_memory(&mut self, peer: Peer) -> Option<&mut dyn RemoteMemory> {

@@ -63,8 +63,8 @@ pub(crate) trait Wire {
     /// The most that the next packet carries of a longer message of `bytes`: [`GRANULE`] at least.
     /// `source` is the address of its first byte, if the message is one run.
     fn chunk_size(&self, to: Peer, bytes: u64, source: Option<usize>) -> usize;
-    /// Whether to take a packet from `peer` before the next one goes there.
-    fn should_receive_first(&self, _peer: Peer) -> bool {
+    /// Whether to take a packet from `peer` before more of a message of `bytes` goes there.
+    fn should_receive_first(&self, _peer: Peer, _bytes: u64) -> bool {
         false
     }
     /// The one-sided transfers between this process and `peer`.

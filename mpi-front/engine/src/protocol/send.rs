@@ -178,10 +178,11 @@ impl Protocol {
                     break;
                 }
                 moved = true;
-                if self.peers.account(peer).backlog.is_empty() {
-                    return false;
-                }
-                if wire.should_receive_first(peer) {
+                let Some(next) = self.peers.account(peer).backlog.front() else { return false };
+                if let &Outgoing::Send(id) = next
+                    && let Some(Work::Sending(outflow)) = self.requests.work(id)
+                    && wire.should_receive_first(peer, outflow.buffer.len())
+                {
                     break;
                 }
             }

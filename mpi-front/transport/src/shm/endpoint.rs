@@ -42,6 +42,9 @@ impl<'a> Endpoint<'a> {
     /// The largest payload of one packet.
     pub const MAX_PAYLOAD: usize = QueueRing::MAX_PAYLOAD;
 
+    /// The size of all the bounce buffers of one large fastbox.
+    pub const BOUNCE_BYTES: usize = size_of::<muster_shm_core::BounceBuffers>();
+
     /// The endpoint of `node`, whose ranks are the processes `members`. A node has only one. Send
     /// to a rank only once it has joined the node.
     pub fn new(node: &'a Node, members: Vec<Peer>) -> Option<Self> {

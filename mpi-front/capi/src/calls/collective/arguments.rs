@@ -39,7 +39,7 @@ impl Even {
         address.buffer(total.ok_or_else(|| count.invalid("must fit in memory"))?, &*datatype.get()?)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn buffer(&self) -> Result<Buffer> {
         self.repeated(1)
     }
@@ -68,16 +68,18 @@ impl Spread for Varying {
 
     fn blocks(&self, parts: u32) -> Result<Blocks> {
         let Self(address, counts, displacements, datatype) = self;
-        let counts = counts.iter(parts as usize)?;
+        let mut counts = counts.iter(parts as usize)?;
         let most = counts.clone().try_fold(0, |most, it| it.to::<u64>().map(|it| it.max(most)))?;
         let datatype = datatype.get()?;
         address.buffer(most, &datatype)?;
         let (mut blocks, extent) = (memory::with_capacity(counts.len())?, datatype.engine.extent());
         // The compiler does not inline `zip` here, which costs a call for each block.
         let mut displacements = displacements.iter(counts.len())?;
-        for count in counts {
-            let displacement = displacements.next().map_or(0, Int::get);
-            let start = address.offset(displacement.wrapping_mul(extent));
+        // Once it sees that there is room, it builds a block in its place, and spares a stalled copy.
+        while blocks.len() < blocks.capacity()
+            && let (Some(count), Some(displacement)) = (counts.next(), displacements.next())
+        {
+            let start = address.offset(displacement.get().wrapping_mul(extent));
             blocks.push(start.buffer(count.get().cast_unsigned(), &datatype)?);
         }
         Ok(Blocks::listed(blocks))

@@ -52,11 +52,18 @@ pub fn allreduce(
     comm: Obj<Communicator>,
     form: Form,
 ) -> Result<()> {
-    let arguments = Reduction::new((sendbuf, recvbuf), count, &datatype, &op, &comm.engine)?;
-    if let (Form::Blocking, Reduction { input, output, combiner, .. }) = (&form, &arguments) {
-        let all = Collective::blocking(&comm.engine);
-        return Ok(all.all_reduce_now(input.as_ref(), output, combiner)?);
+    if let Form::Blocking = form {
+        // Not a `Reduction`: to move buffers that have just been written stalls the processor.
+        let input = match in_place(&sendbuf, &comm.engine) {
+            true => None,
+            false => Some(&sendbuf.buffer(count, &datatype)?),
+        };
+        let output = recvbuf.buffer(count, &datatype)?;
+        apart(input, Some(&output))?;
+        let combiner = op.combiner(&datatype, recvbuf)?;
+        return Ok(Collective::blocking(&comm.engine).all_reduce_now(input, &output, &combiner)?);
     }
+    let arguments = Reduction::new((sendbuf, recvbuf), count, &datatype, &op, &comm.engine)?;
     perform(form, comm, arguments, async |all: Collective<'_>, it: &Reduction| {
         all.all_reduce(it.input.as_ref(), &it.output, &it.combiner).await
     })

@@ -1,11 +1,16 @@
 //! A send and a receive in one call.
 
+use std::borrow::Borrow;
+
+use muster_engine::Buffer;
+
 use super::{Incoming, Outgoing, standard_mode};
 use crate::prelude::*;
 
+#[inline(always)]
 fn finish(
     sending: engine::Request,
-    incoming: Incoming,
+    incoming: Incoming<impl Borrow<Buffer>>,
     comm: &Communicator,
     status: OutStatus,
 ) -> Result<()> {
@@ -29,22 +34,25 @@ fn detach(
     request.start_direct(both, &comm);
 }
 
+#[inline(always)]
 pub fn sendrecv<const BUFFERS: bool>(
     sendbuf: Address,
     sendcount: u64,
-    sendtype: Obj<Type>,
+    sendtype: Lent<Type>,
     dest: Int,
     sendtag: Int,
     recvbuf: Address,
     recvcount: u64,
-    recvtype: Obj<Type>,
+    recvtype: Lent<Type>,
     source: Int,
     recvtag: Int,
     comm: Obj<Communicator>,
     status: OutStatus,
 ) -> Result<()> {
-    let outgoing = Outgoing::new(sendbuf.buffer(sendcount, &sendtype)?, dest, sendtag, &comm)?;
-    let incoming = Incoming::new(recvbuf.buffer(recvcount, &recvtype)?, source, recvtag, &comm)?;
+    let data = sendbuf.buffer(sendcount, &sendtype)?;
+    let outgoing = Outgoing::new(&data, dest, sendtag, &comm)?;
+    let room = recvbuf.buffer(recvcount, &recvtype)?;
+    let incoming = Incoming::new(&room, source, recvtag, &comm)?;
     finish(outgoing.start(&comm, standard_mode(BUFFERS)), incoming, &comm, status)
 }
 
