@@ -6,7 +6,7 @@ use std::task::{self, Poll};
 
 use crate::Status;
 use crate::progress::{self, engine};
-use crate::protocol::{DONE, Id, Requests, Work};
+use crate::protocol::{DONE, Id, Protocol, Work};
 
 /// An operation in progress. If this is dropped, the operation goes on unobserved.
 #[derive(Debug)]
@@ -186,7 +186,7 @@ impl Request {
 
 /// All requests, by their [raw](Request::into_raw) numbers, for a caller that has a list of them and
 /// locks the engine only once.
-pub struct RequestTable<'a>(&'a mut Requests);
+pub struct RequestTable<'a>(&'a mut Protocol);
 
 impl RequestTable<'_> {
     /// Lends the table to `act`. If this `makes_progress`, that comes first.
@@ -199,25 +199,31 @@ impl RequestTable<'_> {
             true => progress::after_progress(
                 engine(),
                 #[inline(always)]
-                |engine, _| act(&mut RequestTable(&mut engine.protocol.requests)),
+                |engine, _| act(&mut RequestTable(&mut engine.protocol)),
             ),
             false => progress::with_engine(
                 #[inline(always)]
-                |engine| act(&mut RequestTable(&mut engine.protocol.requests)),
+                |engine| act(&mut RequestTable(&mut engine.protocol)),
             ),
         }
+    }
+
+    /// False if no request [is interrupted](Request::is_interrupted).
+    #[inline(always)]
+    pub fn may_have_interruptions(&self) -> bool {
+        !self.0.losses.unacknowledged.is_empty()
     }
 
     /// Whether `raw` stands for a request that has not ended.
     #[inline(always)]
     pub fn is_pending(&self, raw: u32) -> bool {
-        self.0.is_pending(raw)
+        self.0.requests.is_pending(raw)
     }
 
     /// Frees the request that `raw` stands for, if it has succeeded and `accepts` its label.
     #[inline(always)]
     pub fn free_if_succeeded(&mut self, raw: u32, accepts: impl FnOnce(u32) -> bool) -> bool {
-        raw == DONE || self.0.free_if_succeeded(raw, accepts)
+        raw == DONE || self.0.requests.free_if_succeeded(raw, accepts)
     }
 }
 

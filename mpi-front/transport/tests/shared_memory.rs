@@ -143,6 +143,18 @@ fn equally_busy_senders_do_not_take_fastboxes_from_each_other() {
 }
 
 #[test]
+fn an_arrival_shows_for_its_sender_alone_until_it_is_taken() {
+    let nodes = nodes(3);
+    let mut job = Job::new(&nodes);
+    job.gather(1..3, 24, |_| 8);
+    let arrivals = |job: &Job<'_>| [1, 2].map(|from| job.ends[0].has_arrival_from(from));
+    job.send(2, 0, 9000).unwrap();
+    assert_eq!(arrivals(&job), [false, true]);
+    job.poll(0);
+    assert_eq!(arrivals(&job), [false, false]);
+}
+
+#[test]
 fn idle_small_fastboxes_are_no_longer_polled() {
     let nodes = nodes(12);
     let mut job = Job::new(&nodes);

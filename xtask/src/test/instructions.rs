@@ -12,13 +12,13 @@ use crate::{
 /// The most for each call, on 8 bytes, with the program's own few. Each leaves a tenth for another compiler.
 const BUDGETS: [(&str, u64); 8] = [
     ("send", 365),
-    ("isend_and_wait", 505),
-    ("irecv", 280),
-    ("idle_testany", 300),
-    ("wait", 620),
-    ("recv", 715),
-    ("barrier", 810),
-    ("allreduce", 1415),
+    ("isend_and_wait", 480),
+    ("irecv", 275),
+    ("idle_testany", 355),
+    ("wait", 600),
+    ("recv", 555),
+    ("barrier", 690),
+    ("allreduce", 1205),
 ];
 
 /// For a release build on x86-64.

@@ -234,8 +234,8 @@ impl Direct {
         Some(Self { operation: ManuallyDrop::new(operation), is_labelled: id >= LABELLED })
     }
 
-    /// How many of the first `count` requests of a `list` are null, or direct and pending, before another
-    /// comes. Also whether any of them is pending. If it `makes_progress`, that comes first.
+    /// How many of the first `count` requests of a `list` are null, or direct and known not to be due, before
+    /// another comes. Also whether any of them is pending. If it `makes_progress`, that comes first.
     #[inline(always)]
     pub fn count_pending(
         list: &Handles<Request>,
@@ -249,6 +249,9 @@ impl Direct {
                 makes_progress,
                 #[inline(always)]
                 |table| {
+                    if table.may_have_interruptions() {
+                        return 0;
+                    }
                     let is_skipped = |&id: &u32| {
                         let is_pending = is_direct(id) && table.is_pending(id % FIRST_USER_ID);
                         has_pending |= is_pending;

@@ -47,6 +47,11 @@ impl Wire for Queues {
         if bytes <= 2 * CHUNK as u64 { 2 * CHUNK } else { CHUNK }
     }
 
+    /// As with a peer that never stops sending, which must not starve this rank's long messages.
+    fn should_receive_first(&self, _: Peer, bytes: u64) -> bool {
+        bytes > 2 * EAGER_LIMIT as u64
+    }
+
     fn remote_memory(&mut self, _: Peer) -> Option<&mut dyn RemoteMemory> {
         self.1.as_mut().map(|memory| memory as _)
     }

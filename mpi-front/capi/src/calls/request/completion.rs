@@ -39,9 +39,8 @@ impl List {
     /// Programs call this between every two steps of their work, and it mostly finds all pending.
     #[inline(always)]
     fn search(&self, makes_progress: bool) -> Result<Search> {
-        // After a death, a pending request may be due.
-        let count = if engine::is_fault_tolerant() { 0 } else { self.count };
-        let (first, has_pending) = Direct::count_pending(&self.handles, count, makes_progress)?;
+        let (first, has_pending) =
+            Direct::count_pending(&self.handles, self.count, makes_progress)?;
         let search = if has_pending { Search::NoneComplete } else { Search::NoneActive };
         if first < self.count { self.search_from(first, search) } else { Ok(search) }
     }
