@@ -48,17 +48,17 @@ impl Window {
                 // SAFETY: `shared_run` has found this many bytes of window memory.
                 unsafe { Buffer::bytes(memory, origin.len() as usize) }.copy_from(origin)
             }
-            None => self.put_anywhere(origin, target.rebuilt())?,
+            None => self.put_anywhere(origin, &target)?,
         }
         Ok(())
     }
 
     #[inline(never)]
-    fn put_anywhere(&self, origin: &Buffer, target: Target<'_>) -> Result<()> {
+    fn put_anywhere(&self, origin: &Buffer, target: &Target<'_>) -> Result<()> {
         let len = fitting(origin.len(), "origin", target.len()?, "target")?;
         match self.locate(target, len)? {
             Some(Place::Here(memory, _)) => memory.copy_from(origin),
-            Some(Place::There(remote, am)) => am.put(&remote, origin)?,
+            Some(Place::There(ref remote, am)) => am.put(remote, origin)?,
             None => {}
         }
         Ok(())
@@ -72,17 +72,17 @@ impl Window {
                 // SAFETY: `shared_run` has found this many bytes of window memory.
                 origin.copy_from(&unsafe { Buffer::bytes(memory, origin.len() as usize) })
             }
-            None => self.get_anywhere(origin, target.rebuilt())?,
+            None => self.get_anywhere(origin, &target)?,
         }
         Ok(())
     }
 
     #[inline(never)]
-    fn get_anywhere(&self, origin: &Buffer, target: Target<'_>) -> Result<()> {
+    fn get_anywhere(&self, origin: &Buffer, target: &Target<'_>) -> Result<()> {
         let len = fitting(target.len()?, "target", origin.len(), "origin")?;
         match self.locate(target, len)? {
             Some(Place::Here(memory, _)) => origin.copy_from(&memory),
-            Some(Place::There(remote, am)) => am.get(&remote, origin.slice(0..len))?,
+            Some(Place::There(ref remote, am)) => am.get(remote, &origin.slice(0..len))?,
             None => {}
         }
         Ok(())
@@ -125,7 +125,7 @@ impl Window {
             update.apply(control, &memory, memory.len(), origin, old);
             return Ok(());
         }
-        self.update_anywhere(origin, old, target.rebuilt(), op)
+        self.update_anywhere(origin, old, &target, op)
     }
 
     #[inline(never)]
@@ -133,7 +133,7 @@ impl Window {
         &self,
         origin: &Buffer,
         old: Option<&Buffer>,
-        target: Target<'_>,
+        target: &Target<'_>,
         op: Op,
     ) -> Result<()> {
         let len = match op {
@@ -143,14 +143,14 @@ impl Window {
         if let Some(old) = old {
             fitting(len, "target", old.len(), "result")?;
         }
-        let Some(place) = self.locate(target, len)? else { return Ok(()) };
+        let Some(place) = &self.locate(target, len)? else { return Ok(()) };
         let update = Update::new(op, target.datatype.uniform_primitive())?;
         if len != target.len()? && !update.is_whole(len) {
             return Err(Error::new(ErrorClass::Type, "the origin's elements are not the target's"));
         }
         match place {
-            Place::Here(memory, control) => update.apply(control, &memory, len, origin, old),
-            Place::There(remote, am) => am.update(&remote, update, len, origin, old)?,
+            Place::Here(memory, control) => update.apply(control, memory, len, origin, old),
+            Place::There(remote, am) => am.update(remote, update, len, origin, old)?,
         }
         Ok(())
     }
@@ -169,7 +169,7 @@ impl Window {
             return Err(Error::new(ErrorClass::Type, "the operands differ in size"));
         }
         let (new, expected) = (combine::element(new), combine::element(expected));
-        match self.locate(target, len)? {
+        match self.locate(&target, len)? {
             Some(Place::Here(memory, control)) => {
                 result.write(0, &combine::compare_and_swap(control, &memory, &new, &expected));
             }
@@ -211,8 +211,8 @@ impl Window {
 
     /// Checks an access of `len` bytes, and finds its memory unless there are none.
     #[inline(always)]
-    fn locate<'a>(&'a self, target: Target<'a>, len: u64) -> Result<Option<Place<'a>>> {
-        let Target { rank, displacement, count, datatype } = target;
+    fn locate<'a>(&'a self, target: &Target<'a>, len: u64) -> Result<Option<Place<'a>>> {
+        let Target { rank, displacement, count, datatype } = *target;
         let part = self.part(rank)?;
         self.check_members()?;
         let closed = || out_of_order(format!("no access epoch is open for rank {rank}"));
@@ -235,7 +235,7 @@ impl Window {
     }
 
     /// Only a rank itself knows what it has attached. An origin learns of an error when it flushes.
-    fn check_address(&self, target: Target<'_>, len: u64) -> Result<()> {
+    fn check_address(&self, target: &Target<'_>, len: u64) -> Result<()> {
         match &self.mechanism {
             Mechanism::ActiveMessages(am)
                 if target.rank == self.comm.rank()
@@ -249,13 +249,6 @@ impl Window {
 }
 
 impl Target<'_> {
-    /// A copy for a function that is not inlined, which lets the original stay in registers.
-    #[inline(always)]
-    fn rebuilt(self) -> Self {
-        let Self { rank, displacement, count, datatype } = self;
-        Self { rank, displacement, count, datatype }
-    }
-
     #[inline]
     fn len(&self) -> Result<u64> {
         let len = self.datatype.packed_size(self.count);

@@ -52,7 +52,7 @@ impl RemoteAccess {
 
     /// Fills `result` from there.
     pub fn get(&self, rank: u32, offset: usize, result: Buffer) -> Result<()> {
-        self.am.get(&self.at(rank, offset, result.len()), result)
+        self.am.get(&self.at(rank, offset, result.len()), &result)
     }
 
     /// Has a processor of the target's node carry out `atomic`, which is thus atomic with those

@@ -239,10 +239,7 @@ impl Window {
                 self.sync();
                 self.comm.check_members()
             }
-            Mechanism::ActiveMessages(am) => {
-                fence(Ordering::SeqCst);
-                am.flush(ranks, how())
-            }
+            Mechanism::ActiveMessages(am) => am.flush(ranks, how()),
         }
     }
 

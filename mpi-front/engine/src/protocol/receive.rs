@@ -366,17 +366,15 @@ impl Protocol {
     /// Any packet but an eager one.
     #[inline(never)]
     fn other_packet(&mut self, from: Peer, kind: u8, (a, b): (u32, u32), c: u32, payload: &[u8]) {
-        let header = Header { kind, words: [a, b, c] };
+        // An array that all arms share would be written in words and copied whole, which stalls.
         let handled = match kind {
-            packet::DATA => self.data(from, header.words, payload),
+            packet::DATA => self.data(from, [a, b, c], payload),
             packet::FRAGMENT => self.fragment(from, payload),
-            packet::WHOLE => self.whole(from, packet::envelope(header.words), payload),
-            packet::RTS_WITH_DATA => {
-                self.rts_with_data(from, packet::envelope(header.words), payload)
-            }
-            packet::CALL => self.respond(from, header.words, payload),
-            packet::ANSWER => self.answered(from, header.words, payload),
-            _ => self.control(from, header, payload),
+            packet::WHOLE => self.whole(from, packet::envelope([a, b, c]), payload),
+            packet::RTS_WITH_DATA => self.rts_with_data(from, packet::envelope([a, b, c]), payload),
+            packet::CALL => self.respond(from, [a, b, c], payload),
+            packet::ANSWER => self.answered(from, [a, b, c], payload),
+            _ => self.control(from, Header { kind, words: [a, b, c] }, payload),
         };
         if handled.is_none() {
             self.fault.get_or_insert(Fault::Garbled(from));

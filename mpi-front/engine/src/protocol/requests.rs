@@ -261,7 +261,7 @@ impl Requests {
         let Work::Calling(buffer, _) = &mut slot.work else { return None };
         (buffer.len() == answer.len() as u64).then(|| buffer.write(0, answer))?;
         drop(mem::replace(buffer, Buffer::empty()));
-        slot.overwrite(Work::Done(Status::EMPTY));
+        slot.overwrite(const { Work::Done(Status::EMPTY) });
         self.announce(id);
         Some(())
     }

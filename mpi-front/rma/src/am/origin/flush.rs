@@ -1,6 +1,7 @@
 //! Sends batches, and waits for the replies that complete them.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::fence;
 
 use muster_engine::{Request, Result, Status, progress};
 use smallvec::SmallVec;
@@ -116,6 +117,8 @@ impl ActiveMessages {
             drop(queues);
             return self.finish_call(call, rank);
         }
+        // A flush also orders this rank's own stores before its later loads, as a call's round trip does.
+        fence(SeqCst);
         self.dispatch(rank, queue, reply);
         let is_answered = queue.answered >= reply;
         let seen = self.replies.load(Relaxed);
@@ -129,6 +132,7 @@ impl ActiveMessages {
     }
 
     fn flush_all(&self, how: Flush) {
+        fence(SeqCst);
         let mut queues = self.queues();
         // An epoch often has one short batch, which is quicker as a call.
         let only = self.batched_for.load(Relaxed);

@@ -45,8 +45,8 @@ impl ActiveMessages {
         })
     }
 
-    pub fn get(&self, target: &Remote<'_>, result: Buffer) -> Result<()> {
-        if self.try_one_sided(Direction::Read, target, &result) {
+    pub fn get(&self, target: &Remote<'_>, result: &Buffer) -> Result<()> {
+        if self.try_one_sided(Direction::Read, target, result) {
             return Ok(());
         }
         let len = result.len();
@@ -54,13 +54,13 @@ impl ActiveMessages {
             if len > INLINE_LIMIT {
                 queue.push(target, command(Action::RendezvousGet), 0, len);
                 queue.add_transfer(self.endpoint.channel().receive(
-                    result,
+                    result.clone(),
                     Some(target.rank),
                     Some(tag::GET_DATA),
                 ));
             } else {
                 queue.push(target, command(Action::Get), 0, len);
-                queue.fetch_into(result);
+                queue.fetch_into(|| result.clone());
             }
         })
     }
@@ -88,7 +88,7 @@ impl ActiveMessages {
                     wire::append(&mut queue.batch, operand, skip, fragment);
                 }
                 if let Some(old) = old {
-                    queue.fetch_into(old.slice(skip..skip + fragment));
+                    queue.fetch_into(|| old.slice(skip..skip + fragment));
                 }
             })?;
             skip += fragment;
@@ -107,7 +107,7 @@ impl ActiveMessages {
             queue.push(target, command(Action::CompareAndSwap), 0, old.len());
             queue.batch.extend_from_slice(new);
             queue.batch.extend_from_slice(expected);
-            queue.fetch_into(old);
+            queue.fetch_into(|| old);
         })
     }
 
@@ -117,7 +117,7 @@ impl ActiveMessages {
         self.issue(target.rank, false, size_of_val(&operands) as u64, |queue| {
             queue.push(target, Command { op: atomic.op as u8, ..command(action) }, 0, target.count);
             queue.batch.extend_from_slice(bytemuck::bytes_of(&operands));
-            old.into_iter().for_each(|old| queue.fetch_into(old));
+            old.into_iter().for_each(|old| queue.fetch_into(|| old));
         })
     }
 

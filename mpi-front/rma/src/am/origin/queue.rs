@@ -143,11 +143,15 @@ impl TargetQueue {
         }
     }
 
-    /// Says where the value goes that the latest command fetches.
-    #[inline]
-    pub fn fetch_into(&mut self, result: Buffer) {
-        self.fetched += result.len() as usize;
-        self.next.results.push(result);
+    /// Says where the value goes that the latest command fetches. The buffer is made in its place, as a
+    /// copy of one that has just been written stalls the processor.
+    #[inline(always)]
+    pub fn fetch_into(&mut self, result: impl FnOnce() -> Buffer) {
+        let (index, results) = (self.next.results.len(), &mut self.next.results);
+        results.push(const { Buffer::empty() });
+        // The empty one owns nothing, and a call of its drop would bring that copy back.
+        std::mem::forget(std::mem::replace(&mut results[index], result()));
+        self.fetched += results[index].len() as usize;
         self.local_completion = self.requested + 1;
     }
 
