@@ -183,7 +183,7 @@ pub fn libraries(build: &Build, prefix: &Path) -> Result<()> {
         let [column, kept, include] = [&*column, &kept, "-I"].map(Path::new);
         let mut inputs = vec![column, kept, include, &includes, &flavor];
         inputs.extend((build.abis().len() > 1).then_some(&*mixing).into_iter().chain([&*archive]));
-        if build.release && !build.is_portable() {
+        if start_up::applies_to(build)? {
             inputs.extend([Path::new("-T"), &order]);
         }
         library.link(build, &inputs)

@@ -13,7 +13,7 @@ use lexopt::Parser;
 use crate::{
     accept::fixture,
     install::Subject,
-    support::{process::Run, read, tree::Tree, write},
+    support::{build::Build, process::Run, read, tree::Tree, write},
 };
 
 const HEADING: &str = "# Made by `cargo xtask start-up-order`.";
@@ -21,6 +21,15 @@ const HEADING: &str = "# Made by `cargo xtask start-up-order`.";
 /// The list has a pattern for a symbol on each line.
 pub fn list() -> PathBuf {
     super::source("start-up.txt")
+}
+
+/// Whether a build takes the [`script`]. gold and mold cannot read it.
+pub fn applies_to(build: &Build) -> Result<bool> {
+    if !build.release || build.is_portable() {
+        return Ok(false);
+    }
+    let version = build.cc().arg("-Wl,--version").read()?;
+    Ok(version.lines().any(|line| line.starts_with("GNU ld") || line.contains("LLD ")))
 }
 
 /// A linker script that adds to the usual one. It takes all code, as Valgrind knows only one `.text`.
