@@ -215,12 +215,17 @@ impl Wire for Transports {
         }
     }
 
-    /// The next chunk then goes in the bounce buffers that were just read, and not in the ring's pool.
-    /// Between chiplets that saves a sixth of an exchange of 256 KiB. A message that fits in the bounce
-    /// buffers anyway is faster in one go.
-    fn should_receive_first(&self, peer: Peer, bytes: u64) -> bool {
-        bytes > Endpoint::BOUNCE_BYTES as u64
-            && self.place(peer).is_some_and(|place| self.endpoint.has_arrival_from(place))
+    fn should_receive_first(&self, peer: Peer, bytes: u64, has_inflows: bool) -> bool {
+        match self.place(peer) {
+            // The next chunk then goes in the bounce buffers that were just read, and not in the ring's
+            // pool. Between chiplets that saves a sixth of an exchange of 256 KiB. A message that fits
+            // in the bounce buffers anyway is faster in one go.
+            Some(place) => {
+                bytes > Endpoint::BOUNCE_BYTES as u64 && self.endpoint.has_arrival_from(place)
+            }
+            // What has arrived would otherwise leave the cache while megabytes are written.
+            None => has_inflows && bytes > NETWORK_EAGER_LIMIT as u64,
+        }
     }
 
     fn remote_memory(&mut self, peer: Peer) -> Option<&mut dyn RemoteMemory> {

@@ -64,7 +64,8 @@ pub(crate) trait Wire {
     /// `source` is the address of its first byte, if the message is one run.
     fn chunk_size(&self, to: Peer, bytes: u64, source: Option<usize>) -> usize;
     /// Whether to take a packet from `peer` before more of a message of `bytes` goes there.
-    fn should_receive_first(&self, _peer: Peer, _bytes: u64) -> bool {
+    /// This process `has_inflows` if some accepted message is on its way here.
+    fn should_receive_first(&self, _peer: Peer, _bytes: u64, _has_inflows: bool) -> bool {
         false
     }
     /// The one-sided transfers between this process and `peer`.

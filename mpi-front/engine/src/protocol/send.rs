@@ -181,7 +181,7 @@ impl Protocol {
                 let Some(next) = self.peers.account(peer).backlog.front() else { return false };
                 if let &Outgoing::Send(id) = next
                     && let Some(Work::Sending(outflow)) = self.requests.work(id)
-                    && wire.should_receive_first(peer, outflow.buffer.len())
+                    && wire.should_receive_first(peer, outflow.buffer.len(), self.inflows > 0)
                 {
                     break;
                 }

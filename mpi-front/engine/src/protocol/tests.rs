@@ -48,7 +48,7 @@ impl Wire for Queues {
     }
 
     /// As with a peer that never stops sending, which must not starve this rank's long messages.
-    fn should_receive_first(&self, _: Peer, bytes: u64) -> bool {
+    fn should_receive_first(&self, _: Peer, bytes: u64, _: bool) -> bool {
         bytes > 2 * EAGER_LIMIT as u64
     }
 
