@@ -1,4 +1,4 @@
-//! Puts the functions that every rank runs, from its start to its end, next to each other.
+//! Puts the functions that every rank runs, in its start, first collectives and end, together.
 //!
 //! Linux maps 64 KiB of a library at each page fault. Left where the compiler put them, these
 //! functions lie in sixty such pieces, and the faults are a sixth of a short job's time. A list
@@ -17,6 +17,8 @@ use crate::{
 };
 
 const HEADING: &str = "# Made by `cargo xtask start-up-order`.";
+/// A full node's collectives run code that a few ranks do not.
+const MANY_RANKS: u32 = 248;
 
 /// The list has a pattern for a symbol on each line.
 pub fn list() -> PathBuf {
@@ -37,29 +39,39 @@ pub fn script() -> Result<String> {
     let list = read(list())?;
     let patterns = list.lines().filter(|&line| line != HEADING);
     let sections = patterns.map(|it| format!("*(.text.{it} .text.unlikely.{it})")).join("\n");
-    let others = "*(.text.unlikely .text.unlikely.*) *(.text .text.*)";
+    // The entry points, which the list cannot name, come next.
+    let others =
+        "*(.text.muster_* .text.*muster_capi9generated*)\n*(.text.unlikely.*) *(.text .text.*)";
     Ok(format!("SECTIONS {{ .text : {{\n{sections}\n{others}\n}} }} INSERT BEFORE .fini;\n"))
 }
 
 /// `cargo xtask start-up-order`
 pub fn main(arguments: &mut Parser) -> Result<()> {
-    let patterns = trace(&Subject::from_arguments(arguments)?.tree()?)?;
-    write(list(), format!("{HEADING}\n{}\n", patterns.iter().join("\n")))
+    let tree = Subject::from_arguments(arguments)?.tree()?;
+    let first = trace(&tree, "bench/hello.c", 0)?;
+    let next = trace(&tree, "bench/first_calls.c", MANY_RANKS)?;
+    write(list(), format!("{HEADING}\n{}\n", first.iter().chain(&next).unique().join("\n")))
 }
 
-/// The Rust functions that the shortest jobs run: one without a launcher, and two with.
-fn trace(tree: &Tree) -> Result<BTreeSet<String>> {
+/// The Rust functions that a program runs: without a launcher, and in two jobs with one. The larger
+/// job has so many `untraced` ranks too.
+fn trace(tree: &Tree, source: &str, untraced: u32) -> Result<BTreeSet<String>> {
     let folder = tempfile::tempdir()?;
-    let hello = tree.compile(&fixture("bench/hello.c"), folder.path())?;
+    let program = tree.compile(&fixture(source), folder.path())?;
     let alone = std::process::Command::new("valgrind");
-    for mut job in [alone, tree.mpiexec(2, "valgrind"), tree.mpiexec(8, "valgrind")] {
-        job.args(["-q", "--tool=callgrind", "--demangle=no", "--compress-strings=no"]).arg(&hello);
+    let (small, large) = (tree.mpiexec(2, "valgrind"), tree.mpiexec(8, "valgrind"));
+    for (mut job, untraced) in [(alone, 0), (small, 0), (large, untraced)] {
+        job.args(["-q", "--tool=callgrind", "--demangle=no", "--compress-strings=no"])
+            .arg(&program);
+        if untraced > 0 {
+            job.args([":", "-n", &untraced.to_string()]).arg(&program);
+        }
         job.current_dir(&folder).within(300)?.success()?;
     }
     let mut patterns = BTreeSet::new();
     for entry in fs::read_dir(&folder)? {
         let file = entry?.path();
-        if file != hello {
+        if file != program {
             patterns.extend(read(file)?.lines().filter_map(|it| pattern(it.strip_prefix("fn=")?)));
         }
     }
