@@ -35,17 +35,17 @@ impl FloatMode {
             work()
         }
 
-        let own = Self::current();
-        let _restore = (own != self).then(|| {
-            self.set();
-            Restore(own)
-        });
+        let _restore = Restore(Self::current());
+        self.set();
         call(work)
     }
 
     #[inline(always)]
     fn set(self) {
-        registers::write(registers::read() & !registers::MODE | self.0);
+        let before = registers::read();
+        if before & registers::MODE != self.0 {
+            registers::write(before & !registers::MODE | self.0);
+        }
     }
 }
 

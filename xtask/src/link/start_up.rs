@@ -1,7 +1,7 @@
 //! Puts the functions that every rank runs, in its start, first collectives and end, together.
 //!
 //! Linux maps 64 KiB of a library at each page fault. Left where the compiler put them, these
-//! functions lie in sixty such pieces, and the faults are a sixth of a short job's time. A list
+//! functions lie in sixty such pieces, which adds a tenth to the shortest job's time. A list
 //! that is out of date costs only some of that.
 
 use std::{collections::BTreeSet, fs, path::PathBuf};

@@ -75,10 +75,7 @@ impl Spread for Varying {
         let (mut blocks, extent) = (memory::with_capacity(counts.len())?, datatype.engine.extent());
         // The compiler does not inline `zip` here, which costs a call for each block.
         let mut displacements = displacements.iter(counts.len())?;
-        // Once it sees that there is room, it builds a block in its place, and spares a stalled copy.
-        while blocks.len() < blocks.capacity()
-            && let (Some(count), Some(displacement)) = (counts.next(), displacements.next())
-        {
+        while let (Some(count), Some(displacement)) = (counts.next(), displacements.next()) {
             let start = address.offset(displacement.get().wrapping_mul(extent));
             blocks.push(start.buffer(count.get().cast_unsigned(), &datatype)?);
         }
